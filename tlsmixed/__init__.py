@@ -1,0 +1,1 @@
+"""Formula-driven mixed models for thermal load sensitivity, in the statsmodels style."""

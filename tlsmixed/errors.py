@@ -1,0 +1,41 @@
+"""What tlsmixed raises, and what it warns of."""
+
+from dataclasses import dataclass
+
+
+class FormulaError(ValueError):
+    """A formula or a target cannot be read, or asks for something that the model does not have."""
+
+
+class DataError(ValueError):
+    """The data cannot be used as they are. The message names the column, the rows and the mend."""
+
+
+class DiagnosticWarning(UserWarning):
+    """Base class of the warnings that mirror the rows of ``Results.diagnostics``."""
+
+
+class DataWarning(DiagnosticWarning):
+    """The data were used, but something in them looks unintended."""
+
+
+class DesignWarning(DiagnosticWarning):
+    """The experiment's design gives little information on some parameter."""
+
+
+class BoundaryWarning(DiagnosticWarning):
+    """An estimate rests on a natural limit, such as a variance of zero."""
+
+
+class IdentificationWarning(DiagnosticWarning):
+    """The data do not determine some parameter or target."""
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """One concern about a model or a fit: a stable code, what was seen, and what to do about it."""
+
+    code: str
+    message: str
+    action: str
+    category: type[Warning] = DiagnosticWarning
