@@ -1,0 +1,1 @@
+"""Time tlsmixed beside the installed peers: ``python -m validation.benchmarks``."""

@@ -1,0 +1,85 @@
+"""The table of cases. A new row is a Model and a Case."""
+
+from dataclasses import replace
+
+from . import data
+from .records import OURS, Case, Model
+
+COLONY_FORMULA = "survived | trials(total) ~ time(duration) + temp(temp); CTmax ~ 1 + (1 | colony)"
+
+shrimp = Model(
+    "tls",
+    "n_surv | trials(n_total) ~ time(hours) + temp(temp)",
+    data.real("shrimp_lethal.csv"),
+    "beta_binomial",
+    tref=1,
+)
+aphids = Model(
+    "tls",
+    "n_surv | trials(n_total) ~ time(duration_min) + temp(temp);"
+    "CTmax ~ species * age; log_z ~ species * age; log_k ~ temp",
+    data.real("aphid_tdt.csv", factors=("species", "age"), query="branch == 'heat' and duration_min > 0"),
+    "beta_binomial",
+    tref=60,
+)
+colonies = Model(
+    "tls", COLONY_FORMULA, data.real("sim_colonies.csv", factors=("colony",)), "binomial", tref=60
+)
+distinct = replace(colonies, data=data.distinct_temperatures)
+large = replace(colonies, data=data.colonies(2_000))
+huge = replace(colonies, data=data.colonies(30_000))
+bundled = Model("tls", COLONY_FORMULA, data.bundled, "beta_binomial", tref=60)
+
+gaussian = Model("glmm", "y ~ x1 + x2 + (1 | g)", data.many_groups(binary=False), reml=True)
+bernoulli = Model("glmm", "y ~ x1 + x2 + (1 | g)", data.many_groups(binary=True), "binomial")
+insteval = Model(
+    "glmm",
+    "y ~ service + (1 | s) + (1 | d) + (1 | dept)",
+    data.real("insteval.csv", factors=("s", "d", "dept"), lme4="InstEval"),
+)
+sleepstudy = Model(
+    "glmm",
+    "Reaction ~ Days + (1 + Days | Subject)",
+    data.real("sleepstudy.csv", factors=("Subject",), lme4="sleepstudy"),
+    reml=True,
+)
+SLEEP_TARGETS = (
+    "sd(Intercept|Subject)",
+    "cor(Intercept,Days|Subject)",
+    "sd(Days|Subject)",
+    "sigma",
+    "Intercept",
+    "Days",
+)
+
+FREQTLS = ("freqTLS",)
+R_MIXED = ("lme4", "glmmTMB")
+MIXED = ("glmm", *R_MIXED)
+
+CASES = (
+    Case("fit shrimp, 148 rows, no random effect", shrimp, FREQTLS),
+    Case("fit aphids, 1,314 rows, species by age on CTmax and z", aphids, FREQTLS),
+    Case("fit sim_colonies, 1,575 rows, 15 colonies", colonies, FREQTLS),
+    Case("fit 7,000 distinct temperatures, 200 colonies", distinct, FREQTLS),
+    Case("fit 70,000 rows, 2,000 colonies", large, FREQTLS, memory=True, slow=FREQTLS),
+    Case("fit 1,050,000 rows, 30,000 colonies", huge, memory=True, slow=(OURS,)),
+    Case("new process, kernel cache filled", bundled, work="start"),
+    Case("new process, kernel cache empty", bundled, work="first_start", slow=(OURS,)),
+    Case("profile CTmax and z, shrimp", shrimp, FREQTLS, "profile", ("CTmax", "z"), "residual"),
+    Case("profile CTmax, sim_colonies", colonies, FREQTLS, "profile", ("CTmax",), "residual", slow=FREQTLS),
+    Case("one bootstrap refit, shrimp", shrimp, FREQTLS, "bootstrap", nboot=200),
+    Case("one bootstrap refit, sim_colonies", colonies, FREQTLS, "bootstrap", nboot=50, slow=FREQTLS),
+    Case("fit Gaussian, 250,000 rows, 50,000 groups", gaussian, MIXED, slow=R_MIXED),
+    Case("fit Bernoulli, 250,000 rows, 50,000 groups", bernoulli, MIXED, slow=R_MIXED),
+    Case("fit insteval, three crossed factors", insteval, MIXED, slow=R_MIXED),
+    Case("fit sleepstudy, random slopes", sleepstudy, (*MIXED, "statsmodels")),
+    Case(
+        "profile all six parameters, sleepstudy",
+        replace(sleepstudy, reml=False),
+        ("lme4",),
+        "profile",
+        SLEEP_TARGETS,
+        "none",
+        slow=("lme4",),
+    ),
+)

@@ -1,0 +1,87 @@
+"""How tlsmixed and each Python peer are called. Each imports its package only when it is the one timed."""
+
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from os import environ
+from typing import Any
+
+import pandas as pd
+
+from .records import OURS, Job
+
+NEW_PROCESS = """
+import tlsmixed as tm
+print(tm.tls({0.formula!r}, tm.datasets.load("colonies"), family={0.family!r}, tref={0.tref}).fit().summary())
+"""
+
+
+@dataclass(frozen=True)
+class Task:
+    """``run(prepare())`` is the work, of which only ``run`` is timed. ``answer`` reads what it returned."""
+
+    run: Callable[[Any], Any]
+    answer: Callable[[Any], dict[str, Any]] = lambda _: {}
+    prepare: Callable[[], Any] = lambda: None
+
+
+def ours(job: Job, frame: pd.DataFrame) -> Task:
+    if job.work in ("start", "first_start"):
+        return Task(lambda _: _new_process(job))
+
+    import tlsmixed as tm
+
+    options = {"tref": job.tref} if job.entry == "tls" else {}
+
+    def fit(_: None = None) -> Any:
+        model = getattr(tm, job.entry)(job.formula, frame, family=job.family, **options)
+        result = model.fit(reml=job.reml, calibration=job.calibration)
+        _ = result.bse
+        return result
+
+    def endpoints(table: pd.DataFrame) -> dict[str, Any]:
+        return {"endpoints": table[["lower", "upper"]].to_numpy(float).tolist()}
+
+    if job.work == "profile":
+        return Task(lambda result: result.confint(job.targets), endpoints, fit)
+    if job.work == "bootstrap":
+        return Task(lambda result: result.bootstrap(job.nboot, seed=1), lambda _: {"llf": fit().llf}, fit)
+    return Task(fit, lambda result: {"llf": result.llf})
+
+
+def _new_process(job: Job) -> None:
+    with tempfile.TemporaryDirectory() as empty:
+        caches = {"TLSMIXED_CACHE": empty, "NUMBA_CACHE_DIR": empty} if job.work == "first_start" else {}
+        subprocess.run([sys.executable, "-c", NEW_PROCESS.format(job)], env=environ | caches, check=True)
+
+
+def rust_glmm(job: Job, frame: pd.DataFrame) -> Task:
+    import glmm
+
+    # Satterthwaite's degrees of freedom are not part of the work, so the peer is spared them.
+    options = {"reml": job.reml, "satterthwaite": False} if job.family == "gaussian" else {}
+    return Task(
+        lambda _: glmm.fit(frame, job.formula, job.family, **options), lambda fit: {"llf": fit.loglik}
+    )
+
+
+def mixedlm(job: Job, frame: pd.DataFrame) -> Task:
+    import statsmodels.formula.api as smf
+
+    parts = re.fullmatch(r"([^|]+) \+ \(([^|]+) \| (\w+)\)", job.formula)
+    if parts is None:
+        raise ValueError(f"MixedLM needs a formula that ends in its only random term, not {job.formula!r}")
+    fixed, random, group = parts.groups()
+
+    def fit(_: None) -> Any:
+        result = smf.mixedlm(fixed, frame, groups=group, re_formula=random).fit(reml=job.reml)
+        _ = result.bse
+        return result
+
+    return Task(fit, lambda result: {"llf": result.llf})
+
+
+PYTHON_PROGRAMS = {OURS: ours, "glmm": rust_glmm, "statsmodels": mixedlm}
