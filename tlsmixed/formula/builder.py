@@ -1,0 +1,153 @@
+"""From a formula and data to a design: choose the rows, then code them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tlsmixed.arrays import Flags
+from tlsmixed.errors import DataError, Diagnostic
+from tlsmixed.formula.design import Design, axis_unit
+from tlsmixed.formula.factors import lookalikes
+from tlsmixed.formula.fixed import FixedDesign, aliasing_diagnostics, fixed_design
+from tlsmixed.formula.parser import Formula
+from tlsmixed.formula.plan import Layout, Plan, plan
+from tlsmixed.formula.random import RandomDesign, random_designs
+from tlsmixed.formula.response import Observed, observe, uninformative
+from tlsmixed.formula.scope import Captured, Scope
+from tlsmixed.formula.table import UNITS, Source, Table
+from tlsmixed.formula.values import Quantity
+
+_MISSING = "missing values"
+_FILL = "Fill those rows in, or pass missing='drop'."
+
+
+def build(
+    formula: Formula,
+    data: Any,
+    layout: Layout,
+    *,
+    subset: Any = None,
+    missing: str = "drop",
+    context: Mapping[str, Any] | None = None,
+    time_unit: str | None = None,
+) -> Design:
+    """Clean the data that a formula uses, and code them as arrays.
+
+    Parameters
+    ----------
+    formula : Formula
+    data : pandas or polars DataFrame, or dict of columns
+        Never modified.
+    layout : Layout
+        What the model class expects of the formula.
+    subset : array-like, optional
+        A Boolean mask, or labels of the index.
+    missing : {"drop", "raise"}
+        What to do with a row that lacks a value in a used column.
+    context : mapping, optional
+        The caller's variables. Those that the formula uses are copied.
+    time_unit : {"seconds", "minutes", "hours", "days"}, optional
+        The unit that timedeltas are read in; hours by default.
+
+    Raises
+    ------
+    FormulaError, DataError
+    """
+    if missing not in ("drop", "raise"):
+        raise ValueError(f"missing must be 'drop' or 'raise', not {missing!r}.")
+    if time_unit is not None and time_unit not in UNITS:
+        raise ValueError(f"time_unit must be one of {', '.join(map(repr, UNITS))}, not {time_unit!r}.")
+    planned, unit, context = plan(formula, layout), time_unit or "hours", {} if context is None else context
+    dropped: dict[str, int] = {}
+    table, captured = _complete_rows(Scope(formula, Source(data), context), planned, subset, missing, dropped)
+    table, roles, observed = _informative_rows(table, planned, captured, unit, missing, dropped)
+    axes = {role: Quantity(each, table, captured) for role, each in planned.covariates.items()}
+    covariates = {role: each.numbers(table, axis_unit(role, unit)) for role, each in axes.items()}
+    fixed: dict[str, FixedDesign] = {}
+    for predictor, parameters in planned.predictors.items():
+        fixed |= dict.fromkeys(parameters, fixed_design(predictor, table, captured, unit))
+    random = random_designs(planned.blocks, table, captured, context, unit)
+    timed = any(each.is_duration for each in (*roles.values(), *axes.values()))
+    return Design(
+        observed,
+        covariates,
+        {name: fixed[name] for name in planned.parameters},
+        planned.specified,
+        random,
+        dropped,
+        _diagnostics(planned, fixed, random, table),
+        unit if timed else time_unit,
+        captured,
+        _table=table,
+        _roles=roles,
+        _axes=axes,
+    )
+
+
+def _complete_rows(
+    scope: Scope, planned: Plan, subset: Any, missing: str, dropped: dict[str, int]
+) -> tuple[Table, Captured]:
+    scope.gather(planned.expressions, planned.columns)
+    required = list(scope.columns)
+    if "upper" in planned.response:
+        scope.gather([planned.response["upper"]], planned.columns)
+    table = Table(scope.source.index, scope.columns)
+    if subset is not None:
+        table = table.take(scope.source.positions(subset))
+    if not len(table):
+        raise DataError("The data have no rows." if subset is None else "subset selects no rows.")
+    if missing == "raise":
+        table.require_complete(required, _FILL)
+    if (incomplete := table.incomplete(required)) is not None:
+        for name in required:
+            if (gaps := table.columns[name].missing) is not None and gaps.all():
+                raise DataError(
+                    f"'{name}' is missing in every row. Fill it in, or take it out of the formula."
+                )
+        table = _drop(table, {_MISSING: incomplete}, dropped)
+    return table, scope.captured
+
+
+def _informative_rows(
+    table: Table, planned: Plan, captured: Captured, unit: str, missing: str, dropped: dict[str, int]
+) -> tuple[Table, dict[str, Quantity], Observed]:
+    while True:
+        # Evaluated afresh after a drop, so that a transform's state comes from the kept rows alone.
+        roles = {role: Quantity(each, table, captured) for role, each in planned.response.items()}
+        observed = observe(roles, table, unit)
+        reasons = uninformative(observed, table)
+        if not reasons:
+            return table, roles, observed
+        if missing == "raise" and _MISSING in reasons:
+            table.reject(
+                reasons[_MISSING], f"'{roles['upper'].name}' is missing", lambda _: "no value", _FILL
+            )
+        table = _drop(table, reasons, dropped)
+
+
+def _drop(table: Table, reasons: Mapping[str, Flags], dropped: dict[str, int]) -> Table:
+    """Leave rows out, and count each under the first reason that applies to it."""
+    keep = np.ones(len(table), dtype=bool)
+    for reason, rows in reasons.items():
+        if count := int(np.count_nonzero(rows & keep)):
+            dropped[reason] = dropped.get(reason, 0) + count
+        keep &= ~rows
+    if not keep.any():
+        counts = ", ".join(f"{count:,} for {reason}" for reason, count in dropped.items())
+        raise DataError(f"No rows are left after dropping {counts}. Check the columns that the formula uses.")
+    return table.take(np.flatnonzero(keep))
+
+
+def _diagnostics(
+    planned: Plan, fixed: Mapping[str, FixedDesign], random: tuple[RandomDesign, ...], table: Table
+) -> tuple[Diagnostic, ...]:
+    found: list[Diagnostic] = []
+    for parameters in planned.predictors.values():
+        design = fixed[parameters[0]]
+        found += design.coding.diagnostics(table) + aliasing_diagnostics(design, parameters)
+    for block in random:
+        found += [each for coding in block.codings for each in coding.diagnostics(table)]
+    for name in dict.fromkeys(name for block in random for name in block.columns):
+        found += lookalikes(name, table.columns[name].factor.levels)
+    return tuple(dict.fromkeys(found))

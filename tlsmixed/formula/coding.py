@@ -1,0 +1,187 @@
+"""Terms to the columns of a matrix, for the fitted rows and for new ones."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from tlsmixed.arrays import Floats, Integers
+from tlsmixed.errors import DataWarning, DesignWarning, Diagnostic, FormulaError
+from tlsmixed.formula import transforms
+from tlsmixed.formula.columns import Column
+from tlsmixed.formula.factors import as_list, lookalikes, match
+from tlsmixed.formula.table import Table
+from tlsmixed.formula.terms import Terms
+from tlsmixed.formula.values import blame_text
+
+_NUMBER_LIKE = re.compile(r"\s*[-+]?\d*[.,]?\d+([eE][-+]?\d+)?\s*")
+
+
+class Coding:
+    """How some terms become columns.
+
+    Main effects of columns are coded here, as formulaic would code them, because it takes several
+    milliseconds where a whole fit may take one. Everything else is formulaic's.
+    """
+
+    def __init__(self, terms: Terms, table: Table, unit: str) -> None:
+        self.source, self.unit = terms, unit
+        read = (name for factor in terms.factors for name in factor.reads if name in table.columns)
+        self.variables = tuple(dict.fromkeys(read))
+        self.levels: dict[str, NDArray[Any]] = {
+            name: table.columns[name].factor.levels
+            for name in self.variables
+            if self._is_categorical(name, table.columns[name])
+        }
+        self.names: tuple[str, ...] = ()
+        self.terms: dict[str, tuple[int, ...]] = {}
+        self._recipe: transforms.Recipe | None = None
+        self._dummies: dict[str, int] = {}  # for each factor, how many leading levels have no column
+        # A numeric column stays a slope where it is bare, even if another term wraps it in C().
+        self._labelled = {
+            name
+            for name in self.levels
+            if table.columns[name].labels is not None or table.columns[name].values.dtype.kind in "bM"
+        }
+
+    def fit(self, table: Table, captured: Mapping[str, Any], check: Callable[[int], None]) -> Floats:
+        """Code the fitted rows. `check` sees the number of columns before they are allocated."""
+        if self.source.plain:
+            self._name_main_effects()
+            check(len(self.names))
+            return self._main_effects(table)
+        factors = self.source.factors
+        calls = {name for factor in factors for name in factor.calls}
+        widths = {
+            factor.label: max(len(self.levels[name]), 2)
+            for factor in factors
+            if (name := factor.name or factor.wrapped or "") in self.levels
+        }
+        try:
+            recipe, matrix = transforms.fit(
+                self.source.text, self._frame(table), captured, calls, widths, check
+            )
+        except FormulaError:
+            blame_text(table, list(factors))
+            raise
+        check(matrix.shape[1])
+        self._recipe, self.names, self.terms = recipe, recipe.names, recipe.terms
+        return matrix
+
+    def matrix(self, table: Table) -> Floats:
+        """Code new rows."""
+        if not len(table):
+            return np.empty((0, len(self.names)))
+        matrix = (
+            self._main_effects(table) if self._recipe is None else self._recipe.matrix(self._frame(table))
+        )
+        self.require_finite(table, matrix)
+        return matrix
+
+    def require_finite(self, table: Table, matrix: Floats) -> None:
+        if not np.isfinite(matrix).all():
+            for name, values in zip(self.names, matrix.T, strict=True):
+                table.require_finite(name, values)
+
+    def coding_order(self, name: str) -> Integers:
+        """The positions of a variable's levels, in the order that its columns have."""
+        levels = as_list(self.levels[name])
+        for factor in self.source.factors:
+            if self._recipe and factor.wrapped == name and (stated := self._recipe.categories(factor.label)):
+                order = match(stated, levels)
+                return order[order >= 0]
+        return np.arange(len(levels))
+
+    def diagnostics(self, table: Table) -> list[Diagnostic]:
+        found = []
+        for name, levels in self.levels.items():
+            found += lookalikes(name, levels)
+            if len(levels) == 1:
+                message = f"'{name}' has the single level {as_list(levels)[0]!r}, so it has no contrasts."
+                found.append(
+                    Diagnostic("single_level", message, "Remove it from the formula.", DesignWarning)
+                )
+            elif self._is_bare(name) and not table.columns[name].declared and _look_like_numbers(levels):
+                message = f"'{name}' holds numbers as text, so each of its {len(levels)} values is a level."
+                action = f"For a slope, convert it with pandas.to_numeric. For levels, write C({name})."
+                found.append(Diagnostic("numeric_text", message, action, DataWarning))
+        return found
+
+    def _is_bare(self, name: str) -> bool:
+        return any(factor.name == name for factor in self.source.factors)
+
+    def _is_computed(self, name: str) -> bool:
+        """Whether some expression does more with the column than name it or wrap it in C()."""
+        return any(
+            name in each.reads and name not in (each.name, each.wrapped) for each in self.source.factors
+        )
+
+    def _is_categorical(self, name: str, column: Column) -> bool:
+        factors = self.source.factors
+        if column.values.dtype == bool or any(factor.wrapped == name for factor in factors):
+            return True
+        if column.labels is None:
+            return column.values.dtype.kind == "M"
+        compared = any(factor.has_text and name in factor.reads for factor in factors)
+        return self._is_bare(name) or compared or not column.holds_numbers()
+
+    def _codes(self, table: Table, name: str) -> Integers:
+        levels = self.levels[name]
+        known = ", ".join(map(repr, as_list(levels[:8]))) + (", ..." if len(levels) > 8 else "")
+        return table.codes(name, levels, f"The fitted levels are {known}.")
+
+    def _numbers(self, table: Table, name: str) -> Floats:
+        return table.numbers(name, table.columns[name], self.unit)
+
+    def _name_main_effects(self) -> None:
+        names = ["Intercept"] if self.source.intercept else []
+        self.terms = {"Intercept": (0,)} if names else {}
+        spanned = self.source.intercept
+        for factor in self.source.factors:
+            name, start = factor.name or factor.wrapped or "", len(names)
+            if name in self.levels and (factor.wrapped or name in self._labelled):
+                prefix, skipped = ("T.", 1) if spanned else ("", 0)
+                names += [
+                    f"{factor.label}[{prefix}{level}]" for level in as_list(self.levels[name])[skipped:]
+                ]
+                self._dummies[factor.label], spanned = skipped, True
+            else:
+                names.append(factor.label)
+            self.terms[factor.label] = tuple(range(start, len(names)))
+        self.names = tuple(names)
+
+    def _main_effects(self, table: Table) -> Floats:
+        matrix = np.empty((len(table), len(self.names)))
+        if self.source.intercept:
+            matrix[:, 0] = 1.0
+        for factor in self.source.factors:
+            name, columns = factor.name or factor.wrapped or "", self.terms[factor.label]
+            if factor.label not in self._dummies:
+                matrix[:, columns[0]] = self._numbers(table, name)
+                continue
+            codes = self._codes(table, name) - self._dummies[factor.label]
+            if columns:
+                matrix[:, columns[0] : columns[-1] + 1] = codes[:, None] == np.arange(len(columns))
+        return matrix
+
+    def _frame(self, table: Table) -> pd.DataFrame:
+        columns: dict[str, Any] = {}
+        for name in self.variables:
+            if name not in self.levels:
+                columns[name] = self._numbers(table, name)
+                continue
+            codes, levels = self._codes(table, name), self.levels[name]
+            # Arithmetic needs values, but a bare Categorical of numbers must not turn into a slope.
+            by_value = levels.dtype.kind in "bM" or (levels.dtype != object and not self._is_bare(name))
+            if name in self._labelled and not (by_value and self._is_computed(name)):
+                columns[name] = pd.Categorical.from_codes(codes, pd.Index(levels), ordered=True)
+            else:
+                columns[name] = levels[codes]
+        return pd.DataFrame(columns, index=pd.RangeIndex(len(table)))
+
+
+def _look_like_numbers(levels: NDArray[Any]) -> bool:
+    return all(isinstance(level, str) and _NUMBER_LIKE.fullmatch(level) for level in levels)

@@ -1,0 +1,143 @@
+"""One column of the caller's data, from any library and dtype, as plain numpy arrays."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from tlsmixed.arrays import Flags, Integers
+from tlsmixed.errors import DataError
+from tlsmixed.formula.factors import Factor, as_number, factorise
+
+_NUMERIC_OBJECTS = {
+    "integer": np.int64,
+    "floating": np.float64,
+    "mixed-integer-float": np.float64,
+    "decimal": np.float64,
+    "boolean": np.bool_,
+    "timedelta": "timedelta64[us]",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Numbers, Booleans, durations or dates in `values`; or, for text and categories, codes into `labels`."""
+
+    values: NDArray[Any]
+    missing: Flags | None = None
+    labels: NDArray[Any] | None = None
+    declared: bool = False  # the caller made it categorical, so numbers as labels are intended
+
+    def take(self, rows: Integers) -> "Column":
+        missing = None if self.missing is None else _if_any(self.missing[rows])
+        return Column(self.values[rows], missing, self.labels, self.declared)
+
+    @cached_property
+    def factor(self) -> Factor:
+        """The levels that occur, in the declared order or else sorted. The column must be complete."""
+        factor = factorise(self.values)
+        return factor if self.labels is None else Factor(factor.codes, self.labels[factor.levels])
+
+    def array(self) -> NDArray[Any]:
+        """Each row's own value. Missing rows hold an arbitrary one."""
+        return self.values if self.labels is None else self.labels[self.values]
+
+    def series(self) -> pd.Series:
+        """A copy for pandas' methods to work on."""
+        if self.labels is not None and not len(self.labels):
+            return pd.Series(np.full(len(self.values), np.nan))
+        series = pd.Series(self.array(), copy=True)
+        return series if self.missing is None else series.mask(self.missing)
+
+    def holds_numbers(self) -> bool:
+        """Whether every row that is present is a number, or the plain text of one."""
+        if self.labels is None:
+            return self.values.dtype.kind in "biuf"
+        codes = self.values if self.missing is None else self.values[~self.missing]
+        return all(as_number(label) is not None for label in self.labels[factorise(codes).levels].tolist())
+
+
+def read_column(name: str, source: Any) -> Column:
+    """Copy a pandas, polars, Arrow or numpy column, or a list."""
+    if type(source).__module__.startswith("polars"):
+        source = _from_polars(source)
+    if np.ma.isMaskedArray(source):
+        source = source.tolist()
+    if isinstance(source, list | tuple):
+        # numpy would turn NaN among text into the word 'nan'.
+        source = np.fromiter(source, dtype=object, count=len(source))
+    if getattr(source, "ndim", 1) != 1:
+        raise DataError(f"'{name}' stands for several columns. Give each column a name of its own.")
+    dtype = getattr(source, "dtype", None)
+    try:
+        if isinstance(dtype, pd.api.extensions.ExtensionDtype):
+            return _from_extension(getattr(source, "array", source))
+        return _from_numpy(source.values if isinstance(source, pd.Series) else np.asarray(source))
+    except TypeError as error:
+        raise DataError(f"'{name}' must hold one real number or label in each row ({error}).") from None
+
+
+def _from_polars(series: Any) -> Any:
+    if hasattr(series.dtype, "categories") and type(series.dtype).__name__ == "Enum":
+        return pd.Categorical(series.to_numpy(), categories=list(series.dtype.categories))
+    if type(series.dtype).__name__ == "Categorical":
+        return pd.Categorical(series.to_numpy())
+    return series.to_list() if series.dtype.is_integer() and series.null_count() else series.to_numpy()
+
+
+def _from_numpy(values: NDArray[Any]) -> Column:
+    kind = values.dtype.kind
+    if kind == "f":
+        values = values.astype(np.float64)
+        return Column(values, _if_any(np.isnan(values)))
+    if kind in "biu":
+        return Column(values.astype(values.dtype if kind == "b" or values.dtype == np.uint64 else np.int64))
+    if kind in "mM":
+        return Column(values.copy(), _if_any(np.isnat(values)))
+    if kind == "c":
+        raise TypeError("it is complex")
+    dtype = _NUMERIC_OBJECTS.get(pd.api.types.infer_dtype(values, skipna=True))
+    if dtype is not None:
+        missing = pd.isna(values)
+        try:
+            return Column(np.where(missing, 0, values).astype(dtype), _if_any(missing))
+        except OverflowError:
+            pass  # integers beyond 64 bits can only be ids
+    return _from_codes(*pd.factorize(values.astype(object, copy=False)))
+
+
+def _from_extension(array: Any) -> Column:
+    if isinstance(array, pd.Categorical):
+        codes = array.codes.astype(np.intp)
+        return Column(codes, _if_any(codes < 0), array.categories.to_numpy(copy=True), declared=True)
+    kind = array.dtype.kind
+    if kind == "m":
+        return _from_numpy(np.asarray(pd.Series(array).astype("timedelta64[ns]")))
+    if kind in "biuf":
+        dtype = {"b": np.bool_, "i": np.int64, "u": np.uint64, "f": np.float64}[kind]
+        if kind == "f":
+            return _from_numpy(array.to_numpy(dtype=dtype, na_value=np.nan))
+        values = array.to_numpy(dtype=dtype, na_value=dtype(0).item(), copy=True)
+        return Column(values, _if_any(np.asarray(array.isna())))
+    if isinstance(array.dtype, pd.StringDtype):
+        return _from_codes(*array.factorize())
+    return _from_numpy(np.asarray(array, dtype=object))
+
+
+def _from_codes(codes: Integers, distinct: Any) -> Column:
+    labels = np.asarray(distinct, dtype=object)
+    listed = labels.tolist()
+    try:
+        order = sorted(range(len(listed)), key=listed.__getitem__)
+    except TypeError:
+        order = sorted(range(len(listed)), key=lambda i: (type(listed[i]).__name__, str(listed[i])))
+    rank = np.full(len(order) + 1, -1, dtype=np.intp)
+    rank[order] = np.arange(len(order))
+    return Column(rank[codes], _if_any(codes < 0), labels[order])
+
+
+def _if_any(flags: Flags) -> Flags | None:
+    return flags if flags.any() else None

@@ -1,0 +1,214 @@
+"""Everything that a model needs of its formula and data, as arrays."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from tlsmixed.arrays import Flags, Floats, Integers
+from tlsmixed.errors import DataError, Diagnostic
+from tlsmixed.formula.factors import Factor, as_list, combine
+from tlsmixed.formula.fixed import FixedDesign, FixedRows
+from tlsmixed.formula.random import RandomDesign, RandomRows
+from tlsmixed.formula.response import Observed
+from tlsmixed.formula.scan import nearest
+from tlsmixed.formula.table import Source, Table
+from tlsmixed.formula.values import Quantity
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """A column that some parameter depends on: its levels in coding order if categorical, else its mean."""
+
+    name: str
+    levels: tuple[Any, ...] | None
+    mean: float | None
+    values: NDArray[Any]
+
+
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    """Rows to predict. `index` and `complete` cover them all; the arrays cover the complete ones.
+
+    A missing number of trials or weight leaves a row complete, and is NaN in its array.
+    """
+
+    index: pd.Index
+    complete: Flags
+    covariates: dict[str, Floats]
+    trials: Floats | None
+    weights: Floats | None
+    fixed: dict[str, FixedRows]
+    random: tuple[RandomRows, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Design:
+    """The arrays of a model. They are copies, but may share memory with one another: do not write to them.
+
+    Attributes
+    ----------
+    covariates : dict
+        The axes by role, or the columns of an own curve by name.
+    fixed : dict
+        A design for every parameter. Parameters with the same terms share one.
+    specified : frozenset of str
+        The parameters that the formula has a part for.
+    dropped : dict
+        The number of rows left out, by reason.
+    captured : mapping
+        Copies of the caller's variables that the formula uses, other than those with a value for each row.
+    """
+
+    response: Observed
+    covariates: dict[str, Floats]
+    fixed: dict[str, FixedDesign]
+    specified: frozenset[str]
+    random: tuple[RandomDesign, ...]
+    dropped: dict[str, int]
+    diagnostics: tuple[Diagnostic, ...]
+    time_unit: str | None
+    captured: Mapping[str, Any]
+    _table: Table = field(kw_only=True)
+    _roles: dict[str, Quantity] = field(kw_only=True)
+    _axes: dict[str, Quantity] = field(kw_only=True)
+
+    @property
+    def index(self) -> pd.Index:
+        """The caller's labels of the kept rows."""
+        return self._table.index
+
+    @property
+    def nobs(self) -> int:
+        return len(self._table)
+
+    @property
+    def covariate_names(self) -> dict[str, str]:
+        return {role: quantity.name for role, quantity in self._axes.items()}
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """The used columns of the kept rows."""
+        columns = {}
+        for name, column in self._table.columns.items():
+            if column.declared and column.missing is None:
+                columns[name] = pd.Series(
+                    pd.Categorical.from_codes(column.factor.codes, column.factor.levels)
+                )
+            else:
+                columns[name] = column.series()
+        return pd.DataFrame(columns, index=pd.RangeIndex(self.nobs)).set_axis(self.index)
+
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
+        """Every column that a fixed design, an offset or a random slope reads."""
+        designs: list[FixedDesign | RandomDesign] = [*self.fixed.values(), *self.random]
+        names = dict.fromkeys(name for design in designs for name in design.variables)
+        return {name: self._variable(name) for name in names}
+
+    @cached_property
+    def _factors(self) -> dict[str, Factor]:
+        factors: dict[str, Factor] = {}
+        slopes = [coding for block in self.random for coding in block.codings]
+        for coding in [*(design.coding for design in self.fixed.values()), *slopes]:
+            for name in coding.levels.keys() - factors.keys():
+                factor, order = self._table.columns[name].factor, coding.coding_order(name)
+                factors[name] = Factor(np.argsort(order)[factor.codes], factor.levels[order])
+        return factors
+
+    def _variable(self, name: str) -> Variable:
+        column, factor = self._table.columns[name], self._factors.get(name)
+        if factor is None and (column.holds_numbers() or column.values.dtype.kind == "m"):
+            values = self._table.numbers(name, column, self.time_unit or "hours")
+            return Variable(name, None, float(values.mean()), values)
+        return Variable(name, tuple(as_list((factor or column.factor).levels)), None, column.array())
+
+    def cells(self, names: Sequence[str]) -> tuple[list[dict[str, Any]], Integers]:
+        """The observed combinations of categorical variables, in level order, and each row's combination."""
+        for name in names:
+            if name not in self._table.columns:
+                raise DataError(f"The model does not use '{name}'. {nearest(name, self._table.columns)}")
+        factors = [self._factors.get(name) or self._table.columns[name].factor for name in names]
+        codes, members = combine(factors, self.nobs)
+        levels = [as_list(factor.levels) for factor in factors]
+        cells = [
+            {name: each[code] for name, each, code in zip(names, levels, member, strict=True)}
+            for member in members.tolist()
+        ]
+        return cells, codes
+
+    def reject(self, bad: Flags, problem: str, shown: Callable[[int], str], mend: str) -> None:
+        """Raise a DataError that names the first bad rows, if any. `shown` describes a row by position."""
+        self._table.reject(bad, problem, shown, mend)
+
+    def has_groups(self, exog: Any) -> bool:
+        """Whether new data hold the grouping columns. One that the model also reads otherwise shows nothing."""
+        names = Source(exog).names
+        columns = dict.fromkeys(name for block in self.random for name in block.columns)
+        absent = [name for name in columns if name not in names]
+        present = [name for name in columns if name in names and name not in self._needed(False, True)]
+        if absent and present:
+            raise DataError(
+                f"The new data have the grouping column '{present[0]}' but not '{absent[0]}'. "
+                "Give every grouping column, or none for a typical group."
+            )
+        return bool(columns) and not absent
+
+    def new_rows(
+        self, exog: Any, *, groups: bool, allow_new_levels: bool = False, covariates: bool = True
+    ) -> NewRows:
+        """Code new data as the fitted data were coded.
+
+        Parameters
+        ----------
+        exog : DataFrame or dict
+            In a dict, a single value stands for every row.
+        groups : bool
+            Whether to find each row's level of every grouping factor.
+        allow_new_levels : bool
+            Whether an unseen group gets the code -1 instead of raising.
+        covariates : bool
+            Whether the axes, or the columns of an own curve, are needed.
+        """
+        source, needed = Source(exog), self._needed(groups, covariates)
+        if absent := [name for name in needed if name not in source.names]:
+            raise DataError(f"The new data lack {', '.join(map(repr, absent))}. Add a column for each.")
+        optional = [name for each in self._roles.values() for name in each.variables if name in source.names]
+        table = Table(source.index, {name: source.column(name) for name in dict.fromkeys(needed + optional)})
+        incomplete = table.incomplete(needed)
+        complete = np.ones(len(table), dtype=bool) if incomplete is None else ~incomplete
+        if incomplete is not None:
+            table = table.take(np.flatnonzero(complete))
+        axes = self._axes if covariates else {}
+        rows = {design: design.rows(table) for design in dict.fromkeys(self.fixed.values())}
+        return NewRows(
+            source.index,
+            complete,
+            {role: each.numbers(table, axis_unit(role, self.time_unit)) for role, each in axes.items()},
+            self._total(table, ("value", "failures") if "failures" in self._roles else ("trials",)),
+            self._total(table, ("weights",)),
+            {name: rows[design] for name, design in self.fixed.items()},
+            tuple(block.rows(table, groups, allow_new_levels) for block in self.random),
+        )
+
+    def _needed(self, groups: bool, covariates: bool) -> list[str]:
+        names = [name for each in self._axes.values() for name in each.variables] if covariates else []
+        names += [name for design in self.fixed.values() for name in design.variables]
+        for block in self.random:
+            names += block.variables + (block.columns if groups else ())
+        return list(dict.fromkeys(names))
+
+    def _total(self, table: Table, roles: tuple[str, ...]) -> Floats | None:
+        for role in roles:
+            if role not in self._roles or not table.columns.keys() >= set(self._roles[role].variables):
+                return None
+        return np.sum([self._roles[role].numbers(table, None, gaps=True) for role in roles], axis=0)
+
+
+def axis_unit(role: str, unit: str | None) -> str | None:
+    """The unit that durations on an axis are read in. A temperature is never a duration."""
+    return None if role == "temp" else unit

@@ -1,0 +1,101 @@
+"""Categorical values as codes and levels, and the matching of new labels to fitted ones."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from tlsmixed.arrays import Integers
+from tlsmixed.errors import DataWarning, Diagnostic
+
+_PLAIN_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """Row ``i`` has the level ``levels[codes[i]]``. Every level occurs."""
+
+    codes: Integers
+    levels: NDArray[Any]
+
+
+def factorise(values: NDArray[Any]) -> Factor:
+    """Code numbers or dates by their rank among the distinct values."""
+    if values.dtype.kind == "i" and len(values):
+        low, high = int(values.min()), int(values.max())
+        # A table indexed by value is several times faster than hashing, and ids are usually dense.
+        if high - low <= 4 * len(values) + 1000:
+            shifted = values - low
+            present = np.zeros(high - low + 1, dtype=bool)
+            present[shifted] = True
+            levels = present.nonzero()[0]
+            codes = shifted if len(levels) == len(present) else (present.cumsum() - 1)[shifted]
+            return Factor(codes, levels + low)
+    codes, levels = pd.factorize(values, sort=True)
+    return Factor(codes, levels)
+
+
+def combine(factors: Sequence[Factor], rows: int) -> tuple[Integers, Integers]:
+    """Each row's combination of levels, and for each observed combination the codes of its levels."""
+    codes, members = np.zeros(rows, dtype=np.intp), np.zeros((1, 0), dtype=np.intp)
+    for factor in factors:
+        size = len(factor.levels)
+        pairs = factorise(codes * size + factor.codes)
+        codes, members = pairs.codes, np.column_stack([members[pairs.levels // size], pairs.levels % size])
+    return codes, members
+
+
+def as_list(labels: NDArray[Any]) -> list[Any]:
+    """Labels as Python objects. numpy alone would turn dates into integers."""
+    return pd.Index(labels).tolist() if labels.dtype.kind in "mM" else labels.tolist()
+
+
+def as_number(label: object) -> float | None:
+    """The value of a label that is a number, or the plain text of one."""
+    if isinstance(label, str):
+        if not _PLAIN_NUMBER.fullmatch(label):
+            return None
+        # Long ids would collide as floats.
+        return int(label) if label.isdigit() and len(label) < 100 else float(label)
+    return label if isinstance(label, int | float) else None
+
+
+def match(labels: Sequence[Any], levels: Sequence[Any]) -> Integers:
+    """The position of each label among the levels, or -1. Text matches other types where unambiguous."""
+    exact = {level: code for code, level in enumerate(levels)}
+    codes = np.array([exact.get(label, -1) for label in labels], dtype=np.intp)
+    if (codes < 0).any():
+        loose: dict[tuple[bool, object], int] = {}
+        for code, level in enumerate(levels):
+            key = (isinstance(level, str), _loose(level))
+            loose[key] = -1 if key in loose else code
+        for position in (codes < 0).nonzero()[0]:
+            label = labels[position]
+            codes[position] = loose.get((not isinstance(label, str), _loose(label)), -1)
+    return codes
+
+
+def _loose(label: object) -> object:
+    number = as_number(label)
+    return str(label).removesuffix(" 00:00:00") if number is None else number
+
+
+def lookalikes(name: str, levels: NDArray[Any]) -> list[Diagnostic]:
+    """A diagnostic if some levels differ only in case or outer spaces."""
+    if levels.dtype != object:
+        return []
+    texts = [level for level in levels if isinstance(level, str)]
+    folded = [text.strip().casefold() for text in texts]
+    if len(set(folded)) == len(folded):
+        return []
+    alike: dict[str, list[str]] = {}
+    for key, text in zip(folded, texts, strict=True):
+        alike.setdefault(key, []).append(repr(text))
+    shown = "; ".join([" and ".join(each) for each in alike.values() if len(each) > 1][:5])
+    message = f"Some levels of '{name}' differ only in case or outer spaces: {shown}."
+    action = "They were kept apart. If they are one level, clean the column with .str.strip().str.lower()."
+    return [Diagnostic("similar_levels", message, action, DataWarning)]

@@ -1,0 +1,131 @@
+"""The fixed-effect design of one parameter."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tlsmixed.arrays import Flags, Floats
+from tlsmixed.errors import DataError, DesignWarning, Diagnostic
+from tlsmixed.formula.coding import Coding
+from tlsmixed.formula.columns import read_column
+from tlsmixed.formula.limits import check_size
+from tlsmixed.formula.plan import Predictor
+from tlsmixed.formula.rank import Aliasing, clearly_full_rank, find_aliasing
+from tlsmixed.formula.table import Table
+from tlsmixed.formula.values import Quantity
+
+_SETTINGS_CACHED = 256
+
+
+class FixedRows(NamedTuple):
+    """New rows of a fixed design. A row is not estimable if it needs a column that was dropped."""
+
+    matrix: Floats
+    offset: Floats | None
+    estimable: Flags
+
+
+@dataclass(frozen=True, eq=False)
+class FixedDesign:
+    """A design matrix of full column rank, and the means to extend it to new rows.
+
+    Attributes
+    ----------
+    matrix : ndarray
+        One row an observation, in C order.
+    names : tuple of str
+        The columns' names.
+    offset : ndarray or None
+        The sum of the ``offset()`` terms.
+    terms : dict
+        The columns of each term that has any.
+    variables : tuple of str
+        The data columns that the terms and offsets read.
+    aliased : tuple of str
+        The columns that were dropped.
+    """
+
+    matrix: Floats
+    names: tuple[str, ...]
+    offset: Floats | None
+    terms: dict[str, tuple[int, ...]]
+    variables: tuple[str, ...]
+    aliased: tuple[str, ...]
+    coding: Coding = field(repr=False)
+    offsets: tuple[Quantity, ...] = field(repr=False)
+    aliasing: Aliasing | None = field(repr=False)
+    _settings: dict[object, FixedRows] = field(default_factory=dict, repr=False)
+
+    @property
+    def constant(self) -> bool:
+        """Whether the design is an intercept alone, without an offset."""
+        return self.names == ("Intercept",) and self.offset is None
+
+    def rows(self, table: Table) -> FixedRows:
+        matrix = self.coding.matrix(table)
+        offset = _offset(self.offsets, table, self.coding.unit)
+        if self.aliasing is None:
+            return FixedRows(matrix, offset, np.ones(len(table), dtype=bool))
+        return FixedRows(matrix.take(self.aliasing.kept, axis=1), offset, self.aliasing.estimable(matrix))
+
+    def at(self, settings: Sequence[Mapping[str, Any]]) -> FixedRows:
+        """One row for each setting of all the variables. Calls share their arrays: do not write to them."""
+        try:
+            values = tuple(tuple(setting[name] for setting in settings) for name in self.variables)
+        except KeyError as error:
+            raise DataError(
+                f"A value for {error} is needed to evaluate '{self.coding.source.text}'."
+            ) from None
+        key = (len(settings), values)
+        rows = self._settings.get(key)
+        if rows is None:
+            columns = {
+                name: read_column(name, each) for name, each in zip(self.variables, values, strict=True)
+            }
+            table = Table(pd.RangeIndex(len(settings)), columns)
+            table.require_complete(self.variables, "Give each variable a value.")
+            if len(self._settings) >= _SETTINGS_CACHED:
+                self._settings.clear()
+            rows = self._settings[key] = self.rows(table)
+        return rows
+
+
+def fixed_design(predictor: Predictor, table: Table, captured: Mapping[str, Any], unit: str) -> FixedDesign:
+    coding = Coding(predictor.terms, table, unit)
+    matrix = coding.fit(
+        table, captured, lambda columns: check_size(predictor.terms.text, len(table), columns)
+    )
+    names, terms, aliasing, aliased = coding.names, coding.terms, None, []
+    if predictor.terms.factors and not clearly_full_rank(matrix):
+        coding.require_finite(table, matrix)
+        aliasing = find_aliasing(matrix)
+    if aliasing is not None:
+        place = {old: new for new, old in enumerate(aliasing.kept.tolist())}
+        aliased = [names[j] for j in aliasing.dropped]
+        matrix, names = matrix.take(aliasing.kept, axis=1), tuple(names[j] for j in place)
+        terms = {term: tuple(place[j] for j in columns if j in place) for term, columns in terms.items()}
+    terms = {term: columns for term, columns in terms.items() if columns}
+    offsets = tuple(Quantity(each, table, captured) for each in predictor.offsets)
+    variables = tuple(
+        dict.fromkeys([*coding.variables, *(name for each in offsets for name in each.variables)])
+    )
+    offset = _offset(offsets, table, unit)
+    return FixedDesign(matrix, names, offset, terms, variables, tuple(aliased), coding, offsets, aliasing)
+
+
+def _offset(offsets: tuple[Quantity, ...], table: Table, unit: str) -> Floats | None:
+    return np.sum([each.numbers(table, unit) for each in offsets], axis=0) if offsets else None
+
+
+def aliasing_diagnostics(design: FixedDesign, parameters: Sequence[str]) -> list[Diagnostic]:
+    if not design.aliased:
+        return []
+    message = (
+        f"In the design of {' and '.join(parameters)}, these columns are empty or combinations of earlier "
+        f"ones, and were dropped: {', '.join(design.aliased)}."
+    )
+    action = "Remove the redundant terms, or fill the empty cells. What depends on them is not estimable."
+    return [Diagnostic("aliased_columns", message, action, DesignWarning)]

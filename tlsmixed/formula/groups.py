@@ -1,0 +1,105 @@
+"""Grouping factors: their levels, new rows' places among them, and known covariances between them."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tlsmixed.arrays import Floats, Integers
+from tlsmixed.errors import DataError
+from tlsmixed.formula.factors import as_list, combine, match
+from tlsmixed.formula.table import Table
+
+_UNSEEN = "Pass allow_new_levels=True to treat such a group as a typical one."
+
+
+class Grouping:
+    """The observed combinations of one or more columns."""
+
+    def __init__(self, columns: tuple[str, ...], table: Table) -> None:
+        factors = [table.columns[name].factor for name in columns]
+        self.columns, self.name = columns, ":".join(columns)
+        self.labels = [factor.levels for factor in factors]
+        self.codes, self.size = factors[0].codes, len(factors[0].levels)
+        if len(columns) > 1:
+            self.codes, self._members = combine(factors, len(table))
+            self.size = len(self._members)
+        if self.size < 2:
+            raise DataError(
+                f"The group '{self.name}' has only one level ({self.levels.tolist()[0]!r}), so its variance "
+                "cannot be estimated. Remove the random term, or use data from several groups."
+            )
+
+    @cached_property
+    def levels(self) -> pd.Index:
+        if len(self.columns) == 1:
+            return pd.Index(self.labels[0], name=self.name, tupleize_cols=False)
+        parts = [as_list(labels[codes]) for labels, codes in zip(self.labels, self._members.T, strict=True)]
+        joined = [":".join(map(str, each)) for each in zip(*parts, strict=True)]
+        if len(set(joined)) < len(joined):  # the labels hold colons themselves
+            joined = [":".join(map(repr, each)) for each in zip(*parts, strict=True)]
+        return pd.Index(joined, name=self.name)
+
+    def locate(self, table: Table, allow_new_levels: bool) -> Integers:
+        """Each new row's level, or -1 for an unseen one if that is allowed."""
+        mend = None if allow_new_levels else _UNSEEN
+        parts = [table.codes(name, each, mend) for name, each in zip(self.columns, self.labels, strict=True)]
+        if len(parts) == 1:
+            return parts[0]
+        codes = pd.MultiIndex.from_arrays(self._members.T).get_indexer(pd.MultiIndex.from_arrays(parts))
+        if mend is not None:
+            table.reject(
+                codes < 0,
+                f"'{self.name}' has a level that the fit did not see",
+                lambda row: ":".join(str(each[at[row]]) for each, at in zip(self.labels, parts, strict=True)),
+                mend,
+            )
+        return codes
+
+
+def known_covariance(name: str, context: Mapping[str, Any], grouping: Grouping) -> Floats:
+    """The caller's matrix for the observed levels, in their order."""
+    frame = context[name]
+    if not isinstance(frame, pd.DataFrame) or frame.shape[0] != frame.shape[1]:
+        raise DataError(
+            f"'{name}' must be a square pandas DataFrame with the levels of '{grouping.name}' as its index "
+            f"and columns: pd.DataFrame({name}, index=labels, columns=labels)."
+        )
+    rows, columns = (_positions(name, labels, grouping) for labels in (frame.index, frame.columns))
+    try:
+        matrix = frame.iloc[rows, columns].to_numpy(dtype=np.float64, na_value=np.nan)
+    except (TypeError, ValueError):
+        raise DataError(f"'{name}' must hold only numbers.") from None
+    if not np.isfinite(matrix).all():
+        raise DataError(f"'{name}' has missing or infinite entries. Give every covariance a value.")
+    if np.abs(matrix - matrix.T).max() > 1e-8 * np.abs(matrix).max():
+        raise DataError(f"'{name}' is not symmetric. Check that its rows and columns are labelled alike.")
+    matrix = np.ascontiguousarray((matrix + matrix.T) / 2)
+    if not _is_positive_definite(matrix):
+        raise DataError(
+            f"'{name}' is not positive definite. It must hold covariances or correlations, not distances, "
+            "and no two levels may be copies of each other."
+        )
+    return matrix
+
+
+def _is_positive_definite(matrix: Floats) -> bool:
+    try:
+        pivots = np.linalg.cholesky(matrix).diagonal()
+    except np.linalg.LinAlgError:
+        return False
+    return bool((pivots**2 > 1e-13 * matrix.diagonal()).all())
+
+
+def _positions(name: str, labels: pd.Index, grouping: Grouping) -> Integers:
+    if labels.has_duplicates:
+        raise DataError(f"'{name}' has the label {labels[labels.duplicated()].tolist()[0]!r} more than once.")
+    positions = match(grouping.levels.tolist(), labels.tolist())
+    if absent := grouping.levels[positions < 0].tolist():
+        raise DataError(
+            f"'{name}' lacks {len(absent)} of the levels of '{grouping.name}', such as "
+            f"{', '.join(map(repr, absent[:3]))}. Add them to its index and columns, or leave those rows out."
+        )
+    return positions

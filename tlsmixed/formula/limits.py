@@ -1,0 +1,21 @@
+"""The sizes past which a formula or a design is refused, before any work that grows with them."""
+
+from tlsmixed.errors import DataError
+
+MAX_CHARACTERS = 20_000
+MAX_NESTING = 30
+MAX_TERMS = 2_000
+MAX_CURVE_DEPTH = 100
+MAX_COLUMNS = 5_000
+MAX_ENTRIES = 250_000_000
+MAX_EFFECTS = 50
+
+
+def check_size(text: str, rows: int, columns: int) -> None:
+    """Refuse a dense design matrix that is too large to work with."""
+    if columns > MAX_COLUMNS or rows * columns > MAX_ENTRIES:
+        raise DataError(
+            f"The design for '{text}' would have {rows:,} rows and about {columns:,} columns; the limits are "
+            f"{MAX_COLUMNS:,} columns and {MAX_ENTRIES:,} entries. Write a factor with many levels as a "
+            "random term, (1 | g), and check that no numeric column is held as text."
+        )

@@ -1,0 +1,167 @@
+"""A formula matched to a model class: which terms belong to which parameter. No data are needed yet."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+from tlsmixed.formula.expressions import Expression, column_expression, expression, read_expression
+from tlsmixed.formula.parser import Formula
+from tlsmixed.formula.scan import nearest
+from tlsmixed.formula.terms import RandomTerm, RightSide, Terms, only_argument, read_terms
+
+_ROLES = ("value", "trials", "failures", "cens", "upper", "weights")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a model class expects of a formula.
+
+    Attributes
+    ----------
+    parameters : mapping
+        Every accepted left-hand spelling, and its canonical name.
+    axes : tuple of str
+        The calls that make up the first right-hand side, such as ``("time", "temp")``.
+    mean : str, optional
+        The parameter whose linear predictor is the first right-hand side.
+    columns : tuple of str
+        The columns that an own curve reads as numbers.
+    """
+
+    parameters: Mapping[str, str]
+    axes: tuple[str, ...] = ()
+    mean: str | None = None
+    columns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """The fixed side of a parameter's formula."""
+
+    terms: Terms
+    offsets: tuple[Expression, ...] = ()
+
+
+@dataclass(frozen=True)
+class Block:
+    """The random terms that share one covariance matrix, each with its parameter."""
+
+    columns: tuple[str, ...]
+    members: list[tuple[str, RandomTerm]]
+
+
+@dataclass(frozen=True)
+class Plan:
+    response: dict[str, Expression]
+    covariates: dict[str, Expression]
+    predictors: dict[Predictor, list[str]]
+    parameters: tuple[str, ...]
+    specified: frozenset[str]
+    blocks: tuple[Block, ...]
+    expressions: tuple[Expression, ...]  # all of them but the upper end of a censoring interval
+    columns: frozenset[str]  # names that must have a value for each row, not one for all
+
+
+def plan(formula: Formula, layout: Layout) -> Plan:
+    spellings = tuple(layout.parameters.items())
+    return _plan(formula, spellings, tuple(layout.axes), layout.mean, tuple(layout.columns))
+
+
+@lru_cache(maxsize=256)
+def _plan(
+    formula: Formula,
+    spellings: tuple[tuple[str, str], ...],
+    axes: tuple[str, ...],
+    mean: str | None,
+    columns: tuple[str, ...],
+) -> Plan:
+    _refuse_unsupported(formula)
+    sides = _assign(formula, dict(spellings), mean)
+    parameters = tuple(dict.fromkeys([*([mean] if mean else []), *(name for _, name in spellings)]))
+    response = {role: expression(text) for role in _ROLES if (text := getattr(formula.response, role))}
+    covariates = _axes(formula.first, axes, parameters) if axes else {}
+    predictors: dict[Predictor, list[str]] = {}
+    for name in parameters:
+        side = sides.get(name)
+        predictor = Predictor(read_terms(side.fixed), side.offsets) if side else Predictor(Terms("1"))
+        predictors.setdefault(predictor, []).append(name)
+    blocks = _blocks(sides)
+    by_row = [
+        response["value"],
+        *covariates.values(),
+        *(factor for predictor in predictors for factor in predictor.terms.factors),
+        *(factor for block in blocks for _, term in block.members for factor in term.slopes.factors),
+        *(column_expression(name) for block in blocks for name in block.columns),
+    ]
+    covariates |= {name: column_expression(name) for name in columns}
+    offsets = [offset for predictor in predictors for offset in predictor.offsets]
+    observed = [each for role, each in response.items() if role != "upper"]
+    expressions = tuple(dict.fromkeys([*observed, *covariates.values(), *by_row, *offsets]))
+    needed = frozenset(name for each in by_row if (name := each.name or each.wrapped))
+    return Plan(response, covariates, predictors, parameters, frozenset(sides), blocks, expressions, needed)
+
+
+def _refuse_unsupported(formula: Formula) -> None:
+    if formula.response.traits:
+        raise formula.error("traits() cannot be fitted yet. Fit one response at a time.", "traits")
+    for side in (formula.first, *(part.right for part in formula.parts)):
+        for term in side.random:
+            if term.structure:
+                raise term.span.error(
+                    f"{term.structure}() cannot be fitted yet. (0 + trait | g) gives an unstructured "
+                    "covariance, and (0 + trait || g) a diagonal one."
+                )
+
+
+def _assign(formula: Formula, spellings: dict[str, str], mean: str | None) -> dict[str, RightSide]:
+    sides = {mean: formula.first} if mean else {}
+    for part in formula.parts:
+        for name, span in part.names:
+            if name not in spellings:
+                raise span.error(f"'{name}' is not a parameter of this model. {nearest(name, spellings)}")
+            if spellings[name] in sides:
+                raise span.error(f"'{spellings[name]}' is given twice. Put all its terms in one part.")
+            sides[spellings[name]] = part.right
+    return sides
+
+
+def _axes(side: RightSide, axes: tuple[str, ...], parameters: tuple[str, ...]) -> dict[str, Expression]:
+    wanted = "The first right-hand side must be " + " + ".join(f"{axis}(column)" for axis in axes)
+    example = parameters[0] if parameters else "parameter"
+
+    def misplaced(text: str) -> str:
+        return f"{wanted}. Put other terms on a parameter, in a part of their own: '{example} ~ {text}'."
+
+    if side.random:
+        raise side.random[0].span.error(misplaced(side.random[0].span.text))
+    if side.offsets:
+        raise side.span.error_at(misplaced(f"offset({side.offsets[0].text})"), "offset")
+    found: dict[str, Expression] = {}
+    for sign, term in side.fixed:
+        function, arguments = term.call()
+        if function not in axes or sign == "-":
+            raise term.error(misplaced(term.text))
+        if function in found:
+            raise term.error(f"{function}() is given twice.")
+        found[function] = read_expression(only_argument(term, arguments))
+    for axis in axes:
+        if axis not in found:
+            raise side.span.error(f"{wanted}, but {axis}() is missing.")
+    return {axis: found[axis] for axis in axes}
+
+
+def _blocks(sides: dict[str, RightSide]) -> tuple[Block, ...]:
+    blocks: dict[object, Block] = {}
+    linked: dict[str, RandomTerm] = {}
+    for parameter, side in sides.items():
+        for term in side.random:
+            first = linked.setdefault(term.link, term) if term.link else term
+            if (first.groups, first.cov) != (term.groups, term.cov):
+                raise term.span.error(
+                    f"Terms with the id '{term.link}' must have the same group, and {first.span.text} "
+                    "has another. Use one id for each group."
+                )
+            for columns in term.groups:
+                key = (term.link, columns) if term.link else len(blocks)
+                blocks.setdefault(key, Block(columns, [])).members.append((parameter, term))
+    return tuple(blocks.values())

@@ -1,0 +1,163 @@
+"""The design of each block of random effects."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tlsmixed.arrays import Floats, Integers
+from tlsmixed.errors import DataError
+from tlsmixed.formula.coding import Coding
+from tlsmixed.formula.groups import Grouping, known_covariance
+from tlsmixed.formula.limits import MAX_EFFECTS, check_size
+from tlsmixed.formula.plan import Block
+from tlsmixed.formula.rank import clearly_full_rank, find_aliasing
+from tlsmixed.formula.table import Table
+from tlsmixed.formula.terms import RandomTerm
+
+
+class RandomRows(NamedTuple):
+    """New rows of a block: its columns, and each row's level (-1 if unseen) where groups were asked for."""
+
+    matrix: Floats
+    codes: Integers | None
+
+
+@dataclass(frozen=True, eq=False)
+class RandomDesign:
+    """Random effects on one grouping factor that share a covariance matrix.
+
+    Attributes
+    ----------
+    parameters, effects : tuple of str
+        For each column of `matrix`, the parameter that it acts on and its name.
+    matrix : ndarray
+        One row an observation, in C order.
+    correlated : bool
+        False if every column is independent of the others.
+    known : ndarray or None
+        The known covariance between levels, ordered as `levels`.
+    """
+
+    parameters: tuple[str, ...]
+    effects: tuple[str, ...]
+    matrix: Floats
+    correlated: bool
+    known: Floats | None
+    grouping: Grouping = field(repr=False)
+    codings: tuple[Coding, ...] = field(repr=False)
+
+    @property
+    def group(self) -> str:
+        return self.grouping.name
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The data columns whose combinations are the levels."""
+        return self.grouping.columns
+
+    @property
+    def codes(self) -> Integers:
+        """Each row's position in `levels`."""
+        return self.grouping.codes
+
+    @property
+    def levels(self) -> pd.Index:
+        return self.grouping.levels
+
+    @property
+    def n_levels(self) -> int:
+        return self.grouping.size
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The data columns that the slopes read."""
+        return tuple(dict.fromkeys(name for coding in self.codings for name in coding.variables))
+
+    def rows(self, table: Table, groups: bool, allow_new_levels: bool) -> RandomRows:
+        matrix = np.hstack([coding.matrix(table) for coding in self.codings])
+        return RandomRows(matrix, self.grouping.locate(table, allow_new_levels) if groups else None)
+
+
+def random_designs(
+    blocks: Sequence[Block], table: Table, captured: Mapping[str, Any], context: Mapping[str, Any], unit: str
+) -> tuple[RandomDesign, ...]:
+    groupings = {columns: Grouping(columns, table) for columns in dict.fromkeys(b.columns for b in blocks)}
+    designs = tuple(
+        _design(block, groupings[block.columns], table, captured, context, unit) for block in blocks
+    )
+    _refuse_repeats(blocks, designs)
+    return designs
+
+
+def _design(
+    block: Block,
+    grouping: Grouping,
+    table: Table,
+    captured: Mapping[str, Any],
+    context: Mapping[str, Any],
+    unit: str,
+) -> RandomDesign:
+    codings, matrices, parameters, effects = [], [], [], []
+    for parameter, term in block.members:
+        coding = Coding(term.slopes, table, unit)
+        matrices.append(coding.fit(table, captured, partial(_check_width, term, coding, len(table))))
+        if term.slopes.factors:
+            _check_slopes(term, coding, table, matrices[-1])
+        codings.append(coding)
+        parameters += [parameter] * len(coding.names)
+        effects += coding.names
+    term = block.members[0][1]
+    if term.cov is not None and term.cov not in context:
+        raise term.span.error_at(f"You have no variable '{term.cov}' to take the covariance from.", term.cov)
+    known = None if term.cov is None else known_covariance(term.cov, context, grouping)
+    matrix = matrices[0] if len(matrices) == 1 else np.hstack(matrices)
+    return RandomDesign(
+        tuple(parameters), tuple(effects), matrix, term.correlated, known, grouping, tuple(codings)
+    )
+
+
+def _check_width(term: RandomTerm, coding: Coding, rows: int, columns: int) -> None:
+    if columns > MAX_EFFECTS:
+        cause = ""
+        if coding.levels:
+            name = max(coding.levels, key=lambda each: len(coding.levels[each]))
+            cause = (
+                f" '{name}' has {len(coding.levels[name]):,} levels: if it is a grouping factor, write "
+                f"(1 | {':'.join(term.groups[-1])}:{name}); if it is a number, convert it from text."
+            )
+        raise DataError(
+            f"{term.span.text} asks for {columns:,} effects in each group; the limit is {MAX_EFFECTS}.{cause}"
+        )
+    check_size(term.span.text, rows, columns)
+
+
+def _check_slopes(term: RandomTerm, coding: Coding, table: Table, matrix: Floats) -> None:
+    if not coding.names:
+        raise term.span.error("This random term has no effects. For a random intercept write (1 | group).")
+    if clearly_full_rank(matrix):
+        return
+    coding.require_finite(table, matrix)
+    if (aliasing := find_aliasing(matrix)) is not None:
+        raise DataError(
+            f"In {term.span.text}, these slopes are empty or combinations of earlier ones, so their variances "
+            f"cannot be estimated: {', '.join(coding.names[j] for j in aliasing.dropped)}. Remove them."
+        )
+
+
+def _refuse_repeats(blocks: Sequence[Block], designs: Sequence[RandomDesign]) -> None:
+    """An effect may come twice on one group only with different known covariances."""
+    seen = set()
+    for block, design in zip(blocks, designs, strict=True):
+        for (parameter, term), coding in zip(block.members, design.codings, strict=True):
+            for effect in coding.names:
+                key = (frozenset(block.columns), term.cov, parameter, effect)
+                if key in seen:
+                    mend = "Write (0 + x | g) for a slope alone." if effect == "Intercept" else "Keep one."
+                    raise term.span.error(
+                        f"The effect '{effect}' is given twice for '{design.group}'. {mend}"
+                    )
+                seen.add(key)

@@ -1,0 +1,73 @@
+"""Which columns of a design repeat earlier ones, and which new rows can still be estimated."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tlsmixed.arrays import Flags, Floats, Integers
+
+_ROUNDING = 1e-12
+_CLEARLY_INDEPENDENT = 1e-8
+_ESTIMABLE = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Aliasing:
+    """With each column divided by its scale, ``X[:, dropped] = X[:, kept] @ weights`` on the fitted rows."""
+
+    kept: Integers
+    dropped: Integers
+    weights: Floats
+    scale: Floats
+
+    def estimable(self, matrix: Floats) -> Flags:
+        """The rows that obey the same relations, so that their value does not depend on what was dropped."""
+        scaled = matrix / self.scale
+        kept, dropped = scaled[:, self.kept], scaled[:, self.dropped]
+        size = 1 + np.abs(dropped) + np.abs(kept) @ np.abs(self.weights)
+        return np.asarray((np.abs(dropped - kept @ self.weights) <= _ESTIMABLE * size).all(axis=1))
+
+
+def clearly_full_rank(matrix: Floats) -> bool:
+    """A quick test on the cross-products. Passing it also shows that every entry is finite."""
+    with np.errstate(all="ignore"):
+        gram = matrix.T @ matrix
+        norms = np.sqrt(gram.diagonal())
+        cosines = gram / norms / norms[:, None]
+    if not np.isfinite(cosines).all():
+        return False
+    return len(cosines) < 2 or bool(np.linalg.eigvalsh(cosines)[0] > _CLEARLY_INDEPENDENT)
+
+
+def find_aliasing(matrix: Floats) -> Aliasing | None:
+    """Go through the columns in order, and drop each that the kept ones explain to within rounding.
+
+    A residual is compared with the size of the combination that produced it, since that sets its rounding
+    error. So x + 1e8 stays beside an intercept, and x goes beside both.
+    """
+    scale = np.abs(matrix).max(axis=0)
+    scale[scale == 0] = 1.0
+    triangle = np.linalg.qr(matrix / scale, mode="r")
+    norms = np.linalg.norm(triangle, axis=0)
+    size, count = triangle.shape
+    # basis[:k] is orthonormal, and equals recipes[:k] @ triangle.T.
+    basis, recipes = np.zeros((size, size)), np.zeros((size, count))
+    kept: list[int] = []
+    dropped: dict[int, Floats] = {}
+    for j in range(count):
+        k = len(kept)
+        residual, weights = triangle[:, j], np.zeros(count)
+        for _ in range(2):  # a second pass restores the orthogonality that cancellation loses
+            shares = basis[:k] @ residual
+            residual, weights = residual - shares @ basis[:k], weights + shares @ recipes[:k]
+        length = np.linalg.norm(residual)
+        if k == size or length <= _ROUNDING * (norms[j] + np.abs(weights) @ norms):
+            dropped[j] = weights
+            continue
+        weights[j] = -1.0
+        basis[k], recipes[k] = residual / length, -weights / length
+        kept.append(j)
+    if not dropped:
+        return None
+    relations = np.column_stack(list(dropped.values()))[kept]
+    return Aliasing(np.array(kept, dtype=np.intp), np.array(list(dropped), dtype=np.intp), relations, scale)

@@ -1,0 +1,109 @@
+"""The observed response, with its trials, censoring and weights."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from tlsmixed.arrays import Flags, Floats
+from tlsmixed.formula.factors import as_list, as_number
+from tlsmixed.formula.table import Table
+from tlsmixed.formula.values import Quantity
+
+INTERVAL = 2
+_CENSORING = {"none": 0, "right": 1, "left": -1, "interval": INTERVAL, "false": 0, "true": 1}
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """The response of the kept rows.
+
+    `cens` is 0 for exact, 1 for right-, -1 for left- and 2 for interval-censored rows.
+    `upper` has meaning only on the last of these, and may be NaN elsewhere.
+    """
+
+    name: str
+    value: Floats
+    trials: Floats | None = None
+    trials_name: str | None = None
+    cens: Floats | None = None
+    upper: Floats | None = None
+    weights: Floats | None = None
+
+
+def observe(roles: Mapping[str, Quantity], table: Table, unit: str) -> Observed:
+    """Evaluate the left-hand side, with the checks that hold for every family."""
+    name, value = roles["value"].name, roles["value"].numbers(table, unit)
+    trials, trials_name = None, None
+    if "trials" in roles:
+        trials, trials_name = roles["trials"].numbers(table, None), roles["trials"].name
+    elif "failures" in roles:
+        trials, trials_name = (
+            value + roles["failures"].numbers(table, None),
+            f"{name} + {roles['failures'].name}",
+        )
+    weights = _weights(roles["weights"], table) if "weights" in roles else None
+    cens = _flags(roles["cens"], table) if "cens" in roles else None
+    upper = roles["upper"].numbers(table, unit, gaps=True) if "upper" in roles else None
+    observed = Observed(name, value, trials, trials_name, cens, upper, weights)
+    if cens is not None:
+        _check_intervals(observed, cens == INTERVAL, roles, table)
+    return observed
+
+
+def uninformative(observed: Observed, table: Table) -> dict[str, Flags]:
+    """The rows that add nothing to the likelihood, by reason."""
+    reasons = {}
+    if observed.cens is not None and observed.upper is not None:
+        reasons["missing values"] = (observed.cens == INTERVAL) & np.isnan(observed.upper)
+    if observed.trials is not None and (empty := observed.trials == 0).any():
+        table.reject(
+            empty & (observed.value != 0),
+            f"'{observed.name}' is not zero although '{observed.trials_name}' is",
+            lambda row: f"{observed.value[row]:g} of 0",
+            "Are the two columns swapped?",
+        )
+        reasons["zero trials"] = empty
+    if observed.weights is not None:
+        reasons["zero weight"] = observed.weights == 0
+    return {reason: rows for reason, rows in reasons.items() if rows.any()}
+
+
+def _weights(quantity: Quantity, table: Table) -> Floats:
+    weights = quantity.numbers(table, None)
+    problem = f"The weight '{quantity.name}' is negative"
+    table.reject(weights < 0, problem, lambda row: f"{weights[row]:g}", "Weights must be 0 or more.")
+    return weights
+
+
+def _flags(quantity: Quantity, table: Table) -> Floats:
+    column = quantity.column(table)
+    if column.missing is not None:
+        table.reject(column.missing, f"'{quantity.name}' is missing", lambda _: "no value", "Give it a flag.")
+    labels, codes = as_list(column.factor.levels), column.factor.codes
+    flags = np.array(
+        [_CENSORING.get(str(each).strip().lower(), as_number(each)) for each in labels], dtype=float
+    )
+    table.reject(
+        ~np.isin(flags, list(_CENSORING.values()))[codes],
+        f"'{quantity.name}' is not a censoring flag",
+        lambda row: repr(labels[codes[row]]),
+        "Use 0 or 'none', 1 or 'right', -1 or 'left', and 2 or 'interval'.",
+    )
+    return flags[codes]
+
+
+def _check_intervals(
+    observed: Observed, interval: Flags, roles: Mapping[str, Quantity], table: Table
+) -> None:
+    flag, value, upper = roles["cens"].name, observed.value, observed.upper
+    if upper is None:
+        mend = f"Name the column of upper ends: cens({flag}, upper)."
+        table.reject(interval, f"'{flag}' marks an interval", lambda _: "2", mend)
+        return
+    table.reject(
+        interval & ((upper <= value) | np.isinf(upper)),
+        f"'{roles['upper'].name}' is not a finite value above '{observed.name}'",
+        lambda row: f"from {value[row]:g} to {upper[row]:g}",
+        "The response is an interval's lower end. Flag an exact time with 0, and an open interval with 1.",
+    )

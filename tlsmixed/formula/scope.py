@@ -1,0 +1,106 @@
+"""What each name in a formula stands for: a column, a variable of the caller's, or a transform."""
+
+import builtins
+import copy
+from collections.abc import Iterable, Mapping
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tlsmixed.errors import DataError
+from tlsmixed.formula import transforms
+from tlsmixed.formula.columns import Column, read_column
+from tlsmixed.formula.expressions import Expression
+from tlsmixed.formula.parser import Formula
+from tlsmixed.formula.scan import nearest
+from tlsmixed.formula.table import Source
+
+
+class Captured(dict[str, Any]):
+    """Copies of the caller's variables that a formula uses."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if not self:
+            return Captured, ()
+        from joblib import wrap_non_picklable_objects
+
+        # Plain pickle refuses modules, lambdas and local functions.
+        return Captured, (wrap_non_picklable_objects(dict(self), keep_wrapper=False),)
+
+
+class Scope:
+    """Gathers the columns and variables that expressions name. The data come before the caller's names."""
+
+    def __init__(self, formula: Formula, source: Source, context: Mapping[str, Any]) -> None:
+        self.formula, self.source, self.context = formula, source, context
+        self.columns: dict[str, Column] = {}
+        self.captured = Captured()
+
+    def gather(self, expressions: Iterable[Expression], by_row: frozenset[str]) -> None:
+        for expression in expressions:
+            for name in expression.reads:
+                if name not in self.columns:
+                    self._value(name, expression, name in by_row)
+            for name in expression.calls:
+                self._function(name)
+
+    def _value(self, name: str, expression: Expression, by_row: bool) -> None:
+        if name in self.source.names:
+            self.columns[name] = self.source.column(name)
+            return
+        value, rows = self.context.get(name), len(self.source.index)
+        listed = isinstance(value, list | tuple | range)
+        length = len(value) if listed else next(iter(np.shape(value)), None) if _is_array(value) else None
+        if length == rows and name not in expression.options:
+            self.columns[name] = read_column(name, value)
+        elif length is not None and (by_row or expression.name):
+            raise DataError(f"Your variable '{name}' has {length} values, but the data have {rows} rows.")
+        elif name in self.context and not by_row and not _from_patsy(value):
+            self._capture(name, value)
+        elif by_row or expression.name or not _is_provided(name):
+            raise self.formula.error(self._not_found(name), name)
+
+    def _function(self, name: str) -> None:
+        value = self.context.get(name)
+        if name in ("np", "Q", "C"):
+            return
+        if callable(value) and not _from_patsy(value):
+            self._capture(name, value)
+        elif not _is_provided(name):
+            hint = "Write C()." if name == "factor" else nearest(name, transforms.names())
+            message = f"There is no function '{name}'. {hint}"
+            raise self.formula.error(message, f"{name}(")
+
+    def _capture(self, name: str, value: Any) -> None:
+        try:
+            self.captured[name] = value if isinstance(value, ModuleType) else copy.deepcopy(value)
+        except TypeError as error:
+            raise self.formula.error(f"Your variable '{name}' cannot be copied ({error}).", name) from None
+
+    def _not_found(self, name: str) -> str:
+        names = [str(each) for each in self.source.names]
+        message = f"'{name}' is not a column of the data."
+        if len(names) == 1 and any(mark in names[0] for mark in ";\t,"):
+            return f"{message} They have one column, {names[0]!r}: read the file with the right sep=."
+        if any(each.startswith("Unnamed: ") for each in names[1:]):
+            return f"{message} Some columns are unnamed: if the file has a title row, read it with skiprows=."
+        if name in self.source.index.names:
+            return f"{message} It is in the index: use data.reset_index()."
+        if dotted := [each for each in names if each.startswith(f"{name}.")]:
+            return f'{message} Inside an expression, write Q("{dotted[0]}").'
+        return f"{message} {nearest(name, names)}"
+
+
+def _is_array(value: Any) -> bool:
+    return hasattr(value, "shape") and pd.api.types.is_list_like(value)
+
+
+def _from_patsy(value: Any) -> bool:
+    """statsmodels users often have patsy's Treatment or bs imported, which formulaic cannot use."""
+    return str(getattr(value, "__module__", "")).startswith("patsy")
+
+
+def _is_provided(name: str) -> bool:
+    return name == "np" or hasattr(builtins, name) or name in transforms.names()

@@ -1,0 +1,222 @@
+"""A right-hand side, split into fixed terms, offsets and random terms."""
+
+import re
+from dataclasses import dataclass
+from math import prod
+
+from tlsmixed.formula.expressions import Expression, read_expression
+from tlsmixed.formula.limits import MAX_TERMS
+from tlsmixed.formula.scan import NAME, Span
+
+STRUCTURES = {"latent": ("d", "unique", "lv"), "indep": (), "dep": ()}
+_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+
+Signed = tuple[tuple[str, Span], ...]
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Fixed terms or random slopes, checked and ready to be coded as columns."""
+
+    text: str
+    factors: tuple[Expression, ...] = ()
+    intercept: bool = True  # to be trusted only if `plain`
+    plain: bool = True  # a sum of main effects of columns
+
+
+@dataclass(frozen=True)
+class RandomTerm:
+    """``(slopes | link | group)``. Each group is the tuple of columns whose combinations are its levels."""
+
+    span: Span
+    slopes: Terms
+    groups: tuple[tuple[str, ...], ...]
+    correlated: bool = True
+    link: str | None = None
+    cov: str | None = None
+    structure: str | None = None
+    options: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class RightSide:
+    """Fixed terms stay unread here, because a first right-hand side may turn out to be a curve."""
+
+    span: Span
+    fixed: Signed
+    offsets: tuple[Expression, ...]
+    random: tuple[RandomTerm, ...]
+
+
+def read_right_side(span: Span) -> RightSide:
+    if bars := span.split(r"\|+")[1]:
+        raise bars[0].error("A random term needs brackets around it, as in 'x + (1 | group)'.")
+    fixed, offsets, random = [], [], []
+    for sign, term in _signed_terms(span):
+        inside = term.unbracketed()
+        function, arguments = inside.call()
+        if function in STRUCTURES:
+            random.append(_structured_term(inside, function, arguments))
+        elif "|" in inside.outline:
+            random.append(_random_term(term, inside))
+        elif function == "offset":
+            offsets.append(read_expression(only_argument(inside, arguments)))
+        else:
+            fixed.append((sign, term))
+            continue
+        if sign == "-":
+            raise term.error("An offset or a random term can only be added, not subtracted.")
+    return RightSide(span, tuple(fixed), tuple(offsets), tuple(random))
+
+
+def only_argument(call: Span, arguments: list[Span]) -> Span:
+    if len(arguments) != 1:
+        raise call.error(f"{call.call()[0]}() takes exactly one argument.")
+    return arguments[0]
+
+
+def read_terms(signed: Signed) -> Terms:
+    """Check the fixed terms, and bound their number before anything expands them."""
+    factors: list[Expression] = []
+    intercept, plain, count = True, True, 0
+    for sign, term in signed:
+        if term.text in ("0", "1"):
+            intercept = (term.text == "1") == (sign == "+")
+            continue
+        count += _count_terms(term, factors)
+        if count > MAX_TERMS:
+            raise term.error(f"The formula expands to more than {MAX_TERMS:,} terms.")
+        plain = (
+            plain and sign == "+" and bool(factors) and factors[-1].text == term.text and factors[-1].plain
+        )
+    text = " ".join(f"{sign} {term.text}" for sign, term in signed).removeprefix("+ ")
+    return Terms(text or "1", tuple({each.label: each for each in factors}.values()), intercept, plain)
+
+
+def _signed_terms(span: Span) -> Signed:
+    """Split at each + or - that is neither part of a number nor the sign of an operand of * or /."""
+    terms, sign, start = [], "+", 0
+    for match in re.finditer(rf"{NAME}|{_NUMBER}|[*/^] ?[-+]|([-+])", span.outline):
+        if match[1]:
+            if (term := span.cut(start, match.start())).text:
+                terms.append((sign, term))
+                sign = "+"
+            elif start and match[1] == "+":
+                raise span.cut(*match.span()).error("A term is missing before this '+'.")
+            sign, start = "+" if sign == match[1] else "-", match.end()
+    last = span.cut(start, len(span.text))
+    if not last.text:
+        raise last.error("A term is missing here.")
+    return (*terms, (sign, last))
+
+
+def _count_terms(span: Span, factors: list[Expression]) -> int:
+    """An upper bound on the terms that a stretch expands to. Its factors are appended to the list."""
+    span = span.unbracketed()
+    if "|" in span.outline or span.call()[0] in (*STRUCTURES, "offset"):
+        raise span.error("An offset or a random term must stand alone, joined to the other terms by '+'.")
+    if len(signed := _signed_terms(span)) > 1 or signed[0][1] != span:
+        return sum(_count_terms(term, factors) for _, term in signed)
+    if len(pieces := span.operands(r"(?<!\*)\*(?!\*)")) > 1:
+        return prod(1 + _count_terms(piece, factors) for piece in pieces) - 1
+    if len(pieces := span.operands("/|%in%")) > 1:
+        counts = [_count_terms(piece, factors) for piece in pieces]
+        return prod(counts) + sum(counts)
+    if len(pieces := span.operands(":")) > 1:
+        return prod(_count_terms(piece, factors) for piece in pieces)
+    if len(pieces := span.operands(r"\*\*|\^")) > 1:
+        return _count_power(span, pieces, factors)
+    if span.text == ".":
+        raise span.error("'.' for all other columns is not supported. Name the columns.")
+    if span.text not in ("0", "1"):
+        factors.append(_factor(span))
+    return 1
+
+
+def _count_power(span: Span, pieces: list[Span], factors: list[Expression]) -> int:
+    count = _count_terms(pieces[0], factors)
+    if count == 1:
+        raise span.error("In a formula a power crosses terms. For arithmetic write I(x**2).")
+    if len(pieces) > 2 or not re.fullmatch("[1-9]", pieces[1].text):
+        raise pieces[-1].error("Terms can be crossed only to a whole power from 1 to 9.")
+    return count ** int(pieces[1].text)
+
+
+def _factor(span: Span) -> Expression:
+    if not re.fullmatch(rf"`_+`|\{{_+\}}|{NAME}(?:\(_*\)|\[_*\]|\.\w+)*", span.outline):
+        raise span.error(
+            "This is not a term. Is an operator missing? Arithmetic goes inside I(), and a name that holds "
+            'spaces or symbols is written Q("odd name") or in backticks.'
+        )
+    return read_expression(span)
+
+
+def _random_term(
+    span: Span, inside: Span, structure: str | None = None, options: tuple[tuple[str, str], ...] = ()
+) -> RandomTerm:
+    slopes, *middle, group = inside.operands(r"\|\|?")
+    bars = inside.split(r"\|\|?")[1]
+    if len(middle) > 1 or (middle and any(bar.text == "||" for bar in bars)):
+        raise bars[-1].error("A random term is (x | group), (x || group) or (x | id | group).")
+    if middle and not re.fullmatch(r"\w+", middle[0].text):
+        raise middle[0].error("The id between two bars must be one word, as in (1 | p | group).")
+    groups, cov = _grouping(group)
+    link = middle[0].text if middle else None
+    terms = read_terms(_signed_terms(slopes))
+    if not terms.factors and not terms.intercept:
+        raise slopes.error("This random term has no effects. For a random intercept write (1 | group).")
+    return RandomTerm(span, terms, groups, bars[0].text == "|", link, cov, structure, options)
+
+
+def _structured_term(span: Span, function: str, arguments: list[Span]) -> RandomTerm:
+    if not arguments or "|" not in arguments[0].outline:
+        raise span.error(f"{function}() starts with a random term, as in {function}(0 + trait | site).")
+    options = _keywords(function, arguments[1:], STRUCTURES[function])
+    for key, pattern, wanted in (("d", r"[1-9]\d*", "1 or more"), ("unique", "True|False", "True or False")):
+        if key in options and not re.fullmatch(pattern, options[key].text):
+            raise options[key].error(f"'{key}' must be {wanted}.")
+    return _random_term(span, arguments[0], function, tuple((k, v.text) for k, v in options.items()))
+
+
+def _keywords(function: str, arguments: list[Span], accepted: tuple[str, ...]) -> dict[str, Span]:
+    found: dict[str, Span] = {}
+    for argument in arguments:
+        key, *value = argument.operands("=")
+        if len(value) != 1 or key.text not in accepted:
+            wanted = ", ".join(f"{each}=" for each in accepted) or "nothing"
+            raise argument.error(f"After its first argument {function}() takes {wanted}.")
+        if key.text in found:
+            raise key.error(f"'{key.text}' is given twice.")
+        found[key.text] = value[0]
+    return found
+
+
+def _grouping(span: Span) -> tuple[tuple[tuple[str, ...], ...], str | None]:
+    function, arguments = span.call()
+    if function != "gr" or not arguments:
+        return _nested_groups(span), None
+    groups = _nested_groups(arguments[0])
+    cov = _keywords("gr", arguments[1:], ("cov",)).get("cov")
+    if cov is not None and not cov.text.isidentifier():
+        raise cov.error("'cov' must be the name of a variable that holds a labelled square DataFrame.")
+    if cov is not None and len(groups) > 1:
+        raise arguments[0].error("A known covariance belongs to one group. Write a term for each.")
+    return groups, None if cov is None else cov.text
+
+
+def _nested_groups(span: Span) -> tuple[tuple[str, ...], ...]:
+    groups: list[tuple[str, ...]] = []
+    columns: list[str] = []
+    for tier in span.unbracketed().operands("/"):
+        for piece in tier.unbracketed().operands(":"):
+            factor = read_expression(piece)
+            name = factor.name or factor.wrapped
+            if name is None or not factor.plain:
+                raise piece.error(
+                    "A group is a column, a:b or a/b. Crossed groups are written (1 | a) + (1 | b)."
+                )
+            if name in columns:
+                raise piece.error(f"'{name}' appears twice in this group.")
+            columns.append(name)
+        groups.append(tuple(columns))
+    return tuple(groups)

@@ -1,0 +1,123 @@
+"""Interactions, contrasts and stateful transforms. The only module that uses formulaic, which loads late."""
+
+import re
+import warnings
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tlsmixed.arrays import Floats
+from tlsmixed.errors import DataError, FormulaError
+from tlsmixed.formula.scan import QUOTED, whole
+
+# formulaic looks functions up among the columns first, so C() needs another name beside a column 'C'.
+_ALIAS = "_function_"
+
+
+def names() -> Collection[str]:
+    """The functions that every formula may use."""
+    from formulaic.transforms import TRANSFORMS
+
+    return TRANSFORMS.keys()
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """Fitted terms, which code new rows as they did the first."""
+
+    text: str
+    spec: Any
+    captured: Mapping[str, Any]
+    clashes: tuple[str, ...]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(name.replace(_ALIAS, "") for name in self.spec.column_names)
+
+    @property
+    def terms(self) -> dict[str, tuple[int, ...]]:
+        labels = {term: str(term).replace(_ALIAS, "") for term in self.spec.term_indices}
+        return {
+            "Intercept" if labels[term] == "1" else labels[term]: tuple(columns)
+            for term, columns in self.spec.term_indices.items()
+        }
+
+    def categories(self, label: str) -> list[Any] | None:
+        """The levels of a factor in coding order, which C(x, levels=...) may have changed."""
+        states = {key.replace(_ALIAS, ""): state for key, (_, state) in self.spec.encoder_state.items()}
+        return states.get(label, {}).get("categories")
+
+    def matrix(self, frame: pd.DataFrame) -> Floats:
+        with _translated(self.text):
+            return _floats(self.spec.get_model_matrix(frame, context=_context(self.captured, self.clashes)))
+
+
+def fit(
+    text: str,
+    frame: pd.DataFrame,
+    captured: Mapping[str, Any],
+    calls: Collection[str],
+    widths: Mapping[str, int],
+    check: Callable[[int], None],
+) -> tuple[Recipe, Floats]:
+    """Code the terms. `check` first sees a bound on the columns, from the `widths` of the factors."""
+    from formulaic import Formula
+
+    clashes = tuple(name for name in calls if name in frame.columns)
+    with _translated(text):
+        formula: Any = Formula(_with_aliases(text, clashes))
+    factors = [[factor.expr.replace(_ALIAS, "") for factor in term.factors] for term in formula]
+    check(sum(prod(widths.get(label, 1) for label in labels) for labels in factors))
+    with _translated(text):
+        context = _context(captured, clashes)
+        matrix = formula.get_model_matrix(frame, context=context, output="numpy", na_action="ignore")
+        return Recipe(text, matrix.model_spec, captured, clashes), _floats(matrix)
+
+
+def _with_aliases(text: str, clashes: tuple[str, ...]) -> str:
+    for name in clashes:
+        follows = r"\." if name == "np" else r" ?\("
+        text = re.sub(rf"({QUOTED})|(?<![\w.]){name}(?={follows})", lambda m: m[1] or _ALIAS + m[0], text)
+    return text
+
+
+def _context(captured: Mapping[str, Any], clashes: tuple[str, ...]) -> dict[str, Any]:
+    import builtins
+
+    from formulaic.transforms import TRANSFORMS
+
+    functions = {**vars(builtins), **TRANSFORMS, **captured}
+    return {**captured, **{_ALIAS + name: functions[name] for name in clashes}}
+
+
+def _floats(matrix: Any) -> Floats:
+    return np.array(matrix, dtype=np.float64, order="C")
+
+
+@contextmanager
+def _translated(text: str) -> Iterator[None]:
+    from formulaic.errors import DataMismatchWarning
+
+    try:
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("error", DataMismatchWarning)
+            yield
+    except DataMismatchWarning as warning:
+        found = re.search(r"\{.*\}", str(warning))
+        raise DataError(
+            f"A factor in '{text}' has values outside its levels: {found[0] if found else warning}. "
+            "Leave those rows out, or add the levels to the fit."
+        ) from None
+    except Exception as error:  # the terms are the caller's own code, and may raise anything
+        raise evaluation_error(text, error) from error
+
+
+def evaluation_error(text: str, error: Exception) -> FormulaError:
+    reason = str(error).replace(_ALIAS, "").partition("\n")[0]
+    factor = re.search("factor `(.*?)`", reason)
+    return whole(text).error_at(f"This cannot be evaluated: {reason}", factor[1] if factor else "")

@@ -1,0 +1,98 @@
+"""Expressions that give one value a row: responses, axes and offsets."""
+
+import builtins
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tlsmixed.arrays import Floats
+from tlsmixed.errors import DataError
+from tlsmixed.formula import transforms
+from tlsmixed.formula.columns import Column, read_column
+from tlsmixed.formula.expressions import Expression, as_python
+from tlsmixed.formula.table import Table
+
+
+class Quantity:
+    """An expression bound to the caller's variables. Its first evaluation fixes any transform's state."""
+
+    def __init__(self, expression: Expression, table: Table, captured: Mapping[str, Any]) -> None:
+        self.expression, self.captured = expression, captured
+        self.name = expression.name or expression.text
+        self.variables = tuple(name for name in expression.reads if name in table.columns)
+        self.is_duration = False
+        self._recipe: transforms.Recipe | None = None
+
+    def numbers(self, table: Table, unit: str | None, *, gaps: bool = False) -> Floats:
+        """The values as finite numbers; with `gaps`, NaN and infinities are left to the caller."""
+        column = self.column(table)
+        self.is_duration |= column.values.dtype.kind == "m"
+        values = table.numbers(self.name, column, unit)
+        if not gaps:
+            table.require_finite(self.name, values)
+        return values
+
+    def column(self, table: Table) -> Column:
+        if self.expression.name is not None and self.variables:
+            return table.columns[self.expression.name]
+        if not len(table):
+            return Column(np.empty(0))
+        try:
+            result = self._evaluate({name: self._input(table, name) for name in self.variables}, len(table))
+        except ValueError:
+            blame_text(table, [self.expression])
+            raise
+        if np.ndim(result) == 0:
+            return read_column(self.name, [np.asarray(result)[()]]).take(np.zeros(len(table), dtype=np.intp))
+        column = read_column(self.name, result)
+        if len(column.values) != len(table):
+            raise DataError(f"'{self.name}' gives {len(column.values)} values for {len(table)} rows.")
+        return column
+
+    def _input(self, table: Table, name: str) -> pd.Series:
+        column = table.columns[name]
+        compared = column.labels is not None and self.expression.has_text
+        if column.holds_numbers() and column.values.dtype != bool and not compared:
+            return pd.Series(table.numbers(name, column), copy=True)
+        series = column.series()
+        # As a category, text refuses arithmetic. As an object, '3' * 2 would be '33'.
+        is_text = column.labels is not None and not compared and series.dtype.kind != "M"
+        return series.astype("category") if is_text else series
+
+    def _evaluate(self, inputs: dict[str, pd.Series], rows: int) -> Any:
+        expression = self.expression
+        known = {"np": np, "Q": inputs.__getitem__, **self.captured}
+        if expression.name is not None:
+            return known[expression.name]
+        functions = all(name in known or hasattr(builtins, name) for name in expression.calls)
+        if not functions or any(name in inputs for name in expression.calls):
+            return self._transform(pd.DataFrame(inputs, index=pd.RangeIndex(rows)))
+        try:
+            with np.errstate(all="ignore"):
+                return eval(as_python(expression.label), known | inputs)
+        except Exception as error:  # the expression is the caller's own code, and may raise anything
+            raise transforms.evaluation_error(expression.text, error) from error
+
+    def _transform(self, frame: pd.DataFrame) -> Floats:
+        if self._recipe is None:
+            text, calls = f"0 + I({self.expression.label})", (*self.expression.calls, "I")
+            self._recipe, matrix = transforms.fit(text, frame, self.captured, calls, {}, self._require_one)
+        else:
+            matrix = self._recipe.matrix(frame)
+        self._require_one(matrix.shape[1])
+        return matrix[:, 0]
+
+    def _require_one(self, columns: int) -> None:
+        if columns != 1:
+            raise DataError(f"'{self.name}' gives {columns} columns where one column of numbers is needed.")
+
+
+def blame_text(table: Table, expressions: list[Expression]) -> None:
+    """After a failed evaluation, raise the likely cause: arithmetic on a column of text."""
+    for expression in expressions:
+        if not (expression.has_text or expression.name or expression.wrapped):
+            for name in expression.reads:
+                if name in table.columns and table.columns[name].labels is not None:
+                    table.numbers(name, table.columns[name])
