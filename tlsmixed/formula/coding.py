@@ -12,6 +12,7 @@ from tlsmixed.arrays import Floats, Integers
 from tlsmixed.errors import DataWarning, DesignWarning, Diagnostic, FormulaError
 from tlsmixed.formula import transforms
 from tlsmixed.formula.columns import Column
+from tlsmixed.formula.expressions import as_python
 from tlsmixed.formula.factors import as_list, lookalikes, match
 from tlsmixed.formula.table import Table
 from tlsmixed.formula.terms import Terms
@@ -60,10 +61,13 @@ class Coding:
             for factor in factors
             if (name := factor.name or factor.wrapped or "") in self.levels
         }
+        text = self.source.text
+        for factor in factors:
+            # formulaic garbles backticks inside a call when the name is a keyword or part of another word.
+            if factor.name is None:
+                text = text.replace(factor.text, as_python(factor.text))
         try:
-            recipe, matrix = transforms.fit(
-                self.source.text, self._frame(table), captured, calls, widths, check
-            )
+            recipe, matrix = transforms.fit(text, self._frame(table), captured, calls, widths, check)
         except FormulaError:
             blame_text(table, list(factors))
             raise

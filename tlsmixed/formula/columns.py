@@ -12,7 +12,7 @@ from tlsmixed.arrays import Flags, Integers
 from tlsmixed.errors import DataError
 from tlsmixed.formula.factors import Factor, as_number, factorise
 
-_NUMERIC_OBJECTS = {
+_NUMERIC_OBJECTS: dict[str, Any] = {
     "integer": np.int64,
     "floating": np.float64,
     "mixed-integer-float": np.float64,
@@ -81,7 +81,7 @@ def read_column(name: str, source: Any) -> Column:
 
 
 def _from_polars(series: Any) -> Any:
-    if hasattr(series.dtype, "categories") and type(series.dtype).__name__ == "Enum":
+    if type(series.dtype).__name__ == "Enum":
         return pd.Categorical(series.to_numpy(), categories=list(series.dtype.categories))
     if type(series.dtype).__name__ == "Categorical":
         return pd.Categorical(series.to_numpy())

@@ -146,7 +146,7 @@ class Design:
         self._table.reject(bad, problem, shown, mend)
 
     def has_groups(self, exog: Any) -> bool:
-        """Whether new data hold the grouping columns. One that the model also reads otherwise shows nothing."""
+        """Whether new data hold every grouping column. Only some is an error, unless they are covariates."""
         names = Source(exog).names
         columns = dict.fromkeys(name for block in self.random for name in block.columns)
         absent = [name for name in columns if name not in names]
@@ -177,7 +177,9 @@ class Design:
         source, needed = Source(exog), self._needed(groups, covariates)
         if absent := [name for name in needed if name not in source.names]:
             raise DataError(f"The new data lack {', '.join(map(repr, absent))}. Add a column for each.")
-        optional = [name for each in self._roles.values() for name in each.variables if name in source.names]
+        trials = ("value", "failures") if "failures" in self._roles else ("trials",)
+        sizes = [self._roles[role] for role in (*trials, "weights") if role in self._roles]
+        optional = [name for each in sizes for name in each.variables if name in source.names]
         table = Table(source.index, {name: source.column(name) for name in dict.fromkeys(needed + optional)})
         incomplete = table.incomplete(needed)
         complete = np.ones(len(table), dtype=bool) if incomplete is None else ~incomplete
@@ -189,7 +191,7 @@ class Design:
             source.index,
             complete,
             {role: each.numbers(table, axis_unit(role, self.time_unit)) for role, each in axes.items()},
-            self._total(table, ("value", "failures") if "failures" in self._roles else ("trials",)),
+            self._total(table, trials),
             self._total(table, ("weights",)),
             {name: rows[design] for name, design in self.fixed.items()},
             tuple(block.rows(table, groups, allow_new_levels) for block in self.random),

@@ -78,7 +78,7 @@ def _describe(text: str, tree: ast.expr) -> Expression:
     match tree:
         case ast.Call(ast.Name("C"), [first, *others], keywords):
             wrapped = name_of(first)
-            plain = wrapped is not None and not others and not keywords and "`" not in text
+            plain = wrapped is not None and not others and not keywords
     reads = tuple(each for each in names.reads if each not in names.bound)
     return Expression(
         text,

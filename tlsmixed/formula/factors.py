@@ -73,7 +73,7 @@ def match(labels: Sequence[Any], levels: Sequence[Any]) -> Integers:
         for code, level in enumerate(levels):
             key = (isinstance(level, str), _loose(level))
             loose[key] = -1 if key in loose else code
-        for position in (codes < 0).nonzero()[0]:
+        for position in np.flatnonzero(codes < 0).tolist():
             label = labels[position]
             codes[position] = loose.get((not isinstance(label, str), _loose(label)), -1)
     return codes

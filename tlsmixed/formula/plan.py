@@ -97,7 +97,7 @@ def _plan(
     offsets = [offset for predictor in predictors for offset in predictor.offsets]
     observed = [each for role, each in response.items() if role != "upper"]
     expressions = tuple(dict.fromkeys([*observed, *covariates.values(), *by_row, *offsets]))
-    needed = frozenset(name for each in by_row if (name := each.name or each.wrapped))
+    needed = frozenset(column for each in by_row if (column := each.name or each.wrapped))
     return Plan(response, covariates, predictors, parameters, frozenset(sides), blocks, expressions, needed)
 
 

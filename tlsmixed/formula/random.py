@@ -101,7 +101,9 @@ def _design(
     context: Mapping[str, Any],
     unit: str,
 ) -> RandomDesign:
-    codings, matrices, parameters, effects = [], [], [], []
+    codings, matrices = [], []
+    parameters: list[str] = []
+    effects: list[str] = []
     for parameter, term in block.members:
         coding = Coding(term.slopes, table, unit)
         matrices.append(coding.fit(table, captured, partial(_check_width, term, coding, len(table))))
@@ -142,9 +144,10 @@ def _check_slopes(term: RandomTerm, coding: Coding, table: Table, matrix: Floats
         return
     coding.require_finite(table, matrix)
     if (aliasing := find_aliasing(matrix)) is not None:
+        aliased = ", ".join(coding.names[j] for j in aliasing.dropped)
         raise DataError(
-            f"In {term.span.text}, these slopes are empty or combinations of earlier ones, so their variances "
-            f"cannot be estimated: {', '.join(coding.names[j] for j in aliasing.dropped)}. Remove them."
+            f"In {term.span.text}, these slopes are empty or combinations of earlier ones, so their "
+            f"variances cannot be estimated: {aliased}. Remove them."
         )
 
 
@@ -156,7 +159,7 @@ def _refuse_repeats(blocks: Sequence[Block], designs: Sequence[RandomDesign]) ->
             for effect in coding.names:
                 key = (frozenset(block.columns), term.cov, parameter, effect)
                 if key in seen:
-                    mend = "Write (0 + x | g) for a slope alone." if effect == "Intercept" else "Keep one."
+                    mend = "A slope alone is (0 + x | g)." if effect == "Intercept" else "Keep one."
                     raise term.span.error(
                         f"The effect '{effect}' is given twice for '{design.group}'. {mend}"
                     )

@@ -47,7 +47,7 @@ def find_aliasing(matrix: Floats) -> Aliasing | None:
     """
     scale = np.abs(matrix).max(axis=0)
     scale[scale == 0] = 1.0
-    triangle = np.linalg.qr(matrix / scale, mode="r")
+    triangle = np.asarray(np.linalg.qr(matrix / scale, mode="r"))
     norms = np.linalg.norm(triangle, axis=0)
     size, count = triangle.shape
     # basis[:k] is orthonormal, and equals recipes[:k] @ triangle.T.

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from types import ModuleType
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from tlsmixed.errors import DataError
@@ -51,8 +50,7 @@ class Scope:
             self.columns[name] = self.source.column(name)
             return
         value, rows = self.context.get(name), len(self.source.index)
-        listed = isinstance(value, list | tuple | range)
-        length = len(value) if listed else next(iter(np.shape(value)), None) if _is_array(value) else None
+        length = _length(value)
         if length == rows and name not in expression.options:
             self.columns[name] = read_column(name, value)
         elif length is not None and (by_row or expression.name):
@@ -93,8 +91,10 @@ class Scope:
         return f"{message} {nearest(name, names)}"
 
 
-def _is_array(value: Any) -> bool:
-    return hasattr(value, "shape") and pd.api.types.is_list_like(value)
+def _length(value: Any) -> int | None:
+    """The number of rows of a list, an array or a frame."""
+    is_array = hasattr(value, "shape") and pd.api.types.is_list_like(value)
+    return len(value) if is_array or isinstance(value, list | tuple | range) else None
 
 
 def _from_patsy(value: Any) -> bool:

@@ -35,7 +35,7 @@ class Source:
             self.names, self.index = data.columns, pd.RangeIndex(data.height)
         else:
             raise DataError(
-                f"The data must be a pandas or polars DataFrame or a dict of columns, not {type(data).__name__}."
+                f"The data must be a pandas or polars frame or a dict of columns, not {type(data).__name__}."
             )
 
     def column(self, name: str) -> Column:

@@ -1,5 +1,6 @@
 """Interactions, contrasts and stateful transforms. The only module that uses formulaic, which loads late."""
 
+import builtins
 import re
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -87,8 +88,6 @@ def _with_aliases(text: str, clashes: tuple[str, ...]) -> str:
 
 
 def _context(captured: Mapping[str, Any], clashes: tuple[str, ...]) -> dict[str, Any]:
-    import builtins
-
     from formulaic.transforms import TRANSFORMS
 
     functions = {**vars(builtins), **TRANSFORMS, **captured}
