@@ -106,6 +106,8 @@ def test_awkward_names(linear, data, name):
         assert_allclose(design.fixed["mu"].matrix[:, 2:].sum(axis=1), np.log(data[name]))
         assert design.fixed["mu"].names[2].startswith("C(age)[2]:I(np.log(")
         assert design.random[0].group == name
+        centred = linear(f"y ~ center({quoted})", data).fixed["mu"].at([{name: 0.0}])
+        assert_allclose(centred.matrix, [[1, -data[name].mean()]])
 
 
 def test_counts_and_weights(linear, data):
@@ -147,7 +149,9 @@ def test_only_intervals_need_an_upper_end(linear, flags):
 @pytest.mark.parametrize(("unit", "factor"), [(None, 1), ("minutes", 60), ("days", 1 / 24)])
 def test_timedeltas_take_the_unit(thermal, data, unit, factor):
     timed = data.assign(d=pd.to_timedelta(data.d, unit="h"))
-    design = thermal(frame=timed, time_unit=unit)
+    design = thermal("low ~ d + offset(np.log(d))", timed, time_unit=unit)
+    assert_allclose(design.fixed["low"].matrix[:, 1], data.d * factor)
+    assert_allclose(design.fixed["low"].offset, np.log(data.d * factor), atol=1e-8)
     assert design.time_unit == (unit or "hours")
     assert_allclose(design.covariates["time"], data.d * factor)
     assert_allclose(design.new_rows(timed, groups=False).covariates["time"], data.d * factor)
@@ -203,6 +207,11 @@ def test_arrays_of_a_dict_are_copied(linear):
 def test_unusable_frames(linear, frame, error, words):
     with pytest.raises(error, match=words):
         linear("y ~ x", frame)
+
+
+def test_a_response_has_one_value_a_row(linear):
+    with pytest.raises(DataError, match="'x, y'"):
+        linear("x, y ~ 1")
 
 
 def test_reject_names_the_callers_rows(linear):

@@ -53,6 +53,8 @@ class Coding:
         if self.source.plain:
             self._name_main_effects()
             check(len(self.names))
+            if not self.source.factors:
+                return np.broadcast_to(1.0, (len(table), len(self.names)))
             return self._main_effects(table)
         factors = self.source.factors
         calls = {name for factor in factors for name in factor.calls}

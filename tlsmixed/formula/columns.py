@@ -18,7 +18,6 @@ _NUMERIC_OBJECTS: dict[str, Any] = {
     "mixed-integer-float": np.float64,
     "decimal": np.float64,
     "boolean": np.bool_,
-    "timedelta": "timedelta64[us]",
 }
 
 
@@ -99,8 +98,10 @@ def _from_numpy(values: NDArray[Any]) -> Column:
         return Column(values.copy(), _if_any(np.isnat(values)))
     if kind == "c":
         raise TypeError("it is complex")
-    dtype = _NUMERIC_OBJECTS.get(pd.api.types.infer_dtype(values, skipna=True))
-    if dtype is not None:
+    inferred = pd.api.types.infer_dtype(values, skipna=True)
+    if inferred == "timedelta":
+        return _from_numpy(pd.to_timedelta(values).to_numpy())
+    if (dtype := _NUMERIC_OBJECTS.get(inferred)) is not None:
         missing = pd.isna(values)
         try:
             return Column(np.where(missing, 0, values).astype(dtype), _if_any(missing))

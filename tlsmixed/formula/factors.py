@@ -27,14 +27,18 @@ def factorise(values: NDArray[Any]) -> Factor:
     """Code numbers or dates by their rank among the distinct values."""
     if values.dtype.kind == "i" and len(values):
         low, high = int(values.min()), int(values.max())
+        low = 0 if 0 < low <= len(values) else low  # spares a shifted copy
         # A table indexed by value is several times faster than hashing, and ids are usually dense.
         if high - low <= 4 * len(values) + 1000:
-            shifted = values - low
+            shifted = values - low if low else values
             present = np.zeros(high - low + 1, dtype=bool)
             present[shifted] = True
             levels = present.nonzero()[0]
-            codes = shifted if len(levels) == len(present) else (present.cumsum() - 1)[shifted]
-            return Factor(codes, levels + low)
+            if len(levels) == len(present):
+                return Factor(shifted, levels + low)
+            ranks = np.empty(len(present), dtype=np.intp)
+            ranks[levels] = np.arange(len(levels))
+            return Factor(ranks[shifted], levels + low)
     codes, levels = pd.factorize(values, sort=True)
     return Factor(codes, levels)
 

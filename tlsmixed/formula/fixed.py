@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 from tlsmixed.arrays import Flags, Floats
 from tlsmixed.errors import DataError, DesignWarning, Diagnostic
 from tlsmixed.formula.coding import Coding
-from tlsmixed.formula.columns import read_column
+from tlsmixed.formula.columns import Column, read_column
 from tlsmixed.formula.limits import check_size
 from tlsmixed.formula.plan import Predictor
 from tlsmixed.formula.rank import Aliasing, clearly_full_rank, find_aliasing
@@ -35,7 +36,7 @@ class FixedDesign:
     Attributes
     ----------
     matrix : ndarray
-        One row an observation, in C order.
+        One row an observation, in C order. An intercept alone is a read-only broadcast view.
     names : tuple of str
         The columns' names.
     offset : ndarray or None
@@ -95,9 +96,7 @@ class FixedDesign:
 
 def fixed_design(predictor: Predictor, table: Table, captured: Mapping[str, Any], unit: str) -> FixedDesign:
     coding = Coding(predictor.terms, table, unit)
-    matrix = coding.fit(
-        table, captured, lambda columns: check_size(predictor.terms.text, len(table), columns)
-    )
+    matrix = coding.fit(table, captured, partial(check_size, predictor.terms.text, len(table)))
     names, terms, aliasing, aliased = coding.names, coding.terms, None, []
     if predictor.terms.factors and not clearly_full_rank(matrix):
         coding.require_finite(table, matrix)
@@ -117,7 +116,17 @@ def fixed_design(predictor: Predictor, table: Table, captured: Mapping[str, Any]
 
 
 def _offset(offsets: tuple[Quantity, ...], table: Table, unit: str) -> Floats | None:
-    return np.sum([each.numbers(table, unit) for each in offsets], axis=0) if offsets else None
+    if not offsets:
+        return None
+    # As in other terms, a duration is a number in the unit, so that its logarithm can be taken.
+    durations = {
+        name: Column(table.numbers(name, table.columns[name], unit))
+        for each in offsets
+        for name in each.variables
+        if table.columns[name].values.dtype.kind == "m"
+    }
+    table = Table(table.index, table.columns | durations)
+    return np.sum([each.numbers(table, unit) for each in offsets], axis=0)
 
 
 def aliasing_diagnostics(design: FixedDesign, parameters: Sequence[str]) -> list[Diagnostic]:

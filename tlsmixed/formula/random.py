@@ -116,7 +116,7 @@ def _design(
     if term.cov is not None and term.cov not in context:
         raise term.span.error_at(f"You have no variable '{term.cov}' to take the covariance from.", term.cov)
     known = None if term.cov is None else known_covariance(term.cov, context, grouping)
-    matrix = matrices[0] if len(matrices) == 1 else np.hstack(matrices)
+    matrix = np.require(matrices[0], requirements=["C", "W"]) if len(matrices) == 1 else np.hstack(matrices)
     return RandomDesign(
         tuple(parameters), tuple(effects), matrix, term.correlated, known, grouping, tuple(codings)
     )

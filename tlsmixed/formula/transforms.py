@@ -55,7 +55,9 @@ class Recipe:
 
     def matrix(self, frame: pd.DataFrame) -> Floats:
         with _translated(self.text):
-            return _floats(self.spec.get_model_matrix(frame, context=_context(self.captured, self.clashes)))
+            return _floats(
+                self.spec.get_model_matrix(frame, context=_context(frame, self.captured, self.clashes))
+            )
 
 
 def fit(
@@ -75,7 +77,7 @@ def fit(
     factors = [[factor.expr.replace(_ALIAS, "") for factor in term.factors] for term in formula]
     check(sum(prod(widths.get(label, 1) for label in labels) for labels in factors))
     with _translated(text):
-        context = _context(captured, clashes)
+        context = _context(frame, captured, clashes)
         matrix = formula.get_model_matrix(frame, context=context, output="numpy", na_action="ignore")
         return Recipe(text, matrix.model_spec, captured, clashes), _floats(matrix)
 
@@ -87,11 +89,13 @@ def _with_aliases(text: str, clashes: tuple[str, ...]) -> str:
     return text
 
 
-def _context(captured: Mapping[str, Any], clashes: tuple[str, ...]) -> dict[str, Any]:
+def _context(frame: pd.DataFrame, captured: Mapping[str, Any], clashes: tuple[str, ...]) -> dict[str, Any]:
     from formulaic.transforms import TRANSFORMS
 
-    functions = {**vars(builtins), **TRANSFORMS, **captured}
-    return {**captured, **{_ALIAS + name: functions[name] for name in clashes}}
+    # formulaic's own Q() fails inside a stateful transform, as in center(Q("odd name")).
+    own = {"Q": frame.__getitem__, **captured}
+    functions = {**vars(builtins), **TRANSFORMS, **own}
+    return {**own, **{_ALIAS + name: functions[name] for name in clashes}}
 
 
 def _floats(matrix: Any) -> Floats:

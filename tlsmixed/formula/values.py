@@ -44,7 +44,7 @@ class Quantity:
         except ValueError:
             blame_text(table, [self.expression])
             raise
-        if np.ndim(result) == 0:
+        if not pd.api.types.is_list_like(result):
             return read_column(self.name, [np.asarray(result)[()]]).take(np.zeros(len(table), dtype=np.intp))
         column = read_column(self.name, result)
         if len(column.values) != len(table):
