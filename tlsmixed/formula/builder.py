@@ -105,8 +105,8 @@ def _complete_rows(
                 raise DataError(
                     f"'{name}' is missing in every row. Fill it in, or take it out of the formula."
                 )
-        table = _drop(table, {_MISSING: incomplete}, dropped)
-    return table, scope.captured
+        return _drop(table, {_MISSING: incomplete}, dropped), scope.captured
+    return table.copy(), scope.captured
 
 
 def _informative_rows(

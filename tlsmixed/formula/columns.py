@@ -60,7 +60,7 @@ class Column:
 
 
 def read_column(name: str, source: Any) -> Column:
-    """Copy a pandas, polars, Arrow or numpy column, or a list."""
+    """Read a pandas, polars, Arrow or numpy column, or a list. The values are not copied."""
     if type(source).__module__.startswith("polars"):
         source = _from_polars(source)
     if np.ma.isMaskedArray(source):
@@ -90,12 +90,14 @@ def _from_polars(series: Any) -> Any:
 def _from_numpy(values: NDArray[Any]) -> Column:
     kind = values.dtype.kind
     if kind == "f":
-        values = values.astype(np.float64)
+        values = values.astype(np.float64, copy=False)
         return Column(values, _if_any(np.isnan(values)))
     if kind in "biu":
-        return Column(values.astype(values.dtype if kind == "b" or values.dtype == np.uint64 else np.int64))
+        return Column(
+            values if kind == "b" or values.dtype == np.uint64 else values.astype(np.int64, copy=False)
+        )
     if kind in "mM":
-        return Column(values.copy(), _if_any(np.isnat(values)))
+        return Column(values, _if_any(np.isnat(values)))
     if kind == "c":
         raise TypeError("it is complex")
     inferred = pd.api.types.infer_dtype(values, skipna=True)
@@ -121,7 +123,7 @@ def _from_extension(array: Any) -> Column:
         dtype = {"b": np.bool_, "i": np.int64, "u": np.uint64, "f": np.float64}[kind]
         if kind == "f":
             return _from_numpy(array.to_numpy(dtype=dtype, na_value=np.nan))
-        values = array.to_numpy(dtype=dtype, na_value=dtype(0).item(), copy=True)
+        values = array.to_numpy(dtype=dtype, na_value=dtype(0).item())
         return Column(values, _if_any(np.asarray(array.isna())))
     if isinstance(array.dtype, pd.StringDtype):
         return _from_codes(*array.factorize())

@@ -183,8 +183,7 @@ class Design:
         table = Table(source.index, {name: source.column(name) for name in dict.fromkeys(needed + optional)})
         incomplete = table.incomplete(needed)
         complete = np.ones(len(table), dtype=bool) if incomplete is None else ~incomplete
-        if incomplete is not None:
-            table = table.take(np.flatnonzero(complete))
+        table = table.copy() if incomplete is None else table.take(np.flatnonzero(complete))
         axes = self._axes if covariates else {}
         rows = {design: design.rows(table) for design in dict.fromkeys(self.fixed.values())}
         return NewRows(

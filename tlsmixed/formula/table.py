@@ -84,6 +84,19 @@ class Table:
     def take(self, rows: Integers) -> "Table":
         return Table(self.index[rows], {name: column.take(rows) for name, column in self.columns.items()})
 
+    def copy(self) -> "Table":
+        """The same table in memory of its own.
+
+        The columns share one allocation: numpy backs large ones with huge pages, which fill much faster.
+        """
+        block = np.empty((len(self.columns), len(self)), dtype=np.float64)
+        columns = {}
+        for slot, (name, column) in zip(block, self.columns.items(), strict=True):
+            values = slot.view(column.values.dtype)[: len(self)]
+            values[:] = column.values
+            columns[name] = Column(values, column.missing, column.labels, column.declared)
+        return Table(self.index, columns)
+
     def incomplete(self, names: Iterable[str]) -> Flags | None:
         """The rows that lack a value in one of these columns, if there are any."""
         gaps = [missing for name in names if (missing := self.columns[name].missing) is not None]
