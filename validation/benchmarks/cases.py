@@ -55,6 +55,7 @@ SLEEP_TARGETS = (
 FREQTLS = ("freqTLS",)
 R_MIXED = ("lme4", "glmmTMB")
 MIXED = ("glmm", *R_MIXED)
+MIXEDLM = ("statsmodels",)
 
 CASES = (
     Case("fit shrimp, 148 rows, no random effect", shrimp, FREQTLS),
@@ -69,10 +70,11 @@ CASES = (
     Case("profile CTmax, sim_colonies", colonies, FREQTLS, "profile", ("CTmax",), "residual", slow=FREQTLS),
     Case("one bootstrap refit, shrimp", shrimp, FREQTLS, "bootstrap", nboot=200),
     Case("one bootstrap refit, sim_colonies", colonies, FREQTLS, "bootstrap", nboot=50, slow=FREQTLS),
-    Case("fit Gaussian, 250,000 rows, 50,000 groups", gaussian, MIXED, slow=R_MIXED),
-    Case("fit Bernoulli, 250,000 rows, 50,000 groups", bernoulli, MIXED, slow=R_MIXED),
+    Case("fit Gaussian, 250,000 rows, 50,000 groups", gaussian, MIXED + MIXEDLM, slow=R_MIXED + MIXEDLM),
+    # Not lme4: at its default tolPwrss, glmer's log likelihood is 0.65 below the Laplace value here.
+    Case("fit Bernoulli, 250,000 rows, 50,000 groups", bernoulli, ("glmm", "glmmTMB"), slow=R_MIXED),
     Case("fit insteval, three crossed factors", insteval, MIXED, slow=R_MIXED),
-    Case("fit sleepstudy, random slopes", sleepstudy, (*MIXED, "statsmodels")),
+    Case("fit sleepstudy, random slopes", sleepstudy, MIXED + MIXEDLM),
     Case(
         "profile all six parameters, sleepstudy",
         replace(sleepstudy, reml=False),
