@@ -1,5 +1,6 @@
 """What tlsmixed raises, and what it warns of."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -39,3 +40,9 @@ class Diagnostic:
     message: str
     action: str
     category: type[Warning] = DiagnosticWarning
+
+
+def listing(items: Sequence[str], count: int | None = None, most: int = 6) -> str:
+    """The first few of `count` items, for a message."""
+    rest = (count or len(items)) - len(items[:most])
+    return ", ".join(items[:most]) + (f" and {rest:,} more" if rest else "")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from tlsmixed.formula.coding import Coding
 from tlsmixed.formula.columns import Column, read_column
 from tlsmixed.formula.limits import check_size
 from tlsmixed.formula.plan import Predictor
-from tlsmixed.formula.rank import Aliasing, clearly_full_rank, find_aliasing
+from tlsmixed.formula.rank import Aliasing, clearly_full_rank, find_aliasing, whiten
 from tlsmixed.formula.table import Table
 from tlsmixed.formula.values import Quantity
 
@@ -64,6 +64,11 @@ class FixedDesign:
     def constant(self) -> bool:
         """Whether the design is an intercept alone, without an offset."""
         return self.names == ("Intercept",) and self.offset is None
+
+    @cached_property
+    def whitened(self) -> tuple[Floats, Floats]:
+        """The transform that makes the columns orthogonal with a mean square of 1, and those, as rows."""
+        return whiten(self.matrix)
 
     def rows(self, table: Table) -> FixedRows:
         matrix = self.coding.matrix(table)

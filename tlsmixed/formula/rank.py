@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
 from tlsmixed.arrays import Flags, Floats, Integers
 
@@ -71,3 +72,16 @@ def find_aliasing(matrix: Floats) -> Aliasing | None:
         return None
     relations = np.column_stack(list(dropped.values()))[kept]
     return Aliasing(np.array(kept, dtype=np.intp), np.array(list(dropped), dtype=np.intp), relations, scale)
+
+
+def whiten(matrix: Floats) -> tuple[Floats, Floats]:
+    """An upper triangular T that makes the columns orthogonal with a mean square of 1, and them as rows."""
+    transform, columns = np.eye(matrix.shape[1]), matrix.T
+    for _ in range(3 if len(transform) else 0):  # Cholesky QR, repeated where the columns are nearly aliased
+        gram = columns @ columns.T / len(matrix)
+        root = lapack.dpotrf(gram + np.diag(1e-13 * gram.diagonal()))[0]
+        step = lapack.dtrtri(root)[0]
+        transform, columns = transform @ step, step.T @ columns
+        if (root.diagonal() ** 2 > 1e-5 * gram.diagonal()).all():
+            break
+    return transform, columns

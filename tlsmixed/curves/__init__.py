@@ -1,0 +1,1 @@
+"""Curves: each mean function is one expression, with its parameters, links and starting values."""

@@ -1,0 +1,32 @@
+"""What every curve provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+from tlsmixed.curves.numeric import Functions, Term
+from tlsmixed.curves.parameter import Parameter
+
+Values = Mapping[str, Term]
+
+
+class Curve(ABC):
+    """The mean of a response as a function of a few parameters and of each row's covariates."""
+
+    parameters: tuple[Parameter, ...]
+
+    @property
+    def key(self) -> str:
+        """Text that differs whenever the expression does. It names the compiled kernel."""
+        return type(self).__qualname__
+
+    def columns(self, covariates: Values) -> dict[str, Term]:
+        """The row data that the expression reads, computed once from the covariates."""
+        return dict(covariates)
+
+    @abstractmethod
+    def mean(self, m: Functions, v: Values) -> Term:
+        """The curve, where `v` holds the parameters and the columns by name."""
+
+    def complement(self, m: Functions, v: Values) -> Term | None:
+        """One minus the curve, if there is a more accurate form than subtraction."""
+        return None

@@ -1,0 +1,12 @@
+"""The curve of a (generalised) linear model: one parameter, passed to the family's link as it is."""
+
+from tlsmixed.curves.curve import Curve, Values
+from tlsmixed.curves.numeric import Functions, Term
+from tlsmixed.curves.parameter import Parameter
+
+
+class Linear(Curve):
+    parameters = (Parameter("mu", "mu"),)
+
+    def mean(self, m: Functions, v: Values) -> Term:
+        return v["mu"]

@@ -1,0 +1,71 @@
+"""The functions that a curve's expression may use, on arrays.
+
+An expression takes its functions from an argument `m`. Given this module it is evaluated; given
+`engine.symbolic` it is differentiated and compiled. Everything here is analytic in a complex argument,
+because the gradients of targets and predictions are taken by a complex step.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy import cos, equal, exp, expm1, log, log10, sin, sqrt, tanh
+
+__all__ = [
+    "absolute", "cases", "cos", "equal", "exp", "expit", "expm1", "gumbel_survival", "log", "log1p", "log10", "logit", "ndtr",
+    "ndtri", "sin", "sqrt", "tanh",
+]  # fmt: skip
+
+#: An array, a number or a symbolic expression.
+Term = Any
+#: This module, or its symbolic twin.
+Functions = Any
+
+
+def _stepped(x: Term, function: Callable[[Term], Term], slope: Callable[[Term, Term], Term]) -> Term:
+    """Extend a real function to a complex step, given its slope in terms of argument and value."""
+    value = function(np.real(x))
+    if not np.iscomplexobj(x):
+        return value
+    return value + 1j * np.where(np.imag(x) == 0, 0.0, np.imag(x) * slope(np.real(x), value))
+
+
+def expit(x: Term) -> Term:
+    from scipy import special
+
+    return _stepped(x, special.expit, lambda at, value: value * special.expit(-at))
+
+
+def logit(p: Term) -> Term:
+    return log(p) - log1p(-p)
+
+
+def log1p(x: Term) -> Term:
+    return _stepped(x, np.log1p, lambda at, _: 1 / (1 + at))
+
+
+def ndtr(x: Term) -> Term:
+    from scipy import special
+
+    return _stepped(x, special.ndtr, lambda at, _: exp(-at * at / 2) / sqrt(2 * np.pi))
+
+
+def ndtri(p: Term) -> Term:
+    from scipy import special
+
+    return _stepped(p, special.ndtri, lambda _, value: exp(value * value / 2) * sqrt(2 * np.pi))
+
+
+def gumbel_survival(x: Term) -> Term:
+    return exp(-exp(np.where(np.real(x) < 7, x, 7.0)))
+
+
+def absolute(x: Term) -> Term:
+    return x * np.sign(np.real(x))
+
+
+def cases(*branches: tuple[Term, Term], otherwise: Term) -> Term:
+    """The value of the first (condition, value) pair that holds. It must be an expression's outermost call."""
+    for condition, value in reversed(branches):
+        otherwise = np.where(condition, value, otherwise)
+    return otherwise

@@ -1,0 +1,59 @@
+"""A parameter of a curve or a family."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tlsmixed.curves import numeric
+from tlsmixed.curves.links import IDENTITY, Link
+from tlsmixed.curves.numeric import Functions, Term
+
+# name -> (natural to working, working to natural)
+_WORKING_SCALES = {
+    "natural": (lambda m, value: value, lambda work: work),
+    "reciprocal": (lambda m, value: 1 / value, lambda work: 1 / work),
+    "exp": (lambda m, value: m.exp(value), np.log),
+    "exp_negative": (lambda m, value: m.exp(-value), lambda work: -np.log(work)),
+}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One quantity that has its own linear predictor.
+
+    Attributes
+    ----------
+    name, linked
+        Its names on the natural and the link scale, such as ``z`` and ``log_z``.
+    scale
+        The working scale, on which expressions receive it. ``phi`` arrives as ``1 / phi``, so that the
+        binomial limit is the ordinary point 0.
+    closed
+        Whether an estimate can rest on a limit of the link's range. Such a parameter is optimised on its
+        working scale, between bounds, wherever its formula gives each cell a value of its own.
+    step
+        A large but plausible change on the working scale, for a closed parameter.
+    spread
+        For a dispersion, the power of it that acts as a variance: 2 for an SD, 1 for a precision. It is 0
+        for every other parameter, whose coefficients count as fixed effects in REML and in calibration.
+    """
+
+    name: str
+    linked: str
+    link: Link = IDENTITY
+    scale: str = "natural"
+    closed: bool = False
+    step: float = 0.25
+    spread: int = 0
+
+    def working(self, value: Term, m: Functions = numeric) -> Term:
+        return _WORKING_SCALES[self.scale][0](m, value)
+
+    def natural(self, work: Term) -> Term:
+        return _WORKING_SCALES[self.scale][1](work)
+
+    @property
+    def working_limits(self) -> tuple[float, float]:
+        with np.errstate(divide="ignore"):
+            lower, upper = sorted(self.working(np.array(self.link.limits, dtype=float)))
+        return lower, upper

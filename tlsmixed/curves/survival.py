@@ -1,0 +1,89 @@
+"""The thermal-load-sensitivity curve (Noble, Arnold, Nakagawa and Pottier 2026).
+
+    S = low + (up - low) / (1 + exp(k (log10 t - mid))),    mid = log10 tref - (T - CTmax) / z
+
+Under cold stress ``mid = log10 tref + (T - CTmin) / z``. A control, with t = 0, has ``S = up``.
+"""
+
+import numpy as np
+
+from tlsmixed.curves.curve import Curve, Values
+from tlsmixed.curves.links import LOG, between
+from tlsmixed.curves.numeric import Functions, Term
+from tlsmixed.curves.parameter import Parameter
+from tlsmixed.curves.sigmoids import SIGMOIDS
+
+#: How far each asymptote stays from the bounds and from the split between the two.
+MARGIN = 0.001
+#: Keeps a log density's derivatives finite where a held asymptote lets survival reach 0 or 1.
+_TINY = 1e-30
+_STRESSES = {"heat": (1, "CTmax"), "cold": (-1, "CTmin")}
+
+
+class DeathTime(Curve):
+    """The thermal death time line: ``mid``, the log10 of the median lethal time at a temperature."""
+
+    def __init__(self, stress: str, tref: float) -> None:
+        if stress not in _STRESSES:
+            raise ValueError(f"stress must be 'heat' or 'cold', not {stress!r}.")
+        self.stress, self.tref = stress, tref
+        self.sign, self.critical = _STRESSES[stress]
+        self.parameters = (Parameter(self.critical, self.critical), Parameter("z", "log_z", LOG))
+
+    @property
+    def key(self) -> str:
+        return f"{super().key} {self.stress}"
+
+    def columns(self, covariates: Values) -> dict[str, Term]:
+        return {
+            "temp": covariates["temp"],
+            "log_tref": np.full(np.shape(covariates["temp"]), np.log10(self.tref)),
+        }
+
+    def relative_mid(self, v: Values) -> Term:
+        """``mid - log10 tref``."""
+        return self.sign * (v[self.critical] - v["temp"]) / v["z"]
+
+    def mean(self, m: Functions, v: Values) -> Term:
+        return v["log_tref"] + self.relative_mid(v)
+
+
+class Survival(DeathTime):
+    """Survival against temperature and time. `low` lies below `split` and `up` above, both within `bounds`."""
+
+    def __init__(
+        self, stress: str, tref: float, shape: str, bounds: tuple[float, float], split: float
+    ) -> None:
+        super().__init__(stress, tref)
+        if shape not in SIGMOIDS:
+            raise ValueError(f"curve must be one of {', '.join(map(repr, SIGMOIDS))}, not {shape!r}.")
+        self.shape, self.bounds, self.split = shape, bounds, split
+        self.parameters += (
+            Parameter("low", "low", between(bounds[0] + MARGIN, split - MARGIN), closed=True),
+            Parameter("up", "up", between(split + MARGIN, bounds[1] - MARGIN), closed=True),
+            Parameter("k", "log_k", LOG),
+        )
+
+    @property
+    def key(self) -> str:
+        return f"{super().key} {self.shape}"
+
+    def columns(self, covariates: Values) -> dict[str, Term]:
+        time = covariates["time"]
+        relative = np.where(time > 0, time / self.tref, 1.0)
+        return {"temp": covariates["temp"], "log_time": np.log10(relative), "exposed": np.sign(time)}
+
+    def _excess(self, v: Values) -> Term:
+        return v["k"] * (v["log_time"] - self.relative_mid(v))
+
+    def mean(self, m: Functions, v: Values) -> Term:
+        fall = (v["up"] - v["low"]) * SIGMOIDS[self.shape].surviving(m, self._excess(v))
+        return m.cases((v["exposed"] > 0, v["low"] + fall + _TINY), otherwise=v["up"])
+
+    def complement(self, m: Functions, v: Values) -> Term:
+        fall = (v["up"] - v["low"]) * SIGMOIDS[self.shape].dying(m, self._excess(v))
+        return m.cases((v["exposed"] > 0, _dead_anyway(m, v) + fall), otherwise=_dead_anyway(m, v))
+
+
+def _dead_anyway(m: Functions, v: Values) -> Term:
+    return m.absolute(1 - v["up"]) + _TINY  # the call keeps the tiny term from being rounded into the 1

@@ -1,0 +1,216 @@
+"""Factor a sparse symmetric matrix as L D L', with a dense tail that LAPACK handles.
+
+With effects ordered by falling number of levels, one grouping factor or a nest of them gives independent
+small blocks and no tail. Crossed factors fill in once the largest is eliminated, and that part is dense.
+The same storage yields the inverse on the matrix's own pattern (Takahashi, Fagan and Chen 1973).
+
+Storage is one array: the sparse columns, each beginning with its diagonal, then the tail column by column.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from tlsmixed.arrays import Floats, Integers
+from tlsmixed.engine.jit import compiled
+from tlsmixed.errors import DataError
+
+#: The most effects in the dense part. Its factor and inverse then take about 2 GiB each.
+MAX_DENSE = 16_000
+
+
+@compiled
+def group_order(codes: Integers, count: int) -> tuple[Integers, Integers]:
+    """A stable order that sorts codes in 0 .. count - 1, and where each code starts in it."""
+    starts = np.zeros(count + 2, np.intp)
+    for code in codes:
+        starts[code + 2] += 1
+    for code in range(count):
+        starts[code + 2] += starts[code + 1]
+    order = np.empty(len(codes), np.intp)
+    for position in range(len(codes)):
+        order[starts[codes[position] + 1]] = position
+        starts[codes[position] + 1] += 1
+    return order, starts[:-1]
+
+
+@compiled
+def _trace_fill(
+    order: Integers, row_starts: Integers, columns: Integers, ends: Integers, rows: Integers, slots: Integers
+) -> bool:
+    """Walk the elimination tree row by row, advancing `ends` by one for each entry of a sparse column.
+
+    There are as many sparse columns as `ends`. With an empty `rows` the entries are only counted, and the
+    walk gives up when they are too many. Otherwise they are written, with the slots of the matrix's own.
+    """
+    size, head, writing = len(row_starts) - 1, len(ends), len(rows) > 0
+    parent, seen = np.full(size, size, np.intp), np.full(size, size, np.intp)
+    total = 0
+    for row in range(size):
+        for entry in order[row_starts[row] : row_starts[row + 1]]:
+            column = columns[entry]
+            while column < head and column <= row and seen[column] != row:
+                if writing:
+                    rows[ends[column]] = row
+                ends[column] += 1
+                total += 1
+                seen[column] = row
+                if parent[column] == size and column < row:
+                    parent[column] = row
+                column = parent[column]
+            if writing and columns[entry] < head:
+                slots[entry] = ends[columns[entry]] - 1
+        if not writing and total > MAX_DENSE * MAX_DENSE // 2 + len(columns):
+            return False
+    return True
+
+
+@compiled
+def _eliminate(starts: Integers, rows: Integers, store: Floats, tail: int) -> tuple[float, bool]:
+    """Factor the sparse columns and update the tail. A pivot that is not positive is replaced."""
+    head = len(starts) - 1
+    log_det, product, definite = 0.0, 1.0, True
+    for column in range(head):
+        first, end = starts[column], starts[column + 1]
+        if not store[first] > 0:
+            store[first], definite = max(1.0, -store[first]), False
+        product *= store[first]
+        if not 1e-100 < product < 1e100:
+            log_det, product = log_det + math.log(product), 1.0
+        store[first] = 1 / store[first]
+        for k in range(first + 1, end):
+            multiplier, target = store[k] * store[first], rows[k]
+            if target < head:
+                slot = starts[target]
+                for i in range(k, end):
+                    while rows[slot] != rows[i]:
+                        slot += 1
+                    store[slot] -= multiplier * store[i]
+            else:
+                slot = starts[head] + (target - head) * tail - head
+                for i in range(k, end):
+                    store[slot + rows[i]] -= multiplier * store[i]
+            store[k] = multiplier
+    return log_det + math.log(product), definite
+
+
+@compiled
+def _substitute(starts: Integers, rows: Integers, store: Floats, sides: Floats, forward: bool) -> None:
+    head = len(starts) - 1
+    for index in range(len(sides)):
+        side = sides[index]
+        if forward:
+            for column in range(head):
+                for k in range(starts[column] + 1, starts[column + 1]):
+                    side[rows[k]] -= store[k] * side[column]
+                side[column] *= store[starts[column]]
+        elif starts[head] > head:
+            for column in range(head - 1, -1, -1):
+                for k in range(starts[column] + 1, starts[column + 1]):
+                    side[column] -= store[k] * side[rows[k]]
+
+
+@compiled
+def _invert(starts: Integers, rows: Integers, store: Floats, inverse: Floats, tail: int) -> None:
+    """Fill the sparse columns of `inverse`, whose tail is in place, from the last to the first."""
+    head = len(starts) - 1
+    for column in range(head - 1, -1, -1):
+        first, end = starts[column], starts[column + 1]
+        for k in range(first + 1, end):
+            inverse[k] = 0.0
+        diagonal = store[first]
+        for k in range(first + 1, end):
+            target, total = rows[k], 0.0
+            slot = starts[target] if target < head else starts[head] + (target - head) * tail - head
+            for i in range(k, end):
+                if target < head:
+                    while rows[slot] != rows[i]:
+                        slot += 1
+                known = inverse[slot if target < head else slot + rows[i]]
+                total += store[i] * known
+                if i > k:
+                    inverse[i] -= store[k] * known
+            inverse[k] -= total
+            diagonal -= store[k] * inverse[k]
+        inverse[first] = diagonal
+
+
+class Pattern:
+    """Where the factor of a matrix with entries at ``(rows, columns)`` is not zero.
+
+    The entries are those of the lower triangle, with the whole diagonal, each given once.
+    """
+
+    def __init__(self, size: int, rows: Integers, columns: Integers) -> None:
+        order, row_starts = group_order(rows, size)
+        counts, self.slots = np.zeros(size, np.intp), np.empty(len(rows), np.intp)
+        counted = _trace_fill(order, row_starts, columns, counts, self.slots[:0], self.slots)
+        head = _cheapest_split(counts)
+        self.tail = size - head
+        if not counted or self.tail > MAX_DENSE:
+            dense = max(self.tail, MAX_DENSE + 1)
+            raise DataError(
+                f"The random factors are so widely crossed that at least {dense:,} of their {size:,} effects "
+                f"form one dense block, which needs {16 * dense**2 / 2**30:,.0f} GiB or more. The limit is "
+                f"{MAX_DENSE:,} effects. Drop or coarsen the factor with the second most levels."
+            )
+        self.starts = np.zeros(head + 1, np.intp)
+        np.cumsum(counts[:head], out=self.starts[1:])
+        self.rows = np.empty(self.starts[-1], np.intp)
+        _trace_fill(order, row_starts, columns, self.starts[:-1].copy(), self.rows, self.slots)
+        if self.tail:
+            dense_slots = len(self.rows) + (columns - head) * self.tail + rows - head
+            self.slots = np.where(columns < head, self.slots, dense_slots)
+
+    def dense(self, store: Floats) -> Floats:
+        return store[len(self.rows) :].reshape(self.tail, self.tail).T
+
+    def factor(self, entries: Floats) -> "Factor":
+        """Factor the matrix, or a positive definite one near it if it is not."""
+        for shift in (0.0, *(10.0**power for power in range(13))):
+            store = np.zeros(len(self.rows) + self.tail**2)
+            store[self.slots] = entries
+            log_det, definite = _eliminate(self.starts, self.rows, store, self.tail)
+            if not self.tail:
+                return Factor(self, store, log_det, definite)
+            pivots = store[len(self.rows) :: self.tail + 1]
+            pivots += shift
+            if lapack.dpotrf(self.dense(store), lower=True, clean=False, overwrite_a=True)[1] == 0:
+                return Factor(self, store, log_det + 2 * np.log(pivots).sum(), definite and shift == 0)
+        return Factor(self, store * np.nan, np.nan, False)
+
+
+def _cheapest_split(counts: Integers) -> int:
+    """How many columns to keep sparse. A dense operation is about forty times as fast as a sparse one."""
+    if not len(counts) or counts.max() <= 32:
+        return len(counts)
+    sparse = np.concatenate([[0], np.cumsum(counts.astype(float) ** 2)])
+    return int(np.argmin(sparse + np.arange(len(counts), -1.0, -1) ** 3 / 120))
+
+
+@dataclass(frozen=True)
+class Factor:
+    pattern: Pattern
+    store: Floats
+    log_det: float
+    definite: bool
+
+    def solve(self, sides: Floats) -> Floats:
+        """Overwrite each row of `sides` with its solution."""
+        pattern = self.pattern
+        _substitute(pattern.starts, pattern.rows, self.store, sides, True)
+        if pattern.tail and len(sides):
+            tail = sides[:, -pattern.tail :]
+            tail[:] = lapack.dpotrs(pattern.dense(self.store), tail.T, lower=True)[0].T
+        _substitute(pattern.starts, pattern.rows, self.store, sides, False)
+        return sides
+
+    def inverse(self) -> Floats:
+        """The inverse at the entries of the matrix."""
+        pattern, inverse = self.pattern, self.store.copy()
+        if pattern.tail:
+            lapack.dpotri(pattern.dense(inverse), lower=True, overwrite_c=True)
+        _invert(pattern.starts, pattern.rows, self.store, inverse, pattern.tail)
+        return inverse[pattern.slots]

@@ -1,0 +1,84 @@
+"""The random effects given the data: their modes, their covariance, and how they follow the parameters."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from tlsmixed.arrays import Floats, Integers
+from tlsmixed.engine import sweeps
+from tlsmixed.engine.modes import Modes
+from tlsmixed.engine.problem import Point, Problem
+
+_BATCH = 256
+
+
+class Conditional:
+    """All effects as one vector, shard after shard.
+
+    Attributes
+    ----------
+    places
+        For each term, the position of each level's effects: an array of levels by effects.
+    """
+
+    def __init__(self, problem: Problem, point: Point, levels: Sequence[Sequence[Integers]]) -> None:
+        self._problem = problem
+        self._shards: list[Modes] = point.modes
+        self._starts = np.cumsum([0, *(modes.structure.n_effects for modes in self._shards)])
+        self._values = np.where(
+            point.x[problem.n_fixed :] == 0, 0.0, self._shards[0].values
+        )  # zeros as zeros
+        self.mean = np.concatenate([m.structure.to_effects(self._values, m.u)[0] for m in self._shards])
+        self.places = []
+        for term, first in zip(problem.terms, problem.covariance.effect_starts, strict=False):
+            places = np.empty((problem.levels[term.grouping], len(term.predictors)), np.intp)
+            for modes, start, own in zip(self._shards, self._starts, levels, strict=False):
+                for e, strip in enumerate(modes.structure.effect_strips[first : first + places.shape[1]]):
+                    places[own[term.grouping], e] = start + np.arange(strip.start, strip.stop)
+            self.places.append(places)
+
+    @cached_property
+    def response(self) -> Floats:
+        """The derivative of the modes in each parameter: an array of parameters by effects."""
+        moves = np.concatenate([modes.response()[1] for modes in self._shards], axis=1)
+        moves[self._problem.n_fixed :] *= self._problem.covariance.slopes(self._shards[0].values)[:, None]
+        return moves
+
+    @cached_property
+    def _stored(self) -> tuple[Integers, Floats]:
+        """The covariances of effects that share a row, under sorted keys."""
+        keys, values = [], []
+        for modes, start in zip(self._shards, self._starts, strict=False):
+            structure = modes.structure
+            rows, columns = structure.a_positions
+            slopes = sweeps.sandwich_slopes(
+                structure.products, self._values, modes.curvature, modes.factor.inverse()
+            )
+            keys.append((start + rows) * len(self.mean) + start + columns)
+            values.append(np.where(rows == columns, 1.0, 0.5) * slopes[0])
+        order = np.argsort(np.concatenate(keys))
+        return np.concatenate(keys)[order], np.concatenate(values)[order]
+
+    def covariance(self, first: Integers, second: Integers) -> Floats:
+        """The covariance of each pair of effects, given the parameters."""
+        rows, columns = np.maximum(first, second), np.minimum(first, second)
+        (keys, values), wanted = self._stored, rows * len(self.mean) + columns
+        at = np.searchsorted(keys, wanted)
+        result, absent = values[at], keys[at] != wanted
+        result[absent] = self._solve(rows[absent], columns[absent])
+        return result
+
+    def _solve(self, rows: Integers, columns: Integers) -> Floats:
+        result = np.zeros(len(rows))
+        distinct = np.unique(rows)
+        for modes, start, end in zip(self._shards, self._starts, self._starts[1:], strict=False):
+            own, structure = distinct[(distinct >= start) & (distinct < end)], modes.structure
+            for batch in np.split(own, range(_BATCH, len(own), _BATCH)) if len(own) else ():
+                units = np.zeros((len(batch), end - start))
+                units[np.arange(len(batch)), batch - start] = 1
+                latents = modes.factor.solve(structure.to_latents(self._values, units))
+                pairs = (rows >= batch[0]) & (rows <= batch[-1]) & (columns >= start)
+                solved = structure.to_effects(self._values, latents)
+                result[pairs] = solved[np.searchsorted(batch, rows[pairs]), columns[pairs] - start]
+        return result

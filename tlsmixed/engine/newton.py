@@ -1,0 +1,252 @@
+"""Maximise an objective within bounds, by Newton steps in a trust region.
+
+Steps use each point's cheap information matrix, plus a correction learnt from the gradients on the way.
+Where they stop, differences of the exact gradient give the observed information. That checks the optimum,
+takes one last step, and later gives the standard errors. Convergence is judged by the likelihood still to
+be gained.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from tlsmixed.arrays import Flags, Floats
+from tlsmixed.engine.problem import Objective, Point, Problem
+
+#: The gain in log likelihood below which steps stop.
+TOLERANCE = 1e-7
+# A search that can make no progress has still converged if no more than this remains.
+_ACCEPTABLE = 1e-4
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """The whole story of one maximisation.
+
+    Attributes
+    ----------
+    free
+        The coordinates that are neither held nor resting on a bound.
+    information
+        Minus the Hessian. If the optimum was verified, it is exact among the free coordinates.
+    changes
+        For each coordinate that was differenced, the derivative in it of the point's own information.
+    gain
+        The log likelihood that one more step is expected to add.
+    """
+
+    point: Point
+    converged: bool
+    iterations: int
+    gain: float
+    free: Flags
+    information: Floats
+    changes: dict[int, Floats]
+
+
+def scales(problem: Problem, x: Floats) -> Floats:
+    """A large step in each coordinate. For theta it grows with theta itself."""
+    return 1 + np.abs(x) * problem.is_theta
+
+
+def interior(problem: Problem, x: Floats) -> Flags:
+    return (x > problem.lower) & (x < problem.upper)
+
+
+def solve_within(information: Floats, gradient: Floats, scale: Floats, radius: float) -> Floats:
+    """Newton's step, damped until it lies within the radius. Negative curvature counts as positive."""
+    if not len(gradient):
+        return gradient
+    _, step, failed = lapack.dposv(information, gradient)
+    if not failed and (length := step / scale) @ length <= radius**2:
+        return step
+    roots, vectors, _ = lapack.dsyev(information * scale * scale[:, None])
+    roots, along = np.abs(roots), (gradient * scale) @ vectors
+    damping = max(0.0, (np.abs(along) / radius - roots).max()) + 1e-14 * roots.max() + 1e-150
+    for _ in range(20):
+        step = along / (roots + damping)
+        square = step @ step
+        if not square > 1.2 * radius**2:
+            break
+        damping += (np.sqrt(square) / radius - 1) * square / (step @ (step / (roots + damping)))
+    return scale * (vectors @ step)
+
+
+def propose(problem: Problem, point: Point, information: Floats, radius: float) -> tuple[Floats, float]:
+    """The next trial point within the bounds and the radius, and the gain expected there."""
+    x, gradient, lower, upper = point.x, point.gradient, problem.lower, problem.upper
+    free = np.where(gradient > 0, x < upper, x > lower).nonzero()[0]
+    scale, target, slope = scales(problem, x), x.copy(), gradient
+    while True:
+        block = information if len(free) == len(x) else information[free[:, None], free]
+        target[free] = x[free] + solve_within(block, slope[free], scale[free], radius)
+        inside = np.minimum(np.maximum(target, lower), upper)
+        crossed = ((inside < target) | (inside > target)).nonzero()[0]
+        if not len(crossed):
+            step = target - x
+            return target, step @ gradient - step @ information @ step / 2
+        first = crossed[np.argmin((inside - x)[crossed] / (target - x)[crossed])]
+        target[first], free = inside[first], free[free != first]
+        slope = slope - information[first] * (inside[first] - x[first])
+
+
+def learn(correction: Floats, old: Point, new: Point) -> Floats:
+    """Update the correction so that it explains the change in the gradient (Dennis, Gay and Welsch 1981)."""
+    step = new.x - old.x
+    expected, added = (old.information + new.information) @ step / 2, correction @ step
+    missing, along, curvature = old.gradient - new.gradient - expected, step @ added, step @ expected
+    if not curvature > 0 or abs(step @ missing) > 2 * curvature:
+        return correction * 0
+    shrink = min(1.0, abs(step @ missing / along)) if along else 1.0
+    missing, direction = missing - shrink * added, expected / curvature
+    update = (missing - (step @ missing / 2) * direction)[:, None] * direction
+    return shrink * correction + update + update.T
+
+
+def nudge(objective: Objective, point: Point, j: int, size: float) -> tuple[Point, float]:
+    """The objective about `size` standard errors away along one coordinate, and that distance."""
+    problem, x = objective.problem, point.x.copy()
+    step = size / np.sqrt(abs(point.information[j, j]) + scales(problem, x)[j] ** -2)
+    x[j] += step if problem.lower[j] < x[j] + step < problem.upper[j] else -step
+    return objective(x, point), x[j] - point.x[j]
+
+
+def observe(objective: Objective, point: Point, free: Flags, size: float) -> tuple[Floats, dict[int, Floats]]:
+    """The observed information, by differences of the exact gradient wherever the point's own is inexact."""
+    problem, information = objective.problem, point.information.copy()
+    inexact = (free & ~objective.exact).nonzero()[0]
+    changes = {}
+    for j in inexact:
+        moved, step = nudge(objective, point, j, size)
+        information[j] = (point.gradient - moved.gradient) / step
+        if not problem.is_mean[j]:
+            changes[j] = (moved.information - point.information) / step
+    block = information[inexact[:, None], inexact]
+    information[:, inexact] = information[inexact].T
+    information[inexact[:, None], inexact] = (block + block.T) / 2
+    return information, changes
+
+
+class Climb(NamedTuple):
+    """Where steps stopped, with the `target` of the next one and the `gain` expected there."""
+
+    point: Point
+    correction: Floats
+    target: Floats
+    gain: float
+    steps: int
+
+
+def climb(
+    objective: Objective,
+    point: Point,
+    correction: Floats,
+    maxiter: int,
+    tolerance: float = TOLERANCE,
+    report: Callable[[Point], None] | None = None,
+) -> Climb:
+    """Step until little is left to gain, or nothing helps."""
+    problem, learns, radius, steps = objective.problem, not objective.exact.all(), 1.0, 0
+    while True:
+        information = point.information + correction
+        target, gain = propose(problem, point, information, radius)
+        if not gain > tolerance or steps >= maxiter:
+            if radius < 1:
+                target, gain = propose(problem, point, information, 1.0)
+            return Climb(point, correction, target, gain, steps)
+        trial, steps = objective(target, point), steps + 1
+        step = (target - point.x) / scales(problem, point.x)
+        length, rise = np.sqrt(step @ step), trial.value - point.value
+        if rise < 0.1 * gain:
+            radius = length / 3
+        elif rise > 0.6 * gain:
+            radius = max(radius, 2 * length)
+        if rise > -1e-13 * abs(point.value):
+            if learns:
+                correction = learn(correction, point, trial) if length < 0.5 else correction * 0
+            point = trial
+            if report:
+                report(point)
+        else:
+            correction = correction / 2
+
+
+def maximise(
+    objective: Objective,
+    start: Floats,
+    near: Point | None = None,
+    *,
+    maxiter: int = 200,
+    report: Callable[[Point], None] | None = None,
+) -> Optimum:
+    """Climb from `start`, and verify the end with the observed information."""
+    problem = objective.problem
+    point = objective(np.clip(start, problem.lower, problem.upper), near)
+    correction, steps, before = np.zeros((len(start), len(start))), 0, -np.inf
+    free = interior(problem, point.x)
+    while point.value > -np.inf:
+        end = climb(objective, point, correction, min(maxiter - steps, 30), report=report)
+        steps += max(end.steps, 1)
+        # The last small step also polishes the modes, which differences of the gradient need.
+        point = _step_unless_worse(
+            objective, end.point, end.target if end.gain < _ACCEPTABLE else end.point.x
+        )
+        point, free = _settle(objective, point)
+        information, changes = observe(objective, point, free, objective.resolution)
+        if not np.isfinite(information).all():
+            break
+        correction = information - point.information
+        target, gain = propose(problem, point, information, 1.0)
+        stalled, before = point.value - before < TOLERANCE, point.value
+        if (gain < TOLERANCE or stalled) and (higher := _escape(objective, point, information, free)):
+            point, correction, gain = higher, correction * 0, np.inf
+        elif gain < TOLERANCE or stalled:
+            if 1e-14 < gain < TOLERANCE and (interior(problem, target) >= free).all():
+                point = _step_unless_worse(objective, point, np.where(free, target, point.x))
+            return Optimum(
+                point, gain < _ACCEPTABLE, steps, gain, free, point.information + correction, changes
+            )
+        if steps >= maxiter:
+            return Optimum(point, gain < _ACCEPTABLE, steps, gain, free, information, changes)
+    return Optimum(point, False, steps, np.inf, free, point.information, {})
+
+
+def _step_unless_worse(objective: Objective, point: Point, target: Floats) -> Point:
+    trial = objective(target, point)
+    return trial if trial.value > point.value - 1e-6 - 1e-13 * abs(point.value) else point
+
+
+def _settle(objective: Objective, point: Point) -> tuple[Point, Flags]:
+    """Set vanished columns of Lambda to exactly zero, and say which coordinates are free."""
+    problem, count = objective.problem, objective.problem.n_fixed
+    vanished = problem.is_theta.copy()
+    vanished[count:] = problem.covariance.vanished(point.x[count:], point.information.diagonal()[count:])
+    if point.x[vanished].any():
+        point = _step_unless_worse(objective, point, np.where(vanished, 0.0, point.x))
+    return point, interior(problem, point.x) & ~vanished
+
+
+def _escape(objective: Objective, point: Point, information: Floats, free: Flags) -> Point | None:
+    """A higher point along a direction of upward curvature, if this is a saddle.
+
+    A column of Lambda that is zero is always stationary, so there the curvature is taken from its own probe.
+    """
+    problem, directions = objective.problem, []
+    block = information[free][:, free]
+    if len(block) and lapack.dpotrf(block)[1] != 0:
+        directions.append(np.zeros(len(free)))
+        directions[0][free] = np.linalg.eigh(block)[1][:, 0]
+    if (vanished := interior(problem, point.x) & ~free).any():
+        bends = observe(objective, point, vanished, objective.resolution)[0][vanished][:, vanished]
+        if np.isfinite(bends).all() and lapack.dpotrf(bends)[1] != 0:
+            directions.append(np.zeros(len(free)))
+            directions[-1][vanished] = np.linalg.eigh(bends)[1][:, 0]
+    for direction in directions:
+        for length in (1.0, -1.0, 0.2, -0.2, 0.02, -0.02):
+            trial = objective(np.clip(point.x + length * direction, problem.lower, problem.upper), point)
+            if trial.value > point.value + TOLERANCE:
+                return trial
+    return None

@@ -1,0 +1,100 @@
+"""What the engine is given, and what it gives back for one vector of parameters."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from tlsmixed.arrays import Flags, Floats, Integers
+from tlsmixed.engine.covariance import Covariance, Term
+from tlsmixed.engine.density import Density, derivatives
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A model's arrays, with rows along the last axis.
+
+    The parameters x are the coefficients, then theta. A predictor is the columns of the design that it
+    owns times their coefficients, plus its random effects. A coordinate whose two bounds are
+    equal is held; offsets and fixed parameters are such columns. Designs are scaled so that a change of one
+    in any coordinate is large but plausible.
+    """
+
+    density: Density
+    settings: Floats
+    design: Floats
+    owners: Integers
+    codes: tuple[Integers, ...]
+    levels: tuple[int, ...]
+    terms: tuple[Term, ...]
+    covariance: Covariance
+    lower: Floats
+    upper: Floats
+
+    @property
+    def n_predictors(self) -> int:
+        return len(self.settings)
+
+    @property
+    def n_fixed(self) -> int:
+        return len(self.owners)
+
+    @cached_property
+    def is_theta(self) -> Flags:
+        return np.arange(len(self.lower)) >= self.n_fixed
+
+    @cached_property
+    def is_mean(self) -> Flags:
+        """The fixed effects, as against the coefficients of dispersions and theta."""
+        flags = ~self.is_theta
+        flags[: self.n_fixed] = [not self.density.parameters[k].spread for k in self.owners]
+        return flags
+
+    @cached_property
+    def derivative_rows(self) -> dict[tuple[int, ...], int]:
+        return {by: row for row, by in enumerate(derivatives(self.n_predictors, self.density.random, 2))}
+
+    @cached_property
+    def pair_rows(self) -> Integers:
+        """The kernel's output row for the second derivative in any two predictors."""
+        every, rows = range(self.n_predictors), self.derivative_rows
+        return np.array([[rows[min(a, b), max(a, b)] for b in every] for a in every], dtype=np.intp)
+
+
+class Data(NamedTuple):
+    """A response as a kernel reads it: the density's columns and then the frequencies, and the constant."""
+
+    columns: Floats
+    constant: float
+
+
+class Point(NamedTuple):
+    """An objective at `x`. `information` approximates minus the Hessian. `modes` warm-starts nearby points."""
+
+    x: Floats
+    value: float
+    gradient: Floats
+    information: Floats
+    modes: Any = None
+
+    @classmethod
+    def rejected(cls, x: Floats) -> "Point":
+        return cls(x, -np.inf, np.full(len(x), np.nan), np.full((len(x), len(x)), np.nan))
+
+
+class Objective(Protocol):
+    """A function to maximise within the problem's bounds. It is pure: warm starts are passed in."""
+
+    @property
+    def problem(self) -> Problem: ...
+
+    @property
+    def exact(self) -> Flags:
+        """The coordinates among which a point's `information` is exact."""
+
+    @property
+    def resolution(self) -> float:
+        """The step, in standard errors, at which differences of the gradient are most accurate."""
+
+    def __call__(self, x: Floats, near: Point | None = None) -> Point: ...

@@ -1,0 +1,45 @@
+"""The restricted likelihood of any model: the Cox-Reid adjustment for the curve's coefficients.
+
+It adds ``-log det S / 2``, where S is their information given the variance parameters. S is taken with the
+coefficients at an anchor, their ML estimate, so that the adjustment moves only the variance parameters. For
+a Gaussian linear model S does not depend on the anchor, and this is REML exactly.
+"""
+
+import numpy as np
+
+from tlsmixed.arrays import Floats
+from tlsmixed.engine.newton import Optimum, nudge
+from tlsmixed.engine.problem import Objective, Point
+
+
+class Restricted:
+    resolution = 1e-3  # coarse, because the adjustment's slope is itself a difference
+
+    def __init__(self, objective: Objective, anchor: Optimum, constant: float) -> None:
+        self.problem, self.exact = objective.problem, np.zeros_like(objective.exact)
+        self._objective, self._anchor, self._constant = objective, anchor.point, constant
+        self._kept = np.flatnonzero(self.problem.is_mean & anchor.free)
+        self._moving = np.flatnonzero(~self.problem.is_mean & (self.problem.lower < self.problem.upper))
+
+    def _adjustment(self, point: Point) -> float:
+        if point.value == -np.inf:
+            return np.nan
+        # A direction on which the data say nothing, or even less, adds a constant.
+        roots = np.linalg.eigvalsh(point.information[self._kept[:, None], self._kept])
+        return self._constant - np.log(np.maximum(roots, 1e-3)).sum() / 2
+
+    def __call__(self, x: Floats, near: Point | None = None) -> Point:
+        objective = self._objective
+        point = objective(x, near or self._anchor)
+        anchored = objective(
+            np.where(self.problem.is_mean, self._anchor.x, x), point if point.modes else None
+        )
+        if self.problem.terms and anchored.modes:
+            anchored = objective(anchored.x, anchored)  # S is less forgiving of rough modes than the value is
+        adjustment, gradient = self._adjustment(anchored), point.gradient.copy()
+        for j in self._moving if np.isfinite(adjustment) else ():
+            moved, step = nudge(objective, anchored, j, 3e-4)
+            gradient[j] += (self._adjustment(moved) - adjustment) / step
+        if not np.isfinite(adjustment + gradient.sum()):
+            return Point.rejected(x)
+        return point._replace(value=point.value + adjustment, gradient=gradient)

@@ -1,0 +1,150 @@
+"""Cut a problem into shards: sets of rows that share no random effect, and are small enough to stay in cache."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from tlsmixed.arrays import Floats, Integers
+from tlsmixed.engine.cholesky import group_order
+from tlsmixed.engine.problem import Problem
+from tlsmixed.engine.structure import Structure
+
+SHARD_ROWS = 16_384
+
+
+class Shard:
+    """Some rows of a problem, with their levels numbered from zero.
+
+    A *cluster* is a set of levels that rows connect; clusters are independent given the parameters. Rows of
+    a family that pools are merged where they have the same design point.
+
+    Attributes
+    ----------
+    levels
+        For each grouping factor, the problem's numbers of the levels in this shard.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        rows: Integers | slice,
+        levels: list[Integers],
+        codes: list[Integers],
+        clusters: list[Integers],
+        columns: Floats,
+    ) -> None:
+        self.problem, self.rows, self.levels, self._clusters = problem, rows, levels, clusters
+        self.design, z = _take(problem.design, rows), [_take(term.z, rows) for term in problem.terms]
+        self._pools = None
+        if problem.density.family.pools:
+            covariates = _take(columns[: problem.density.curve_columns], rows)
+            self._pools = _repeated_points(np.vstack([self.design, covariates, *z, *codes]))
+        if self._pools is not None:
+            kept = self._pools[0]
+            self.design, z = _take(self.design, kept), [_take(each, kept) for each in z]
+            codes = [each[kept] for each in codes]
+        terms = [replace(term, z=each) for term, each in zip(problem.terms, z, strict=True)]
+        sizes = [len(each) for each in levels]
+        self.structure = Structure(problem.covariance, terms, codes, sizes, problem.derivative_rows)
+
+    def take(self, columns: Floats) -> Floats:
+        """This shard's part of the row data."""
+        part = _take(columns, self.rows)
+        if self._pools is None:
+            return part
+        kept, pools = self._pools
+        pooled = _take(part, kept)
+        for j in range(self.problem.density.curve_columns, len(part) - 1):
+            pooled[j] = np.bincount(pools, part[j] * part[-1])
+        pooled[-1] = 1
+        return pooled
+
+    @cached_property
+    def n_clusters(self) -> int:
+        return int(self._clusters[0].max()) + 1
+
+    @cached_property
+    def row_clusters(self) -> Integers:
+        return self._clusters[0][self.structure.cells[0]]
+
+    @cached_property
+    def latent_clusters(self) -> Integers:
+        structure = self.structure
+        clusters = np.empty(structure.n_latent, np.intp)
+        for term, strip in structure.latents:
+            clusters[strip] = self._clusters[structure.terms[term].grouping]
+        return clusters
+
+
+def _take(array: Floats, rows: Integers | slice) -> Floats:
+    return np.ascontiguousarray(array[:, rows]) if isinstance(rows, slice) else array.take(rows, axis=1)
+
+
+def _repeated_points(points: Floats) -> tuple[Integers, Integers] | None:
+    """The first of each set of equal columns, and each column's set; None if all differ."""
+    keys = np.sqrt(np.arange(len(points)) + np.pi) @ points
+    ordered = np.sort(keys)
+    if (ordered[1:] != ordered[:-1]).all():
+        return None
+    order = np.argsort(keys, kind="stable")
+    ranked = points.take(order, axis=1)
+    opens = np.concatenate([[True], (ranked[:, 1:] != ranked[:, :-1]).any(axis=0)])
+    firsts, sets = order[opens], np.empty_like(order)
+    kept = np.sort(firsts)
+    sets[order] = np.searchsorted(kept, firsts)[np.cumsum(opens) - 1]
+    return kept, sets
+
+
+def _level_clusters(problem: Problem) -> list[Integers]:
+    """The cluster of each level of each grouping factor."""
+    if any(term.known is not None for term in problem.terms):
+        return [np.zeros(size, np.intp) for size in problem.levels]
+    if len(problem.levels) < 2:
+        return [np.arange(size) for size in problem.levels]
+    from scipy.sparse import coo_array, csgraph
+
+    starts = np.cumsum([0, *problem.levels])
+    others = np.concatenate(
+        [codes + start for codes, start in zip(problem.codes[1:], starts[1:], strict=False)]
+    )
+    ends = (np.tile(problem.codes[0], len(problem.codes) - 1), others)
+    graph = coo_array((np.ones(len(others)), ends), shape=(starts[-1], starts[-1]))
+    return np.split(csgraph.connected_components(graph, directed=False)[1].astype(np.intp), starts[1:-1])
+
+
+def split(problem: Problem, columns: Floats) -> Iterator[tuple]:
+    """The arguments of each shard's constructor, which is slow enough to be worth running on threads."""
+    n, clusters = columns.shape[1], _level_clusters(problem)
+    count = 2 * round(n / SHARD_ROWS / 2)  # an even number, to load two threads alike
+    if not count:
+        yield (
+            problem,
+            slice(None),
+            [np.arange(size) for size in problem.levels],
+            problem.codes,
+            clusters,
+            columns,
+        )
+        return
+    if not clusters:
+        for k in range(count):
+            yield problem, slice(k * n // count, (k + 1) * n // count), [], [], [], columns
+        return
+    row_clusters = clusters[0][problem.codes[0]]
+    sizes = np.bincount(row_clusters)
+    homes = (np.cumsum(sizes) - sizes) * count // n
+    row_order, row_starts = group_order(homes[row_clusters], count)
+    sorted_levels = [group_order(homes[each], count) for each in clusters]
+    ranks = [np.argsort(order) for order, _ in sorted_levels]
+    for k in np.unique(homes):
+        rows = row_order[row_starts[k] : row_starts[k + 1]]
+        levels = [order[starts[k] : starts[k + 1]] for order, starts in sorted_levels]
+        codes = [
+            rank[each[rows]] - starts[k]
+            for rank, each, (_, starts) in zip(ranks, problem.codes, sorted_levels, strict=True)
+        ]
+        first = np.searchsorted(homes, k)
+        local = [each[mine] - first for each, mine in zip(clusters, levels, strict=True)]
+        yield problem, rows, levels, codes, local, columns

@@ -1,0 +1,52 @@
+"""The functions that an expression may use, on sympy symbols: the twin of `curves.numeric`.
+
+Densities, which are only ever compiled, may also use the other functions of `special`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import sympy
+from sympy import Eq as equal
+from sympy import cos, exp, log, sin, sqrt, tanh
+from sympy.codegen.cfunctions import expm1, log1p
+
+__all__ = [
+    "Special", "absolute", "cases", "cos", "equal", "exp", "expit", "expm1", "gumbel_survival", "log", "log1mexp", "log1p",
+    "log1p_ratio", "log10", "log_gamma", "log_ndtr", "log_rising", "ndtr", "sin", "softplus", "sqrt", "tanh",
+]  # fmt: skip
+
+
+class Special(sympy.Function):
+    """``Special(name, order, x, *data)`` is a derivative in x of the function of that name in `special`."""
+
+    is_real = True
+
+    def _eval_derivative(self, symbol: Any) -> Any:
+        name, order, x, *data = self.args
+        return Special(name, order + 1, x, *data) * x.diff(symbol)
+
+
+def _special(name: str) -> Callable[..., Any]:
+    return lambda x, *data: Special(sympy.Symbol(name), 0, x, *data)
+
+
+absolute = _special("absolute")
+expit = _special("expit")
+gumbel_survival = _special("gumbel_survival")
+log1mexp = _special("log1mexp")
+log1p_ratio = _special("log1p_ratio")
+log_gamma = _special("log_gamma")
+log_ndtr = _special("log_ndtr")
+log_rising = _special("log_rising")
+ndtr = _special("ndtr")
+softplus = _special("softplus")
+
+
+def log10(x: Any) -> Any:
+    return log(x) / log(10)
+
+
+def cases(*branches: tuple[Any, Any], otherwise: Any) -> Any:
+    pairs = [(value, condition) for condition, value in branches]
+    return sympy.Piecewise(*pairs, (otherwise, True), evaluate=False)

@@ -1,0 +1,89 @@
+"""Proportions inside (0, 1): a beta distribution with the shapes ``p phi`` and ``(1 - p) phi``."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tlsmixed.arrays import Floats
+from tlsmixed.curves.curve import Values
+from tlsmixed.curves.links import LOG, Mean
+from tlsmixed.curves.numeric import Functions, Term
+from tlsmixed.curves.parameter import Parameter
+from tlsmixed.errors import DataWarning, Diagnostic
+from tlsmixed.families.family import Family
+from tlsmixed.formula import Design, Observed
+
+#: How far from 0 and 1 a response is kept.
+MARGIN = 0.001
+_NEAREST = (1e-300, 1 - 2.0**-53)
+
+
+def beta_log_density(m: Functions, p: Term, q: Term, v: Values) -> Term:
+    """The log density of a beta with the mean p = 1 - q, from the columns of `Beta`."""
+    a, b = p * v["phi"], q * v["phi"]
+    normaliser = m.log_gamma(v["phi"]) - m.log_gamma(a) - m.log_gamma(b)
+    return normaliser + (a - 1) * v["log_y"] + (b - 1) * v["log_rest"]
+
+
+class Beta(Family):
+    """The beta family. With `clips`, responses are first moved into [0.001, 0.999]."""
+
+    name = "beta"
+    links = ("logit", "probit", "cloglog", "identity")
+    parameters = (Parameter("phi", "log_phi", LOG, spread=1),)
+
+    def __init__(self, clips: bool = False) -> None:
+        self.clips = clips
+
+    def check(self, design: Design) -> None:
+        y, name = design.response.value, design.response.name
+        design.reject(
+            (y < 0) | (y > 1),
+            f"{name!r} lies outside 0 to 1",
+            lambda row: f"{y[row]:g}",
+            f"Divide percentages by 100. For counts, name the totals: `{name} | trials(total)`.",
+        )
+
+    def prepare(self, response: Observed) -> tuple[Observed, list[Diagnostic]]:
+        clipped = np.clip(response.value, MARGIN, 1 - MARGIN)
+        moved = np.count_nonzero(clipped != response.value)
+        if not (self.clips and moved):
+            return response, []
+        concern = Diagnostic(
+            "beta_clipped",
+            f"{moved} values of {response.name!r} were moved into [{MARGIN}, {1 - MARGIN}]. "
+            "The estimates depend on that margin.",
+            "Use family='inflated_beta', which fits exact zeros and ones as they are.",
+            DataWarning,
+        )
+        return replace(response, value=clipped), [concern]
+
+    def columns(self, response: Observed) -> dict[str, Floats]:
+        inside = np.clip(response.value, *_NEAREST)
+        return {"y": response.value, "log_y": np.log(inside), "log_rest": np.log1p(-inside)}
+
+    def log_density(self, m: Functions, mean: Mean, v: Values) -> Term:
+        return beta_log_density(m, mean.value, mean.complement, v)
+
+    def start(self, response: Observed, mean: Floats) -> dict[str, float]:
+        spread = np.mean((response.value - mean) ** 2) / np.mean(mean * (1 - mean))
+        return {"phi": float(np.clip(1 / max(spread, 1e-12) - 1, 1, 1e6))}
+
+    def rough_mean(self, response: Observed) -> Floats:
+        return np.clip(response.value, 0.01, 0.99)
+
+    def variance(self, mean: Floats, v: Values) -> Floats:
+        return mean * (1 - mean) / (1 + v["phi"])
+
+    def sample(self, rng: np.random.Generator, mean: Floats, v: Values) -> Floats:
+        shapes = np.maximum([mean * v["phi"], (1 - mean) * v["phi"]], 1e-300)
+        return np.clip(rng.beta(*shapes), *_NEAREST)
+
+    def cdf(self, y: Floats, mean: Floats, v: Values) -> tuple[Floats, Floats]:
+        from scipy.special import betainc
+
+        below = betainc(mean * v["phi"], (1 - mean) * v["phi"], y)
+        return below, below
+
+
+FAMILY = Beta(clips=True)

@@ -1,0 +1,68 @@
+"""Successes out of trials, whose probability is beta with the shapes ``p phi`` and ``(1 - p) phi``.
+
+With ``rho = 1 / phi`` and ``R(r, n) = sum(log(1 + j r) for j < n)``, the log density is the binomial's plus
+``R(rho / p, y) + R(rho / (1 - p), n - y) - R(rho, n)``. So ``rho = 0`` is exactly the binomial.
+"""
+
+import numpy as np
+
+from tlsmixed.arrays import Floats
+from tlsmixed.curves.curve import Values
+from tlsmixed.curves.links import LOG, Mean
+from tlsmixed.curves.numeric import Functions, Term
+from tlsmixed.curves.parameter import Parameter
+from tlsmixed.errors import DataError
+from tlsmixed.families.binomial import Binomial, trials_of
+from tlsmixed.formula import Design, Observed
+
+# Below this 1 / phi, beta shapes are so large that library routines lose more digits than the binomial does.
+_BINOMIAL_LIMIT = 1e-9
+
+
+class BetaBinomial(Binomial):
+    name = "beta_binomial"
+    parameters = (Parameter("phi", "log_phi", LOG, scale="reciprocal", closed=True, spread=1),)
+    pools = False
+
+    def check(self, design: Design) -> None:
+        super().check(design)
+        if trials_of(design.response).max() <= 1:
+            raise DataError(
+                f"Every row of {design.response.name!r} is one individual, so the data say nothing about "
+                "the overdispersion phi. Use family='binomial'."
+            )
+
+    def log_density(self, m: Functions, mean: Mean, v: Values) -> Term:
+        rho, successes, failures = v["phi"], v["successes"], v["failures"]
+        return (
+            super().log_density(m, mean, v)
+            + m.log_rising(rho / mean.value, successes)
+            + m.log_rising(rho / mean.complement, failures)
+            - m.log_rising(rho, successes + failures)
+        )
+
+    def start(self, response: Observed, mean: Floats) -> dict[str, float]:
+        return {"phi": 30.0}
+
+    def variance(self, mean: Floats, v: Values) -> Floats:
+        return super().variance(mean, v) * (1 + v["trials"] * v["phi"]) / (1 + v["phi"])
+
+    def sample(self, rng: np.random.Generator, mean: Floats, v: Values) -> Floats:
+        return super().sample(rng, np.where(v["phi"] > _BINOMIAL_LIMIT, rng.beta(*_shapes(mean, v)), mean), v)
+
+    def cdf(self, y: Floats, mean: Floats, v: Values) -> tuple[Floats, Floats]:
+        from scipy.stats import betabinom
+
+        spread = betabinom(v["trials"], *_shapes(mean, v))
+        below, through = np.where(
+            v["phi"] > _BINOMIAL_LIMIT, [spread.cdf(y - 1), spread.cdf(y)], super().cdf(y, mean, v)
+        )
+        return below, through
+
+
+def _shapes(mean: Floats, v: Values) -> tuple[Floats, Floats]:
+    phi = 1 / np.maximum(v["phi"], _BINOMIAL_LIMIT)
+    return np.maximum(mean * phi, 1e-300), np.maximum((1 - mean) * phi, 1e-300)
+
+
+FAMILY = BetaBinomial()

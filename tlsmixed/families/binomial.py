@@ -1,0 +1,83 @@
+"""Successes out of trials: ``P(y) = choose(n, y) p^y (1 - p)^(n - y)``."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tlsmixed.arrays import Floats
+from tlsmixed.curves.curve import Values
+from tlsmixed.curves.links import Mean
+from tlsmixed.curves.numeric import Functions, Term
+from tlsmixed.errors import Diagnostic
+from tlsmixed.families.family import Family
+from tlsmixed.formula import Design, Observed
+
+
+def trials_of(response: Observed) -> Floats:
+    return np.ones_like(response.value) if response.trials is None else response.trials
+
+
+class Binomial(Family):
+    name = "binomial"
+    links = ("logit", "probit", "cloglog", "log", "identity")
+    accepts = ("trials",)
+    pools = True
+
+    def check(self, design: Design) -> None:
+        response = design.response
+        y, n, name = response.value, response.trials, repr(response.name)
+        if n is None:
+            design.reject(
+                (y != 0) & (y != 1),
+                f"{name} is neither 0 nor 1",
+                lambda row: f"{y[row]:g}",
+                f"For counts, name the totals: `{response.name} | trials(total)`. "
+                "For proportions without totals, use family='beta'.",
+            )
+            return
+        total = repr(response.trials_name)
+        for label, counts in (name, y), (total, n):
+            design.reject(
+                (counts < 0) | (counts != np.rint(counts)),
+                f"{label} is not a whole number from 0 up",
+                lambda row, counts=counts: f"{counts[row]:.10g}",  # type: ignore[misc]
+                "Give counts of individuals, not proportions or percentages.",
+            )
+        design.reject(
+            y > n,
+            f"{name} exceeds {total}",
+            lambda row: f"{y[row]:g} > {n[row]:g}",
+            "Are the two columns swapped?",
+        )
+
+    def prepare(self, response: Observed) -> tuple[Observed, list[Diagnostic]]:
+        return replace(response, trials=trials_of(response)), []
+
+    def columns(self, response: Observed) -> dict[str, Floats]:
+        return {"successes": response.value, "failures": trials_of(response) - response.value}
+
+    def log_density(self, m: Functions, mean: Mean, v: Values) -> Term:
+        return v["successes"] * mean.log + v["failures"] * mean.log_complement
+
+    def log_constant(self, response: Observed) -> Floats | float:
+        from scipy.special import gammaln
+
+        y, n = response.value, trials_of(response)
+        return gammaln(n + 1) - gammaln(y + 1) - gammaln(n - y + 1) if n.max() > 1 else 0.0
+
+    def rough_mean(self, response: Observed) -> Floats:
+        return (response.value + 0.25) / (trials_of(response) + 0.5)
+
+    def variance(self, mean: Floats, v: Values) -> Floats:
+        return mean * (1 - mean) / v["trials"]
+
+    def sample(self, rng: np.random.Generator, mean: Floats, v: Values) -> Floats:
+        return rng.binomial(np.asarray(v["trials"], dtype=np.int64), np.clip(mean, 0, 1)).astype(float)
+
+    def cdf(self, y: Floats, mean: Floats, v: Values) -> tuple[Floats, Floats]:
+        from scipy.stats import binom
+
+        return binom.cdf(y - 1, v["trials"], mean), binom.cdf(y, v["trials"], mean)
+
+
+FAMILY = Binomial()

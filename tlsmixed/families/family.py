@@ -1,0 +1,90 @@
+"""What every family provides."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from tlsmixed.arrays import Floats
+from tlsmixed.curves.curve import Values
+from tlsmixed.curves.links import Mean
+from tlsmixed.curves.numeric import Functions, Term
+from tlsmixed.curves.parameter import Parameter
+from tlsmixed.errors import Diagnostic
+from tlsmixed.formula import Design, Observed
+
+
+class Family(ABC):
+    """The distribution of one row's response, given its mean.
+
+    In every method `v` holds the family's own parameters by name, on their working scales, together with
+    the row's ``trials`` and ``precision`` where the response has them.
+    """
+
+    name: ClassVar[str]
+    #: The links that suit the mean. The first is the default.
+    links: ClassVar[tuple[str, ...]]
+    parameters: tuple[Parameter, ...] = ()
+    #: What the response may carry after its bar, besides weights.
+    accepts: ClassVar[tuple[str, ...]] = ()
+    #: Whether the log density is linear in `columns`, so that rows with one design point add up.
+    pools: ClassVar[bool] = False
+    #: Whether weights are precisions. Otherwise they are frequencies.
+    precision_weights: ClassVar[bool] = False
+
+    @property
+    def key(self) -> str:
+        """Text that differs whenever the expression does. It names the compiled kernel."""
+        return type(self).__qualname__
+
+    @abstractmethod
+    def check(self, design: Design) -> None:
+        """Raise a DataError for a response that this family cannot produce."""
+
+    def prepare(self, response: Observed) -> tuple[Observed, list[Diagnostic]]:
+        """The response as it is fitted, and a diagnostic for anything that had to be changed."""
+        return response, []
+
+    def absent(self, response: Observed) -> dict[str, float]:
+        """Parameters on which this response has no data, with the values that switch them off."""
+        return {}
+
+    def columns(self, response: Observed) -> dict[str, Floats]:
+        """The row data that `log_density` reads."""
+        return {"y": response.value}
+
+    @abstractmethod
+    def log_density(self, m: Functions, mean: Mean, v: Values) -> Term:
+        """The log density, less `log_constant`. Here `v` holds the columns too."""
+
+    def log_constant(self, response: Observed) -> Floats | float:
+        """The part of each row's log density that no parameter touches."""
+        return 0.0
+
+    def start(self, response: Observed, mean: Floats) -> dict[str, float]:
+        """Natural-scale starting values for the family's parameters, given a rough mean."""
+        return {}
+
+    def scaled(self, response: Observed) -> Floats:
+        """The response on the scale of its expectation: counts out of trials become proportions."""
+        return response.value if response.trials is None else response.value / response.trials
+
+    def rough_mean(self, response: Observed) -> Floats:
+        """Each row's own guess at its mean, strictly inside the range of the family's links."""
+        return response.value
+
+    def expectation(self, mean: Term, v: Values) -> Term:
+        """The expected scaled response."""
+        return mean
+
+    @abstractmethod
+    def variance(self, mean: Floats, v: Values) -> Floats:
+        """The variance of the scaled response."""
+
+    @abstractmethod
+    def sample(self, rng: np.random.Generator, mean: Floats, v: Values) -> Floats:
+        """One new response for each row, on the scale of the data."""
+
+    @abstractmethod
+    def cdf(self, y: Floats, mean: Floats, v: Values) -> tuple[Floats, Floats]:
+        """P(Y < y) and P(Y <= y), on the scale of the data."""

@@ -1,0 +1,105 @@
+"""Small-sample calibration: how much to widen each target's variance, and its degrees of freedom.
+
+Let v be a target's variance given the variance parameters theta, C the fixed effects' covariance given
+theta, and V the covariance of theta. With ``a = grad log v``, the ML estimate of v is too low by the factor
+
+    r = 1 / (1 - a' V grad(log det C) / 2),    and has    nu = 2 / (r a' V a)
+
+degrees of freedom (Satterthwaite's). Both are exact for a balanced normal model. Under REML r is 1.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from tlsmixed.arrays import Floats, Integers
+from tlsmixed.engine.newton import nudge
+from tlsmixed.inference.fit import Fit, invert
+
+CALIBRATIONS = ("auto", "residual", "none")
+_MOST_INFLATION = 4.0
+
+
+class Calibrated(NamedTuple):
+    """The factor on each target's Wald variance, and its degrees of freedom."""
+
+    inflation: Floats
+    df: Floats
+
+    def quantile(self, alpha: float) -> Floats:
+        """The two-sided critical value."""
+        return -special.stdtrit(self.df, alpha / 2)
+
+    def cutoff(self, alpha: float) -> Floats:
+        """The rise in deviance at which a profile ends: the Wald interval's, were the model normal."""
+        square = self.quantile(alpha) ** 2
+        return self.inflation * special.xlog1py(np.minimum(self.df, 1e15), square / np.minimum(self.df, 1e15))
+
+
+class _Sensitivity(NamedTuple):
+    fixed: Integers
+    spread: Integers
+    conditional: Floats  # C
+    changes: Floats  # the derivative of C^-1 in each variance parameter
+    covariance: Floats  # V
+    bias: Floats  # V grad(log det C) / 2
+
+
+def check_alpha(alpha: float) -> None:
+    if not 0 < alpha < 1:
+        raise ValueError(f"alpha must lie between 0 and 1, as in 0.05 for a 95% interval, not {alpha!r}.")
+
+
+class Calibration:
+    """A fit's calibration rule."""
+
+    def __init__(self, fit: Fit) -> None:
+        self._fit, self._residual = fit, max(fit.df_resid, 1.0)
+        self._sensitivity = _sensitivity(fit) if fit.calibration == "auto" else None
+
+    def of(self, slopes: Floats, power: Floats | float = 1.0) -> Calibrated:
+        """Calibrate targets, from one row of `slopes` in the coordinates for each.
+
+        A target that depends on variance parameters alone is treated as a variance itself: it is the log of
+        something whose given `power` is one.
+        """
+        fit, sensitivity, ones = self._fit, self._sensitivity, np.ones(len(slopes))
+        if sensitivity is None:
+            return Calibrated(ones, ones * (np.inf if fit.calibration == "none" else self._residual))
+        fixed, spread, conditional, changes, covariance, bias = sensitivity
+        rows = max(fit.n_observations - np.count_nonzero(fit.estimated & fit.likelihood.problem.is_mean), 1)
+        with np.errstate(all="ignore"):
+            solved, own = slopes[:, fixed] @ conditional, slopes[:, spread]
+            given = (solved * slopes[:, fixed]).sum(axis=1)
+            variance = given + ((own @ covariance) * own).sum(axis=1)
+            a = -((solved @ changes) * solved).sum(axis=2).T / variance[:, None]
+            a = np.where(given[:, None] > 0, a, (power * np.sign(own @ bias))[:, None] * own)
+            most = max(_MOST_INFLATION, fit.n_observations / rows)
+            inflation = ones if fit.reml else 1 / np.clip(1 - np.nan_to_num(a @ bias), 1 / most, 1)
+            df = 2 / (inflation * ((a @ covariance) * a).sum(axis=1))
+        return Calibrated(inflation, np.where(np.isnan(df), self._residual, np.clip(df, 1, rows)))
+
+
+def _sensitivity(fit: Fit) -> _Sensitivity | None:
+    """None without a variance parameter that is away from its limit."""
+    optimum, is_mean = fit.optimum, fit.likelihood.problem.is_mean
+    fixed, spread = (optimum.free & is_mean).nonzero()[0], (optimum.free & ~is_mean).nonzero()[0]
+    if not len(spread) or not np.isfinite(fit.covariance).all():
+        return None
+    block = (fixed[:, None], fixed)
+    conditional = invert(optimum.point.information[block], fit.scale[fixed])[0]
+    changes = np.array([_change(fit, j)[block] for j in spread])
+    covariance = fit.covariance[spread[:, None], spread]
+    bias = -covariance @ (changes * conditional).sum(axis=(1, 2)) / 2
+    return _Sensitivity(fixed, spread, conditional, changes, covariance, bias)
+
+
+def _change(fit: Fit, j: int) -> Floats:
+    if j in fit.optimum.changes:
+        return fit.optimum.changes[j]
+    point = fit.optimum.point
+    (ahead, step), (behind, back) = (nudge(fit.marginal, point, j, size) for size in (1e-4, -1e-4))
+    if step * back > 0:  # a bound is in the way
+        behind, back = point, 0.0
+    return (ahead.information - behind.information) / (step - back)

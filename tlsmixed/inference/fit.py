@@ -1,0 +1,185 @@
+"""A likelihood at its maximum."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from tlsmixed.arrays import Flags, Floats
+from tlsmixed.engine.conditional import Conditional
+from tlsmixed.engine.linear import LinearGaussian
+from tlsmixed.engine.marginal import Marginal
+from tlsmixed.engine.newton import Optimum, maximise, observe, scales
+from tlsmixed.engine.problem import Objective, Point
+from tlsmixed.engine.restricted import Restricted
+from tlsmixed.likelihood import Likelihood
+
+#: A standard error of this many plausible steps means that the data do not determine a quantity.
+UNDETERMINED = 10.0
+#: Maxima closer than this in log likelihood count as one.
+SAME_HEIGHT = 1e-4
+
+
+def invert(information: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    """The inverse, with a vast variance along any direction without curvature, and the scaled curvatures."""
+    if not len(information) or not np.isfinite(information).all():
+        return np.full(information.shape, np.nan), np.zeros(len(information))
+    roots, vectors, _ = lapack.dsyev(information * scale * scale[:, None])
+    vectors *= scale[:, None]
+    return (vectors / np.maximum(roots, 1e-7)) @ vectors.T, roots
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The maximum of the full likelihood `marginal`, or, under `reml`, of its restricted form.
+
+    Attributes
+    ----------
+    objective
+        What was maximised.
+    rivals
+        Other local maxima that the search met.
+    """
+
+    likelihood: Likelihood
+    marginal: Marginal | LinearGaussian
+    objective: Objective
+    optimum: Optimum
+    calibration: str
+    nagq: int = 1
+    rivals: tuple[Point, ...] = ()
+
+    @property
+    def reml(self) -> bool:
+        return self.objective is not self.marginal
+
+    @property
+    def x(self) -> Floats:
+        return self.optimum.point.x
+
+    @property
+    def llf(self) -> float:
+        return float(self.optimum.point.value)
+
+    @cached_property
+    def scale(self) -> Floats:
+        """A large but plausible step in each coordinate."""
+        return scales(self.likelihood.problem, self.x)
+
+    @cached_property
+    def estimated(self) -> Flags:
+        return self.likelihood.problem.lower < self.likelihood.problem.upper
+
+    @cached_property
+    def n_observations(self) -> float:
+        """The rows, each counted as often as its frequency weight says."""
+        return float(self.likelihood.frequencies.sum())
+
+    @cached_property
+    def df_resid(self) -> float:
+        """Rows minus parameters. As in least squares, a residual SD is not counted."""
+        sigma = self.likelihood.predictors.get("sigma")
+        return self.n_observations - np.count_nonzero(self.estimated) + bool(sigma and sigma.names)
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """The inverse observed information, with zeros for coordinates that are held or on a bound.
+
+        Under REML the fixed effects get their covariance given the variance parameters, as in lme4.
+        """
+        optimum, objective = self.optimum, self.objective
+        free, information = optimum.free.nonzero()[0], optimum.information
+        block, covariance = (free[:, None], free), np.zeros(information.shape)
+        covariance[block], roots = invert(information[block], self.scale[free])
+        if optimum.converged and len(free) and roots[0] < 0.05 + 1e-3 * np.sqrt(abs(roots[-1])):
+            # To tell little curvature from none, the error of one-sided differences must cancel.
+            backward = observe(objective, optimum.point, optimum.free, -objective.resolution)[0]
+            if np.isfinite(backward).all():
+                information = (information + backward) / 2
+                covariance[block] = invert(information[block], self.scale[free])[0]
+        if self.reml:
+            is_mean = self.likelihood.problem.is_mean
+            fixed = free[is_mean[free]]
+            covariance[is_mean], covariance[:, is_mean] = 0, 0
+            covariance[fixed[:, None], fixed] = invert(information[fixed[:, None], fixed], self.scale[fixed])[
+                0
+            ]
+        return covariance
+
+    def variance(self, slopes: Floats) -> Floats:
+        """The delta-method variance of each quantity, from its row of `slopes` in the coordinates.
+
+        It is NaN for one that rests on a limit, where its slope is infinite, and inf for one that the data
+        do not determine.
+        """
+        with np.errstate(all="ignore"):
+            inner = slopes * self.optimum.free
+            variance = ((inner @ self.covariance) * inner).sum(axis=-1)
+            reach = ((inner * self.scale) ** 2).sum(axis=-1)
+            variance = np.where(variance > UNDETERMINED**2 * reach, np.inf, variance)
+            on_limit = (np.abs(slopes * self.estimated) > 1e30).any(axis=-1)
+        return np.where(on_limit, np.nan, variance)
+
+    @cached_property
+    def is_determined(self) -> bool:
+        """Whether the likelihood falls away in every direction that is free."""
+        return bool((self.covariance.diagonal() < (UNDETERMINED * self.scale) ** 2).all())
+
+    @cached_property
+    def conditional(self) -> Conditional:
+        return Conditional(self.likelihood.problem, self.optimum.point, self.marginal.levels)
+
+    @cached_property
+    def blups(self) -> list[Floats]:
+        """Each block's predicted effects, in the user's units: an array of levels by effects."""
+        blocks = enumerate(self.likelihood.blocks)
+        return [self.conditional.mean[self.conditional.places[t]] @ block.transform.T for t, block in blocks]
+
+    @cached_property
+    def full(self) -> "Fit":
+        """The maximum of the full likelihood."""
+        if not self.reml:
+            return self
+        optimum = maximise(self.marginal, self.x, self.optimum.point)
+        return replace(self, objective=self.marginal, optimum=optimum, rivals=())
+
+    @cached_property
+    def restricted(self) -> "Fit":
+        """The maximum of the restricted likelihood."""
+        if self.reml:
+            return self
+        marginal, constant = self.marginal, self.likelihood.restriction()
+        objective: Objective = (
+            marginal.restricted(constant)
+            if isinstance(marginal, LinearGaussian)
+            else Restricted(marginal, self.optimum, constant)
+        )
+        return replace(
+            self, objective=objective, optimum=maximise(objective, self.x, self.optimum.point), rivals=()
+        )
+
+    def improved(self, point: Point) -> "Fit":
+        """The fit reached from a higher point."""
+        optimum = maximise(self.objective, point.x, point)
+        return replace(self, optimum=optimum, rivals=(self.optimum.point, *self.rivals))
+
+
+def best_of(
+    first: Fit, starts: Iterable[Floats], maxiter: int, report: Callable[[Point], None] | None = None
+) -> Fit:
+    """The highest maximum, from a first fit and further starts. A converged one beats any that is not."""
+    optima = [first.optimum, *(maximise(first.objective, x, maxiter=maxiter, report=report) for x in starts)]
+    best = first.optimum
+    for optimum in optima[1:]:
+        if (optimum.converged, optimum.point.value - SAME_HEIGHT) > (best.converged, best.point.value):
+            best = optimum
+    rivals: list[Point] = []
+    for optimum in sorted(optima, key=lambda each: -each.point.value):
+        heights = [best.point.value, *(rival.value for rival in rivals)]
+        if optimum.converged and all(abs(optimum.point.value - height) > SAME_HEIGHT for height in heights):
+            rivals.append(optimum.point)
+    return (
+        first if best is first.optimum and not rivals else replace(first, optimum=best, rivals=tuple(rivals))
+    )

@@ -1,0 +1,78 @@
+"""A target: any smooth scalar function of the parameters."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from tlsmixed.arrays import Floats
+from tlsmixed.curves.links import IDENTITY, Link
+from tlsmixed.curves.numeric import Term
+
+_STEP = 1e-100
+
+
+@np.errstate(all="ignore")
+def slopes(function: Callable[[Term], Term], x: Floats) -> Floats:
+    """The derivatives of a function of the coordinates, along a new last axis. A complex step makes them exact."""
+    stepped = function(x + (1j * _STEP) * np.eye(len(x)))
+    return np.moveaxis(stepped.imag, 0, -1) / _STEP if stepped.ndim > 1 else stepped.imag / _STEP
+
+
+def _same(value: Term) -> Term:
+    return value
+
+
+@dataclass(frozen=True)
+class Target:
+    """One quantity to estimate, as a function of the engine's coordinates.
+
+    Attributes
+    ----------
+    working
+        The quantity on a scale that stays smooth at its limits, such as an SD's square. It maps coordinates
+        of the shape (..., P) to the shape (...), and must be analytic in complex ones. Profiles run on it.
+    natural
+        The monotone map from the working scale to the quantity itself.
+    link
+        The scale of its Wald interval. Its limits are the quantity's.
+    kind
+        One of fixed_effect, variance, correlation, dispersion, curve, loading and derived.
+    direct
+        Whether it is a name in `params`.
+    power
+        For a target of the variance parameters alone, the power of it that acts as a variance.
+    refusal
+        Why it has no estimate, if it has none.
+    """
+
+    label: str
+    working: Callable[[Term], Term]
+    natural: Callable[[Term], Term] = _same
+    link: Link = IDENTITY
+    kind: str = "derived"
+    direct: bool = False
+    power: int = 1
+    refusal: str | None = None
+
+    @np.errstate(all="ignore")
+    def value(self, x: Term) -> Term:
+        return np.full(x.shape[:-1], np.nan) if self.refusal else self.natural(self.working(x))
+
+    @np.errstate(all="ignore")
+    def linked(self, x: Term) -> Term:
+        """The quantity on the scale of its Wald interval."""
+        if self.natural == self.link.inverse:
+            return self.working(x)
+        return self.link.forward(self.natural(self.working(x)))
+
+    def limit_at(self, value: float, tolerance: float = 1e-12) -> float | None:
+        """The limit on which a value rests, if it does."""
+        return next(
+            (
+                end
+                for end in self.link.limits
+                if value == end or abs(value - end) <= tolerance * abs(end) < np.inf
+            ),
+            None,
+        )

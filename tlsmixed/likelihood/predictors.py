@@ -1,0 +1,235 @@
+"""The fixed part of one parameter, in the engine's coordinates and in the user's.
+
+Functions of the coordinates `x` accept leading axes and complex values.
+"""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from tlsmixed.arrays import Floats, Integers
+from tlsmixed.curves.numeric import Term
+from tlsmixed.curves.parameter import Parameter
+from tlsmixed.formula import FixedDesign, FixedRows
+
+#: The link-scale value that stands for a limit. Its inverse link is the limit to every digit.
+AT_LIMIT = 50.0
+#: A slope that stands for an infinite one, as a link has at its limits.
+STEEP = 1e60
+#: The row of a design that is an intercept alone.
+ONE_ROW = FixedRows(np.ones((1, 1)), None, np.ones(1, dtype=bool))
+
+
+def project(design: FixedDesign, eta: Floats) -> Floats:
+    """The least-squares fit of link-scale values, with the design's offset."""
+    columns, offset = design.whitened[1], 0.0 if design.offset is None else design.offset
+    return offset + _least_squares(columns, eta - offset) @ columns
+
+
+def _least_squares(columns: Floats, values: Floats) -> Floats:
+    """Coefficients on whitened columns. A second pass removes what rounding left of their correlation."""
+    rough = columns @ values / len(values)
+    return rough + columns @ (values - rough @ columns) / len(values)
+
+
+class Predictor(ABC):
+    """One parameter's coordinates, which begin at `first`.
+
+    Attributes
+    ----------
+    columns, lower, upper
+        The engine's design for them, one row a coordinate, and their bounds.
+    direct
+        Whether the predictor is the parameter's working value itself, without a link.
+    names
+        The coefficients that are estimated.
+    """
+
+    direct: bool
+    columns: Floats
+    lower: list[float]
+    upper: list[float]
+
+    def __init__(self, parameter: Parameter, design: FixedDesign, first: int) -> None:
+        self.parameter, self.design, self.names = parameter, design, design.names
+        self.span = slice(first, first + len(design.names))
+
+    @abstractmethod
+    def coefficients(self, x: Term) -> Term:
+        """The coefficients, on the link scale."""
+
+    @abstractmethod
+    def coordinates(self, coefficients: Term) -> Term:
+        """The inverse of `coefficients`."""
+
+    @abstractmethod
+    def start(self, eta: Floats | float) -> Floats:
+        """The coordinates nearest to link-scale values for all rows, or to one for each."""
+
+    @property
+    @abstractmethod
+    def log_jacobian(self) -> float:
+        """The log determinant of the reported scale's derivative in the coordinates."""
+
+    def linked(self, x: Term, rows: FixedRows) -> Term:
+        """The predictor on the link scale."""
+        eta = self.coefficients(x) @ rows.matrix.T
+        return eta if rows.offset is None else eta + rows.offset
+
+    def working(self, x: Term, rows: FixedRows, effects: Term = 0.0) -> Term:
+        """The parameter as expressions receive it, with any random `effects` added to its predictor."""
+        return self.parameter.working(self.parameter.link.inverse(self.linked(x, rows) + effects))
+
+    def is_direct_at(self, rows: FixedRows) -> bool:
+        """Whether the working value at these rows is linear in the coordinates, up to its limits."""
+        return False
+
+
+class Linked(Predictor):
+    """A linear predictor on an orthonormal design, scaled by the parameter's `unit`. An offset is held at 1."""
+
+    direct = False
+
+    def __init__(self, parameter: Parameter, design: FixedDesign, first: int, unit: float) -> None:
+        super().__init__(parameter, design, first)
+        self.unit = unit
+        if design.constant:
+            self.transform, self.columns = np.array([[unit]]), np.full((1, len(design.matrix)), unit)
+        else:
+            self.transform, self.columns = (unit * each for each in design.whitened)
+        self.lower, self.upper = [-np.inf] * len(self.names), [np.inf] * len(self.names)
+        if design.offset is not None:
+            self.columns = np.vstack([self.columns, design.offset])
+            self.lower.append(1.0)
+            self.upper.append(1.0)
+
+    def coefficients(self, x: Term) -> Term:
+        return x[..., self.span] @ self.transform.T
+
+    def coordinates(self, coefficients: Term) -> Term:
+        return np.linalg.solve(self.transform, coefficients[..., None])[..., 0]
+
+    def start(self, eta: Floats | float) -> Floats:
+        if self.design.constant:
+            return np.array([np.mean(eta) / self.unit])
+        offset = self.design.offset
+        if offset is not None:
+            eta = eta - (offset if np.ndim(eta) else offset.mean())
+        return (
+            _least_squares(self.design.whitened[1], np.broadcast_to(eta, len(self.design.matrix))) / self.unit
+        )
+
+    @property
+    def log_jacobian(self) -> float:
+        return np.log(self.transform.diagonal()).sum()
+
+
+class Held(Linked):
+    """A parameter that the caller holds at a natural-scale `value`. Only random effects need its link."""
+
+    def __init__(
+        self, parameter: Parameter, design: FixedDesign, first: int, value: float, mixed: bool
+    ) -> None:
+        super().__init__(parameter, design, first, 1.0)
+        self.value, self.direct, self.names = value, not mixed, ()
+        with np.errstate(all="ignore"):
+            self._working, self._eta = (
+                parameter.working(np.float64(value)),
+                parameter.link.forward(np.float64(value)),
+            )
+        self.lower = self.upper = [self._eta if mixed else self._working]
+
+    def start(self, eta: Floats | float) -> Floats:
+        return np.array(self.lower)
+
+    def linked(self, x: Term, rows: FixedRows) -> Term:
+        return np.full((*x.shape[:-1], len(rows.matrix)), self._eta)
+
+    def working(self, x: Term, rows: FixedRows, effects: Term = 0.0) -> Term:
+        if not self.direct:
+            return super().working(x, rows, effects)
+        return np.full((*x.shape[:-1], len(rows.matrix)), self._working)
+
+    def is_direct_at(self, rows: FixedRows) -> bool:
+        return self.direct
+
+
+class Cellwise(Predictor):
+    """A closed parameter whose design gives each cell a value of its own.
+
+    The coordinates are those values, between the bounds of the working scale, so a limit is an ordinary
+    point. The coefficients follow from them through the link.
+    """
+
+    direct = True
+
+    def __init__(
+        self, parameter: Parameter, design: FixedDesign, first: int, firsts: Integers, cells: Integers
+    ) -> None:
+        super().__init__(parameter, design, first)
+        self._rows, self._firsts = design.matrix[firsts], firsts
+        self.columns = parameter.step * (cells == np.arange(len(firsts))[:, None])
+        self._limits = [limit / parameter.step for limit in parameter.working_limits]
+        self.lower, self.upper = ([limit] * len(firsts) for limit in self._limits)
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        inverse = np.linalg.inv(self._rows)
+        return np.where(np.abs(inverse) > 1e-13 * np.abs(inverse).max(axis=1, keepdims=True), inverse, 0.0)
+
+    def _link(self, cells: Term) -> Term:
+        return self.parameter.link.forward(self.parameter.natural(self.parameter.step * cells))
+
+    @np.errstate(all="ignore")
+    def coefficients(self, x: Term) -> Term:
+        cells, (lower, upper) = x[..., self.span], self._limits
+        rising = np.sign(self._link(np.float64(lower + 2e-6)) - self._link(np.float64(lower + 1e-6)))
+        side = (cells.real >= upper) * rising - (cells.real <= lower) * rising
+        return (
+            np.where(side == 0, self._link(cells), AT_LIMIT * side + STEEP * (cells - cells.real))
+            @ self._inverse.T
+        )
+
+    def coordinates(self, coefficients: Term) -> Term:
+        return self._cells(coefficients @ self._rows.T)
+
+    def _cells(self, eta: Term) -> Term:
+        return self.parameter.working(self.parameter.link.inverse(eta)) / self.parameter.step
+
+    def start(self, eta: Floats | float) -> Floats:
+        return self._cells(np.broadcast_to(eta, self.columns.shape[1])[self._firsts])
+
+    @property
+    def log_jacobian(self) -> float:
+        return len(self.names) * np.log(self.parameter.step)
+
+    def _shares(self, rows: FixedRows) -> Floats | None:
+        """For each row, a one in its cell's column; None if some row lies between the cells."""
+        shares = rows.matrix @ self._inverse
+        whole = np.rint(shares)
+        exact = np.abs(shares - whole).max(initial=0) < 1e-9 and whole.min(initial=0) >= 0
+        return whole if exact and (whole.sum(axis=1) == 1).all() else None
+
+    def working(self, x: Term, rows: FixedRows, effects: Term = 0.0) -> Term:
+        shares = self._shares(rows)
+        if shares is None:
+            return super().working(x, rows)
+        return self.parameter.step * x[..., self.span] @ shares.T
+
+    def is_direct_at(self, rows: FixedRows) -> bool:
+        return self._shares(rows) is not None
+
+
+def estimated(parameter: Parameter, design: FixedDesign, first: int, unit: float, mixed: bool) -> Predictor:
+    """The predictor of a parameter that is not held. `mixed` says whether it has random effects."""
+    if parameter.closed and not mixed and design.offset is None and design.names:
+        if design.constant:
+            return Cellwise(
+                parameter, design, first, np.zeros(1, np.intp), np.zeros(len(design.matrix), np.intp)
+            )
+        keys = (design.matrix * np.sqrt(np.arange(len(design.names)) + np.pi)).sum(axis=1)
+        _, firsts, cells = np.unique(keys, return_index=True, return_inverse=True)
+        if len(firsts) == len(design.names):
+            return Cellwise(parameter, design, first, firsts, cells)
+    return Linked(parameter, design, first, unit)

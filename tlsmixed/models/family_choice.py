@@ -1,0 +1,48 @@
+"""Read the `family=` and `link=` arguments: names, or statsmodels objects."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tlsmixed.curves.links import Link
+from tlsmixed.families import Family, family_named
+
+_STATSMODELS_FAMILIES = {
+    "Binomial": "binomial",
+    "Gamma": "gamma",
+    "Gaussian": "gaussian",
+    "NegativeBinomial": "negative_binomial",
+    "Poisson": "poisson",
+}
+_STATSMODELS_LINKS = {"inversepower": "inverse", "inverse_power": "inverse"}
+
+
+class Choice(NamedTuple):
+    """A family, its link, and any parameter that a statsmodels object holds."""
+
+    family: Family
+    link: Link
+    fixed: dict[str, float]
+
+
+def choose_family(family: Any, link: Any = None, offered: Sequence[str] | None = None) -> Choice:
+    fixed: dict[str, float] = {}
+    if not isinstance(family, str):
+        family = family() if isinstance(family, type) else family
+        kind = type(family).__name__
+        if kind not in _STATSMODELS_FAMILIES:
+            raise ValueError(
+                f"family must be a name, or one of statsmodels' {', '.join(_STATSMODELS_FAMILIES)}; not {kind}."
+            )
+        if kind == "NegativeBinomial":
+            fixed["shape"] = 1 / family.alpha
+        family, link = _STATSMODELS_FAMILIES[kind], link or family.link
+    if offered is not None and family not in offered:
+        raise ValueError(f"This model takes the families {', '.join(offered)}; not {family!r}.")
+    chosen = family_named(family)
+    name = link or chosen.links[0]
+    if not isinstance(name, str):
+        name = (name if isinstance(name, type) else type(name)).__name__.lower()
+        name = _STATSMODELS_LINKS.get(name, name)
+    if name not in chosen.links:
+        raise ValueError(f"The {chosen.name} family takes the links {', '.join(chosen.links)}; not {name!r}.")
+    return Choice(chosen, Link(name), fixed)

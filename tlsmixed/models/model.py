@@ -1,0 +1,319 @@
+"""What every model class shares: from a design to a fit."""
+
+import copy
+import inspect
+from abc import ABC, abstractmethod
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from tlsmixed.arrays import Floats
+from tlsmixed.curves.curve import Curve
+from tlsmixed.curves.links import Link
+from tlsmixed.curves.parameter import Parameter
+from tlsmixed.engine.newton import maximise
+from tlsmixed.engine.problem import Objective, Point
+from tlsmixed.errors import DataError, Diagnostic, FormulaError
+from tlsmixed.families import Family
+from tlsmixed.formula import Design, Formula
+from tlsmixed.inference.calibration import CALIBRATIONS
+from tlsmixed.inference.fit import Fit, best_of
+from tlsmixed.inference.quantities import Quantity
+from tlsmixed.inference.target import slopes
+from tlsmixed.likelihood import Likelihood, Start
+from tlsmixed.results.diagnostics import warn
+from tlsmixed.results.results import Results
+
+
+def callers_variables() -> Mapping[str, Any]:
+    """The variables of whoever called the function that calls this one."""
+    frame: Any = inspect.currentframe()
+    return ChainMap(frame.f_back.f_back.f_locals, frame.f_back.f_back.f_globals)
+
+
+def spellings(parameters: Iterable[Parameter]) -> dict[str, str]:
+    """Each parameter's natural name, by every name that a formula may give it."""
+    return {name: parameter.name for parameter in parameters for name in (parameter.linked, parameter.name)}
+
+
+class Model(ABC):
+    """A formula, its data, a curve and a family. `fit` returns a separate result and changes nothing here.
+
+    A model class reads its formula in ``from_formula``, and says where to start in `_start`.
+    """
+
+    title: str
+    results_class: type[Results] = Results
+
+    def __init__(
+        self,
+        formula: Formula,
+        design: Design,
+        curve: Curve,
+        link: Link,
+        family: Family,
+        fixed: Mapping[str, float] | None,
+    ) -> None:
+        self._formula, self.curve, self.link, self.family = formula, curve, link, family
+        self.fixed = {name: float(value) for name, value in (fixed or {}).items()}
+        own = [parameter.name for parameter in curve.parameters + family.parameters]
+        for name in sorted(design.specified - set(own)):
+            raise FormulaError(
+                f"The formula has a part for {name!r}, which the {family.name} family does not have."
+            )
+        for what in ("trials", "cens"):
+            if getattr(design.response, what) is not None and what not in family.accepts:
+                raise FormulaError(f"The {family.name} family does not take {what}() in its response.")
+        self._bind(design)
+
+    def _bind(self, design: Design) -> None:
+        """Check the response, and build the likelihood."""
+        self.family.check(design)
+        response, concerns = self.family.prepare(design.response)
+        self.design = design if response is design.response else replace(design, response=response)
+        self._concerns = [*design.diagnostics, *concerns]
+        self._first = self._start()
+        self._build()
+
+    def _build(self) -> None:
+        absent = self.family.absent(self.design.response)
+        held = {
+            name: value for name, value in absent.items() if name not in self.design.specified
+        } | self.fixed
+        self.likelihood = Likelihood(self.design, self.curve, self.link, self.family, self._first, held)
+        self.__dict__.pop("_objective", None)
+
+    @abstractmethod
+    def _start(self) -> Start:
+        """Starting values from the data. This is also the place to refuse data that cannot be fitted."""
+
+    def _other_starts(self, fit: Fit) -> Iterable[Start]:
+        """Where else to start, if a first solution is doubtful."""
+        if not fit.optimum.converged and self.design.random:
+            yield from (replace(self._first, variance=variance) for variance in (1.0, 0.003))
+
+    def concerns(self, fit: Fit) -> list[Diagnostic]:
+        """The diagnostics that are particular to this model and its data."""
+        return list(self._concerns)
+
+    def derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
+        """The quantities that targets may name, beyond the parameters."""
+        return {}
+
+    def description(self) -> dict[str, str]:
+        """The model's settings, as the summary shows them."""
+        return {"Family": self.family.name}
+
+    @property
+    def formula(self) -> str:
+        return self._formula.text
+
+    @property
+    def endog_names(self) -> str:
+        return self.design.response.name
+
+    @property
+    def exog_names(self) -> list[str]:
+        """The names of the coefficients, with which `params` begins."""
+        return list(self.likelihood.coefficient_names)
+
+    @property
+    def endog(self) -> Floats:
+        return self.design.response.value.copy()
+
+    @property
+    def nobs(self) -> int:
+        return self.design.nobs
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.formula} ({self.family.name}, {self.nobs:,} rows)>"
+
+    def with_response(self, response: Any) -> Self:
+        """The same model for another response: one value for each fitted row, on the scale of `endog`."""
+        if isinstance(response, pd.Series) and not response.index.equals(self.design.index):
+            if not (response.index.is_unique and self.design.index.isin(response.index).all()):
+                raise DataError(
+                    "The new response's index does not match the fitted rows. Pass its .to_numpy()."
+                )
+            response = response.loc[self.design.index]
+        value = np.array(response, dtype=float)
+        value = value[:, 0] if value.shape == (self.nobs, 1) else value
+        if value.shape != (self.nobs,):
+            raise DataError(
+                f"The new response has the shape {value.shape}, but the model has {self.nobs} rows."
+            )
+        self.design.reject(
+            ~np.isfinite(value), "The new response is not finite", lambda row: f"{value[row]}", "Fill it in."
+        )
+        other = copy.copy(self)
+        other._bind(replace(self.design, response=replace(self.design.response, value=value)))
+        return other
+
+    def fit(
+        self,
+        nagq: int = 1,
+        reml: bool | None = None,
+        calibration: str = "auto",
+        priors: Mapping[str, Any] | None = None,
+        start_params: Any = None,
+        maxiter: int = 200,
+        disp: bool = False,
+    ) -> Results:
+        """Maximise the marginal likelihood.
+
+        Parameters
+        ----------
+        nagq : int
+            Quadrature nodes in each dimension; 1 is Laplace's approximation. More need one grouping factor
+            with up to three effects.
+        reml : bool, optional
+            Whether to estimate variances by the restricted likelihood. By default only a Gaussian linear
+            model with random terms does.
+        calibration : {"auto", "residual", "none"}
+            Small-sample degrees of freedom for each target; t on rows minus parameters; or the normal and
+            chi-square distributions.
+        priors : None
+            Penalised fits are not available.
+        start_params : array-like or mapping, optional
+            A vector like `params`, or some of its values by name.
+        maxiter : int
+            The most Newton steps from any one start.
+        disp : bool
+            Whether to print each step's log likelihood.
+
+        Returns
+        -------
+        Results
+            Each row of its `diagnostics` is also issued as a warning.
+        """
+        if priors:
+            raise NotImplementedError("This version cannot fit with priors.")
+        results = self.fit_quietly(nagq, reml, calibration, start_params, maxiter, disp)
+        warn(results.concerns)
+        return results
+
+    def fit_quietly(
+        self,
+        nagq: int = 1,
+        reml: bool | None = None,
+        calibration: str = "auto",
+        start_params: Any = None,
+        maxiter: int = 200,
+        disp: bool = False,
+    ) -> Results:
+        """As `fit`, without the warnings. The diagnostics are then worked out only if they are read."""
+        if calibration not in CALIBRATIONS:
+            raise ValueError(
+                f"calibration must be one of {', '.join(map(repr, CALIBRATIONS))}, not {calibration!r}."
+            )
+        if not maxiter >= 1:
+            raise ValueError(f"maxiter must be 1 or more, not {maxiter!r}.")
+        reml = self._is_reml_by_default() if reml is None else bool(reml)
+        start = None if start_params is None else self._given_start(start_params)
+        report = (lambda point: print(f"log likelihood {point.value:.8f}")) if disp else None
+        with np.errstate(all="ignore"):
+            model, fit = self._maximise(nagq, reml, calibration, start, maxiter, report)
+            fit = fit.restricted if reml else fit
+        if fit.reml or nagq > 1:  # so that the result's model gives the result's likelihood
+            model = copy.copy(model)
+            model._objective = fit.objective
+        return self.results_class(model, fit)
+
+    def _is_reml_by_default(self) -> bool:
+        return False
+
+    def _maximise(
+        self,
+        nagq: int,
+        reml: bool,
+        calibration: str,
+        start: Floats | None,
+        maxiter: int,
+        report: Callable[[Point], None] | None,
+    ) -> tuple[Self, Fit]:
+        """The best maximum found, and the model that it belongs to."""
+        likelihood = self.likelihood
+        marginal = likelihood.objective(nagq)
+        objective = (
+            marginal.restricted(likelihood.restriction()) if reml and likelihood.is_linear else marginal
+        )
+        optimum = maximise(
+            objective, likelihood.start if start is None else start, maxiter=maxiter, report=report
+        )
+        fit = Fit(likelihood, marginal, objective, optimum, calibration, nagq)
+        if (
+            start is not None and optimum.iterations < maxiter
+        ):  # a caller's start must not end lower than ours
+            fit = best_of(fit, [likelihood.start], maxiter, report)
+        if optimum.iterations < maxiter or maxiter >= 200:
+            fit = best_of(fit, map(likelihood.start_at, self._other_starts(fit)), maxiter, report)
+        if fit.llf == -np.inf:
+            raise DataError(
+                "The likelihood is zero or undefined at every start. Check the data, or give start_params."
+            )
+        return self, fit
+
+    def _given_start(self, given: Any) -> Floats:
+        names = self.likelihood.names
+        if isinstance(given, Mapping | pd.Series):
+            if unknown := [name for name in given.keys() if name not in names]:  # noqa: SIM118
+                raise ValueError(
+                    f"start_params names {unknown[0]!r}, but the parameters are {', '.join(names)}."
+                )
+            defaults = self.likelihood.params(self.likelihood.start)
+            given = [given.get(name, default) for name, default in zip(names, defaults, strict=True)]
+        x = self._coordinates(given)
+        if not np.isfinite(x).all():
+            raise ValueError("start_params has a value outside its range, such as a negative SD.")
+        return x
+
+    def _coordinates(self, params: Any) -> Floats:
+        names = self.likelihood.names
+        if isinstance(params, pd.Series) and set(params.index) == set(names):
+            params = params[names]
+        if np.shape(params) != (len(names),):
+            raise ValueError(f"Expected {len(names)} parameters, in this order: {', '.join(names)}.")
+        return self.likelihood.coordinates(np.asarray(params, dtype=float))
+
+    @cached_property
+    def _objective(self) -> Objective:
+        return self.likelihood.objective()
+
+    @np.errstate(all="ignore")
+    def _point(self, params: Any) -> Point:
+        x, problem = self._coordinates(params), self.likelihood.problem
+        inside = (x >= problem.lower - 1e-9) & (x <= problem.upper + 1e-9)
+        return (
+            self._objective(np.clip(x, problem.lower, problem.upper)) if inside.all() else Point.rejected(x)
+        )
+
+    def loglike(self, params: Any) -> float:
+        """The log likelihood at a vector like `params`: Laplace's, or for a result's model the one it fitted."""
+        return float(self._point(params).value)
+
+    def score(self, params: Any) -> Floats:
+        """The exact gradient of `loglike`."""
+        point, problem = self._point(params), self.likelihood.problem
+        if point.value == -np.inf:
+            return np.full(len(self.likelihood.names), np.nan)
+        estimated = problem.lower < problem.upper
+        jacobian = slopes(self.likelihood.params, point.x)[:, estimated]
+        sizes = np.abs(jacobian).max(axis=1) + 1e-300
+        return np.linalg.lstsq((jacobian / sizes[:, None]).T, point.gradient[estimated])[0] / sizes
+
+    def hessian(self, params: Any) -> Floats:
+        """The Hessian of `loglike`, by central differences of `score`; NaN for a parameter on its limit."""
+        point, likelihood = self._point(params), self.likelihood
+        centre, problem = likelihood.params(point.x), likelihood.problem
+        reach = (problem.lower < problem.upper) / np.sqrt(np.abs(point.information.diagonal()) + 1)
+        steps = 1e-3 * np.abs(slopes(likelihood.params, point.x) * reach).max(axis=1)
+        hessian = np.full((len(centre),) * 2, np.nan)
+        for j in np.flatnonzero((steps > 0) & (steps < 1e20)):
+            move = steps[j] * np.eye(len(centre))[j]
+            hessian[j] = (self.score(centre + move) - self.score(centre - move)) / (2 * steps[j])
+        return (hessian + hessian.T) / 2

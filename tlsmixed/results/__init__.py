@@ -1,0 +1,1 @@
+"""The result of a fit: estimates, summary, random effects, prediction and diagnostics."""

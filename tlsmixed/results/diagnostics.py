@@ -1,0 +1,117 @@
+"""The concerns that any fit can raise: convergence, limits, and what the data do not determine."""
+
+import sys
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from tlsmixed.errors import BoundaryWarning, DesignWarning, Diagnostic, IdentificationWarning, listing
+from tlsmixed.inference.fit import Fit
+from tlsmixed.inference.target import slopes
+from tlsmixed.likelihood.predictors import Cellwise
+
+_ENOUGH_LEVELS = 8
+_PACKAGE = str(Path(__file__).parents[1])
+_CLOSE_RIVAL = 3.0  # in log likelihood
+_DISPERSION_LIMITS = {"phi": "binomial", "shape": "poisson"}
+
+
+def warn(concerns: Iterable[Diagnostic]) -> None:
+    """Issue each concern as a warning that points at the caller's own line."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    for concern in concerns:
+        warnings.warn(f"{concern.message} {concern.action}", concern.category, stacklevel=level)
+
+
+def fit_concerns(fit: Fit) -> list[Diagnostic]:
+    return [*_convergence(fit), *_determination(fit), *_parameter_limits(fit), *_random_terms(fit)]
+
+
+def _convergence(fit: Fit) -> Iterator[Diagnostic]:
+    optimum = fit.optimum
+    if not optimum.converged:
+        from statsmodels.tools.sm_exceptions import ConvergenceWarning
+
+        laplace = (
+            " With few observations a group, try nagq=15." if fit.likelihood.blocks and fit.nagq == 1 else ""
+        )
+        yield Diagnostic(
+            "not_converged",
+            f"The search stopped after {optimum.iterations} steps, short of a maximum.",
+            f"Do not use these estimates. Raise maxiter, give start_params, or simplify the model.{laplace}",
+            ConvergenceWarning,
+        )
+    if fit.rivals and (gap := fit.llf - max(rival.value for rival in fit.rivals)) < _CLOSE_RIVAL:
+        yield Diagnostic(
+            "several_maxima",
+            f"The likelihood has another maximum, only {gap:.3g} below the one reported.",
+            "Use profile intervals, which take it into account. Wald intervals do not.",
+            IdentificationWarning,
+        )
+
+
+def _determination(fit: Fit) -> Iterator[Diagnostic]:
+    if fit.optimum.converged and not fit.is_determined:
+        variances = fit.variance(slopes(fit.likelihood.params, fit.x))
+        if names := [name for name, v in zip(fit.likelihood.names, variances, strict=True) if v == np.inf]:
+            yield Diagnostic(
+                "not_identified",
+                f"The data do not determine {listing(names, most=12)}: the likelihood is flat, or keeps rising "
+                "without end as under separation.",
+                "Their estimates are arbitrary and Wald intervals are unusable. Profile intervals show what limits exist.",
+                IdentificationWarning,
+            )
+
+
+def _parameter_limits(fit: Fit) -> Iterator[Diagnostic]:
+    for name, predictor in fit.likelihood.predictors.items():
+        resting = ~fit.optimum.free[predictor.span]
+        if not isinstance(predictor, Cellwise) or not resting.any():
+            continue
+        parameter = predictor.parameter
+        limits = " or ".join(
+            f"{v:g}" for v in np.unique(parameter.natural(parameter.step * fit.x[predictor.span][resting]))
+        )
+        where = "" if len(resting) == 1 else f" in {resting.sum()} of {len(resting)} cells"
+        if parameter.spread:
+            simpler = _DISPERSION_LIMITS[name]
+            message = f"`{name}` is at its {simpler} limit{where}: the data show no overdispersion."
+            yield Diagnostic(f"{name}_at_limit", message, "The fit is valid as it is.", BoundaryWarning)
+        else:
+            code = "asymptote_on_boundary" if name in ("low", "up") else "parameter_on_boundary"
+            action = "The fit is valid, but this parameter has no standard error. Its profile interval is one-sided."
+            yield Diagnostic(code, f"`{name}` rests on its limit, {limits}{where}.", action, BoundaryWarning)
+
+
+def _random_terms(fit: Fit) -> Iterator[Diagnostic]:
+    likelihood = fit.likelihood
+    for group, count in {block.design.group: block.design.n_levels for block in likelihood.blocks}.items():
+        if count < _ENOUGH_LEVELS:
+            yield Diagnostic(
+                "few_levels",
+                f"The random factor {group!r} has only {count} levels, so its variance is poorly determined.",
+                "Keep calibration='auto', which allows for this, and prefer profile intervals.",
+                DesignWarning,
+            )
+    resting = (fit.estimated & ~fit.optimum.free)[likelihood.problem.n_fixed :]
+    for term, block in enumerate(likelihood.blocks):
+        if not resting[likelihood.problem.covariance.span(term)].any():
+            continue
+        variances = likelihood.block_matrix(term, fit.x).diagonal()
+        zeros = [name for e, name in enumerate(block.sd_names) if variances[e] == 0 and e not in block.held]
+        if zeros:
+            action = "The fit is valid: these data show no variation there. The profile interval shows how much they allow."
+            yield Diagnostic(
+                "variance_on_boundary", f"The estimate of {listing(zeros)} is zero.", action, BoundaryWarning
+            )
+        else:
+            yield Diagnostic(
+                "singular_covariance",
+                f"The effects {listing(block.effects)} of {block.group!r} are perfectly correlated.",
+                "The fit is valid, but the data cannot tell these effects apart. Consider `||`, or fewer effects.",
+                BoundaryWarning,
+            )

@@ -1,0 +1,298 @@
+"""The result of a fit."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from tlsmixed.arrays import Floats
+from tlsmixed.errors import Diagnostic
+from tlsmixed.inference.calibration import Calibration, check_alpha
+from tlsmixed.inference.catalogue import Catalogue
+from tlsmixed.inference.fit import Fit
+from tlsmixed.inference.intervals import wald
+from tlsmixed.inference.target import slopes
+from tlsmixed.results import confint, effects, prediction
+from tlsmixed.results.diagnostics import fit_concerns
+
+if TYPE_CHECKING:
+    from statsmodels.iolib.summary2 import Summary
+
+    from tlsmixed.models.model import Model
+
+
+class _Estimates(NamedTuple):
+    """`params`, their slopes in the coordinates, and their calibrated standard errors."""
+
+    values: Floats
+    slopes: Floats
+    errors: Floats
+    df: Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Results:
+    """Estimates and everything that follows from them. A result never changes, and hands out copies.
+
+    Attributes
+    ----------
+    model : Model
+        The model that was fitted.
+    """
+
+    model: "Model"
+    fit: Fit
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"model": self.model, "fit": self.fit}
+
+    def __repr__(self) -> str:
+        state = "" if self.converged else ", NOT converged"
+        return (
+            f"<{type(self).__name__}: {self.model.formula} ({self.nobs:,} rows, llf {self.llf:.3f}{state})>"
+        )
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self.fit.likelihood, self.model.derived(self.fit.likelihood))
+
+    @cached_property
+    def calibrator(self) -> Calibration:
+        return Calibration(self.fit)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def concerns(self) -> tuple[Diagnostic, ...]:
+        return (*fit_concerns(self.fit), *self.model.concerns(self.fit))
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _estimates(self) -> _Estimates:
+        fit, likelihood = self.fit, self.fit.likelihood
+        values, jacobian = likelihood.params(fit.x), slopes(likelihood.params, fit.x)
+        variances, count = fit.variance(jacobian), len(likelihood.coefficient_names)
+        on_limit = [
+            name.startswith("cor(") and abs(v) == 1 for name, v in zip(likelihood.names, values, strict=True)
+        ]
+        usable = (variances > 0) & (variances < np.inf) & ~np.array(on_limit, dtype=bool)
+        inflation, df = np.ones(len(values)), np.full(len(values), np.nan)
+        inflation[:count], df[:count] = self.calibrator.of(jacobian[:count], likelihood.coefficient_powers)
+        return _Estimates(
+            values,
+            jacobian,
+            np.where(usable, np.sqrt(inflation * variances), np.nan),
+            np.where(usable, df, np.nan),
+        )
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(self.fit.likelihood.names)
+
+    def _series(self, values: Floats) -> pd.Series:
+        return pd.Series(values, self._index.view(), copy=True)
+
+    @property
+    def params(self) -> pd.Series:
+        """Coefficients on the link scale, then SDs, correlations and dispersions on their natural scale."""
+        return self._series(self._estimates.values)
+
+    @property
+    def fe_params(self) -> pd.Series:
+        """The coefficients."""
+        return self.params.iloc[: len(self.model.exog_names)]
+
+    @property
+    def bse(self) -> pd.Series:
+        """Standard errors. NaN for a parameter on its boundary, or one that the data do not determine."""
+        return self._series(self._estimates.errors)
+
+    @property
+    def bse_fe(self) -> pd.Series:
+        return self.bse.iloc[: len(self.model.exog_names)]
+
+    @property
+    def dfs(self) -> pd.Series:
+        """The degrees of freedom of each coefficient's test."""
+        return self._series(self._estimates.df)
+
+    @property
+    def tvalues(self) -> pd.Series:
+        """Each coefficient over its standard error. Variance parameters have none."""
+        values, _, errors, df = self._estimates
+        return self._series(np.where(np.isnan(df), np.nan, values / errors))
+
+    @property
+    def pvalues(self) -> pd.Series:
+        return self._series(2 * special.stdtr(self._estimates.df, -np.abs(self.tvalues.to_numpy())))
+
+    @np.errstate(all="ignore")
+    def cov_params(self) -> pd.DataFrame:
+        """The covariance of `params`, whose diagonal is the square of `bse`."""
+        _, jacobian, errors, _ = self._estimates
+        inner = np.where(self.fit.optimum.free & np.isfinite(errors)[:, None], jacobian, 0.0)
+        plain = inner @ self.fit.covariance @ inner.T
+        scale = errors / np.sqrt(plain.diagonal())
+        return pd.DataFrame(plain * scale * scale[:, None], self._index.view(), self._index.view())
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Wald limits for `params`, in the columns 0 and 1. Variance parameters' are formed on a link scale."""
+        check_alpha(alpha)
+        values, _, errors, df = self._estimates
+        limits = values[:, None] + np.outer(errors * special.stdtrit(df, alpha / 2), [1, -1])
+        for j in range(len(self.model.exog_names), len(values)):
+            row = wald(self.fit, self.calibrator, self.catalogue.named[self._index[j]], alpha)
+            limits[j] = (row.lower, row.upper) if np.isfinite(errors[j]) else np.nan
+        return pd.DataFrame(limits, self._index.view())
+
+    @property
+    def llf(self) -> float:
+        """The log likelihood, with every constant. Under REML it is the restricted one."""
+        return self.fit.llf
+
+    @property
+    def df_modelwc(self) -> int:
+        """The number of estimated parameters, variances included."""
+        return int(np.count_nonzero(self.fit.estimated))
+
+    @property
+    def aic(self) -> float:
+        return -2 * self.llf + 2 * self.df_modelwc
+
+    @property
+    def bic(self) -> float:
+        return -2 * self.llf + float(np.log(self.fit.n_observations)) * self.df_modelwc
+
+    @property
+    def nobs(self) -> int:
+        return self.model.nobs
+
+    @property
+    def df_resid(self) -> float:
+        """Rows minus parameters, not counting a residual SD."""
+        return self.fit.df_resid
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.fit.optimum.converged)
+
+    @property
+    def reml(self) -> bool:
+        return self.fit.reml
+
+    @property
+    def diagnostics(self) -> pd.DataFrame:
+        """One row for each concern, with the columns `code`, `message` and `action`."""
+        rows = [(concern.code, concern.message, concern.action) for concern in self.concerns]
+        return pd.DataFrame(rows, columns=["code", "message", "action"], dtype=str)
+
+    def summary(self, alpha: float = 0.05) -> "Summary":
+        """Natural-scale parameters, coefficients, variance components and diagnostics, as text, HTML or LaTeX."""
+        from tlsmixed.results.summary import summarise
+
+        check_alpha(alpha)
+        return summarise(self, alpha)
+
+    def ranef(self) -> pd.DataFrame:
+        """The predicted random effects (BLUPs), one row for each group, level and term.
+
+        `cond_sd` is their SD given the parameters, and `std_error` adds the parameters' uncertainty.
+        """
+        return effects.ranef(self.fit)
+
+    @property
+    def random_effects(self) -> dict[Any, pd.Series]:
+        """The BLUPs by level, or by (group, level) where there are several grouping factors."""
+        return effects.random_effects(self.fit)
+
+    @property
+    def cov_re(self) -> pd.DataFrame:
+        """The covariance of one level's random effects."""
+        return effects.cov_re(self.fit)
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """The expected response of each fitted row, with its BLUPs. Counts out of trials are proportions."""
+        return self.predict()
+
+    @property
+    def resid(self) -> pd.Series:
+        """The response, on the scale of `fittedvalues`, minus those."""
+        return prediction.residuals(self.fit, pearson=False)
+
+    @property
+    def resid_pearson(self) -> pd.Series:
+        """`resid` over the response's SD given the random effects."""
+        return prediction.residuals(self.fit, pearson=True)
+
+    def predict(
+        self,
+        exog: Any = None,
+        which: str = "mean",
+        effects: str | None = None,
+        allow_new_levels: bool = False,
+    ) -> Any:
+        """Predict the fitted rows or new ones. Incomplete rows give NaN in place.
+
+        Parameters
+        ----------
+        exog : DataFrame or dict, optional
+        which : {"mean", "parameters"}
+            The expected response as a Series, or the curve's natural-scale parameters as a DataFrame.
+        effects : {"conditional", "typical", "marginal"}, optional
+            Add each group's BLUPs, set the random effects to zero, or average over groups. The default is
+            the first, or the second if `exog` lacks the grouping columns.
+        allow_new_levels : bool
+            Whether an unseen group counts as a typical one, instead of raising.
+        """
+        return prediction.predict(self.fit, exog, which, effects, allow_new_levels)
+
+    def simulate(self, nsim: int = 1, seed: Any = None, effects: str = "new") -> pd.DataFrame:
+        """Draw responses at the fitted rows, one column a simulation, on the scale of the data.
+
+        Each simulation draws new random effects, or with ``effects="conditional"`` keeps the BLUPs.
+        """
+        return prediction.simulate(self.fit, nsim, seed, effects)
+
+    def refit(self, new_response: Any) -> "Results":
+        """Fit the same model, with the same options, to another response for the same rows."""
+        fit = self.fit
+        return self.model.with_response(new_response).fit(fit.nagq, fit.reml, fit.calibration)
+
+    def confint(
+        self,
+        parm: str | Iterable[str] | None = None,
+        alpha: float = 0.05,
+        method: str = "profile",
+        fallback: bool = False,
+        nboot: int = 1000,
+        seed: Any = None,
+        n_jobs: int = 1,
+    ) -> pd.DataFrame:
+        """Confidence intervals for any targets.
+
+        Parameters
+        ----------
+        parm : str or list of str, optional
+            Targets such as ``"z"``, ``"CTmax[sex=F] - CTmax[sex=M]"`` or a name in `params`. By default,
+            the natural-scale parameters and variance components, or a linear model's `params`.
+        alpha : float
+        method : {"profile", "wald", "bootstrap"}
+        fallback : bool
+            Whether to replace unbounded or failed rows by the bootstrap. A finite bootstrap interval does
+            not show that a target is identified.
+        nboot, seed, n_jobs
+            As in `bootstrap`.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by target, with the columns `estimate`, `lower`, `upper`, `method`, `df`, `lower_status`
+            and `upper_status`. A status is `crossed`, `boundary`, `unbounded`, `failed`, `fixed` or
+            `unavailable`.
+        """
+        targets = self.catalogue.usual() if parm is None else self.catalogue.find(parm)
+        return confint.table(self, targets, alpha, method, fallback, nboot, seed, n_jobs)

@@ -1,0 +1,159 @@
+"""The summary of a fit, as a statsmodels Summary. Importing statsmodels is slow, so import this module late."""
+
+import copy
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.iolib import summary2
+
+from tlsmixed.inference.intervals import wald
+
+if TYPE_CHECKING:
+    from tlsmixed.results.results import Results
+
+_HTML = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "$": "<span>$</span>"}
+_LATEX = (
+    {c: "\\" + c for c in "&%$#_{}"}
+    | {c: f"{{{c}}}" for c in "[]*"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "`": r"\textasciigrave{}",
+    }
+)
+_MOST_NATURAL_ROWS = 60
+
+
+class Summary(summary2.Summary):
+    """A Summary in which the user's text stays text in HTML and LaTeX."""
+
+    def _escaped(self, escapes: Mapping[str, str], render: Callable[[Any], str]) -> str:
+        # Special characters pass through statsmodels, which escapes only some, as private-use stand-ins.
+        hide = {ord(character): 0x10FF00 + k for k, character in enumerate(escapes)}
+
+        def hidden(text: Any) -> str:
+            return str(text).translate(hide)
+
+        stand_in = copy.copy(self)
+        stand_in.tables = [table.map(hidden).rename(index=hidden, columns=hidden) for table in self.tables]
+        stand_in.extra_txt = [hidden(text) for text in self.extra_txt]
+        return render(stand_in).translate(dict(zip(hide.values(), escapes.values(), strict=True)))
+
+    def as_html(self) -> str:
+        return self._escaped(_HTML, summary2.Summary.as_html)
+
+    def as_latex(self, label: str = "") -> str:
+        return self._escaped(_LATEX, lambda summary: summary2.Summary.as_latex(summary, label))
+
+
+def _number(value: float) -> str:
+    if np.isnan(value):
+        return ""
+    return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e7 else f"{value:.3e}"
+
+
+def _df(value: float) -> str:
+    return "" if np.isnan(value) else f"{value:.1f}"
+
+
+def summarise(results: "Results", alpha: float) -> Summary:
+    summary = Summary()
+    summary.add_title(results.model.title)
+    summary.add_dict({f"{key}:": value for key, value in _facts(results).items()})
+    for table in (_natural(results, alpha), _coefficients(results, alpha), _components(results, alpha)):
+        if len(table):
+            summary.add_df(table)
+    for line in _notes(results):
+        summary.add_text(line)
+    return summary
+
+
+def _facts(results: "Results") -> dict[str, str]:
+    fit, model = results.fit, results.model
+    method = "REML" if fit.reml else "ML"
+    if fit.likelihood.blocks and not fit.likelihood.is_linear:
+        method += ", Laplace" if fit.nagq == 1 else f", {fit.nagq} nodes"
+    return {"Response": model.endog_names} | model.description() | {
+        "Method": method,
+        "Calibration": fit.calibration,
+        "Observations": f"{results.nobs:,}",
+        "Rows dropped": f"{sum(model.design.dropped.values()):,}",
+        "Log-likelihood": f"{results.llf:.3f}",
+        "AIC": f"{results.aic:.2f}",
+        "BIC": f"{results.bic:.2f}",
+        "Converged": "yes" if results.converged else "NO",
+    }  # fmt: skip
+
+
+def _limit_names(alpha: float) -> list[str]:
+    return [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+
+
+def _natural(results: "Results", alpha: float) -> pd.DataFrame:
+    targets = [each for each in results.catalogue.listed() if not each.direct][:_MOST_NATURAL_ROWS]
+    rows = []
+    for target in targets:
+        row = wald(results.fit, results.calibrator, target, alpha)
+        limits = ["held", ""] if row.lower_status == "fixed" else [_number(row.lower), _number(row.upper)]
+        rows.append([_number(row.estimate), *limits, _df(row.df)])
+    return pd.DataFrame(rows, [target.label for target in targets], ["Estimate", *_limit_names(alpha), "df"])
+
+
+def _coefficients(results: "Results", alpha: float) -> pd.DataFrame:
+    names, limits = results.model.exog_names, results.conf_int(alpha)
+    letter = "z" if results.fit.calibration == "none" else "t"
+    columns = {
+        "Coef.": results.params.map(_number),
+        "Std.Err.": results.bse.map(_number),
+        "df": results.dfs.map(_df),
+        letter: results.tvalues.map(lambda value: "" if np.isnan(value) else f"{value:.2f}"),
+        f"P>|{letter}|": results.pvalues.map(
+            lambda p: "" if np.isnan(p) else f"{p:.4f}" if p >= 5e-5 else "<0.0001"
+        ),
+    } | {name: limits[side].map(_number) for side, name in enumerate(_limit_names(alpha))}
+    return pd.DataFrame(columns).loc[names].drop(columns=["df"] if letter == "z" else [])
+
+
+def _components(results: "Results", alpha: float) -> pd.DataFrame:
+    likelihood, limits = results.fit.likelihood, results.conf_int(alpha)
+    levels = {name: f"{b.design.n_levels:,}" for b in likelihood.blocks for name in b.sd_names + b.cor_names}
+    rows = {
+        name: [
+            *map(_number, (results.params[name], results.bse[name], *limits.loc[name])),
+            levels.get(name, ""),
+        ]
+        for name in likelihood.names[len(likelihood.coefficient_names) :]
+    }
+    for name, value in results.model.fixed.items():
+        if name in levels or likelihood.parameters[name].spread:
+            rows[name] = [_number(value), "held", "", "", levels.get(name, "")]
+    table = pd.DataFrame(rows, ["Estimate", "Std.Err.", *_limit_names(alpha), "Groups"]).T
+    return table if levels else table.drop(columns="Groups")
+
+
+def _notes(results: "Results") -> list[str]:
+    design = results.model.design
+    notes = [
+        f"Formula: {results.model.formula}",
+        "Limits are Wald limits; confint() gives profile intervals.",
+    ]
+    numeric = [
+        v.name
+        for v in results.catalogue.settings.variables(results.catalogue.natural_names)
+        if v.levels is None
+    ]
+    if numeric:
+        notes.append(f"Natural-scale parameters are at the mean of {', '.join(numeric)}.")
+    if design.dropped:
+        notes.append(
+            "Rows dropped: "
+            + ", ".join(f"{count:,} for {why}" for why, count in design.dropped.items())
+            + "."
+        )
+    return notes + [f"* {concern.message} {concern.action}" for concern in results.concerns]

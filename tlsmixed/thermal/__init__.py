@@ -1,0 +1,1 @@
+"""What is particular to thermal assays: starting values, design checks and simulation."""

@@ -1,0 +1,99 @@
+"""Starting values for a survival curve, and the check that survival runs the right way."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from tlsmixed.arrays import Floats
+from tlsmixed.curves import numeric
+from tlsmixed.curves.survival import Survival
+from tlsmixed.errors import DataError
+from tlsmixed.formula import Design
+
+_MOST_ROWS = 3_000
+_TYPICAL_K, _TYPICAL_Z = 4.0, 4.0
+_CLEAR_T = 4.0  # the t statistic from which a trend counts as clear
+
+
+class Guess(NamedTuple):
+    """A rough curve: the critical temperature for all rows or for each, z and k."""
+
+    critical: Floats | float
+    z: float
+    k: float
+
+
+def guess_curve(design: Design, curve: Survival, survival: Floats) -> Guess:
+    """Regress the logit of survival on log time, temperature and the fixed terms of CTmax.
+
+    Without asymptotes that is the curve itself. A faint pull towards typical slopes stands in wherever the
+    design does not determine one.
+    """
+    columns = curve.columns(design.covariates)
+    exposed = np.flatnonzero(columns["exposed"])
+    if len(exposed) > _MOST_ROWS:
+        exposed = np.random.default_rng(0).choice(exposed, _MOST_ROWS)
+    load, terms = curve.sign * columns["temp"], design.fixed[curve.critical]
+    axes = np.array([columns["log_time"][exposed], load[exposed]])
+    centre = axes.mean(axis=1)
+    shifts = (
+        np.ones((1, design.nobs)) if terms.constant else np.vstack([np.ones(design.nobs), terms.whitened[1]])
+    )
+    x = np.concatenate([axes - centre[:, None], shifts[:, exposed]])
+    lower, upper = curve.bounds
+    y = np.clip((survival[exposed] - lower) / (upper - lower), 0.01, 0.99)
+
+    typical = np.concatenate([[-_TYPICAL_K, -_TYPICAL_K / _TYPICAL_Z], np.zeros(len(shifts))])
+    pull = np.diag(np.full(len(x), 0.002))
+    beta = np.zeros(len(x))
+    for step in range(4):
+        p = numeric.expit(beta @ x) if step else (y + 0.25) / 1.5
+        weighted = x * (p * (1 - p))
+        working = weighted @ (beta @ x if step else numeric.logit(p)) + x @ (y - p)
+        beta = lapack.dposv(weighted @ x.T + pull, working + pull @ typical)[1]
+    if beta[0] > 0 or beta[1] > 0:
+        _check_direction(design, curve, survival, columns)
+
+    k = float(np.clip(-beta[0], 1, 20))
+    z = float(np.clip(k / max(-beta[1], 1e-9), 0.3, 25))
+    logits = beta[2] if terms.constant else beta[2:] @ shifts
+    reach = 3 + k * np.ptp(axes[0] + axes[1] / z)
+    return Guess(curve.sign * (centre[1] + z * (centre[0] + np.clip(logits, -reach, reach) / k)), z, k)
+
+
+def _check_direction(design: Design, curve: Survival, survival: Floats, columns: dict[str, Floats]) -> None:
+    """Raise if survival clearly rises with duration or with stress, within groups."""
+    exposed = columns["exposed"] > 0
+    table = np.vstack(
+        [survival, columns["log_time"], curve.sign * columns["temp"], design.fixed[curve.critical].matrix.T]
+    )
+    table, groups = table[:, exposed], np.zeros(np.count_nonzero(exposed), np.intp)
+    if design.random:
+        groups = np.unique(design.random[0].codes[exposed], return_inverse=True)[1]
+    sizes = np.bincount(groups)
+    y, *x = table - np.array([np.bincount(groups, row) / sizes for row in table])[:, groups]
+    with_time, with_stress = (_partial_t(y, x[j], x[:j] + x[j + 1 :], len(sizes)) > _CLEAR_T for j in (0, 1))
+    name, time, temp = design.response.name, design.covariate_names["time"], design.covariate_names["temp"]
+    survivors = "The response must be survival: pass the survivors, not the deaths"
+    if with_time:
+        raise DataError(
+            f"{name!r} rises with {time!r}. {survivors}, as in `I(total - dead) | trials(total)`."
+        )
+    if with_stress:
+        direction, other = ("rises", "cold") if curve.stress == "heat" else ("falls", "heat")
+        raise DataError(
+            f"{name!r} {direction} with {temp!r}, under stress={curve.stress!r}. For a {other} assay pass "
+            f"stress={other!r}. Otherwise, check the response. {survivors}."
+        )
+
+
+def _partial_t(y: Floats, column: Floats, others: list[Floats], absorbed: int) -> float:
+    """The t statistic of one column in a regression on it and others; 0 if it adds nothing to them."""
+    basis, both = np.transpose(others), np.transpose([y, column])
+    y, rest = (both - basis @ np.linalg.lstsq(basis, both)[0]).T
+    df = len(y) - absorbed - len(others)
+    if rest @ rest <= 1e-12 * (column @ column) + 1e-18 * len(y) or df < 2:
+        return 0.0
+    slope = (rest @ y) / (rest @ rest)
+    return slope * np.sqrt((rest @ rest) * df / (np.sum((y - slope * rest) ** 2) + 1e-9))
