@@ -1,0 +1,21 @@
+"""Settings for every test: no screen, quiet diagnostics, and no stray floating-point warnings."""
+
+import os
+import sys
+
+import pytest
+
+os.environ["MPLBACKEND"] = "Agg"
+
+
+def pytest_configure(config):
+    config.addinivalue_line("filterwarnings", "ignore::tlsmixed.DiagnosticWarning")
+    # Here, unlike on the command line, the module is a regular expression.
+    config.addinivalue_line("filterwarnings", r"error::RuntimeWarning:tlsmixed\b")
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

@@ -1,0 +1,61 @@
+"""Imports point one way, and importing the package stays light."""
+
+import ast
+import importlib.util
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+LAYERS = [
+    ("arrays", "errors", "datasets"),
+    ("formula", "curves", "families"),
+    ("engine",),
+    ("likelihood",),
+    ("inference",),
+    ("thermal", "plots"),
+    ("results",),
+    ("models",),
+    ("studies",),
+    ("__init__",),
+]
+HEIGHT = {name: height for height, layer in enumerate(LAYERS) for name in layer}
+HEAVY = "matplotlib statsmodels scipy.stats scipy.optimize patsy formulaic joblib tqdm sympy".split()  # noqa: SIM905
+
+
+def imported(node, package):
+    """The dotted names that a piece of code imports when it runs."""
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+        yield from (f"{module}.{alias.name}" for alias in node.names)
+    elif not (isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")):
+        for child in ast.iter_child_nodes(node):
+            yield from imported(child, package)
+
+
+def height(name):
+    return HEIGHT.get(f"{name}.".split(".")[1], len(LAYERS))
+
+
+def test_every_part_has_a_layer():
+    parts = {path.relative_to(ROOT).with_suffix("").parts[1] for path in ROOT.glob("tlsmixed/**/*.py")}
+    assert parts == set(HEIGHT)
+
+
+def test_imports_point_one_way():
+    upward = []
+    for path in ROOT.glob("tlsmixed/**/*.py"):
+        module = ".".join(path.relative_to(ROOT).with_suffix("").parts)
+        names = imported(ast.parse(path.read_bytes()), module.rpartition(".")[0])
+        own = (name for name in names if name.split(".")[0] == "tlsmixed")
+        upward += [f"{module} imports {name}" for name in own if height(name) > height(module)]
+    assert upward == []
+
+
+def test_importing_loads_no_heavy_library():
+    code = "import sys, tlsmixed; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert "tlsmixed" in loaded.split()
+    assert set(HEAVY) & set(loaded.split()) == set()
