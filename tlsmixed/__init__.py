@@ -11,15 +11,22 @@ from tlsmixed.errors import (
     IdentificationWarning,
 )
 from tlsmixed.models.glmm import GLMM
+from tlsmixed.models.nlmm import NLMM
 from tlsmixed.models.tls import TLS
+from tlsmixed.results.comparison import compare
 from tlsmixed.results.results import Results
+from tlsmixed.studies.coverage import coverage
+from tlsmixed.thermal.cohorts import cohort_times
 from tlsmixed.thermal.simulate import simulate_tls
+from tlsmixed.thermal.two_stage import two_stage
 
 tls = TLS.from_formula
 glmm = GLMM.from_formula
+nlmm = NLMM.from_formula
 
 __all__ = [
     "GLMM",
+    "NLMM",
     "TLS",
     "BoundaryWarning",
     "DataError",
@@ -29,8 +36,13 @@ __all__ = [
     "FormulaError",
     "IdentificationWarning",
     "Results",
+    "cohort_times",
+    "compare",
+    "coverage",
     "datasets",
     "glmm",
+    "nlmm",
     "simulate_tls",
     "tls",
+    "two_stage",
 ]

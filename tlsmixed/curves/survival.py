@@ -68,6 +68,11 @@ class Survival(DeathTime):
     def key(self) -> str:
         return f"{super().key} {self.shape}"
 
+    def with_split(self, split: float) -> "Survival":
+        return (
+            self if split == self.split else Survival(self.stress, self.tref, self.shape, self.bounds, split)
+        )
+
     def columns(self, covariates: Values) -> dict[str, Term]:
         time = covariates["time"]
         relative = np.where(time > 0, time / self.tref, 1.0)

@@ -9,6 +9,7 @@ degrees of freedom (Satterthwaite's). Both are exact for a balanced normal model
 """
 
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import special
@@ -46,39 +47,37 @@ class _Sensitivity(NamedTuple):
     bias: Floats  # V grad(log det C) / 2
 
 
+_sensitivities: WeakKeyDictionary[Fit, _Sensitivity | None] = WeakKeyDictionary()
+
+
 def check_alpha(alpha: float) -> None:
     if not 0 < alpha < 1:
         raise ValueError(f"alpha must lie between 0 and 1, as in 0.05 for a 95% interval, not {alpha!r}.")
 
 
-class Calibration:
-    """A fit's calibration rule."""
+def calibrate(fit: Fit, slopes: Floats, power: Floats | float = 1.0) -> Calibrated:
+    """Calibrate targets by the fit's rule, from one row of `slopes` in the coordinates for each.
 
-    def __init__(self, fit: Fit) -> None:
-        self._fit, self._residual = fit, max(fit.df_resid, 1.0)
-        self._sensitivity = _sensitivity(fit) if fit.calibration == "auto" else None
-
-    def of(self, slopes: Floats, power: Floats | float = 1.0) -> Calibrated:
-        """Calibrate targets, from one row of `slopes` in the coordinates for each.
-
-        A target that depends on variance parameters alone is treated as a variance itself: it is the log of
-        something whose given `power` is one.
-        """
-        fit, sensitivity, ones = self._fit, self._sensitivity, np.ones(len(slopes))
-        if sensitivity is None:
-            return Calibrated(ones, ones * (np.inf if fit.calibration == "none" else self._residual))
-        fixed, spread, conditional, changes, covariance, bias = sensitivity
-        rows = max(fit.n_observations - np.count_nonzero(fit.estimated & fit.likelihood.problem.is_mean), 1)
-        with np.errstate(all="ignore"):
-            solved, own = slopes[:, fixed] @ conditional, slopes[:, spread]
-            given = (solved * slopes[:, fixed]).sum(axis=1)
-            variance = given + ((own @ covariance) * own).sum(axis=1)
-            a = -((solved @ changes) * solved).sum(axis=2).T / variance[:, None]
-            a = np.where(given[:, None] > 0, a, (power * np.sign(own @ bias))[:, None] * own)
-            most = max(_MOST_INFLATION, fit.n_observations / rows)
-            inflation = ones if fit.reml else 1 / np.clip(1 - np.nan_to_num(a @ bias), 1 / most, 1)
-            df = 2 / (inflation * ((a @ covariance) * a).sum(axis=1))
-        return Calibrated(inflation, np.where(np.isnan(df), self._residual, np.clip(df, 1, rows)))
+    A target that depends on variance parameters alone is treated as a variance itself: it is the log of
+    something whose given `power` is one.
+    """
+    ones, residual = np.ones(len(slopes)), max(fit.df_resid, 1.0)
+    if fit.calibration == "auto" and fit not in _sensitivities:
+        _sensitivities[fit] = _sensitivity(fit)
+    if (sensitivity := _sensitivities.get(fit)) is None:
+        return Calibrated(ones, ones * (np.inf if fit.calibration == "none" else residual))
+    fixed, spread, conditional, changes, covariance, bias = sensitivity
+    rows = max(fit.n_observations - np.count_nonzero(fit.estimated & fit.likelihood.problem.is_mean), 1)
+    with np.errstate(all="ignore"):
+        solved, own = slopes[:, fixed] @ conditional, slopes[:, spread]
+        given = (solved * slopes[:, fixed]).sum(axis=1)
+        variance = given + ((own @ covariance) * own).sum(axis=1)
+        a = -((solved @ changes) * solved).sum(axis=2).T / variance[:, None]
+        a = np.where(given[:, None] > 0, a, (power * np.sign(own @ bias))[:, None] * own)
+        most = max(_MOST_INFLATION, fit.n_observations / rows)
+        inflation = ones if fit.reml else 1 / np.clip(1 - np.nan_to_num(a @ bias), 1 / most, 1)
+        df = 2 / (inflation * ((a @ covariance) * a).sum(axis=1))
+    return Calibrated(inflation, np.where(np.isnan(df), residual, np.clip(df, 1, rows)))
 
 
 def _sensitivity(fit: Fit) -> _Sensitivity | None:

@@ -37,21 +37,24 @@ def _root(variance: Term) -> Term:
 class Catalogue:
     """Every name that a target may use: those of `params`, the parameters, and a model's `derived` quantities."""
 
-    def __init__(self, likelihood: Likelihood, derived: Mapping[str, Quantity]) -> None:
-        self.likelihood = likelihood
+    def __init__(
+        self, likelihood: Likelihood, derived: Mapping[str, Quantity], extra: Iterable[Target] = ()
+    ) -> None:
+        self.likelihood, self._extra = likelihood, list(extra)
         self.quantities: dict[str, Quantity] = {}
         for name, parameter in likelihood.parameters.items():
             if likelihood.is_bare(name):
                 continue
             self.quantities[parameter.linked] = ParameterValue(likelihood, name, linked=True)
             self.quantities[name] = ParameterValue(likelihood, name)
+        self._bare = [name for name, each in derived.items() if each.listed and name not in self.quantities]
         self.quantities |= derived
         self.settings = Settings(likelihood.design)
 
     @cached_property
     def named(self) -> dict[str, Target]:
         """The targets that need no covariate values: all of `params`, and what is held or hidden beside them."""
-        likelihood, targets = self.likelihood, []
+        likelihood, targets = self.likelihood, list(self._extra)
         for name, predictor in likelihood.predictors.items():
             for j, column in enumerate(predictor.names):
                 coefficient = partial(lambda own, j, x: own.coefficients(x)[..., j], predictor, j)
@@ -92,6 +95,12 @@ class Catalogue:
         """The natural-scale parameters at each observed combination of levels, then all of `params`."""
         natural = [target for name in self.natural_names for target in self.expand(Reference(name), name)]
         return natural + [self.named[name] for name in self.likelihood.names]
+
+    def offered(self) -> list[Target]:
+        """As `listed`, with the derived quantities that need no keys."""
+        bare = [t for name in self._bare for t in self.expand(Reference(name), name)]
+        held = [self.named[name] for name in self.likelihood.fixed if name in self.named]
+        return self.listed() + held + bare + self._extra
 
     def usual(self) -> list[Target]:
         """What users report: as `listed`, without the coefficients of parameters shown on their natural scale."""

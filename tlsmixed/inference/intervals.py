@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tlsmixed.inference.calibration import Calibration
+from tlsmixed.arrays import Flags
+from tlsmixed.inference.calibration import calibrate
 from tlsmixed.inference.fit import Fit
 from tlsmixed.inference.target import Target, slopes
 
@@ -31,16 +32,22 @@ def settled(fit: Fit, target: Target, method: str) -> Interval | None:
     if np.isnan(estimate):
         note = target.refusal or "it cannot be attained at the estimates"
         return Interval(np.nan, np.nan, np.nan, method, np.nan, "unavailable", "unavailable", note)
-    if slopes(target.working, fit.x)[fit.estimated].any():
-        return None
-    # A zero slope may be chance, as for a correlation whose SD is zero. A held target is flat everywhere.
-    elsewhere = fit.x + 0.01 * fit.estimated * np.where(fit.x < fit.likelihood.problem.upper, 1, -1)
-    if slopes(target.working, elsewhere)[fit.estimated].any():
+    if depends_on(fit, target).any():
         return None
     return Interval(estimate, estimate, estimate, method, np.nan, "fixed", "fixed")
 
 
-def wald(fit: Fit, calibration: Calibration, target: Target, alpha: float) -> Interval:
+def depends_on(fit: Fit, target: Target) -> Flags:
+    """The estimated coordinates that move a target."""
+    moves = (slopes(target.working, fit.x) != 0) & fit.estimated
+    if moves.any():
+        return moves
+    # A zero slope may be chance, as for a correlation whose SD is zero. A held target is flat everywhere.
+    elsewhere = fit.x + 0.01 * fit.estimated * np.where(fit.x < fit.likelihood.problem.upper, 1, -1)
+    return (slopes(target.working, elsewhere) != 0) & fit.estimated
+
+
+def wald(fit: Fit, target: Target, alpha: float) -> Interval:
     """The delta-method interval, formed on the target's link scale."""
     if row := settled(fit, target, "wald"):
         return row
@@ -55,7 +62,7 @@ def wald(fit: Fit, calibration: Calibration, target: Target, alpha: float) -> In
     if not 0 < variance < np.inf:
         note = UNDETERMINED if np.isinf(variance) or not fit.optimum.converged else ON_LIMIT
         return Interval(estimate, np.nan, np.nan, "wald", np.nan, "unavailable", "unavailable", note)
-    calibrated = calibration.of(slope, target.power)
+    calibrated = calibrate(fit, slope, target.power)
     reach = calibrated.quantile(alpha)[0] * np.sqrt(calibrated.inflation[0] * variance)
     with np.errstate(all="ignore"):
         lower, upper = np.sort(target.link.inverse(target.linked(fit.x) + np.array([-reach, reach])))

@@ -14,6 +14,10 @@ NOT_ESTIMABLE = "it is not estimable, because it needs an empty cell or an alias
 
 class Quantity(Protocol):
     @property
+    def listed(self) -> bool:
+        """Whether it has a value without any keys, and so belongs in `profile_targets`."""
+
+    @property
     def keys(self) -> tuple[str, ...]:
         """The reserved keys that it takes in its square brackets, such as ``time`` and ``survival``."""
 
@@ -32,6 +36,7 @@ class ParameterValue:
     name: str
     linked: bool = False
     keys: tuple[str, ...] = ()
+    listed: bool = True
 
     def parameters(self, keys: Mapping[str, str]) -> tuple[str, ...]:
         return (self.name,)

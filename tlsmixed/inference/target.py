@@ -1,5 +1,6 @@
 """A target: any smooth scalar function of the parameters."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -15,8 +16,19 @@ _STEP = 1e-100
 @np.errstate(all="ignore")
 def slopes(function: Callable[[Term], Term], x: Floats) -> Floats:
     """The derivatives of a function of the coordinates, along a new last axis. A complex step makes them exact."""
-    stepped = function(x + (1j * _STEP) * np.eye(len(x)))
+    stepped = function(x + _steps(len(x))[:-1])
     return np.moveaxis(stepped.imag, 0, -1) / _STEP if stepped.ndim > 1 else stepped.imag / _STEP
+
+
+def value_and_slope(function: Callable[[Term], Term], x: Floats) -> tuple[float, Floats]:
+    """A scalar function and its derivatives, from one call. The caller silences floating-point warnings."""
+    stepped = function(x + _steps(len(x)))
+    return stepped[-1].real, stepped[:-1].imag / _STEP
+
+
+@functools.lru_cache(8)
+def _steps(size: int) -> Term:
+    return (1j * _STEP) * np.eye(size + 1, size)
 
 
 def _same(value: Term) -> Term:
@@ -65,6 +77,11 @@ class Target:
         if self.natural == self.link.inverse:
             return self.working(x)
         return self.link.forward(self.natural(self.working(x)))
+
+    @property
+    def direction(self) -> int:
+        """Whether the quantity rises (1) or falls (-1) with its working value."""
+        return 1 if self.natural(np.float64(0.25)) < self.natural(np.float64(0.5)) else -1
 
     def limit_at(self, value: float, tolerance: float = 1e-12) -> float | None:
         """The limit on which a value rests, if it does."""

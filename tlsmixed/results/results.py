@@ -1,6 +1,5 @@
 """The result of a fit."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,12 +10,25 @@ from scipy import special
 
 from tlsmixed.arrays import Floats
 from tlsmixed.errors import Diagnostic
-from tlsmixed.inference.calibration import Calibration, check_alpha
+from tlsmixed.inference.calibration import calibrate, check_alpha
 from tlsmixed.inference.catalogue import Catalogue
 from tlsmixed.inference.fit import Fit
 from tlsmixed.inference.intervals import wald
 from tlsmixed.inference.target import slopes
-from tlsmixed.results import confint, effects, prediction
+from tlsmixed.plots import checks, eye
+from tlsmixed.results import (
+    bands,
+    comparison,
+    contrasts,
+    effects,
+    explained,
+    hypotheses,
+    inspection,
+    intervals,
+    means,
+    prediction,
+    resampling,
+)
 from tlsmixed.results.diagnostics import fit_concerns
 
 if TYPE_CHECKING:
@@ -58,11 +70,9 @@ class Results:
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        return Catalogue(self.fit.likelihood, self.model.derived(self.fit.likelihood))
-
-    @cached_property
-    def calibrator(self) -> Calibration:
-        return Calibration(self.fit)
+        return Catalogue(
+            self.fit.likelihood, self.model.derived(self.fit.likelihood), explained.targets(self.fit)
+        )
 
     @cached_property
     @np.errstate(all="ignore")
@@ -80,7 +90,7 @@ class Results:
         ]
         usable = (variances > 0) & (variances < np.inf) & ~np.array(on_limit, dtype=bool)
         inflation, df = np.ones(len(values)), np.full(len(values), np.nan)
-        inflation[:count], df[:count] = self.calibrator.of(jacobian[:count], likelihood.coefficient_powers)
+        inflation[:count], df[:count] = calibrate(fit, jacobian[:count], likelihood.coefficient_powers)
         return _Estimates(
             values,
             jacobian,
@@ -144,7 +154,7 @@ class Results:
         values, _, errors, df = self._estimates
         limits = values[:, None] + np.outer(errors * special.stdtrit(df, alpha / 2), [1, -1])
         for j in range(len(self.model.exog_names), len(values)):
-            row = wald(self.fit, self.calibrator, self.catalogue.named[self._index[j]], alpha)
+            row = wald(self.fit, self.catalogue.named[self._index[j]], alpha)
             limits[j] = (row.lower, row.upper) if np.isfinite(errors[j]) else np.nan
         return pd.DataFrame(limits, self._index.view())
 
@@ -262,37 +272,22 @@ class Results:
         fit = self.fit
         return self.model.with_response(new_response).fit(fit.nagq, fit.reml, fit.calibration)
 
-    def confint(
-        self,
-        parm: str | Iterable[str] | None = None,
-        alpha: float = 0.05,
-        method: str = "profile",
-        fallback: bool = False,
-        nboot: int = 1000,
-        seed: Any = None,
-        n_jobs: int = 1,
-    ) -> pd.DataFrame:
-        """Confidence intervals for any targets.
+    confint = intervals.confint
+    profile_targets = intervals.profile_targets
+    confint_inspect = inspection.confint_inspect
+    bootstrap = resampling.bootstrap
 
-        Parameters
-        ----------
-        parm : str or list of str, optional
-            Targets such as ``"z"``, ``"CTmax[sex=F] - CTmax[sex=M]"`` or a name in `params`. By default,
-            the natural-scale parameters and variance components, or a linear model's `params`.
-        alpha : float
-        method : {"profile", "wald", "bootstrap"}
-        fallback : bool
-            Whether to replace unbounded or failed rows by the bootstrap. A finite bootstrap interval does
-            not show that a target is identified.
-        nboot, seed, n_jobs
-            As in `bootstrap`.
+    t_test = hypotheses.t_test
+    f_test = hypotheses.f_test
+    wald_test = hypotheses.wald_test
+    wald_test_terms = hypotheses.wald_test_terms
+    compare_lr_test = comparison.compare_lr_test
+    contrasts = contrasts.contrasts
 
-        Returns
-        -------
-        DataFrame
-            Indexed by target, with the columns `estimate`, `lower`, `upper`, `method`, `df`, `lower_status`
-            and `upper_status`. A status is `crossed`, `boundary`, `unbounded`, `failed`, `fixed` or
-            `unavailable`.
-        """
-        targets = self.catalogue.usual() if parm is None else self.catalogue.find(parm)
-        return confint.table(self, targets, alpha, method, fallback, nboot, seed, n_jobs)
+    get_prediction = bands.get_prediction
+    means = means.means
+    r_squared = explained.r_squared
+
+    plot_confidence_eye = eye.plot_confidence_eye
+    plot_ranef = checks.plot_ranef
+    plot_residuals = checks.plot_residuals

@@ -99,7 +99,7 @@ def _natural(results: "Results", alpha: float) -> pd.DataFrame:
     targets = [each for each in results.catalogue.listed() if not each.direct][:_MOST_NATURAL_ROWS]
     rows = []
     for target in targets:
-        row = wald(results.fit, results.calibrator, target, alpha)
+        row = wald(results.fit, target, alpha)
         limits = ["held", ""] if row.lower_status == "fixed" else [_number(row.lower), _number(row.upper)]
         rows.append([_number(row.estimate), *limits, _df(row.df)])
     return pd.DataFrame(rows, [target.label for target in targets], ["Estimate", *_limit_names(alpha), "df"])

@@ -9,11 +9,36 @@ from tlsmixed.arrays import Floats
 from tlsmixed.curves import numeric
 from tlsmixed.curves.survival import Survival
 from tlsmixed.errors import DataError
+from tlsmixed.families import Family
 from tlsmixed.formula import Design
+from tlsmixed.inference.fit import Fit
+from tlsmixed.likelihood import Start
+from tlsmixed.thermal.split import asymptotes
 
 _MOST_ROWS = 3_000
 _TYPICAL_K, _TYPICAL_Z = 4.0, 4.0
 _CLEAR_T = 4.0  # the t statistic from which a trend counts as clear
+
+
+class Shape(NamedTuple):
+    """A start: how far low and up lie from their outer limits, as shares of their ranges; factors on k and z."""
+
+    low: float = 0.04
+    up: float = 0.06
+    k: float = 1.2
+    z: float = 1.0
+
+
+USUAL_SHAPE = Shape()
+OTHER_SHAPES = (
+    Shape(0.02, 0.02, 4.0),
+    Shape(0.5, 0.06, 3.0),
+    Shape(0.04, 0.5, 3.0),
+    Shape(0.6, 0.6, 5.0),
+    Shape(0.01, 0.01, 0.6, 2.0),
+    Shape(0.2, 0.1, 3.0, 0.5),
+    Shape(0.2, 0.1, 3.0, 2.0),
+)
 
 
 class Guess(NamedTuple):
@@ -60,6 +85,39 @@ def guess_curve(design: Design, curve: Survival, survival: Floats) -> Guess:
     logits = beta[2] if terms.constant else beta[2:] @ shifts
     reach = 3 + k * np.ptp(axes[0] + axes[1] / z)
     return Guess(curve.sign * (centre[1] + z * (centre[0] + np.clip(logits, -reach, reach) / k)), z, k)
+
+
+def start_from(
+    guess: Guess, design: Design, curve: Survival, family: Family, shape: Shape = USUAL_SHAPE
+) -> Start:
+    links = {parameter.name: parameter.link for parameter in curve.parameters}
+    values = {
+        curve.critical: guess.critical,
+        "z": guess.z * shape.z,
+        "k": guess.k * shape.k,
+        "low": links["low"].shift + shape.low * links["low"].span,
+        "up": links["up"].shift + (1 - shape.up) * links["up"].span,
+    }
+    if family.parameters:
+        values |= family.start(
+            design.response, curve.mean(numeric, values | curve.columns(design.covariates))
+        )
+    return Start(values, {curve.critical: min(max(guess.z, 1.0), 5.0)})
+
+
+def is_doubtful(fit: Fit, curve: Survival) -> bool:
+    """Whether another maximum is plausible, as it is when the asymptotes trade off against the slope."""
+    if not (fit.optimum.converged and fit.is_determined):
+        return True
+    errors, predictors = np.sqrt(fit.covariance.diagonal()), fit.likelihood.predictors
+    if any(errors[predictors[name].span].max(initial=0) > 0.25 for name in ("z", "k")):
+        return True
+    (lower, upper), values = curve.bounds, asymptotes(fit)
+    return any(
+        predictors[name].names
+        and (len(values[name]) > 1 or abs(values[name][0] - end) > 0.15 * (upper - lower))
+        for name, end in (("low", lower), ("up", upper))
+    )
 
 
 def _check_direction(design: Design, curve: Survival, survival: Floats, columns: dict[str, Floats]) -> None:

@@ -1,0 +1,157 @@
+"""Where a profile reaches its cutoff.
+
+An endpoint is first solved for directly (Venzon and Moolgavkar 1988): each step moves the other parameters
+to their best and the target to the cutoff, together. If that does not end at a verified solution, slices
+are cut outwards until they bracket the cutoff, reach a limit, or show that there is none.
+
+Both work on the signed root of the deviance, which is nearly linear in the target.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from tlsmixed.engine.newton import interior, learn, propose
+from tlsmixed.engine.problem import Point
+from tlsmixed.inference.slices import Slice, Slicer
+from tlsmixed.inference.target import value_and_slope
+
+_PRECISION = 3e-4  # of the signed root, before a last Newton step
+_FAR = 50.0  # plausible steps from the estimate, beyond which a flat profile counts as open
+_RIVALS_MATTER = 8.0  # deviance above the cutoff within which another maximum may shape the profile
+
+
+class Endpoint(NamedTuple):
+    """A working-scale value and how it ended: `crossed`, `limit`, `open` or `failed`."""
+
+    value: float
+    outcome: str
+    detour: bool = False  # whether it lies on another maximum's ridge
+
+
+def find_endpoint(slicer: Slicer, side: int, cutoff: float) -> Endpoint:
+    """The endpoint below (`side` -1) or above (1) the estimate, on the working scale."""
+    rivals = [each for each in slicer.rivals() if each.rise < cutoff + _RIVALS_MATTER][:3]
+    if slicer.regular and not rivals and (value := _solve(slicer, side, np.sqrt(cutoff))) is not None:
+        return Endpoint(value, "crossed")
+    inner = max(
+        [slicer.start, *(each for each in rivals if each.rise < cutoff)], key=lambda each: side * each.value
+    )
+    end = _bracket(slicer, side, cutoff, inner)._replace(detour=inner is not slicer.start)
+    for rival in rivals:
+        if end.outcome == "crossed" and (other := slicer.at(end.value, rival)).rise < cutoff - 0.01:
+            further = _bracket(slicer, side, cutoff, other)._replace(detour=True)
+            end = end if side * (further.value - end.value) < 0 else further
+    return end
+
+
+def _advance(rate: float, growth: float, root: float) -> float:
+    """How far the target moves over a change in the root, if its `rate` grows by `growth` per unit moved."""
+    exponent = min(max(growth * root, -3.0), 2.0)
+    return rate * root * (np.expm1(exponent) / exponent if exponent else 1.0)
+
+
+def _link_growth(slicer: Slicer, side: int) -> float:
+    """The growth of the rate, were the profile quadratic on the target's link scale."""
+    target, step = slicer.target, 1e-3 * side * slicer.spread
+    behind, here, ahead = target.link.forward(target.natural(slicer.peak.value + step * np.array([-1, 0, 1])))
+    growth = 2e3 * (2 * here - ahead - behind) / (ahead - behind)
+    return growth if np.isfinite(growth) and abs(growth) > 1e-3 else 0.0
+
+
+def _solve(slicer: Slicer, side: int, goal: float) -> float | None:
+    fit, error = slicer.fit, np.sqrt(slicer.variance)
+    problem, point, weight = fit.likelihood.problem, fit.optimum.point, 1e6 / slicer.variance
+    correction = fit.optimum.information - point.information
+    value, slope = value_and_slope(slicer.target.working, point.x)
+    move, held = _advance(error, _link_growth(slicer, side), goal), weight * slope * slope[:, None]
+    for _ in range(14):
+        pushed = point._replace(gradient=point.gradient + weight * side * move * slope)
+        old, old_slope = point, slope
+        point = fit.objective(propose(problem, pushed, point.information + correction + held, 4.0)[0], old)
+        value, slope = value_and_slope(slicer.target.working, point.x)
+        distance, rise = side * (value - slicer.peak.value), slicer.rise(point)
+        if not (distance > 0 and rise < 30 * goal**2 + 100 and np.isfinite(slope.sum())):
+            return None
+
+        # Hold the target, and see what the other parameters would gain and how hard they pull on it.
+        held, information = weight * slope * slope[:, None], point.information + correction
+        best, gain = propose(problem, point, information + held, 4.0)
+        free = interior(problem, best)
+        along = slope * free
+        pull = along @ (point.gradient - information @ (best - point.x)) / (along @ along)
+        gain -= pull**2 / weight / 2
+        if not (side * pull < 0 and rise > 2 * gain):
+            return None
+        root = np.sqrt(rise - 2 * gain)
+        rate = root / abs(pull)
+        move = _advance(rate, (rate - error) / distance, goal - root)
+        if abs(goal - root) < _PRECISION and abs(gain) < 1e-6:
+            is_maximum = lapack.dpotrf((information + held)[free][:, free])[1] == 0
+            return value + side * move if is_maximum else None
+        correction = learn(correction, _lagrangian(old, pull * old_slope), _lagrangian(point, pull * slope))
+    return None
+
+
+def _lagrangian(point: Point, force: np.ndarray) -> Point:
+    return point._replace(gradient=point.gradient - force)
+
+
+def _newton(piece: Slice, side: int, goal: float) -> float:
+    """Where the tangent of the root reaches the goal; NaN if the slice has no usable slope."""
+    root = np.sqrt(piece.rise)
+    usable = piece.converged and not piece.stuck and side * piece.slope < 0 < root
+    return piece.value - (goal - root) * root / piece.slope if usable else np.nan
+
+
+def _bracket(slicer: Slicer, side: int, cutoff: float, inner: Slice) -> Endpoint:
+    """Any point above the cutoff is inside the interval, but only a converged slice proves one outside it."""
+    goal, outer, stride, setbacks = np.sqrt(cutoff), None, 1.0, 0
+    for _ in range(100):
+        distance = abs(inner.value - slicer.start.value)
+        flat = inner.rise + 10 * max(-side * inner.slope, 0) * distance < cutoff
+        if outer is None and distance > slicer.reach * (_FAR if flat else 1e8):
+            return Endpoint(side * np.inf, "open")
+        if setbacks > 6:
+            break
+        nearest = min((inner, outer or inner), key=lambda each: abs(np.sqrt(each.rise) - goal))
+        aim = _newton(nearest, side, goal)
+        if outer is None:
+            most = stride * max(2 * slicer.spread, 1.5 * distance)
+            aim = aim if side * (aim - inner.value) < most else inner.value + side * most
+        elif not 0 < (aim - inner.value) / (outer.value - inner.value) < 1:
+            aim = (inner.value + outer.value) / 2
+        close = abs(np.sqrt(nearest.rise) - goal) < 0.3 and not nearest.stuck
+        piece = slicer.at(aim, inner, nearest.slope if close else 0.0)
+        if abs(np.sqrt(piece.rise) - goal) < _PRECISION and piece.converged and not piece.stuck:
+            piece = slicer.at(piece.value, piece, piece.slope, verify=True)
+            if abs(np.sqrt(piece.rise) - goal) < 10 * _PRECISION and np.isfinite(
+                value := _newton(piece, side, goal)
+            ):
+                return Endpoint(value, "crossed")
+
+        progress = side * (piece.value - inner.value)
+        if piece.rise < cutoff and piece.stuck:
+            return Endpoint(piece.value, "limit")
+        if piece.rise < cutoff and progress > 0:
+            slow = not piece.converged and progress < 0.2 * abs(aim - inner.value)
+            inner, stride, setbacks = piece, min(1.0, 2 * stride), setbacks + slow
+        elif piece.rise >= cutoff and piece.converged and progress > 0:
+            outer = piece
+        else:
+            outer, stride, setbacks = (
+                None,
+                abs(aim - inner.value) / max(2 * slicer.spread, 1.5 * distance) / 3,
+                setbacks + 1,
+            )
+        if outer and side * (outer.value - inner.value) < 1e-5 * slicer.spread:
+            if abs(np.sqrt(outer.rise) - np.sqrt(inner.rise)) < 0.05:  # a kink, where the tangent misleads
+                return Endpoint(outer.value, "crossed")
+            outer, setbacks = None, setbacks + 2  # that slice was on a lower ridge
+    # The refits gave out. Far along a flat profile, that is a parameter running out of digits.
+    return (
+        Endpoint(side * np.inf, "open")
+        if flat and distance > 5 * slicer.reach
+        else Endpoint(np.nan, "failed")
+    )

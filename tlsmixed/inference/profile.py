@@ -1,0 +1,108 @@
+"""The profile-likelihood interval of any target."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tlsmixed.inference.calibration import Calibrated, calibrate
+from tlsmixed.inference.endpoints import Endpoint, find_endpoint
+from tlsmixed.inference.fit import Fit
+from tlsmixed.inference.intervals import Interval, depends_on, limit_status, settled
+from tlsmixed.inference.slices import HigherPoint, Slicer
+from tlsmixed.inference.target import Target, slopes
+
+_RESTARTS = 4
+
+
+class Profile(NamedTuple):
+    """An interval, with how it was found. `ends` are the endpoints below and above on the working scale."""
+
+    interval: Interval
+    slicer: Slicer
+    cutoff: float
+    ends: tuple[Endpoint, Endpoint]
+    improved: bool
+
+
+def profile_interval(fit: Fit, target: Target, alpha: float) -> Interval:
+    return settled(fit, target, "profile") or profile(fit, target, alpha).interval
+
+
+def profile(fit: Fit, target: Target, alpha: float, base: Fit | None = None) -> Profile:
+    """Profile a target that has an estimate. A higher maximum met on the way takes the fit's place.
+
+    Fixed effects are profiled on the full likelihood. ML puts variances too low, so under the automatic
+    calibration those are profiled on the restricted one. A `base` is a better maximum of that likelihood.
+    """
+    is_variance = not (depends_on(fit, target) & fit.likelihood.problem.is_mean).any()
+    first = fit.full if not is_variance else fit.restricted if fit.calibration == "auto" else fit
+    base, ends = base or first, (Endpoint(np.nan, "failed"),) * 2
+    for _ in range(_RESTARTS):
+        cutoff, df = _cutoff(base, target, alpha, is_variance)
+        try:
+            slicer = Slicer(base, target)
+            if base.optimum.converged or base is first:
+                ends = _endpoints(slicer, cutoff)
+            break
+        except HigherPoint as higher:
+            base = base.improved(higher.point)
+    else:
+        slicer = Slicer(base, target)
+    if not base.optimum.converged:  # a crossing means nothing without the height of the maximum
+        ends = tuple(end._replace(outcome="failed") if end.outcome == "crossed" else end for end in ends)  # type: ignore[assignment]
+
+    improved = base is not first
+    estimate = float(target.value(base.x if improved else fit.x))
+    (lower, lower_status), (upper, upper_status) = _natural(slicer, ends, estimate)
+    note = None
+    if improved:
+        note = (
+            f"the profile found a log likelihood {base.llf - first.llf:.3g} above the fit's, and the estimate "
+            "and interval come from there. Refit with other start_params"
+        )
+    elif "failed" in (lower_status, upper_status):
+        note = "the refits could not be trusted, so an endpoint is NaN. See confint_inspect"
+    interval = Interval(estimate, lower, upper, "profile", df, lower_status, upper_status, note)
+    return Profile(interval, slicer, cutoff, ends, improved)
+
+
+def _endpoints(slicer: Slicer, cutoff: float) -> tuple[Endpoint, Endpoint]:
+    if slicer.target.kind == "correlation" and not slopes(slicer.target.working, slicer.fit.x).any():
+        return Endpoint(-1.0, "limit"), Endpoint(1.0, "limit")  # beside an SD of zero, every value fits alike
+    if not slicer.spread > 0:
+        return (Endpoint(np.nan, "failed"),) * 2
+    return find_endpoint(slicer, -1, cutoff), find_endpoint(slicer, 1, cutoff)
+
+
+def _cutoff(fit: Fit, target: Target, alpha: float, is_variance: bool) -> tuple[float, float]:
+    """The rise in deviance at the endpoints, and the degrees of freedom behind it."""
+    slope = slopes(target.linked if is_variance else target.working, fit.x)
+    usable = fit.optimum.free & (np.abs(slope) < 1e30)
+    calibrated = calibrate(fit, np.where(usable, slope, 0.0)[None], target.power)
+    df = float(calibrated.df[0])
+    if fit.calibration != "auto":
+        return float(calibrated.quantile(alpha)[0] ** 2), df
+    if is_variance:  # chi-square, with Bartlett's factor for a normal variance
+        normal = Calibrated(np.ones(1), np.full(1, np.inf))
+        return float(normal.quantile(alpha)[0] ** 2 * (1 + 1 / (3 * max(df, 2)))), df
+    return float(calibrated.cutoff(alpha)[0]), df
+
+
+def _natural(slicer: Slicer, ends: tuple[Endpoint, Endpoint], estimate: float) -> list[tuple[float, str]]:
+    """The endpoints on the natural scale with their statuses, the lower first."""
+    target, found = slicer.target, []
+    for end, limit in zip(ends[:: target.direction], target.link.limits, strict=True):
+        value = float(target.natural(np.float64(end.value)))
+        if end.outcome == "failed":
+            found.append((np.nan, "failed"))
+        elif end.outcome == "crossed":
+            found.append((value, "crossed"))
+        elif (
+            end.outcome == "open"
+            or value == limit
+            or abs(value - limit) <= 1e-2 * abs(estimate - limit) < np.inf
+        ):
+            found.append((limit, limit_status(limit)))
+        else:  # arithmetic on bounded parameters has limits of its own
+            found.append((value, "boundary"))
+    return found

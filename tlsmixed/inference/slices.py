@@ -1,0 +1,133 @@
+"""Slices of a profile: the highest likelihood at one value of a target.
+
+A target is held by a quadratic penalty. Whatever maximises the penalised likelihood is exactly the
+constrained maximum at the value that the target has there, and the penalty's pull is the profile's slope.
+So any target, however nonlinear, needs only the ordinary optimiser.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tlsmixed.arrays import Floats
+from tlsmixed.engine.newton import climb, interior, maximise
+from tlsmixed.engine.problem import Objective, Point
+from tlsmixed.inference.fit import Fit
+from tlsmixed.inference.target import Target, value_and_slope
+
+_STIFFNESS = 400.0
+_HIGHER = 1e-3  # the gain in log likelihood that makes a point a better optimum
+_INFINITE = 1e30
+
+
+class HigherPoint(Exception):
+    """A profile met a point above the fit's own maximum."""
+
+    def __init__(self, point: Point) -> None:
+        self.point = point
+
+
+class Slice(NamedTuple):
+    """The profile at one working `value`: its `rise` in deviance, and the `slope` of its log likelihood.
+
+    `stuck` means that the target could go no further, because it has reached a limit.
+    """
+
+    value: float
+    rise: float
+    slope: float
+    point: Point
+    converged: bool = True
+    stuck: bool = False
+
+
+class _Pulled:
+    """An objective less ``weight (target - centre)^2 / 2``. Its points carry the plain ones as their modes."""
+
+    def __init__(self, objective: Objective, target: Target, centre: float, weight: float) -> None:
+        self.problem, self.resolution = objective.problem, objective.resolution
+        self.exact = np.zeros_like(objective.exact)
+        self._objective, self._target, self._centre, self._weight = objective, target, centre, weight
+
+    def __call__(self, x: Floats, near: Point | None = None) -> Point:
+        return self.pull(self._objective(x, near.modes if near else None))
+
+    def pull(self, plain: Point) -> Point:
+        value, slope = value_and_slope(self._target.working, plain.x)
+        force = self._weight * (value - self._centre)
+        if not np.isfinite(plain.value + force + slope.sum()):
+            return Point.rejected(plain.x)
+        height = plain.value - force * (value - self._centre) / 2
+        information = plain.information + self._weight * slope * slope[:, None]
+        return Point(plain.x, height, plain.gradient - force * slope, information, plain)
+
+
+class Slicer:
+    """Cuts slices of one target's profile.
+
+    Attributes
+    ----------
+    peak
+        The slice at the estimate.
+    start
+        Where to search from. It is just inside any limit at which the target is flat or infinitely steep.
+    spread, reach
+        A change in the target that the data would notice, and one that is large but plausible.
+    regular
+        Whether the likelihood is locally quadratic around the estimate, as far as can be told.
+    """
+
+    def __init__(self, fit: Fit, target: Target) -> None:
+        self.fit, self.target = fit, target
+        optimum, problem = fit.optimum, fit.likelihood.problem
+        value, slope = value_and_slope(target.working, fit.x)
+        self.peak = self.start = Slice(value, 0.0, 0.0, optimum.point)
+        resting = fit.estimated & ~optimum.free
+        vanished, steep = resting & interior(problem, fit.x), np.abs(slope * resting) > _INFINITE
+        bends = np.sqrt(np.abs(optimum.point.information.diagonal()))
+        noticed = resting / (2 * np.abs(optimum.point.gradient) + bends + 1 / fit.scale)
+        if awkward := (vanished.any() or steep.any() or not slope[fit.estimated].any()):
+            inward = np.where(fit.x < problem.upper, 0.1, -0.1) * noticed
+            point = fit.objective(fit.x + inward, optimum.point)
+            value, slope = value_and_slope(target.working, point.x)
+            self.start = Slice(value, self.rise(point), 0.0, point)
+            noticed = np.where(steep, noticed / 10, noticed)
+        self.variance = float(slope @ fit.covariance @ slope)
+        self.reach = float(np.linalg.norm(slope * np.where(steep, noticed, fit.scale * fit.estimated)))
+        self.spread = min(float(np.sqrt(self.variance + np.sum((slope * noticed) ** 2))), self.reach)
+        self.regular = not awkward and optimum.converged and fit.is_determined and self.variance > 0
+
+    def rise(self, point: Point) -> float:
+        if point.value > self.fit.llf + _HIGHER:
+            raise HigherPoint(point)
+        return max(2 * (self.fit.llf - point.value), 0.0)
+
+    def at(self, aim: float, near: Slice, slope: float = 0.0, verify: bool = False) -> Slice:
+        """The slice at about `aim`, searched from `near`. A guess at its `slope` brings it closer.
+
+        With `verify`, the observed information must confirm that it is a maximum.
+        """
+        weight = _STIFFNESS / max(abs(aim - near.value), 0.3 * self.spread) ** 2
+        centre = aim - slope / weight
+        objective = _Pulled(self.fit.objective, self.target, centre, weight)
+        point = objective.pull(near.point)
+        if point.value == -np.inf:
+            return near._replace(converged=False)
+        end = climb(objective, point, np.zeros_like(point.information), 25)
+        point, converged = end.point, end.gain < 1e-6
+        if verify or not converged:
+            optimum = maximise(objective, point.x, point, maxiter=60)
+            if optimum.point.value > -np.inf:
+                point, converged = optimum.point, optimum.converged
+        value, slopes = value_and_slope(self.target.working, point.x)
+        room = np.linalg.norm(slopes * self.fit.scale * interior(objective.problem, point.x))
+        stuck = converged and room < 1e-3 * self.spread and weight * abs(value - centre) * self.spread > 1
+        return Slice(
+            value, self.rise(point.modes), weight * (value - centre), point.modes, converged, bool(stuck)
+        )
+
+    def rivals(self) -> list[Slice]:
+        """The fit's other maxima."""
+        values = (float(self.target.working(point.x)) for point in self.fit.rivals)
+        found = (Slice(value, self.rise(p), 0.0, p) for value, p in zip(values, self.fit.rivals, strict=True))
+        return [each for each in found if np.isfinite(each.value)]

@@ -1,0 +1,2 @@
+class NLMM:
+    from_formula = None

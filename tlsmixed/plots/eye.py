@@ -1,0 +1,2 @@
+def plot_confidence_eye(*args, **kwargs):
+    raise NotImplementedError

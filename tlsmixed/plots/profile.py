@@ -1,0 +1,2 @@
+def plot_profile(*args, **kwargs):
+    raise NotImplementedError

@@ -1,0 +1,2 @@
+def get_prediction(*args, **kwargs):
+    raise NotImplementedError

@@ -1,0 +1,2 @@
+def contrasts(*args, **kwargs):
+    raise NotImplementedError

@@ -1,0 +1,6 @@
+def r_squared(*args, **kwargs):
+    raise NotImplementedError
+
+
+def targets(fit):
+    return []

@@ -1,0 +1,141 @@
+"""A close look at one target's profile."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from tlsmixed.errors import DataError
+from tlsmixed.inference.calibration import check_alpha
+from tlsmixed.inference.intervals import settled, wald
+from tlsmixed.inference.profile import Profile, profile
+from tlsmixed.inference.slices import HigherPoint, Slice
+from tlsmixed.plots.profile import plot_profile
+from tlsmixed.results.intervals import as_frame
+
+if TYPE_CHECKING:
+    from tlsmixed.results.results import Results
+
+_SLICES = 20  # on each side
+_BEYOND = 1.25  # how far the curve runs past an endpoint, as a multiple of its distance
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Inspection:
+    """One target's profile.
+
+    Attributes
+    ----------
+    cutoff : float
+        The rise in deviance at which the interval ends.
+    bounds : DataFrame
+        For the `lower` and `upper` side: the `profile` endpoint, its `status`, the `wald` limit, and whether
+        that `disagrees` with it by over a quarter of the Wald half-width.
+    curve : DataFrame
+        The target's `value`, the rise in `deviance`, whether that is `inside` the interval, and whether
+        the refit `converged`.
+    diagnostics : list of str
+        Flags, which docs/intervals.md explains.
+    """
+
+    parm: str
+    estimate: float
+    alpha: float
+    cutoff: float
+    bounds: pd.DataFrame
+    curve: pd.DataFrame
+    diagnostics: list[str]
+
+    def __repr__(self) -> str:
+        heading = f"{100 * (1 - self.alpha):g}% profile of {self.parm}, estimate {self.estimate:.6g}"
+        return f"{heading}\n{self.bounds}\nFlags: {', '.join(self.diagnostics) or 'none'}"
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the profile with its cutoff and both intervals, and return the figure."""
+        return plot_profile(self, ax)
+
+
+@np.errstate(all="ignore")
+def confint_inspect(self: "Results", parm: str, alpha: float = 0.05) -> Inspection:
+    """Trace one target's whole profile, and set its interval beside the Wald interval.
+
+    Returns
+    -------
+    Inspection
+        With `bounds`, `curve`, `diagnostics` and `plot()`.
+    """
+    check_alpha(alpha)
+    fit, target = self.fit, self.catalogue.one(parm)
+    if row := settled(fit, target, "profile"):
+        raise DataError(f"{target.label} has no profile: {row.note or 'it is held'}.")
+    found, sides = profile(fit, target, alpha), None
+    for _ in range(4):
+        try:
+            sides = [list(_trace(found, side)) for side in (-1, 1)]
+            break
+        except HigherPoint as higher:
+            found = profile(fit, target, alpha, found.slicer.fit.improved(higher.point))
+    sides = sides or [[], []]
+    interval, simple = found.interval, wald(fit, target, alpha)
+    as_frame([target], [interval])  # for its warning
+
+    ends, limits = np.array([interval.lower, interval.upper]), np.array([simple.lower, simple.upper])
+    disagrees = (ends != limits) & ~(np.abs(ends - limits) <= (simple.upper - simple.lower) / 8)
+    statuses = [interval.lower_status, interval.upper_status]
+    columns = {"profile": ends, "status": statuses, "wald": limits, "disagrees": disagrees & ~np.isnan(ends)}
+    bounds = pd.DataFrame(columns, ["lower", "upper"])
+
+    slices = [*sides[0][::-1], found.slicer.peak, *sides[1]][:: target.direction]
+    rises = np.array([each.rise for each in slices])
+    curve = pd.DataFrame(
+        {
+            "value": target.natural(np.array([each.value for each in slices])),
+            "deviance": rises,
+            "inside": rises <= found.cutoff,
+            "converged": [bool(each.converged) for each in slices],
+        }
+    )
+    flags = _flags(found, sides, statuses, bool(bounds["disagrees"].any()))
+    return Inspection(target.label, interval.estimate, alpha, found.cutoff, bounds, curve, flags)
+
+
+def _trace(found: Profile, side: int) -> Iterator[Slice]:
+    """Slices from the estimate outwards, to a little past the endpoint or a limit."""
+    slicer, end = found.slicer, found.ends[side > 0]
+    if not slicer.spread > 0 or end.value == slicer.peak.value:
+        return
+    near, rivals = slicer.start, slicer.rivals() if end.detour else []
+    span = (
+        _BEYOND * (end.value - near.value)
+        if np.isfinite(end.value)
+        else side * max(8 * slicer.spread, 2 * slicer.reach)
+    )
+    for aim in near.value + span * np.linspace(0, 1, _SLICES + 1)[1:] ** 1.3:
+        cuts = [slicer.at(aim, near, near.slope), *(slicer.at(aim, rival) for rival in rivals)]
+        piece = min(cuts, key=lambda each: (not each.converged, each.rise))
+        yield piece
+        if piece.stuck or (piece.rise > 4 * found.cutoff and not end.detour):
+            return
+        near = piece if piece.converged else near
+
+
+def _flags(found: Profile, sides: list[list[Slice]], statuses: list[str], disagrees: bool) -> list[str]:
+    rises = [np.array([0.0, *(each.rise for each in side if each.converged)]) for side in sides]
+    is_open = [end.outcome == "open" for end in found.ends]
+    raised = {
+        "hits_lower_bound": statuses[0] == "boundary",
+        "hits_upper_bound": statuses[1] == "boundary",
+        "no_lower_crossing": is_open[:: found.slicer.target.direction][0] or statuses[0] == "unbounded",
+        "no_upper_crossing": is_open[:: found.slicer.target.direction][1] or statuses[1] == "unbounded",
+        "wald_disagrees": disagrees,
+        "flat": any(
+            opened and side.max() < 0.1 * found.cutoff for opened, side in zip(is_open, rises, strict=True)
+        )
+        or max(side.max() for side in rises) < 0.1 * found.cutoff,
+        "non_monotone": any((np.maximum.accumulate(side) - side).max() > 0.02 for side in rises),
+        "better_optimum": found.improved,
+        "refit_failed": "failed" in statuses or not all(each.converged for side in sides for each in side),
+    }
+    return [flag for flag, is_raised in raised.items() if is_raised]

@@ -1,0 +1,2 @@
+def means(*args, **kwargs):
+    raise NotImplementedError

@@ -1,0 +1,6 @@
+def bootstrap(*args, **kwargs):
+    raise NotImplementedError
+
+
+def intervals(*args, **kwargs):
+    raise NotImplementedError

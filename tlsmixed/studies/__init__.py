@@ -1,0 +1,1 @@
+"""Simulation studies: what intervals cover, and what a design can show."""

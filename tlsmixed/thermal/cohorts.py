@@ -1,0 +1,2 @@
+def cohort_times(*args, **kwargs):
+    raise NotImplementedError

@@ -1,0 +1,2 @@
+def heat_injury(*args, **kwargs):
+    raise NotImplementedError

@@ -1,0 +1,2 @@
+def two_stage(*args, **kwargs):
+    raise NotImplementedError
