@@ -30,6 +30,7 @@ class Beta(Family):
 
     name = "beta"
     links = ("logit", "probit", "cloglog", "identity")
+    mean_limits = (0.0, 1.0)
     parameters = (Parameter("phi", "log_phi", LOG, spread=1),)
 
     def __init__(self, clips: bool = False) -> None:

@@ -20,6 +20,8 @@ def trials_of(response: Observed) -> Floats:
 class Binomial(Family):
     name = "binomial"
     links = ("logit", "probit", "cloglog", "log", "identity")
+    mean_limits = (0.0, 1.0)
+    counted = True
     accepts = ("trials",)
     pools = True
 

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from tlsmixed.arrays import Floats
+from tlsmixed.arrays import Flags, Floats
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import Mean
 from tlsmixed.curves.numeric import Functions, Term
@@ -24,6 +24,10 @@ class Family(ABC):
     name: ClassVar[str]
     #: The links that suit the mean. The first is the default.
     links: ClassVar[tuple[str, ...]]
+    #: The range of the mean, whatever its link.
+    mean_limits: ClassVar[tuple[float, float]] = (0.0, np.inf)
+    #: Whether the response is counted, so that it has a scale of its own and can be fitted exactly.
+    counted: ClassVar[bool] = False
     parameters: tuple[Parameter, ...] = ()
     #: What the response may carry after its bar, besides weights.
     accepts: ClassVar[tuple[str, ...]] = ()
@@ -72,6 +76,10 @@ class Family(ABC):
     def rough_mean(self, response: Observed) -> Floats:
         """Each row's own guess at its mean, strictly inside the range of the family's links."""
         return response.value
+
+    def informs_mean(self, response: Observed) -> Flags:
+        """The rows whose `rough_mean` is worth a start. A zero that may be an extra one is not."""
+        return np.ones(len(response.value), dtype=bool)
 
     def expectation(self, mean: Term, v: Values) -> Term:
         """The expected scaled response."""

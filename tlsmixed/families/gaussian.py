@@ -15,6 +15,7 @@ from tlsmixed.formula import Design, Observed
 class Gaussian(Family):
     name = "gaussian"
     links = ("identity", "log", "inverse", "sqrt")
+    mean_limits = (-np.inf, np.inf)
     parameters = (Parameter("sigma", "log_sigma", LOG, spread=2),)
     precision_weights = True
 

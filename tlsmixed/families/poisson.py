@@ -13,6 +13,7 @@ from tlsmixed.formula import Design, Observed
 class Poisson(Family):
     name = "poisson"
     links = ("log", "identity", "sqrt")
+    counted = True
 
     def check(self, design: Design) -> None:
         y, name = design.response.value, design.response.name

@@ -1,5 +1,6 @@
 """Read the `family=` and `link=` arguments: names, or statsmodels objects."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -34,7 +35,7 @@ def choose_family(family: Any, link: Any = None, offered: Sequence[str] | None =
                 f"family must be a name, or one of statsmodels' {', '.join(_STATSMODELS_FAMILIES)}; not {kind}."
             )
         if kind == "NegativeBinomial":
-            fixed["shape"] = 1 / family.alpha
+            fixed["shape"] = 1 / family.alpha if family.alpha else math.inf
         family, link = _STATSMODELS_FAMILIES[kind], link or family.link
     if offered is not None and family not in offered:
         raise ValueError(f"This model takes the families {', '.join(offered)}; not {family!r}.")

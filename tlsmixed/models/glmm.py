@@ -5,19 +5,19 @@ from typing import Any, Self
 
 import numpy as np
 
+from tlsmixed.arrays import Floats
 from tlsmixed.curves.linear import Linear
 from tlsmixed.errors import DataError
-from tlsmixed.formula import Layout, build, parse
+from tlsmixed.formula import FixedDesign, Layout, build, parse
 from tlsmixed.likelihood import Start
 from tlsmixed.likelihood.predictors import project
 from tlsmixed.models.family_choice import choose_family
 from tlsmixed.models.model import Model, callers_variables, spellings
+from tlsmixed.models.starting import check_design, in_range, linked_response, refuse_exact_fit
 
 
 class GLMM(Model):
     """A (generalised) linear mixed model. See `from_formula`."""
-
-    title = "Generalised linear mixed model"
 
     @classmethod
     def from_formula(
@@ -40,7 +40,9 @@ class GLMM(Model):
             ``log_sigma ~ x`` or ``zi ~ x``.
         data : DataFrame or dict of columns
         family : str or statsmodels family
-            A statsmodels object keeps its own link, and its ``alpha`` if it has one.
+            gaussian, binomial, beta_binomial, beta, inflated_beta, ordered_beta, poisson, negative_binomial,
+            gamma, lognormal, zero_inflated_poisson, zero_inflated_negative_binomial, hurdle_gamma or
+            hurdle_lognormal. A statsmodels object keeps its own link, and its ``alpha`` if it has one.
         link : str, optional
             The family's usual link by default.
         fixed : mapping, optional
@@ -58,26 +60,60 @@ class GLMM(Model):
         design = build(parsed, data, layout, subset=subset, missing=missing, context=callers_variables())
         return cls(parsed, design, curve, choice.link, choice.family, choice.fixed | dict(fixed or {}))
 
+    @property
+    def title(self) -> str:  # type: ignore[override]
+        kind = "Linear" if self._is_linear else "Generalised linear"
+        return f"{kind} mixed model" if self.design.random else f"{kind} model"
+
     def description(self) -> dict[str, str]:
         return super().description() | {"Link": self.link.name}
 
+    @property
+    def _is_linear(self) -> bool:
+        return (self.family.name, self.link.name) == ("gaussian", "identity")
+
     def _is_reml_by_default(self) -> bool:
-        return (self.family.name, self.link.name) == ("gaussian", "identity") and bool(self.design.random)
+        return self._is_linear and bool(self.design.random)
 
     def _start(self) -> Start:
         """Least squares on the link scale."""
-        design, name = self.design, self.curve.parameters[0].name
-        terms, rough = design.fixed[name], self.family.rough_mean(design.response)
-        lower, upper = self.link.limits
-        if not lower < rough.min() <= rough.max() < upper:
-            rough = np.clip(rough, lower + 0.01 * np.abs(rough).mean(), None)
-        eta = self.link.forward(rough)
+        family, response, name = self.family, self.design.response, self.curve.parameters[0].name
+        terms = self.design.fixed[name]
+        check_design(self, [name], effects_add_to=name)
+        eta, rows = linked_response(self), family.informs_mean(response)
         fitted = project(terms, eta)
-        spread = float(np.std(eta - fitted))
-        if not spread > 1e-13 * np.abs(eta).max() and self.family.precision_weights:
-            raise DataError(
-                f"{design.response.name!r} is constant, or the fixed terms fit it exactly. Nothing is left to model."
-            )
-        unit = (spread or 1.0) if self.link.name in ("identity", "inverse", "sqrt") else 1.0
-        values = {name: fitted} | self.family.start(design.response, self.link.inverse(fitted))
-        return Start(values, {name: unit}, 0.4)
+        for _ in range(
+            0 if rows.all() else 5
+        ):  # the other rows take their fitted values, and lose their pull
+            fitted = project(terms, eta := np.where(rows, eta, fitted))
+        spread = float(np.std(eta - fitted, where=rows))
+        refuse_exact_fit(self, spread, eta)
+        fitted = self._within_range(terms, fitted, eta)
+        values = {name: fitted} | family.start(response, self.link.inverse(fitted))
+        return Start(values, {name: self._unit(fitted, spread)}, 0.4)
+
+    def _within_range(self, terms: FixedDesign, fitted: Floats, eta: Floats) -> Floats:
+        """The fit, drawn towards a constant until every mean is one that the family allows."""
+        if self.link.name not in ("identity", "inverse", "log") or self._is_linear:
+            return fitted
+        level = None
+        for _ in range(30):
+            if in_range(self.family, self.link.inverse(fitted)).all():
+                return fitted
+            if level is None:
+                level = project(terms, np.full(len(eta), eta.mean()))
+            fitted = (level + fitted) / 2
+        raise DataError(
+            f"Under the {self.link.name} link, no start was found that keeps every mean within the range of the "
+            f"{self.family.name} family. Add an intercept, or use the {self.family.links[0]} link."
+        )
+
+    def _unit(self, fitted: Floats, spread: float) -> float:
+        """A large but plausible change in the linear predictor."""
+        if self.link.name in ("logit", "probit", "cloglog") or (
+            self.family.counted and self.link.name == "log"
+        ):
+            return 1.0
+        if self.family.counted:  # counts may be fitted exactly, and still vary by their square root
+            return max(spread, 0.5 if self.link.name == "sqrt" else float(np.sqrt(fitted.mean())) / 2)
+        return spread or 1.0

@@ -1,2 +1,212 @@
-class NLMM:
-    from_formula = None
+"""The user's own curve, with a formula for each of its parameters."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from tlsmixed.arrays import Flags, Floats
+from tlsmixed.curves import numeric
+from tlsmixed.curves.links import Link
+from tlsmixed.curves.own import Own
+from tlsmixed.errors import FormulaError
+from tlsmixed.families import Family
+from tlsmixed.formula import Design, Formula, Layout, build, parse
+from tlsmixed.formula.scan import nearest
+from tlsmixed.formula.table import Source
+from tlsmixed.inference.fit import Fit
+from tlsmixed.inference.target import slopes
+from tlsmixed.likelihood import Start
+from tlsmixed.models.family_choice import choose_family
+from tlsmixed.models.model import Model, callers_variables, spellings
+from tlsmixed.models.pooled import pooled_fit
+from tlsmixed.models.starting import check_design, linked_response, refuse_exact_fit
+
+
+class NLMM(Model):
+    """A nonlinear mixed model. See `from_formula`."""
+
+    curve: Own
+
+    def __init__(
+        self,
+        formula: Formula,
+        design: Design,
+        curve: Own,
+        link: Link,
+        family: Family,
+        fixed: Mapping[str, float],
+        start: Mapping[str, float],
+    ) -> None:
+        self.start = {each.name: float({**start, **fixed}.get(each.name, 1.0)) for each in curve.parameters}
+        super().__init__(formula, design, curve, link, family, fixed)
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str | Sequence[str],
+        data: Any,
+        start: Mapping[str, float] | None = None,
+        family: Any = "gaussian",
+        link: Any = None,
+        *,
+        fixed: Mapping[str, float] | None = None,
+        subset: Any = None,
+        missing: str = "drop",
+    ) -> Self:
+        """Build a model from your own curve.
+
+        Parameters
+        ----------
+        formula : str or list of str
+            ``y ~ Asym / (1 + exp((xmid - age) / scal))``, then a part for any parameter that is more than
+            ``~ 1``, such as ``Asym ~ 1 + (1 | tree)``. The curve may hold numbers, names, ``+ - * / **`` and
+            exp, log, log10, log1p, sqrt, expit, sin, cos, tanh and abs.
+        data : DataFrame or dict of columns
+        start : mapping
+            A rough value for each parameter. The parameters are the names here or in `fixed`, and those with
+            a part, which start at 1 unless named here. Every other name in the curve must be a column.
+        family : str or statsmodels family
+            Any family of `glmm`.
+        link : str, optional
+            The curve is the mean on this scale. By default it is the mean itself, whatever the family;
+            a statsmodels object keeps its own link.
+        fixed : mapping, optional
+            Natural-scale values at which to hold curve parameters, dispersions or SDs.
+        subset : array-like, optional
+            A Boolean mask or index labels.
+        missing : {"drop", "raise"}
+
+        Raises
+        ------
+        FormulaError, DataError
+        """
+        parsed, guesses = parse(formula), _guesses(start)
+        choice = choose_family(family, link or ("identity" if isinstance(family, str) else None))
+        held = choice.fixed | dict(fixed or {})
+        written, named = parsed.curve(), {*guesses, *held, *parsed.parameter_names}
+        bounded = choice.link.name == "identity" and choice.family.mean_limits[0] == 0
+        curve = Own(written.tree, written.names, named, bounded)
+        _check_names(parsed, curve, choice.family, guesses, Source(data))
+        layout = Layout(spellings(curve.parameters + choice.family.parameters), columns=curve.covariates)
+        design = build(parsed, data, layout, subset=subset, missing=missing, context=callers_variables())
+        return cls(parsed, design, curve, choice.link, choice.family, held, guesses)
+
+    @property
+    def title(self) -> str:  # type: ignore[override]
+        return "Nonlinear mixed model" if self.design.random else "Nonlinear model"
+
+    def description(self) -> dict[str, str]:
+        return super().description() | ({} if self.link.name == "identity" else {"Link": self.link.name})
+
+    @np.errstate(all="ignore")
+    def _start(self) -> Start:
+        """The caller's values, improved by least squares with one value of each parameter for all rows."""
+        check_design(self, list(self.start))
+        self._columns, given = self.curve.columns(self.design.covariates), np.array([*self.start.values()])
+        self._check_slopes(given)
+        eta, rows = linked_response(self), self.family.informs_mean(self.design.response)
+        free = np.array([name not in self.fixed for name in self.start])
+        found = pooled_fit(
+            lambda values: (self._curve_at(values) - eta)[..., rows],
+            given,
+            free,
+            lambda values: not self._impossible(values).any(),
+        )
+        self.design.reject(
+            self._impossible(found),
+            f"At the starting values, the {self.family.name} family cannot give {self.endog_names!r} from the curve",
+            lambda row: (
+                f"{self.design.response.value[row]:g} from a mean of {round(self._mean_at(found)[row], 20):g}"
+            ),
+            "Choose a start, a curve or a link that keeps the mean within the family's range.",
+        )
+        refuse_exact_fit(self, float(np.abs(self._curve_at(found) - eta).max()), eta)
+        return self._start_at(found)
+
+    def _other_starts(self, fit: Fit) -> Iterable[Start]:
+        yield from super()._other_starts(fit)
+        if not (fit.optimum.converged and fit.is_determined):
+            yield replace(self._first, values={**self._first.values, **self.start})
+
+    def _curve_at(self, values: Floats) -> Floats:
+        """The curve at every row. `values` holds the parameters, and may be complex with leading axes."""
+        named = {name: values[..., k, None] for k, name in enumerate(self.start)}
+        return self.curve.mean(numeric, named | self._columns) + np.zeros(self.nobs)
+
+    def _mean_at(self, values: Floats) -> Floats:
+        return self.link.inverse(self._curve_at(values))
+
+    def _check_slopes(self, values: Floats) -> None:
+        curve, covariates = self._curve_at(values), self.design.covariates
+        self.design.reject(
+            ~np.isfinite(curve) | ~np.isfinite(slopes(self._curve_at, values)).all(axis=-1),
+            "At the starting values, the curve or its slope is not finite",
+            lambda row: ", ".join(f"{name} = {column[row]:g}" for name, column in covariates.items()),
+            "Look for an overflow, a division by zero, or the log or root of a negative number, and change "
+            "`start`. Where x can be 0, write x**b and not exp(b * log(x)).",
+        )
+
+    def _impossible(self, values: Floats) -> Flags:
+        """The rows whose response the family cannot give at these values."""
+        mean, (lower, upper) = self._mean_at(values), self.family.mean_limits
+        observed = self.family.scaled(self.design.response)
+        stuck = (np.isclose(mean, lower, atol=1e-29) & (observed > lower)) | (
+            (mean == upper) & (observed < upper)
+        )
+        return ~((mean >= lower) & (mean <= upper)) | (stuck & self.curve.is_pinned(self.design.covariates))
+
+    def _start_at(self, values: Floats) -> Start:
+        """A parameter's unit is the change that moves the curve by as much as the response varies."""
+        response, eta = self.design.response, linked_response(self)
+        spread, residual = np.std(eta) or 1.0, np.std(eta - self._curve_at(values))
+        sensitivity = np.sqrt(np.mean(slopes(self._curve_at, values) ** 2, axis=0))
+        # A start on a plateau has next to no sensitivity, so a parameter's own size caps its unit.
+        sizes = np.maximum(np.abs(values), np.abs([*self.start.values()]))
+        units = np.where(spread / sensitivity < 1e6 * sizes, spread / sensitivity, sizes)
+        units = np.where(sizes > 0, units, np.where(sensitivity > 0, spread / sensitivity, 1.0))
+        own = self.family.start(response, np.clip(self._mean_at(values), *self.family.mean_limits))
+        return Start(
+            dict(zip(self.start, values, strict=True)) | own,
+            dict(zip(self.start, units, strict=True)),
+            float(np.clip(0.3 * (residual / spread) ** 2, 1e-4, 0.1)),
+        )
+
+
+def _guesses(start: Any) -> dict[str, float]:
+    if start is not None and not hasattr(start, "items"):
+        raise ValueError("start must name each parameter, as in start={'Asym': 200, 'xmid': 700}.")
+    guesses = {} if start is None else dict(start.items())
+    for name, value in guesses.items():
+        if not (isinstance(value, Real) and np.isfinite(float(value))):
+            raise ValueError(f"start[{name!r}] must be one finite number, not {value!r}.")
+    return guesses
+
+
+def _check_names(formula: Formula, curve: Own, family: Family, start: Iterable[str], data: Source) -> None:
+    parameters, reserved = [each.name for each in curve.parameters], spellings(family.parameters)
+    for name in parameters:
+        if name in reserved:
+            raise formula.error(
+                f"'{name}' is a parameter of the {family.name} family. Give the curve's own another name.",
+                name,
+            )
+    for name in start:
+        if name not in parameters:
+            hint = (
+                "The family's parameters need no start, but fit(start_params=...) takes one."
+                if name in reserved
+                else nearest(str(name), curve.covariates)
+            )
+            raise FormulaError(f"start names {name!r}, which is not in the curve. {hint}")
+    for name in curve.covariates:
+        if name not in data.names:
+            raise formula.error(
+                f"'{name}' is neither a parameter nor a column. For a parameter, add it to start=, or to fixed= "
+                f"if it is a constant. For a column: {nearest(name, data.names)}",
+                name,
+            )
+    if not parameters:
+        raise FormulaError("The curve has no parameters. Name them, with rough values, in start={...}.")

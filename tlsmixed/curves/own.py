@@ -1,0 +1,166 @@
+"""The user's own curve, from a tree of arithmetic that holds none of their text."""
+
+import operator
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tlsmixed.curves import numeric
+from tlsmixed.curves.curve import Curve, Values
+from tlsmixed.curves.numeric import Functions, Term
+from tlsmixed.curves.parameter import Parameter
+from tlsmixed.formula.curve import Tree
+
+_OPERATORS: dict[str, Any] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "**": operator.pow,
+    "neg": operator.neg,
+}
+_LEAVES = ("parameter", "column", "number")
+#: Stands for zero to a negative power. Its cube is still finite, as third derivatives need.
+_HUGE = 1e60
+#: Keeps a log density finite where the curve is exactly 0 or 1.
+_TINY = 1e-30
+
+
+class Own(Curve):
+    """An expression in parameters and columns.
+
+    Whatever does not depend on a parameter is worked out once, as a column. Such columns are keyed by their
+    place, so they cannot collide with the user's names.
+
+    Parameters
+    ----------
+    tree, names
+        As `Formula.curve` gives them.
+    parameters
+        The names that are parameters. The others are covariates.
+    bounded
+        Whether the family takes the logarithm of the curve, which may be 0, as ``Vm * x / (K + x)`` is at x = 0.
+    """
+
+    def __init__(self, tree: Tree, names: Sequence[str], parameters: Collection[str], bounded: bool) -> None:
+        self.parameters = tuple(Parameter(name, name) for name in names if name in parameters)
+        self.covariates = tuple(name for name in names if name not in parameters)
+        self._bounded, self._recipes = bounded, list[Tree]()
+        self._whole = self._resolve(tree, names)
+        self._tree = self._prepare(self._whole)
+
+    @property
+    def key(self) -> str:
+        return f"{super().key} {self._tree} {self._bounded}"
+
+    def _resolve(self, tree: Tree, names: Sequence[str]) -> Tree:
+        kind, *parts = tree
+        if kind == "number":
+            return tree
+        if kind != "name":
+            return (kind, *(self._resolve(part, names) for part in parts))
+        if (name := names[parts[0]]) in self.covariates:
+            return ("column", self.covariates.index(name))
+        return ("parameter", [each.name for each in self.parameters].index(name))
+
+    def _column(self, recipe: Tree) -> Tree:
+        if recipe not in self._recipes:
+            self._recipes.append(recipe)
+        return ("column", self._recipes.index(recipe))
+
+    def _prepare(self, tree: Tree) -> Tree:
+        """The tree that is compiled: data are gathered into columns, and powers are made safe at zero."""
+        if "parameter" not in _leaves(tree):
+            return (
+                self._column(tree)
+                if "column" in _leaves(tree)
+                else ("number", float(self._settled(tree, {})))
+            )
+        match tree:
+            case ("parameter", _):
+                return tree
+            case ("**", base, ("number", power) | ("neg", ("number", power)) as exponent) if power in range(
+                99
+            ):
+                return (
+                    "**",
+                    self._prepare(base),
+                    ("number", int(power if exponent[0] == "number" else -power)),
+                )
+            case ("sqrt", base):
+                return self._prepare(("**", base, ("number", 0.5)))
+            case ("**", ("/", top, bottom), exponent) if "column" in {*_leaves(bottom)} - {*_leaves(top)}:
+                return self._prepare(("**", ("/", bottom, top), ("neg", exponent)))
+            case ("**", base, exponent) if "column" in _leaves(base):
+                return (
+                    "power",
+                    self._prepare(base),
+                    self._prepare(exponent),
+                    self._column(("is_zero", base)),
+                )
+        return (tree[0], *map(self._prepare, tree[1:]))
+
+    def columns(self, covariates: Values) -> dict[str, Term]:
+        return {_place(j): self._settled(recipe, covariates) for j, recipe in enumerate(self._recipes)}
+
+    def is_pinned(self, covariates: Values) -> Term:
+        """Whether each row's value is the same whatever the parameters, signs of exponents aside."""
+        return ~np.isnan(self._settled(self._whole, covariates))
+
+    @np.errstate(all="ignore")
+    def _settled(self, tree: Tree, covariates: Values) -> Term:
+        """The value of an expression at the rows where no parameter can change it, and NaN elsewhere."""
+        kind, *parts = tree
+        if kind == "column":
+            return covariates[self.covariates[parts[0]]]
+        if kind in _LEAVES:
+            return np.float64(parts[0] if kind == "number" else np.nan)
+        values = [self._settled(part, covariates) for part in parts]
+        if kind == "is_zero":
+            return 1.0 * (values[0] == 0)
+        value = _apply(numeric, kind, values)
+        if kind in ("*", "/", "**") and "parameter" in _leaves(tree):
+            zero = (values[0] == 0) | ((values[1] == 0) & (kind == "*"))
+            return np.where(zero & np.isnan(value), 0.0, value)
+        return value
+
+    def _value(self, tree: Tree, m: Functions, v: Values) -> Term:
+        kind, *parts = tree
+        if kind == "number":
+            return parts[0]
+        if kind in _LEAVES:
+            return v[self.parameters[parts[0]].name if kind == "parameter" else _place(parts[0])]
+        return _apply(m, kind, [self._value(part, m, v) for part in parts])
+
+    def mean(self, m: Functions, v: Values) -> Term:
+        value = self._value(self._tree, m, v)
+        return _above_zero(m, value) if self._bounded else value
+
+    def complement(self, m: Functions, v: Values) -> Term | None:
+        return _above_zero(m, 1 - self._value(self._tree, m, v)) if self._bounded else None
+
+
+def _above_zero(m: Functions, value: Term) -> Term:
+    return m.absolute(1.0) * value + _TINY  # the call keeps the tiny term from being rounded into a constant
+
+
+def _place(column: int) -> str:
+    return f"\0{column}"
+
+
+def _leaves(tree: Tree) -> Iterator[str]:
+    if tree[0] in _LEAVES:
+        yield tree[0]
+    else:
+        for part in tree[1:]:
+            yield from _leaves(part)
+
+
+def _apply(m: Functions, kind: str, values: Sequence[Term]) -> Term:
+    if kind == "power":
+        # Where the base is zero whatever the parameters, the usual derivatives would be 0 * inf. There the
+        # power is 0 or huge by the exponent's sign, which a steep tanh reads without having a slope.
+        base, exponent, zero = values
+        return (1 - zero) * m.exp(exponent * m.log(base + zero)) + zero * _HUGE * (1 - m.tanh(1e9 * exponent))
+    return (_OPERATORS.get(kind) or getattr(m, "absolute" if kind == "abs" else kind))(*values)

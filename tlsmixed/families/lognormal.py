@@ -1,0 +1,48 @@
+"""Positive amounts whose logarithm is normal. The family's mean and sigma are those of ``ln y``."""
+
+import numpy as np
+
+from tlsmixed.arrays import Floats
+from tlsmixed.curves import numeric
+from tlsmixed.curves.curve import Values
+from tlsmixed.curves.links import Mean
+from tlsmixed.curves.numeric import Functions, Term
+from tlsmixed.families._positive import Positive
+from tlsmixed.families.gaussian import Gaussian
+from tlsmixed.formula import Observed
+
+
+class Lognormal(Positive):
+    name = "lognormal"
+    links = ("identity",)
+    parameters = Gaussian.parameters
+    mean_limits = Gaussian.mean_limits
+
+    def log_density(self, m: Functions, mean: Mean, v: Values) -> Term:
+        return -m.log(v["sigma"]) - ((v["log_y"] - mean.value) / v["sigma"]) ** 2 / 2
+
+    def log_constant(self, response: Observed) -> Floats | float:
+        return -np.log(response.value) - np.log(2 * np.pi) / 2
+
+    def start(self, response: Observed, mean: Floats) -> dict[str, float]:
+        return {"sigma": float(np.sqrt(np.mean((np.log(response.value) - mean) ** 2)))}
+
+    def rough_mean(self, response: Observed) -> Floats:
+        return np.log(response.value)
+
+    def expectation(self, mean: Term, v: Values) -> Term:
+        return np.exp(mean + v["sigma"] ** 2 / 2)
+
+    def variance(self, mean: Floats, v: Values) -> Floats:
+        return np.expm1(v["sigma"] ** 2) * self.expectation(mean, v) ** 2
+
+    def sample(self, rng: np.random.Generator, mean: Floats, v: Values) -> Floats:
+        return rng.lognormal(mean, v["sigma"])
+
+    @np.errstate(divide="ignore")
+    def cdf(self, y: Floats, mean: Floats, v: Values) -> tuple[Floats, Floats]:
+        below = numeric.ndtr((np.log(y) - mean) / v["sigma"])
+        return below, below
+
+
+FAMILY = Lognormal()

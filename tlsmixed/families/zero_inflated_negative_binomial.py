@@ -1,0 +1,12 @@
+"""Negative binomial counts, each replaced by zero with the probability zi."""
+
+from tlsmixed.families import negative_binomial
+from tlsmixed.families._zeros import ZeroInflated
+
+
+class ZeroInflatedNegativeBinomial(ZeroInflated):
+    name = "zero_inflated_negative_binomial"
+    base = negative_binomial.FAMILY
+
+
+FAMILY = ZeroInflatedNegativeBinomial()

@@ -1,0 +1,12 @@
+"""Poisson counts, each replaced by zero with the probability zi."""
+
+from tlsmixed.families import poisson
+from tlsmixed.families._zeros import ZeroInflated
+
+
+class ZeroInflatedPoisson(ZeroInflated):
+    name = "zero_inflated_poisson"
+    base = poisson.FAMILY
+
+
+FAMILY = ZeroInflatedPoisson()

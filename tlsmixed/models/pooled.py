@@ -1,0 +1,63 @@
+"""Least squares for a curve with one value of each parameter, to turn a rough start into a good one."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from tlsmixed.arrays import Flags, Floats
+from tlsmixed.inference.target import slopes
+
+#: Beyond this condition number of the scaled slopes, a search has run off along a ridge or onto a plateau.
+_RIDGE = 1e5
+_FACTORS = (0.2, 5.0, 0.02, 50.0, -1.0)
+
+
+def pooled_fit(
+    residuals: Callable[[Floats], Floats], given: Floats, free: Flags, allowed: Callable[[Floats], bool]
+) -> Floats:
+    """A well-determined, `allowed` minimum near the `given` values, or those values if there is none.
+
+    Where the search from them fails, it is repeated with each value rescaled in turn.
+    """
+    if not free.any():
+        return given
+    first = _descend(residuals, given, free)
+    if first is not None and allowed(first):
+        return first
+    others = (_descend(residuals, start, free) for start in _rescaled(given, free))
+    found = [each for each in others if each is not None and allowed(each)]
+    candidates = [given, *found] if allowed(given) or not found else found
+    return min(candidates, key=lambda values: np.sum(residuals(values) ** 2))
+
+
+def _rescaled(given: Floats, free: Flags) -> Iterator[Floats]:
+    for factor in _FACTORS:
+        for chosen in (free, *np.eye(len(given), dtype=bool)[free & (given != 0)]):
+            yield np.where(chosen, factor * given, given)
+
+
+def _descend(residuals: Callable[[Floats], Floats], start: Floats, free: Flags) -> Floats | None:
+    """Levenberg-Marquardt steps, which no choice of units changes. None unless they end at a clear minimum."""
+    from scipy.optimize import least_squares
+
+    def placed(values: Floats) -> Floats:
+        whole = start.copy()
+        whole[free] = values
+        return whole
+
+    def finite(values: Floats) -> Floats:
+        return np.nan_to_num(residuals(placed(values)), nan=1e100).clip(-1e100, 1e100)
+
+    def jacobian(values: Floats) -> Floats:
+        return np.nan_to_num(slopes(residuals, placed(values))[:, free], posinf=0, neginf=0)
+
+    if len(finite(start[free])) < free.sum():
+        return None
+    end = least_squares(finite, start[free], jacobian, method="lm", x_scale="jac", max_nfev=200)
+    lengths = np.linalg.norm(end.jac, axis=0)
+    if not (end.success and end.cost < 1e150 and ((lengths > 0) & (lengths < np.inf)).all()):
+        return None
+    # On a plateau, even doubling a parameter would do nothing.
+    moves = lengths * np.maximum(np.abs(end.x), np.abs(start[free]))
+    flat = (moves < 1e-8 * np.linalg.norm(end.fun)) & (start[free] != 0)
+    return placed(end.x) if np.linalg.cond(end.jac / lengths) < _RIDGE and not flat.any() else None
