@@ -8,6 +8,10 @@ import pytest
 os.environ["MPLBACKEND"] = "Agg"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--images", action="store_true", help="redraw docs/images from the manual's examples")
+
+
 def pytest_configure(config):
     config.addinivalue_line("filterwarnings", "ignore::tlsmixed.DiagnosticWarning")
     # Here, unlike on the command line, the module is a regular expression.

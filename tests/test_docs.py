@@ -1,9 +1,11 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -18,12 +20,23 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, pytestconfig):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
     for example in examples(page):
         exec(example, namespace)
     assert len(namespace) > 2  # more than its name and the built-ins
+    if pytestconfig.getoption("images"):
+        for name in re.findall(r"\]\(images/([^)]+)", page.read_text(encoding="utf-8")):
+            with Image.open(name) as image:
+                image.convert("RGB").quantize(128).save(ROOT / "docs" / "images" / name, optimize=True)
+
+
+def test_the_first_command_prints_a_summary_and_blups(capsys):
+    runpy.run_path(str(ROOT / "examples" / "colonies.py"))
+    printed = capsys.readouterr().out
+    assert "sd(CTmax.Intercept|colony)" in printed
+    assert all(f"c{colony:02}" in printed for colony in range(1, 16))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,10 +1,8 @@
 """What every figure shares: its axes, the look of its groups, and literal text."""
 
-from __future__ import annotations
-
 import math
-import sys
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
@@ -20,6 +18,8 @@ MARKERS = ("o", "s", "^", "D", "v", "P", "X", "<", ">", "*")
 LINES = ("-", "--", "-.", ":")
 GREY = "#666666"
 BAND_ALPHA = 0.2
+#: Beyond this many, marks are rasterised, which keeps a PDF small.
+MOST_VECTORS = 2_000
 TEMPERATURE = "Temperature (°C)"
 
 
@@ -49,29 +49,31 @@ def styles(count: int, ordered: bool = False) -> list[Style]:
 
 
 def panels(
-    ax: Axes | Iterable[Axes] | None,
+    ax: "Axes | Iterable[Axes] | None",
     count: int = 1,
     columns: int | None = None,
     size: tuple[float, float] = (5.5, 3.8),
     **options: Any,
-) -> tuple[Figure, list[Axes]]:
+) -> "tuple[Figure, list[Axes]]":
     """The figure and `count` axes: the caller's, or new ones of `size` inches each.
 
-    New figures belong to pyplot, so that `plt.show()` shows them. `options` go to
-    `Figure.subplots`.
+    A caller's single axes shares its space with the other panels. New figures belong to pyplot, so that
+    `plt.show()` shows them. `options` go to `Figure.subplots`.
     """
-    if ax is not None:
-        given = list(np.ravel(cast(Any, ax)))
-        if len(given) != count:
-            raise ValueError(
-                f"This figure has {count} panel(s), but ax= holds {len(given)}. "
-                f"Pass {count} axes, or leave ax out."
-            )
-        owner = given[0].figure
-        return owner.figure, given  # the second step leaves a subfigure
-
     columns = min(count, columns or math.ceil(math.sqrt(count)))
     rows = math.ceil(count / columns)
+    if ax is not None:
+        axes = list(np.ravel(cast(Any, ax)))
+        if len(axes) == 1 < count and (space := axes[0].get_subplotspec()):
+            grid = space.subgridspec(rows, columns, height_ratios=options.get("height_ratios"))
+            axes[0].set_subplotspec(grid[0])
+            axes += [axes[0].figure.add_subplot(grid[k]) for k in range(1, count)]
+        if len(axes) != count:
+            raise ValueError(
+                f"This figure has {count} panel(s), but ax= holds {len(axes)}. Pass {count}, or just one."
+            )
+        return axes[0].figure.figure, axes  # the second step leaves a subfigure
+
     figure = _new_figure((size[0] * columns, size[1] * rows))
     axes = list(figure.subplots(rows, columns, squeeze=False, **options).ravel())
     for position in range(count, len(axes)):
@@ -82,30 +84,51 @@ def panels(
     return figure, axes[:count]
 
 
-def _new_figure(size: tuple[float, float]) -> Figure:
+def _new_figure(size: tuple[float, float]) -> "Figure":
     import matplotlib.pyplot as plt
 
-    figure = plt.figure(figsize=size, layout="constrained")
+    figure: Any = plt.figure(figsize=size, layout="constrained")
     if "inline" in plt.get_backend():
-        _show_once(figure)
+        figure._ipython_display_ = partial(_display_once, figure)
     return figure
 
 
-def _show_once(figure: Figure) -> None:
-    """A notebook shows a cell's value and then every open figure: close it between."""
+def _display_once(figure: Any) -> None:
+    """A notebook shows a cell's value, and then every figure that is still open: close it in between."""
     import matplotlib.pyplot as plt
-
-    ipython = sys.modules.get("IPython")
-    if ipython is not None and ipython.get_ipython() is not None:
-        figure._ipython_display_ = lambda: _display(figure, plt)  # type: ignore[attr-defined]
-
-
-def _display(figure: Any, plt: Any) -> None:
     from IPython.display import display
 
     del figure._ipython_display_
     display(figure)
     plt.close(figure)
+
+
+def label_edges(axes: "Sequence[Axes]", x: str, y: str) -> None:
+    """Label the axes of like panels once: along the bottom and the left."""
+    boxes = [panel.get_position() for panel in axes]
+    for panel, box in zip(axes, boxes, strict=True):
+        if not any(np.isclose(other.x0, box.x0) and other.y0 < box.y0 for other in boxes):
+            panel.set_xlabel(x)
+        if not any(np.isclose(other.y0, box.y0) and other.x0 < box.x0 for other in boxes):
+            panel.set_ylabel(y)
+
+
+def log_axis(ax: "Axes", which: str) -> None:
+    """Make the "x" or "y" axis logarithmic, with plain numbers on it. Call it once the data are drawn."""
+    from matplotlib import ticker
+
+    ax.set(**{f"{which}scale": "log"})
+    axis = ax.xaxis if which == "x" else ax.yaxis
+    decades = np.ptp(np.log10(axis.get_view_interval()))
+    steps = (1,) if decades > 3 else (1, 3) if decades > 1.6 else (1, 2, 5) if decades > 0.7 else range(1, 10)
+    axis.set_major_locator(ticker.LogLocator(subs=steps))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(ticker.NullFormatter())
+
+
+def percent(alpha: float) -> str:
+    """The confidence level, as a label."""
+    return literal(f"{100 * (1 - alpha):g}%")
 
 
 def literal(text: object) -> str:
@@ -131,8 +154,8 @@ _TEX = str.maketrans(
 
 
 def legend(
-    ax: Axes,
-    handles: Sequence[Artist | tuple[Artist, ...]],
+    ax: "Axes",
+    handles: "Sequence[Artist | tuple[Artist, ...]]",
     labels: Iterable[object],
     title: object = None,
     outside: bool = False,
@@ -154,6 +177,14 @@ def legend(
     )
     for entry, label in zip(box.get_texts(), labels, strict=True):
         entry.set_text(literal(label))
+
+
+def key(axes: "Sequence[Axes]", looks: Sequence[Style], labels: Iterable[object], title: object) -> None:
+    """One legend for like panels, right of the top row."""
+    from matplotlib.lines import Line2D
+
+    corner = max(axes, key=lambda panel: (round(panel.get_position().y1, 3), panel.get_position().x1))
+    legend(corner, [Line2D([], [], ms=5, **look._asdict()) for look in looks], labels, title, outside=True)
 
 
 def with_unit(name: str, unit: str | None) -> str:

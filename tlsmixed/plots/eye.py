@@ -1,2 +1,109 @@
-def plot_confidence_eye(*args, **kwargs):
-    raise NotImplementedError
+"""The Confidence Eye: a pale lens across each interval, with a hollow point at the estimate."""
+
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from tlsmixed.curves.survival import DeathTime
+from tlsmixed.plots import canvas
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from tlsmixed.results.results import Results
+
+_IN_DEGREES = re.compile(r"(CTmax|CTmin|T_crit|z)( ?[-+] ?\1)*|sd\(CTm(ax|in)\.Intercept\|.*\)")
+
+
+def plot_confidence_eye(
+    self: "Results",
+    parm: str | Iterable[str] | None = None,
+    alpha: float = 0.05,
+    method: str = "profile",
+    ax: Any = None,
+    **options: Any,
+) -> "Figure":
+    """Draw each confidence interval as a pale lens, with a hollow point at the estimate.
+
+    An interval that does not close has the point alone, and a note. The lens's outline only joins the
+    estimate to the limits: it is not a density. Targets on different scales get separate panels.
+
+    Parameters
+    ----------
+    parm, alpha, method
+        As in `confint`.
+    ax : Axes or sequence of Axes, optional
+    **options
+        Passed to `confint`: `fallback`, `nboot`, `seed` and `n_jobs`.
+
+    Returns
+    -------
+    Figure
+    """
+    table = self.confint(parm, alpha, method, **options)
+    if table.empty:
+        raise ValueError("There is no target to draw. Name one, or leave parm out.")
+    scales = list(table.groupby([_scale(label) for label in table.index], sort=False))
+    heights = [len(rows) + 0.4 for _, rows in scales]
+    size = (6.0, 0.3 * float(np.mean(heights)) + 0.42 + 0.4 / len(scales))
+    figure, axes = canvas.panels(ax, len(scales), 1, size, height_ratios=heights)
+    for panel, (scale, rows) in zip(axes, scales, strict=True):
+        _draw_panel(panel, rows)
+        panel.set_xlabel(canvas.literal(_unit(self, str(scale))), labelpad=1)
+    methods = " and ".join(name.replace("wald", "Wald") for name in table["method"].unique())
+    axes[0].set_title(f"{canvas.percent(alpha)} {methods} confidence intervals", fontsize="medium")
+    return figure
+
+
+def _scale(label: str) -> str:
+    """Targets share a scale if they differ only inside square brackets. So do all correlations."""
+    return "cor" if label.startswith("cor(") else re.sub(r"""\[(?:"[^"]*"|[^]])*]""", "", label)
+
+
+def _unit(results: "Results", scale: str) -> str:
+    if not isinstance(results.model.curve, DeathTime):
+        return ""
+    if _IN_DEGREES.fullmatch(scale):
+        return "°C"
+    return results.model.design.time_unit or "" if scale == "LT" else ""
+
+
+def _draw_panel(ax: "Axes", rows: pd.DataFrame) -> None:
+    colour, towards = canvas.COLOURS[0], np.linspace(0, 1, 40)
+    for y, row in enumerate(rows.itertuples()):
+        if note := _note(row):
+            where = (row.estimate, y) if np.isfinite(row.estimate) else (0.0, y)
+            system = "data" if np.isfinite(row.estimate) else ("axes fraction", "data")
+            look: dict[str, Any] = {"va": "center", "fontsize": "small", "color": canvas.GREY}
+            ax.annotate(note, where, (8, 0), system, "offset points", **look)
+            continue
+        widest = np.clip(row.estimate, row.lower, row.upper)
+        x = np.r_[widest + (row.lower - widest) * towards[::-1], widest + (row.upper - widest) * towards]
+        half = 0.36 * (1 - np.r_[towards[::-1], towards] ** 2)
+        ax.fill_between(x, y - half, y + half, facecolor=(colour, 0.25), edgecolor=(colour, 0.5), lw=0.6)
+    ax.plot(rows["estimate"].to_numpy(), np.arange(len(rows)), "o", color=colour, mfc="white", mew=1.3)
+    if (rows["lower"] < 0).any() and (rows["upper"] > 0).any():
+        ax.axvline(0, color=canvas.GREY, lw=0.7, ls=":", zorder=0)
+    if not np.isfinite(rows["estimate"]).any():
+        ax.set_xticks([])
+    ax.set_yticks(range(len(rows)), [canvas.literal(label) for label in rows.index])
+    ax.set_ylim(len(rows) - 0.3, -0.7)
+    ax.tick_params(axis="y", length=0)
+    ax.spines[["left", "top", "right"]].set_visible(False)
+
+
+def _note(row: Any) -> str:
+    """Why a row has no lens, if it has none."""
+    if row.lower_status == "fixed":
+        return "held"
+    if np.isnan(row.estimate):
+        return "not estimable"
+    sides = (("lower", row.lower, row.lower_status), ("upper", row.upper, row.upper_status))
+    notes = [f"{side} limit {status}" for side, end, status in sides if not np.isfinite(end)]
+    if len(notes) == 2 and row.lower_status == row.upper_status:
+        notes = [f"limits {row.lower_status}"]
+    return ", ".join(notes if np.isfinite(row.estimate) else ["estimate infinite", *notes])

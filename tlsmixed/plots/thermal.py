@@ -1,10 +1,7 @@
-def plot_survival(*args, **kwargs):
-    raise NotImplementedError
+"""The figures of a thermal-load-sensitivity fit."""
 
+from tlsmixed.plots.surface import plot_surface
+from tlsmixed.plots.survival import plot_survival
+from tlsmixed.plots.tdt import plot_tdt
 
-def plot_tdt(*args, **kwargs):
-    raise NotImplementedError
-
-
-def plot_surface(*args, **kwargs):
-    raise NotImplementedError
+__all__ = ["plot_surface", "plot_survival", "plot_tdt"]

@@ -1,0 +1,210 @@
+"""Survival curves with their bands and data."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from tlsmixed.arrays import Floats
+from tlsmixed.inference.calibration import check_alpha
+from tlsmixed.plots import assay, canvas
+from tlsmixed.plots.tdt import lethal_times
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from tlsmixed.results.results import Results
+
+_OTHER = {"time": "temp", "temp": "time"}
+_CONTROL = canvas.Style("black", "x", ":")
+_POINTS = 60
+
+
+class _Curve(NamedTuple):
+    """One curve: where it is read on the other axis, and the range there of the data that go with it."""
+
+    value: float
+    least: float
+    most: float
+
+    @property
+    def label(self) -> str:
+        if np.isclose(self.least, self.most):
+            return f"{self.value:.4g}"
+        return f"{self.value:.4g} ({self.least:.4g} to {self.most:.4g})"
+
+
+def plot_survival(
+    self: "Results",
+    x: str = "time",
+    by: str | Sequence[str] | None = None,
+    at: Mapping[str, Any] | None = None,
+    levels: Sequence[float] | None = None,
+    effects: str | None = None,
+    alpha: float = 0.05,
+    ax: Any = None,
+) -> "Figure":
+    """Draw fitted survival with pointwise confidence bands, and the data, in a panel for each group.
+
+    A point pools the replicates of one temperature and duration, and controls are crosses. Event times are
+    drawn as Kaplan-Meier steps, or Turnbull's under interval censoring.
+
+    Parameters
+    ----------
+    x : {"time", "temp"}
+        The horizontal axis. There is a curve for each assayed value of the other; over 10 values are binned.
+        Event times are drawn against time only.
+    by : str or list of str, optional
+        Covariates whose values get their own panels. The curve's factors always do, unless `at` sets them.
+    at : mapping, optional
+        Covariate values, which also select the data. Other numeric covariates are at their means.
+    levels : list of float, optional
+        The temperatures, or for ``x="temp"`` the durations, at which to draw curves.
+    effects : {"marginal", "typical"}, optional
+        By default the curves average over random groups, as the points do. Those of event times are typical.
+    alpha : float
+    ax : Axes or sequence of Axes, optional
+
+    Returns
+    -------
+    Figure
+    """
+    check_alpha(alpha)
+    design, everything = self.model.design, assay.observations(self)
+    events = "cens" in everything
+    effects = _checked(x, effects, events)
+    groups, other = assay.groups(self, by, at), _OTHER[x]
+    shown = pd.concat([group.data for group in groups])
+    shown = everything if assay.exposed(shown).empty else shown
+    curves = _curves(assay.exposed(shown)[other].to_numpy(), levels, other)
+    styles = canvas.styles(len(curves), ordered=True)
+    grid = (
+        assay.time_grid(shown, _POINTS) if x == "time" else np.linspace(*assay.temperatures(shown), _POINTS)
+    )
+
+    size = (6.2, 3.8) if len(groups) == 1 else (3.3 + 1.2 / np.sqrt(len(groups)), 2.6)
+    figure, axes = canvas.panels(ax, len(groups), size=size, sharex=True, sharey=True)
+    for panel, group in zip(axes, groups, strict=True):
+        exposed = assay.exposed(group.data)
+        for curve, style in zip(curves, styles, strict=True):
+            data = exposed[exposed[other].between(curve.least, curve.most)]
+            if data.empty and not exposed.empty and levels is None:
+                continue  # this group was not assayed there
+            if events:
+                _event_curve(panel, self, group, curve.value, data, style, alpha)
+            else:
+                where = {x: grid, other: np.full(len(grid), curve.value)}
+                _assay_curve(panel, grid, _predicted(self, group, where, effects, alpha), style)
+                _points(panel, data, x, style)
+        panel.set_title(canvas.literal(group.label), fontsize="medium")
+        panel.set_ylim(min(0, shown.get("survival", grid).min()) - 0.04, None if _passes_one(shown) else 1.04)
+        if x == "time":
+            panel.set_xlim(grid[0], grid[-1])
+            canvas.log_axis(panel, "x")
+    labels = [curve.label for curve in curves]
+    if len(assay.exposed(shown)) < len(shown):
+        _controls(axes, groups, x, grid)
+        styles, labels = [*styles, _CONTROL._replace(linestyle="none")], [*labels, "control"]
+
+    names = {"time": canvas.with_unit("Exposure", design.time_unit), "temp": canvas.TEMPERATURE}
+    over = "mean over groups" if effects == "marginal" else "typical group"
+    canvas.label_edges(axes, names[x], f"Survival ({over})" if design.random else "Survival")
+    canvas.key(axes, styles, labels, names[other])
+    return figure
+
+
+def _checked(x: str, effects: str | None, events: bool) -> str:
+    """What `effects` comes to."""
+    if x not in _OTHER:
+        raise ValueError(f"x must be 'time' or 'temp', not {x!r}.")
+    if events and x == "temp":
+        raise ValueError(
+            "Event times have no set durations to draw against temperature. Use x='time' or plot_tdt."
+        )
+    offered = ("typical",) if events else ("marginal", "typical")
+    if effects not in (None, *offered):
+        raise ValueError(
+            f"For this model, effects must be {' or '.join(map(repr, offered))}, not {effects!r}."
+        )
+    return effects or offered[0]
+
+
+def _passes_one(data: pd.DataFrame) -> bool:
+    return "survival" in data and bool((data["survival"] > 1).any())
+
+
+def _curves(values: Floats, levels: Sequence[float] | None, axis: str) -> list[_Curve]:
+    if levels is None:
+        binned = pd.Series(values).groupby(assay.classes(values, 10, 6)).agg(["median", "min", "max"])
+        return [_Curve(*row) for row in binned.to_numpy()]
+    wanted = np.unique(np.asarray(levels, dtype=float))
+    if not (len(wanted) and np.isfinite(wanted).all()) or (axis == "time" and wanted[0] <= 0):
+        kind = "temperatures" if axis == "temp" else "positive durations"
+        raise ValueError(f"levels must be a list of finite {kind}, not {levels!r}.")
+    return [_Curve(value, value - 1e-9 * abs(value), value + 1e-9 * abs(value)) for value in wanted]
+
+
+def _predicted(
+    results: "Results", group: assay.Group, where: Mapping[str, Floats], effects: str, alpha: float
+) -> Floats:
+    names = results.model.design.covariate_names
+    exog = group.setting | {names[role]: values for role, values in where.items()}
+    frame = results.get_prediction(exog, effects=effects).summary_frame(alpha)
+    return frame[["mean", "mean_ci_lower", "mean_ci_upper"]].to_numpy().T
+
+
+def _assay_curve(ax: "Axes", grid: Floats, predicted: Floats, style: canvas.Style) -> None:
+    ax.fill_between(grid, *predicted[1:], color=style.color, alpha=canvas.BAND_ALPHA, lw=0)
+    ax.plot(grid, predicted[0], color=style.color, lw=1.4)
+
+
+def _points(ax: "Axes", data: pd.DataFrame, x: str, style: canvas.Style) -> None:
+    if len(data):
+        points = assay.pooled(data, [x])
+        edge = style.color if style is _CONTROL else "white"
+        look: dict[str, Any] = {"color": style.color, "mec": edge, "mew": 1 if style is _CONTROL else 0.4}
+        ax.plot(points[x].to_numpy(), points["survival"].to_numpy(), style.marker, ms=5, zorder=3, **look)
+
+
+def _event_curve(
+    ax: "Axes",
+    results: "Results",
+    group: assay.Group,
+    temp: float,
+    data: pd.DataFrame,
+    style: canvas.Style,
+    alpha: float,
+) -> None:
+    """The band runs across time: it joins the intervals of the time to each survival level."""
+    levels = special.expit(np.linspace(-6, 6, 41))
+    times = lethal_times(results, group, ((temp, level) for level in levels), alpha)
+    ax.fill_betweenx(levels, *times[1:], color=style.color, alpha=canvas.BAND_ALPHA, lw=0)
+    ax.plot(times[0], levels, color=style.color, lw=1.4)
+    if len(data):
+        steps, share = assay.share_surviving(data)
+        last = data["end"].max()
+        steps, share = (
+            np.r_[steps[:1], steps, last],
+            np.r_[np.ones(len(steps[:1])), share, share.min(initial=1)],
+        )
+        look: dict[str, Any] = {"marker": style.marker, "ms": 3.5, "markevery": 0.25, "lw": 0.8}
+        ax.step(steps, share, where="post", color=style.color, **look)
+
+
+def _controls(axes: "Sequence[Axes]", groups: Sequence[assay.Group], x: str, grid: Floats) -> None:
+    """A log axis has no zero, so controls get a place of their own, left of a dotted line."""
+    span = grid[-1] / grid[0] if x == "time" else 1.0
+    zero = grid[0] / span**0.07
+    for panel, group in zip(axes, groups, strict=True):
+        controls = group.data[group.data["time"] == 0]
+        _points(panel, controls.assign(time=zero), x, _CONTROL)
+        if x == "time":
+            panel.axvline(grid[0], color=canvas.GREY, lw=0.6, ls=":")
+            for minor in (True, False):
+                ticks = [tick for tick in panel.get_xticks(minor=minor) if grid[0] <= tick <= grid[-1]]
+                panel.set_xticks(ticks, minor=minor)
+            panel.set_xticks([zero, *ticks], ["0", *(f"{tick:g}" for tick in ticks)])
+            panel.set_xlim(grid[0] / span**0.12, grid[-1])

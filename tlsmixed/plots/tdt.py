@@ -1,0 +1,143 @@
+"""The thermal death time line."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from tlsmixed.arrays import Floats
+from tlsmixed.formula.response import INTERVAL
+from tlsmixed.inference.calibration import check_alpha
+from tlsmixed.inference.intervals import wald
+from tlsmixed.inference.profile import profile_interval
+from tlsmixed.plots import assay, canvas
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from tlsmixed.results.results import Results
+
+_METHODS = {"wald": wald, "profile": profile_interval}
+
+
+def plot_tdt(
+    self: "Results",
+    by: str | Sequence[str] | None = None,
+    at: Mapping[str, Any] | None = None,
+    survival: float | None = None,
+    alpha: float = 0.05,
+    method: str = "wald",
+    ax: Any = None,
+) -> "Figure":
+    """Draw the lethal time against temperature, with a pointwise band, over each group's assayed range.
+
+    The line meets the dotted reference time at CTmax, and z is the change in temperature that it takes to
+    cross a power of ten. Event times are drawn too. So are a lone group's assays, filled where survival
+    was below the line's level. Random effects are at zero.
+
+    Parameters
+    ----------
+    by, at
+        As in `plot_survival`. Each group is a line.
+    survival : float, optional
+        An absolute survival level. By default, halfway between the asymptotes. The line is missing where
+        the level cannot be attained.
+    alpha : float
+    method : {"wald", "profile"}
+    ax : Axes, optional
+
+    Returns
+    -------
+    Figure
+    """
+    check_alpha(alpha)
+    if method not in _METHODS:
+        raise ValueError(f"method must be 'wald' or 'profile', not {method!r}.")
+    groups, everything = assay.groups(self, by, at), assay.observations(self)
+    lines = []
+    for group in groups:
+        assayed = assay.temperatures(
+            group.data if assay.exposed(group.data)["temp"].nunique() > 1 else everything
+        )
+        temps = np.linspace(*assayed, 25)
+        lines.append((temps, lethal_times(self, group, ((t, survival) for t in temps), alpha, method)))
+    if all(np.isnan(times[0]).all() for _, times in lines):
+        raise ValueError(f"survival={survival} lies outside the fitted asymptotes, so no time attains it.")
+
+    figure, (panel,) = canvas.panels(ax, size=(5.0 + 2.0 * (len(groups) > 1), 3.8))
+    handles, labels = [], []
+    for group, (temps, times), style in zip(groups, lines, canvas.styles(len(groups)), strict=True):
+        panel.fill_between(temps, *times[1:], color=style.color, alpha=canvas.BAND_ALPHA, lw=0)
+        marks: dict[str, Any] = {"markevery": [0, -1] if len(groups) > 1 else [], "ms": 4}
+        handles += panel.plot(temps, times[0], **style._asdict(), **marks)
+        labels.append(group.label + (" (not attained)" if np.isnan(times[0]).all() else ""))
+        if "cens" in group.data:
+            _event_times(panel, group.data, style)
+    if len(groups) > 1:
+        canvas.legend(panel, handles, labels, outside=True)
+    else:
+        panel.set_title(canvas.literal(labels[0]), fontsize="medium")
+        if "survival" in everything:
+            _assays(panel, self, groups[0], survival)
+    model: Any = self.model
+    panel.axhline(model.tref, color=canvas.GREY, lw=0.7, ls=":", zorder=0)
+    canvas.log_axis(panel, "y")
+    name = "Median lethal time" if survival is None else f"Time to {100 * survival:g}% survival"
+    panel.set(xlabel=canvas.TEMPERATURE, ylabel=canvas.with_unit(name, model.time_unit))
+    return figure
+
+
+@np.errstate(all="ignore")
+def lethal_times(
+    results: "Results",
+    group: assay.Group,
+    points: Iterable[tuple[float, float | None]],
+    alpha: float,
+    method: str = "wald",
+) -> Floats:
+    """LT, its lower and its upper limits, at pairs of temperature and survival. Open limits are NaN."""
+    catalogue, found = results.catalogue, []
+    for temp, survival in points:
+        keys = {"temp": str(temp)} | ({} if survival is None else {"survival": str(survival)})
+        setting = group.setting | {str(catalogue.settings.temperature): temp}
+        found.append(
+            _METHODS[method](results.fit, catalogue.quantities["LT"].target("LT", setting, keys), alpha)[:3]
+        )
+    times = np.transpose(found)
+    return np.where((times > 0) & (times < np.inf), times, np.nan)
+
+
+def _event_times(ax: "Axes", data: pd.DataFrame, style: canvas.Style) -> None:
+    """Exact times are dots, intervals are bars, and a censored time points the way that the event lies."""
+    data = data.drop_duplicates(["temp", "time", "cens", "end"])
+    look: dict[str, Any] = {
+        "color": style.color,
+        "alpha": 0.45,
+        "rasterized": len(data) > canvas.MOST_VECTORS,
+    }
+    for flag, marker, face in ((0, "o", style.color), (1, "^", "none"), (-1, "v", "none")):
+        ax.plot("temp", "time", marker, data=data[data["cens"] == flag], ms=3.5, mew=0.6, mfc=face, **look)
+    spans = data[data["cens"] == INTERVAL]
+    ax.vlines(spans["temp"], spans["time"], spans["end"], lw=1.5, **look)
+
+
+def _assays(ax: "Axes", results: "Results", group: assay.Group, survival: float | None) -> None:
+    exposed = assay.exposed(group.data)
+    if exposed.empty:
+        return
+    cells = assay.pooled(exposed, ["temp", "time"])
+    level: Any = survival
+    if survival is None:
+        values = assay.curve_values(results, group, cells["temp"].to_numpy())
+        level = (values["low"] + values["up"]) / 2
+    below = (cells["survival"] < level).to_numpy()
+    handles = [
+        ax.plot(
+            cells["temp"][which], cells["time"][which], "o", color=canvas.GREY, mfc=face, ms=3.5, mew=0.7
+        )[0]
+        for which, face in ((below, canvas.GREY), (~below, "none"))
+    ]
+    name = "halfway" if survival is None else f"{100 * survival:g}%"
+    canvas.legend(ax, handles, [f"below {name}", "above"], "Assayed survival", outside=True)
