@@ -1,6 +1,6 @@
 """Formula-driven mixed models for thermal load sensitivity, in the statsmodels style."""
 
-from tlsmixed import datasets
+from tlsmixed import datasets, priors
 from tlsmixed.errors import (
     BoundaryWarning,
     DataError,
@@ -13,6 +13,8 @@ from tlsmixed.errors import (
 from tlsmixed.models.glmm import GLMM
 from tlsmixed.models.nlmm import NLMM
 from tlsmixed.models.tls import TLS
+from tlsmixed.models.tpc import TPC
+from tlsmixed.posterior.comparison import side_by_side
 from tlsmixed.results.comparison import compare
 from tlsmixed.results.results import Results
 from tlsmixed.studies.coverage import coverage
@@ -21,6 +23,7 @@ from tlsmixed.thermal.simulate import simulate_tls
 from tlsmixed.thermal.two_stage import two_stage
 
 tls = TLS.from_formula
+tpc = TPC.from_formula
 glmm = GLMM.from_formula
 nlmm = NLMM.from_formula
 
@@ -28,6 +31,7 @@ __all__ = [
     "GLMM",
     "NLMM",
     "TLS",
+    "TPC",
     "BoundaryWarning",
     "DataError",
     "DataWarning",
@@ -42,7 +46,10 @@ __all__ = [
     "datasets",
     "glmm",
     "nlmm",
+    "priors",
+    "side_by_side",
     "simulate_tls",
     "tls",
+    "tpc",
     "two_stage",
 ]

@@ -8,7 +8,7 @@ import numpy as np
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.engine import sweeps
 from tlsmixed.engine.modes import Modes
-from tlsmixed.engine.problem import Point, Problem
+from tlsmixed.engine.problem import Problem
 
 _BATCH = 256
 
@@ -22,13 +22,12 @@ class Conditional:
         For each term, the position of each level's effects: an array of levels by effects.
     """
 
-    def __init__(self, problem: Problem, point: Point, levels: Sequence[Sequence[Integers]]) -> None:
-        self._problem = problem
-        self._shards: list[Modes] = point.modes
+    def __init__(
+        self, problem: Problem, x: Floats, shards: Sequence[Modes], levels: Sequence[Sequence[Integers]]
+    ) -> None:
+        self._problem, self._shards = problem, shards
         self._starts = np.cumsum([0, *(modes.structure.n_effects for modes in self._shards)])
-        self._values = np.where(
-            point.x[problem.n_fixed :] == 0, 0.0, self._shards[0].values
-        )  # zeros as zeros
+        self._values = np.where(x[problem.n_fixed :] == 0, 0.0, self._shards[0].values)  # zeros as zeros
         self.mean = np.concatenate([m.structure.to_effects(self._values, m.u)[0] for m in self._shards])
         self.places = []
         for term, first in zip(problem.terms, problem.covariance.effect_starts, strict=False):

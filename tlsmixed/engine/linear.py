@@ -6,17 +6,27 @@ the algebra that every model shares. With V the marginal covariance and r the re
 """
 
 import copy
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import lapack
 
 from tlsmixed.arrays import Floats
 from tlsmixed.engine import sweeps
+from tlsmixed.engine.cholesky import Factor
 from tlsmixed.engine.covariance import average_to_expected
 from tlsmixed.engine.modes import Modes
 from tlsmixed.engine.problem import Data, Point, Problem
 from tlsmixed.engine.structure import Structure
+
+
+class _Solved(NamedTuple):
+    """What depends only on `ratios`, the entries of Lambda over sigma."""
+
+    ratios: Floats
+    factor: Factor
+    latents: Floats  # the modes, were each column of [X r] the response
+    squares: Floats  # sigma^2 [X r]' V^-1 [X r]
 
 
 class LinearGaussian:
@@ -30,6 +40,7 @@ class LinearGaussian:
         self.exact = problem.is_mean | (not problem.terms)
         self.levels = [[np.arange(size) for size in problem.levels]]
         self._estimated = np.flatnonzero(problem.is_mean & (problem.lower < problem.upper))
+        self._scales_freely = not problem.upper[problem.is_theta & (problem.lower == problem.upper)].any()
         rows = {(0, 0): 0, (0, 0, 0): 0}
         self._structure = Structure(problem.covariance, problem.terms, problem.codes, problem.levels, rows)
         self._design, self._precision = problem.design[: problem.n_fixed - 1], data.columns[1:2]
@@ -65,16 +76,40 @@ class LinearGaussian:
 
     @np.errstate(all="ignore")
     def __call__(self, x: Floats, near: Point | None = None) -> Point:
-        structure, covariance, p = self._structure, self.problem.covariance, len(self._origin)
-        values, precision = covariance.values(x[p + 1 :]), np.exp(-2 * x[p])
-        curvature, by_levels = precision * self._curvature, precision * self._by_levels
-        factor = structure.factor(values, curvature)
-        loads = structure.to_latents(values, by_levels)
-        solved = factor.solve(loads.copy())
-        squares = precision * self._squares - loads @ solved.T  # [X r]' V^-1 [X r]
+        return self._at(x, self._solve(x))
 
-        # Each row of `mixes` combines columns into one whose square enters the likelihood.
-        mixes = np.append(self._origin - x[:p], 1.0)[None]
+    @np.errstate(all="ignore")
+    def concentrated(self, x: Floats, near: Point | None = None) -> Point:
+        """The point with the best coefficients and sigma for the ratio of Lambda to sigma in `x`.
+
+        H depends on that ratio alone, so this costs no more than the point at `x` itself.
+        """
+        solved, kept, p = self._solve(x), self._estimated, len(self._origin)
+        x, mix = x.copy(), np.append(self._origin - x[:p], 1.0)
+        if len(kept):
+            x[kept] += lapack.dposv(solved.squares[kept[:, None], kept], solved.squares[kept] @ mix)[1]
+            mix[:p] = self._origin - x[:p]
+        if self._scales_freely:
+            variance = mix @ solved.squares @ mix / (self._rows - len(kept) * (self._restriction is not None))
+            growth = np.sqrt(variance) / np.exp(x[p])
+            x[p] += np.log(growth)
+            x[p + 1 :] *= np.where(self.problem.covariance.squared, growth**2, growth)
+        return self._at(x, solved)
+
+    def _solve(self, x: Floats) -> _Solved:
+        structure, p = self._structure, len(self._origin)
+        ratios = self.problem.covariance.values(x[p + 1 :]) / np.exp(x[p])
+        factor = structure.factor(ratios, self._curvature)
+        loads = structure.to_latents(ratios, self._by_levels)
+        latents = factor.solve(loads.copy())
+        return _Solved(ratios, factor, latents, self._squares - loads @ latents.T)
+
+    def _at(self, x: Floats, solved: _Solved) -> Point:
+        structure, p, (ratios, factor, latents, squares) = self._structure, len(self._origin), solved
+        sigma = np.exp(x[p])
+
+        # Each row of `mixes` combines the columns into one, in units of sigma, whose square is in the likelihood.
+        mixes = np.append(self._origin - x[:p], 1.0)[None] / sigma
         pulls = squares @ mixes[0]
         spread = mixes[0] @ pulls
         value = (
@@ -83,30 +118,34 @@ class LinearGaussian:
         in_scale = spread - self._rows  # the slope when sigma and Lambda grow together
         if self._restriction is not None and len(kept := self._estimated):
             root, failed = lapack.dpotrf(squares[kept[:, None], kept], lower=True)
-            value += np.nan if failed else self._restriction - np.log(root.diagonal()).sum()
+            value += np.nan if failed else self._restriction - np.log(root.diagonal() / sigma).sum()
             mixes = np.concatenate([mixes, np.zeros((len(kept), p + 1))])
             mixes[1:, kept] = lapack.dtrtri(root, lower=True)[0]
             in_scale += len(kept)
         if not (np.isfinite(value) and factor.definite and spread > 0):
             return Point.rejected(x)
 
-        u = mixes @ solved
-        scores = mixes @ by_levels - structure.times_curvature(curvature, structure.to_effects(values, u))
-        in_values = sweeps.strip_products(structure.strips, scores, u)
-        in_values -= sweeps.sandwich_slopes(structure.products, values, curvature, factor.inverse())[1]
-        gradient = np.concatenate([pulls[:p], [in_scale - values @ in_values], in_values])
+        u, scores = mixes @ latents, mixes @ self._by_levels
+        scores -= structure.times_curvature(self._curvature, structure.to_effects(ratios, u))
+        in_ratios = sweeps.strip_products(structure.strips, scores, u)
+        in_ratios -= sweeps.sandwich_slopes(structure.products, ratios, self._curvature, factor.inverse())[1]
+        gradient = np.concatenate([pulls[:p] / sigma, [in_scale - ratios @ in_ratios], in_ratios / sigma])
 
-        # Log sigma counts as one more column, twice the conditional residual.
+        # Log sigma counts as one more column, twice the conditional residual. The coefficients' own block is
+        # exact, and in expectation they are orthogonal to the rest.
         residual = spread - u[0] @ structure.times_precision(u[:1])[0]
         information = np.zeros((len(x), len(x)))
-        information[:p, :p] = precision * self._design_squares
-        information[p, : p + 1] = information[: p + 1, p] = np.append(2 * pulls[:p], 4 * residual)
-        cross = np.negative(by_levels, out=by_levels)
-        cross[p] = -2 * scores[0]
-        modes = Modes(structure, values, u[:1], scores[:1], curvature, cross, factor)
-        energy = modes.marginalise(information)
+        information[:p, :p], information[p, p] = squares[:p, :p] / sigma**2, 4 * residual
+        score = scores[:1] / sigma
+        modes = Modes(structure, sigma * ratios, u[:1], score, self._curvature / sigma**2, -2 * score, factor)
+        energy = modes.marginalise(information[p:, p:])
         scale = average_to_expected(gradient[p], residual)
         information[p] *= scale
         information[:, p] *= scale
-        covariance.complete(values, gradient, information, energy)
-        return Point(x, value, gradient, information, [modes])
+        self.problem.covariance.complete(modes.values, gradient, information, energy)
+        return Point(x, value, gradient, information, modes)
+
+    def modes(self, point: Point) -> list[Modes]:
+        """A point's modes, with the score's derivative in every coefficient."""
+        in_coefficients = self._by_levels[:-1] / -np.exp(2 * point.x[len(self._origin)])
+        return [point.modes._replace(cross=np.concatenate([in_coefficients, point.modes.cross]))]

@@ -95,6 +95,10 @@ class Marginal:
             problem.covariance.complete(values, gradient, information, energy)
         return Point(x, value + self._constant, gradient, information, [share.modes for share in shares])
 
+    def modes(self, point: Point) -> list[Modes]:
+        """A point's modes, shard by shard."""
+        return point.modes
+
     def _rows(self, eta: Floats, columns: Floats, order: int) -> Floats:
         problem = self.problem
         rows = np.empty((len(problem.derivative_rows) if order > 1 else 1 + len(eta), eta.shape[1]))

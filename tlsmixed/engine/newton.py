@@ -52,6 +52,11 @@ def scales(problem: Problem, x: Floats) -> Floats:
     return 1 + np.abs(x) * problem.is_theta
 
 
+def stepper(objective: Objective) -> Callable[[Floats, Point | None], Point]:
+    """What a step calls: the objective, or its form with some coordinates at their best in closed form."""
+    return getattr(objective, "concentrated", objective)
+
+
 def interior(problem: Problem, x: Floats) -> Flags:
     return (x > problem.lower) & (x < problem.upper)
 
@@ -157,7 +162,7 @@ def climb(
             if radius < 1:
                 target, gain = propose(problem, point, information, 1.0)
             return Climb(point, correction, target, gain, steps)
-        trial, steps = objective(target, point), steps + 1
+        trial, steps = stepper(objective)(target, point), steps + 1
         step = (target - point.x) / scales(problem, point.x)
         length, rise = np.sqrt(step @ step), trial.value - point.value
         if rise < 0.1 * gain:
@@ -184,7 +189,7 @@ def maximise(
 ) -> Optimum:
     """Climb from `start`, and verify the end with the observed information."""
     problem = objective.problem
-    point = objective(np.clip(start, problem.lower, problem.upper), near)
+    point = stepper(objective)(np.clip(start, problem.lower, problem.upper), near)
     correction, steps, before = np.zeros((len(start), len(start))), 0, -np.inf
     free = interior(problem, point.x)
     while point.value > -np.inf:
@@ -204,7 +209,7 @@ def maximise(
         if (gain < TOLERANCE or stalled) and (higher := _escape(objective, point, information, free)):
             point, correction, gain = higher, correction * 0, np.inf
         elif gain < TOLERANCE or stalled:
-            if 1e-14 < gain < TOLERANCE and (interior(problem, target) >= free).all():
+            if 1e-13 < gain < TOLERANCE and (interior(problem, target) >= free).all():
                 point = _step_unless_worse(objective, point, np.where(free, target, point.x))
             return Optimum(
                 point, gain < _ACCEPTABLE, steps, gain, free, point.information + correction, changes
@@ -215,7 +220,7 @@ def maximise(
 
 
 def _step_unless_worse(objective: Objective, point: Point, target: Floats) -> Point:
-    trial = objective(target, point)
+    trial = stepper(objective)(target, point)
     return trial if trial.value > point.value - 1e-6 - 1e-13 * abs(point.value) else point
 
 

@@ -18,14 +18,16 @@ class Restricted:
     def __init__(self, objective: Objective, anchor: Optimum, constant: float) -> None:
         self.problem, self.exact = objective.problem, np.zeros_like(objective.exact)
         self._objective, self._anchor, self._constant = objective, anchor.point, constant
-        self._kept = np.flatnonzero(self.problem.is_mean & anchor.free)
+        # Directions that the data do not determine use up no information, and S is only noise along them.
+        kept = np.eye(len(anchor.free))[:, self.problem.is_mean & anchor.free]
+        roots, vectors = np.linalg.eigh(kept.T @ anchor.point.information @ kept)
+        self._basis = kept @ vectors[:, roots > 0.05]
         self._moving = np.flatnonzero(~self.problem.is_mean & (self.problem.lower < self.problem.upper))
 
     def _adjustment(self, point: Point) -> float:
         if point.value == -np.inf:
             return np.nan
-        # A direction on which the data say nothing, or even less, adds a constant.
-        roots = np.linalg.eigvalsh(point.information[self._kept[:, None], self._kept])
+        roots = np.linalg.eigvalsh(self._basis.T @ point.information @ self._basis)
         return self._constant - np.log(np.maximum(roots, 1e-3)).sum() / 2
 
     def __call__(self, x: Floats, near: Point | None = None) -> Point:

@@ -107,51 +107,70 @@ def _newton(piece: Slice, side: int, goal: float) -> float:
 
 def _bracket(slicer: Slicer, side: int, cutoff: float, inner: Slice) -> Endpoint:
     """Any point above the cutoff is inside the interval, but only a converged slice proves one outside it."""
-    goal, outer, stride, setbacks = np.sqrt(cutoff), None, 1.0, 0
-    for _ in range(100):
-        distance = abs(inner.value - slicer.start.value)
-        flat = inner.rise + 10 * max(-side * inner.slope, 0) * distance < cutoff
-        if outer is None and distance > slicer.reach * (_FAR if flat else 1e8):
+    goal, outer, most = np.sqrt(cutoff), None, 2 * slicer.spread
+    settled, setbacks, run = inner, 0, 0
+    for _ in range(80):
+        if outer is None and _is_open(slicer, side, cutoff, settled, _FAR):
             return Endpoint(side * np.inf, "open")
-        if setbacks > 6:
+        if setbacks > 5:
             break
         nearest = min((inner, outer or inner), key=lambda each: abs(np.sqrt(each.rise) - goal))
         aim = _newton(nearest, side, goal)
         if outer is None:
-            most = stride * max(2 * slicer.spread, 1.5 * distance)
             aim = aim if side * (aim - inner.value) < most else inner.value + side * most
         elif not 0 < (aim - inner.value) / (outer.value - inner.value) < 1:
             aim = (inner.value + outer.value) / 2
         close = abs(np.sqrt(nearest.rise) - goal) < 0.3 and not nearest.stuck
         piece = slicer.at(aim, inner, nearest.slope if close else 0.0)
-        if abs(np.sqrt(piece.rise) - goal) < _PRECISION and piece.converged and not piece.stuck:
-            piece = slicer.at(piece.value, piece, piece.slope, verify=True)
-            if abs(np.sqrt(piece.rise) - goal) < 10 * _PRECISION and np.isfinite(
-                value := _newton(piece, side, goal)
-            ):
-                return Endpoint(value, "crossed")
+        if (value := _verified(slicer, piece, side, goal)) is not None:
+            return Endpoint(value, "crossed")
 
-        progress = side * (piece.value - inner.value)
+        step, progress = abs(aim - inner.value), side * (piece.value - inner.value)
         if piece.rise < cutoff and piece.stuck:
             return Endpoint(piece.value, "limit")
         if piece.rise < cutoff and progress > 0:
-            slow = not piece.converged and progress < 0.2 * abs(aim - inner.value)
-            inner, stride, setbacks = piece, min(1.0, 2 * stride), setbacks + slow
+            inner, settled, run = piece, piece if piece.converged else settled, run + 1
+            most = max(most, 3 * progress) if piece.converged else progress
+            setbacks += not piece.converged
         elif piece.rise >= cutoff and piece.converged and progress > 0:
-            outer = piece
+            outer, run = piece, 0
         else:
-            outer, stride, setbacks = (
-                None,
-                abs(aim - inner.value) / max(2 * slicer.spread, 1.5 * distance) / 3,
-                setbacks + 1,
-            )
-        if outer and side * (outer.value - inner.value) < 1e-5 * slicer.spread:
-            if abs(np.sqrt(outer.rise) - np.sqrt(inner.rise)) < 0.05:  # a kink, where the tangent misleads
+            outer, most, setbacks = None, step / 4, setbacks + 1
+        if outer and (gap := abs(outer.value - inner.value)) < 1e-5 * slicer.spread:
+            if np.sqrt(outer.rise) - np.sqrt(inner.rise) < 0.05:  # a kink, where the tangent misleads
                 return Endpoint(outer.value, "crossed")
-            outer, setbacks = None, setbacks + 2  # that slice was on a lower ridge
-    # The refits gave out. Far along a flat profile, that is a parameter running out of digits.
-    return (
-        Endpoint(side * np.inf, "open")
-        if flat and distance > 5 * slicer.reach
-        else Endpoint(np.nan, "failed")
-    )
+            outer, setbacks = None, setbacks + 2
+        elif (
+            outer and run >= 3
+        ):  # the outer slice may have slipped onto a lower ridge: cut it again from here
+            outer, most, run = None, 2 * gap, 0
+    # The refits gave out. On a flat ridge that is the ridge growing too narrow, with no limit in sight.
+    if _is_open(slicer, side, cutoff, settled, 0.1 if slicer.undetermined else 5):
+        return Endpoint(side * np.inf, "open")
+    return Endpoint(np.nan, "failed")
+
+
+def _verified(slicer: Slicer, piece: Slice, side: int, goal: float) -> float | None:
+    """The endpoint, if this slice is at the cutoff and the observed information shows it to be a maximum."""
+    if abs(np.sqrt(piece.rise) - goal) > _PRECISION or piece.stuck or not piece.converged:
+        return None
+    piece = slicer.at(piece.value, piece, piece.slope, verify=True)
+    value = _newton(piece, side, goal)
+    return value if abs(np.sqrt(piece.rise) - goal) < 10 * _PRECISION and np.isfinite(value) else None
+
+
+def _is_open(slicer: Slicer, side: int, cutoff: float, last: Slice, far: float) -> bool:
+    """Whether the profile is still flat `far` plausible steps from the estimate.
+
+    A level ridge need not be followed that far. But under separation the estimate has itself run far along
+    a plateau, so the way back to the starting value does not count.
+    """
+    distance = abs(last.value - slicer.start.value)
+    if (
+        slicer.undetermined
+        and last.rise < 1e-3
+        and min(distance, side * (last.value - slicer.origin)) > 4 * slicer.reach
+    ):
+        return True
+    flat = last.rise + 10 * max(-side * last.slope, 0) * distance < cutoff
+    return distance > slicer.reach * (far if flat else 1e8)

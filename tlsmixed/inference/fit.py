@@ -129,7 +129,9 @@ class Fit:
 
     @cached_property
     def conditional(self) -> Conditional:
-        return Conditional(self.likelihood.problem, self.optimum.point, self.marginal.levels)
+        return Conditional(
+            self.likelihood.problem, self.x, self.marginal.modes(self.optimum.point), self.marginal.levels
+        )
 
     @cached_property
     def blups(self) -> list[Floats]:

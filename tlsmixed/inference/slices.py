@@ -95,7 +95,13 @@ class Slicer:
         self.variance = float(slope @ fit.covariance @ slope)
         self.reach = float(np.linalg.norm(slope * np.where(steep, noticed, fit.scale * fit.estimated)))
         self.spread = min(float(np.sqrt(self.variance + np.sum((slope * noticed) ** 2))), self.reach)
+        self.undetermined = bool(np.isinf(fit.variance(slope)))
         self.regular = not awkward and optimum.converged and fit.is_determined and self.variance > 0
+
+    @property
+    def origin(self) -> float:
+        """The target at the fit's starting values."""
+        return float(self.target.working(self.fit.likelihood.start))
 
     def rise(self, point: Point) -> float:
         if point.value > self.fit.llf + _HIGHER:

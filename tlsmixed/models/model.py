@@ -26,6 +26,7 @@ from tlsmixed.inference.fit import Fit, best_of
 from tlsmixed.inference.quantities import Quantity
 from tlsmixed.inference.target import slopes
 from tlsmixed.likelihood import Likelihood, Start
+from tlsmixed.posterior import sampling
 from tlsmixed.results.diagnostics import warn
 from tlsmixed.results.results import Results
 
@@ -223,6 +224,8 @@ class Model(ABC):
             model = copy.copy(model)
             model._objective = fit.objective
         return self.results_class(model, fit)
+
+    sample = sampling.sample
 
     def _is_reml_by_default(self) -> bool:
         return False

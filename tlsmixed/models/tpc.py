@@ -1,0 +1,2 @@
+class TPC:
+    from_formula = None

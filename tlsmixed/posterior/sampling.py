@@ -1,0 +1,2 @@
+def sample(*args, **kwargs):
+    raise NotImplementedError

@@ -1,0 +1,1 @@
+"""Prior distributions, stated on the natural scale."""
