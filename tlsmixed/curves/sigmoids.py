@@ -7,7 +7,8 @@ from typing import NamedTuple
 from tlsmixed.curves import numeric
 from tlsmixed.curves.numeric import Functions, Term
 
-_GUMBEL_MEDIAN = math.log(math.log(2))
+GUMBEL_MEDIAN = math.log(math.log(2))
+_LOG_CAP = 42.0
 
 
 class Sigmoid(NamedTuple):
@@ -19,20 +20,21 @@ class Sigmoid(NamedTuple):
 
 
 def _gumbel_below(m: Functions, x: Term) -> Term:
-    return -m.expm1(-m.exp(x + _GUMBEL_MEDIAN))
+    """1 - exp(-exp(x)), accurate in its lower tail. The inner exponential is capped against overflow."""
+    return -m.expm1(-math.exp(_LOG_CAP) * m.expit(x - _LOG_CAP))
 
 
 SIGMOIDS = {
     "loglogistic": Sigmoid(lambda m, x: m.expit(-x), lambda m, x: m.expit(x), lambda p: -numeric.logit(p)),
     "lognormal": Sigmoid(lambda m, x: m.ndtr(-x), lambda m, x: m.ndtr(x), lambda p: -numeric.ndtri(p)),
     "weibull1": Sigmoid(
-        lambda m, x: m.gumbel_survival(x + _GUMBEL_MEDIAN),
-        _gumbel_below,
-        lambda p: numeric.log(-numeric.log(p)) - _GUMBEL_MEDIAN,
+        lambda m, x: m.gumbel_survival(x + GUMBEL_MEDIAN),
+        lambda m, x: _gumbel_below(m, x + GUMBEL_MEDIAN),
+        lambda p: numeric.log(-numeric.log(p)) - GUMBEL_MEDIAN,
     ),
     "weibull2": Sigmoid(
-        lambda m, x: 1 - m.gumbel_survival(_GUMBEL_MEDIAN - x),
-        lambda m, x: m.gumbel_survival(_GUMBEL_MEDIAN - x),
-        lambda p: _GUMBEL_MEDIAN - numeric.log(-numeric.log1p(-p)),
+        lambda m, x: _gumbel_below(m, GUMBEL_MEDIAN - x),
+        lambda m, x: m.gumbel_survival(GUMBEL_MEDIAN - x),
+        lambda p: GUMBEL_MEDIAN - numeric.log(-numeric.log1p(-p)),
     ),
 }

@@ -69,6 +69,43 @@ def log1mexp(x: float) -> Jet:
 
 
 @compiled
+def log_gumbel_below(x: float) -> Jet:
+    """log(1 - exp(-exp(x)))."""
+    if x < -40:
+        return x, 1.0, 0.0, 0.0
+    e = math.exp(min(x, 7.0))
+    slope = e / math.expm1(e)
+    bend = slope * (1 - e - slope)
+    return log1mexp(e)[0], slope, bend, bend * (1 - e - 2 * slope) - slope * e
+
+
+@compiled
+def beta_series(top: float, bottom: float, x: float) -> tuple[float, ...]:
+    """The hypergeometric F(top, 1; bottom; x), the sum of (top)_n x^n / (bottom)_n, for 0 < x < 1.
+
+    It has two arguments to differentiate by: see `symbolic.Bivariate` for the order of the results.
+    """
+    u0, u1, u2, u3, w1, w2, w3 = 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+    f00, f10, f01, f20, f11, f02, f30, f21, f12, f03 = 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+    for n in range(1_000_000):
+        # u is the term with its derivatives in top; w are its derivatives in bottom, relative to it.
+        t, v = top + n, 1 / (bottom + n)
+        r = x * v
+        u0, u1, u2, u3 = r * t * u0, r * (t * u1 + u0), r * (t * u2 + 2 * u1), r * (t * u3 + 3 * u2)
+        w1 -= v
+        w2 -= 2 * v * w1
+        w3 -= 3 * v * w2
+        f00, f10, f20, f30 = f00 + u0, f10 + u1, f20 + u2, f30 + u3
+        f01, f11, f21 = f01 + u0 * w1, f11 + u1 * w1, f21 + u2 * w1
+        f02, f12, f03 = f02 + u0 * w2, f12 + u1 * w2, f03 + u0 * w3
+        if not u0 + u1 > 1e-18 * (1 - x) * f00:
+            break
+    else:
+        f00 = math.nan
+    return f00, f10, f01, f20, f11, f02, f30, f21, f12, f03
+
+
+@compiled
 def log_gamma(x: float) -> Jet:
     """Stirling's series, after the recurrence has raised x to 10."""
     if not x > 0:

@@ -12,8 +12,9 @@ from sympy import cos, exp, log, sin, sqrt, tanh
 from sympy.codegen.cfunctions import expm1, log1p
 
 __all__ = [
-    "Special", "absolute", "cases", "cos", "equal", "exp", "expit", "expm1", "gumbel_survival", "log", "log1mexp", "log1p",
-    "log1p_ratio", "log10", "log_gamma", "log_ndtr", "log_rising", "ndtr", "sin", "softplus", "sqrt", "tanh",
+    "Special", "absolute", "beta_series", "cases", "cos", "equal", "exp", "expit", "expm1",
+    "gumbel_survival", "log", "log1mexp", "log1p", "log1p_ratio", "log10", "log_gamma", "log_gumbel_below",
+    "log_ndtr", "log_rising", "ndtr", "sin", "softplus", "sqrt", "tanh",
 ]  # fmt: skip
 
 
@@ -27,6 +28,18 @@ class Special(sympy.Function):
         return Special(name, order + 1, x, *data) * x.diff(symbol)
 
 
+class Bivariate(Special):
+    """``Bivariate(name, place, x, y, *data)`` is a derivative in x and y. A function of this kind returns
+    its value, then its derivatives by x, y, xx, xy, yy, xxx, xxy, xyy and yyy."""
+
+    def _eval_derivative(self, symbol: Any) -> Any:
+        name, place, x, y, *data = self.args
+        by_x = place + (1, 2, 2, 3, 3, 3)[place]
+        return sum(
+            Bivariate(name, by_x + k, x, y, *data) * each.diff(symbol) for k, each in enumerate((x, y))
+        )
+
+
 def _special(name: str) -> Callable[..., Any]:
     return lambda x, *data: Special(sympy.Symbol(name), 0, x, *data)
 
@@ -37,10 +50,15 @@ gumbel_survival = _special("gumbel_survival")
 log1mexp = _special("log1mexp")
 log1p_ratio = _special("log1p_ratio")
 log_gamma = _special("log_gamma")
+log_gumbel_below = _special("log_gumbel_below")
 log_ndtr = _special("log_ndtr")
 log_rising = _special("log_rising")
 ndtr = _special("ndtr")
 softplus = _special("softplus")
+
+
+def beta_series(top: Any, bottom: Any, x: Any) -> Any:
+    return Bivariate(sympy.Symbol("beta_series"), 0, top, bottom, x)
 
 
 def log10(x: Any) -> Any:

@@ -1,6 +1,7 @@
 """What every family provides."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -48,6 +49,10 @@ class Family(ABC):
     def prepare(self, response: Observed) -> tuple[Observed, list[Diagnostic]]:
         """The response as it is fitted, and a diagnostic for anything that had to be changed."""
         return response, []
+
+    def censor(self, response: Observed, drawn: Floats) -> Observed:
+        """New values, as from `sample`, as the scheme that gave `response` would have recorded them."""
+        return replace(response, value=drawn)
 
     def absent(self, response: Observed) -> dict[str, float]:
         """Parameters on which this response has no data, with the values that switch them off."""

@@ -4,32 +4,160 @@ import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
+import numpy as np
+
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.links import IDENTITY
-from tlsmixed.curves.survival import Survival
+from tlsmixed.curves.parameter import Parameter
+from tlsmixed.curves.survival import DeathTime, Survival
 from tlsmixed.engine.problem import Point
-from tlsmixed.errors import BoundaryWarning, DataError, Diagnostic
+from tlsmixed.errors import BoundaryWarning, DataError, Diagnostic, FormulaError
 from tlsmixed.families import Family, family_named
+from tlsmixed.families._censored_beta import CensoredBeta
+from tlsmixed.families._event_times import EVENT_TIMES
 from tlsmixed.families.beta import Beta
 from tlsmixed.formula import Design, Formula, Layout, Observed, build, parse
 from tlsmixed.inference.fit import SAME_HEIGHT, Fit
-from tlsmixed.likelihood import Start
+from tlsmixed.inference.quantities import Quantity
+from tlsmixed.likelihood import Likelihood, Start
 from tlsmixed.models.family_choice import choose_family
 from tlsmixed.models.model import Model, callers_variables, spellings
 from tlsmixed.results.thermal import TLSResults
 from tlsmixed.thermal import split
 from tlsmixed.thermal.checks import design_concerns
+from tlsmixed.thermal.derived import thermal_quantities
+from tlsmixed.thermal.events import event_concerns, event_start
 from tlsmixed.thermal.start import OTHER_SHAPES, guess_curve, is_doubtful, start_from
 from tlsmixed.thermal.times import reference_time
 
-_FAMILIES = ("binomial", "beta_binomial", "beta", "inflated_beta")
+_FAMILIES = ("binomial", "beta_binomial", "beta", "inflated_beta", "gaussian")
+#: How far above the largest ratio `up` may lie, as a factor.
+_HEADROOM = 1.25
+#: A Gaussian response whose usual plateau is above this is not a ratio.
+_LARGEST_RATIO = 5.0
 
 
 class TLS(Model):
-    """Survival against temperature and exposure time, in terms of CTmax and z. See `from_formula`."""
+    """Survival or event times against temperature, in terms of CTmax and z. See `from_formula`."""
 
     title = "Thermal load sensitivity"
     results_class = TLSResults
+    curve: DeathTime
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str | Sequence[str],
+        data: Any,
+        family: Any = None,
+        *,
+        tref: Any = None,
+        time_unit: str | None = None,
+        stress: str = "heat",
+        curve: str = "loglogistic",
+        bounds: tuple[float, float] | None = None,
+        fixed: Mapping[str, float] | None = None,
+        subset: Any = None,
+        missing: str = "drop",
+    ) -> "TLS":
+        """Build a thermal-load-sensitivity model.
+
+        Parameters
+        ----------
+        formula : str or list of str
+            ``survived | trials(total) ~ time(duration) + temp(temp)``, then a part for any of ``CTmax``,
+            ``log_z``, ``low``, ``up``, ``log_k`` and the dispersion, as in ``CTmax ~ species + (1 | colony)``.
+            For knockdown or death times, ``t ~ temp(temp)``, ``t | cens(flag) ~ ...`` or
+            ``t | cens(flag, upper) ~ ...``, where the dispersion is ``log_sigma``.
+        data : DataFrame or dict of columns
+        family : str, optional
+            By default ``beta_binomial`` for counts, ``binomial`` when every row is one individual, ``beta``
+            for proportions inside (0, 1), and ``inflated_beta`` when exact zeros or ones occur. ``gaussian``
+            suits ratios that pass 1, and ``beta`` takes ``cens()`` for a detection limit. Event times are
+            ``lognormal`` by default, or ``loglogistic`` or ``weibull``.
+        tref : float or str, optional
+            The exposure at which CTmax is stated: a number in the duration column's unit, or text such as
+            ``"4h"``. One hour by default, if the unit is known.
+        time_unit : {"seconds", "minutes", "hours", "days"}, optional
+            The unit of the durations. A timedelta column is read in hours by default.
+        stress : {"heat", "cold"}
+            Under cold the critical temperature is ``CTmin``.
+        curve : {"loglogistic", "lognormal", "weibull1", "weibull2"}
+        bounds : pair of float, optional
+            The range within which both asymptotes lie: (0, 1), or for a Gaussian response from 0 to a quarter
+            above its largest value.
+        fixed : mapping, optional
+            Natural-scale values at which to hold parameters or SDs, such as ``{"low": 0.0}``.
+        subset : array-like, optional
+            A Boolean mask or index labels.
+        missing : {"drop", "raise"}
+
+        Raises
+        ------
+        FormulaError, DataError
+        """
+        parsed, context = parse(formula), callers_variables()
+
+        def read(parameters: Iterable[Parameter], *axes: str) -> tuple[Design, float]:
+            layout = Layout(spellings(parameters), axes=axes)
+            design = build(
+                parsed, data, layout, subset=subset, missing=missing, context=context, time_unit=time_unit
+            )
+            return design, reference_time(tref, design.time_unit)
+
+        if _has_event_times(parsed, family):
+            if curve != "loglogistic" or bounds is not None:
+                raise ValueError(
+                    "curve= and bounds= describe a survival curve. For event times, choose family=."
+                )
+            kind = EVENT_TIMES[family or "lognormal"]
+            design, tref = read(DeathTime(stress, 1.0).parameters + kind.parameters, "temp")
+            assays = np.unique(design.covariates["temp"], return_inverse=True)[1]
+            return EventTimeTLS(parsed, design, DeathTime(stress, tref), IDENTITY, kind(assays), fixed)
+
+        chosen = None if family is None else choose_family(family, IDENTITY.name, _FAMILIES)[0]
+        names = chosen or family_named("inflated_beta")  # whose parameters' names include the other families'
+        design, tref = read(
+            Survival(stress, 1.0, curve, (0, 1), 0.5).parameters + names.parameters, "time", "temp"
+        )
+        chosen = _family_for(design.response, chosen)
+        shape = Survival(
+            stress, tref, curve, *_asymptote_ranges(design.response, chosen, bounds, fixed or {})
+        )
+        return SurvivalTLS(parsed, design, shape, chosen, fixed)
+
+    @property
+    def tref(self) -> float:
+        """The reference time, in the unit of the durations."""
+        return self.curve.tref
+
+    @property
+    def time_unit(self) -> str | None:
+        return self.design.time_unit
+
+    def derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
+        return thermal_quantities(likelihood, self.curve)
+
+    def description(self) -> dict[str, str]:
+        return super().description() | {
+            "Curve": f"{getattr(self.curve, 'shape', 'event times')}, {self.curve.stress}",
+            "Reference time": f"{self.tref:g} {self.time_unit or ''}".strip(),
+        }
+
+
+class EventTimeTLS(TLS):
+    """Knockdown or death times, scattered about the thermal death time line."""
+
+    def _start(self) -> Start:
+        return event_start(self.design, self.curve, self.family, self.fixed)
+
+    def concerns(self, fit: Fit) -> list[Diagnostic]:
+        return super().concerns(fit) + event_concerns(fit, self.curve)
+
+
+class SurvivalTLS(TLS):
+    """Survival after set exposures, between two asymptotes."""
+
     curve: Survival
 
     def __init__(
@@ -43,87 +171,15 @@ class TLS(Model):
         self._first_split = curve.split
         super().__init__(formula, design, curve, IDENTITY, family, fixed)
 
-    @classmethod
-    def from_formula(
-        cls,
-        formula: str | Sequence[str],
-        data: Any,
-        family: Any = None,
-        *,
-        tref: Any = None,
-        time_unit: str | None = None,
-        stress: str = "heat",
-        curve: str = "loglogistic",
-        bounds: tuple[float, float] = (0, 1),
-        fixed: Mapping[str, float] | None = None,
-        subset: Any = None,
-        missing: str = "drop",
-    ) -> Self:
-        """Build a thermal-load-sensitivity model.
-
-        Parameters
-        ----------
-        formula : str or list of str
-            ``survived | trials(total) ~ time(duration) + temp(temp)``, then a part for any of ``CTmax``,
-            ``log_z``, ``low``, ``up``, ``log_k`` and the dispersion, such as ``CTmax ~ species + (1 | colony)``.
-        data : DataFrame or dict of columns
-        family : str, optional
-            By default ``beta_binomial`` for counts, ``binomial`` when every row is one individual, ``beta``
-            for proportions inside (0, 1), and ``inflated_beta`` when exact zeros or ones occur.
-        tref : float or str, optional
-            The exposure at which CTmax is stated: a number in the duration column's unit, or text such as
-            ``"4h"``. One hour by default, if the unit is known.
-        time_unit : {"seconds", "minutes", "hours", "days"}, optional
-            The unit of the durations. A timedelta column is read in hours by default.
-        stress : {"heat", "cold"}
-            Under cold the critical temperature is ``CTmin``.
-        curve : {"loglogistic", "lognormal", "weibull1", "weibull2"}
-        bounds : pair of float
-            The range within which both asymptotes lie.
-        fixed : mapping, optional
-            Natural-scale values at which to hold parameters or SDs, such as ``{"low": 0.0}``.
-        subset : array-like, optional
-            A Boolean mask or index labels.
-        missing : {"drop", "raise"}
-
-        Raises
-        ------
-        FormulaError, DataError
-        """
-        parsed, chosen = (
-            parse(formula),
-            None if family is None else choose_family(family, IDENTITY.name, _FAMILIES)[0],
-        )
-        limits, centre = split.first(bounds, fixed or {})
-        names = chosen or family_named("inflated_beta")  # whose parameters' names include the other families'
-        parameters = Survival(stress, 1.0, curve, limits, centre).parameters + names.parameters
-        layout = Layout(spellings(parameters), axes=("time", "temp"))
-        design = build(
-            parsed,
-            data,
-            layout,
-            subset=subset,
-            missing=missing,
-            context=callers_variables(),
-            time_unit=time_unit,
-        )
-        shape = Survival(stress, reference_time(tref, design.time_unit), curve, limits, centre)
-        return cls(parsed, design, shape, chosen or _default_family(design.response), fixed)
-
     @property
-    def tref(self) -> float:
-        """The reference time, in the unit of the durations."""
-        return self.curve.tref
-
-    @property
-    def time_unit(self) -> str | None:
-        return self.design.time_unit
-
-    def description(self) -> dict[str, str]:
-        return super().description() | {
-            "Curve": f"{self.curve.shape}, {self.curve.stress}",
-            "Reference time": f"{self.tref:g} {self.time_unit or ''}".strip(),
-        }
+    def _spanned(self) -> Survival:
+        """The curve with the bounds that the data should span. Those of ratios leave `up` some headroom."""
+        curve = self.curve
+        if self.family.name != "gaussian":
+            return curve
+        (lower, upper), plateau = curve.bounds, _plateau(self.design.response)
+        top = plateau if curve.split + 0.1 < plateau < upper else upper
+        return Survival(curve.stress, curve.tref, curve.shape, (lower, top), curve.split)
 
     def _bind(self, design: Design) -> None:
         self.curve = self.curve.with_split(self._first_split)
@@ -134,7 +190,7 @@ class TLS(Model):
         if not time.any():
             raise DataError(f"Every row is a control: {name!r} is 0 throughout. Add rows that were exposed.")
         super()._bind(design)
-        if self.fixed.get("up") == 1 and not time.all():
+        if self.fixed.get("up") == 1 and not time.all() and self.family.name != "gaussian":
             survival = self.family.scaled(self.design.response)
             design.reject(
                 (time == 0) & (survival < 1),
@@ -144,14 +200,14 @@ class TLS(Model):
             )
 
     def _start(self) -> Start:
-        self._guess = guess_curve(self.design, self.curve, self.family.scaled(self.design.response))
-        return start_from(self._guess, self.design, self.curve, self.family)
+        self._guess = guess_curve(self.design, self._spanned, self.family.scaled(self.design.response))
+        return start_from(self._guess, self.design, self._spanned, self.family)
 
     def _other_starts(self, fit: Fit) -> Iterable[Start]:
         yield from super()._other_starts(fit)
-        if is_doubtful(fit, self.curve):
+        if is_doubtful(fit, self._spanned):
             yield from (
-                start_from(self._guess, self.design, self.curve, self.family, s) for s in OTHER_SHAPES
+                start_from(self._guess, self.design, self._spanned, self.family, s) for s in OTHER_SHAPES
             )
 
     def _maximise(
@@ -181,21 +237,61 @@ class TLS(Model):
         return model, fit
 
     def concerns(self, fit: Fit) -> list[Diagnostic]:
-        found = super().concerns(fit) + design_concerns(fit, self.curve)
+        found = super().concerns(fit) + design_concerns(fit, self._spanned)
         if self.curve.split != self._first_split:
             found.append(
                 Diagnostic(
                     "split_moved",
                     f"An asymptote reached the split between `low` and `up` at {self._first_split:g}, so the "
                     f"split was moved to {self.curve.split:.3g} and the model refitted.",
-                    f"{self.curve.critical} is halfway between the asymptotes, which is far from 50% survival here.",
+                    f"{self.curve.critical} is halfway between the asymptotes, far from 50% survival here.",
                     BoundaryWarning,
                 )
             )
         return found
 
 
-def _default_family(response: Observed) -> Family:
+def _has_event_times(formula: Formula, family: Any) -> bool:
+    """Whether the response is a time, as it is when the formula names no exposure and no counts."""
+    exposed = any(term.call()[0] == "time" for _, term in formula.first.fixed)
+    if isinstance(family, str) and family in EVENT_TIMES:
+        if exposed:
+            raise FormulaError(
+                f"family={family!r} is for event times, whose formula is `t ~ temp(temp)`, without time(). "
+                "The shape of a survival curve is set by curve=."
+            )
+        return True
+    if family is not None and not exposed:
+        choose_family(family, IDENTITY.name, (*_FAMILIES, *EVENT_TIMES))
+    return family is None and not (exposed or formula.response.trials or formula.response.failures)
+
+
+def _plateau(response: Observed) -> float:
+    """Roughly the value of an unharmed sample, which for a ratio is at least 1."""
+    return max(1.0, float(np.quantile(response.value, 0.8)))
+
+
+def _asymptote_ranges(
+    response: Observed, family: Family, bounds: Any, fixed: Mapping[str, float]
+) -> tuple[tuple[float, float], float]:
+    """The bounds and the split between the asymptotes."""
+    if family.name != "gaussian":
+        return split.first((0, 1) if bounds is None else bounds, fixed)
+    if bounds is not None:
+        return split.first(bounds, fixed, np.inf)
+    if (plateau := _plateau(response)) > _LARGEST_RATIO:
+        raise DataError(
+            f"{response.name!r} is often above {plateau:.3g}, so it is no ratio. Divide percentages by 100, "
+            "or give the range of the asymptotes, such as bounds=(0, 120)."
+        )
+    return (0.0, _HEADROOM * max(1.0, response.value.max())), split.first((0, plateau), fixed, np.inf)[1]
+
+
+def _family_for(response: Observed, chosen: Family | None) -> Family:
+    if response.cens is not None and (chosen is None or chosen.name == "beta"):
+        return CensoredBeta(clips=True)
+    if chosen is not None:
+        return chosen
     y, trials = response.value, response.trials
     if trials is not None:
         return family_named("binomial" if trials.max() == 1 else "beta_binomial")

@@ -43,6 +43,22 @@ def reference_time(tref: Any, unit: str | None) -> float:
     if tref is None and unit is None:
         raise DataError(
             "CTmax is stated at a reference time, and a guessed unit would move it by degrees. "
-            f"Pass tref= in the duration column's unit, such as tref=60 for minutes. Or {_STATE_THE_UNIT.replace('P', 'p', 1)}."
+            f"Pass tref= in the duration column's unit, such as tref=60 for minutes. "
+            f"Or {_STATE_THE_UNIT.lower()}."
         )
     return one_hour(unit, "tref") if tref is None else read_time(tref, unit, "tref")
+
+
+def read_rate(text: str, unit: str | None) -> float:
+    """A ramp's degrees per unit time, from a number or from text such as "0.25/min" or "1/10min"."""
+    degrees, _, per = (part.strip() for part in text.partition("/"))
+    try:
+        rate = float(degrees)
+    except ValueError:
+        rate = np.nan
+    if not 0 < rate < np.inf:
+        raise DataError(
+            f"rate={text!r} is not a ramp's speed. Give positive degrees per unit time, under cold as well, "
+            "such as 0.25 or 0.25/min."
+        )
+    return rate / read_time(f"1{per}" if per[:1].isalpha() else per or 1, unit, "rate's time")
