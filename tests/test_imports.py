@@ -9,12 +9,13 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     ("arrays", "errors", "datasets"),
-    ("formula", "curves", "families"),
+    ("formula", "curves", "families", "priors"),
     ("engine",),
     ("likelihood",),
     ("inference",),
     ("thermal", "plots"),
     ("results",),
+    ("posterior",),
     ("models",),
     ("studies",),
     ("__init__",),

@@ -34,5 +34,5 @@ def test_axes_of_a_subfigure_give_the_whole_figure():
 
 
 def test_the_wrong_number_of_axes_is_refused():
-    with pytest.raises(ValueError, match="3 panel.*holds 2"):
+    with pytest.raises(ValueError, match=r"3 panel.*holds 2"):
         canvas.panels(plt.subplots(2)[1], 3)

@@ -129,3 +129,11 @@ def test_bad_options_are_named_and_leave_no_figure(lines, plot, options, message
     with pytest.raises(ValueError, match=message):
         getattr(lines, plot)(**options)
     assert plt.get_fignums() == []
+
+
+def test_axes_may_be_expressions(sheet, fit_assay):
+    formula = "survived | trials(total) ~ time(duration / 60) + temp(temp); log_k ~ temp"
+    hours = tm.tls(formula, sheet, time_unit="hours").fit().plot_survival(levels=[35]).axes[0].lines[0]
+    time, survival = hours.get_data()
+    truth = fit_assay(sheet, "; log_k ~ temp").predict({"temp": 35, "duration": 60 * time})
+    np.testing.assert_allclose(survival, truth, rtol=1e-5)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Flags, Floats, Integers
+from tlsmixed.formula import NewRows
 from tlsmixed.formula.response import INTERVAL
 from tlsmixed.inference import rows
 
@@ -123,14 +124,20 @@ def temperatures(data: pd.DataFrame) -> tuple[float, float]:
 def time_grid(data: pd.DataFrame, count: int) -> Floats:
     """Times that are even on a log axis, and run a little past those of the data."""
     times = data.filter(["time", "end"]).to_numpy()
-    ends = np.log10([times[times > 0].min(), times.max()])
-    return np.logspace(*(ends + np.array([-1, 1]) * max(0.05 * np.ptp(ends), 0.05)), count)
+    first, last = np.log10([times[times > 0].min(), times.max()])
+    margin = 0.05 * max(last - first, 1)
+    return np.logspace(first - margin, last + margin, count)
+
+
+def rows_at(results: "Results", group: Group, temps: Floats) -> NewRows:
+    """The designs of a typical member of a group, at each temperature."""
+    exog = group.setting | {str(results.catalogue.settings.temperature): temps}
+    return results.model.design.new_rows(exog, groups=False, covariates=False)
 
 
 def curve_values(results: "Results", group: Group, temps: Floats) -> dict[str, Floats]:
-    """The parameters of a typical member of a group, at each temperature. NaN if they are not estimable."""
-    fit, column = results.fit, str(results.catalogue.settings.temperature)
-    new = fit.likelihood.design.new_rows(group.setting | {column: temps}, groups=False, covariates=False)
+    """The parameters at those rows. NaN where they are not estimable."""
+    fit, new = results.fit, rows_at(results, group, temps)
     values = rows.working_values(fit.likelihood, fit.x, new, {})
     return {name: np.where(rows.estimable(new), value, np.nan) for name, value in values.items()}
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's colours for all kinds of colour vision, without the faint yellow.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-MARKERS = ("o", "s", "^", "D", "v", "P", "X", "<", ">", "*")
+MARKERS = ("o", "s", "^", "D", "v", "P", "<", ">", "p", "*")
 LINES = ("-", "--", "-.", ":")
 GREY = "#666666"
 BAND_ALPHA = 0.2
@@ -60,7 +60,7 @@ def panels(
     A caller's single axes shares its space with the other panels. New figures belong to pyplot, so that
     `plt.show()` shows them. `options` go to `Figure.subplots`.
     """
-    columns = min(count, columns or math.ceil(math.sqrt(count)))
+    columns = min(count, columns or max(math.ceil(math.sqrt(count)), 2 if count == 4 else 3))
     rows = math.ceil(count / columns)
     if ax is not None:
         axes = list(np.ravel(cast(Any, ax)))
@@ -122,7 +122,7 @@ def log_axis(ax: "Axes", which: str) -> None:
     decades = np.ptp(np.log10(axis.get_view_interval()))
     steps = (1,) if decades > 3 else (1, 3) if decades > 1.6 else (1, 2, 5) if decades > 0.7 else range(1, 10)
     axis.set_major_locator(ticker.LogLocator(subs=steps))
-    axis.set_major_formatter("{x:g}")
+    axis.set_major_formatter("{x:.10g}")
     axis.set_minor_formatter(ticker.NullFormatter())
 
 

@@ -33,7 +33,7 @@ def plot_profile(inspection: Any, ax: Any = None) -> "Figure":
         panel.axhline(cutoff, color=canvas.GREY, lw=0.8, label=f"{level} cutoff")
     for column, colour, dashes in (("profile", blue, "--"), ("wald", red, ":")):
         if len(ends := bounds[column][np.isfinite(bounds[column])]):
-            panel.vlines(ends, 0, cutoff, colour, dashes, label=f"{column.capitalize()} limits")
+            panel.vlines(ends, 0, cutoff, colour, ls=dashes, label=f"{column.capitalize()} limits")
     if not trusted.all():
         heights = np.where(np.isfinite(rise), rise, 0.0)[~trusted]
         panel.plot(value[~trusted], heights, "x", color="black", label="Refit failed")

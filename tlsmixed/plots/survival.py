@@ -1,6 +1,7 @@
 """Survival curves with their bands and data."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,9 @@ import pandas as pd
 from scipy import special
 
 from tlsmixed.arrays import Floats
+from tlsmixed.inference.band import AverageBand, Band, of_new_groups
 from tlsmixed.inference.calibration import check_alpha
+from tlsmixed.inference.rows import estimable
 from tlsmixed.plots import assay, canvas
 from tlsmixed.plots.tdt import lethal_times
 
@@ -32,9 +35,8 @@ class _Curve(NamedTuple):
 
     @property
     def label(self) -> str:
-        if np.isclose(self.least, self.most):
-            return f"{self.value:.4g}"
-        return f"{self.value:.4g} ({self.least:.4g} to {self.most:.4g})"
+        value, least, most = (f"{float(f'{number:.4g}'):g}" for number in self)
+        return value if least == most else f"{value} ({least} to {most})"
 
 
 def plot_survival(
@@ -111,7 +113,7 @@ def plot_survival(
 
     names = {"time": canvas.with_unit("Exposure", design.time_unit), "temp": canvas.TEMPERATURE}
     over = "mean over groups" if effects == "marginal" else "typical group"
-    canvas.label_edges(axes, names[x], f"Survival ({over})" if design.random else "Survival")
+    canvas.label_edges(axes, names[x], f"Survival\n({over})" if design.random else "Survival")
     canvas.key(axes, styles, labels, names[other])
     return figure
 
@@ -147,13 +149,17 @@ def _curves(values: Floats, levels: Sequence[float] | None, axis: str) -> list[_
     return [_Curve(value, value - 1e-9 * abs(value), value + 1e-9 * abs(value)) for value in wanted]
 
 
+@np.errstate(all="ignore")
 def _predicted(
     results: "Results", group: assay.Group, where: Mapping[str, Floats], effects: str, alpha: float
 ) -> Floats:
-    names = results.model.design.covariate_names
-    exog = group.setting | {names[role]: values for role, values in where.items()}
-    frame = results.get_prediction(exog, effects=effects).summary_frame(alpha)
-    return frame[["mean", "mean_ci_lower", "mean_ci_upper"]].to_numpy().T
+    """The mean and its limits, as `get_prediction` gives them. The axes are set, as they may be expressions."""
+    new = replace(assay.rows_at(results, group, where["temp"]), covariates=dict(where))
+    if effects == "marginal" and new.random:
+        band: Band = AverageBand(results.fit, of_new_groups(new))
+    else:
+        band = Band(results.fit, new)
+    return np.where(estimable(new), [band.mean, *band.limits(alpha)], np.nan)
 
 
 def _assay_curve(ax: "Axes", grid: Floats, predicted: Floats, style: canvas.Style) -> None:
@@ -164,8 +170,7 @@ def _assay_curve(ax: "Axes", grid: Floats, predicted: Floats, style: canvas.Styl
 def _points(ax: "Axes", data: pd.DataFrame, x: str, style: canvas.Style) -> None:
     if len(data):
         points = assay.pooled(data, [x])
-        edge = style.color if style is _CONTROL else "white"
-        look: dict[str, Any] = {"color": style.color, "mec": edge, "mew": 1 if style is _CONTROL else 0.4}
+        look: dict[str, Any] = {"color": style.color, "mec": "black", "mew": 1 if style is _CONTROL else 0.4}
         ax.plot(points[x].to_numpy(), points["survival"].to_numpy(), style.marker, ms=5, zorder=3, **look)
 
 

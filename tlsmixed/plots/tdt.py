@@ -84,7 +84,7 @@ def plot_tdt(
     model: Any = self.model
     panel.axhline(model.tref, color=canvas.GREY, lw=0.7, ls=":", zorder=0)
     canvas.log_axis(panel, "y")
-    name = "Median lethal time" if survival is None else f"Time to {100 * survival:g}% survival"
+    name = "Lethal time" if survival is None else f"Time to {100 * survival:g}% survival"
     panel.set(xlabel=canvas.TEMPERATURE, ylabel=canvas.with_unit(name, model.time_unit))
     return figure
 
