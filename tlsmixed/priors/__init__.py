@@ -1,1 +1,43 @@
-"""Prior distributions, stated on the natural scale."""
+"""Prior distributions, and ready-made sets of them.
+
+A `priors` mapping gives a distribution for each target that it names, on the scale of that name::
+
+    {"CTmax": Normal.from_interval(30, 42), "z": Gamma(4, 2), "sd(CTmax.Intercept|colony)": HalfNormal(1)}
+"""
+
+from tlsmixed.priors.distributions import (
+    LKJ,
+    Beta,
+    Distribution,
+    Exponential,
+    Fixed,
+    Flat,
+    Gamma,
+    GammaPrecision,
+    HalfNormal,
+    Laplace,
+    MultivariateNormal,
+    Normal,
+    StudentT,
+    Uniform,
+)
+from tlsmixed.priors.sets import by_weight, flextpc
+
+__all__ = [
+    "LKJ",
+    "Beta",
+    "Distribution",
+    "Exponential",
+    "Fixed",
+    "Flat",
+    "Gamma",
+    "GammaPrecision",
+    "HalfNormal",
+    "Laplace",
+    "MultivariateNormal",
+    "Normal",
+    "StudentT",
+    "Uniform",
+    "by_weight",
+    "flextpc",
+]
