@@ -1,2 +1,233 @@
-def heat_injury(*args, **kwargs):
-    raise NotImplementedError
+"""Injury and survival under a record of temperatures."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from tlsmixed.arrays import Floats
+from tlsmixed.errors import DesignWarning, Diagnostic, IdentificationWarning, listing
+from tlsmixed.inference.calibration import check_alpha
+from tlsmixed.inference.fit import Fit
+from tlsmixed.inference.quantities import NOT_ESTIMABLE
+from tlsmixed.inference.settings import Settings
+from tlsmixed.likelihood import Likelihood
+from tlsmixed.plots.injury import plot_injury
+from tlsmixed.thermal.course import Course, Progress, assayed, death_time, injury_parameters, knots_for
+from tlsmixed.thermal.dose import expose
+from tlsmixed.thermal.injury_band import Band
+from tlsmixed.thermal.repair import Repair
+from tlsmixed.thermal.times import one_hour
+from tlsmixed.thermal.trace import Trace, read_trace
+
+if TYPE_CHECKING:
+    from tlsmixed.results.results import Results
+
+_OUTCOMES = ("dose", "survival", "survival_lower", "survival_upper")
+# Degrees past the mildest and the harshest assay from which a reading is taken for an error.
+_IMPLAUSIBLE = (100.0, 40.0)
+# Extrapolated damage matters from this share of a lethal dose, or of all the damage if that is more.
+_MATTERS = 0.05
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Injury:
+    """Dose and survival along a trace.
+
+    Attributes
+    ----------
+    frame : DataFrame
+        One row for each group and time: the group's covariates, then `time`, `temp`, `dose` (1 is the lethal
+        dose), `survival`, `survival_lower` and `survival_upper`.
+    diagnostics : DataFrame
+        One row for each concern, with the columns `code`, `message` and `action`.
+    groups : tuple of str
+        The groups' labels, in the order of the frame.
+    """
+
+    frame: pd.DataFrame
+    diagnostics: pd.DataFrame
+    groups: tuple[str, ...]
+    alpha: float
+    cutoff: float | None
+    assayed: tuple[float, float]
+    time_unit: str | None
+    _trace: Trace
+
+    @property
+    def final(self) -> pd.DataFrame:
+        """Each group's last row."""
+        count = len(self._trace.time)
+        return self.frame.iloc[count - 1 :: count].reset_index(drop=True)
+
+    def __repr__(self) -> str:
+        return f"Injury after {len(self._trace.time):,} readings\n{self.final.to_string(index=False)}"
+
+    plot = plot_injury
+
+
+def heat_injury(
+    self: "Results",
+    trace: pd.Series,
+    at: Mapping[str, Any] | None = None,
+    cutoff: float | None = None,
+    repair: Repair | None = None,
+    alpha: float = 0.05,
+    *,
+    time_unit: str | None = None,
+    gaps: str = "raise",
+    max_gap: Any = None,
+    valid: tuple[float, float] | None = None,
+) -> Injury:
+    """The dose that a record of temperatures delivers, and the survival that it leaves, under heat or cold.
+
+    Temperature is taken as linear between readings. Random effects are at zero, as for a typical colony.
+
+    Parameters
+    ----------
+    trace : Series
+        Temperatures, indexed by datetimes, timedeltas or numbers, in any order. Readings that share a time
+        are averaged, and missing ones are left out.
+    at : mapping, optional
+        A value, or a list of values, for any covariates. Other factors take every observed combination of
+        levels, and other numeric covariates their means.
+    cutoff : float, optional
+        No damage is done below this temperature; under cold, above it.
+    repair : Repair, optional
+        The rate at which dose is repaired.
+    alpha : float
+        The bands are pointwise, with the confidence ``1 - alpha`` and the fit's calibration.
+    time_unit : {"seconds", "minutes", "hours", "days"}, optional
+        The unit of a numeric index.
+    gaps : {"raise", "linear", "skip"}
+        Whether a gap raises, is crossed by a straight line, or counts as doing neither damage nor repair.
+    max_gap : str, timedelta or float, optional
+        The longest step that is not a gap: by default 2 hours or four median steps, whichever is longer.
+    valid : pair of float, optional
+        The range of real readings. Others, such as a logger's -999, count as missing. Without it, a reading
+        far from the assayed temperatures raises.
+
+    Returns
+    -------
+    Injury
+        With `frame`, `final`, `diagnostics` and `plot()`. Each diagnostic is also a warning.
+    """
+    check_alpha(alpha)
+    if repair is not None and not isinstance(repair, Repair):
+        raise ValueError(f"repair must be a Repair, such as tm.Repair(r_ref=0.01), not {repair!r}.")
+    fit, likelihood = self.fit, self.fit.likelihood
+    one_hour(likelihood.design.time_unit, "heat_injury")
+    sign, ends = death_time(likelihood).sign, assayed(likelihood.design, {}, ())
+    below, above = _IMPLAUSIBLE[::sign]
+    plausible = (ends[0] - below, ends[1] + above)
+    if cutoff is not None and not plausible[0] < cutoff < plausible[1]:
+        raise ValueError(f"cutoff must be a temperature on the assay's scale, not {cutoff!r}.")
+    record = read_trace(trace, plausible, time_unit, gaps, max_gap, valid)
+
+    groups, settings = _groups(likelihood, at or {})
+    knots = knots_for(likelihood, settings, record.temp)
+    exposure = expose(record, knots, sign, cutoff, repair)
+    labels = [", ".join(f"{name}={value}" for name, value in group.items()) for group in groups]
+    outcomes = np.full((len(_OUTCOMES), len(groups), len(record.time)), np.nan)
+    doubts: dict[str, list[str]] = {}
+    profiled: dict[bytes, float] = {}
+    for g, setting in enumerate(settings):
+        course = Course(likelihood, setting, knots, exposure)
+        for code, detail in _follow(fit, course, alpha, profiled, outcomes[:, g]):
+            doubts.setdefault(code, []).append(f"{detail} [{labels[g]}]".removesuffix(" []").strip())
+
+    concerns = [*record.concerns, *(_concern(code, listing(details)) for code, details in doubts.items())]
+    concerns += [concern for concern in self.concerns if concern.code == "not_converged"]
+    for concern in concerns:
+        warnings.warn(f"{concern.message} {concern.action}", concern.category, stacklevel=2)
+    notes = [(concern.code, concern.message, concern.action) for concern in concerns]
+    diagnostics = pd.DataFrame(notes, columns=["code", "message", "action"], dtype=str)
+    frame = _frame(groups, record, outcomes)
+    return Injury(frame, diagnostics, tuple(labels), alpha, cutoff, ends, time_unit, record)
+
+
+def _groups(
+    likelihood: Likelihood, at: Mapping[str, Any]
+) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """What names each group, and the value of all its covariates but temperature."""
+    reader, parameters = Settings(likelihood.design), injury_parameters(likelihood)
+    variables = [each for each in reader.variables(parameters) if each.name != reader.temperature]
+    if not isinstance(at, Mapping):
+        raise ValueError(f"at must map covariates to values, as in {{'sex': 'F'}}, not {at!r}.")
+    names = [variable.name for variable in variables]
+    for name in (name for name in at if name not in names):
+        raise ValueError(
+            f"at= cannot set {name!r}. The trace gives the temperature, random effects are at zero, and the "
+            f"curve's other covariates are: {', '.join(names) or 'none'}."
+        )
+    choices = [
+        [reader.value(name, each) for each in (value if pd.api.types.is_list_like(value) else [value])]
+        for name, value in at.items()
+    ]
+    if not all(choices):
+        raise ValueError("at= needs at least one value for each covariate that it names.")
+    distinct = dict.fromkeys(
+        tuple(setting[name] for name in names)
+        for chosen in product(*choices)
+        for _, setting in reader.complete(dict(zip(at, chosen, strict=True)), parameters)
+    )
+    settings = [dict(zip(names, values, strict=True)) for values in distinct]
+    shown = [each.name for each in variables if each.levels is not None or each.name in at]
+    return [{name: setting[name] for name in shown} for setting in settings], settings
+
+
+def _follow(
+    fit: Fit, course: Course, alpha: float, profiled: dict[bytes, float], outcomes: Floats
+) -> list[tuple[str, str]]:
+    """Fill in one group's outcomes, and return the code and the detail of each doubt about them."""
+    if not course.estimable:
+        return [("not_estimable", "")]
+    progress = course.progress(fit.x)
+    survival = course.survival(fit.x, progress)
+    lower, upper, determined = Band(fit, alpha, course, progress, profiled).limits()
+    outcomes[:] = progress.dose, survival, np.minimum(lower, survival), np.maximum(upper, survival)
+    return [*_extrapolation(course, progress), *(() if determined else [("dose_not_determined", "")])]
+
+
+def _extrapolation(course: Course, progress: Progress) -> Iterator[tuple[str, str]]:
+    knots, damage = course.knots, progress.by_cell
+    if not progress.dose.max() >= _MATTERS:
+        return
+    coolest, hottest = assayed(course.likelihood.design, course.at, course.at)
+    sides = {f"below {coolest:g}": knots[1:] <= coolest, f"above {hottest:g}": knots[:-1] >= hottest}
+    for code, side in zip(
+        ("milder_than_assayed", "harsher_than_assayed")[:: course.curve.sign], sides, strict=True
+    ):
+        if (outside := damage[sides[side]].sum()) >= _MATTERS * max(damage.sum(), 1):
+            yield code, f"{outside / damage.sum():.0%} {side} degrees"
+
+
+def _concern(code: str, details: str) -> Diagnostic:
+    if code.endswith("_than_assayed"):
+        message = f"Some damage is done at temperatures {code.split('_')[0]} than any assayed: {details}."
+        mend = "Set a cutoff, state repair, or assay" if code.startswith("milder") else "Assay"
+        action = f"The bands assume that the death time line stays straight there. {mend} those temperatures."
+        return Diagnostic(code, message, action, DesignWarning)
+    message, action = {
+        "not_estimable": (f"Injury is NaN for {details}: {NOT_ESTIMABLE}.", "Choose observed levels in at=."),
+        "dose_not_determined": (
+            f"The data do not determine the dose {details}".strip() + ".",
+            "Its estimate is arbitrary. Assay more temperatures and durations.",
+        ),
+    }[code]
+    return Diagnostic(code, message, action, IdentificationWarning)
+
+
+def _frame(groups: Sequence[Mapping[str, Any]], trace: Trace, outcomes: Floats) -> pd.DataFrame:
+    group, reading = np.divmod(np.arange(outcomes[0].size), len(trace.time))
+    columns = {"time": trace.time.take(reading), "temp": trace.temp[reading]}
+    columns |= dict(zip(_OUTCOMES, outcomes.reshape(len(_OUTCOMES), -1), strict=True))
+    named = {
+        f"at_{name}" if name in columns else name: pd.Index([each[name] for each in groups]).take(group)
+        for name in groups[0]
+    }
+    return pd.DataFrame(named | columns, copy=False)
