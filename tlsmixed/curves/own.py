@@ -40,7 +40,7 @@ class Own(Curve):
     parameters
         The names that are parameters. The others are covariates.
     bounded
-        Whether the family takes the logarithm of the curve, which may be 0, as ``Vm * x / (K + x)`` is at x = 0.
+        Whether the family takes the logarithm of the curve, which may be 0, as ``a * x`` is at x = 0.
     """
 
     def __init__(self, tree: Tree, names: Sequence[str], parameters: Collection[str], bounded: bool) -> None:
@@ -71,11 +71,9 @@ class Own(Curve):
 
     def _prepare(self, tree: Tree) -> Tree:
         """The tree that is compiled: data are gathered into columns, and powers are made safe at zero."""
-        if "parameter" not in _leaves(tree):
+        if "parameter" not in _kinds(tree):
             return (
-                self._column(tree)
-                if "column" in _leaves(tree)
-                else ("number", float(self._settled(tree, {})))
+                self._column(tree) if "column" in _kinds(tree) else ("number", float(self._settled(tree, {})))
             )
         match tree:
             case ("parameter", _):
@@ -90,9 +88,9 @@ class Own(Curve):
                 )
             case ("sqrt", base):
                 return self._prepare(("**", base, ("number", 0.5)))
-            case ("**", ("/", top, bottom), exponent) if "column" in {*_leaves(bottom)} - {*_leaves(top)}:
+            case ("**", ("/", top, bottom), exponent) if "column" in _kinds(bottom) - _kinds(top):
                 return self._prepare(("**", ("/", bottom, top), ("neg", exponent)))
-            case ("**", base, exponent) if "column" in _leaves(base):
+            case ("**", base, exponent) if "column" in _kinds(base):
                 return (
                     "power",
                     self._prepare(base),
@@ -108,6 +106,13 @@ class Own(Curve):
         """Whether each row's value is the same whatever the parameters, signs of exponents aside."""
         return ~np.isnan(self._settled(self._whole, covariates))
 
+    def meets_infinity(self, covariates: Values) -> Term:
+        """Whether some part is infinite at each row whatever the parameters, so that it has no slope."""
+        infinite = False
+        for part in _parts(self._whole):
+            infinite = infinite | np.isinf(self._settled(part, covariates))
+        return infinite
+
     @np.errstate(all="ignore")
     def _settled(self, tree: Tree, covariates: Values) -> Term:
         """The value of an expression at the rows where no parameter can change it, and NaN elsewhere."""
@@ -120,7 +125,7 @@ class Own(Curve):
         if kind == "is_zero":
             return 1.0 * (values[0] == 0)
         value = _apply(numeric, kind, values)
-        if kind in ("*", "/", "**") and "parameter" in _leaves(tree):
+        if kind in ("*", "/", "**") and "parameter" in _kinds(tree):
             zero = (values[0] == 0) | ((values[1] == 0) & (kind == "*"))
             return np.where(zero & np.isnan(value), 0.0, value)
         return value
@@ -149,12 +154,14 @@ def _place(column: int) -> str:
     return f"\0{column}"
 
 
-def _leaves(tree: Tree) -> Iterator[str]:
-    if tree[0] in _LEAVES:
-        yield tree[0]
-    else:
-        for part in tree[1:]:
-            yield from _leaves(part)
+def _parts(tree: Tree) -> Iterator[Tree]:
+    yield tree
+    for part in () if tree[0] in _LEAVES else tree[1:]:
+        yield from _parts(part)
+
+
+def _kinds(tree: Tree) -> set[str]:
+    return {part[0] for part in _parts(tree)}
 
 
 def _apply(m: Functions, kind: str, values: Sequence[Term]) -> Term:

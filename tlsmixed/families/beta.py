@@ -31,7 +31,7 @@ class Beta(Family):
     name = "beta"
     links = ("logit", "probit", "cloglog", "identity")
     mean_limits = (0.0, 1.0)
-    parameters = (Parameter("phi", "log_phi", LOG, spread=1),)
+    parameters: tuple[Parameter, ...] = (Parameter("phi", "log_phi", LOG, spread=1),)
 
     def __init__(self, clips: bool = False) -> None:
         self.clips = clips
@@ -68,7 +68,7 @@ class Beta(Family):
 
     def start(self, response: Observed, mean: Floats) -> dict[str, float]:
         spread = np.mean((response.value - mean) ** 2) / np.mean(mean * (1 - mean))
-        return {"phi": float(np.clip(1 / max(spread, 1e-12) - 1, 1, 1e6))}
+        return {"phi": float(np.clip(1 / max(float(spread), 1e-12) - 1, 1, 1e6))}
 
     def rough_mean(self, response: Observed) -> Floats:
         return np.clip(response.value, 0.01, 0.99)

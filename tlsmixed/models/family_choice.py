@@ -31,9 +31,8 @@ def choose_family(family: Any, link: Any = None, offered: Sequence[str] | None =
         family = family() if isinstance(family, type) else family
         kind = type(family).__name__
         if kind not in _STATSMODELS_FAMILIES:
-            raise ValueError(
-                f"family must be a name, or one of statsmodels' {', '.join(_STATSMODELS_FAMILIES)}; not {kind}."
-            )
+            known = ", ".join(_STATSMODELS_FAMILIES)
+            raise ValueError(f"family must be a name, or one of statsmodels' {known}; not {kind}.")
         if kind == "NegativeBinomial":
             fixed["shape"] = 1 / family.alpha if family.alpha else math.inf
         family, link = _STATSMODELS_FAMILIES[kind], link or family.link

@@ -104,8 +104,8 @@ class GLMM(Model):
                 level = project(terms, np.full(len(eta), eta.mean()))
             fitted = (level + fitted) / 2
         raise DataError(
-            f"Under the {self.link.name} link, no start was found that keeps every mean within the range of the "
-            f"{self.family.name} family. Add an intercept, or use the {self.family.links[0]} link."
+            f"Under the {self.link.name} link, no start was found that keeps every mean within the range "
+            f"of the {self.family.name} family. Add an intercept, or use the {self.family.links[0]} link."
         )
 
     def _unit(self, fitted: Floats, spread: float) -> float:

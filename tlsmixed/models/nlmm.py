@@ -115,14 +115,7 @@ class NLMM(Model):
             free,
             lambda values: not self._impossible(values).any(),
         )
-        self.design.reject(
-            self._impossible(found),
-            f"At the starting values, the {self.family.name} family cannot give {self.endog_names!r} from the curve",
-            lambda row: (
-                f"{self.design.response.value[row]:g} from a mean of {round(self._mean_at(found)[row], 20):g}"
-            ),
-            "Choose a start, a curve or a link that keeps the mean within the family's range.",
-        )
+        self._check_range(found)
         refuse_exact_fit(self, float(np.abs(self._curve_at(found) - eta).max()), eta)
         return self._start_at(found)
 
@@ -141,12 +134,22 @@ class NLMM(Model):
 
     def _check_slopes(self, values: Floats) -> None:
         curve, covariates = self._curve_at(values), self.design.covariates
+        finite = np.isfinite(curve) & np.isfinite(slopes(self._curve_at, values)).all(axis=-1)
         self.design.reject(
-            ~np.isfinite(curve) | ~np.isfinite(slopes(self._curve_at, values)).all(axis=-1),
+            ~finite | self.curve.meets_infinity(covariates),
             "At the starting values, the curve or its slope is not finite",
             lambda row: ", ".join(f"{name} = {column[row]:g}" for name, column in covariates.items()),
             "Look for an overflow, a division by zero, or the log or root of a negative number, and change "
             "`start`. Where x can be 0, write x**b and not exp(b * log(x)).",
+        )
+
+    def _check_range(self, values: Floats) -> None:
+        y, mean = self.design.response.value, self._mean_at(values)
+        self.design.reject(
+            self._impossible(values),
+            f"At the starting values, the {self.family.name} family cannot give {self.endog_names!r}",
+            lambda row: f"{y[row]:g} from a mean of {round(mean[row], 20):g}",
+            "Choose a start, a curve or a link that keeps the mean within the family's range.",
         )
 
     def _impossible(self, values: Floats) -> Flags:
@@ -163,11 +166,12 @@ class NLMM(Model):
         response, eta = self.design.response, linked_response(self)
         spread, residual = np.std(eta) or 1.0, np.std(eta - self._curve_at(values))
         sensitivity = np.sqrt(np.mean(slopes(self._curve_at, values) ** 2, axis=0))
-        # A start on a plateau has next to no sensitivity, so a parameter's own size caps its unit.
-        sizes = np.maximum(np.abs(values), np.abs([*self.start.values()]))
-        units = np.where(spread / sensitivity < 1e6 * sizes, spread / sensitivity, sizes)
-        units = np.where(sizes > 0, units, np.where(sensitivity > 0, spread / sensitivity, 1.0))
-        own = self.family.start(response, np.clip(self._mean_at(values), *self.family.mean_limits))
+        units = spread / sensitivity
+        # A start that could not be improved may lie on a plateau. Then only its own size tells a unit.
+        unmoved = (values == [*self.start.values()]) & (values != 0)
+        flat = ~np.isfinite(units) | (unmoved & (units > 1e6 * np.abs(values)))
+        units = np.where(flat, np.abs(values) + (values == 0), units)
+        own = self.family.start(response, self._mean_at(values))
         return Start(
             dict(zip(self.start, values, strict=True)) | own,
             dict(zip(self.start, units, strict=True)),
@@ -204,8 +208,8 @@ def _check_names(formula: Formula, curve: Own, family: Family, start: Iterable[s
     for name in curve.covariates:
         if name not in data.names:
             raise formula.error(
-                f"'{name}' is neither a parameter nor a column. For a parameter, add it to start=, or to fixed= "
-                f"if it is a constant. For a column: {nearest(name, data.names)}",
+                f"'{name}' is neither a parameter nor a column. For a parameter, add it to start=, or to "
+                f"fixed= if it is a constant. For a column: {nearest(name, data.names)}",
                 name,
             )
     if not parameters:

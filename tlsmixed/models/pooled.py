@@ -37,7 +37,7 @@ def _rescaled(given: Floats, free: Flags) -> Iterator[Floats]:
 
 
 def _descend(residuals: Callable[[Floats], Floats], start: Floats, free: Flags) -> Floats | None:
-    """Levenberg-Marquardt steps, which no choice of units changes. None unless they end at a clear minimum."""
+    """Levenberg-Marquardt steps, which ignore units. None unless they end at a clear minimum."""
     from scipy.optimize import least_squares
 
     def placed(values: Floats) -> Floats:

@@ -65,8 +65,8 @@ def _refuse_single_rows(model: Model, mean: str) -> None:
         effects = zip(block.parameters, block.effects, strict=True)
         if block.n_levels == model.nobs and block.known is None and (mean, "Intercept") in effects:
             raise DataError(
-                f"Each level of {block.group!r} has one row, so its variance cannot be told from the residual "
-                "variance. Drop that term, or hold the residual SD with fixed={'sigma': ...}."
+                f"Each level of {block.group!r} has one row, so its variance cannot be told from the "
+                "residual variance. Drop that term, or hold the residual SD with fixed={'sigma': ...}."
             )
 
 
