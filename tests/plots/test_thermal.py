@@ -137,3 +137,9 @@ def test_axes_may_be_expressions(sheet, fit_assay):
     time, survival = hours.get_data()
     truth = fit_assay(sheet, "; log_k ~ temp").predict({"temp": 35, "duration": 60 * time})
     np.testing.assert_allclose(survival, truth, rtol=1e-5)
+
+
+def test_a_line_that_the_data_do_not_determine_has_a_band_that_fills_the_axes(sheet, fit_assay):
+    (ax,) = fit_assay(sheet[sheet["duration"] == 60]).plot_tdt().axes
+    lower, upper = band_at(ax.collections[0], 30)
+    assert lower < min(ax.get_ylim()) and upper > max(ax.get_ylim())

@@ -88,8 +88,9 @@ def _draw_panel(ax: "Axes", rows: pd.DataFrame) -> None:
     ax.plot(rows["estimate"].to_numpy(), np.arange(len(rows)), "o", color=colour, mfc="white", mew=1.3)
     if (rows["lower"] < 0).any() and (rows["upper"] > 0).any():
         ax.axvline(0, color=canvas.GREY, lw=0.7, ls=":", zorder=0)
-    if not np.isfinite(rows["estimate"]).any():
-        ax.set_xticks([])
+    if not ax.collections:  # a fine scale around a lone point would suggest precision
+        ticks = rows["estimate"][np.isfinite(rows["estimate"])].unique()
+        ax.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
     ax.set_yticks(range(len(rows)), [canvas.literal(label) for label in rows.index])
     ax.set_ylim(len(rows) - 0.3, -0.7)
     ax.tick_params(axis="y", length=0)

@@ -153,7 +153,7 @@ def _curves(values: Floats, levels: Sequence[float] | None, axis: str) -> list[_
 def _predicted(
     results: "Results", group: assay.Group, where: Mapping[str, Floats], effects: str, alpha: float
 ) -> Floats:
-    """The mean and its limits, as `get_prediction` gives them. The axes are set, as they may be expressions."""
+    """The mean and its limits, as in `get_prediction`. The axes are set directly: they may be expressions."""
     new = replace(assay.rows_at(results, group, where["temp"]), covariates=dict(where))
     if effects == "marginal" and new.random:
         band: Band = AverageBand(results.fit, of_new_groups(new))

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from tlsmixed.results.results import Results
 
 _METHODS = {"wald": wald, "profile": profile_interval}
+_FAR = 1e30
 
 
 def plot_tdt(
@@ -34,8 +35,8 @@ def plot_tdt(
     """Draw the lethal time against temperature, with a pointwise band, over each group's assayed range.
 
     The line meets the dotted reference time at CTmax, and z is the change in temperature that it takes to
-    cross a power of ten. Event times are drawn too. So are a lone group's assays, filled where survival
-    was below the line's level. Random effects are at zero.
+    cross a power of ten. Event times are drawn too, with groups side by side. So are a lone group's assays,
+    filled where survival was below the line's level. Random effects are at zero.
 
     Parameters
     ----------
@@ -43,7 +44,7 @@ def plot_tdt(
         As in `plot_survival`. Each group is a line.
     survival : float, optional
         An absolute survival level. By default, halfway between the asymptotes. The line is missing where
-        the level cannot be attained.
+        the level cannot be attained, and the band fills the axes where the data set no limit.
     alpha : float
     method : {"wald", "profile"}
     ax : Axes, optional
@@ -68,13 +69,16 @@ def plot_tdt(
 
     figure, (panel,) = canvas.panels(ax, size=(5.0 + 2.0 * (len(groups) > 1), 3.8))
     handles, labels = [], []
-    for group, (temps, times), style in zip(groups, lines, canvas.styles(len(groups)), strict=True):
+    dodge = 0.012 * np.ptp(everything["temp"]) * (np.arange(len(groups)) - (len(groups) - 1) / 2)
+    for group, (temps, times), style, shift in zip(
+        groups, lines, canvas.styles(len(groups)), dodge, strict=True
+    ):
         panel.fill_between(temps, *times[1:], color=style.color, alpha=canvas.BAND_ALPHA, lw=0)
         marks: dict[str, Any] = {"markevery": [0, -1] if len(groups) > 1 else [], "ms": 4}
         handles += panel.plot(temps, times[0], **style._asdict(), **marks)
         labels.append(group.label + (" (not attained)" if np.isnan(times[0]).all() else ""))
         if "cens" in group.data:
-            _event_times(panel, group.data, style)
+            _event_times(panel, group.data.assign(temp=group.data["temp"] + shift), style)
     if len(groups) > 1:
         canvas.legend(panel, handles, labels, outside=True)
     else:
@@ -83,6 +87,7 @@ def plot_tdt(
             _assays(panel, self, groups[0], survival)
     model: Any = self.model
     panel.axhline(model.tref, color=canvas.GREY, lw=0.7, ls=":", zorder=0)
+    panel.set_ylim(_view([times for _, times in lines], everything, model.tref))
     canvas.log_axis(panel, "y")
     name = "Lethal time" if survival is None else f"Time to {100 * survival:g}% survival"
     panel.set(xlabel=canvas.TEMPERATURE, ylabel=canvas.with_unit(name, model.time_unit))
@@ -97,7 +102,10 @@ def lethal_times(
     alpha: float,
     method: str = "wald",
 ) -> Floats:
-    """LT, its lower and its upper limits, at pairs of temperature and survival. Open limits are NaN."""
+    """LT, its lower and its upper limits, at pairs of temperature and survival.
+
+    An open or unknown limit is put far out of view, so that weak data get a wide band rather than none.
+    """
     catalogue, found = results.catalogue, []
     for temp, survival in points:
         keys = {"temp": str(temp)} | ({} if survival is None else {"survival": str(survival)})
@@ -105,8 +113,20 @@ def lethal_times(
         found.append(
             _METHODS[method](results.fit, catalogue.quantities["LT"].target("LT", setting, keys), alpha)[:3]
         )
-    times = np.transpose(found)
-    return np.where((times > 0) & (times < np.inf), times, np.nan)
+    estimate, lower, upper = np.transpose(found)
+    estimate = np.where((estimate > 0) & (estimate < np.inf), estimate, np.nan)
+    limits = np.fmax(lower, estimate / _FAR), np.fmin(upper, estimate * _FAR)
+    return np.where(np.isnan(estimate), np.nan, [estimate, *limits])
+
+
+def _view(lines: Sequence[Floats], data: pd.DataFrame, tref: float) -> tuple[float, float]:
+    """The lines and the data, and the bands as far as a decade beyond those."""
+    estimate, lower, upper = np.hstack(lines)
+    core = np.r_[estimate, assay.time_grid(data, 2), tref]
+    least, most = np.nanmin(core), np.nanmax(core)
+    return np.clip(np.nanmin(lower), least / 10, least) / 1.2, np.clip(
+        np.nanmax(upper), most, most * 10
+    ) * 1.2
 
 
 def _event_times(ax: "Axes", data: pd.DataFrame, style: canvas.Style) -> None:
