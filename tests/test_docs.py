@@ -27,9 +27,10 @@ def test_examples_run(page, tmp_path, monkeypatch, pytestconfig):
         exec(example, namespace)
     assert len(namespace) > 2  # more than its name and the built-ins
     if pytestconfig.getoption("images"):
-        for name in re.findall(r"\]\(images/([^)]+)", page.read_text(encoding="utf-8")):
-            with Image.open(name) as image:
-                image.convert("RGB").quantize(128).save(ROOT / "docs" / "images" / name, optimize=True)
+        for saved in tmp_path.glob("*.png"):
+            if f"(images/{saved.name})" in page.read_text(encoding="utf-8"):
+                with Image.open(saved) as image:
+                    image.convert("RGB").quantize(256).save(ROOT / "docs/images" / saved.name, optimize=True)
 
 
 def test_the_first_command_prints_a_summary_and_blups(capsys):
