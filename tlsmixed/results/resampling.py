@@ -1,6 +1,101 @@
-def bootstrap(*args, **kwargs):
-    raise NotImplementedError
+"""The parametric bootstrap of a result."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from tlsmixed.arrays import Floats
+from tlsmixed.inference.bootstrap import Refits, resample
+from tlsmixed.inference.calibration import check_alpha
+from tlsmixed.inference.fit import Fit
+from tlsmixed.inference.intervals import Interval
+from tlsmixed.inference.pivots import bootstrap_interval
+from tlsmixed.inference.target import Target
+
+if TYPE_CHECKING:
+    from tlsmixed.models.model import Model
+    from tlsmixed.results.results import Results
 
 
-def intervals(*args, **kwargs):
-    raise NotImplementedError
+@dataclass(frozen=True, eq=False, repr=False)
+class Bootstrap:
+    """The refits of a parametric bootstrap. They serve any target at any level, without fitting again."""
+
+    results: "Results"
+    _refits: Refits
+
+    def __repr__(self) -> str:
+        return f"<Bootstrap: {self.nboot:,} refits, of which {self.failures:,} failed>"
+
+    @property
+    def nboot(self) -> int:
+        return len(self._refits.x) + self.failures
+
+    @property
+    def failures(self) -> int:
+        """The number of refits that did not converge. One that rests on a boundary is not a failure."""
+        return self._refits.failures
+
+    @property
+    def params(self) -> pd.DataFrame:
+        """The draws of `params`, one row for each refit that converged."""
+        likelihood = self.results.fit.likelihood
+        return pd.DataFrame(likelihood.params(self._refits.x), columns=likelihood.names)
+
+    def draws(self, parm: str | Iterable[str] | None = None) -> pd.DataFrame:
+        """The draws of any targets, one column each. `parm` is as in `Results.confint`."""
+        return pd.DataFrame({each.label: each.value(self._refits.x) for each in self._targets(parm)})
+
+    def confint(self, parm: str | Iterable[str] | None = None, alpha: float = 0.05) -> pd.DataFrame:
+        """Studentised bootstrap intervals, with the arguments and columns of `Results.confint`."""
+        from tlsmixed.results.intervals import as_frame  # which imports this module
+
+        check_alpha(alpha)
+        targets = self._targets(parm)
+        return as_frame(targets, self._intervals(targets, alpha))
+
+    def _targets(self, parm: str | Iterable[str] | None) -> list[Target]:
+        return self.results.catalogue.usual() if parm is None else self.results.catalogue.find(parm)
+
+    def _intervals(self, targets: Sequence[Target], alpha: float) -> list[Interval]:
+        return [bootstrap_interval(self.results.fit, self._refits, target, alpha) for target in targets]
+
+
+def _other_starts(model: "Model", refit: Fit) -> Iterable[Floats]:
+    return map(refit.likelihood.start_at, model._other_starts(refit))
+
+
+@np.errstate(all="ignore")
+def bootstrap(self: "Results", nboot: int = 1000, seed: Any = None, n_jobs: int = 1) -> Bootstrap:
+    """Draw data sets from the fitted model, with new random effects, and refit each with this fit's options.
+
+    Parameters
+    ----------
+    nboot : int
+    seed : int or Generator, optional
+        One seed gives one answer, for any number of workers.
+    n_jobs : int
+        The number of joblib workers; -1 uses every core.
+
+    Returns
+    -------
+    Bootstrap
+        With `params`, `failures`, `draws(parm)` and `confint(parm, alpha)`.
+
+    Raises
+    ------
+    DataError
+        If a frequency weight is not a whole number.
+    """
+    return Bootstrap(self, resample(self.fit, partial(_other_starts, self.model), nboot, seed, n_jobs))
+
+
+def intervals(
+    results: "Results", targets: Sequence[Target], alpha: float, nboot: int, seed: Any, n_jobs: int
+) -> list[Interval]:
+    """The intervals of targets that have been read, from one bootstrap."""
+    return bootstrap(results, nboot, seed, n_jobs)._intervals(targets, alpha)

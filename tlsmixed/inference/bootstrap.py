@@ -1,0 +1,151 @@
+"""The parametric bootstrap: draw responses from a fit and refit them, all on the design's arrays."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from tlsmixed.arrays import Flags, Floats, Integers
+from tlsmixed.engine.linear import LinearGaussian
+from tlsmixed.engine.marginal import Marginal
+from tlsmixed.engine.newton import Optimum, climb, interior, maximise
+from tlsmixed.engine.problem import Data, Objective, Problem
+from tlsmixed.families._event_times import EventTime
+from tlsmixed.inference import rows
+from tlsmixed.inference.fit import UNDETERMINED, Fit, best_of
+from tlsmixed.inference.parallel import check_count, replicate
+
+#: Where else a search might start, given a doubtful fit.
+Starts = Callable[[Fit], Iterable[Floats]]
+
+# With this gain left, the last step is under 0.05 standard errors, and is taken without being checked.
+_TOLERANCE = 1e-3
+_QUICK_STEPS, _THOROUGH_STEPS = 25, 200
+
+
+class Refits(NamedTuple):
+    """Where the refits that converged ended, one row each, and how many others did not."""
+
+    x: Floats
+    gradient: Floats
+    information: Floats
+    free: Flags
+    failures: int
+
+
+def _repeat_rows(problem: Problem, copies: Integers) -> Problem:
+    return replace(
+        problem,
+        design=problem.design.take(copies, axis=1),
+        codes=tuple(codes[copies] for codes in problem.codes),
+        terms=tuple(replace(term, z=term.z.take(copies, axis=1)) for term in problem.terms),
+    )
+
+
+class Resampler:
+    """Draws data sets from a fit. A row with the frequency weight 3 becomes three rows, each drawn anew."""
+
+    def __init__(self, fit: Fit) -> None:
+        likelihood = self._likelihood = fit.likelihood
+        design, frequencies = likelihood.design, likelihood.frequencies
+        design.reject(
+            frequencies != np.rint(frequencies),
+            "The bootstrap cannot draw a fractional number of observations, but a weight is not whole",
+            lambda row: f"{frequencies[row]:g}",
+            "Use whole frequency weights, or profile intervals.",
+        )
+        self._x, self._simulator = fit.x, rows.Simulator(likelihood, fit.x)
+        self._response, self._columns, self._marginal = design.response, likelihood.data.columns, fit.marginal
+        self._family, self._copies = likelihood.family, None
+        if (frequencies != 1).any():
+            self._copies = copies = np.repeat(np.arange(design.nobs), frequencies.astype(np.intp))
+            arrays = {k: v[copies] for k, v in vars(design.response).items() if isinstance(v, np.ndarray)}
+            self._response = replace(design.response, **arrays | {"weights": None})
+            self._columns = self._columns.take(copies, axis=1)
+            self._columns[-1] = 1
+            if isinstance(self._family, EventTime) and self._family.assays is not None:
+                self._family = type(self._family)(self._family.assays[copies])
+            problem = _repeat_rows(likelihood.problem, copies)
+            self._marginal = Marginal(problem, Data(self._columns, 0.0), fit.nagq)
+
+    def _values(self, rng: np.random.Generator) -> Floats:
+        if self._copies is None:
+            return self._simulator.response(rng)
+        likelihood, fitted = self._likelihood, rows.fitted_rows(self._likelihood.design)
+        effects = rows.effects_at(likelihood, fitted, self._simulator.effects(rng))
+        mean, values = rows.distribution(likelihood, self._x, fitted, effects)
+        mean, *others = (
+            np.broadcast_to(each, likelihood.design.nobs)[self._copies] for each in (mean, *values.values())
+        )
+        return likelihood.family.sample(rng, mean, dict(zip(values, others, strict=True)))
+
+    def __call__(self, rng: np.random.Generator) -> Marginal | LinearGaussian:
+        """The likelihood of a new data set, less its constant."""
+        family, columns = self._family, self._columns.copy()
+        own = family.columns(family.prepare(family.censor(self._response, self._values(rng)))[0])
+        columns[-1 - len(own) : -1] = list(own.values())
+        return self._marginal.with_data(Data(columns, 0.0))
+
+
+class _Refitter:
+    """One replicate: a quick climb from the estimate, and a thorough search if that leaves any doubt."""
+
+    def __init__(self, fit: Fit, starts: Starts) -> None:
+        self._fit, self._starts, self._resample = fit, starts, Resampler(fit)
+        optimum, problem = fit.optimum, fit.likelihood.problem
+        self._correction = np.nan_to_num(optimum.information - optimum.point.information)
+        self._least_curvature = np.diag((UNDETERMINED * fit.scale) ** -2.0)
+        # Zero is a stationary point for a column of Lambda with several entries, so a climb can stall there.
+        self._roots = problem.is_theta & fit.estimated & np.isinf(problem.lower)
+        self._roots[problem.n_fixed :] &= problem.covariance.on_diagonal
+
+    def __call__(self, _: int, rng: np.random.Generator) -> tuple[Floats, Floats, Floats, Flags] | None:
+        fit, marginal = self._fit, self._resample(rng)
+        objective: Objective = marginal
+        if fit.reml and isinstance(marginal, LinearGaussian):
+            objective = marginal.restricted(0.0)
+        quick = None if fit.rivals else self._quick(objective)
+        optimum = quick or maximise(objective, fit.x)
+        refit = replace(fit, marginal=marginal, objective=objective, optimum=optimum, rivals=())
+        if quick is None:
+            refit = self._thorough(refit)
+        if fit.reml and refit.optimum.converged:
+            refit = refit.restricted
+        point = refit.optimum.point
+        return (
+            (point.x, point.gradient, point.information, refit.optimum.free)
+            if refit.optimum.converged
+            else None
+        )
+
+    def _quick(self, objective: Objective) -> Optimum | None:
+        start = objective(self._fit.x)
+        if start.value == -np.inf:
+            return None
+        point, correction, last, gain, steps = climb(
+            objective, start, self._correction, _QUICK_STEPS, _TOLERANCE
+        )
+        point = point._replace(x=last, gradient=point.gradient - point.information @ (last - point.x))
+        free, roots = interior(objective.problem, point.x), self._roots
+        curvature = (point.information - self._least_curvature)[free][:, free]
+        stalled = (point.x[roots] ** 2 * point.information.diagonal()[roots] < 0.1).any()
+        if not gain <= _TOLERANCE or stalled or (free.any() and lapack.dpotrf(curvature)[1]):
+            return None
+        return Optimum(point, True, steps, gain, free, point.information + correction, {})
+
+    def _thorough(self, refit: Fit) -> Fit:
+        starts = [rival.x for rival in self._fit.rivals]
+        if not (refit.optimum.converged and refit.is_determined):
+            starts += [refit.likelihood.start, *self._starts(refit)]
+        return best_of(refit, starts, _THOROUGH_STEPS)
+
+
+def resample(fit: Fit, starts: Starts, nboot: int, seed: Any, n_jobs: int) -> Refits:
+    """Refit `nboot` data sets drawn from a fit, with its options."""
+    check_count("nboot", nboot)
+    ends = [end for end in replicate(_Refitter(fit, starts), nboot, seed, n_jobs, "bootstrap") if end]
+    size = len(fit.x)
+    x, gradient, information, free = (np.array([end[k] for end in ends]).reshape(-1, size) for k in range(4))
+    return Refits(x, gradient, information.reshape(-1, size, size), free.astype(bool), nboot - len(ends))

@@ -1,0 +1,145 @@
+"""Confidence limits from bootstrap refits.
+
+Percentiles of the refits are too narrow with few groups, and too low for a variance. So limits come from the
+quantiles of ``(refit - estimate) / the refit's standard error``, on the link scale or, for an SD, that of its
+square. In a balanced normal model this pivot is Student's t for a mean, and a function of a chi-square for a
+variance. Percentiles remain for a target whose refits often have no standard error.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tlsmixed.arrays import Flags, Floats
+from tlsmixed.curves.numeric import Term
+from tlsmixed.inference.bootstrap import Refits
+from tlsmixed.inference.fit import UNDETERMINED, Fit
+from tlsmixed.inference.intervals import Interval, limit_status, settled
+from tlsmixed.inference.target import Target, slopes
+from tlsmixed.likelihood.predictors import AT_LIMIT
+
+#: The shares of refits without an estimate from which an interval is warned of, and given up.
+SOME_FAILURES, MOST_FAILURES = 0.01, 0.1
+_PREFER_PROFILE = "Prefer method='profile'"
+
+
+@np.errstate(all="ignore")
+def bootstrap_interval(fit: Fit, refits: Refits, target: Target, alpha: float) -> Interval:
+    """The interval of any target, without further fitting."""
+    if row := settled(fit, target, "bootstrap"):
+        return row
+    estimate = float(target.value(fit.x))
+
+    def without_limits(status: str, note: str) -> Interval:
+        return Interval(estimate, np.nan, np.nan, "bootstrap", np.nan, status, status, note)
+
+    if not fit.optimum.converged:
+        return without_limits("failed", "the fit did not converge, so resampling from it means nothing")
+    if np.isinf(fit.variance(slopes(target.linked, fit.x))):
+        note = "the data do not determine it, so its refits would only echo an arbitrary estimate"
+        return without_limits("unavailable", f"{note}. {_PREFER_PROFILE}")
+    nboot = len(refits.x) + refits.failures
+    kept = ~np.isnan(target.value(refits.x)) if len(refits.x) else np.zeros(0, dtype=bool)
+    lost = nboot - np.count_nonzero(kept)
+    losses = f"{lost} of {nboot} refits failed or gave it no value"
+    if lost > MOST_FAILURES * nboot:
+        return without_limits("failed", losses)
+
+    point = fit.optimum.point
+    own = (point.x, point.gradient, point.information, fit.optimum.free)
+    x, gradient, information, free = (
+        np.concatenate([first[None], rest[kept]]) for first, rest in zip(own, refits, strict=False)
+    )
+    is_variance = (
+        target.kind in ("variance", "dispersion") and target.natural(np.float64(0)) in target.link.limits
+    )
+    rule = _variance_limits if is_variance else _studentised_limits
+    limits, caution = rule(fit, Refits(x, gradient, information, free, lost), target, alpha)
+    notes = [
+        caution,
+        target.limit_at(estimate) is not None
+        and f"its estimate rests on a limit, where the bootstrap is rough. {_PREFER_PROFILE}",
+        lost > SOME_FAILURES * nboot and f"{losses}, and are left out",
+        len(x) * alpha < 2 and f"{nboot} refits are too few for this level, so it is too narrow. Raise nboot",
+    ]
+    ends = [(float(end), target.limit_at(end)) for end in np.sort(limits)]
+    (lower, lower_status), (upper, upper_status) = (
+        (end, "crossed") if limit is None else (limit, limit_status(limit)) for end, limit in ends
+    )
+    note = "; ".join(each for each in notes if isinstance(each, str)) or None
+    return Interval(estimate, lower, upper, "bootstrap", np.nan, lower_status, upper_status, note)
+
+
+def _tails(values: Floats, alpha: float) -> Floats:
+    """The order statistics beyond each of which one more draw falls with a chance of at most alpha / 2."""
+    rank = max(int((len(values) + 1) * alpha / 2 + 1e-9), 1)
+    return np.sort(values)[[rank - 1, -rank]]
+
+
+def _slopes_at(function: Callable[[Term], Term], x: Floats) -> Floats:
+    return slopes(lambda step: function(x + step[:, None]), np.zeros(x.shape[1]))
+
+
+def _solve(fit: Fit, information: Floats, moving: Flags, slope: Floats) -> Floats:
+    """Each covariance among the `moving` coordinates, times its row of `slope`."""
+    ridge = np.where(moving, 1e-7 / fit.scale**2, 1.0)[:, None] * np.eye(len(fit.x))
+    inner = np.where(moving[:, None] & moving[..., None], information, 0.0) + ridge
+    return np.linalg.solve(inner, np.where(moving, slope, 0.0)[..., None])[..., 0]
+
+
+def _studentised_limits(fit: Fit, ends: Refits, target: Target, alpha: float) -> tuple[Floats, str | None]:
+    """Bootstrap-t limits. Here and below, the first row of `ends` is the fit itself."""
+    linked, slope = target.linked(ends.x), _slopes_at(target.linked, ends.x)
+    on_limit = ~np.isfinite(linked) | ~(np.abs(slope[:, fit.estimated]) < 1e30).all(axis=1)
+    slope = np.where(ends.free & ~on_limit[:, None], slope, 0.0)
+    variance = (_solve(fit, ends.information, ends.free, slope) * slope).sum(axis=1)
+    vague = variance > UNDETERMINED**2 * ((slope * fit.scale) ** 2).sum(axis=1)
+    usable = (variance > 0) & ~vague
+    if usable[0] and np.mean(~usable) < alpha / 4:
+        gaps, errors = linked[1:] - linked[0], np.sqrt(variance)
+        pivots = np.where(usable[1:], gaps / errors[1:], np.copysign(np.inf, gaps))
+        return target.link.inverse(linked[0] - errors[0] * _tails(pivots, alpha)), None
+
+    values = target.value(ends.x[1:])
+    if (
+        target.kind != "derived" and target.link.name == "identity"
+    ):  # a coefficient whose link is at its limit
+        values = np.where(on_limit[1:] & (np.abs(values) > AT_LIMIT / 2), values * np.inf, values)
+    caution = None
+    if vague.mean() > alpha / 2:
+        caution = f"{vague.mean():.0%} of the refits did not determine it, so a limit may be arbitrary"
+    elif target.kind in ("derived", "correlation") and not slope[:, fit.likelihood.problem.is_mean].any():
+        caution = (
+            "many refits rest on a limit, so these are plain percentiles, which run short with few groups"
+        )
+    return _tails(values, alpha), caution and f"{caution}. {_PREFER_PROFILE}"
+
+
+def _variance_limits(fit: Fit, ends: Refits, target: Target, alpha: float) -> tuple[Floats, str | None]:
+    """Bootstrap-t limits on a working scale that is a variance, such as an SD's square or 1 / phi.
+
+    How far below zero a refit would go is what sets the upper limit. So one that stopped at zero is carried
+    on by a Newton step, and its standard error along the line that the other refits' follow.
+    """
+    variances, slope = target.working(ends.x), _slopes_at(target.working, ends.x)
+    solved = _solve(fit, ends.information, ends.free | (fit.estimated & (slope != 0)), slope)
+    errors = np.sqrt((solved * slope).sum(axis=1))
+    percentiles, inside = _tails(variances[1:], alpha), (variances > 0) & (errors > 0)
+    if np.count_nonzero(inside) < 4 or not errors[0] > 0:
+        return target.natural(percentiles), f"these are plain percentiles, which run low. {_PREFER_PROFILE}"
+    steps = np.where(slope != 0, slope * ends.gradient / np.abs(ends.information.diagonal(0, 1, 2)), 0.0)
+    beyond = np.where(variances > 0, 0, np.minimum(steps.sum(axis=1), 0))
+    gaps, carried = (
+        variances + beyond - variances[0],
+        errors + _rise(variances[inside], errors[inside]) * beyond,
+    )
+    pivots = np.where(carried > 0, gaps / carried, np.copysign(np.inf, gaps))[1:]
+    upper, lower = variances[0] - errors[0] * _tails(pivots, alpha)
+    return target.natural(np.clip([lower, max(upper, percentiles[1])], 0, None)), None
+
+
+def _rise(variances: Floats, errors: Floats) -> float:
+    """The slope of the standard error in the variance. Medians resist the odd wild one."""
+    halves = np.array_split(np.argsort(variances), 2)
+    (v0, e0), (v1, e1) = (np.median([variances[half], errors[half]], axis=1) for half in halves)
+    return max((e1 - e0) / (v1 - v0), 0.0)

@@ -1,0 +1,138 @@
+"""Where a study's data sets come from, and what is true of them."""
+
+import copy
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tlsmixed.errors import DataError
+from tlsmixed.inference.catalogue import Catalogue
+from tlsmixed.inference.rows import Simulator
+from tlsmixed.models.model import Model
+from tlsmixed.models.tls import TLS
+from tlsmixed.thermal.simulate import simulate_tls
+
+_ASSAY = "survived | trials(total) ~ time(duration) + temp(temp)"
+_PILOTS = 20
+_CURVE_OPTIONS = ("tref", "stress", "curve")
+
+
+def catalogue_of(model: Model) -> Catalogue:
+    return Catalogue(model.likelihood, model.derived(model.likelihood))
+
+
+class FromModel:
+    """New responses for a model's own rows, at true values of all its `params`."""
+
+    def __init__(self, model: Model, params: Mapping[str, float]) -> None:
+        likelihood = model.likelihood
+        if wrong := set(params) ^ set(likelihood.names):
+            raise ValueError(
+                f"params must give a true value for each of {', '.join(likelihood.names)}, and no other. "
+                f"Check {min(wrong)!r}."
+            )
+        if (likelihood.frequencies != 1).any():
+            raise DataError("A study cannot redraw rows with frequency weights. Repeat the rows instead.")
+        x, problem = (
+            likelihood.coordinates(np.array([params[k] for k in likelihood.names])),
+            likelihood.problem,
+        )
+        if not np.isfinite(x).all():
+            raise ValueError("params has a value outside its range, such as a negative SD.")
+        self.model, self.x = model, np.clip(x, problem.lower, problem.upper)
+        self._simulator = Simulator(likelihood, self.x)
+
+    def __call__(self, rng: np.random.Generator) -> Model:
+        model, design = copy.copy(self.model), self.model.design
+        response = model.family.censor(design.response, self._simulator.response(rng))
+        model._bind(replace(design, response=response))
+        return model
+
+
+class FromFrames:
+    """Data sets from a function. While only their response changes, the formula is not read again."""
+
+    def __init__(self, simulate: Callable[[np.random.Generator], Any], build: Callable[[Any], Model]) -> None:
+        self._simulate, self._build = simulate, build
+        pilot, self.model = self._pilot(np.random.default_rng(0), _PILOTS)
+        plain = self.model.endog_names in pilot and self.model.nobs == len(pilot)
+        self._rest = pilot.drop(columns=self.model.endog_names) if plain else None
+
+    def _pilot(self, rng: np.random.Generator, tries: int) -> tuple[pd.DataFrame, Model]:
+        """A data set that the model accepts. If none is, the fault lies with the design, and is raised."""
+        frame = pd.DataFrame(self._simulate(rng))
+        if tries == 1:
+            return frame, self._build(frame)
+        with suppress(DataError):
+            return frame, self._build(frame)
+        return self._pilot(rng, tries - 1)
+
+    def __call__(self, rng: np.random.Generator) -> Model:
+        frame, name = pd.DataFrame(self._simulate(rng)), self.model.endog_names
+        if self._rest is not None and self._rest.equals(frame.drop(columns=name)):
+            with suppress(DataError):  # a response with gaps, or one that calls for another default family
+                return self.model.with_response(frame[name].to_numpy())
+        return self._build(frame)
+
+
+class Assay:
+    """The experiment that some arguments of `simulate_tls` describe."""
+
+    def __init__(self, arguments: Mapping[str, Any]) -> None:
+        defaults = {name: each.default for name, each in inspect.signature(simulate_tls).parameters.items()}
+        del defaults["seed"]
+        if unknown := arguments.keys() - defaults.keys():
+            raise ValueError(f"A design takes {', '.join(defaults)}, but not {min(unknown)!r}.")
+        given = self._arguments = defaults | dict(arguments)
+        self._critical = "CTmin" if given["stress"] == "cold" else "CTmax"
+        self._sds = {self._critical: given["sd_ctmax"], "log_z": given["sd_log_z"]}
+        self._varying = [name for name, sd in self._sds.items() if sd]
+
+    def simulate(self, rng: np.random.Generator) -> pd.DataFrame:
+        return simulate_tls(**self._arguments, seed=rng)
+
+    @property
+    def formula(self) -> str:
+        """The model that generates the data."""
+        term = "(1 | p | colony)" if self._arguments["correlation"] else "(1 | colony)"
+        return "; ".join([_ASSAY, *(f"{name} ~ 1 + {term}" for name in self._varying)])
+
+    @property
+    def targets(self) -> list[str]:
+        return [self._critical, "z", "k", *(f"sd({name}.Intercept|colony)" for name in self._varying)]
+
+    def options(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The arguments of `tls`: the caller's, and the design's own for the rest."""
+        for name in ("tref", "stress"):
+            if name in given:
+                raise ValueError(f"Give {name} in the design, not in options: the true values depend on it.")
+        family = "binomial" if self._arguments["phi"] == np.inf else "beta_binomial"
+        return {"family": family} | {name: self._arguments[name] for name in _CURVE_OPTIONS} | dict(given)
+
+    def truth(self, options: Mapping[str, Any]) -> Callable[[str], float]:
+        """Any target's true value, read off a model in which every parameter is held at its own."""
+        given = self._arguments
+        if np.ndim(given["ctmax"]) or np.ndim(given["z"]):
+            raise ValueError("With a ctmax or z for each colony, state the targets' true values in truth=.")
+        held = {self._critical: given["ctmax"]} | {k: given[k] for k in ("z", "k", "low", "up", "phi")}
+        mixed = self._sds if given["n_groups"] > 1 else {}
+        model = TLS.from_formula(
+            [_ASSAY, *(f"{name} ~ 1 + (1 | colony)" for name in mixed)],
+            self.simulate(np.random.default_rng(0)),
+            "beta_binomial",
+            time_unit=options.get("time_unit"),
+            fixed=held | {f"sd({name}.Intercept|colony)": sd for name, sd in mixed.items()},
+            **{name: given[name] for name in _CURVE_OPTIONS},
+        )
+        return partial(self._true_value, model)
+
+    def _true_value(self, held: Model, label: str) -> float:
+        if label.startswith("cor(") and label.endswith("|colony)"):
+            return float(self._arguments["correlation"])
+        return float(catalogue_of(held).one(label.removesuffix(".Intercept")).value(held.likelihood.start))
