@@ -9,11 +9,11 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     ("arrays", "errors", "datasets"),
-    ("formula", "curves", "families", "priors"),
+    ("formula", "curves", "families"),
     ("engine",),
     ("likelihood",),
     ("inference",),
-    ("thermal", "plots"),
+    ("thermal", "plots", "priors"),
     ("results",),
     ("posterior",),
     ("models",),

@@ -102,7 +102,6 @@ def plot_survival(
                 _assay_curve(panel, grid, _predicted(self, group, where, effects, alpha), style)
                 _points(panel, data, x, style)
         panel.set_title(canvas.literal(group.label), fontsize="medium")
-        panel.set_ylim(min(0, shown.get("survival", grid).min()) - 0.04, None if _passes_one(shown) else 1.04)
         if x == "time":
             panel.set_xlim(grid[0], grid[-1])
             canvas.log_axis(panel, "x")
@@ -111,6 +110,9 @@ def plot_survival(
         _controls(axes, groups, x, grid)
         styles, labels = [*styles, _CONTROL._replace(linestyle="none")], [*labels, "control"]
 
+    heights = [0, 1, *(y for panel in axes for y in panel.dataLim.intervaly if np.isfinite(y))]
+    for panel in axes:
+        panel.set_ylim(min(heights) - 0.04, max(heights) + 0.04)
     names = {"time": canvas.with_unit("Exposure", design.time_unit), "temp": canvas.TEMPERATURE}
     over = "mean over groups" if effects == "marginal" else "typical group"
     canvas.label_edges(axes, names[x], f"Survival\n({over})" if design.random else "Survival")
@@ -132,10 +134,6 @@ def _checked(x: str, effects: str | None, events: bool) -> str:
             f"For this model, effects must be {' or '.join(map(repr, offered))}, not {effects!r}."
         )
     return effects or offered[0]
-
-
-def _passes_one(data: pd.DataFrame) -> bool:
-    return "survival" in data and bool((data["survival"] > 1).any())
 
 
 def _curves(values: Floats, levels: Sequence[float] | None, axis: str) -> list[_Curve]:
