@@ -30,6 +30,13 @@ def of_new_groups(rows: NewRows) -> NewRows:
     return replace(rows, random=tuple(RandomRows(z, np.full(len(z), -1)) for z, _ in rows.random))
 
 
+def _pooled(first: Calibrated, second: Calibrated, share: Floats) -> Calibrated:
+    """Satterthwaite's rule for a sum of two variances that rise and fall together. `share` is the first one's."""
+    share = np.nan_to_num(share).clip(0, 1)
+    spread = share / np.sqrt(first.df) + (1 - share) / np.sqrt(second.df)
+    return Calibrated(share * first.inflation + (1 - share) * second.inflation, spread**-2.0)
+
+
 @dataclass(frozen=True, eq=False)
 class Band(RowSpread):
     """The expected response of a known, typical or new group."""
@@ -93,10 +100,15 @@ class Band(RowSpread):
         return logs
 
     @cached_property
-    def _noise_slopes(self) -> Floats:
-        """The slopes of the log of the family's variance in the variance parameters."""
-        in_all = self._chain(self._elasticities * self._log_dispersion_slopes)
-        return in_all * ~self.fit.likelihood.problem.is_mean
+    def _noise(self) -> Calibrated:
+        """The calibration of the family's variance: Satterthwaite's, with least squares' allowance for bias."""
+        fit, is_mean = self.fit, self.fit.likelihood.problem.is_mean
+        moves = self._chain(self._elasticities * self._log_dispersion_slopes) * ~is_mean
+        if fit.calibration != "auto":
+            return calibrate(fit, moves)
+        left = max(fit.n_observations - np.count_nonzero(fit.estimated & is_mean), 1)
+        inflation = np.full(len(moves), 1.0 if fit.reml else fit.n_observations / left)
+        return Calibrated(inflation, np.fmax(2 / (inflation * fit.variance(moves)), 1))
 
     def _covariance(self, direction: Floats) -> tuple[Floats, Calibrated]:
         """The predictors' covariance, widened as suits one combination of them, and that one's calibration."""
@@ -106,33 +118,29 @@ class Band(RowSpread):
         covariance = own.inflation[:, None, None] * self.from_parameters
         if all(codes is None for _, codes in self.rows.random):
             return covariance, own
-        effects, theirs = self._from_effects(direction)
+        effects = self.from_known + self.between_groups(fit.x, False)
+        theirs = self._of_effects(direction, quadratic(effects, direction))
+        effects *= theirs.inflation[:, None, None]
         covariance += effects
-        share = np.nan_to_num(quadratic(effects, direction) / quadratic(covariance, direction)).clip(0, 1)
-        # Satterthwaite's rule for two variances that rise and fall together.
-        return covariance, own._replace(df=((1 - share) / np.sqrt(own.df) + share / np.sqrt(theirs)) ** -2.0)
+        return covariance, _pooled(
+            theirs, own, quadratic(effects, direction) / quadratic(covariance, direction)
+        )
 
-    def _from_effects(self, direction: Floats) -> tuple[Floats, Floats]:
-        """The widened covariance of the random effects, and its degrees of freedom.
+    def _of_effects(self, direction: Floats, variance: Floats) -> Calibrated:
+        """The calibration of the random effects' variance along a direction.
 
         A known group's variance c comes from the variance v between groups and the family's variance s as
-        1 / c = 1 / v + n / s, which gives its slopes.
+        1 / c = 1 / v + n / s. So the share c / v of it acts as v does, and the rest as s does.
         """
         fit = self.fit
 
         def between(x: Term, seen: bool) -> Term:
             return quadratic(self.between_groups(x, seen), direction)
 
-        known = quadratic(self.from_known, direction)[:, None]
-        kept = np.nan_to_num(known / between(fit.x, True)[:, None]).clip(0, 1)
-        moves = slopes(lambda x: between(x, False) + kept[:, 0] ** 2 * between(x, True), fit.x)
-        moves += known * (1 - kept) * self._noise_slopes
-        covariance = self.from_known + self.between_groups(fit.x, False)
-        variance = quadratic(covariance, direction)[:, None]
-        inflation, df = calibrate(fit, np.where(variance > 0, moves / variance, 0.0))
-        # Satterthwaite's count collapses as a variance nears zero. Groups minus two is the usual one there.
-        fewest = min(fit.likelihood.problem.levels) - 2 if fit.calibration == "auto" else 1
-        return inflation[:, None, None] * covariance, np.maximum(df, fewest)
+        known = quadratic(self.from_known, direction)
+        kept = np.nan_to_num(known / between(fit.x, True)).clip(0, 1)
+        moves = slopes(lambda x: between(x, False) + between(x, True), fit.x)
+        return _pooled(self._noise, calibrate(fit, moves), known * (1 - kept) / variance)
 
     def _shifts(
         self, function: Callable[[Term], Term], spread: tuple[Floats, Calibrated], alpha: float
@@ -147,7 +155,7 @@ class Band(RowSpread):
 
     def _with_wider_dispersion(self, alpha: float) -> Floats:
         """The predictors at which the family's variance allows for its own bias and uncertainty."""
-        centre, noise = self.centre.copy(), calibrate(self.fit, self._noise_slopes)
+        centre, noise = self.centre.copy(), self._noise
         widening = noise.inflation * (noise.quantile(alpha) / special.ndtri(alpha / 2)) ** 2
         for k, own in enumerate(self.fit.likelihood.predictors.values()):
             if own.parameter.spread and own.names:

@@ -1,6 +1,154 @@
-def compare_lr_test(*args, **kwargs):
-    raise NotImplementedError
+"""Likelihood-ratio tests between nested fits."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from tlsmixed.errors import Diagnostic, IdentificationWarning
+from tlsmixed.inference.fit import SAME_HEIGHT, Fit
+from tlsmixed.inference.joint import f_tail, joint_test
+from tlsmixed.inference.nesting import Difference, NotNestedError, difference, same_fixed_effects
+from tlsmixed.inference.target import slopes
+from tlsmixed.results.diagnostics import warn
+
+if TYPE_CHECKING:
+    from tlsmixed.results.results import Results
 
 
-def compare(*args, **kwargs):
-    raise NotImplementedError
+class _Test(NamedTuple):
+    lr_stat: float
+    df_diff: float
+    pvalue: float
+    reference: str
+
+
+def _comparable(results: Sequence["Results"]) -> list[Fit]:
+    """The fits by one criterion: REML if any used it and the fixed effects are the same, and otherwise ML."""
+    for each in results:
+        if not isinstance(getattr(each, "fit", None), Fit):
+            raise TypeError(f"Only the results of fit() can be compared, not a {type(each).__name__}.")
+    fits = [each.fit for each in results]
+    same = [same_fixed_effects(fits[0].likelihood, fit.likelihood) for fit in fits[1:]]
+    restricted = all(same) and any(fit.reml for fit in fits)
+    with np.errstate(all="ignore"):
+        fits = [fit.restricted if restricted else fit.full for fit in fits]
+    if not all(fit.optimum.converged for fit in fits):
+        _doubt("A fit did not converge, so its likelihood may be too low.", "Do not rely on this comparison.")
+    if len({fit.nagq for fit in fits if fit.likelihood.blocks and not fit.likelihood.is_linear}) > 1:
+        _doubt("The fits differ in nagq, so the comparison includes an integration error.", "Use one nagq.")
+    return fits
+
+
+def _doubt(message: str, action: str) -> None:
+    warn([Diagnostic("comparison", message, action, IdentificationWarning)])
+
+
+def _coding(fit: Fit) -> float:
+    """The part of a restricted likelihood that depends only on how the fixed effects are coded."""
+    linked = [
+        p for p in fit.likelihood.predictors.values() if p.names and not (p.direct or p.parameter.spread)
+    ]
+    return sum(np.log(p.design.whitened[0].diagonal()).sum() for p in linked) if fit.reml else 0.0
+
+
+def _test(large: Fit, small: Fit) -> _Test:
+    added = difference(large.likelihood, small.likelihood)
+    gain = large.llf - _coding(large) - small.llf + _coding(small)
+    if gain < -10 * SAME_HEIGHT:
+        _doubt(
+            f"The larger model's log likelihood is {-gain:.3g} below the smaller one's, so it missed its maximum.",
+            "Fit it again with the smaller model's estimates as start_params.",
+        )
+        return _Test(2 * gain, added.count, np.nan, "failed")
+    statistic = 2 * gain if gain > 1e-8 else 0.0
+    return _Test(statistic, added.count, *_p_value(large, added, statistic))
+
+
+def _p_value(large: Fit, added: Difference, statistic: float) -> tuple[float, str]:
+    """The p-value, and the name of the distribution that it comes from."""
+    count, limits = added.count, added.on_limit
+    if limits:  # Self and Liang (1987), Stram and Lee (1994): each estimate rests on its limit half the time
+        weights = [math.comb(limits, k) / 2**limits for k in range(limits + 1)]
+        tails = [
+            special.chdtrc(count - k, statistic) if k < count else statistic == 0 for k in range(limits + 1)
+        ]
+        return float(np.dot(weights, tails)), f"chi2({count - limits} to {count}) mixture"
+    if large.calibration == "none" or len(added.constraints) < count:
+        return float(special.chdtrc(count, statistic)), f"chi2({count})"
+    jacobian = slopes(large.likelihood.params, large.x)[: added.constraints.shape[1]]
+    _, df, inflation = joint_test(large, np.zeros(count), added.constraints @ jacobian)
+    if np.isnan(df):
+        df, inflation = max(large.df_resid, 1.0), 1.0
+    # The inverse of the profile's cutoff. In a normal linear model it gives the exact F test.
+    with np.errstate(over="ignore"):
+        return f_tail(df / count * np.expm1(statistic / (inflation * df)), count, df), f"F({count}, {df:.4g})"
+
+
+def compare_lr_test(self: "Results", restricted: "Results") -> tuple[float, float, int]:
+    """Test this model against a smaller one nested in it, by their likelihood ratio.
+
+    REML fits are refitted by ML if their fixed effects differ. Where the smaller model holds a variance or
+    another parameter on its limit, the p-value comes from a mixture of chi-squares. Where it only lacks fixed
+    effects, the p-value follows this fit's calibration, as a profile interval does; ``calibration="none"``
+    gives the usual chi-square one.
+
+    Returns
+    -------
+    lr_stat, p_value, df_diff
+
+    Raises
+    ------
+    DataError
+        If the rows or the responses differ.
+    ValueError
+        If the models are not nested.
+    """
+    try:
+        test = _test(*_comparable([self, restricted]))
+    except NotNestedError as error:
+        raise ValueError(
+            f"The restricted model is not nested in this one: {error}. Call larger.compare_lr_test(smaller), "
+            "or compare their AIC with tlsmixed.compare."
+        ) from None
+    return test.lr_stat, test.pvalue, int(test.df_diff)
+
+
+def compare(*results: "Results", names: Sequence[str] | None = None) -> pd.DataFrame:
+    """Compare fits to the same data, each against the next smaller one, as `compare_lr_test` does.
+
+    Parameters
+    ----------
+    *results : Results
+    names : list of str, optional
+        The rows' labels. By default, each fit's position among the arguments.
+
+    Returns
+    -------
+    DataFrame
+        One row for each fit, by rising `n_params`, with its `formula`, the `criterion` (ML or REML) that all
+        were brought to, `llf`, `aic` and `bic`; then `lr_stat`, `df_diff`, `pvalue` and that one's `reference`
+        distribution. A fit in which the one above is not nested has no test, and `reference` says why.
+    """
+    if len(results) < 2:
+        raise ValueError("compare needs two or more results, as in compare(smaller, larger).")
+    if names is not None and len(names) != len(results):
+        raise ValueError(f"names has {len(names)} labels for {len(results)} results.")
+    fits, rows = _comparable(results), []
+    order = sorted(range(len(fits)), key=lambda k: results[k].df_modelwc)
+    for previous, k in zip([None, *order], order, strict=False):
+        fit, test = fits[k], _Test(np.nan, np.nan, np.nan, "")
+        try:
+            test = test if previous is None else _test(fit, fits[previous])
+        except NotNestedError as error:
+            test = test._replace(reference=f"not nested: {error}")
+        size, llf = results[k].df_modelwc, fit.llf - _coding(fit) + _coding(fits[0])
+        aic, bic = -2 * llf + size * np.array([2, np.log(fit.n_observations)])
+        rows.append((results[k].model.formula, "REML" if fit.reml else "ML", size, llf, aic, bic, *test))
+    index = pd.Index(order if names is None else [names[k] for k in order], name="model")
+    return pd.DataFrame(
+        rows, index, ["formula", "criterion", "n_params", "llf", "aic", "bic", *_Test._fields]
+    )

@@ -1,2 +1,180 @@
-def contrasts(*args, **kwargs):
-    raise NotImplementedError
+"""Pairwise comparisons of a target across the levels of a factor."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from tlsmixed.arrays import Floats
+from tlsmixed.curves.links import LOG
+from tlsmixed.inference.fit import Fit
+from tlsmixed.inference.grid import Cell, as_names, marginal_means, quantity_cells
+from tlsmixed.inference.joint import errors_and_df
+from tlsmixed.inference.target import Target, slopes
+from tlsmixed.results.intervals import as_frame, compute
+
+if TYPE_CHECKING:
+    from tlsmixed.results.results import Results
+
+ADJUSTMENTS = ("holm", "tukey", "bonferroni", "sidak", "fdr_bh", "fdr_by", "none")
+_MOST_PAIRS = 20_000
+
+Pair = tuple[Target, Target]
+
+
+def contrasts(
+    self: "Results",
+    parm: str | None = None,
+    by: str | Iterable[str] | None = None,
+    adjust: str | None = "holm",
+    *,
+    within: str | Iterable[str] | None = None,
+    at: Mapping[str, Any] | None = None,
+    reference: Any = None,
+    ratio: bool = False,
+    scale: str = "response",
+    alpha: float = 0.05,
+    method: str = "wald",
+    **bootstrap: Any,
+) -> pd.DataFrame:
+    """Differences between every two levels of `by`, with intervals and adjusted p-values.
+
+    Parameters
+    ----------
+    parm : str, optional
+        A parameter or a derived quantity, such as ``"CTmax"`` or ``"LT[temp=38]"``. It is compared within each
+        observed combination of the other factors that it depends on. By default, or as ``"mean"``, the
+        marginal means of `means` are compared, which average over the other factors.
+    by : str or list of str
+        The factor, or factors whose combinations are compared.
+    adjust : {"holm", "tukey", "bonferroni", "sidak", "fdr_bh", "fdr_by", "none"}
+        The adjustment of the p-values, over all the rows of the table. The intervals are not adjusted.
+    within : str or list of str, optional
+        Covariates at each of whose levels the marginal means are compared apart.
+    at : dict, optional
+        Values of covariates, as in `means`. Numeric ones are otherwise at their means.
+    reference : optional
+        A level of `by`, or a tuple of levels, with which alone every other is compared.
+    ratio : bool
+        Whether to give ratios of a positive quantity in place of differences.
+    scale : {"response", "link"}
+        For marginal means, as in `means`. Under a logit link, "link" gives log odds ratios.
+    alpha : float
+    method : {"wald", "profile", "bootstrap"}
+        How the intervals are found.
+    **bootstrap
+        `fallback`, `nboot`, `seed` and `n_jobs`, as in `confint`.
+
+    Returns
+    -------
+    DataFrame
+        `confint`'s columns, then `statistic`, `pvalue` and `pvalue_adjusted`. Under every `method` the test is
+        Wald's on the quantity's link scale, so it agrees with the coefficients' own tests.
+    """
+    if (adjust := adjust or "none") not in ADJUSTMENTS:
+        raise ValueError(f"adjust must be one of {', '.join(map(repr, ADJUSTMENTS))}, not {adjust!r}.")
+    if not (names := as_names(by)):
+        raise ValueError("contrasts needs the factor whose levels are compared, as in by='species'.")
+    shown = as_names([*as_names(within), *names])
+    if parm is None or (parm == "mean" and parm not in self.catalogue.quantities):
+        cells = marginal_means(self.catalogue, None, shown, at, scale)
+    elif scale != "response":
+        raise ValueError("scale= is for marginal means. Name a parameter's link scale itself, as in 'log_z'.")
+    else:
+        cells = quantity_cells(self.catalogue, parm, shown, at)
+    families = _families(cells, names)
+    pairs = _pairs(self, families, names, reference)
+    targets = [_ratio(*pair) if ratio else _difference(*pair) for pair in pairs]
+    table = as_frame(targets, compute(self, targets, alpha, method, **bootstrap))
+    statistic, df = _tests(self.fit, pairs)
+    pvalue = 2 * special.stdtr(df, -np.abs(statistic))
+    if adjust == "tukey":
+        adjusted = _tukey(statistic, df, [len(family) for family in families])
+    else:
+        adjusted = _adjusted(pvalue, adjust)
+    return table.assign(statistic=statistic, pvalue=pvalue, pvalue_adjusted=adjusted)
+
+
+def _families(cells: Sequence[Cell], by: Sequence[str]) -> list[list[Cell]]:
+    """The sets of two or more cells that differ only in `by`."""
+    families: dict[tuple[Any, ...], list[Cell]] = {}
+    for cell in cells:
+        families.setdefault(tuple(v for name, v in cell.levels.items() if name not in by), []).append(cell)
+    if not (found := [family for family in families.values() if len(family) > 1]):
+        raise ValueError(
+            f"No two levels of {', '.join(by)} occur with the same levels of the other factors, so there is "
+            "nothing to compare. Add those factors to by=, or give more values in at=."
+        )
+    return found
+
+
+def _pairs(results: "Results", families: list[list[Cell]], by: Sequence[str], reference: Any) -> list[Pair]:
+    if reference is None:
+        if (count := sum(len(family) * (len(family) - 1) // 2 for family in families)) > _MOST_PAIRS:
+            raise ValueError(
+                f"That would be {count:,} comparisons. Give a reference=, or fewer levels in at=."
+            )
+        return [(a.target, b.target) for family in families for a, b in combinations(family, 2)]
+    given = reference if isinstance(reference, tuple | list) else [reference]
+    if len(given) != len(by):
+        raise ValueError(f"reference= needs one level for each of {', '.join(by)}.")
+    settings = results.catalogue.settings
+    wanted = {
+        n: settings.value(n, v) if n in settings.design.variables else v
+        for n, v in zip(by, given, strict=True)
+    }
+    pairs = [
+        (cell.target, base.target)
+        for family in families
+        for base in family
+        if wanted.items() <= base.levels.items()
+        for cell in family
+        if cell is not base
+    ]
+    if not pairs:
+        raise ValueError(f"The reference {reference!r} is not among the levels that are compared.")
+    return pairs
+
+
+def _difference(a: Target, b: Target) -> Target:
+    return Target(f"{a.label} - {b.label}", lambda x: a.value(x) - b.value(x), refusal=a.refusal or b.refusal)
+
+
+def _ratio(a: Target, b: Target) -> Target:
+    if a.link.limits[0] < 0:
+        raise ValueError(f"{a.label} need not be positive, so its ratios mean nothing. Leave out ratio=True.")
+    label, refusal = f"{a.label} / {b.label}", a.refusal or b.refusal
+    return Target(label, lambda x: np.log(a.value(x) / b.value(x)), LOG.inverse, LOG, refusal=refusal)
+
+
+@np.errstate(all="ignore")
+def _tests(fit: Fit, pairs: Sequence[Pair]) -> tuple[Floats, Floats]:
+    """Each pair's t statistic on the link scale, with the sign of its difference, and its degrees of freedom."""
+    each = {id(target): target for pair in pairs for target in pair}
+    at = {key: np.r_[t.value(fit.x), t.linked(fit.x), slopes(t.linked, fit.x)] for key, t in each.items()}
+    gaps = np.array([at[id(a)] - at[id(b)] for a, b in pairs])
+    errors, df = errors_and_df(fit, gaps[:, 2:])
+    return np.sign(gaps[:, 0]) * np.abs(gaps[:, 1]) / errors, df
+
+
+def _adjusted(pvalues: Floats, adjust: str) -> Floats:
+    """Comparisons without a p-value are not counted."""
+    from statsmodels.stats.multitest import multipletests
+
+    adjusted, tested = pvalues.copy(), ~np.isnan(pvalues)
+    if adjust != "none" and tested.any():
+        with np.errstate(divide="ignore"):
+            adjusted[tested] = multipletests(pvalues[tested], method=adjust)[1]
+    return adjusted
+
+
+def _tukey(statistic: Floats, df: Floats, sizes: Sequence[int]) -> Floats:
+    """The studentised range within a family of levels, and Bonferroni's bound across families."""
+    from scipy.stats import studentized_range
+
+    adjusted, tested = np.full(len(df), np.nan), ~np.isnan(statistic)
+    adjusted[tested] = studentized_range.sf(np.sqrt(2) * np.abs(statistic[tested]), max(sizes), df[tested])
+    return np.minimum(adjusted * len(sizes), 1)

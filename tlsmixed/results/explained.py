@@ -1,6 +1,139 @@
-def r_squared(*args, **kwargs):
-    raise NotImplementedError
+"""Shares of the variance: R-squared and intraclass correlations."""
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from tlsmixed.arrays import Floats
+from tlsmixed.curves.linear import Linear
+from tlsmixed.curves.links import LOGIT
+from tlsmixed.curves.numeric import Term
+from tlsmixed.inference import rows
+from tlsmixed.inference.fit import Fit
+from tlsmixed.inference.target import Target
+from tlsmixed.likelihood import Likelihood
+
+if TYPE_CHECKING:
+    from tlsmixed.results.results import Results
+
+# The variance of the distribution whose distribution function is the link's inverse.
+_LATENT = {"logit": np.pi**2 / 3, "probit": 1.0, "cloglog": np.pi**2 / 6}
 
 
-def targets(fit):
-    return []
+class _Partition:
+    """The variance of a linear model's response on the link scale, in parts, as functions of the coordinates."""
+
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.likelihood, self.name = likelihood, likelihood.curve.parameters[0].name
+
+    @cached_property
+    def _shares(self) -> Floats:
+        return self.likelihood.frequencies / self.likelihood.frequencies.sum()
+
+    @cached_property
+    def _fixed_moments(self) -> tuple[Floats, Floats, float]:
+        """The mean and the covariance of the engine's columns, and the mean offset."""
+        predictor = self.likelihood.predictors[self.name]
+        columns, offset = predictor.columns[: len(predictor.names)], predictor.design.offset
+        centred = columns - (mean := columns @ self._shares)[:, None]
+        return mean, centred * self._shares @ centred.T, 0.0 if offset is None else offset @ self._shares
+
+    @cached_property
+    def _random_moments(self) -> list[Floats]:
+        """For each block, the mean products of the columns that act on the mean (Johnson 2014)."""
+        moments = []
+        for design in self.likelihood.design.random:
+            z = design.matrix * np.equal(design.parameters, self.name)
+            weights = self._shares * (1.0 if design.known is None else design.known.diagonal()[design.codes])
+            moments.append(z.T * weights @ z)
+        return moments
+
+    def fixed(self, x: Term) -> Term:
+        own = x[..., self.likelihood.predictors[self.name].span]
+        return (own @ self._fixed_moments[1] * own).sum(axis=-1)
+
+    def random(self, x: Term, terms: Sequence[int] | None = None) -> Term:
+        chosen = range(len(self.likelihood.blocks)) if terms is None else terms
+        return sum(
+            (self.likelihood.block_matrix(t, x) * self._random_moments[t]).sum(axis=(-2, -1)) for t in chosen
+        )
+
+    def residual(self, x: Term) -> Term:
+        """The link's variance (Nakagawa, Johnson and Schielzeth 2017), at the overall mean response."""
+        likelihood, family, link = self.likelihood, self.likelihood.family, self.likelihood.link
+        if link.name in _LATENT:
+            return _LATENT[link.name]
+        columns, _, offset = self._fixed_moments
+        eta = (x[..., likelihood.predictors[self.name].span] @ columns + offset)[..., None]
+        if link.name == "log":
+            eta = eta + (self.fixed(x) + self.random(x))[..., None] / 2
+        own = {parameter.name: likelihood.predictors[parameter.name] for parameter in family.parameters}
+        values = {name: each.working(x, rows.distinct_rows(each.design)) for name, each in own.items()}
+        values |= {"trials": 1.0, "precision": self._precision}
+        mean = link.inverse(eta)
+        variance = family.variance(mean, values)
+        if link.name == "log" or "lognormal" in family.name:
+            variance = np.log(1 + variance / family.expectation(mean, values) ** 2)
+        elif link.name != "identity":
+            variance = variance * (eta**4 if link.name == "inverse" else 0.25 / eta**2)
+        return variance[..., 0] if variance.shape[-1] == 1 else variance @ self._shares
+
+    @property
+    def _precision(self) -> Floats | float:
+        weights = self.likelihood.design.response.weights
+        return weights if self.likelihood.family.precision_weights and weights is not None else 1.0
+
+    def correlation(self, terms: Sequence[int] | None, x: Term) -> Term:
+        return self.random(x, terms) / (self.random(x) + self.residual(x))
+
+
+def targets(fit: Fit) -> list[Target]:
+    """A linear model's intraclass correlations: ``icc(group)`` for each grouping factor, and ``icc`` for all."""
+    likelihood = fit.likelihood
+    if not isinstance(likelihood.curve, Linear):
+        return []
+    partition, tiers = _Partition(likelihood), dict[str, list[int]]()
+    for term, block in enumerate(likelihood.blocks):
+        if partition.name in block.parameters:
+            tiers.setdefault(f"icc({block.group})", []).append(term)
+    shares = tiers | {"icc": None} if tiers else {}
+    return [Target(name, partial(partition.correlation, terms), link=LOGIT) for name, terms in shares.items()]
+
+
+def _curve_parts(fit: Fit) -> tuple[float, float, float]:
+    """The variance of a curve's response over the fitted rows and over groups: fixed, random and residual."""
+    likelihood, fitted = fit.likelihood, rows.fitted_rows(fit.likelihood.design)
+    family, typical = likelihood.family, rows.expectation(likelihood, fit.x, fitted, {})
+    moments = np.zeros((3, len(typical)))
+    for effects, weight in rows.over_groups(*rows.effect_covariance(likelihood, fit.x, fitted)):
+        at = rows.distribution(likelihood, fit.x, fitted, effects)
+        gap = family.expectation(*at) - typical
+        moments += weight * np.array([gap, gap**2, family.variance(*at)])
+    average = partial(np.average, weights=likelihood.frequencies)
+    means = typical + moments[0]
+    return average((means - average(means)) ** 2), average(moments[1] - moments[0] ** 2), average(moments[2])
+
+
+def r_squared(self: "Results") -> pd.Series:
+    """The shares of the variance that the fixed effects explain (`marginal`), and with the random ones (`conditional`).
+
+    For a `glmm` these are Nakagawa and Schielzeth's (2013), on the link scale, with Johnson's (2014) extension
+    to random slopes. For a curve they are shares of the variance of the response itself, over the fitted rows and
+    over groups. There the marginal share includes all that the curve's axes explain, so it reflects the design's
+    range of doses as much as the treatments.
+    """
+    fit = self.fit
+    if isinstance(fit.likelihood.curve, Linear):
+        partition = _Partition(fit.likelihood)
+        fixed, random, residual = (
+            float(part(fit.x)) for part in (partition.fixed, partition.random, partition.residual)
+        )
+    else:
+        fixed, random, residual = _curve_parts(fit)
+    if fit.reml:  # the other variances are then unbiased too
+        fixed *= fit.n_observations / (fit.n_observations - 1)
+    total = fixed + random + residual
+    return pd.Series({"marginal": fixed / total, "conditional": (fixed + random) / total}, name="r_squared")
