@@ -1,2 +1,135 @@
-class TPC:
-    from_formula = None
+"""The thermal-performance model."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from tlsmixed.arrays import Floats
+from tlsmixed.curves.flextpc import SPECIAL_CASES, FlexTPC
+from tlsmixed.curves.links import IDENTITY
+from tlsmixed.engine.problem import Point
+from tlsmixed.errors import DataError, Diagnostic
+from tlsmixed.formula import Design, Layout, build, parse
+from tlsmixed.inference.fit import Fit
+from tlsmixed.inference.quantities import Quantity
+from tlsmixed.likelihood import Likelihood, Start
+from tlsmixed.models.family_choice import choose_family
+from tlsmixed.models.model import Model, callers_variables, spellings
+from tlsmixed.models.starting import check_design
+from tlsmixed.results.performance import TPCResults
+from tlsmixed.thermal.performance.cells import PerformanceLikelihood
+from tlsmixed.thermal.performance.checks import check_assay, design_concerns
+from tlsmixed.thermal.performance.search import PerformanceFit, explore
+from tlsmixed.thermal.performance.start import starts
+from tlsmixed.thermal.performance.targets import Breadth, Optimum
+
+_FAMILIES = ("gaussian", "binomial", "gamma", "gamma_spread")
+
+
+class TPC(Model):
+    """Performance against temperature, by the flexTPC curve. See `from_formula`."""
+
+    title = "Thermal performance curve"
+    results_class = TPCResults
+    curve: FlexTPC
+    likelihood: PerformanceLikelihood
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str | Sequence[str],
+        data: Any,
+        family: Any = "gaussian",
+        *,
+        curve: str = "flextpc",
+        fixed: Mapping[str, float] | None = None,
+        subset: Any = None,
+        missing: str = "drop",
+    ) -> Self:
+        """Build a thermal performance curve. It needs no starting values.
+
+        Parameters
+        ----------
+        formula : str or list of str
+            ``rate ~ temp(temp)``, then a part for any of ``Tmin``, ``Tmax``, ``log_rmax``, ``logit_alpha``,
+            ``log_beta`` and the dispersion, such as ``Tmax ~ species + (1 | strain)``.
+        data : DataFrame or dict of columns
+        family : {"gaussian", "binomial", "gamma", "gamma_spread"} or statsmodels family
+            The curve is the mean itself. Under ``binomial``, rmax is at most 1 and has a logit link.
+            ``gamma_spread`` has the SD ``sd0 exp(sd_slope mean)``.
+        curve : {"flextpc", "quadratic", "briere"}
+            The quadratic holds alpha and beta. Briere's curve, ``c T^2 sqrt(Tmax - T)``, also holds Tmin at 0.
+        fixed : mapping, optional
+            Natural-scale values at which to hold parameters or SDs, such as ``{"Tmin": 5.0}``.
+        subset : array-like, optional
+            A Boolean mask or index labels.
+        missing : {"drop", "raise"}
+
+        Raises
+        ------
+        FormulaError, DataError
+        """
+        parsed, chosen = parse(formula), choose_family(family, IDENTITY.name, _FAMILIES).family
+        shape, held = FlexTPC(curve, chosen.mean_limits), dict(fixed or {})
+        for name in sorted(held.keys() & SPECIAL_CASES[curve].keys()):
+            raise ValueError(
+                f"curve={curve!r} already holds {name}. Use curve='flextpc' to hold it elsewhere."
+            )
+        layout = Layout(
+            {"log_rmax": "rmax"} | spellings(shape.parameters + chosen.parameters), axes=("temp",)
+        )
+        design = build(parsed, data, layout, subset=subset, missing=missing, context=callers_variables())
+        return cls(parsed, design, shape, IDENTITY, chosen, SPECIAL_CASES[curve] | held)
+
+    def description(self) -> dict[str, str]:
+        return super().description() | {"Curve": self.curve.name}
+
+    def derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
+        return {"Topt": Optimum(likelihood), "breadth": Breadth(likelihood)}
+
+    def concerns(self, fit: Fit) -> list[Diagnostic]:
+        return [*super().concerns(fit), *design_concerns(fit, self.curve)]
+
+    def _bind(self, design: Design) -> None:
+        check_assay(design, self.curve, self.family, self.fixed)
+        super()._bind(design)
+
+    def _build(self) -> None:
+        self.likelihood = PerformanceLikelihood(
+            self.design, self.curve, self.link, self.family, self._first, self.fixed
+        )
+        self.__dict__.pop("_objective", None)
+
+    def _start(self) -> Start:
+        check_design(self, [each.name for each in self.curve.parameters])
+        self._starts = starts(self.design, self.curve, self.family, self.fixed)
+        return self._starts[0]
+
+    def _other_starts(self, fit: Fit) -> Iterable[Start]:
+        return [*super()._other_starts(fit), *self._starts[1:]]
+
+    def _maximise(
+        self,
+        nagq: int,
+        reml: bool,
+        calibration: str,
+        start: Floats | None,
+        maxiter: int,
+        report: Callable[[Point], None] | None,
+    ) -> tuple[Self, Fit]:
+        likelihood, marginal = self.likelihood, self.likelihood.objective(nagq)
+        given = [] if start is None else [start]
+        summits = explore(
+            likelihood, marginal, [*given, *map(likelihood.start_at, self._starts)], maxiter, report
+        )
+        if not summits[0].optimum.converged and self.design.random and maxiter >= 200:
+            others = (replace(each, variance=v) for each in self._starts[:2] for v in (0.3, 1e-4))
+            retries = [summits[0].chart.x(summits[0].optimum.point.x), *map(likelihood.start_at, others)]
+            summits = explore(likelihood, marginal, retries, maxiter, report)
+        if summits[0].height == -np.inf:
+            raise DataError(
+                "The likelihood is zero or undefined at every start. Check the data, or give start_params."
+            )
+        return self, PerformanceFit.at(summits, marginal, calibration, nagq)

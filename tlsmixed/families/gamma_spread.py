@@ -1,0 +1,39 @@
+"""Positive amounts: a gamma distribution with the mean r and the SD ``sd0 exp(sd_slope r)``."""
+
+import numpy as np
+
+from tlsmixed.arrays import Floats
+from tlsmixed.curves import numeric
+from tlsmixed.curves.curve import Values
+from tlsmixed.curves.links import LOG, Mean
+from tlsmixed.curves.numeric import Functions, Term
+from tlsmixed.curves.parameter import Parameter
+from tlsmixed.families.gamma import Gamma
+from tlsmixed.formula import Observed
+
+
+def _with_shape(m: Functions, mean: Term, v: Values) -> Values:
+    return {**v, "shape": (mean / v["sd0"]) ** 2 * m.exp(-2 * v["sd_slope"] * mean)}
+
+
+class GammaSpread(Gamma):
+    name = "gamma_spread"
+    parameters = (Parameter("sd0", "log_sd0", LOG, spread=2), Parameter("sd_slope", "sd_slope", spread=1))  # type: ignore[assignment]
+
+    def log_density(self, m: Functions, mean: Mean, v: Values) -> Term:
+        return super().log_density(m, mean, _with_shape(m, mean.value, v))
+
+    def start(self, response: Observed, mean: Floats) -> dict[str, float]:
+        return {"sd0": float(np.sqrt(np.mean((response.value - mean) ** 2))), "sd_slope": 0.0}
+
+    def variance(self, mean: Floats, v: Values) -> Floats:
+        return (v["sd0"] * np.exp(v["sd_slope"] * mean)) ** 2
+
+    def sample(self, rng: np.random.Generator, mean: Floats, v: Values) -> Floats:
+        return super().sample(rng, mean, _with_shape(numeric, mean, v))
+
+    def cdf(self, y: Floats, mean: Floats, v: Values) -> tuple[Floats, Floats]:
+        return super().cdf(y, mean, _with_shape(numeric, mean, v))
+
+
+FAMILY = GammaSpread()

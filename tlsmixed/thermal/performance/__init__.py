@@ -1,0 +1,1 @@
+"""Thermal performance curves: their starting values, search, targets and diagnostics."""
