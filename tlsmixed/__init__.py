@@ -18,9 +18,10 @@ from tlsmixed.posterior.comparison import side_by_side
 from tlsmixed.results.comparison import compare
 from tlsmixed.results.results import Results
 from tlsmixed.studies.coverage import coverage
+from tlsmixed.studies.two_stage import two_stage
 from tlsmixed.thermal.cohorts import cohort_times
+from tlsmixed.thermal.repair import Repair
 from tlsmixed.thermal.simulate import simulate_tls
-from tlsmixed.thermal.two_stage import two_stage
 
 tls = TLS.from_formula
 tpc = TPC.from_formula
@@ -39,6 +40,7 @@ __all__ = [
     "DiagnosticWarning",
     "FormulaError",
     "IdentificationWarning",
+    "Repair",
     "Results",
     "cohort_times",
     "compare",

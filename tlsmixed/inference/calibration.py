@@ -55,29 +55,38 @@ def check_alpha(alpha: float) -> None:
         raise ValueError(f"alpha must lie between 0 and 1, as in 0.05 for a 95% interval, not {alpha!r}.")
 
 
-def calibrate(fit: Fit, slopes: Floats, power: Floats | float = 1.0) -> Calibrated:
+def calibrate(fit: Fit, slopes: Floats) -> Calibrated:
     """Calibrate targets by the fit's rule, from one row of `slopes` in the coordinates for each.
 
-    A target that depends on variance parameters alone is treated as a variance itself: it is the log of
-    something whose given `power` is one.
+    A target of the variance parameters alone gets the degrees of freedom of a sample variance: one less than
+    the levels behind it.
     """
     ones, residual = np.ones(len(slopes)), max(fit.df_resid, 1.0)
-    if fit.calibration == "auto" and fit not in _sensitivities:
-        _sensitivities[fit] = _sensitivity(fit)
-    if (sensitivity := _sensitivities.get(fit)) is None:
+    if fit.calibration != "auto":
         return Calibrated(ones, ones * (np.inf if fit.calibration == "none" else residual))
+    if fit not in _sensitivities:
+        _sensitivities[fit] = _sensitivity(fit)
+    sensitivity, problem = _sensitivities[fit], fit.likelihood.problem
+    inflation, df = _satterthwaite(fit, sensitivity, slopes) if sensitivity else (ones, ones * residual)
+    moved = (slopes != 0) & fit.estimated
+    for row in np.flatnonzero(moved.any(axis=1) & ~moved[:, problem.is_mean].any(axis=1)):
+        theta = moved[row, problem.n_fixed :]
+        terms = (term for t, term in enumerate(problem.terms) if theta[problem.covariance.span(t)].any())
+        df[row] = min([residual, *(problem.levels[term.grouping] - 1 for term in terms)])
+        inflation[row] = 1 if fit.reml else 1 + 1 / df[row]
+    return Calibrated(inflation, df)
+
+
+@np.errstate(all="ignore")
+def _satterthwaite(fit: Fit, sensitivity: _Sensitivity, slopes: Floats) -> Calibrated:
     fixed, spread, conditional, changes, covariance, bias = sensitivity
     rows = max(fit.n_observations - np.count_nonzero(fit.estimated & fit.likelihood.problem.is_mean), 1)
-    with np.errstate(all="ignore"):
-        solved, own = slopes[:, fixed] @ conditional, slopes[:, spread]
-        given = (solved * slopes[:, fixed]).sum(axis=1)
-        variance = given + ((own @ covariance) * own).sum(axis=1)
-        a = -((solved @ changes) * solved).sum(axis=2).T / variance[:, None]
-        a = np.where(given[:, None] > 0, a, (power * np.sign(own @ bias))[:, None] * own)
-        most = max(_MOST_INFLATION, fit.n_observations / rows)
-        inflation = ones if fit.reml else 1 / np.clip(1 - np.nan_to_num(a @ bias), 1 / most, 1)
-        df = 2 / (inflation * ((a @ covariance) * a).sum(axis=1))
-    return Calibrated(inflation, np.where(np.isnan(df), residual, np.clip(df, 1, rows)))
+    solved, own = slopes[:, fixed] @ conditional, slopes[:, spread]
+    variance = (solved * slopes[:, fixed]).sum(axis=1) + ((own @ covariance) * own).sum(axis=1)
+    a = np.nan_to_num(-((solved @ changes) * solved).sum(axis=2).T / variance[:, None])
+    most = max(_MOST_INFLATION, fit.n_observations / rows)  # least squares itself may need more
+    inflation = np.ones(len(a)) if fit.reml else 1 / np.clip(1 - a @ bias, 1 / most, 1)
+    return Calibrated(inflation, np.clip(2 / (inflation * ((a @ covariance) * a).sum(axis=1)), 1, rows))
 
 
 def _sensitivity(fit: Fit) -> _Sensitivity | None:

@@ -59,19 +59,18 @@ class Catalogue:
             for j, column in enumerate(predictor.names):
                 coefficient = partial(lambda own, j, x: own.coefficients(x)[..., j], predictor, j)
                 kind = "dispersion" if predictor.parameter.spread else "fixed_effect"
-                power = predictor.parameter.spread or 1
-                targets.append(Target(likelihood.label(name, column), coefficient, kind=kind, power=power))
+                targets.append(Target(likelihood.label(name, column), coefficient, kind=kind))
         for term, block in enumerate(likelihood.blocks):
             matrix = partial(likelihood.block_matrix, term)
             for e, name in enumerate(block.sd_names):
                 variance = partial(lambda matrix, e, x: matrix(x)[..., e, e], matrix, e)
                 held = partial(lambda sd, x: np.full(x.shape[:-1], sd**2, x.dtype), block.held.get(e))
-                targets.append(
-                    Target(name, held if e in block.held else variance, _root, LOG, "variance", power=2)
-                )
+                targets.append(Target(name, held if e in block.held else variance, _root, LOG, "variance"))
+            sds = targets[-len(block.sd_names) :]
             for pair, name in zip(block.pairs, block.cor_names, strict=True):
                 working = partial(lambda matrix, pair, x: correlation(matrix(x), *pair), matrix, pair)
-                targets.append(Target(name, working, link=Link("atanh"), kind="correlation"))
+                both = (sds[pair[0]], sds[pair[1]])
+                targets.append(Target(name, working, link=Link("atanh"), kind="correlation", lost_with=both))
         targets += [self.quantities[name].target(name, {}, {}) for name in likelihood.dispersions]
         shown = set(likelihood.names)
         return {target.label: replace(target, direct=target.label in shown) for target in targets}

@@ -120,8 +120,9 @@ def _bracket(slicer: Slicer, side: int, cutoff: float, inner: Slice) -> Endpoint
             aim = aim if side * (aim - inner.value) < most else inner.value + side * most
         elif not 0 < (aim - inner.value) / (outer.value - inner.value) < 1:
             aim = (inner.value + outer.value) / 2
-        close = abs(np.sqrt(nearest.rise) - goal) < 0.3 and not nearest.stuck
-        piece = slicer.at(aim, inner, nearest.slope if close else 0.0)
+        close = abs(np.sqrt(nearest.rise) - goal) < 0.3 and aim == _newton(nearest, side, goal)
+        near = nearest if close else inner
+        piece = slicer.at(aim, near, near.slope if near.converged or outer else 0.0)
         if (value := _verified(slicer, piece, side, goal)) is not None:
             return Endpoint(value, "crossed")
 
@@ -130,7 +131,7 @@ def _bracket(slicer: Slicer, side: int, cutoff: float, inner: Slice) -> Endpoint
             return Endpoint(piece.value, "limit")
         if piece.rise < cutoff and progress > 0:
             inner, settled, run = piece, piece if piece.converged else settled, run + 1
-            most = max(most, 3 * progress) if piece.converged else progress
+            most = max(most, 3 * progress) if piece.converged else max(progress, step / 4)
             setbacks += not piece.converged
         elif piece.rise >= cutoff and piece.converged and progress > 0:
             outer, run = piece, 0

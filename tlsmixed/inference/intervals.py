@@ -62,7 +62,7 @@ def wald(fit: Fit, target: Target, alpha: float) -> Interval:
     if not 0 < variance < np.inf:
         note = UNDETERMINED if np.isinf(variance) or not fit.optimum.converged else ON_LIMIT
         return Interval(estimate, np.nan, np.nan, "wald", np.nan, "unavailable", "unavailable", note)
-    calibrated = calibrate(fit, slope, target.power)
+    calibrated = calibrate(fit, slope)
     reach = calibrated.quantile(alpha)[0] * np.sqrt(calibrated.inflation[0] * variance)
     with np.errstate(all="ignore"):
         lower, upper = np.sort(target.link.inverse(target.linked(fit.x) + np.array([-reach, reach])))

@@ -67,24 +67,33 @@ def profile(fit: Fit, target: Target, alpha: float, base: Fit | None = None) -> 
 
 
 def _endpoints(slicer: Slicer, cutoff: float) -> tuple[Endpoint, Endpoint]:
-    if slicer.target.kind == "correlation" and not slopes(slicer.target.working, slicer.fit.x).any():
-        return Endpoint(-1.0, "limit"), Endpoint(1.0, "limit")  # beside an SD of zero, every value fits alike
+    if any(_can_vanish(slicer.fit, variance, cutoff) for variance in slicer.target.lost_with):
+        lower, upper = slicer.target.link.limits
+        return Endpoint(lower, "limit"), Endpoint(upper, "limit")
     if not slicer.spread > 0:
         return (Endpoint(np.nan, "failed"),) * 2
     return find_endpoint(slicer, -1, cutoff), find_endpoint(slicer, 1, cutoff)
 
 
+def _can_vanish(fit: Fit, variance: Target, cutoff: float) -> bool:
+    if variance.working(fit.x) == 0:
+        return True
+    return (
+        depends_on(fit, variance).any()
+        and find_endpoint(Slicer(fit, variance), -1, cutoff).outcome == "limit"
+    )
+
+
 def _cutoff(fit: Fit, target: Target, alpha: float, is_variance: bool) -> tuple[float, float]:
     """The rise in deviance at the endpoints, and the degrees of freedom behind it."""
-    slope = slopes(target.linked if is_variance else target.working, fit.x)
-    usable = fit.optimum.free & (np.abs(slope) < 1e30)
-    calibrated = calibrate(fit, np.where(usable, slope, 0.0)[None], target.power)
+    slope = 1.0 * depends_on(fit, target) if is_variance else slopes(target.working, fit.x) * fit.optimum.free
+    calibrated = calibrate(fit, slope[None])
     df = float(calibrated.df[0])
     if fit.calibration != "auto":
         return float(calibrated.quantile(alpha)[0] ** 2), df
     if is_variance:  # chi-square, with Bartlett's factor for a normal variance
         normal = Calibrated(np.ones(1), np.full(1, np.inf))
-        return float(normal.quantile(alpha)[0] ** 2 * (1 + 1 / (3 * max(df, 2)))), df
+        return float(normal.quantile(alpha)[0] ** 2 * (1 + 1 / (3 * df))), df
     return float(calibrated.cutoff(alpha)[0]), df
 
 

@@ -47,7 +47,6 @@ class ParameterValue:
         rows = ONE_ROW if design.constant else design.at([at])
         described: dict[str, Any] = {
             "kind": "curve" if parameter in self.likelihood.curve.parameters else "dispersion",
-            "power": parameter.spread or 1,
             "refusal": None if rows.estimable[0] else NOT_ESTIMABLE,
         }
 

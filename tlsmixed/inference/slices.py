@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tlsmixed.arrays import Floats
+from tlsmixed.arrays import Floats, Integers
 from tlsmixed.engine.newton import climb, interior, maximise
 from tlsmixed.engine.problem import Objective, Point
 from tlsmixed.inference.fit import Fit
@@ -59,7 +59,17 @@ class _Pulled:
             return Point.rejected(plain.x)
         height = plain.value - force * (value - self._centre) / 2
         information = plain.information + self._weight * slope * slope[:, None]
+        bending = (self.problem.is_theta & (slope != 0)).nonzero()[0]
+        if len(bending) > 1:
+            information[bending[:, None], bending] += self._bend(plain.x, force, slope, bending)
         return Point(plain.x, height, plain.gradient - force * slope, information, plain)
+
+    def _bend(self, x: Floats, force: float, slope: Floats, along: Integers) -> Floats:
+        """The curvature that a target adds by bending, as variances do in Lambda, where that steadies a step."""
+        moves = np.eye(len(x))[along]
+        stepped = self._target.working(x + 1e-7 * moves[:, None] + 1e-100j * moves).imag / 1e-100
+        roots, vectors = np.linalg.eigh(np.nan_to_num(force * (stepped - slope[along]) / 1e-7))
+        return (vectors * np.maximum(roots, 0)) @ vectors.T
 
 
 class Slicer:
@@ -113,7 +123,10 @@ class Slicer:
 
         With `verify`, the observed information must confirm that it is a maximum.
         """
-        weight = _STIFFNESS / max(abs(aim - near.value), 0.3 * self.spread) ** 2
+        # The hold must be stiff beside the profile, which grows steep without end where a correlated SD vanishes.
+        steepness = max(abs(slope), abs(near.slope))
+        width = max(abs(aim - near.value), 0.3 / (1 / self.spread + steepness / 10))
+        weight = max(_STIFFNESS / width**2, 40 * slope**2)
         centre = aim - slope / weight
         objective = _Pulled(self.fit.objective, self.target, centre, weight)
         point = objective.pull(near.point)

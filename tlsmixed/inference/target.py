@@ -52,10 +52,10 @@ class Target:
         One of fixed_effect, variance, correlation, dispersion, curve, loading and derived.
     direct
         Whether it is a name in `params`.
-    power
-        For a target of the variance parameters alone, the power of it that acts as a variance.
     refusal
         Why it has no estimate, if it has none.
+    lost_with
+        Variances beside whose zero every value of this target fits alike, as a correlation's do.
     """
 
     label: str
@@ -64,8 +64,8 @@ class Target:
     link: Link = IDENTITY
     kind: str = "derived"
     direct: bool = False
-    power: int = 1
     refusal: str | None = None
+    lost_with: tuple["Target", ...] = ()
 
     @np.errstate(all="ignore")
     def value(self, x: Term) -> Term:

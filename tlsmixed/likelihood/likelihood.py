@@ -236,12 +236,6 @@ class Likelihood:
         shown = [(name, each) for name, each in self.predictors.items() if name not in self.dispersions]
         return [self.label(name, column) for name, each in shown for column in each.names]
 
-    @property
-    def coefficient_powers(self) -> Floats:
-        """For each coefficient, the power of its parameter that acts as a variance."""
-        shown = [each for name, each in self.predictors.items() if name not in self.dispersions]
-        return np.array([each.parameter.spread or 1 for each in shown for _ in each.names], dtype=float)
-
     @cached_property
     def names(self) -> list[str]:
         """The index of `params`."""

@@ -90,7 +90,7 @@ class Results:
         ]
         usable = (variances > 0) & (variances < np.inf) & ~np.array(on_limit, dtype=bool)
         inflation, df = np.ones(len(values)), np.full(len(values), np.nan)
-        inflation[:count], df[:count] = calibrate(fit, jacobian[:count], likelihood.coefficient_powers)
+        inflation[:count], df[:count] = calibrate(fit, jacobian[:count])
         return _Estimates(
             values,
             jacobian,
