@@ -66,7 +66,7 @@ class TLS(Model):
         ----------
         formula : str or list of str
             ``survived | trials(total) ~ time(duration) + temp(temp)``, then a part for any of ``CTmax``,
-            ``log_z``, ``low``, ``up``, ``log_k`` and the dispersion, as in ``CTmax ~ species + (1 | colony)``.
+            ``log_z``, ``low``, ``up``, ``log_k`` and the dispersion, as in ``CTmax ~ sex + (1 | colony)``.
             For knockdown or death times, ``t ~ temp(temp)``, ``t | cens(flag) ~ ...`` or
             ``t | cens(flag, upper) ~ ...``, where the dispersion is ``log_sigma``.
         data : DataFrame or dict of columns

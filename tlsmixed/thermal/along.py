@@ -11,6 +11,7 @@ from tlsmixed.curves.numeric import Term
 from tlsmixed.curves.survival import DeathTime
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.likelihood.predictors import ONE_ROW
+from tlsmixed.thermal.course import assayed
 from tlsmixed.thermal.lethal_time import log_lethal_time, survival_at
 
 #: How many degrees beyond the assays a root is sought: the first at which every formula can be evaluated.
@@ -33,14 +34,14 @@ class Along:
     ) -> None:
         assert isinstance(likelihood.curve, DeathTime)
         self.likelihood, self.curve, self.varying = likelihood, likelihood.curve, tuple(varying)
-        designs, temps = likelihood.design.fixed, likelihood.design.covariates["temp"]
+        designs = likelihood.design.fixed
         self._rows = {
             name: ONE_ROW if designs[name].constant else designs[name].at([at])
             for name in names
             if name not in varying
         }
-        exposed = likelihood.design.covariates.get("time", np.ones(len(temps))) > 0
-        self.assayed = float(temps[exposed].min()), float(temps[exposed].max())
+        self.assayed = assayed(likelihood.design, {}, ())
+        self._ranges = {name: assayed(likelihood.design, at, designs[name].variables) for name in varying}
         self.estimable = all(rows.estimable[0] for rows in self._rows.values())
         self._splines: dict[str, Any] = {}
         for self._reach in _REACHES if varying else ():
@@ -70,15 +71,24 @@ class Along:
     def values(self, x: Term, temp: Term) -> dict[str, Term]:
         return self.steady(x) | self._moving(x, temp)
 
-    def _moving(self, x: Term, temp: Term) -> dict[str, Term]:
-        values = {}
-        for name, spline in self._splines.items():
-            predictor, rows = self.likelihood.predictors[name], spline(np.real(temp))
-            if np.iscomplexobj(temp):
-                rows = rows + 1j * temp.imag[..., None] * spline(temp.real, 1)
-            eta = (rows[..., :-1] @ predictor.coefficients(x)[..., None])[..., 0] + rows[..., -1]
-            values[name] = predictor.parameter.link.inverse(eta)
+    def held(self, x: Term, temp: Floats) -> dict[str, Term]:
+        """As heat injury takes them: constant beyond the assays, and `up` that of the mildest throughout."""
+        values = self.steady(x)
+        for name, ends in self._ranges.items():
+            own = np.array([ends[self.curve.sign < 0]]) if name == "up" else np.clip(temp, *ends)
+            values[name] = self._value(name, x, own)
         return values
+
+    def _moving(self, x: Term, temp: Term) -> dict[str, Term]:
+        return {name: self._value(name, x, temp) for name in self.varying}
+
+    def _value(self, name: str, x: Term, temp: Term) -> Term:
+        predictor, spline = self.likelihood.predictors[name], self._splines[name]
+        rows = spline(np.real(temp))
+        if np.iscomplexobj(temp):
+            rows = rows + 1j * temp.imag[..., None] * spline(temp.real, 1)
+        eta = (rows[..., :-1] @ predictor.coefficients(x)[..., None])[..., 0] + rows[..., -1]
+        return predictor.parameter.link.inverse(eta)
 
     def log_time(self, values: Mapping[str, Term], temp: Term, survival: float | None) -> Term:
         """log10 LT."""

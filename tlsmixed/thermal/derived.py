@@ -102,7 +102,7 @@ class _Thermal(ABC):
             other = variable.name != self.column and variable.levels is None and len(np.unique(temps)) > 2
             if other and abs(np.corrcoef(variable.values, temps)[0, 1]) > 1 - 1e-12:
                 raise FormulaError(
-                    f"{variable.name!r} is the temperature on another scale, which {self.name} cannot follow. "
+                    f"{variable.name!r} is the temperature on another scale, which {self.name} cannot vary. "
                     f"Write that formula with the column in temp(), as in `center({self.column})`."
                 )
 
@@ -187,15 +187,14 @@ class _Ramp(_Thermal):
         knots = np.linspace(*along.assayed, _RAMP_STRETCHES + 1 if along.varying else 1)[::sign]
         temps = np.append(start, knots[sign * (knots - start) > 1e-9])
         temps = np.append(temps, temps[-1] + sign)  # the last stretch has no end
-        widths, held = np.abs(np.diff(temps)), np.clip(temps, *along.assayed)
+        widths = np.abs(np.diff(temps))
 
         @np.errstate(all="ignore")
         def failure(x: Term) -> Term:
-            values, spared = along.values(x, held), False
-            if "up" in values:
-                values["up"] = along.values(x, knots[:1])["up"]
-                spared = np.real(values["low"]) >= survival
+            values = along.held(x, temps)
+            spared = np.real(values["low"]) >= survival if "low" in values else False
             log_harm = -_LN10 * along.log_time(values, temps, survival) - np.log(rate)  # dose per degree
+            # No harm is done where `low` is above the level. The slight slope keeps `growth` from 0.
             log_harm = np.where(spared, -200.0 + 1e-3 * sign * temps, log_harm)
             harm, growth = np.exp(log_harm[..., :-1]), np.diff(log_harm) / widths
             doses = harm * np.expm1(growth * widths) / growth

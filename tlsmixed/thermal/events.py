@@ -33,8 +33,8 @@ def event_start(design: Design, curve: DeathTime, family: Family, fixed: Mapping
     spread = float(np.std(own - critical)) / z
     if spread < 1e-9 and "sigma" not in fixed and (flags_of(response) == EXACT).all():
         raise DataError(f"The line fits {response.name!r} exactly, so its scatter cannot be estimated.")
-    values = {curve.critical: critical, "z": z, "sigma": spread if spread > 1e-9 else 0.2}
-    return Start(values, {curve.critical: min(max(z, 1.0), 5.0)})
+    sigma = spread if spread > 1e-9 else 0.2
+    return Start({curve.critical: critical, "z": z, "sigma": sigma}, {curve.critical: min(max(z, 1.0), 5.0)})
 
 
 def _check_direction(design: Design, curve: DeathTime, log_time: np.ndarray) -> None:
@@ -55,7 +55,8 @@ def _check_direction(design: Design, curve: DeathTime, log_time: np.ndarray) -> 
 def event_concerns(fit: Fit, curve: DeathTime) -> list[Diagnostic]:
     """The checks of a survival assay that apply, from the share unaffected at the first and the last look."""
     design, weights = fit.likelihood.design, fit.likelihood.frequencies
-    groups, (lower, upper) = checks._Groups(design, curve), ends_of(design.response)
+    groups = checks._Groups(design, curve)  # type: ignore[arg-type]
+    lower, upper = ends_of(design.response)
     temp_codes, temps = pd.factorize(design.covariates["temp"])
     codes, series = pd.factorize(groups.codes * len(temps) + temp_codes)
     owners = series // len(temps)
@@ -68,6 +69,6 @@ def event_concerns(fit: Fit, curve: DeathTime) -> list[Diagnostic]:
         *checks._span(
             groups, groups.extremes(owners, at_last)[0], groups.extremes(owners, at_first)[1], (0, 1)
         ),
-        *checks._extrapolation(fit, curve, groups, *groups.extremes(owners, temps[series % len(temps)])),
+        *checks._extrapolation(fit, curve, groups, *groups.extremes(owners, temps[series % len(temps)])),  # type: ignore[arg-type]
     ]
     return [concern for concern in found if concern.code in _CONCERNS]
