@@ -61,8 +61,9 @@ class Resampler:
         self._family, self._copies = likelihood.family, None
         if (frequencies != 1).any():
             self._copies = copies = np.repeat(np.arange(design.nobs), frequencies.astype(np.intp))
-            arrays = {k: v[copies] for k, v in vars(design.response).items() if isinstance(v, np.ndarray)}
-            self._response = replace(design.response, **arrays | {"weights": None})
+            fields = vars(replace(design.response, weights=None)).items()
+            arrays: dict[str, Any] = {k: v[copies] if isinstance(v, np.ndarray) else v for k, v in fields}
+            self._response = replace(design.response, **arrays)
             self._columns = self._columns.take(copies, axis=1)
             self._columns[-1] = 1
             if isinstance(self._family, EventTime) and self._family.assays is not None:
@@ -147,5 +148,7 @@ def resample(fit: Fit, starts: Starts, nboot: int, seed: Any, n_jobs: int) -> Re
     check_count("nboot", nboot)
     ends = [end for end in replicate(_Refitter(fit, starts), nboot, seed, n_jobs, "bootstrap") if end]
     size = len(fit.x)
-    x, gradient, information, free = (np.array([end[k] for end in ends]).reshape(-1, size) for k in range(4))
+    x, gradient, information, free = (
+        np.array([end[k] for end in ends], np.float64).reshape(-1, size) for k in range(4)
+    )
     return Refits(x, gradient, information.reshape(-1, size, size), free.astype(bool), nboot - len(ends))

@@ -40,34 +40,37 @@ def bootstrap_interval(fit: Fit, refits: Refits, target: Target, alpha: float) -
         return without_limits("unavailable", f"{note}. {_PREFER_PROFILE}")
     nboot = len(refits.x) + refits.failures
     kept = ~np.isnan(target.value(refits.x)) if len(refits.x) else np.zeros(0, dtype=bool)
-    lost = nboot - np.count_nonzero(kept)
+    lost = nboot - int(kept.sum())
     losses = f"{lost} of {nboot} refits failed or gave it no value"
     if lost > MOST_FAILURES * nboot:
         return without_limits("failed", losses)
 
     point = fit.optimum.point
-    own = (point.x, point.gradient, point.information, fit.optimum.free)
-    x, gradient, information, free = (
-        np.concatenate([first[None], rest[kept]]) for first, rest in zip(own, refits, strict=False)
+    ends = Refits(
+        np.concatenate([point.x[None], refits.x[kept]]),
+        np.concatenate([point.gradient[None], refits.gradient[kept]]),
+        np.concatenate([point.information[None], refits.information[kept]]),
+        np.concatenate([fit.optimum.free[None], refits.free[kept]]),
+        lost,
     )
     is_variance = (
         target.kind in ("variance", "dispersion") and target.natural(np.float64(0)) in target.link.limits
     )
     rule = _variance_limits if is_variance else _studentised_limits
-    limits, caution = rule(fit, Refits(x, gradient, information, free, lost), target, alpha)
+    limits, caution = rule(fit, ends, target, alpha)
     notes = [
         caution,
         target.limit_at(estimate) is not None
         and f"its estimate rests on a limit, where the bootstrap is rough. {_PREFER_PROFILE}",
         lost > SOME_FAILURES * nboot and f"{losses}, and are left out",
-        len(x) * alpha < 2 and f"{nboot} refits are too few for this level, so it is too narrow. Raise nboot",
+        len(ends.x) * alpha < 2 and f"{nboot} refits are too few for this level. Raise nboot",
     ]
-    ends = [(float(end), target.limit_at(end)) for end in np.sort(limits)]
+    sides = [(float(end), target.limit_at(end)) for end in np.sort(limits)]
     (lower, lower_status), (upper, upper_status) = (
-        (end, "crossed") if limit is None else (limit, limit_status(limit)) for end, limit in ends
+        (end, "crossed") if limit is None else (limit, limit_status(limit)) for end, limit in sides
     )
-    note = "; ".join(each for each in notes if isinstance(each, str)) or None
-    return Interval(estimate, lower, upper, "bootstrap", np.nan, lower_status, upper_status, note)
+    remark = "; ".join(each for each in notes if isinstance(each, str)) or None
+    return Interval(estimate, lower, upper, "bootstrap", np.nan, lower_status, upper_status, remark)
 
 
 def _tails(values: Floats, alpha: float) -> Floats:
@@ -84,7 +87,7 @@ def _solve(fit: Fit, information: Floats, moving: Flags, slope: Floats) -> Float
     """Each covariance among the `moving` coordinates, times its row of `slope`."""
     ridge = np.where(moving, 1e-7 / fit.scale**2, 1.0)[:, None] * np.eye(len(fit.x))
     inner = np.where(moving[:, None] & moving[..., None], information, 0.0) + ridge
-    return np.linalg.solve(inner, np.where(moving, slope, 0.0)[..., None])[..., 0]
+    return np.asarray(np.linalg.solve(inner, np.where(moving, slope, 0.0)[..., None])[..., 0], np.float64)
 
 
 def _studentised_limits(fit: Fit, ends: Refits, target: Target, alpha: float) -> tuple[Floats, str | None]:
