@@ -1,2 +1,219 @@
-def sample(*args, **kwargs):
-    raise NotImplementedError
+"""From a model and its priors to a posterior."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special
+
+from tlsmixed.arrays import Floats
+from tlsmixed.curves.linear import Linear
+from tlsmixed.likelihood import Likelihood
+from tlsmixed.posterior.chains import Chains, independent, no_u_turn, optional
+from tlsmixed.posterior.density import Joint, by_block, lay_out
+from tlsmixed.posterior.geometry import Approximation, Geometry
+from tlsmixed.posterior.posterior import Posterior, Stage
+from tlsmixed.priors import scales
+from tlsmixed.priors.chart import Chart
+from tlsmixed.priors.distributions import Fixed, Flat, Normal
+from tlsmixed.priors.factors import Factor, factors_of
+from tlsmixed.priors.joint import Key, resolve
+from tlsmixed.results.diagnostics import warn
+from tlsmixed.results.results import Results
+
+if TYPE_CHECKING:
+    from tlsmixed.models.model import Model
+
+_PILOT_TUNE = 60
+# The acceptance rates that are aimed at, without and with divergences in the pilot stage.
+_BOLD, _CAREFUL = 0.8, 0.95
+# Exact draws factor a dense matrix with a row for each parameter and random effect.
+_MOST_EXACT = 3_000
+# With fewer rows, a gradient takes less time than handing Python's lock to another thread.
+_THREADS_PAY = 1_000
+
+
+@dataclass(frozen=True)
+class _Plan:
+    draws: int
+    chains: int
+    tune: int
+    pilot: int
+    cores: int
+    target_accept: float | None
+    progress_bar: bool
+
+    def __post_init__(self) -> None:
+        for name, least in {"draws": 4, "chains": 1, "tune": 20, "pilot": 0, "cores": 1}.items():
+            if not isinstance(value := getattr(self, name), int | np.integer) or value < least:
+                raise ValueError(f"{name} must be a whole number from {least} up, not {value!r}.")
+        if self.target_accept is not None and not 0 < self.target_accept < 1:
+            raise ValueError(f"target_accept must lie between 0 and 1, not {self.target_accept!r}.")
+
+
+def sample(
+    self: "Model",
+    priors: Mapping[Key, Any] | None = None,
+    draws: int = 1000,
+    chains: int = 4,
+    seed: Any = None,
+    *,
+    tune: int = 200,
+    pilot: int = 100,
+    target_accept: float | None = None,
+    window: bool = False,
+    cores: int | None = None,
+    progress_bar: bool = False,
+) -> Posterior:
+    """Draw from the exact joint posterior of the parameters and the random effects.
+
+    This needs the optional packages of ``pip install 'tlsmixed[bayes]'``.
+
+    Parameters
+    ----------
+    priors : mapping, optional
+        A distribution from `tlsmixed.priors` or `scipy.stats` for each target that it names, on that name's
+        own scale. Everything else gets a weak default, which the summary shows.
+    draws, chains : int
+        The draws that are kept of each chain, and the number of chains.
+    seed : int or Generator, optional
+        The same seed gives the same draws, whatever `cores` is.
+    tune : int
+        The steps with which each chain first adapts, and which are discarded.
+    pilot : int
+        The draws of each short chain that runs beforehand, to find the posterior's shape and the starts.
+        With 0, Laplace's approximation gives both.
+    target_accept : float, optional
+        The acceptance rate to aim at. By default it is 0.8, or 0.95 if a pilot chain diverged.
+    window : bool
+        Whether to confine each sampled variance of a random effect to a window around its estimate. The
+        posterior is then also sampled without the windows, to report the mass that they cut off.
+    cores : int, optional
+        The chains that run at once. By default small models run one at a time, which is faster.
+    progress_bar : bool
+        Whether to show the main chains' progress.
+
+    Returns
+    -------
+    Posterior
+        Each row of its `diagnostics` is also issued as a warning.
+    """
+    from joblib import cpu_count
+
+    threads = cpu_count() if self.nobs >= _THREADS_PAY else 1
+    plan = _Plan(draws, chains, tune, pilot, threads if cores is None else cores, target_accept, progress_bar)
+    optional("nutpie")
+    reference, rng = self.fit_quietly(), np.random.default_rng(seed)
+    prior = resolve(priors, reference.catalogue)
+    factors, cut_off = factors_of(prior, reference.catalogue), {}
+    with np.errstate(all="ignore"):
+        if window:
+            confined = _with_windows(factors, reference)
+            cut_off = _mass_outside(confined, _stages(reference, factors, plan, rng)[0], reference)
+            factors = confined
+        main, first = _stages(reference, factors, plan, rng)
+    posterior = Posterior(
+        reference, main, first, tuple(factors), prior.from_data, cut_off, int(rng.integers(2**63))
+    )
+    warn(posterior.concerns)
+    return posterior
+
+
+def _stages(
+    reference: Results, factors: Sequence[Factor], plan: _Plan, rng: np.random.Generator
+) -> tuple[Stage, Stage | None]:
+    """The main chains, and the pilot chains if any ran."""
+    likelihood, chart = reference.fit.likelihood, Chart(factors)
+    approximation = Approximation(likelihood, chart)
+    starts = [chart.nearest(scales.from_engine(likelihood, x)) for x in (reference.fit.x, likelihood.start)]
+    geometry = approximation.at_mode([*starts, chart.arrays.numbers[: chart.size, 3].copy()])
+    joint = partial(Joint, likelihood, chart, lay_out(likelihood, geometry))
+    size, first, accept = joint().size, None, _BOLD
+    if _is_normal(likelihood, chart) and size <= _MOST_EXACT:
+        return _stage(likelihood, geometry, independent(joint(), plan.chains, plan.draws, rng)), None
+
+    run = partial(no_u_turn, rng=rng, chains=plan.chains, cores=min(plan.cores, plan.chains))
+    starts = rng.uniform(-2, 2, (100, size))
+    if plan.pilot:
+        found = run(
+            joint,
+            lambda own: own.choice(starts),
+            keep=lambda own, position: np.concatenate([position, own.values(position)]),
+            draws=plan.pilot,
+            tune=_PILOT_TUNE,
+            target_accept=plan.target_accept or accept,
+            progress_bar=False,
+        )
+        first = _stage(likelihood, geometry, found._replace(values=found.values[..., size:]))
+        starts = found.values[..., :size].reshape(-1, size)
+        q = geometry.centre + starts[:, : chart.size] @ geometry.root.T
+        geometry = approximation.after_pilot(geometry, starts[:, : chart.size])
+        starts[:, : chart.size] = np.linalg.solve(geometry.root, (q - geometry.centre).T).T
+        joint = partial(Joint, likelihood, chart, lay_out(likelihood, geometry))
+        accept = _CAREFUL if found.statistics["diverging"].any() else _BOLD
+    found = run(
+        joint,
+        lambda own: own.choice(starts),
+        draws=plan.draws,
+        tune=plan.tune,
+        target_accept=plan.target_accept or accept,
+        progress_bar=plan.progress_bar,
+    )
+    return _stage(likelihood, geometry, found), first
+
+
+def _stage(likelihood: Likelihood, geometry: Geometry, chains: Chains) -> Stage:
+    y, b = np.split(chains.values, [len(likelihood.start)], axis=-1)
+    return Stage(scales.to_engine(likelihood, y), by_block(likelihood, geometry.tiers, b), chains.statistics)
+
+
+def _is_normal(likelihood: Likelihood, chart: Chart) -> bool:
+    """Whether only a Gaussian linear model's coefficients are sampled, under normal or flat priors."""
+    kind = (likelihood.family.name, likelihood.link.name) == ("gaussian", "identity")
+    spreads = ~likelihood.problem.is_mean
+    return (
+        kind
+        and isinstance(likelihood.curve, Linear)
+        and all(name != "sigma" for block in likelihood.blocks for name in block.design.parameters)
+        and not np.abs(chart.arrays.basis[spreads, :-1]).max(initial=0) > 1e-12
+        and all(
+            isinstance(each.distribution, Normal | Flat) and each.link.name == "identity"
+            for each in (*chart.free, *chart.surplus)
+        )
+    )
+
+
+def _with_windows(factors: Sequence[Factor], reference: Results) -> list[Factor]:
+    """Confine each precision to the central 98% of Gamma((J + 1) / 2, rate estimate^2 (J - 1) / 2)."""
+    levels = {
+        name: block.design.n_levels for block in reference.fit.likelihood.blocks for name in block.sd_names
+    }
+
+    def confined(factor: Factor) -> Factor:
+        if factor.name not in levels or isinstance(factor.distribution, Fixed):
+            return factor
+        count, estimate = levels[factor.name], reference.params[factor.name]
+        if estimate == 0:
+            raise ValueError(f"The estimate of {factor.name} is zero, so it has no window. Use window=False.")
+        lower, upper = estimate * np.sqrt(
+            (count - 1) / 2 / special.gammaincinv((count + 1) / 2, [0.99, 0.01])
+        )
+        return replace(
+            factor, window=(lower, upper), prior=f"{factor.prior} within {lower:.4g} to {upper:.4g}"
+        )
+
+    windowed = [confined(factor) for factor in factors]
+    if all(after is before for after, before in zip(windowed, factors, strict=True)):
+        raise ValueError("window=True confines the sampled SDs of random effects, and this model has none.")
+    return windowed
+
+
+def _mass_outside(factors: Sequence[Factor], unconfined: Stage, reference: Results) -> dict[str, float]:
+    outside: dict[str, Floats] = {}
+    for factor in (each for each in factors if np.isfinite(each.window[1])):
+        sds = reference.catalogue.one(factor.name).value(unconfined.x)
+        outside[factor.name] = (sds < factor.window[0]) | (sds > factor.window[1])
+    outside["any"] = np.any(list(outside.values()), axis=0)
+    return {name: float(flags.mean()) for name, flags in outside.items()}

@@ -353,6 +353,6 @@ def as_distribution(key: object, given: Any) -> Distribution | MultivariateNorma
     if hasattr(given, "logpdf") and hasattr(given, "cov_object"):
         return MultivariateNormal(given.mean, given.cov)
     raise ValueError(
-        f"The prior on {key!r} must be one of tm.priors, such as Normal(0, 1) or Fixed(2), or a frozen continuous "
-        f"distribution such as scipy.stats.norm(0, 1), not {given!r}."
+        f"The prior on {key!r} must be one of tm.priors, such as Normal(0, 1) or Fixed(2), or a frozen "
+        f"continuous distribution such as scipy.stats.norm(0, 1), not {given!r}."
     )

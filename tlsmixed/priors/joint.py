@@ -32,15 +32,16 @@ class Statement:
     weight
         Below 1 where a bare name stands for more cells than it has coefficients. Those cells share the
         weight of the coefficients, so that each is about as uncertain as stated.
-    pair
-        For a correlation under `LKJ`: its block, and two effects whose partial correlation is the target.
+    given, size
+        Under `LKJ` the target is a partial correlation, given this many effects of a block of this size.
     """
 
     key: Key
     target: Target
     distribution: Distribution
     weight: float = 1.0
-    pair: tuple[int, int, int] | None = None
+    given: int = 0
+    size: int = 0
 
     def log_density(self, x: Term) -> Term:
         value, (lower, upper) = self.target.value(x), self.distribution.support
@@ -69,7 +70,7 @@ class Prior:
 
     @np.errstate(all="ignore")
     def log_density(self, x: Term) -> Term:
-        """The log density less a constant, or -inf outside the support. `x` may be complex, with leading axes."""
+        """The log density less a constant; -inf outside the support. `x` may be complex, with more axes."""
         return sum((each.log_density(x) for each in self.statements), np.zeros(x.shape[:-1], x.dtype))
 
     def value_and_gradient(self, x: Floats) -> tuple[float, Floats]:
@@ -126,8 +127,8 @@ def _checked(statement: Statement) -> Statement:
     (lower, upper), (least, most) = statement.distribution.support, statement.target.link.limits
     if upper <= least or lower >= most:
         raise ValueError(
-            f"{statement.target.label!r} lies between {least:g} and {most:g}, where {statement.distribution!r} "
-            "has no mass. Priors are stated on the scale of the name that they are put on."
+            f"{statement.target.label!r} lies between {least:g} and {most:g}, where "
+            f"{statement.distribution!r} has no mass. A prior is on the scale of the name that it is put on."
         )
     return statement
 
@@ -174,7 +175,7 @@ def _whitened(key: Key, targets: Sequence[Target], joint: MultivariateNormal) ->
 
 
 def _partial_correlations(key: Key, distribution: LKJ, likelihood: Likelihood) -> Iterator[Statement]:
-    """``det R`` is the product of ``1 - c^2`` over the partial correlations c, each given the earlier effects."""
+    """``det R`` is the product of ``1 - c^2`` over the partial correlations c."""
     blocks = [(t, block) for t, block in enumerate(likelihood.blocks) if block.pairs]
     named = [(t, block) for t, block in blocks if key in (f"cor({block.group})", *block.cor_names)]
     if not named:
@@ -186,7 +187,7 @@ def _partial_correlations(key: Key, distribution: LKJ, likelihood: Likelihood) -
         for (a, b), name in zip(block.pairs, block.cor_names, strict=True):
             working = partial(partial_correlation, likelihood, term, a, b)
             target = Target(name, working, link=Link("atanh"), kind="correlation")
-            yield Statement(key, target, distribution, pair=(term, a, b))
+            yield Statement(key, target, distribution, given=a, size=len(block.effects))
 
 
 def partial_correlation(likelihood: Likelihood, term: int, a: int, b: int, x: Term) -> Term:

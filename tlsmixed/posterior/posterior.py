@@ -1,0 +1,221 @@
+"""The result of sampling."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tlsmixed.arrays import Floats
+from tlsmixed.errors import DataWarning, DesignWarning, Diagnostic, IdentificationWarning, listing
+from tlsmixed.inference.calibration import check_alpha
+from tlsmixed.inference.target import Target
+from tlsmixed.posterior import convergence, injury, prediction
+from tlsmixed.posterior.chains import optional
+from tlsmixed.priors.factors import Factor, Linearity, describe
+from tlsmixed.results.diagnostics import warn
+from tlsmixed.results.results import Results
+
+if TYPE_CHECKING:
+    from tlsmixed.models.model import Model
+
+_ESTIMATES = ["mean", "sd", "median", "lower", "upper"]
+# The share of the posterior that windows may cut off without a warning.
+_MOST_CUT_OFF = 0.05
+
+
+class Stage(NamedTuple):
+    """One run of chains, as arrays whose first two axes are chains and draws.
+
+    `x` holds the engine's coordinates, and `effects` each block's levels by effects, in the user's units.
+    """
+
+    x: Floats
+    effects: list[Floats]
+    statistics: dict[str, Floats]
+
+    def pooled(self) -> "Stage":
+        """The same draws along one axis."""
+        return Stage(np.concatenate(list(self.x)), [np.concatenate(list(b)) for b in self.effects], {})
+
+
+@np.errstate(all="ignore")
+def estimates(values: Floats, alpha: float) -> Floats:
+    """The mean, SD, median and central credible limits of draws along the first axis."""
+    ends = np.quantile(values, [0.5, alpha / 2, 1 - alpha / 2], axis=0)
+    return np.array([values.mean(axis=0), (values - values[0]).std(axis=0, ddof=1), *ends])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior:
+    """Draws from a posterior, and everything that follows from them. Its intervals are credible intervals.
+
+    Attributes
+    ----------
+    reference : Results
+        The fit of the same model without priors.
+    cut_off : dict
+        With ``window=True``, the share of the unconfined posterior outside each SD's window, and outside "any".
+    """
+
+    reference: Results
+    main: Stage
+    _pilot: Stage | None
+    _factors: tuple[Factor, ...]
+    _from_data: bool
+    cut_off: Mapping[str, float]
+    noise_seed: int
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __repr__(self) -> str:
+        chains, draws = self.main.x.shape[:2]
+        return f"<Posterior: {self.model.formula} ({chains} chains of {draws:,} draws, {self.method})>"
+
+    def __str__(self) -> str:
+        table = self.summary().round({"r_hat": 3, "ess_bulk": 0, "ess_tail": 0})
+        notes = [f"{concern.message} {concern.action}" for concern in self.concerns]
+        body = table.to_string(float_format="{:.5g}".format)
+        return "\n".join([repr(self)[1:-1], "", body, "", "lower and upper are 95% credible limits.", *notes])
+
+    @property
+    def model(self) -> "Model":
+        return self.reference.model
+
+    @property
+    def method(self) -> str:
+        """ "nuts", or "exact" for independent draws from a normal posterior."""
+        return "nuts" if self.main.statistics else "exact"
+
+    def targets(self, parm: str | Iterable[str] | None = None) -> list[Target]:
+        """The targets that some texts stand for; by default the natural-scale parameters and all of `params`."""
+        catalogue = self.reference.catalogue
+        return catalogue.listed() if parm is None else catalogue.find(parm)
+
+    def _frame(self, stage: Stage, targets: Sequence[Target]) -> pd.DataFrame:
+        index = pd.MultiIndex.from_product(map(range, stage.x.shape[:2]), names=["chain", "draw"])
+        x = stage.pooled().x
+        return pd.DataFrame({target.label: target.value(x) for target in targets}, index)
+
+    @property
+    def draws(self) -> pd.DataFrame:
+        """One row for each chain and draw, and a column for each row of `summary()`."""
+        return self.draws_of(None)
+
+    def draws_of(self, parm: str | Iterable[str] | None) -> pd.DataFrame:
+        """As `draws`, for any targets."""
+        return self._frame(self.main, self.targets(parm))
+
+    @property
+    def pilot(self) -> pd.DataFrame:
+        """As `draws`, for the discarded pilot chains. It has no rows if none ran."""
+        return self.draws.iloc[:0] if self._pilot is None else self._frame(self._pilot, self.targets())
+
+    @property
+    def priors(self) -> pd.DataFrame:
+        """Every prior that was used, by the name that it is on, with its `source`: "stated" or "default"."""
+        rows = dict.fromkeys((f.name, f.prior, f.source) for f in self._factors if f.source != "held")
+        return pd.DataFrame(list(rows), columns=["parm", "prior", "source"]).set_index("parm")
+
+    @cached_property
+    def _linearity(self) -> Linearity:
+        return Linearity(self.reference.fit.likelihood)
+
+    @cached_property
+    def _mixing(self) -> dict[str, tuple[float, float, float]]:
+        return {target.label: convergence.mixing(target.value(self.main.x)) for target in self.targets()}
+
+    def summary(self, parm: str | Iterable[str] | None = None, alpha: float = 0.05) -> pd.DataFrame:
+        """Summarise any targets; by default the natural-scale parameters and all of `params`.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by target. `lower` and `upper` are the central ``1 - alpha`` credible limits. `r_hat` should
+            be at most 1.01, and `ess_bulk` and `ess_tail` at least 400. `prior` tells the priors that a
+            parameter has, defaults included, and is empty for a derived quantity.
+        """
+        check_alpha(alpha)
+        targets, rows, doubts = self.targets(parm), [], []
+        for target in targets:
+            values = target.value(self.main.pooled().x).reshape(self.main.x.shape[:2])
+            measures = self._mixing.get(target.label) or convergence.mixing(values)
+            rows.append([*estimates(values.ravel(), alpha), *measures])
+            if share := np.isnan(values).mean():
+                doubts.append(f"{target.label} ({target.refusal or f'in {100 * share:.3g}% of the draws'})")
+        if doubts:
+            message = f"There is no value for {listing(doubts)}."
+            action = "Such a row is NaN, because the other draws alone would mislead. draws_of() has them."
+            warn([Diagnostic("not_attainable", message, action, IdentificationWarning)])
+        index = pd.Index([target.label for target in targets], name="parm")
+        frame = pd.DataFrame(rows, index, [*_ESTIMATES, "r_hat", "ess_bulk", "ess_tail"], dtype=float)
+        return frame.assign(prior=describe(targets, self._factors, self._linearity))
+
+    def ranef(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The random effects: `group`, `level` and `term`, then `mean`, `sd`, `median` and credible limits."""
+        check_alpha(alpha)
+        pooled = self.main.pooled()
+        values = np.hstack([pooled.x[:, :0], *(b.reshape(len(b), -1) for b in pooled.effects)])
+        names = self.reference.ranef()[["group", "level", "term"]]
+        return names.assign(**dict(zip(_ESTIMATES, estimates(values, alpha), strict=True)))
+
+    get_prediction = prediction.get_prediction
+    heat_injury = injury.heat_injury
+
+    def to_arviz(self) -> Any:
+        """An ArviZ ``InferenceData``, with the columns of `draws`, the random effects and the sampler's statistics."""
+        variables = {target.label: target.value(self.main.x) for target in self.targets()}
+        coords, dims = {}, {}
+        for block, values in zip(self.reference.fit.likelihood.blocks, self.main.effects, strict=True):
+            axis = f"{block.group}_level"
+            coords[axis] = block.design.levels.to_numpy()
+            for e, effect in enumerate(block.effects):
+                variables[f"{effect}|{block.group}"], dims[f"{effect}|{block.group}"] = (
+                    values[..., e].copy(),
+                    [axis],
+                )
+        statistics = {name: values.copy() for name, values in self.main.statistics.items()}
+        return optional("arviz").from_dict(
+            variables, sample_stats=statistics or None, coords=coords, dims=dims
+        )
+
+    @cached_property
+    def concerns(self) -> tuple[Diagnostic, ...]:
+        measures = dict(self._mixing)
+        for block, values in zip(self.reference.fit.likelihood.blocks, self.main.effects, strict=True):
+            flat = values.reshape(*values.shape[:2], -1)
+            for position in convergence.suspects(flat):
+                level, e = divmod(position, len(block.effects))
+                name = f"{block.effects[e]}|{block.group}[{block.design.levels[level]}]"
+                measures[name] = convergence.mixing(flat[..., position])
+        of_model = self.model.concerns(self.reference.fit)
+        return (
+            *convergence.chain_concerns(measures, self.main.statistics),
+            *self._prior_concerns(),
+            *(each for each in of_model if issubclass(each.category, DataWarning | DesignWarning)),
+        )
+
+    def _prior_concerns(self) -> Iterator[Diagnostic]:
+        if self._from_data:
+            message = "Some priors come from a fit. If that was of these data, they are used twice."
+            yield Diagnostic(
+                "data_used_twice", message, "The intervals are then too narrow. Say so with them."
+            )
+        if self.cut_off.get("any", 0) > _MOST_CUT_OFF:
+            message = f"The windows cut off {self.cut_off['any']:.0%} of the posterior."
+            yield Diagnostic("window_cuts_mass", message, "The intervals are too narrow. Use window=False.")
+        if not self.reference.fit.is_determined:
+            message = (
+                "The data alone do not determine every parameter, so some intervals come from the priors."
+            )
+            action = "See which with tm.side_by_side(posterior.reference, posterior), and state those priors."
+            yield Diagnostic("prior_decides", message, action, IdentificationWarning)
+
+    @property
+    def diagnostics(self) -> pd.DataFrame:
+        """One row for each concern, with the columns `code`, `message` and `action`."""
+        rows = [(concern.code, concern.message, concern.action) for concern in self.concerns]
+        return pd.DataFrame(rows, columns=["code", "message", "action"], dtype=str)
