@@ -160,6 +160,8 @@ def test_tdt_reports_the_conventional_range_apart():
     assert table.index.tolist() == ["CTmax", "z", "T_crit", "T_crit[rate=0.1]", "T_crit[rate=1]"]
     assert np.diff(table["estimate"].iloc[[3, 2, 4]]) == pytest.approx(table["estimate"]["z"] / 2)
     assert fitted(time_unit=None, tref=60).tdt(method="wald").index.tolist() == ["CTmax", "z"]
+    with pytest.raises(ValueError, match="cannot set the temperature"):
+        fitted(SHAPED).tdt(by="temp")
 
 
 @pytest.mark.parametrize(

@@ -69,6 +69,11 @@ def tdt(
             *(("T_crit", [Key("rate", f"{r:g}"), *level]) for r in CONVENTIONAL_RATES),
         ]
     names = [] if by is None else [by] if isinstance(by, str) else list(by)
+    if design.covariate_names["temp"] in (*names, *(at or ())):
+        raise ValueError(
+            "CTmax and T_crit are temperatures, so by= and at= cannot set the temperature. "
+            "Ask confint for z[temp=...] or LT[temp=...]."
+        )
     cells = design.cells(names)[0] if names else [{}]
     groups = [_keys(cell | dict(at or {})) for cell in cells]
     targets = []
