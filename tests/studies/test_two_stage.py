@@ -7,7 +7,6 @@ import statsmodels.api as sm
 from scipy import stats
 
 import tlsmixed as tm
-from tlsmixed.studies.two_stage import two_stage
 
 FORMULA = "survived | trials(total) ~ time(duration) + temp(temp)"
 OPTIONS = {"family": "binomial", "tref": 60, "method": "wald"}
@@ -29,7 +28,7 @@ def test_both_stages_agree_with_statsmodels():
     gradients = np.array([[-1 / b, -estimates[0] / b], [0, 1 / b**2]])
     reach = stats.t.ppf(0.95, 4) * np.sqrt(np.diag(gradients @ line.cov_params() @ gradients.T))
 
-    result = two_stage(FORMULA, DATA, alpha=0.1, **OPTIONS)
+    result = tm.two_stage(FORMULA, DATA, alpha=0.1, **OPTIONS)
     np.testing.assert_allclose(np.log10(result.lethal_times["LT50"]), list(medians.values()), rtol=1e-7)
     expected = np.column_stack([estimates, estimates - reach, estimates + reach])
     np.testing.assert_allclose(result.frame[LIMITS], expected, rtol=1e-6)
@@ -39,10 +38,10 @@ def test_both_stages_agree_with_statsmodels():
 
 def test_a_formula_a_model_and_a_fit_agree_and_cold_mirrors_heat():
     model = tm.tls(FORMULA, DATA, "binomial", tref=60)
-    expected = two_stage(FORMULA, DATA.sample(frac=1, random_state=0), family="binomial", tref=60).frame
+    expected = tm.two_stage(FORMULA, DATA.sample(frac=1, random_state=0), family="binomial", tref=60).frame
     for given in (model, model.fit()):
-        pd.testing.assert_frame_equal(two_stage(given).frame, expected)
-    cold = two_stage(FORMULA, DATA.eval("temp = -temp"), stress="cold", **OPTIONS).frame
+        pd.testing.assert_frame_equal(tm.two_stage(given).frame, expected)
+    cold = tm.two_stage(FORMULA, DATA.eval("temp = -temp"), stress="cold", **OPTIONS).frame
     np.testing.assert_allclose(cold.loc["z", LIMITS], expected.loc["z", LIMITS])
     np.testing.assert_allclose(
         -cold.loc["CTmin", ["estimate", "upper", "lower"]], expected.loc["CTmax", LIMITS]
@@ -60,38 +59,41 @@ def test_each_temperature_left_out_has_its_reason():
     }
     rows = [(t, 30 * 2**j, 20, alive) for t, (counts, _) in odd.items() for j, alive in enumerate(counts)]
     with pytest.warns(tm.DesignWarning, match=r"leaves out the temperatures 20 \(no deaths\)"):
-        result = two_stage(FORMULA, pd.concat([DATA, pd.DataFrame(rows, columns=DATA.columns)]), **OPTIONS)
+        result = tm.two_stage(FORMULA, pd.concat([DATA, pd.DataFrame(rows, columns=DATA.columns)]), **OPTIONS)
     assert result.left_out[["temp", "reason"]].to_numpy().tolist() == [
         [t, why] for t, (_, why) in odd.items()
     ]
-    np.testing.assert_allclose(result.frame[LIMITS], two_stage(FORMULA, DATA, **OPTIONS).frame[LIMITS])
+    np.testing.assert_allclose(result.frame[LIMITS], tm.two_stage(FORMULA, DATA, **OPTIONS).frame[LIMITS])
     assert "Left out: 45 (no survivors)" in repr(result)
 
 
 def test_groups_are_analysed_apart():
     data = tm.simulate_tls(n_groups=2, ctmax=[35, 37], seed=2)
     joint = tm.tls(FORMULA + "; CTmax ~ colony", data, "binomial", tref=60).fit()
-    frame, alone = two_stage(joint).frame, two_stage(FORMULA, data.query("colony == 'c02'"), **OPTIONS).frame
+    frame, alone = (
+        tm.two_stage(joint).frame,
+        tm.two_stage(FORMULA, data.query("colony == 'c02'"), **OPTIONS).frame,
+    )
     np.testing.assert_allclose(frame.loc[["CTmax[colony=c02]", "z[colony=c02]"], LIMITS], alone[LIMITS])
     assert frame.loc["CTmax[colony=c02]", "joint_estimate"] == pytest.approx(37, abs=0.3)
-    assert two_stage(joint, by=[]).frame["joint_estimate"].isna().tolist() == [True, False]
+    assert tm.two_stage(joint, by=[]).frame["joint_estimate"].isna().tolist() == [True, False]
 
 
 @pytest.mark.parametrize(("temps", "missing", "message"), [([34, 35], 4, "no intervals"), ([34], 6, "drawn")])
 def test_too_few_temperatures_look_weak(temps, missing, message):
     with pytest.warns(tm.DesignWarning, match=message):
-        result = two_stage(FORMULA, DATA[DATA["temp"].isin(temps)], **OPTIONS)
+        result = tm.two_stage(FORMULA, DATA[DATA["temp"].isin(temps)], **OPTIONS)
     assert result.frame[LIMITS].isna().sum().sum() == missing
 
 
 def test_bad_calls_are_named():
     model = tm.tls(FORMULA, DATA, "binomial", tref=60)
     calls = {
-        "needs its data": lambda: two_stage(FORMULA),
-        "only with a formula": lambda: two_stage(model, tref=4),
-        "needs a tls": lambda: two_stage(tm.glmm("survived ~ temp", DATA)),
-        "does not use 'sex'": lambda: two_stage(model, by="sex"),
-        "method must": lambda: two_stage(model, method="other"),
+        "needs its data": lambda: tm.two_stage(FORMULA),
+        "only with a formula": lambda: tm.two_stage(model, tref=4),
+        "needs a tls": lambda: tm.two_stage(tm.glmm("survived ~ temp", DATA)),
+        "does not use 'sex'": lambda: tm.two_stage(model, by="sex"),
+        "method must": lambda: tm.two_stage(model, method="other"),
     }
     for message, call in calls.items():
         with pytest.raises(ValueError, match=message):

@@ -10,12 +10,11 @@ from tlsmixed.inference.profile import profile_interval
 from tlsmixed.inference.target import Target, slopes
 from tlsmixed.thermal.course import Course, knots_for
 from tlsmixed.thermal.dose import expose
-from tlsmixed.thermal.repair import Repair
 from tlsmixed.thermal.trace import read_trace
 
 FORMULA = "survived | trials(total) ~ time(duration) + temp(temp)"
 OUTCOMES = ["dose", "survival", "survival_lower", "survival_upper"]
-REPAIR = Repair(r_ref=0.05, ta=8000, t_high=32, tah=1e5, t_low=10, tal=5e4)
+REPAIR = tm.Repair(r_ref=0.05, ta=8000, t_high=32, tah=1e5, t_low=10, tal=5e4)
 
 
 def fit(parts="", data=None, **options):
@@ -115,7 +114,7 @@ def test_repair_solves_its_differential_equation_however_the_trace_is_sampled(pl
 
 def test_the_band_foresees_injury_that_repair_only_just_prevents(plain):
     ctmax, z = parameters(plain, [30]).loc[0, ["CTmax", "z"]]
-    repair = Repair(r_ref=1.02 * 10 ** ((31 - ctmax) / z))
+    repair = tm.Repair(r_ref=1.02 * 10 ** ((31 - ctmax) / z))
     last = plain.heat_injury(series([0, 500], 31.0), repair=repair).final.iloc[0]
     assert last["dose"] == 0
     assert last["survival_lower"] < 0.5 < last["survival"]
@@ -133,7 +132,7 @@ def test_the_rate_of_repair_is_sharpe_and_schoolfield_s():
 )
 def test_impossible_repair_is_refused(options):
     with pytest.raises(ValueError, match=next(iter(options))):
-        Repair(**{"r_ref": 0.1} | options)
+        tm.Repair(**{"r_ref": 0.1} | options)
 
 
 @pytest.mark.parametrize("repair", [None, REPAIR])
@@ -206,6 +205,7 @@ def test_extrapolation_is_reported_only_where_it_matters(plain):
     with pytest.warns(tm.DesignWarning, match="harsher than any assayed: 100% above 42"):
         plain.heat_injury(series([0, 0.01], 44.0))
     assert plain.heat_injury(series([0, 1, 2], [10, 38, 10])).diagnostics.empty
+    assert all(plain.heat_injury(series([0, 9], edge)).diagnostics.empty for edge in (30, 42))
     assert plain.heat_injury(series([0, 500], 25.0)).diagnostics["code"].tolist() == ["milder_than_assayed"]
     assert plain.heat_injury(series([0, 500], 25.0), cutoff=28).diagnostics.empty
 

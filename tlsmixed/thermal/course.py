@@ -19,6 +19,8 @@ from tlsmixed.thermal.times import one_hour
 _SHARES = 1 / (1 + np.exp(np.sinh(np.linspace(-3.6, 3.6, 361))))
 # The cells across the assayed temperatures, when a parameter depends on temperature.
 _CELLS = 48
+#: Degrees beyond the assays that still count as within them, so that a trace may rest on the last one.
+LEEWAY = 0.01
 
 
 class Progress(NamedTuple):
@@ -54,7 +56,7 @@ def assayed(design: Design, at: Mapping[str, Any], names: Iterable[str]) -> tupl
 def knots_for(likelihood: Likelihood, settings: Sequence[Mapping[str, Any]], temp: Floats) -> Floats:
     """Temperatures that span a trace, between which every group's log damage rate is linear."""
     design = likelihood.design
-    knots = [end for at in settings for end in assayed(design, at, at)]
+    knots = [end for at in settings for end in np.add(assayed(design, at, at), [-LEEWAY, LEEWAY])]
     for name in injury_parameters(likelihood):
         if design.covariate_names["temp"] in (variables := design.fixed[name].variables):
             knots += [end for at in settings for end in assayed(design, at, variables)]

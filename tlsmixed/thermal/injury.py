@@ -17,7 +17,15 @@ from tlsmixed.inference.quantities import NOT_ESTIMABLE
 from tlsmixed.inference.settings import Settings
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.plots.injury import plot_injury
-from tlsmixed.thermal.course import Course, Progress, assayed, death_time, injury_parameters, knots_for
+from tlsmixed.thermal.course import (
+    LEEWAY,
+    Course,
+    Progress,
+    assayed,
+    death_time,
+    injury_parameters,
+    knots_for,
+)
 from tlsmixed.thermal.dose import expose
 from tlsmixed.thermal.injury_band import Band
 from tlsmixed.thermal.repair import Repair
@@ -198,7 +206,10 @@ def _extrapolation(course: Course, progress: Progress) -> Iterator[tuple[str, st
     if not progress.dose.max() >= _MATTERS:
         return
     coolest, hottest = assayed(course.likelihood.design, course.at, course.at)
-    sides = {f"below {coolest:g}": knots[1:] <= coolest, f"above {hottest:g}": knots[:-1] >= hottest}
+    sides = {
+        f"below {coolest:g}": knots[1:] <= coolest - LEEWAY,
+        f"above {hottest:g}": knots[:-1] >= hottest + LEEWAY,
+    }
     for code, side in zip(
         ("milder_than_assayed", "harsher_than_assayed")[:: course.curve.sign], sides, strict=True
     ):

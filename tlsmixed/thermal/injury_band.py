@@ -6,8 +6,6 @@ nearly normal: e, log k and the angles of the two asymptotes, each with its own 
 every survival that their confidence ellipsoid allows, as the profile of a quadratic likelihood would.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
@@ -17,6 +15,7 @@ from tlsmixed.curves.survival import Survival
 from tlsmixed.inference.calibration import calibrate
 from tlsmixed.inference.fit import Fit
 from tlsmixed.inference.profile import profile_interval
+from tlsmixed.inference.row_spread import farthest
 from tlsmixed.inference.target import Target, slopes
 from tlsmixed.thermal.course import Course, Progress
 from tlsmixed.thermal.dose import UNHURT
@@ -24,7 +23,6 @@ from tlsmixed.thermal.dose import UNHURT
 _ASYMPTOTES = {"low": 1, "up": 2}  # their places among the parts, and in a Shape
 # The band is worked out wherever asinh(k e) has moved this far, and interpolated at the readings between.
 _SPACING = 0.015
-_ASCENTS = 5
 
 
 class Band:
@@ -66,7 +64,8 @@ class Band:
             if shifted:
                 moves = shifted[side][anchors] / np.exp(self._log_k(fit.x - sign * step)) - values[:-3]
                 own[:, 0] = np.sqrt(np.maximum(reach[:, 0] ** 2 - (gradient[:-3] @ step) ** 2, 0) + moves**2)
-            end = _extreme(self._survival, values[members], own, correlation, sign)
+            ellipsoid = correlation * own[:, :, None] * own[:, None, :]
+            end = self._survival(values[members] + farthest(self._survival, values[members], ellipsoid, sign))
             ends.append(np.interp(way, way[anchors], end))
         return ends[0], ends[1], not np.isinf(fit.variance(gradient[:-3])).any()
 
@@ -160,27 +159,3 @@ class Band:
 
 def _clip(value: Term, lower: float, upper: float) -> Term:
     return np.where(value.real < lower, lower, np.where(value.real > upper, upper, value))
-
-
-def _extreme(
-    survival: Callable[[Term], Term], centre: Floats, reach: Floats, correlation: Floats, sign: int
-) -> Floats:
-    """The highest survival on each ellipsoid, or the lowest if `sign` is -1.
-
-    It lies where the gradient is normal to the surface. That can hold twice, on the slope of the curve and
-    on its plateau, so the search starts from both.
-    """
-
-    def uphill(point: Floats) -> Floats:
-        gradient = sign * reach * slopes(lambda move: survival(point + move[:, None, None]), np.zeros(4))
-        return gradient / (np.linalg.norm(gradient, axis=-1, keepdims=True) + 1e-150)
-
-    normal = sign * np.array([[[-1.0, 0, 0, 0]], [[0, 1.0, 1.0, 0]]]) * np.ones_like(centre)
-    best = sign * survival(centre)
-    for _ in range(_ASCENTS):
-        towards = np.einsum("aij,saj->sai", correlation, normal)
-        length = np.sqrt(np.maximum((towards * normal).sum(-1, keepdims=True), 1e-12))
-        point = centre + reach * towards / length
-        best = np.fmax(best, np.fmax(*(sign * survival(point))))
-        normal = normal / length + 3 * uphill(point)  # the old normal damps any oscillation
-    return sign * best

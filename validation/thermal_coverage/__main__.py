@@ -9,8 +9,6 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 import tlsmixed as tm
-from tlsmixed.studies.two_stage import two_stage
-from tlsmixed.thermal.repair import Repair
 from validation.thermal_coverage import truth
 
 FORMULA = "survived | trials(total) ~ time(duration) + temp(temp)"
@@ -42,7 +40,7 @@ def one_study(
         row = result.confint(f"LT[temp={truth.ASSAY}, survival=0.5]", method=method).iloc[0]
         found[f"covers: LT50, {method}"] = row["lower"] <= truth.lethal_time(cell.up) <= row["upper"]
     for rate, true in survivals.items():
-        days = result.heat_injury(truth.TRACE, repair=Repair(r_ref=rate)).frame.iloc[truth.DAYS]
+        days = result.heat_injury(truth.TRACE, repair=tm.Repair(r_ref=rate)).frame.iloc[truth.DAYS]
         covered = (days["survival_lower"] <= true) & (true <= days["survival_upper"])
         found |= {f"covers: survival, repair {rate:g}, day {d}": hit for d, hit in enumerate(covered, 1)}
     if not cell.colonies:
@@ -53,7 +51,7 @@ def one_study(
 def compare_stages(result: tm.Results, up: float) -> dict[str, float]:
     """Both methods against the temperature at which half survive, which is what stage one aims for."""
     methods = {
-        "two-stage": two_stage(result, method="wald").frame,
+        "two-stage": tm.two_stage(result, method="wald").frame,
         "joint": result.confint(["CTmax[survival=0.5]", "z"], method="wald"),
     }
     found = {}
