@@ -1,4 +1,4 @@
-"""Fits that the tests of hypotheses, means and predictions share. Results never change, so they are cached."""
+"""Fits that the tests of hypotheses, means and predictions share."""
 
 from functools import cache
 

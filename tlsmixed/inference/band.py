@@ -31,7 +31,7 @@ def of_new_groups(rows: NewRows) -> NewRows:
 
 
 def _pooled(first: Calibrated, second: Calibrated, share: Floats) -> Calibrated:
-    """Satterthwaite's rule for a sum of two variances that rise and fall together. `share` is the first one's."""
+    """Satterthwaite's rule for two variances that move together. `share` is the first one's, of their sum."""
     share = np.nan_to_num(share).clip(0, 1)
     spread = share / np.sqrt(first.df) + (1 - share) / np.sqrt(second.df)
     return Calibrated(share * first.inflation + (1 - share) * second.inflation, spread**-2.0)
@@ -101,7 +101,7 @@ class Band(RowSpread):
 
     @cached_property
     def _noise(self) -> Calibrated:
-        """The calibration of the family's variance: Satterthwaite's, with least squares' allowance for bias."""
+        """Satterthwaite's calibration of the family's variance, with least squares' allowance for bias."""
         fit, is_mean = self.fit, self.fit.likelihood.problem.is_mean
         moves = self._chain(self._elasticities * self._log_dispersion_slopes) * ~is_mean
         if fit.calibration != "auto":
@@ -111,7 +111,7 @@ class Band(RowSpread):
         return Calibrated(inflation, np.fmax(2 / (inflation * fit.variance(moves)), 1))
 
     def _covariance(self, direction: Floats) -> tuple[Floats, Calibrated]:
-        """The predictors' covariance, widened as suits one combination of them, and that one's calibration."""
+        """The predictors' covariance, widened as suits one combination of them, and its calibration."""
         fit = self.fit
         direction = np.nan_to_num(direction / np.abs(direction).max(axis=1, keepdims=True))
         own = calibrate(fit, self._chain(direction))
@@ -140,7 +140,12 @@ class Band(RowSpread):
         known = quadratic(self.from_known, direction)
         kept = np.nan_to_num(known / between(fit.x, True)).clip(0, 1)
         moves = slopes(lambda x: between(x, False) + between(x, True), fit.x)
-        return _pooled(self._noise, calibrate(fit, moves), known * (1 - kept) / variance)
+        # A variance is calibrated by which terms it involves, so each pattern of them is needed only once.
+        keys = (moves != 0) @ np.sqrt(np.arange(len(fit.x)) + np.pi)
+        _, firsts, patterns = np.unique(keys, return_index=True, return_inverse=True)
+        inflation, df = calibrate(fit, moves[firsts])
+        groups = Calibrated(inflation[patterns], df[patterns])
+        return _pooled(self._noise, groups, known * (1 - kept) / variance)
 
     def _shifts(
         self, function: Callable[[Term], Term], spread: tuple[Floats, Calibrated], alpha: float
@@ -148,10 +153,14 @@ class Band(RowSpread):
         ellipsoid = spread[0] * spread[1].quantile(alpha)[:, None, None] ** 2
         return np.array([farthest(function, self.centre, ellipsoid, sign) for sign in (-1, 1)])
 
+    def _unless_undetermined(self, limits: Floats) -> Floats:
+        whole_range = np.array(response_scale(self.fit.likelihood).limits)[:, None]
+        return np.where(np.isinf(self.error), whole_range, limits)
+
     def limits(self, alpha: float) -> Floats:
         """The lower and the upper limits of the mean."""
         limits = self._expectation(self.centre + self._shifts(self._expectation, self._of_mean, alpha))
-        return np.where(np.isinf(self.error), np.c_[list(response_scale(self.fit.likelihood).limits)], limits)
+        return self._unless_undetermined(limits)
 
     def _with_wider_dispersion(self, alpha: float) -> Floats:
         """The predictors at which the family's variance allows for its own bias and uncertainty."""
@@ -186,12 +195,12 @@ class Band(RowSpread):
             limits = self.mean + np.c_[[-1, 1]] * np.sqrt(shifts[1, :, 0] ** 2 + z**2 * variance)
         else:
             limits = response_quantiles(likelihood, self.rows, centre, shifts, others, alpha / 2)
-        return np.where(np.isinf(self.error), np.c_[list(response_scale(likelihood).limits)], limits)
+        return self._unless_undetermined(limits)
 
 
 @dataclass(frozen=True, eq=False)
 class AverageBand(Band):
-    """The expected response averaged over groups. Its rows name no fitted level, so a new response is a new group's."""
+    """The expected response averaged over groups. A new response is a new group's."""
 
     def _average(self, predictors: Term, x: Term) -> Term:
         covariance = self.between_groups(x, False)

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.curves.linear import Linear
-from tlsmixed.curves.numeric import Term
 from tlsmixed.errors import FormulaError, listing
 from tlsmixed.families import Family
 from tlsmixed.formula import FixedDesign, FixedRows, NewRows
@@ -42,7 +41,7 @@ def as_names(names: str | Iterable[str] | None) -> list[str]:
 def combinations_of(choices: Choices) -> list[dict[str, Any]]:
     if (count := math.prod(map(len, choices.values()))) > _MOST_CELLS:
         raise ValueError(
-            f"The grid over {listing(list(choices))} would have {count:,} cells. Narrow some of them with at=."
+            f"The grid over {listing(list(choices))} would have {count:,} cells. Narrow it with at=."
         )
     return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
 
@@ -74,13 +73,13 @@ def _averaged(design: FixedDesign, choices: Choices) -> FixedRows:
     """The mean of a design's rows over a grid, as one row."""
     grid = design.at(combinations_of({name: choices[name] for name in design.variables}))
     offset = None if grid.offset is None else grid.offset.mean(keepdims=True)
-    return FixedRows(grid.matrix.mean(axis=0, keepdims=True), offset, grid.estimable.all(keepdims=True))
+    return FixedRows(grid.matrix.mean(axis=0, keepdims=True), offset, np.array([grid.estimable.all()]))
 
 
 def marginal_means(
     catalogue: Catalogue, parm: str | None, by: Sequence[str], at: Mapping[str, Any] | None, scale: str
 ) -> list[Cell]:
-    """The mean, or a parameter, with each predictor averaged equally over the factors that are not in `by`."""
+    """The mean, or a parameter, with each predictor averaged equally over the factors not in `by`."""
     if scale not in ("response", "link"):
         raise ValueError(f"scale must be 'response' or 'link', not {scale!r}.")
     likelihood, settings, given = catalogue.likelihood, catalogue.settings, _lists(at)
@@ -169,7 +168,7 @@ def quantity_cells(
     reference = target_text.read(parm, [*catalogue.named, *catalogue.quantities])
     if not isinstance(reference, Reference) or reference.name not in catalogue.quantities:
         raise FormulaError(
-            f"Contrasts are of one quantity that depends on covariates, with or without keys, not of {parm!r}. "
+            f"Contrasts are of one quantity that depends on covariates, not of {parm!r}. "
             "For arithmetic on targets, use confint."
         )
     quantity = catalogue.quantities[reference.name]

@@ -30,13 +30,13 @@ class Difference(NamedTuple):
 
     Attributes
     ----------
-    count, on_limit
+    df, on_limit
         The number of parameters added, and of those that the smaller model holds on a limit of their range.
     constraints
         Rows over the larger model's coefficients that the smaller model holds constant.
     """
 
-    count: int
+    df: int
     on_limit: int
     constraints: Floats
 
@@ -46,8 +46,8 @@ def matching_rows(first: Likelihood, second: Likelihood) -> Integers:
     a, b = first.design, second.design
     if a.nobs != b.nobs:
         raise DataError(
-            f"The models were fitted to different rows ({a.nobs:,} and {b.nobs:,}). Drop the rows that either "
-            "lacks, such as those with missing values, and fit both again."
+            f"The models were fitted to different rows ({a.nobs:,} and {b.nobs:,}). Drop the rows that "
+            "either lacks, such as those with missing values, and fit both again."
         )
     orders = [np.arange(a.nobs)]
     if b.index.is_unique and a.index.is_unique and a.index.isin(b.index).all():
@@ -81,7 +81,7 @@ def _spans(basis: Floats, columns: Floats, size: Floats | None = None) -> bool:
 
 
 def same_fixed_effects(first: Likelihood, second: Likelihood) -> bool:
-    """Whether two models' fixed effects are alike up to coding, so that their restricted likelihoods compare."""
+    """Whether the fixed effects are alike up to coding, so that restricted likelihoods compare."""
     order = matching_rows(first, second)
     ours, theirs = (
         {name: own.design for name, own in each.predictors.items() if own.names and not own.parameter.spread}

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from tlsmixed.arrays import Floats, Integers
+from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.curves.links import IDENTITY, Link
 from tlsmixed.formula import NewRows
 from tlsmixed.inference.row_spread import distribution, response_scale, take
@@ -41,7 +41,7 @@ def response_quantiles(
     )
     limits = np.full((2, len(centre)), np.nan)
     for tier in np.unique(tiers[usable]):
-        nodes, weights = _rule(_NODE_COUNTS[tier], z + 2.5, others.any(axis=0))
+        nodes, weights = _rule(_NODE_COUNTS[tier], z + 2.5, others.max(axis=0) > 0)
         members = np.flatnonzero(usable & (tiers == tier))
         for at in np.array_split(members, 1 + len(members) * len(weights) // _MOST_VALUES):
             along = nodes[:, :1, None] / z
@@ -54,7 +54,7 @@ def response_quantiles(
     return limits
 
 
-def _rule(count: int, reach: float, varying: Floats) -> tuple[Floats, Floats]:
+def _rule(count: int, reach: float, varying: Flags) -> tuple[Floats, Floats]:
     """Standard normal nodes, one a row, for the mean and then for each predictor; and their weights."""
     even = np.linspace(-reach, reach, count)
     rules = [(even, np.exp(-(even**2) / 2))]

@@ -1,11 +1,11 @@
-"""What is known of each row's predictors: their estimates, their covariance, and the extremes that these allow.
+"""Each row's predictors: their estimates, their covariance, and the extremes that these allow.
 
 Arrays of predictors have the rows along their last axis but one, and the model's parameters along the last.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -54,7 +54,7 @@ def _within(value: Term, lower: float, upper: float) -> Term:
 
 
 def distribution(likelihood: Likelihood, rows: NewRows, predictors: Term) -> tuple[Term, dict[str, Term]]:
-    """A family's arguments at any values of the predictors, with the mean and each parameter kept in range."""
+    """A family's arguments at any predictors, with the mean and each parameter kept in range."""
     values, link, family = {}, likelihood.link, likelihood.family
     for (name, own), value in zip(likelihood.predictors.items(), np.moveaxis(predictors, -1, 0), strict=True):
         if not own.direct:
@@ -82,7 +82,7 @@ def quadratic(covariance: Term, vectors: Floats) -> Term:
 
 @dataclass(frozen=True, eq=False)
 class RowSpread:
-    """The predictors of some rows. A predictor is a parameter's link-scale value, or a direct one's working value.
+    """The predictors of some rows: each parameter's link-scale value, or a direct one's working value.
 
     Each random term is taken as it was estimated where the row names a level (a code from 0 up), as a fresh
     draw where the code is -1, and as zero where there are no codes.
@@ -97,8 +97,8 @@ class RowSpread:
 
     @cached_property
     def _known(self) -> list[tuple[int, Integers, Floats]]:
-        """For each effect of the engine: its predictor, each row's place among all effects, and its weight."""
-        known = []
+        """For each of the engine's effects: its predictor, each row's place among all, and its weight."""
+        known: list[tuple[int, Integers, Floats]] = []
         for term, (matrix, codes) in enumerate(self.rows.random):
             if codes is not None and (codes >= 0).any():
                 block, places = self.fit.likelihood.blocks[term], self.fit.conditional.places[term][codes]
@@ -117,12 +117,12 @@ class RowSpread:
 
     @cached_property
     def jacobian(self) -> Floats:
-        """The slopes of `centre` in the coordinates, along a new last axis. The BLUPs follow the parameters."""
+        """The slopes of `centre` in the coordinates, along a new last axis. The BLUPs move too."""
         x, jacobian = self.fit.x, np.zeros((*self.centre.shape, len(self.fit.x)))
         for k, (name, own) in enumerate(self.fit.likelihood.predictors.items()):
             rows = self.rows.fixed[name]
             if own.names and own.direct:
-                jacobian[:, k] = slopes(lambda x, own=own, rows=rows: own.working(x, rows), x)  # type: ignore[misc]
+                jacobian[:, k] = slopes(partial(own.working, rows=rows), x)
             elif own.names:
                 jacobian[:, k] = rows.matrix @ slopes(own.coefficients, x)
         for k, places, weights in self._known:

@@ -74,12 +74,12 @@ class Prediction:
         return self._estimates[:, 2].copy()
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Floats:
-        """The lower and upper limits of the mean or, with `obs`, of a new response. The first cost far less."""
+        """The lower and upper limits of the mean or, with `obs`, of a new response, which cost more."""
         check_alpha(alpha)
         return self._columns(2, lambda band: list((band.response_limits if obs else band.limits)(alpha)))
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """`mean`, `mean_se`, `mean_ci_lower`, `mean_ci_upper`, `obs_ci_lower` and `obs_ci_upper` for each row."""
+        """Each row's `mean` and `mean_se`, and the limits of the mean and of a new response."""
         check_alpha(alpha)
         values = self._columns(
             6, lambda band: [band.mean, band.error, *band.limits(alpha), *band.response_limits(alpha)]

@@ -60,17 +60,17 @@ def _test(large: Fit, small: Fit) -> _Test:
     gain = large.llf - _coding(large) - small.llf + _coding(small)
     if gain < -10 * SAME_HEIGHT:
         _doubt(
-            f"The larger model's log likelihood is {-gain:.3g} below the smaller one's, so it missed its maximum.",
+            f"The larger model's log likelihood is lower by {-gain:.3g}, so it missed its maximum.",
             "Fit it again with the smaller model's estimates as start_params.",
         )
-        return _Test(2 * gain, added.count, np.nan, "failed")
+        return _Test(2 * gain, added.df, np.nan, "failed")
     statistic = 2 * gain if gain > 1e-8 else 0.0
-    return _Test(statistic, added.count, *_p_value(large, added, statistic))
+    return _Test(statistic, added.df, *_p_value(large, added, statistic))
 
 
 def _p_value(large: Fit, added: Difference, statistic: float) -> tuple[float, str]:
     """The p-value, and the name of the distribution that it comes from."""
-    count, limits = added.count, added.on_limit
+    count, limits = added.df, added.on_limit
     if limits:  # Self and Liang (1987), Stram and Lee (1994): each estimate rests on its limit half the time
         weights = [math.comb(limits, k) / 2**limits for k in range(limits + 1)]
         tails = [
@@ -130,8 +130,9 @@ def compare(*results: "Results", names: Sequence[str] | None = None) -> pd.DataF
     -------
     DataFrame
         One row for each fit, by rising `n_params`, with its `formula`, the `criterion` (ML or REML) that all
-        were brought to, `llf`, `aic` and `bic`; then `lr_stat`, `df_diff`, `pvalue` and that one's `reference`
-        distribution. A fit in which the one above is not nested has no test, and `reference` says why.
+        were brought to, `llf`, `aic` and `bic`; then `lr_stat`, `df_diff`, `pvalue` and that one's
+        `reference` distribution. A fit in which the one above is not nested has no test, and `reference` says
+        why.
     """
     if len(results) < 2:
         raise ValueError("compare needs two or more results, as in compare(smaller, larger).")

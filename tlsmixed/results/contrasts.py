@@ -45,8 +45,8 @@ def contrasts(
     Parameters
     ----------
     parm : str, optional
-        A parameter or a derived quantity, such as ``"CTmax"`` or ``"LT[temp=38]"``. It is compared within each
-        observed combination of the other factors that it depends on. By default, or as ``"mean"``, the
+        A parameter or a derived quantity, such as ``"CTmax"`` or ``"LT[temp=38]"``. It is compared within
+        each observed combination of the other factors that it depends on. By default, or as ``"mean"``, the
         marginal means of `means` are compared, which average over the other factors.
     by : str or list of str
         The factor, or factors whose combinations are compared.
@@ -71,8 +71,8 @@ def contrasts(
     Returns
     -------
     DataFrame
-        `confint`'s columns, then `statistic`, `pvalue` and `pvalue_adjusted`. Under every `method` the test is
-        Wald's on the quantity's link scale, so it agrees with the coefficients' own tests.
+        `confint`'s columns, then `statistic`, `pvalue` and `pvalue_adjusted`. Under every `method` the test
+        is Wald's on the quantity's link scale, so it agrees with the coefficients' own tests.
     """
     if (adjust := adjust or "none") not in ADJUSTMENTS:
         raise ValueError(f"adjust must be one of {', '.join(map(repr, ADJUSTMENTS))}, not {adjust!r}.")
@@ -152,7 +152,7 @@ def _ratio(a: Target, b: Target) -> Target:
 
 @np.errstate(all="ignore")
 def _tests(fit: Fit, pairs: Sequence[Pair]) -> tuple[Floats, Floats]:
-    """Each pair's t statistic on the link scale, with the sign of its difference, and its degrees of freedom."""
+    """Each pair's t statistic on the link scale, signed as its difference, and its degrees of freedom."""
     each = {id(target): target for pair in pairs for target in pair}
     at = {key: np.r_[t.value(fit.x), t.linked(fit.x), slopes(t.linked, fit.x)] for key, t in each.items()}
     gaps = np.array([at[id(a)] - at[id(b)] for a, b in pairs])

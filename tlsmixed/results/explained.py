@@ -14,7 +14,6 @@ from tlsmixed.curves.numeric import Term
 from tlsmixed.inference import rows
 from tlsmixed.inference.fit import Fit
 from tlsmixed.inference.target import Target
-from tlsmixed.likelihood import Likelihood
 
 if TYPE_CHECKING:
     from tlsmixed.results.results import Results
@@ -24,10 +23,11 @@ _LATENT = {"logit": np.pi**2 / 3, "probit": 1.0, "cloglog": np.pi**2 / 6}
 
 
 class _Partition:
-    """The variance of a linear model's response on the link scale, in parts, as functions of the coordinates."""
+    """A linear model's variance on the link scale, in parts that are functions of the coordinates."""
 
-    def __init__(self, likelihood: Likelihood) -> None:
-        self.likelihood, self.name = likelihood, likelihood.curve.parameters[0].name
+    def __init__(self, fit: Fit) -> None:
+        self.likelihood, self._x = fit.likelihood, fit.x
+        self.name = fit.likelihood.curve.parameters[0].name
 
     @cached_property
     def _shares(self) -> Floats:
@@ -39,7 +39,11 @@ class _Partition:
         predictor = self.likelihood.predictors[self.name]
         columns, offset = predictor.columns[: len(predictor.names)], predictor.design.offset
         centred = columns - (mean := columns @ self._shares)[:, None]
-        return mean, centred * self._shares @ centred.T, 0.0 if offset is None else offset @ self._shares
+        return (
+            mean,
+            centred * self._shares @ centred.T,
+            0.0 if offset is None else float(offset @ self._shares),
+        )
 
     @cached_property
     def _random_moments(self) -> list[Floats]:
@@ -61,15 +65,19 @@ class _Partition:
             (self.likelihood.block_matrix(t, x) * self._random_moments[t]).sum(axis=(-2, -1)) for t in chosen
         )
 
+    @cached_property
+    def _overall(self) -> Floats:
+        """The fitted overall mean on the link scale. It is held, so that a share is a target of variances."""
+        x, (columns, _, offset) = self._x, self._fixed_moments
+        eta = np.array([x[self.likelihood.predictors[self.name].span] @ columns + offset])
+        return eta + (self.fixed(x) + self.random(x)) / 2 if self.likelihood.link.name == "log" else eta
+
     def residual(self, x: Term) -> Term:
         """The link's variance (Nakagawa, Johnson and Schielzeth 2017), at the overall mean response."""
         likelihood, family, link = self.likelihood, self.likelihood.family, self.likelihood.link
         if link.name in _LATENT:
             return _LATENT[link.name]
-        columns, _, offset = self._fixed_moments
-        eta = (x[..., likelihood.predictors[self.name].span] @ columns + offset)[..., None]
-        if link.name == "log":
-            eta = eta + (self.fixed(x) + self.random(x))[..., None] / 2
+        eta = self._overall
         own = {parameter.name: likelihood.predictors[parameter.name] for parameter in family.parameters}
         values = {name: each.working(x, rows.distinct_rows(each.design)) for name, each in own.items()}
         values |= {"trials": 1.0, "precision": self._precision}
@@ -91,11 +99,11 @@ class _Partition:
 
 
 def targets(fit: Fit) -> list[Target]:
-    """A linear model's intraclass correlations: ``icc(group)`` for each grouping factor, and ``icc`` for all."""
+    """A linear model's intraclass correlations: ``icc(group)`` for each factor, and ``icc`` for all."""
     likelihood = fit.likelihood
     if not isinstance(likelihood.curve, Linear):
         return []
-    partition, tiers = _Partition(likelihood), dict[str, list[int]]()
+    partition, tiers = _Partition(fit), dict[str, list[int]]()
     for term, block in enumerate(likelihood.blocks):
         if partition.name in block.parameters:
             tiers.setdefault(f"icc({block.group})", []).append(term)
@@ -118,16 +126,16 @@ def _curve_parts(fit: Fit) -> tuple[float, float, float]:
 
 
 def r_squared(self: "Results") -> pd.Series:
-    """The shares of the variance that the fixed effects explain (`marginal`), and with the random ones (`conditional`).
+    """The share of variance that the fixed effects explain (`marginal`), or all effects (`conditional`).
 
-    For a `glmm` these are Nakagawa and Schielzeth's (2013), on the link scale, with Johnson's (2014) extension
-    to random slopes. For a curve they are shares of the variance of the response itself, over the fitted rows and
-    over groups. There the marginal share includes all that the curve's axes explain, so it reflects the design's
-    range of doses as much as the treatments.
+    For a `glmm` these are Nakagawa and Schielzeth's (2013), on the link scale, with Johnson's (2014)
+    extension to random slopes. For a curve they are shares of the variance of the response itself, over the
+    fitted rows and over groups. There the marginal share includes all that the curve's axes explain, so it
+    reflects the design's range of doses as much as the treatments.
     """
     fit = self.fit
     if isinstance(fit.likelihood.curve, Linear):
-        partition = _Partition(fit.likelihood)
+        partition = _Partition(fit)
         fixed, random, residual = (
             float(part(fit.x)) for part in (partition.fixed, partition.random, partition.residual)
         )

@@ -31,14 +31,14 @@ def _read(results: "Results", given: Any) -> _Hypothesis:
     if isinstance(given, str | dict) or (isinstance(given, list) and all(isinstance(g, str) for g in given)):
         matrix, constants = _parse(given, names)
     else:
-        matrix, constants = given if isinstance(given, tuple) and len(given) == 2 else (given, 0.0)
+        matrix, constants = given if isinstance(given, tuple) and len(given) == 2 else (given, np.zeros(1))
         if isinstance(matrix, pd.Series | pd.DataFrame):
             matrix = _by_label(matrix, names)
         matrix, constants = np.atleast_2d(np.asarray(matrix, dtype=float)), np.ravel(constants).astype(float)
     if matrix.ndim != 2 or not len(matrix) or matrix.shape[1] not in (count, len(names)):
         raise ValueError(
-            f"A hypothesis needs rows of {count} numbers, one for each of fe_params ({listing(names[:count])}), "
-            f"or of {len(names)} for params. This one has the shape {matrix.shape}."
+            f"A hypothesis needs rows of {count} numbers, one for each of fe_params "
+            f"({listing(names[:count])}), or of {len(names)} for params, not the shape {matrix.shape}."
         )
     if len(constants) not in (1, len(matrix)):
         raise ValueError(f"The hypothesis has {len(matrix)} rows but {len(constants)} constants.")
@@ -97,7 +97,7 @@ def _estimates(results: "Results", matrix: Floats) -> tuple[Floats, Floats]:
 
 
 def _warn_unusable(what: str) -> None:
-    message = f"No Wald test is possible for {what}: a coefficient rests on a limit, or the data do not determine it."
+    message = f"There is no Wald test of {what}: a coefficient rests on a limit, or is not determined."
     warn([Diagnostic("wald_unusable", message, "Use compare_lr_test or confint.", IdentificationWarning)])
 
 
@@ -111,8 +111,8 @@ def t_test(self: "Results", r_matrix: Any, use_t: bool | None = None) -> "Contra
     Parameters
     ----------
     r_matrix : str, array-like or tuple
-        Text such as ``"Days = 10, Intercept = 250"``; a matrix R over `fe_params` or `params`, for R b = 0; or
-        a tuple (R, q), for R b = q. Variance parameters cannot be tested so: see `compare_lr_test`.
+        Text such as ``"Days = 10, Intercept = 250"``; a matrix R over `fe_params` or `params`, for R b = 0;
+        or a tuple (R, q), for R b = q. Variance parameters cannot be tested so: see `compare_lr_test`.
     use_t : bool, optional
         False takes p-values from the normal distribution. By default the fit's calibration decides.
 

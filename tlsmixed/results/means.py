@@ -27,15 +27,15 @@ def means(
 ) -> pd.DataFrame:
     """Estimated marginal means for a typical group: one for each combination of the levels of `by`.
 
-    Predictors are averaged on their link scales with equal weights over the other factors' levels, and numeric
+    Predictors are averaged on their link scales, with equal weights over the other factors. Numeric
     covariates are at their means. A mean that needs an empty cell is NaN, with a warning.
 
     Parameters
     ----------
     by : str or list of str, optional
     at : dict, optional
-        A value or a list of values for any covariate, such as ``{"age": [2, 6]}``. Those of a covariate in `by`
-        get a row each, and the others are averaged over.
+        A value or a list of values for any covariate, such as ``{"age": [2, 6]}``. Those of a covariate in
+        `by` get a row each, and the others are averaged over.
     parm : str, optional
         A parameter to average, such as ``"CTmax"``, in place of the response.
     scale : {"response", "link"}
