@@ -85,3 +85,9 @@ def test_the_table_keeps_aic_for_models_that_are_not_nested():
     assert_allclose(table["aic"], [each.aic for each in fits])
     assert table["pvalue"].isna().all()
     assert table["reference"][1].startswith("not nested")
+
+
+def test_overdispersion_is_tested_on_its_boundary():
+    large, small = (tm.glmm("count ~ x", plain(), family=f).fit() for f in ("negative_binomial", "poisson"))
+    statistic = 2 * (large.llf - small.llf)
+    assert_allclose(large.compare_lr_test(small), [statistic, chi2.sf(statistic, 1) / 2, 1])
