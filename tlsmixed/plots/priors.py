@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tlsmixed.arrays import Floats
 from tlsmixed.plots import canvas
 
 if TYPE_CHECKING:
@@ -28,4 +29,23 @@ def plot_density(self: "Distribution", alpha: float = 0.05, ax: "Axes | None" = 
     top = 1.35 * max(np.quantile(np.asarray(line.get_ydata()), 0.98) for line in panel.lines)
     panel.set(xlabel="Value", ylabel="Prior density", ylim=(0, top))
     panel.legend(frameon=False, fontsize="small")
+    return figure
+
+
+def draw_curves(
+    values: Floats, curves: Floats, labels: tuple[str, str], alpha: float, shown: int, ax: "Axes | None"
+) -> "Figure":
+    """Some curves, one a row, over the pointwise median and central band of them all."""
+    figure, (panel,) = canvas.panels(ax, size=(6.8, 3.8))
+    lower, middle, upper = np.nanquantile(curves, [alpha / 2, 0.5, 1 - alpha / 2], axis=0)
+    band = panel.fill_between(
+        values, lower, upper, color=canvas.COLOURS[0], alpha=canvas.BAND_ALPHA, linewidth=0
+    )
+    lines = panel.plot(values, curves[:shown].T, color=canvas.GREY, alpha=0.35, linewidth=0.6)
+    (median,) = panel.plot(values, middle, color=canvas.COLOURS[0], linewidth=2)
+    margin = 0.08 * (np.nanmax(upper) - np.nanmin(lower)) or 1.0
+    panel.set(xlabel=canvas.literal(labels[0]), ylabel=canvas.literal(labels[1]), xlim=values[[0, -1]])
+    panel.set_ylim(np.nanmin(lower) - margin, np.nanmax(upper) + margin)
+    texts = ["prior draws", "median", f"central {100 * (1 - alpha):g}%"]
+    canvas.legend(panel, [lines[0], median, band], texts, outside=True)
     return figure

@@ -13,6 +13,7 @@ from tlsmixed.arrays import Floats, Integers
 from tlsmixed.engine import sweeps
 from tlsmixed.engine.jit import compiled
 from tlsmixed.engine.kernels import kernel_for
+from tlsmixed.engine.shards import Shard
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.likelihood.predictors import Cellwise
 from tlsmixed.posterior import levels
@@ -25,6 +26,8 @@ class Layout(NamedTuple):
 
     Attributes
     ----------
+    columns
+        The rows' data. Like the designs, they are merged where the engine merges them.
     standard, pulls
         The affine maps from a position to q, and from the coefficients to each level's r.
     effects, cells, z
@@ -33,6 +36,7 @@ class Layout(NamedTuple):
         For each tier: its numbers of effects and levels, and its starts in b, `places`, `curvatures` and `bases`.
     """
 
+    columns: Floats
     standard: Floats
     design: Floats
     owners: Integers
@@ -154,12 +158,12 @@ class Joint:
         )
         self._state = State(*map(np.zeros, sizes))
         self._shared = (chart.arrays, layout, self._state)
-        self._count, self._columns = problem.n_predictors, likelihood.data.columns
+        self._count, self._columns = problem.n_predictors, layout.columns
         # Cells are on the link scale here, so they do not bypass their links as in a fit.
         direct = (each.direct and not isinstance(each, Cellwise) for each in likelihood.predictors.values())
         self._settings = problem.density.settings(tuple(direct))
-        self._rows = np.empty((1 + self._count, likelihood.design.nobs))
-        self._ones, self._every = np.ones((1, likelihood.design.nobs)), np.arange(self._count)[None]
+        self._rows = np.empty((1 + self._count, layout.columns.shape[1]))
+        self._ones, self._every = np.ones((1, layout.columns.shape[1])), np.arange(self._count)[None]
 
     def __call__(self, position: Floats) -> tuple[float, Floats]:
         eta = _predictors(position, *self._shared, self._count)
@@ -174,7 +178,9 @@ class Joint:
 
 def lay_out(likelihood: Likelihood, geometry: Geometry) -> Layout:
     problem, tiers = likelihood.problem, geometry.tiers
-    design = np.array(problem.design, order="C")
+    every = [np.arange(count) for count in problem.levels]
+    rows = Shard(problem, slice(None), every, list(problem.codes), [], likelihood.data.columns)
+    design, terms = rows.design.copy(), rows.structure.terms
     for predictor in likelihood.predictors.values():
         if isinstance(predictor, Cellwise):
             design[predictor.span] /= predictor.parameter.step
@@ -182,19 +188,22 @@ def lay_out(likelihood: Likelihood, geometry: Geometry) -> Layout:
     for t, tier in enumerate(tiers):
         size, _, count = tier.curvature.shape
         table.append([size, count, *starts[:3], -1 if tier.basis is None else starts[3]])
-        blocks = [likelihood.blocks[term].design for term in tier.terms]
-        names = [name for block in blocks for name in block.parameters]
-        effects += [[owners.index(name), t, starts[0] + e * count] for e, name in enumerate(names)]
-        z += [column for block in blocks for column in block.matrix.T]
+        predictors = []
+        for term in tier.terms:
+            block = likelihood.blocks[term]
+            predictors += [owners.index(name) for name in block.design.parameters]
+            z += list(np.linalg.solve(block.transform.T, terms[term].z))  # in the user's units
+        effects += [[predictor, t, starts[0] + e * count] for e, predictor in enumerate(predictors)]
         starts += [size * count, size * size, size * size * count, 0 if tier.basis is None else count**2]
-    codes = [likelihood.blocks[tier.terms[0]].design.codes for tier in tiers]
+    codes = [rows.structure.cells[terms[tier.terms[0]].grouping] for tier in tiers]
     return Layout(
+        rows.take(likelihood.data.columns),
         np.ascontiguousarray(np.column_stack([geometry.root, geometry.centre])),
         design,
         problem.owners,
         np.array(effects, np.intp).reshape(-1, 3),
-        np.array(codes, np.intp).reshape(-1, likelihood.design.nobs),
-        np.array(z, float).reshape(-1, likelihood.design.nobs),
+        np.array(codes, np.intp).reshape(-1, design.shape[1]),
+        np.array(z, float).reshape(-1, design.shape[1]),
         np.array(table, np.intp).reshape(-1, 6),
         _flat([tier.places for tier in tiers]).astype(np.intp),
         _flat([tier.curvature for tier in tiers]),

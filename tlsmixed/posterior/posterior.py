@@ -87,7 +87,7 @@ class Posterior:
 
     @property
     def method(self) -> str:
-        """ "nuts", or "exact" for independent draws from a normal posterior."""
+        """How the draws were made: "nuts", or "exact" for independent draws from a normal posterior."""
         return "nuts" if self.main.statistics else "exact"
 
     def targets(self, parm: str | Iterable[str] | None = None) -> list[Target]:
@@ -139,9 +139,9 @@ class Posterior:
             parameter has, defaults included, and is empty for a derived quantity.
         """
         check_alpha(alpha)
-        targets, rows, doubts = self.targets(parm), [], []
+        targets, x, rows, doubts = self.targets(parm), self.main.pooled().x, [], []
         for target in targets:
-            values = target.value(self.main.pooled().x).reshape(self.main.x.shape[:2])
+            values = target.value(x).reshape(self.main.x.shape[:2])
             measures = self._mixing.get(target.label) or convergence.mixing(values)
             rows.append([*estimates(values.ravel(), alpha), *measures])
             if share := np.isnan(values).mean():

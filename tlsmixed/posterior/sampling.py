@@ -22,6 +22,7 @@ from tlsmixed.priors.factors import Factor, factors_of
 from tlsmixed.priors.joint import Key, resolve
 from tlsmixed.results.diagnostics import warn
 from tlsmixed.results.results import Results
+from tlsmixed.thermal.performance.cells import PerformanceLikelihood
 
 if TYPE_CHECKING:
     from tlsmixed.models.model import Model
@@ -125,7 +126,8 @@ def _stages(
     reference: Results, factors: Sequence[Factor], plan: _Plan, rng: np.random.Generator
 ) -> tuple[Stage, Stage | None]:
     """The main chains, and the pilot chains if any ran."""
-    likelihood, chart = reference.fit.likelihood, Chart(factors)
+    likelihood = reference.fit.likelihood
+    chart = Chart([_within_walls(factor, likelihood) for factor in factors])
     approximation = Approximation(likelihood, chart)
     starts = [chart.nearest(scales.from_engine(likelihood, x)) for x in (reference.fit.x, likelihood.start)]
     geometry = approximation.at_mode([*starts, chart.arrays.numbers[: chart.size, 3].copy()])
@@ -162,6 +164,23 @@ def _stages(
         progress_bar=plan.progress_bar,
     )
     return _stage(likelihood, geometry, found), first
+
+
+def _within_walls(factor: Factor, likelihood: Likelihood) -> Factor:
+    """Under a family of positive means, a thermal limit lies beyond every temperature with a positive response.
+
+    The likelihood is zero elsewhere, so telling the prior changes nothing, but chains no longer hit that wall.
+    """
+    if not isinstance(likelihood, PerformanceLikelihood) or likelihood.family.mean_limits[0] != 0:
+        return factor
+    positive = likelihood.design.response.value > 0
+    for limit in likelihood.limits:
+        if np.flatnonzero(factor.row).tolist() == [limit.coordinate] and (positive & limit.rows).any():
+            slope = limit.sign * factor.row[limit.coordinate]
+            wall = factor.link.inverse(slope * limit.knots[0] / limit.unit + factor.offset)
+            confined = replace(factor, window=(wall, np.inf) if slope > 0 else (-np.inf, wall))
+            return confined if confined.limits[0] < confined.limits[1] else factor
+    return factor
 
 
 def _stage(likelihood: Likelihood, geometry: Geometry, chains: Chains) -> Stage:

@@ -21,6 +21,7 @@ from tlsmixed.priors.distributions import (
     StudentT,
     Uniform,
 )
+from tlsmixed.priors.predictive import draw, plot_curves
 from tlsmixed.priors.sets import by_weight, flextpc
 
 __all__ = [
@@ -39,5 +40,7 @@ __all__ = [
     "StudentT",
     "Uniform",
     "by_weight",
+    "draw",
     "flextpc",
+    "plot_curves",
 ]

@@ -18,7 +18,7 @@ from tlsmixed.inference.catalogue import Catalogue
 from tlsmixed.inference.rows import distinct_rows
 from tlsmixed.inference.target import Target
 from tlsmixed.likelihood import Likelihood
-from tlsmixed.likelihood.predictors import Cellwise, Linked, Predictor
+from tlsmixed.likelihood.predictors import Cellwise, Predictor
 from tlsmixed.priors import scales
 from tlsmixed.priors.distributions import LKJ, Distribution, Fixed, Normal, StudentT, Uniform
 from tlsmixed.priors.joint import STANDARD, Prior, Statement, resolve
@@ -160,25 +160,26 @@ def _for_predictor(
         if len(cells) == len(predictor.names) == _rank(cells):
             return cells
 
-    bare, unit = likelihood.is_bare(parameter.name), predictor.unit if isinstance(predictor, Linked) else 1.0
-    centre = 0.0 if parameter.link.name == "logit" else _typical(likelihood, predictor)
-    width = 1.5 if parameter.link.name != "identity" and not parameter.spread else 2.5
-    mean = (
-        np.full(len(predictor.names), centre) if isinstance(predictor, Cellwise) else predictor.start(centre)
-    )
-    name, text = "linear predictor" if bare else parameter.linked, repr(Normal(centre, width * unit))
+    x = scales.to_engine(likelihood, linearity.origin)
+    linked, unit = predictor.linked(x, distinct_rows(predictor.design)), getattr(predictor, "unit", 1.0)
+    centre = 0.0 if parameter.link.name == "logit" else float(linked.mean())
+    width = 2.5 if parameter.link.name == "identity" or parameter.spread else 1.5
+    if isinstance(predictor, Cellwise):
+        mean = np.full(len(predictor.names), centre)
+    else:  # where covariates explain far more than a unit, the prior must be as much wider
+        mean, offset = predictor.start(centre), predictor.design.offset
+        width *= max(np.std(linked - (0.0 if offset is None else offset)) / unit, 1.0)
+    name = "linear predictor" if likelihood.is_bare(parameter.name) else parameter.linked
+    text = repr(Normal(centre, width * unit))
+    if len(mean) > 1:
+        by_cell = (np.count_nonzero(predictor.columns, axis=0) == 1).all()
+        text += " in each cell" if by_cell else " on average, and that SD for each contrast"
     defaults = []
     for direction in null_space(np.array(own), 1e-9).T if own else np.eye(len(mean)):
         row = np.zeros(len(likelihood.start))
         row[span] = direction / width
         defaults.append(Factor(name, text, "default", row, -row[span] @ mean, IDENTITY, STANDARD))
     return defaults
-
-
-def _typical(likelihood: Likelihood, predictor: Predictor) -> float:
-    """The mean link-scale value at the model's start."""
-    x = scales.to_engine(likelihood, scales.from_engine(likelihood, likelihood.start))
-    return float(predictor.linked(x, distinct_rows(predictor.design)).mean())
 
 
 def _for_block(likelihood: Likelihood, term: int) -> Iterator[Factor]:

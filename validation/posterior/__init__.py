@@ -1,0 +1,1 @@
+"""Hold posteriors against published ones, closed forms, direct integration and PyMC."""
