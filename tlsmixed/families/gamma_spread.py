@@ -18,7 +18,8 @@ def _with_shape(m: Functions, mean: Term, v: Values) -> Values:
 
 class GammaSpread(Gamma):
     name = "gamma_spread"
-    parameters = (Parameter("sd0", "log_sd0", LOG, spread=2), Parameter("sd_slope", "sd_slope", spread=1))  # type: ignore[assignment]
+    # Neither is a scale on its own, which Satterthwaite's rule needs, so both are calibrated as coefficients.
+    parameters = (Parameter("sd0", "log_sd0", LOG), Parameter("sd_slope", "sd_slope"))  # type: ignore[assignment]
 
     def log_density(self, m: Functions, mean: Mean, v: Values) -> Term:
         return super().log_density(m, mean, _with_shape(m, mean.value, v))

@@ -17,7 +17,7 @@ from tlsmixed.engine.problem import Objective, Point
 from tlsmixed.thermal.performance.cells import PerformanceLikelihood
 
 #: The least and the greatest distance of a limit from its knot, in assayed ranges.
-NEAREST, FARTHEST = 1e-10, 1e3
+NEAREST, FARTHEST = 1e-13, 1e3
 _RATE = 2.0  # of the log distance in z
 _IMAGINARY, _REAL = 1e-100, 1e-6
 _PROBES = 1j * _IMAGINARY * np.eye(3)[:, None, None, :], _REAL * np.c_[np.eye(3), -np.eye(3)].T[:, None, :]

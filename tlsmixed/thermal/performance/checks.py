@@ -1,6 +1,6 @@
 """What a performance assay cannot fit, and diagnostics of its design and its limits."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -100,25 +100,36 @@ def design_concerns(fit: Fit, curve: FlexTPC) -> Iterator[Diagnostic]:
             yield Diagnostic(code, f"{message}{where(flags.to_numpy())}.", action, DesignWarning)
 
     if isinstance(fit, PerformanceFit):
-        for name in OUTWARD:
-            gone, cusp = (np.bincount(codes, _rows(fit, name, f)) > 0 for f in (fit.escaped, fit.on_cusp))
-            if gone.any():
-                yield Diagnostic(
-                    "limit_not_identified",
-                    f"The data do not determine {name}{where(gone)}: the likelihood keeps rising as it runs off to "
-                    f"{'minus ' * (name == 'Tmin')}infinity, and alpha and beta go with it.",
-                    "Do not report those estimates. Topt, rmax and breadth keep their meaning, and the profile "
-                    f"interval gives a one-sided bound. Hold {name} with fixed=, or give it a prior.",
-                    IdentificationWarning,
-                )
-            if cusp.any():
-                yield Diagnostic(
-                    "limit_on_cusp",
-                    f"{name} rests on or beside an assay temperature{where(cusp)}, where the likelihood has a cusp.",
-                    f"The fit is valid, but {name} has no standard error, and other Wald intervals take it to stay "
-                    "there. Use profile intervals, which search across the assay temperatures.",
-                    BoundaryWarning,
-                )
+        yield from _limit_concerns(fit, lambda flags: where(np.bincount(codes, flags) > 0))
+
+
+def _limit_concerns(fit: PerformanceFit, where: Callable[[Flags], str]) -> Iterator[Diagnostic]:
+    for name in OUTWARD:
+        if (gone := _rows(fit, name, fit.escaped)).any():
+            yield Diagnostic(
+                "limit_not_identified",
+                f"The data do not determine {name}{where(gone)}: the likelihood keeps rising as it runs off "
+                f"to {'minus ' * (name == 'Tmin')}infinity, and alpha and beta go with it.",
+                "Do not report those estimates. Topt, rmax and breadth keep their meaning, and the profile "
+                f"interval gives a one-sided bound. Hold {name} with fixed=, or give it a prior.",
+                IdentificationWarning,
+            )
+        if (cliff := _rows(fit, name, fit.on_cliff)).any():
+            yield Diagnostic(
+                "edge_not_identified",
+                f"The data do not determine how the curve falls to {name}{where(cliff)}: the likelihood "
+                "keeps rising as that fall turns into a cliff at an assay temperature.",
+                "Topt and alpha depend on it, so use their profile intervals. Assay more temperatures there.",
+                IdentificationWarning,
+            )
+        if (cusp := _rows(fit, name, fit.on_cusp)).any():
+            yield Diagnostic(
+                "limit_on_cusp",
+                f"{name} rests on or beside an assay temperature{where(cusp)}, where the likelihood has a cusp.",
+                f"The fit is valid, but {name} has no standard error, and other Wald intervals take it to "
+                "stay there. Use profile intervals, which search across the assay temperatures.",
+                BoundaryWarning,
+            )
 
 
 def _rows(fit: PerformanceFit, name: str, flags: Flags) -> Flags:

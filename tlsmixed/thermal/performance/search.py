@@ -17,7 +17,7 @@ from tlsmixed.inference import rows
 from tlsmixed.inference.fit import SAME_HEIGHT, Fit
 from tlsmixed.inference.target import slopes
 from tlsmixed.thermal.performance.cells import PerformanceLikelihood
-from tlsmixed.thermal.performance.chart import Chart, Charted
+from tlsmixed.thermal.performance.chart import NEAREST, Chart, Charted
 
 #: Within this share of the assayed range, a limit counts as resting on an assay temperature.
 TOUCHING = 1e-3
@@ -179,6 +179,19 @@ class PerformanceFit(Fit):
         errors = units * np.sqrt(np.abs(self.covariance.diagonal()[chart.at]))
         near = (_powers(best) < 1) & (best.clearance < 2 * errors) & (best.clearance < 0.1 * chart.span)
         return near | (best.clearance <= TOUCHING * chart.span)
+
+    @cached_property
+    def on_cliff(self) -> Flags:
+        """Which of them are as near to their knot as a chart goes, with the curve still well above 0 there."""
+        best = self.summits[0]
+        nearest = best.chart.distance(self.local.x) < 10 * NEAREST * best.chart.span
+        return nearest & (NEAREST ** _powers(best) > 1e-3)
+
+    @cached_property
+    def is_clear(self) -> bool:
+        """Whether no cusp, far limit or second box is within reach of the estimate."""
+        near = [each for each in self.summits if each.height > self.llf - _WORTH_A_VISIT]
+        return len(near) == 1 and not (self.on_cusp | self.escaped).any()
 
     @np.errstate(all="ignore")
     def variance(self, slopes: Floats) -> Floats:
