@@ -84,6 +84,22 @@ def test_the_calibration_is_exact_for_a_balanced_normal_model(method, reml):
     assert [row["lower"], row["upper"], row["df"]] == pytest.approx([*exact, 4], rel=1e-4)
 
 
+@pytest.mark.parametrize("method", ["profile", "wald"])
+@pytest.mark.parametrize("gap", [0.7, 0.4, 0.1])
+def test_a_variance_at_zero_keeps_the_exact_interval_unless_the_plain_one_is_wider(method, gap):
+    data = pd.DataFrame({"g": np.repeat([0, 1, 2], 3), "y": np.add.outer([-gap, 0, gap], [-1, 0, 1]).ravel()})
+    result = tm.glmm("y ~ 1 + (1 | g)", data).fit(reml=False)
+    exact = stats.ttest_1samp([-gap, 0, gap], 0).confidence_interval().high
+    plain = stats.ttest_1samp(data["y"], 0).confidence_interval().high
+    assert result.params["sd(Intercept|g)"] == 0
+    # Far past the bound one scoring step falls short, which errs on the wide side.
+    assert (
+        0.999
+        < result.confint("Intercept", method=method)["upper"].iloc[0] / max(exact, plain)
+        < (1.2 if gap == 0.4 else 1.02)
+    )
+
+
 def test_each_calibration_has_its_degrees_of_freedom():
     fits = [colonies().model.fit(calibration=name) for name in ("auto", "residual", "none")]
     tables = pd.concat([each.confint("CTmax") for each in fits])

@@ -23,6 +23,7 @@ class Restricted:
         roots, vectors = np.linalg.eigh(kept.T @ anchor.point.information @ kept)
         self._basis = kept @ vectors[:, roots > 0.05]
         self._moving = np.flatnonzero(~self.problem.is_mean & (self.problem.lower < self.problem.upper))
+        self._latest = b"?", np.zeros(len(anchor.free) + 1)  # steps in the fixed effects alone reuse it
 
     def _adjustment(self, point: Point) -> float:
         if point.value == -np.inf:
@@ -31,17 +32,23 @@ class Restricted:
         return self._constant - np.log(np.maximum(roots, 1e-3)).sum() / 2
 
     def __call__(self, x: Floats, near: Point | None = None) -> Point:
-        objective = self._objective
-        point = objective(x, near or self._anchor)
-        anchored = objective(
-            np.where(self.problem.is_mean, self._anchor.x, x), point if point.modes else None
-        )
-        if self.problem.terms and anchored.modes:
-            anchored = objective(anchored.x, anchored)  # S is less forgiving of rough modes than the value is
-        adjustment, gradient = self._adjustment(anchored), point.gradient.copy()
-        for j in self._moving if np.isfinite(adjustment) else ():
-            moved, step = nudge(objective, anchored, j, 3e-4)
-            gradient[j] += (self._adjustment(moved) - adjustment) / step
-        if not np.isfinite(adjustment + gradient.sum()):
+        point = self._objective(x, near or self._anchor)
+        key, (known, adjustment) = x[self._moving].tobytes(), self._latest
+        if key != known and point.value > -np.inf:
+            self._latest = key, (adjustment := self._adjust(point))
+        if not np.isfinite(point.value + adjustment.sum()):
             return Point.rejected(x)
-        return point._replace(value=point.value + adjustment, gradient=gradient)
+        return point._replace(value=point.value + adjustment[-1], gradient=point.gradient + adjustment[:-1])
+
+    def _adjust(self, near: Point) -> Floats:
+        """The adjustment's gradient, followed by its value, at a point's variance parameters."""
+        objective = self._objective
+        anchored = objective(np.where(self.problem.is_mean, self._anchor.x, near.x), near)
+        if self.problem.terms and anchored.modes:  # S is less forgiving of rough modes than the value is
+            anchored = objective(anchored.x, anchored)
+        result = np.zeros(len(near.x) + 1)
+        result[-1] = self._adjustment(anchored)
+        for j in self._moving if np.isfinite(result[-1]) else ():
+            moved, step = nudge(objective, anchored, j, 3e-4)
+            result[j] = (self._adjustment(moved) - result[-1]) / step
+        return result

@@ -6,6 +6,11 @@ theta, and V the covariance of theta. With ``a = grad log v``, the ML estimate o
     r = 1 / (1 - a' V grad(log det C) / 2),    and has    nu = 2 / (r a' V a)
 
 degrees of freedom (Satterthwaite's). Both are exact for a balanced normal model. Under REML r is 1.
+
+With few groups ML often puts a variance at zero that is not, and leaving it out of theta then gives far too
+narrow an interval. So the rule is applied a second time, as if that variance could go negative: a scoring
+step past the bound scales v by ``rho = 1 + a' V gradient``. That is the exact analysis-of-variance interval
+of a balanced model. The wider of the two intervals is reported.
 """
 
 from typing import NamedTuple
@@ -14,7 +19,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import special
 
-from tlsmixed.arrays import Floats, Integers
+from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.engine.newton import nudge
 from tlsmixed.inference.fit import Fit, invert
 
@@ -32,11 +37,6 @@ class Calibrated(NamedTuple):
         """The two-sided critical value."""
         return -special.stdtrit(self.df, alpha / 2)
 
-    def cutoff(self, alpha: float) -> Floats:
-        """The rise in deviance at which a profile ends: the Wald interval's, were the model normal."""
-        square = self.quantile(alpha) ** 2
-        return self.inflation * special.xlog1py(np.minimum(self.df, 1e15), square / np.minimum(self.df, 1e15))
-
 
 class _Sensitivity(NamedTuple):
     fixed: Integers
@@ -45,9 +45,11 @@ class _Sensitivity(NamedTuple):
     changes: Floats  # the derivative of C^-1 in each variance parameter
     covariance: Floats  # V
     bias: Floats  # V grad(log det C) / 2
+    step: Floats  # V gradient
 
 
-_sensitivities: WeakKeyDictionary[Fit, _Sensitivity | None] = WeakKeyDictionary()
+# For each fit: the sensitivity to its free variance parameters, and to those with the variances at zero.
+_sensitivities: WeakKeyDictionary[Fit, tuple[_Sensitivity | None, _Sensitivity | None]] = WeakKeyDictionary()
 
 
 def check_alpha(alpha: float) -> None:
@@ -55,59 +57,110 @@ def check_alpha(alpha: float) -> None:
         raise ValueError(f"alpha must lie between 0 and 1, as in 0.05 for a 95% interval, not {alpha!r}.")
 
 
+@np.errstate(all="ignore")
 def calibrate(fit: Fit, slopes: Floats) -> Calibrated:
-    """Calibrate targets by the fit's rule, from one row of `slopes` in the coordinates for each.
-
-    A target of the variance parameters alone gets the degrees of freedom of a sample variance: one less than
-    the levels behind it.
-    """
-    ones, residual = np.ones(len(slopes)), max(fit.df_resid, 1.0)
-    if fit.calibration != "auto":
-        return Calibrated(ones, ones * (np.inf if fit.calibration == "none" else residual))
-    if fit not in _sensitivities:
-        _sensitivities[fit] = _sensitivity(fit)
-    sensitivity, problem = _sensitivities[fit], fit.likelihood.problem
-    inflation, df = _satterthwaite(fit, sensitivity, slopes) if sensitivity else (ones, ones * residual)
-    moved = (slopes != 0) & fit.estimated
-    for row in np.flatnonzero(moved.any(axis=1) & ~moved[:, problem.is_mean].any(axis=1)):
-        theta = moved[row, problem.n_fixed :]
-        terms = (term for t, term in enumerate(problem.terms) if theta[problem.covariance.span(t)].any())
-        df[row] = min([residual, *(problem.levels[term.grouping] - 1 for term in terms)])
-        inflation[row] = 1 if fit.reml else 1 + 1 / df[row]
-    return Calibrated(inflation, df)
+    """Calibrate targets by the fit's rule, from one row of `slopes` in the coordinates for each."""
+    within, beyond, rho = _rules(fit, slopes)
+    if beyond is not None:
+        # The standard error never falls below the plain one. The degrees of freedom make up the 95% width.
+        reach = np.sqrt(rho * beyond.inflation) * beyond.quantile(0.05)
+        wider = reach > np.sqrt(within.inflation) * within.quantile(0.05)
+        inflation = np.maximum(rho * beyond.inflation, within.inflation)[wider]
+        within.inflation[wider] = inflation
+        within.df[wider] = special.stdtridf(0.975, reach[wider] / np.sqrt(inflation))
+    for row in np.flatnonzero(_is_variance(fit, slopes)) if fit.calibration == "auto" else ():
+        within.df[row] = variance_df(fit, slopes[row] != 0)
+        within.inflation[row] = 1 if fit.reml else 1 + 1 / within.df[row]
+    return within
 
 
 @np.errstate(all="ignore")
-def _satterthwaite(fit: Fit, sensitivity: _Sensitivity, slopes: Floats) -> Calibrated:
-    fixed, spread, conditional, changes, covariance, bias = sensitivity
+def cutoff(fit: Fit, slope: Floats, alpha: float) -> float:
+    """The rise in deviance at which a fixed effect's profile ends: the Wald interval's, in a normal model."""
+    within, beyond, rho = _rules(fit, slope[None])
+    if fit.calibration != "auto":
+        return float(within.quantile(alpha)[0] ** 2)
+    rise = _normal_deviance(within, np.ones(1), alpha)
+    return rise if beyond is None else max(rise, _normal_deviance(beyond, rho, alpha))
+
+
+def _normal_deviance(rule: Calibrated, rho: Floats, alpha: float) -> float:
+    """The deviance at the t limits of a normal mean, whose variance is estimated at `rho` times its floor."""
+    count, there = rule.inflation * rule.df, rho * (1 + rule.quantile(alpha) ** 2 / rule.df)
+    return float((count * (np.where(there > 1, np.log(there) + 1, there) - rho))[0])
+
+
+def variance_df(fit: Fit, moved: Flags) -> float:
+    """The degrees of freedom of a target of variance parameters: one less than the levels behind them."""
+    problem = fit.likelihood.problem
+    theta = (moved & fit.estimated)[problem.n_fixed :]
+    terms = (term for t, term in enumerate(problem.terms) if theta[problem.covariance.span(t)].any())
+    return min([max(fit.df_resid, 1.0), *(problem.levels[term.grouping] - 1.0 for term in terms)])
+
+
+def _is_variance(fit: Fit, slopes: Floats) -> Flags:
+    moved = (slopes != 0) & fit.estimated
+    return moved.any(axis=1) & ~moved[:, fit.likelihood.problem.is_mean].any(axis=1)
+
+
+def _rules(fit: Fit, slopes: Floats) -> tuple[Calibrated, Calibrated | None, Floats]:
+    """The rule within the bounds; and if a variance is zero, the rule beyond them, with its rho."""
+    ones = np.ones(len(slopes))
+    plain = Calibrated(ones.copy(), ones * (np.inf if fit.calibration == "none" else max(fit.df_resid, 1.0)))
+    if fit.calibration != "auto":
+        return plain, None, ones
+    if fit not in _sensitivities:
+        _sensitivities[fit] = _both_sensitivities(fit)
+    within, beyond = _sensitivities[fit]
+    plain = _satterthwaite(fit, within, slopes)[0] if within else plain
+    return (plain, *_satterthwaite(fit, beyond, slopes)) if beyond else (plain, None, ones)
+
+
+def _satterthwaite(fit: Fit, sensitivity: _Sensitivity, slopes: Floats) -> tuple[Calibrated, Floats]:
+    fixed, spread, conditional, changes, covariance, bias, step = sensitivity
     rows = max(fit.n_observations - np.count_nonzero(fit.estimated & fit.likelihood.problem.is_mean), 1)
     solved, own = slopes[:, fixed] @ conditional, slopes[:, spread]
     variance = (solved * slopes[:, fixed]).sum(axis=1) + ((own @ covariance) * own).sum(axis=1)
-    a = np.nan_to_num(-((solved @ changes) * solved).sum(axis=2).T / variance[:, None])
+    a = -((solved @ changes) * solved).sum(axis=2).T / variance[:, None]
+    a[~np.isfinite(a)] = 0
     most = max(_MOST_INFLATION, fit.n_observations / rows)  # least squares itself may need more
     inflation = np.ones(len(a)) if fit.reml else 1 / np.clip(1 - a @ bias, 1 / most, 1)
-    return Calibrated(inflation, np.clip(2 / (inflation * ((a @ covariance) * a).sum(axis=1)), 1, rows))
+    df = np.clip(2 / (inflation * ((a @ covariance) * a).sum(axis=1)), 1, rows)
+    return Calibrated(inflation, df), np.clip(1 + a @ step, 0, 1)
 
 
-def _sensitivity(fit: Fit) -> _Sensitivity | None:
-    """None without a variance parameter that is away from its limit."""
-    optimum, is_mean = fit.optimum, fit.likelihood.problem.is_mean
-    fixed, spread = (optimum.free & is_mean).nonzero()[0], (optimum.free & ~is_mean).nonzero()[0]
-    if not len(spread) or not np.isfinite(fit.covariance).all():
-        return None
+def _both_sensitivities(fit: Fit) -> tuple[_Sensitivity | None, _Sensitivity | None]:
+    optimum, problem = fit.optimum, fit.likelihood.problem
+    if not np.isfinite(fit.covariance).all():
+        return None, None
+    free = optimum.free & ~problem.is_mean
+    zero = fit.estimated & problem.is_theta & (fit.x == problem.lower) & (not fit.reml)
+    fixed, spread = (optimum.free & problem.is_mean).nonzero()[0], (free | zero).nonzero()[0]
+    if not len(spread):
+        return None, None
     block = (fixed[:, None], fixed)
     conditional = invert(optimum.point.information[block], fit.scale[fixed])[0]
     changes = np.array([_change(fit, j)[block] for j in spread])
-    covariance = fit.covariance[spread[:, None], spread]
-    bias = -covariance @ (changes * conditional).sum(axis=(1, 2)) / 2
-    return _Sensitivity(fixed, spread, conditional, changes, covariance, bias)
+
+    def among(kept: Flags, covariance: Floats) -> _Sensitivity:
+        bias = -covariance @ (changes[kept] * conditional).sum(axis=(1, 2)) / 2
+        step = covariance @ optimum.point.gradient[spread[kept]]
+        return _Sensitivity(fixed, spread[kept], conditional, changes[kept], covariance, bias, step)
+
+    within = among(free[spread], fit.covariance[free][:, free]) if free.any() else None
+    if not zero.any():
+        return within, None
+    # Past a bound only the expected information is positive. A point's own is that in the variances.
+    expected = invert(optimum.point.information[spread[:, None], spread], fit.scale[spread])[0]
+    return within, among(np.ones(len(spread), dtype=bool), expected)
 
 
 def _change(fit: Fit, j: int) -> Floats:
     if j in fit.optimum.changes:
         return fit.optimum.changes[j]
     point = fit.optimum.point
-    (ahead, step), (behind, back) = (nudge(fit.marginal, point, j, size) for size in (1e-4, -1e-4))
+    ahead, step = nudge(fit.marginal, point, j, 1e-4)
+    behind, back = nudge(fit.marginal, point, j, -1e-4) if fit.optimum.free[j] else (point, 0.0)
     if step * back > 0:  # a bound is in the way
         behind, back = point, 0.0
     return (ahead.information - behind.information) / (step - back)

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
-from tlsmixed.inference.calibration import Calibrated, calibrate
+from tlsmixed.inference import calibration
 from tlsmixed.inference.endpoints import Endpoint, find_endpoint
 from tlsmixed.inference.fit import Fit
 from tlsmixed.inference.intervals import Interval, depends_on, limit_status, settled
@@ -35,7 +36,13 @@ def profile(fit: Fit, target: Target, alpha: float, base: Fit | None = None) -> 
     calibration those are profiled on the restricted one. A `base` is a better maximum of that likelihood.
     """
     is_variance = not (depends_on(fit, target) & fit.likelihood.problem.is_mean).any()
-    first = fit.full if not is_variance else fit.restricted if fit.calibration == "auto" else fit
+    first = (
+        fit.full
+        if not is_variance
+        else fit.restricted
+        if fit.calibration == "auto" and fit.is_determined
+        else fit
+    )
     base, ends = base or first, (Endpoint(np.nan, "failed"),) * 2
     for _ in range(_RESTARTS):
         cutoff, df = _cutoff(base, target, alpha, is_variance)
@@ -86,15 +93,11 @@ def _can_vanish(fit: Fit, variance: Target, cutoff: float) -> bool:
 
 def _cutoff(fit: Fit, target: Target, alpha: float, is_variance: bool) -> tuple[float, float]:
     """The rise in deviance at the endpoints, and the degrees of freedom behind it."""
-    slope = 1.0 * depends_on(fit, target) if is_variance else slopes(target.working, fit.x) * fit.optimum.free
-    calibrated = calibrate(fit, slope[None])
-    df = float(calibrated.df[0])
-    if fit.calibration != "auto":
-        return float(calibrated.quantile(alpha)[0] ** 2), df
-    if is_variance:  # chi-square, with Bartlett's factor for a normal variance
-        normal = Calibrated(np.ones(1), np.full(1, np.inf))
-        return float(normal.quantile(alpha)[0] ** 2 * (1 + 1 / (3 * df))), df
-    return float(calibrated.cutoff(alpha)[0]), df
+    if is_variance and fit.calibration == "auto":  # chi-square, with Bartlett's factor for a normal variance
+        df = calibration.variance_df(fit, depends_on(fit, target))
+        return float(special.chdtri(1, alpha) * (1 + 1 / (3 * df))), df
+    slope = slopes(target.working, fit.x) * fit.optimum.free
+    return calibration.cutoff(fit, slope, alpha), float(calibration.calibrate(fit, slope[None]).df[0])
 
 
 def _natural(slicer: Slicer, ends: tuple[Endpoint, Endpoint], estimate: float) -> list[tuple[float, str]]:

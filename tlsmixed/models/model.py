@@ -152,7 +152,7 @@ class Model(ABC):
             ~np.isfinite(value), "The new response is not finite", lambda row: f"{value[row]}", "Fill it in."
         )
         other = copy.copy(self)
-        other._bind(replace(self.design, response=replace(self.design.response, value=value)))
+        other._bind(replace(self.design, response=self.family.censor(self.design.response, value)))
         return other
 
     def fit(

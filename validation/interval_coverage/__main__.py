@@ -12,7 +12,7 @@ import pandas as pd
 
 import tlsmixed as tm
 from tlsmixed.inference.calibration import CALIBRATIONS
-from validation.coverage.cells import Cell, cells
+from validation.interval_coverage.cells import Cell, cells
 
 SHOWN = ["nsim", "coverage", "too_low", "too_high", "failed", "open", "median_width", "bias", "verdict"]
 
@@ -64,7 +64,7 @@ def markdown(tables: dict[str, pd.DataFrame]) -> str:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m validation.coverage", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m validation.interval_coverage", description=__doc__)
     parser.add_argument("--nsim", type=int, default=2000, help="data sets a cell")
     parser.add_argument("--nsim-others", type=int, default=200, help="of them, for profiles not under 'auto'")
     parser.add_argument(

@@ -1,1 +1,0 @@
-"""The coverage study: `python -m validation.coverage --help`."""

@@ -1,0 +1,1 @@
+"""The coverage study: `python -m validation.interval_coverage --help`."""
