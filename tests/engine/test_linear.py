@@ -5,6 +5,7 @@ from assays import numerical_gradient
 from scipy import stats
 
 import tlsmixed as tm
+from tlsmixed.engine import alike
 from tlsmixed.engine.marginal import Marginal
 from tlsmixed.engine.newton import maximise
 from tlsmixed.engine.restricted import Restricted
@@ -105,3 +106,19 @@ def test_holding_a_parameter_at_its_estimate_changes_nothing_else(data, held):
     assert result.llf == pytest.approx(free.llf, abs=1e-6)
     pd.testing.assert_series_equal(result.params, free.params.drop(held), atol=1e-3)
     assert result.confint(held).iloc[0].tolist()[-2:] == ["fixed", "fixed"]
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + (1 | g)", "y ~ x + (1 + t | g)"])
+def test_merging_levels_of_one_design_changes_nothing(formula, monkeypatch):
+    rng = np.random.default_rng(3)
+    frame = pd.DataFrame({"g": np.repeat(np.arange(200), 4), "t": np.tile(np.arange(4.0), 200)}).iloc[2:-1]
+    effects = rng.normal(size=(200, 2))[frame["g"]]
+    frame["x"] = rng.normal(size=len(frame))
+    frame["y"] = effects[:, 0] + effects[:, 1] * frame["t"] + frame["x"] + rng.normal(size=len(frame))
+    plain = tm.glmm(formula, frame).fit()
+    monkeypatch.setattr(alike, "_WORTHWHILE", 10)
+    merged = tm.glmm(formula, frame).fit()
+    assert merged.fit.optimum.point.modes.structure.levels[0] < 20
+    assert merged.llf == pytest.approx(plain.llf, abs=1e-8)
+    pd.testing.assert_frame_equal(merged.confint(), plain.confint(), rtol=1e-4)
+    pd.testing.assert_frame_equal(merged.ranef(), plain.ranef(), rtol=1e-4, atol=1e-7)

@@ -197,6 +197,10 @@ class Factor:
     log_det: float
     definite: bool
 
+    def pivots(self) -> Floats:
+        """D for the sparse columns."""
+        return 1 / self.store[self.pattern.starts[:-1]]
+
     def solve(self, sides: Floats) -> Floats:
         """Overwrite each row of `sides` with its solution."""
         pattern = self.pattern

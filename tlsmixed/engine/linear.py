@@ -6,6 +6,7 @@ the algebra that every model shares. With V the marginal covariance and r the re
 """
 
 import copy
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,11 +14,31 @@ from scipy.linalg import lapack
 
 from tlsmixed.arrays import Floats
 from tlsmixed.engine import sweeps
+from tlsmixed.engine.alike import merge_levels
 from tlsmixed.engine.cholesky import Factor
 from tlsmixed.engine.covariance import average_to_expected
 from tlsmixed.engine.modes import Modes
 from tlsmixed.engine.problem import Data, Point, Problem
 from tlsmixed.engine.structure import Structure
+
+
+_ONE_PREDICTOR = {(0, 0): 0, (0, 0, 0): 0}
+
+
+class _Levels(NamedTuple):
+    """A and ``Z' W [X r]``, and if the levels are merged, how many each stands for."""
+
+    structure: Structure
+    curvature: Floats
+    sums: Floats
+    counts: Floats | None = None
+
+    def determinant(self, factor: Factor) -> tuple[float, Floats]:
+        """The log determinant of H, and its slope in H's entries."""
+        if self.counts is None:
+            return factor.log_det, factor.inverse()
+        logs, inverse = np.log(factor.pivots()), factor.inverse().reshape(-1, len(self.counts))
+        return (logs.reshape(-1, len(self.counts)) @ self.counts).sum(), (inverse * self.counts).ravel()
 
 
 class _Solved(NamedTuple):
@@ -41,26 +62,39 @@ class LinearGaussian:
         self.levels = [[np.arange(size) for size in problem.levels]]
         self._estimated = np.flatnonzero(problem.is_mean & (problem.lower < problem.upper))
         self._scales_freely = not problem.upper[problem.is_theta & (problem.lower == problem.upper)].any()
-        rows = {(0, 0): 0, (0, 0, 0): 0}
-        self._structure = Structure(problem.covariance, problem.terms, problem.codes, problem.levels, rows)
         self._design, self._precision = problem.design[: problem.n_fixed - 1], data.columns[1:2]
-        self._curvature = -self._structure.curvature(self._precision)
-        self._design_by_level = self._by_level(self._design)
-        self._design_squares = (self._design * self._precision) @ self._design.T
+        structure = Structure(
+            problem.covariance, problem.terms, problem.codes, problem.levels, _ONE_PREDICTOR
+        )
+        sums = structure.sum_by_level(
+            self._design, np.zeros((len(self._design), 1), np.intp), self._precision
+        )
+        self._of_design = _Levels(structure, -structure.curvature(self._precision), sums)
+        weighted = self._design if (self._precision == 1).all() else self._design * self._precision
+        self._design_squares = weighted @ self._design.T
         self._load(data)
-
-    def _by_level(self, columns: Floats) -> Floats:
-        return self._structure.sum_by_level(columns, np.zeros((len(columns), 1), np.intp), self._precision)
 
     def _load(self, data: Data) -> None:
         # Products of residuals from the start, not of the response, keep their digits when its mean is large.
         residual = data.columns[0] - self._origin @ self._design
         weighted = residual * self._precision[0]
         self._rows, self._constant = len(residual), data.constant
-        self._by_levels = np.concatenate([self._design_by_level, self._by_level(residual[None])])
         self._squares = np.empty((len(self._design) + 1,) * 2)
         self._squares[:-1, :-1] = self._design_squares
         self._squares[-1] = self._squares[:, -1] = np.append(self._design @ weighted, residual @ weighted)
+        problem, (structure, curvature, sums, _) = self.problem, self._of_design
+        own = structure.sum_by_level(residual[None], np.zeros((1, 1), np.intp), self._precision)
+        self._levels = self._real_levels = _Levels(structure, curvature, np.concatenate([sums, own]))
+        if merged := merge_levels(problem, curvature, self._levels.sums):
+            count = len(merged.counts)
+            few = Structure(
+                problem.covariance,
+                [replace(t, z=t.z[:, :0]) for t in problem.terms],
+                [np.empty(0, np.intp)],
+                [count],
+                _ONE_PREDICTOR,
+            )
+            self._levels = _Levels(few, *merged)
 
     def with_data(self, data: Data) -> Self:
         """The same design and precisions with another response."""
@@ -97,24 +131,23 @@ class LinearGaussian:
         return self._at(x, solved)
 
     def _solve(self, x: Floats) -> _Solved:
-        structure, p = self._structure, len(self._origin)
+        (structure, curvature, sums, _), p = self._levels, len(self._origin)
         ratios = self.problem.covariance.values(x[p + 1 :]) / np.exp(x[p])
-        factor = structure.factor(ratios, self._curvature)
-        loads = structure.to_latents(ratios, self._by_levels)
+        factor = structure.factor(ratios, curvature)
+        loads = structure.to_latents(ratios, sums)
         latents = factor.solve(loads.copy())
         return _Solved(ratios, factor, latents, self._squares - loads @ latents.T)
 
     def _at(self, x: Floats, solved: _Solved) -> Point:
-        structure, p, (ratios, factor, latents, squares) = self._structure, len(self._origin), solved
-        sigma = np.exp(x[p])
+        (structure, curvature, sums, _), (ratios, factor, latents, squares) = self._levels, solved
+        p = len(self._origin)
+        sigma, (log_det, inverse) = np.exp(x[p]), self._levels.determinant(factor)
 
         # Each row of `mixes` combines the columns into one, in units of sigma, whose square is in the likelihood.
         mixes = np.append(self._origin - x[:p], 1.0)[None] / sigma
         pulls = squares @ mixes[0]
         spread = mixes[0] @ pulls
-        value = (
-            self._constant - self._rows * x[p] + (structure.log_det_precision - factor.log_det - spread) / 2
-        )
+        value = self._constant - self._rows * x[p] + (structure.log_det_precision - log_det - spread) / 2
         in_scale = spread - self._rows  # the slope when sigma and Lambda grow together
         if self._restriction is not None and len(kept := self._estimated):
             root, failed = lapack.dpotrf(squares[kept[:, None], kept], lower=True)
@@ -125,10 +158,10 @@ class LinearGaussian:
         if not (np.isfinite(value) and factor.definite and spread > 0):
             return Point.rejected(x)
 
-        u, scores = mixes @ latents, mixes @ self._by_levels
-        scores -= structure.times_curvature(self._curvature, structure.to_effects(ratios, u))
+        u, scores = mixes @ latents, mixes @ sums
+        scores -= structure.times_curvature(curvature, structure.to_effects(ratios, u))
         in_ratios = sweeps.strip_products(structure.strips, scores, u)
-        in_ratios -= sweeps.sandwich_slopes(structure.products, ratios, self._curvature, factor.inverse())[1]
+        in_ratios -= sweeps.sandwich_slopes(structure.products, ratios, curvature, inverse)[1]
         gradient = np.concatenate([pulls[:p] / sigma, [in_scale - ratios @ in_ratios], in_ratios / sigma])
 
         # Log sigma counts as one more column, twice the conditional residual. The coefficients' own block is
@@ -137,7 +170,7 @@ class LinearGaussian:
         information = np.zeros((len(x), len(x)))
         information[:p, :p], information[p, p] = squares[:p, :p] / sigma**2, 4 * residual
         score = scores[:1] / sigma
-        modes = Modes(structure, sigma * ratios, u[:1], score, self._curvature / sigma**2, -2 * score, factor)
+        modes = Modes(structure, sigma * ratios, u[:1], score, curvature / sigma**2, -2 * score, factor)
         energy = modes.marginalise(information[p:, p:])
         scale = average_to_expected(gradient[p], residual)
         information[p] *= scale
@@ -146,6 +179,9 @@ class LinearGaussian:
         return Point(x, value, gradient, information, modes)
 
     def modes(self, point: Point) -> list[Modes]:
-        """A point's modes, with the score's derivative in every coefficient."""
-        in_coefficients = self._by_levels[:-1] / -np.exp(2 * point.x[len(self._origin)])
-        return [point.modes._replace(cross=np.concatenate([in_coefficients, point.modes.cross]))]
+        """A point's modes for the real levels, with the score's derivative in every coefficient."""
+        real = copy.copy(self)
+        real._levels = self._real_levels
+        modes = point.modes if self._levels is real._levels else real(point.x).modes
+        in_coefficients = real._levels.sums[:-1] / -np.exp(2 * point.x[len(self._origin)])
+        return [modes._replace(cross=np.concatenate([in_coefficients, modes.cross]))]
