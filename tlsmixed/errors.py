@@ -1,7 +1,14 @@
 """What tlsmixed raises, and what it warns of."""
 
-from collections.abc import Sequence
+import os
+import sys
+import warnings
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+
+import pandas as pd
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
 
 
 class FormulaError(ValueError):
@@ -46,3 +53,17 @@ def listing(items: Sequence[str], count: int | None = None, most: int = 6) -> st
     """The first few of `count` items, for a message."""
     rest = (count or len(items)) - len(items[:most])
     return ", ".join(items[:most]) + (f" and {rest:,} more" if rest else "")
+
+
+def warn(concerns: Iterable[Diagnostic]) -> None:
+    """Issue each concern as a warning that points at the caller's own line."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    for concern in concerns:
+        warnings.warn(f"{concern.message} {concern.action}", concern.category, stacklevel=level)
+
+
+def concerns_frame(concerns: Iterable[Diagnostic]) -> pd.DataFrame:
+    rows = [(concern.code, concern.message, concern.action) for concern in concerns]
+    return pd.DataFrame(rows, columns=["code", "message", "action"], dtype=str)

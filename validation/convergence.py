@@ -1,7 +1,7 @@
 """Do default fits reach the maximum? Run ``python -m validation.convergence [--nsim 1000] [--seed 0]``.
 
-Each simulated assay has 3 to 30 colonies, a true SD of 0 to 2 and a phi from 5 to infinity. Its default fit is
-held against a single climb from the true values, which the default fit never sees.
+Each simulated assay has 3 to 30 colonies, a true SD of 0 to 2 and a phi from 5 to infinity. Its default fit
+is held against a single climb from the true values, which the default fit never sees.
 """
 
 import argparse
@@ -31,7 +31,8 @@ def one_assay(seed: np.random.SeedSequence) -> dict[str, float]:
     with np.errstate(all="ignore"):
         reference = maximise(likelihood.objective(), likelihood.coordinates(truth))
     shortfall = reference.point.value - result.llf
-    return design | {"converged": result.converged, "steps": result.fit.optimum.iterations, "shortfall": shortfall}
+    steps = result.fit.optimum.iterations
+    return design | {"converged": result.converged, "steps": steps, "shortfall": shortfall}
 
 
 def main() -> int:

@@ -12,8 +12,8 @@ import numpy as np
 from numpy import cos, equal, exp, expm1, log, log10, sin, sqrt, tanh
 
 __all__ = [
-    "absolute", "cases", "cos", "equal", "exp", "expit", "expm1", "gumbel_survival", "log", "log1p", "log10", "logit", "ndtr",
-    "ndtri", "sin", "sqrt", "tanh",
+    "absolute", "cases", "cos", "equal", "exp", "expit", "expm1", "gumbel_survival", "log", "log1p",
+    "log10", "logit", "ndtr", "ndtri", "sin", "sqrt", "tanh",
 ]  # fmt: skip
 
 #: An array, a number or a symbolic expression.
@@ -65,7 +65,7 @@ def absolute(x: Term) -> Term:
 
 
 def cases(*branches: tuple[Term, Term], otherwise: Term) -> Term:
-    """The value of the first (condition, value) pair that holds. It must be an expression's outermost call."""
+    """The value of the first (condition, value) pair that holds. It must be the outermost call."""
     for condition, value in reversed(branches):
         otherwise = np.where(condition, value, otherwise)
     return otherwise

@@ -1,5 +1,6 @@
 """A parameter of a curve or a family."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ from tlsmixed.curves.links import IDENTITY, Link
 from tlsmixed.curves.numeric import Functions, Term
 
 # name -> (natural to working, working to natural)
-_WORKING_SCALES = {
+_WORKING_SCALES: dict[str, tuple[Callable[..., Term], Callable[..., Term]]] = {
     "natural": (lambda m, value: value, lambda work: work),
     "reciprocal": (lambda m, value: 1 / value, lambda work: 1 / work),
     "exp": (lambda m, value: m.exp(value), np.log),

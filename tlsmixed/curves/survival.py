@@ -49,7 +49,7 @@ class DeathTime(Curve):
 
 
 class Survival(DeathTime):
-    """Survival against temperature and time. `low` lies below `split` and `up` above, both within `bounds`."""
+    """Survival against temperature and time. `low` lies below `split` and `up` above, within `bounds`."""
 
     def __init__(
         self, stress: str, tref: float, shape: str, bounds: tuple[float, float], split: float

@@ -41,7 +41,8 @@ class _ForgivingCache(FunctionCache):
 def compiled(function: Function, reorder: bool = False) -> Function:
     """Compile `function`. It releases the GIL, and division by zero gives inf or NaN as in numpy."""
     flags = {"contract", "nsz"} | ({"reassoc"} if reorder else set())
-    dispatcher = numba.njit(nogil=True, error_model="numpy", fastmath=flags, no_cfunc_wrapper=True)(function)
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    dispatcher = numba.njit(fastmath=flags, **options)(function)
     if hasattr(dispatcher, "_cache"):  # not so under NUMBA_DISABLE_JIT
         with contextlib.suppress(RuntimeError):  # numba found nowhere to write
             dispatcher._cache = _ForgivingCache(function)

@@ -9,6 +9,7 @@ import copy
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple, Self, TypeVar
 
 import numba
@@ -181,7 +182,7 @@ class Marginal:
             sweeps.fixed_information(design, problem.owners, problem.pair_rows, rows, information)
             return gradient, information
         edges = np.searchsorted(problem.owners, np.arange(problem.n_predictors + 1))
-        spans = [slice(first, end) for first, end in zip(edges, edges[1:], strict=False)]
+        spans = [slice(first, end) for first, end in pairwise(edges)]
         for a, first in enumerate(spans):
             for b, second in enumerate(spans[: a + 1]):
                 information[first, second] = (

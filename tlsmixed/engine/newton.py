@@ -6,6 +6,7 @@ takes one last step, and later gives the standard errors. Convergence is judged 
 be gained.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -92,7 +93,7 @@ def propose(problem: Problem, point: Point, information: Floats, radius: float) 
         crossed = ((inside < target) | (inside > target)).nonzero()[0]
         if not len(crossed):
             step = target - x
-            return target, step @ gradient - step @ information @ step / 2
+            return target, float(step @ (gradient - information @ step / 2))
         first = crossed[np.argmin((inside - x)[crossed] / (target - x)[crossed])]
         target[first], free = inside[first], free[free != first]
         slope = slope - information[first] * (inside[first] - x[first])
@@ -105,7 +106,7 @@ def learn(correction: Floats, old: Point, new: Point) -> Floats:
     missing, along, curvature = old.gradient - new.gradient - expected, step @ added, step @ expected
     if not curvature > 0 or abs(step @ missing) > 2 * curvature:
         return correction * 0
-    shrink = min(1.0, abs(step @ missing / along)) if along else 1.0
+    shrink = min(1.0, abs(float(step @ missing / along))) if along else 1.0
     missing, direction = missing - shrink * added, expected / curvature
     update = (missing - (step @ missing / 2) * direction)[:, None] * direction
     return shrink * correction + update + update.T
@@ -124,7 +125,7 @@ def observe(objective: Objective, point: Point, free: Flags, size: float) -> tup
     problem, information = objective.problem, point.information.copy()
     inexact = (free & ~objective.exact).nonzero()[0]
     changes = {}
-    for j in inexact:
+    for j in inexact.tolist():
         moved, step = nudge(objective, point, j, size)
         information[j] = (point.gradient - moved.gradient) / step
         if not problem.is_mean[j]:
@@ -164,7 +165,7 @@ def climb(
             return Climb(point, correction, target, gain, steps)
         trial, steps = stepper(objective)(target, point), steps + 1
         step = (target - point.x) / scales(problem, point.x)
-        length, rise = np.sqrt(step @ step), trial.value - point.value
+        length, rise = math.sqrt(step @ step), trial.value - point.value
         if rise < 0.1 * gain:
             radius = length / 3
         elif rise > 0.6 * gain:

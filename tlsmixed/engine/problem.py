@@ -70,7 +70,7 @@ class Data(NamedTuple):
 
 
 class Point(NamedTuple):
-    """An objective at `x`. `information` approximates minus the Hessian. `modes` warm-starts nearby points."""
+    """An objective at `x`. `information` approximates minus the Hessian. `modes` are a warm start."""
 
     x: Floats
     value: float

@@ -59,7 +59,7 @@ def many_nodes(
     at: Callable[[Floats], tuple[Floats, Floats, Floats, Floats]],
     nodes: int,
 ) -> Average:
-    """Adaptive Gauss-Hermite quadrature for one grouping factor, at ``u = mode + B x`` with ``B B' = H^-1``."""
+    """Adaptive Gauss-Hermite quadrature on one factor, at ``u = mode + B x`` with ``B B' = H^-1``."""
     levels, codes = structure.levels[0], structure.cells[0]
     size = structure.n_latent // levels
     places = np.empty((levels, size, size), np.intp)

@@ -48,7 +48,7 @@ class Restricted:
             anchored = objective(anchored.x, anchored)
         result = np.zeros(len(near.x) + 1)
         result[-1] = self._adjustment(anchored)
-        for j in self._moving if np.isfinite(result[-1]) else ():
+        for j in self._moving.tolist() if np.isfinite(result[-1]) else ():
             moved, step = nudge(objective, anchored, j, 3e-4)
             result[j] = (self._adjustment(moved) - result[-1]) / step
         return result

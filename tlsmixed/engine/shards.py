@@ -1,4 +1,4 @@
-"""Cut a problem into shards: sets of rows that share no random effect, and are small enough to stay in cache."""
+"""Cut a problem into shards: sets of rows that share no random effect, and fit in the cache."""
 
 from collections.abc import Iterator
 from dataclasses import replace

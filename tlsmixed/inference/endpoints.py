@@ -80,7 +80,7 @@ def _solve(slicer: Slicer, side: int, goal: float) -> float | None:
         best, gain = propose(problem, point, information + held, 4.0)
         free = interior(problem, best)
         along = slope * free
-        pull = along @ (point.gradient - information @ (best - point.x)) / (along @ along)
+        pull = float(along @ (point.gradient - information @ (best - point.x)) / (along @ along))
         gain -= pull**2 / weight / 2
         if not (side * pull < 0 and rise > 2 * gain):
             return None

@@ -64,8 +64,8 @@ def profile(fit: Fit, target: Target, alpha: float, base: Fit | None = None) -> 
     note = None
     if improved:
         note = (
-            f"the profile found a log likelihood {base.llf - first.llf:.3g} above the fit's, and the estimate "
-            "and interval come from there. Refit with other start_params"
+            f"the profile found a log likelihood {base.llf - first.llf:.3g} above the fit's, and the "
+            "estimate and interval come from there. Refit with other start_params"
         )
     elif "failed" in (lower_status, upper_status):
         note = "the refits could not be trusted, so an endpoint is NaN. See confint_inspect"
@@ -85,10 +85,9 @@ def _endpoints(slicer: Slicer, cutoff: float) -> tuple[Endpoint, Endpoint]:
 def _can_vanish(fit: Fit, variance: Target, cutoff: float) -> bool:
     if variance.working(fit.x) == 0:
         return True
-    return (
-        depends_on(fit, variance).any()
-        and find_endpoint(Slicer(fit, variance), -1, cutoff).outcome == "limit"
-    )
+    if not depends_on(fit, variance).any():
+        return False
+    return find_endpoint(Slicer(fit, variance), -1, cutoff).outcome == "limit"
 
 
 def _cutoff(fit: Fit, target: Target, alpha: float, is_variance: bool) -> tuple[float, float]:

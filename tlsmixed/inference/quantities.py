@@ -30,7 +30,7 @@ class Quantity(Protocol):
 
 @dataclass(frozen=True)
 class ParameterValue:
-    """A parameter of the curve or the family for a typical group, on its natural scale or its `linked` one."""
+    """A parameter for a typical group, on its natural scale or its `linked` one."""
 
     likelihood: Likelihood
     name: str

@@ -1,4 +1,4 @@
-"""The parameters, the mean and new responses at a set of rows. Coordinates may be complex and have leading axes."""
+"""Parameters, means and new responses at some rows. Coordinates may be complex, with leading axes."""
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
@@ -43,7 +43,7 @@ def estimable(rows: NewRows) -> Flags:
 
 
 def effects_at(likelihood: Likelihood, rows: NewRows, by_level: Sequence[Term]) -> dict[str, Term]:
-    """Spread each block's effects, an array (..., levels, effects), over the rows. An unseen level has none."""
+    """Spread each block's effects (..., levels, effects) over the rows. An unseen level has none."""
     effects: dict[str, Term] = {}
     for block, (matrix, codes), values in zip(likelihood.blocks, rows.random, by_level, strict=True):
         assert codes is not None
@@ -76,7 +76,7 @@ def expectation(likelihood: Likelihood, x: Term, rows: NewRows, effects: Effects
 
 
 def effect_covariance(likelihood: Likelihood, x: Term, rows: NewRows) -> tuple[list[str], Term]:
-    """The parameters with random effects, and the covariance of their random parts: (..., rows, names, names)."""
+    """The parameters with random parts, and the covariance of those: (..., rows, names, names)."""
     names = list(dict.fromkeys(name for block in likelihood.blocks for name in block.design.parameters))
     covariance = np.zeros((*x.shape[:-1], np.count_nonzero(rows.complete), len(names), len(names)), x.dtype)
     for term, (block, (matrix, _)) in enumerate(zip(likelihood.blocks, rows.random, strict=True)):

@@ -42,7 +42,7 @@ class Slice(NamedTuple):
 
 
 class _Pulled:
-    """An objective less ``weight (target - centre)^2 / 2``. Its points carry the plain ones as their modes."""
+    """An objective less ``weight (target - centre)^2 / 2``. A point's modes are the plain point."""
 
     def __init__(self, objective: Objective, target: Target, centre: float, weight: float) -> None:
         self.problem, self.resolution = objective.problem, objective.resolution
@@ -65,7 +65,7 @@ class _Pulled:
         return Point(plain.x, height, plain.gradient - force * slope, information, plain)
 
     def _bend(self, x: Floats, force: float, slope: Floats, along: Integers) -> Floats:
-        """The curvature that a target adds by bending, as variances do in Lambda, where that steadies a step."""
+        """The positive part of the curvature that a target adds by bending, as variances do in Lambda."""
         moves = np.eye(len(x))[along]
         stepped = self._target.working(x + 1e-7 * moves[:, None] + 1e-100j * moves).imag / 1e-100
         roots, vectors = np.linalg.eigh(np.nan_to_num(force * (stepped - slope[along]) / 1e-7))
@@ -123,7 +123,7 @@ class Slicer:
 
         With `verify`, the observed information must confirm that it is a maximum.
         """
-        # The hold must be stiff beside the profile, which grows steep without end where a correlated SD vanishes.
+        # The hold must be stiff beside the profile, which grows very steep as a correlated SD vanishes.
         steepness = max(abs(slope), abs(near.slope))
         width = max(abs(aim - near.value), 0.3 / (1 / self.spread + steepness / 10))
         weight = max(_STIFFNESS / width**2, 40 * slope**2)

@@ -15,7 +15,7 @@ _STEP = 1e-100
 
 @np.errstate(all="ignore")
 def slopes(function: Callable[[Term], Term], x: Floats) -> Floats:
-    """The derivatives of a function of the coordinates, along a new last axis. A complex step makes them exact."""
+    """A function's derivatives in the coordinates, along a new last axis. A complex step makes them exact."""
     stepped = function(x + _steps(len(x))[:-1])
     return np.moveaxis(stepped.imag, 0, -1) / _STEP if stepped.ndim > 1 else stepped.imag / _STEP
 

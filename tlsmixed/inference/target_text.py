@@ -1,4 +1,4 @@
-"""Read the text of a target: names, ``name[key=value, ...]``, numbers and arithmetic. Nothing is evaluated."""
+"""Read a target's text: names, ``name[key=value, ...]``, numbers and arithmetic. Nothing is evaluated."""
 
 import difflib
 import re
@@ -63,7 +63,7 @@ def read(text: str, names: Iterable[str]) -> Tree:
 
 class _Reader:
     def __init__(self, text: str, names: Iterable[str]) -> None:
-        self.text, self.at, self.start = text, 0, 0
+        self.text, self.at = text, 0
         self.names = sorted(names, key=len, reverse=True)
 
     def fail(self, message: str) -> NoReturn:
@@ -110,6 +110,9 @@ class _Reader:
             if not self.take(")"):
                 self.fail("A closing bracket is missing here.")
             return inside if opening == "(" else (opening.removeprefix("np.")[:-1], inside)
+        return self.unknown()
+
+    def unknown(self) -> NoReturn:
         word = _WORD.match(self.text, self.at)
         if not word:
             self.fail("A name or a number is missing here.")

@@ -16,9 +16,10 @@ from tlsmixed.arrays import Floats
 from tlsmixed.curves.curve import Curve
 from tlsmixed.curves.links import Link
 from tlsmixed.curves.parameter import Parameter
+from tlsmixed.engine.linear import LinearGaussian
 from tlsmixed.engine.newton import maximise
 from tlsmixed.engine.problem import Objective, Point
-from tlsmixed.errors import DataError, Diagnostic, FormulaError
+from tlsmixed.errors import DataError, Diagnostic, FormulaError, warn
 from tlsmixed.families import Family
 from tlsmixed.formula import Design, Formula
 from tlsmixed.inference.calibration import CALIBRATIONS
@@ -27,7 +28,6 @@ from tlsmixed.inference.quantities import Quantity
 from tlsmixed.inference.target import slopes
 from tlsmixed.likelihood import Likelihood, Start
 from tlsmixed.posterior import sampling
-from tlsmixed.results.diagnostics import warn
 from tlsmixed.results.results import Results
 
 
@@ -243,7 +243,9 @@ class Model(ABC):
         likelihood = self.likelihood
         marginal = likelihood.objective(nagq)
         objective = (
-            marginal.restricted(likelihood.restriction()) if reml and likelihood.is_linear else marginal
+            marginal.restricted(likelihood.restriction())
+            if reml and isinstance(marginal, LinearGaussian)
+            else marginal
         )
         optimum = maximise(
             objective, likelihood.start if start is None else start, maxiter=maxiter, report=report
@@ -296,7 +298,7 @@ class Model(ABC):
         )
 
     def loglike(self, params: Any) -> float:
-        """The log likelihood at a vector like `params`: Laplace's, or for a result's model the one it fitted."""
+        """The log likelihood at a vector like `params`: Laplace's, or the one that a result maximised."""
         return float(self._point(params).value)
 
     def score(self, params: Any) -> Floats:

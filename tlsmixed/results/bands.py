@@ -9,13 +9,12 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats
-from tlsmixed.errors import Diagnostic, IdentificationWarning
+from tlsmixed.errors import Diagnostic, IdentificationWarning, warn
 from tlsmixed.formula import NewRows, RandomRows
 from tlsmixed.inference.band import AverageBand, Band, of_new_groups
 from tlsmixed.inference.calibration import check_alpha
 from tlsmixed.inference.fit import Fit
 from tlsmixed.inference.row_spread import take
-from tlsmixed.results.diagnostics import warn
 from tlsmixed.results.prediction import EFFECTS, in_place, prediction_rows
 
 if TYPE_CHECKING:

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from tlsmixed.errors import Diagnostic, IdentificationWarning
+from tlsmixed.errors import Diagnostic, IdentificationWarning, warn
 from tlsmixed.inference.fit import SAME_HEIGHT, Fit
 from tlsmixed.inference.joint import f_tail, joint_test
 from tlsmixed.inference.nesting import Difference, NotNestedError, difference, same_fixed_effects
 from tlsmixed.inference.target import slopes
-from tlsmixed.results.diagnostics import warn
 
 if TYPE_CHECKING:
     from tlsmixed.results.results import Results

@@ -1,30 +1,18 @@
 """The concerns that any fit can raise: convergence, limits, and what the data do not determine."""
 
-import sys
-import warnings
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 
 import numpy as np
 
 from tlsmixed.errors import BoundaryWarning, DesignWarning, Diagnostic, IdentificationWarning, listing
+from tlsmixed.errors import warn as warn
 from tlsmixed.inference.fit import Fit
 from tlsmixed.inference.target import slopes
 from tlsmixed.likelihood.predictors import Cellwise
 
 _ENOUGH_LEVELS = 8
-_PACKAGE = str(Path(__file__).parents[1])
 _CLOSE_RIVAL = 3.0  # in log likelihood
 _DISPERSION_LIMITS = {"phi": "binomial", "shape": "poisson"}
-
-
-def warn(concerns: Iterable[Diagnostic]) -> None:
-    """Issue each concern as a warning that points at the caller's own line."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
-    for concern in concerns:
-        warnings.warn(f"{concern.message} {concern.action}", concern.category, stacklevel=level)
 
 
 def fit_concerns(fit: Fit) -> list[Diagnostic]:
@@ -60,9 +48,9 @@ def _determination(fit: Fit) -> Iterator[Diagnostic]:
         if names := [name for name, v in zip(fit.likelihood.names, variances, strict=True) if v == np.inf]:
             yield Diagnostic(
                 "not_identified",
-                f"The data do not determine {listing(names, most=12)}: the likelihood is flat, or keeps rising "
-                "without end as under separation.",
-                "Their estimates are arbitrary and Wald intervals are unusable. Profile intervals show what limits exist.",
+                f"The data do not determine {listing(names, most=12)}: the likelihood is flat, or "
+                "keeps rising without end as under separation.",
+                "Their estimates are arbitrary and Wald intervals are unusable. Use profile intervals.",
                 IdentificationWarning,
             )
 
@@ -83,7 +71,7 @@ def _parameter_limits(fit: Fit) -> Iterator[Diagnostic]:
             yield Diagnostic(f"{name}_at_limit", message, "The fit is valid as it is.", BoundaryWarning)
         else:
             code = "asymptote_on_boundary" if name in ("low", "up") else "parameter_on_boundary"
-            action = "The fit is valid, but this parameter has no standard error. Its profile interval is one-sided."
+            action = "The fit is valid, but this parameter has no standard error. Use its profile interval."
             yield Diagnostic(code, f"`{name}` rests on its limit, {limits}{where}.", action, BoundaryWarning)
 
 
@@ -104,7 +92,7 @@ def _random_terms(fit: Fit) -> Iterator[Diagnostic]:
         variances = likelihood.block_matrix(term, fit.x).diagonal()
         zeros = [name for e, name in enumerate(block.sd_names) if variances[e] == 0 and e not in block.held]
         if zeros:
-            action = "The fit is valid: these data show no variation there. The profile interval shows how much they allow."
+            action = "The fit is valid. The profile interval shows how much variation the data allow."
             yield Diagnostic(
                 "variance_on_boundary", f"The estimate of {listing(zeros)} is zero.", action, BoundaryWarning
             )
@@ -112,6 +100,6 @@ def _random_terms(fit: Fit) -> Iterator[Diagnostic]:
             yield Diagnostic(
                 "singular_covariance",
                 f"The effects {listing(block.effects)} of {block.group!r} are perfectly correlated.",
-                "The fit is valid, but the data cannot tell these effects apart. Consider `||`, or fewer effects.",
+                "The fit is valid, but cannot tell these effects apart. Consider `||`, or fewer effects.",
                 BoundaryWarning,
             )

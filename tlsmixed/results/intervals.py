@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from tlsmixed.errors import Diagnostic, IdentificationWarning
+from tlsmixed.errors import Diagnostic, IdentificationWarning, warn
 from tlsmixed.inference.calibration import check_alpha
 from tlsmixed.inference.intervals import Interval, settled, wald
 from tlsmixed.inference.profile import profile_interval
 from tlsmixed.inference.target import Target, slopes
 from tlsmixed.results import resampling
-from tlsmixed.results.diagnostics import warn
 
 if TYPE_CHECKING:
     from tlsmixed.results.results import Results
@@ -81,7 +80,7 @@ def compute(
     if fallback and open_ended:
         drawn = resampling.intervals(results, [targets[k] for k in open_ended], alpha, nboot, seed, n_jobs)
         for k, row in zip(open_ended, drawn, strict=True):
-            note = f"the {method} interval did not close. A finite bootstrap interval does not show that it is identified"
+            note = f"the {method} interval did not close. A finite bootstrap one does not make it identified"
             rows[k] = row._replace(note=row.note or note)
     return rows
 

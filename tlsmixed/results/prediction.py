@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats
-from tlsmixed.errors import DataError, Diagnostic, IdentificationWarning
+from tlsmixed.curves.survival import Survival
+from tlsmixed.errors import DataError, Diagnostic, IdentificationWarning, warn
 from tlsmixed.formula import NewRows
 from tlsmixed.inference import rows
 from tlsmixed.inference.fit import Fit
-from tlsmixed.results.diagnostics import warn
+from tlsmixed.inference.parallel import check_count
 
 EFFECTS = ("conditional", "typical", "marginal")
 
@@ -30,6 +31,8 @@ def prediction_rows(
             f"effects='conditional' needs the column {design.random[0].columns[0]!r} in the new data."
         )
     new = design.new_rows(exog, groups=groups, allow_new_levels=allow_new_levels, covariates=covariates)
+    if isinstance(fit.likelihood.curve, Survival) and covariates and (new.covariates["time"] < 0).any():
+        raise DataError(f"{design.covariate_names['time']!r} is negative in the new data. A control has 0.")
     if count := np.count_nonzero(~rows.estimable(new)):
         message = (
             f"{count} of the rows to predict are not estimable: they need an empty cell or an aliased column."
@@ -63,7 +66,7 @@ def predict(
 
     if effects == "marginal":
         nodes = rows.over_groups(*rows.effect_covariance(likelihood, fit.x, new))
-        values = sum(weight * at(random) for random, weight in nodes)
+        values: Any = sum(weight * at(random) for random, weight in nodes)
     else:
         values = at(rows.effects_at(likelihood, new, fit.blups) if effects == "conditional" else {})
     if which == "mean":
@@ -85,8 +88,7 @@ def residuals(fit: Fit, pearson: bool) -> pd.Series:
 def simulate(fit: Fit, nsim: int, seed: Any, effects: str) -> pd.DataFrame:
     if effects not in ("new", "conditional"):
         raise ValueError(f"effects must be 'new' or 'conditional', not {effects!r}.")
-    if not isinstance(nsim, int | np.integer) or nsim < 1:
-        raise ValueError(f"nsim must be a whole number from 1 up, not {nsim!r}.")
+    check_count("nsim", nsim)
     simulator, rng = rows.Simulator(fit.likelihood, fit.x), np.random.default_rng(seed)
     draws = [simulator.response(rng, fit.blups if effects == "conditional" else None) for _ in range(nsim)]
     return pd.DataFrame(np.transpose(draws), fit.likelihood.design.index)

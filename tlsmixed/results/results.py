@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from tlsmixed.arrays import Floats
-from tlsmixed.errors import Diagnostic
+from tlsmixed.errors import Diagnostic, concerns_frame
 from tlsmixed.inference.calibration import calibrate, check_alpha
 from tlsmixed.inference.catalogue import Catalogue
 from tlsmixed.inference.fit import Fit
@@ -149,7 +149,7 @@ class Results:
         return pd.DataFrame(plain * scale * scale[:, None], self._index.view(), self._index.view())
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Wald limits for `params`, in the columns 0 and 1. Variance parameters' are formed on a link scale."""
+        """Wald limits for `params`, in the columns 0 and 1. Those of variances come from a link scale."""
         check_alpha(alpha)
         values, _, errors, df = self._estimates
         limits = values[:, None] + np.outer(errors * special.stdtrit(df, alpha / 2), [1, -1])
@@ -196,11 +196,10 @@ class Results:
     @property
     def diagnostics(self) -> pd.DataFrame:
         """One row for each concern, with the columns `code`, `message` and `action`."""
-        rows = [(concern.code, concern.message, concern.action) for concern in self.concerns]
-        return pd.DataFrame(rows, columns=["code", "message", "action"], dtype=str)
+        return concerns_frame(self.concerns)
 
     def summary(self, alpha: float = 0.05) -> "Summary":
-        """Natural-scale parameters, coefficients, variance components and diagnostics, as text, HTML or LaTeX."""
+        """Natural-scale parameters, coefficients, variances and diagnostics, as text, HTML or LaTeX."""
         from tlsmixed.results.summary import summarise
 
         check_alpha(alpha)

@@ -1,4 +1,4 @@
-"""The summary of a fit, as a statsmodels Summary. Importing statsmodels is slow, so import this module late."""
+"""The summary of a fit, as a statsmodels Summary. Import this module late: statsmodels is slow to load."""
 
 import copy
 from collections.abc import Callable, Mapping

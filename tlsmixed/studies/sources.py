@@ -1,10 +1,8 @@
 """Where a study's data sets come from, and what is true of them."""
 
-import copy
 import inspect
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -49,10 +47,7 @@ class FromModel:
         self._simulator = Simulator(likelihood, self.x)
 
     def __call__(self, rng: np.random.Generator) -> Model:
-        model, design = copy.copy(self.model), self.model.design
-        response = model.family.censor(design.response, self._simulator.response(rng))
-        model._bind(replace(design, response=response))
-        return model
+        return self.model.with_response(self._simulator.response(rng))
 
 
 class FromFrames:

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tlsmixed.curves.survival import Survival
+from tlsmixed.errors import warn
 from tlsmixed.models.tls import TLS
-from tlsmixed.results.diagnostics import warn
 from tlsmixed.results.results import Results
 from tlsmixed.thermal import two_stage as stages
 

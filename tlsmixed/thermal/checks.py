@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Flags, Floats, Integers
-from tlsmixed.curves.survival import Survival
+from tlsmixed.curves.survival import DeathTime, Survival
 from tlsmixed.errors import DesignWarning, Diagnostic, listing
 from tlsmixed.formula import Design
 from tlsmixed.inference import rows
@@ -16,10 +16,10 @@ _ENOUGH = 3
 _DISAGREEMENT = 3.3  # standard errors between the controls and the plateau: one fit in a thousand by chance
 
 
-class _Groups:
+class Groups:
     """The cells of the factors that the death time line depends on."""
 
-    def __init__(self, design: Design, curve: Survival) -> None:
+    def __init__(self, design: Design, curve: DeathTime) -> None:
         names = dict.fromkeys(
             v for parameter in (curve.critical, "z") for v in design.fixed[parameter].variables
         )
@@ -34,7 +34,7 @@ class _Groups:
             where = (
                 ""
                 if flags.all()
-                else " for " + listing([f"[{self.place(g)}]" for g in np.flatnonzero(flags)])
+                else " for " + listing([f"[{self.place(g)}]" for g in np.flatnonzero(flags).tolist()])
             )
             yield Diagnostic(code, f"{message}{where}.", action, DesignWarning)
 
@@ -47,7 +47,7 @@ class _Groups:
 
 def design_concerns(fit: Fit, curve: Survival) -> list[Diagnostic]:
     design = fit.likelihood.design
-    groups, exposed = _Groups(design, curve), design.covariates["time"] > 0
+    groups, exposed = Groups(design, curve), design.covariates["time"] > 0
     survival = fit.likelihood.family.scaled(design.response)
     weights = fit.likelihood.frequencies * (1 if design.response.trials is None else design.response.trials)
 
@@ -60,15 +60,15 @@ def design_concerns(fit: Fit, curve: Survival) -> list[Diagnostic]:
     series, cell_times = np.divmod(cells, len(times))
     cell_groups = series // len(temps)
     return [
-        *_sparseness(groups, series, cell_groups * len(times) + cell_times, temps, len(times)),
-        *_span(groups, *groups.extremes(cell_groups, means), curve.bounds),
-        *_extrapolation(fit, curve, groups, *groups.extremes(cell_groups, temps[series % len(temps)])),
+        *sparseness(groups, series, cell_groups * len(times) + cell_times, temps, len(times)),
+        *span(groups, *groups.extremes(cell_groups, means), curve.bounds),
+        *extrapolation(fit, curve, groups, *groups.extremes(cell_groups, temps[series % len(temps)])),
         *(() if exposed.all() else _controls(fit, groups, ~exposed, survival)),
     ]
 
 
-def _sparseness(
-    groups: _Groups, series: Integers, group_times: Integers, temps: Floats, n_times: int
+def sparseness(
+    groups: Groups, series: Integers, group_times: Integers, temps: Floats, n_times: int
 ) -> Iterator[Diagnostic]:
     """`series` and `group_times` number each cell by its group and its temperature, or its duration."""
     count, (distinct, lengths) = len(groups.cells), np.unique(series, return_counts=True)
@@ -97,7 +97,7 @@ def _sparseness(
         )
 
 
-def _span(groups: _Groups, least: Floats, most: Floats, bounds: tuple[float, float]) -> Iterator[Diagnostic]:
+def span(groups: Groups, least: Floats, most: Floats, bounds: tuple[float, float]) -> Iterator[Diagnostic]:
     """What the mean survival of the cells, from `least` to `most` in each group, fails to show."""
     lower, upper = bounds
     half, high, low = (lower + share * (upper - lower) for share in (0.5, 0.8, 0.2))
@@ -136,8 +136,8 @@ def _span(groups: _Groups, least: Floats, most: Floats, bounds: tuple[float, flo
     )
 
 
-def _extrapolation(
-    fit: Fit, curve: Survival, groups: _Groups, coolest: Floats, hottest: Floats
+def extrapolation(
+    fit: Fit, curve: DeathTime, groups: Groups, coolest: Floats, hottest: Floats
 ) -> Iterator[Diagnostic]:
     predictor = fit.likelihood.predictors[curve.critical]
     if predictor.names:
@@ -147,11 +147,11 @@ def _extrapolation(
             (means < coolest) | (means > hottest),
             "extrapolated",
             f"{curve.critical} lies outside the assayed temperatures",
-            "It rests on the straight death time line. Choose a tref within the assayed durations, or assay nearer to it.",
+            "It is extrapolated. Choose a tref within the assayed durations, or assay nearer to it.",
         )
 
 
-def _controls(fit: Fit, groups: _Groups, controls: Flags, survival: Floats) -> Iterator[Diagnostic]:
+def _controls(fit: Fit, groups: Groups, controls: Flags, survival: Floats) -> Iterator[Diagnostic]:
     likelihood = fit.likelihood
     fitted = rows.fitted_rows(likelihood.design)
     mean, values = rows.distribution(
@@ -166,5 +166,5 @@ def _controls(fit: Fit, groups: _Groups, controls: Flags, survival: Floats) -> I
         (np.abs(excess) - slack > _DISAGREEMENT * np.sqrt(variance)) & (variance > 0),
         "controls_disagree",
         "The controls' survival disagrees with the fitted plateau `up`",
-        "Handling may kill in the assays but not in the controls, or the reverse. Compare a fit without the controls.",
+        "Handling may kill in the assays but not in the controls, or the reverse. Compare a fit without them.",
     )

@@ -43,7 +43,7 @@ def _check_direction(design: Design, curve: DeathTime, log_time: np.ndarray) -> 
     table = pd.DataFrame(np.column_stack(columns))
     groups = table.groupby(design.random[0].codes if design.random else np.zeros(design.nobs))
     y, load, *others = (table - groups.transform("mean")).to_numpy().T
-    if start._partial_t(y, load, others, groups.ngroups) > start._CLEAR_T:
+    if start.partial_t(y, load, others, groups.ngroups) > start.CLEAR_T:
         direction, other = ("lengthens", "cold") if curve.stress == "heat" else ("shortens", "heat")
         raise DataError(
             f"{design.response.name!r} {direction} as {design.covariate_names['temp']!r} rises, under "
@@ -55,7 +55,7 @@ def _check_direction(design: Design, curve: DeathTime, log_time: np.ndarray) -> 
 def event_concerns(fit: Fit, curve: DeathTime) -> list[Diagnostic]:
     """The checks of a survival assay that apply, from the share unaffected at the first and the last look."""
     design, weights = fit.likelihood.design, fit.likelihood.frequencies
-    groups = checks._Groups(design, curve)  # type: ignore[arg-type]
+    groups = checks.Groups(design, curve)
     lower, upper = ends_of(design.response)
     temp_codes, temps = pd.factorize(design.covariates["temp"])
     codes, series = pd.factorize(groups.codes * len(temps) + temp_codes)
@@ -65,10 +65,10 @@ def event_concerns(fit: Fit, curve: DeathTime) -> list[Diagnostic]:
         for unaffected in (lower > 0, np.isinf(upper))
     )
     found = [
-        *checks._sparseness(groups, series, owners, temps, 1),
-        *checks._span(
+        *checks.sparseness(groups, series, owners, temps, 1),
+        *checks.span(
             groups, groups.extremes(owners, at_last)[0], groups.extremes(owners, at_first)[1], (0, 1)
         ),
-        *checks._extrapolation(fit, curve, groups, *groups.extremes(owners, temps[series % len(temps)])),  # type: ignore[arg-type]
+        *checks.extrapolation(fit, curve, groups, *groups.extremes(owners, temps[series % len(temps)])),
     ]
     return [concern for concern in found if concern.code in _CONCERNS]

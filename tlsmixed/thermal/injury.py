@@ -1,6 +1,5 @@
 """Injury and survival under a record of temperatures."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats
-from tlsmixed.errors import DesignWarning, Diagnostic, IdentificationWarning, listing
+from tlsmixed.errors import DesignWarning, Diagnostic, IdentificationWarning, concerns_frame, listing, warn
 from tlsmixed.inference.calibration import check_alpha
 from tlsmixed.inference.fit import Fit
 from tlsmixed.inference.quantities import NOT_ESTIMABLE
@@ -150,12 +149,9 @@ def heat_injury(
 
     concerns = [*record.concerns, *(_concern(code, listing(details)) for code, details in doubts.items())]
     concerns += [concern for concern in self.concerns if concern.code == "not_converged"]
-    for concern in concerns:
-        warnings.warn(f"{concern.message} {concern.action}", concern.category, stacklevel=2)
-    notes = [(concern.code, concern.message, concern.action) for concern in concerns]
-    diagnostics = pd.DataFrame(notes, columns=["code", "message", "action"], dtype=str)
+    warn(concerns)
     frame = _frame(groups, record, outcomes)
-    return Injury(frame, diagnostics, tuple(labels), alpha, cutoff, ends, time_unit, record)
+    return Injury(frame, concerns_frame(concerns), tuple(labels), alpha, cutoff, ends, time_unit, record)
 
 
 def _groups(

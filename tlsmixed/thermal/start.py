@@ -17,11 +17,11 @@ from tlsmixed.thermal.split import asymptotes
 
 _MOST_ROWS = 3_000
 _TYPICAL_K, _TYPICAL_Z = 4.0, 4.0
-_CLEAR_T = 4.0  # the t statistic from which a trend counts as clear
+CLEAR_T = 4.0  # the t statistic from which a trend counts as clear
 
 
 class Shape(NamedTuple):
-    """A start: how far low and up lie from their outer limits, as shares of their ranges; factors on k and z."""
+    """A start: the shares of their ranges by which low and up lie inside, and factors on k and z."""
 
     low: float = 0.04
     up: float = 0.06
@@ -131,7 +131,7 @@ def _check_direction(design: Design, curve: Survival, survival: Floats, columns:
         groups = np.unique(design.random[0].codes[exposed], return_inverse=True)[1]
     sizes = np.bincount(groups)
     y, *x = table - np.array([np.bincount(groups, row) / sizes for row in table])[:, groups]
-    with_time, with_stress = (_partial_t(y, x[j], x[:j] + x[j + 1 :], len(sizes)) > _CLEAR_T for j in (0, 1))
+    with_time, with_stress = (partial_t(y, x[j], x[:j] + x[j + 1 :], len(sizes)) > CLEAR_T for j in (0, 1))
     name, time, temp = design.response.name, design.covariate_names["time"], design.covariate_names["temp"]
     survivors = "The response must be survival: pass the survivors, not the deaths"
     if with_time:
@@ -146,7 +146,7 @@ def _check_direction(design: Design, curve: Survival, survival: Floats, columns:
         )
 
 
-def _partial_t(y: Floats, column: Floats, others: list[Floats], absorbed: int) -> float:
+def partial_t(y: Floats, column: Floats, others: list[Floats], absorbed: int) -> float:
     """The t statistic of one column in a regression on it and others; 0 if it adds nothing to them."""
     basis, both = np.transpose(others), np.transpose([y, column])
     y, rest = (both - basis @ np.linalg.lstsq(basis, both)[0]).T
