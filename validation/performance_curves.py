@@ -1,4 +1,4 @@
-"""Do self-starting performance curves reach the maximum? Run ``python -m validation.performance_curves FOLDER``.
+"""Do performance curves reach the maximum? Run ``python -m validation.performance_curves FOLDER``.
 
 FOLDER holds chlorella_tpc.csv: the 60 curves of Padfield et al. (2016), published as the data set
 ``chlorella_tpc`` of the R package rTPC (GPL >= 3). In R, export it with
@@ -68,15 +68,11 @@ def main() -> int:
     runs = pd.DataFrame.from_dict(rows, orient="index")
     reached = runs["converged"] & (runs["shortfall"] <= TOLERANCE)
     print(runs.round(4).to_string())
-    print(
-        f"{reached.sum()} of {len(runs)} fits converged within {TOLERANCE} of the best of {options.starts} starts."
-    )
-    print(
-        f"The largest shortfall was {runs['shortfall'].max():.4f}; {(runs['shortfall'] < -TOLERANCE).sum()} fits were higher."
-    )
-    print(
-        f"{runs['on_cusp'].sum()} have a limit on a cusp, and {runs['not_identified'].sum()} a part that is not identified."
-    )
+    print(f"{reached.sum()} of {len(runs)} converged within {TOLERANCE} of the best random start.")
+    print(f"The largest shortfall was {runs['shortfall'].max():.4f}.")
+    print(f"{(runs['shortfall'] < -TOLERANCE).sum()} fits were higher than every random start.")
+    print(f"{runs['on_cusp'].sum()} have a limit on a cusp.")
+    print(f"{runs['not_identified'].sum()} have a part that is not identified.")
     print(f"The median fit took {runs['seconds'].median():.2f} CPU seconds.")
     return int(not reached.all())
 

@@ -1,4 +1,4 @@
-"""Thermal performance curves, against closed forms, scipy's densities and searches that know nothing of charts."""
+"""Thermal performance curves, against closed forms, scipy's densities and scipy's searches."""
 
 import numpy as np
 import pandas as pd

@@ -1,8 +1,8 @@
 """The flexTPC thermal performance curve (Cruz-Loya, Mordecai and Savage).
 
-    x = (T - Tmin) / (Tmax - Tmin),    r = rmax (x / alpha)^a ((1 - x) / (1 - alpha))^b
+    x = (T - Tmin) / (Tmax - Tmin),    r = rmax (x / alpha)^a ((1 - x) / (1 - alpha))^b,    0 < x < 1
 
-with ``a = alpha s``, ``b = (1 - alpha) s`` and ``s = alpha (1 - alpha) / beta^2``. It is 0 outside the limits.
+with ``a = alpha s``, ``b = (1 - alpha) s`` and ``s = alpha (1 - alpha) / beta^2``. It is 0 elsewhere.
 """
 
 import numpy as np

@@ -60,7 +60,7 @@ class TPC(Model):
             The curve is the mean itself. Under ``binomial``, rmax is at most 1 and has a logit link.
             ``gamma_spread`` has the SD ``sd0 exp(sd_slope mean)``.
         curve : {"flextpc", "quadratic", "briere"}
-            The quadratic holds alpha and beta. Briere's curve, ``c T^2 sqrt(Tmax - T)``, also holds Tmin at 0.
+            The quadratic holds alpha and beta. Briere's curve, ``c T^2 sqrt(Tmax - T)``, holds Tmin too.
         fixed : mapping, optional
             Natural-scale values at which to hold parameters or SDs, such as ``{"Tmin": 5.0}``.
         subset : array-like, optional

@@ -1,6 +1,6 @@
 """The result of a thermal-performance fit."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,8 @@ import pandas as pd
 from tlsmixed.arrays import Floats
 from tlsmixed.inference.band import AverageBand, Band
 from tlsmixed.inference.calibration import check_alpha
+from tlsmixed.inference.intervals import Interval
+from tlsmixed.inference.target import Target
 from tlsmixed.plots import performance
 from tlsmixed.results.bands import Prediction
 from tlsmixed.results.inspection import Inspection
@@ -17,7 +19,7 @@ from tlsmixed.results.intervals import as_frame, compute
 from tlsmixed.results.resampling import Bootstrap
 from tlsmixed.results.results import Results
 from tlsmixed.thermal.performance.band import AveragePerformanceBand, PerformanceBand
-from tlsmixed.thermal.performance.bootstrap import resample
+from tlsmixed.thermal.performance.bootstrap import opened, resample
 from tlsmixed.thermal.performance.profile import profile_interval
 from tlsmixed.thermal.performance.search import PerformanceFit
 
@@ -28,6 +30,12 @@ class _CurvePrediction(Prediction):
         return super()._columns(count, lambda band: columns(kinds[type(band)](band.fit, band.rows)))
 
 
+class _CurveBootstrap(Bootstrap):
+    def _intervals(self, targets: Sequence[Target], alpha: float) -> list[Interval]:
+        rows = super()._intervals(targets, alpha)
+        return [opened(self.results.fit, *pair) for pair in zip(targets, rows, strict=True)]
+
+
 class TPCResults(Results):
     """A result whose targets include ``Topt``, ``breadth`` and ``breadth[fraction=w]``."""
 
@@ -36,17 +44,17 @@ class TPCResults(Results):
     def get_prediction(
         self, exog: Any = None, effects: str | None = None, allow_new_levels: bool = False
     ) -> Prediction:
-        """As `Results.get_prediction`. The band has no width outside the estimated limits, where the curve is 0."""
+        """As `Results.get_prediction`. The band has no width outside the estimated limits."""
         plain = super().get_prediction(exog, effects, allow_new_levels)
         return _CurvePrediction(self.fit, plain._rows, plain.effects)
 
     def bootstrap(self, nboot: int = 1000, seed: Any = None, n_jobs: int = 1) -> Bootstrap:
-        """As `Results.bootstrap`. Where a cusp is within reach, each refit searches across them as the fit did."""
+        """As `Results.bootstrap`. Near a cusp, each refit searches across the assay temperatures."""
         if isinstance(self.fit, PerformanceFit) and not self.fit.is_clear:
-            return Bootstrap(self, resample(self.fit, nboot, seed, n_jobs))
+            return _CurveBootstrap(self, resample(self.fit, nboot, seed, n_jobs))
         return super().bootstrap(nboot, seed, n_jobs)
 
-    def confint(  # type: ignore[override]
+    def confint(
         self,
         parm: str | Iterable[str] | None = None,
         alpha: float = 0.05,
@@ -56,7 +64,7 @@ class TPCResults(Results):
         seed: Any = None,
         n_jobs: int = 1,
     ) -> pd.DataFrame:
-        """As `Results.confint`. Profiles search across the assay temperatures, and Topt is among the defaults."""
+        """As `Results.confint`. Profiles search across the cusps, and Topt is among the defaults."""
         check_alpha(alpha)
         catalogue = self.catalogue
         targets = catalogue.usual() + catalogue.find("Topt") if parm is None else catalogue.find(parm)
@@ -77,7 +85,7 @@ class TPCResults(Results):
                 )
         return as_frame(targets, rows)
 
-    def confint_inspect(self, parm: str, alpha: float = 0.05) -> Inspection:  # type: ignore[override]
+    def confint_inspect(self, parm: str, alpha: float = 0.05) -> Inspection:
         """As `Results.confint_inspect`, with the endpoints of `confint`. The curve may break at a cusp."""
         found, row = super().confint_inspect(parm, alpha), self.confint(parm, alpha).iloc[0]
         ends, wald = row[["lower", "upper"]].to_numpy(float), found.bounds["wald"].to_numpy()

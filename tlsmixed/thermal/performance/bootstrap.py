@@ -6,9 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from tlsmixed.curves.flextpc import OUTWARD
 from tlsmixed.engine.newton import Optimum
 from tlsmixed.inference.bootstrap import Refits, Resampler
+from tlsmixed.inference.fit import Fit
+from tlsmixed.inference.intervals import Interval, depends_on
 from tlsmixed.inference.parallel import check_count, replicate
+from tlsmixed.inference.target import Target
+from tlsmixed.thermal.performance.chart import FARTHEST
 from tlsmixed.thermal.performance.search import PerformanceFit, explore
 
 
@@ -36,3 +41,16 @@ def resample(fit: PerformanceFit, nboot: int, seed: Any, n_jobs: int) -> Refits:
     ).swapaxes(0, 1)
     information = np.reshape([end.information for end in ends], (-1, size, size))
     return Refits(x, gradient, information, free.astype(bool), nboot - len(ends))
+
+
+def opened(fit: Fit, target: Target, row: Interval) -> Interval:
+    """The interval of a limit, unbounded on a side where its end only echoes refits that ran off."""
+    moves = depends_on(fit, target)
+    for name in OUTWARD:
+        moves[fit.likelihood.predictors[name].span] = False
+    far = np.inf if moves.any() else FARTHEST / 10 * np.ptp(fit.likelihood.design.covariates["temp"])
+    if row.lower < row.estimate - far:
+        row = row._replace(lower=-np.inf, lower_status="unbounded")
+    if row.upper > row.estimate + far:
+        row = row._replace(upper=np.inf, upper_status="unbounded")
+    return row

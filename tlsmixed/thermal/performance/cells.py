@@ -1,4 +1,4 @@
-"""A likelihood in which each group's limits and shape are coordinates of their own, so that they can be bounded."""
+"""A likelihood in which each group's limits and shape are coordinates of their own, which can be bounded."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -15,7 +15,7 @@ _MOST_KNOTS = 15  # at each end of the assayed range
 
 
 class PerCell(Linked):
-    """A predictor with as many distinct rows as coefficients. Its coordinates are its values in those cells."""
+    """A predictor with as many distinct rows as coefficients. Its coordinates are those rows' values."""
 
     def __init__(self, plain: Linked, cells: Integers, firsts: Integers) -> None:
         super().__init__(plain.parameter, plain.design, plain.span.start, plain.unit)

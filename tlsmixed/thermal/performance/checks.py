@@ -52,7 +52,7 @@ def check_assay(design: Design, curve: FlexTPC, family: Family, fixed: Mapping[s
         if family.mean_limits[0] == 0 or outside[y > 0].all():
             design.reject(
                 outside,
-                f"{limit} is held at {fixed[limit]:g}, beyond which the curve is 0, but {name!r} is positive there",
+                f"{limit} is held at {fixed[limit]:g}, but {name!r} is positive where the curve is then 0",
                 lambda row: f"{y[row]:g} at {temp[row]:g}",
                 f"Estimate {limit}, or hold it outside these temperatures.",
             )
@@ -125,7 +125,7 @@ def _limit_concerns(fit: PerformanceFit, where: Callable[[Flags], str]) -> Itera
         if (cusp := _rows(fit, name, fit.on_cusp)).any():
             yield Diagnostic(
                 "limit_on_cusp",
-                f"{name} rests on or beside an assay temperature{where(cusp)}, where the likelihood has a cusp.",
+                f"{name} is on or beside an assay temperature{where(cusp)}, where the likelihood has a cusp.",
                 f"The fit is valid, but {name} has no standard error, and other Wald intervals take it to "
                 "stay there. Use profile intervals, which search across the assay temperatures.",
                 BoundaryWarning,

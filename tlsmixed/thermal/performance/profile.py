@@ -24,7 +24,7 @@ from tlsmixed.inference.target import Target, slopes
 from tlsmixed.thermal.performance.chart import Chart, Charted
 from tlsmixed.thermal.performance.search import TOUCHING, PerformanceFit, Summit, drift
 
-_RESTARTS = 4
+_RESTARTS = _HALVINGS = 4
 
 
 class _Open(Exception):
@@ -32,7 +32,7 @@ class _Open(Exception):
 
 
 class _BoxSlicer(Slicer):
-    """Slices within one box, on one `side` of the estimate, with rises measured from the best of all boxes."""
+    """Slices within one box, on one `side` of the estimate, with rises from the best of all boxes."""
 
     def __init__(
         self, best: PerformanceFit, summit: Summit, target: Target, side: int, cutoff: float
@@ -78,6 +78,16 @@ class _BoxSlicer(Slicer):
         return piece
 
     def at(self, aim: float, near: Slice, slope: float = 0.0, verify: bool = False) -> Slice:
+        """A long step can land on a plateau, where alpha is 0 or 1. So one that goes astray is halved."""
+        for _ in range(_HALVINGS):
+            piece = self.cut(aim, near, slope, verify)
+            if verify or piece.rise < self._cutoff or (piece.converged and piece.rise < 2 * self._cutoff):
+                break
+            near, slope = self.farthest, 0.0
+            aim = (near.value + aim) / 2
+        return piece
+
+    def cut(self, aim: float, near: Slice, slope: float = 0.0, verify: bool = False) -> Slice:
         """Close to its knot a limit's coordinate has no leverage, so a second search starts clear of it."""
         piece, chart = super().at(aim, near, slope, verify), self.chart
         clear = chart.of_distance(np.minimum(10 * TOUCHING * chart.span, chart.gap / 2))
@@ -112,8 +122,8 @@ def profile_interval(fit: Fit, target: Target, alpha: float) -> Interval:
             base = base.improved(higher.point)
     estimate = float(target.value(fit.x if base is first else base.x))
     (lower, lower_status), (upper, upper_status) = ordinary._natural(
-        Slicer(base, target), tuple(ends), estimate
-    )  # type: ignore[arg-type]
+        Slicer(base, target), (ends[0], ends[1]), estimate
+    )
     note = None
     if base is not first:
         note = f"the estimate and interval come from a maximum {base.llf - first.llf:.3g} above the fit's"
@@ -160,7 +170,7 @@ def _might_pass(slicer: _BoxSlicer, side: int, cutoff: float, value: float) -> b
     aim = float(slicer.cut_scale(value))
     if side * (slicer.start.value - aim) >= 0:
         return True
-    piece = slicer.at(aim, slicer.start)
+    piece = slicer.cut(aim, slicer.start)
     return not piece.converged or piece.rise < cutoff
 
 

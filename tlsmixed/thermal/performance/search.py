@@ -46,7 +46,7 @@ class Summit(NamedTuple):
         return np.minimum(distance, np.where(self.chart.outer, np.inf, self.chart.gap - distance))
 
     def as_fit(self, calibration: str) -> Fit:
-        """A fit in the chart's coordinates. Its likelihood serves for bounds and counts, not for parameters."""
+        """A fit in the chart's coordinates. Its likelihood gives bounds and counts, not parameters."""
         likelihood, objective = copy.copy(self.chart.likelihood), self.objective
         likelihood.problem, likelihood.start = self.chart.problem, self.optimum.point.x
         return Fit(likelihood, objective, objective, self.optimum, calibration)  # type: ignore[arg-type]
@@ -58,7 +58,7 @@ def escaped(chart: Chart, z: Floats) -> Flags:
 
 
 def drift(chart: Chart, z: Floats, in_z: Floats) -> Floats:
-    """Which way quantities with these slopes are carried off by a limit that has escaped; 0 if they are not."""
+    """Which way each escaped limit carries off quantities with these slopes; 0 if it does not."""
     gone = escaped(chart, z)
     others = np.delete(in_z, chart.at[gone], axis=-1)
     per_e_fold = in_z[..., chart.at[gone]] * chart.span / chart.distance(z)[gone] / 2
@@ -151,7 +151,7 @@ class PerformanceFit(Fit):
     @cached_property
     def covariance(self) -> Floats:
         if not self._is_charted:
-            return Fit.covariance.func(self)
+            return super().covariance
         inner = self.local.covariance
         if self.unrestricted:  # the fixed effects, given the variance parameters
             local, is_mean = self.local, self.likelihood.problem.is_mean
@@ -160,7 +160,7 @@ class PerformanceFit(Fit):
 
     @cached_property
     def scale(self) -> Floats:
-        scale = Fit.scale.func(self)
+        scale = super().scale
         if self._is_charted:
             at = self.summits[0].chart.at
             scale[at] = np.maximum(np.abs(self._jacobian[at, at]) * self.optimum.free[at], 1)
@@ -182,7 +182,7 @@ class PerformanceFit(Fit):
 
     @cached_property
     def on_cliff(self) -> Flags:
-        """Which of them are as near to their knot as a chart goes, with the curve still well above 0 there."""
+        """Which of them are as near to their knot as a chart goes, with the curve there well above 0."""
         best = self.summits[0]
         nearest = best.chart.distance(self.local.x) < 10 * NEAREST * best.chart.span
         return nearest & (NEAREST ** _powers(best) > 1e-3)
@@ -210,7 +210,7 @@ class PerformanceFit(Fit):
 
     @cached_property
     def is_determined(self) -> bool:
-        return self.local.is_determined if self._is_charted else Fit.is_determined.func(self)
+        return self.local.is_determined if self._is_charted else super().is_determined
 
     @cached_property
     def full(self) -> Fit:
@@ -219,7 +219,7 @@ class PerformanceFit(Fit):
     @cached_property
     def restricted(self) -> Fit:
         if self.reml or not self._is_charted:
-            return Fit.restricted.func(self)
+            return super().restricted
         objective = Restricted(self.marginal, self.optimum, self.likelihood.restriction())
         summits = []
         for each in self.summits:

@@ -55,7 +55,7 @@ def _start(
     mean = curve.mean(numeric, values | {"temp": temp})
     mean = np.maximum(mean, 0.01 * height) if family.mean_limits[0] == 0 else mean
     # A power of two, so that a limit can equal an assay temperature exactly.
-    degrees = 2 ** np.round(np.log2(np.ptp(temp) / 8))
+    degrees = 2.0 ** round(float(np.log2(np.ptp(temp) / 8)))
     units = dict.fromkeys(OUTWARD, degrees) | {"sd_slope": 1 / height}
     return Start(values | family.start(design.response, mean), units, variance=0.02)
 

@@ -29,7 +29,7 @@ def width_above(v: Values, fraction: float) -> Term:
 
 
 def _reach(near: Term, far: Term, level: float) -> Term:
-    """The share of the way from the peak to a limit, ``1 - exp(u)``, at which the log of the curve is `level`.
+    """The share of the way from the peak to a limit, ``1 - exp(u)``, where the curve's log is `level`.
 
     That log, ``near u + far log(1 - near / far expm1(u))``, is concave in u, so Newton's steps from the left
     cannot overshoot. They run on real values. One more, on the complex ones, carries the derivatives.
