@@ -141,7 +141,7 @@ def test_ample_data_agree_with_the_fit(colonies):
     assert table["posterior"]["prior"]["z"] == "Gamma(mean=4, sd=2)"
     ours, theirs = colonies.ranef(), colonies.reference.ranef()
     assert ((ours["mean"] - theirs["estimate"]).abs() < 0.2 * ours["sd"]).all()
-    with pytest.raises(TypeError, match="tm.compare"):
+    with pytest.raises(TypeError, match="two fits"):
         tm.side_by_side(colonies.reference, colonies.reference)
 
 

@@ -29,9 +29,10 @@ def side_by_side(
     -------
     DataFrame
         Indexed by target, with two levels of columns. Under "fit" stand its estimate and confidence limits.
-        Under "posterior" (or "first" and "second") stand the median, credible limits and priors. "change" goes
-        from the first to the second: `width_ratio` of the intervals, `shift` of the estimate, and `shift_in_sd`,
-        in the last posterior's SDs. From a fit to its posterior, that is how far the priors moved each target.
+        Under "posterior" (or "first" and "second") stand the median, credible limits and priors. "change"
+        goes from the first to the second: `width_ratio` of the intervals, `shift` of the estimate, and
+        `shift_in_sd`, in the last posterior's SDs. From a fit to its posterior, that is how far the priors
+        moved each target.
     """
     both = (first, second)
     posteriors = [each for each in both if isinstance(each, Posterior)]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from tlsmixed.arrays import Floats
+from tlsmixed.arrays import Floats, Integers
 from tlsmixed.errors import Diagnostic, listing
 from tlsmixed.posterior.chains import optional
 
@@ -24,7 +24,7 @@ def mixing(values: Floats) -> tuple[float, float, float]:
         return float(arviz.rhat(halves)), float(arviz.ess(values)), float(arviz.ess(values, method="tail"))
 
 
-def suspects(values: Floats) -> Floats:
+def suspects(values: Floats) -> Integers:
     """The few positions on the last axis at which stretches of the chains disagree most."""
     means = np.concatenate([part.mean(axis=1) for part in np.array_split(values, 4, axis=1)])
     return np.argsort(-means.var(axis=0) / (values.var(axis=(0, 1)) + 1e-300))[:_SUSPECTS]
@@ -38,7 +38,7 @@ def chain_concerns(
 
     if statistics and (apart := [f"{n} ({r:.3f})" for n, (r, _, _) in measures.items() if r > MOST_R_HAT]):
         message = f"The chains disagree: R-hat is above {MOST_R_HAT} for {listing(apart)}."
-        action = "Do not use these draws. Raise draws and tune, or state firmer priors."
+        action = "Raise draws and tune, or state firmer priors, before you use these draws."
         yield Diagnostic("r_hat", message, action, ConvergenceWarning)
     if few := [
         f"{n} ({min(sizes):.0f})" for n, (_, *sizes) in measures.items() if min(sizes) < LEAST_EFFECTIVE
@@ -48,7 +48,8 @@ def chain_concerns(
             "few_effective_draws", message, "Their intervals are rough. Raise draws.", ConvergenceWarning
         )
     if statistics and (count := np.count_nonzero(statistics["diverging"])):
-        message = f"{count:,} of {statistics['diverging'].size:,} steps diverged, so part of the posterior may be missed."
+        steps = statistics["diverging"].size
+        message = f"{count:,} of {steps:,} steps diverged, so part of the posterior may be missed."
         action = "Raise target_accept towards 1, or state firmer priors."
         yield Diagnostic("divergences", message, action, ConvergenceWarning)
     if statistics and (share := np.mean(statistics["reached_max_treedepth"])) > 0.05:

@@ -29,11 +29,12 @@ class Layout(NamedTuple):
     columns
         The rows' data. Like the designs, they are merged where the engine merges them.
     standard, pulls
-        The affine maps from a position to q, and from the coefficients to each level's r.
+        The affine maps from a position to q, and to each level's r from what is `given`: the
+        coefficients and the first effects.
     effects, cells, z
         The random design, as `engine.sweeps` reads it.
     tiers
-        For each tier: its numbers of effects and levels, and its starts in b, `places`, `curvatures` and `bases`.
+        Each tier's numbers of effects and levels, and its starts in b, `places`, `curvatures` and `bases`.
     """
 
     columns: Floats
@@ -56,6 +57,7 @@ class State(NamedTuple):
     q: Floats
     stretch: Floats
     y: Floats
+    given: Floats
     b: Floats
     u: Floats
     pull: Floats
@@ -104,10 +106,17 @@ def _between_levels(layout: Layout, t: int, strips: Floats, transpose: bool) -> 
 def _unpack(position: Floats, chart: Arrays, layout: Layout, state: State) -> None:
     affine(layout.standard, position, state.q)
     locate(chart, state.q, state.y, state.stretch)
-    affine(layout.pulls, state.y, state.pull)
+    fixed, given = len(layout.owners), state.given
+    for j in range(len(given)):
+        given[j] = state.y[j] if j < fixed else 0.0
     for t in range(len(layout.tiers)):
+        size, count, first = layout.tiers[t, :3]
+        last = first + size * count
+        affine(layout.pulls[first:last], given, state.pull[first:last])
         effects = levels.effects_of(*_tier(layout, state, position[len(state.q) :], t))
         _put(layout, t, _between_levels(layout, t, effects, False), state.b)
+        for j in range(first, min(last, len(given) - fixed)):
+            given[fixed + j] = state.b[j]
 
 
 @compiled
@@ -122,19 +131,23 @@ def _predictors(position: Floats, chart: Arrays, layout: Layout, state: State, c
 def _gradient(
     position: Floats, chart: Arrays, layout: Layout, state: State, rows: Floats, ones: Floats, every: Integers
 ) -> tuple[float, Floats]:
-    free, total = len(state.q), rows[0].sum()
-    in_y, gradient, in_pull = np.zeros(len(state.y)), np.zeros(len(position)), np.empty(len(state.b))
+    free, fixed, total = len(state.q), len(layout.owners), rows[0].sum()
+    in_y, gradient, in_given = np.zeros(len(state.y)), np.zeros(len(position)), np.zeros(len(state.given))
     scores = np.zeros((1, len(state.b)))
     sweeps.fixed_gradient(layout.design, layout.owners, rows[1:], in_y)
     sweeps.sum_by_level(scores, layout.effects, layout.cells, layout.z, ones, every, rows[1:])
-    for t in range(len(layout.tiers)):
+    for t in range(len(layout.tiers) - 1, -1, -1):
         size, count, first = layout.tiers[t, :3]
-        score = _between_levels(layout, t, scores[0, first : first + size * count].reshape(size, count), True)
-        value, in_e, in_r = levels.slopes_of(*_tier(layout, state, position[free:], t), score, in_y)
+        last = first + size * count
+        for j in range(first, min(last, len(in_given) - fixed)):
+            scores[0, j] += in_given[fixed + j]
+        score = _between_levels(layout, t, scores[0, first:last].reshape(size, count), True)
+        value, in_e, in_r = levels.slopes_of(score, in_y, *_tier(layout, state, position[free:], t))
         total += value
         _put(layout, t, in_e, gradient[free:])
-        _put(layout, t, in_r, in_pull)
-    add_affine_slopes(layout.pulls, in_pull, in_y)
+        add_affine_slopes(layout.pulls[first:last], in_r.ravel(), in_given)
+    for j in range(fixed):
+        in_y[j] += in_given[j]
     value, in_q = log_prior(chart, state.q, state.y, state.stretch, in_y)
     add_affine_slopes(layout.standard, in_q, gradient)
     total += value
@@ -147,16 +160,10 @@ class Joint:
     def __init__(self, likelihood: Likelihood, chart: Chart, layout: Layout) -> None:
         problem, effects = likelihood.problem, len(layout.pulls)
         self.size, self._kernel = chart.size + effects, kernel_for(problem.density, 1)
-        sizes = (
-            chart.size,
-            chart.size,
-            len(problem.lower),
-            effects,
-            effects,
-            effects,
-            len(layout.curvatures),
+        of_parameters = (chart.size, chart.size, len(problem.lower), layout.pulls.shape[1] - 1)
+        self._state = State(
+            *map(np.zeros, (*of_parameters, effects, effects, effects, len(layout.curvatures)))
         )
-        self._state = State(*map(np.zeros, sizes))
         self._shared = (chart.arrays, layout, self._state)
         self._count, self._columns = problem.n_predictors, layout.columns
         # Cells are on the link scale here, so they do not bypass their links as in a fit.
@@ -208,8 +215,15 @@ def lay_out(likelihood: Likelihood, geometry: Geometry) -> Layout:
         _flat([tier.places for tier in tiers]).astype(np.intp),
         _flat([tier.curvature for tier in tiers]),
         _flat([tier.basis for tier in tiers if tier.basis is not None]),
-        _flat([tier.pull for tier in tiers]).reshape(-1, problem.n_fixed + 1),
+        _pulls(tiers, problem.n_fixed),
     )
+
+
+def _pulls(tiers: Sequence[Tier], fixed: int) -> Floats:
+    """Every tier's map, with zeros before the constant for the effects that it is not given."""
+    width = max((tier.pull.shape[-1] for tier in tiers), default=fixed + 1)
+    padded = [np.insert(t.pull, [-1] * (width - t.pull.shape[-1]), 0.0, axis=-1) for t in tiers]
+    return _flat(padded).reshape(-1, width)
 
 
 def _flat(arrays: Sequence[Floats | Integers]) -> Floats:

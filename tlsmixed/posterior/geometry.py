@@ -1,6 +1,6 @@
-"""The shape of a posterior, from Laplace's approximation. It chooses the sampler's coordinates, and nothing else."""
+"""The shape of a posterior, from Laplace's approximation. It only chooses the sampler's coordinates."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,6 +17,8 @@ from tlsmixed.priors.chart import Chart
 
 # The step, in rough posterior SDs, over which curvature is measured.
 _PROBE = 0.01
+# Tiers are given the effects of smaller ones while that takes at most this many products a row, or a minimum.
+_PRODUCTS_A_ROW, _FREE_PRODUCTS = 30, 30_000
 
 
 class Tier(NamedTuple):
@@ -27,7 +29,8 @@ class Tier(NamedTuple):
     places
         The `priors.scales.slots` of all its effects.
     curvature, pull
-        W, as (effects, effects, levels). r, as (effects, levels, coefficients and a constant).
+        W, as (effects, effects, levels). r, as (effects, levels, slopes): in the coefficients, in the
+        effects of any earlier tiers that it is given, and last the constant.
     basis
         A root of the known covariance between levels, whose columns then take the place of the levels.
     """
@@ -100,7 +103,8 @@ class Approximation:
         height, q = max(((self(q)[0], q) for q in starts), key=lambda pair: pair[0])
         if height == -np.inf:
             raise ValueError(
-                "No parameter values were found that both the priors and the data allow. Widen the priors that have hard limits."
+                "No parameter values were found that both the priors and the data allow. "
+                "Widen the priors that have hard limits."
             )
         q = self._climb(self._climb(q))
         root = self._rough_root(q)
@@ -132,28 +136,68 @@ class Approximation:
         shared: dict[object, list[int]] = {}
         for term, block in enumerate(likelihood.blocks):
             shared.setdefault(block.design.group if block.design.known is None else term, []).append(term)
-        return tuple(_tier(likelihood, conditional, y, tuple(terms)) for terms in shared.values())
+        budget = max(_PRODUCTS_A_ROW * likelihood.design.nobs, _FREE_PRODUCTS) / len(conditional.mean)
+        tiers: list[Tier] = []
+        given: list[int] = []
+        for terms in sorted(
+            shared.values(), key=lambda terms: sum(conditional.places[t].size for t in terms)
+        ):
+            tiers.append(_tier(likelihood, conditional, y, tuple(terms), given))
+            if sum(conditional.places[term].size for term in given + terms) <= budget:
+                given = given + terms
+        return tuple(tiers)
 
 
-def _tier(likelihood: Likelihood, conditional: Conditional, y: Floats, terms: tuple[int, ...]) -> Tier:
-    """The W and r under which each level alone has the mean and the covariance that it has among all."""
-    places = block_diag(*(scales.slots(likelihood, term) + 1 for term in terms)) - 1
-    root, known = scales.covariance_root(places, y), likelihood.blocks[terms[0]].design.known
-    to_latents = np.linalg.solve(root, block_diag(*(likelihood.blocks[term].transform for term in terms)))
-    at, count = np.hstack([conditional.places[term] for term in terms]), likelihood.problem.n_fixed
+def _moments(
+    likelihood: Likelihood, conditional: Conditional, y: Floats, at: Integers, given: Sequence[int]
+) -> tuple[Floats, Callable[[Integers, Integers], Floats]]:
+    """The mean of the effects `at`, laid out like a pull, and the covariance of any of their flat positions.
+
+    Both are conditional on the parameters, and on the effects of the `given` blocks.
+    """
+    count = likelihood.problem.n_fixed
     moves = scales.engine_slopes(likelihood, y)[:count, :count].T @ conditional.response[:count]
-    mean = np.vstack([moves, conditional.mean - y[:count] @ moves]).T[at]
+    means = np.vstack([moves, conditional.mean - y[:count] @ moves]).T
 
     def covariance(first: Integers, second: Integers) -> Floats:
         first, second = np.broadcast_arrays(first, second)
         return conditional.covariance(first.ravel(), second.ravel()).reshape(first.shape)
 
+    if not given:
+        return means[at], lambda i, j: covariance(at.ravel()[i], at.ravel()[j])
+    known = np.concatenate([conditional.places[term].T.ravel() for term in given])
+    whitener = _inverse_root(covariance(known[:, None], known), 1e-12, scaled=True)
+    loadings = covariance(at.reshape(-1, 1), known) @ whitener
+    regression = (loadings @ whitener.T).reshape(*at.shape, -1)
+    blocks = [likelihood.blocks[term] for term in given]
+    units = block_diag(*(np.kron(np.linalg.inv(b.transform), np.eye(b.design.n_levels)) for b in blocks))
+    mean = means[at] - regression @ means[known]
+    return (
+        np.concatenate([mean[..., :-1], regression @ units, mean[..., -1:]], axis=-1),
+        lambda i, j: (
+            covariance(at.ravel()[i], at.ravel()[j]) - np.einsum("...k,...k", loadings[i], loadings[j])
+        ),
+    )
+
+
+def _tier(
+    likelihood: Likelihood, conditional: Conditional, y: Floats, terms: tuple[int, ...], given: Sequence[int]
+) -> Tier:
+    """The W and r under which each level alone has the mean and the covariance that it has among all."""
+    places = block_diag(*(scales.slots(likelihood, term) + 1 for term in terms)) - 1
+    root, known = scales.covariance_root(places, y), likelihood.blocks[terms[0]].design.known
+    to_latents = np.linalg.solve(root, block_diag(*(likelihood.blocks[term].transform for term in terms)))
+    at = np.hstack([conditional.places[term] for term in terms])
+    (mean, covariance), own = (
+        _moments(likelihood, conditional, y, at, given),
+        np.arange(at.size).reshape(at.shape),
+    )
     if known is None:
-        basis, spread = None, covariance(at[:, :, None], at[:, None, :])
+        basis, spread = None, covariance(own[:, :, None], own[:, None, :])
     else:
         roots, vectors = np.linalg.eigh(known)
         basis, inverse = vectors * np.sqrt(roots), (vectors / np.sqrt(roots)).T
-        whole = covariance(at.T[:, None, :, None], at.T[None, :, None, :])
+        whole = covariance(own.T[:, None, :, None], own.T[None, :, None, :])
         spread, mean = np.einsum("abjm,jm->jab", inverse @ whole, inverse), np.tensordot(inverse, mean, 1)
     variances, axes = np.linalg.eigh(to_latents @ spread @ to_latents.T)
     gain = (axes * (1 / np.clip(variances, 1e-14, 1) - 1)[:, None]) @ axes.swapaxes(1, 2)

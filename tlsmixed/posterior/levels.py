@@ -1,10 +1,10 @@
 """Random effects from standard coordinates, level by level, in compiled code.
 
-A level's effects are ``b = Lambda u``. Its rows act on b roughly as a normal likelihood with the precision W and
-the pull r, so given the parameters u is nearly normal, with the precision ``H = I + Lambda' W Lambda = L L'``.
-The sampler moves e in ``u = H^-1 Lambda' r + L^-T e`` (Tan 2021). That is the non-centred form for a level
-with few data and the centred one for a level with many, at every value of the SDs. It is only a change of
-variables, with its Jacobian: a poor W or r costs speed, and never accuracy.
+A level's effects are ``b = Lambda u``. Its rows act on b roughly as a normal likelihood with the precision W
+and the pull r, so u is nearly normal given the parameters, with the precision ``H = I + Lambda' W Lambda``.
+With ``H = L L'``, the sampler moves e in ``u = H^-1 Lambda' r + L^-T e``. That is the non-centred form for a
+level with few data and the centred one for a level with many, at every value of the SDs. It is only a change
+of variables, with its Jacobian: a poor W or r costs speed, and never accuracy.
 
 Vectors hold one strip of levels for each effect. `curvature` and `inverses` hold a matrix for each level.
 """
@@ -121,6 +121,8 @@ def effects_of(
 
 @compiled
 def slopes_of(
+    score: Floats,
+    in_y: Floats,
     places: Integers,
     y: Floats,
     curvature: Floats,
@@ -128,14 +130,12 @@ def slopes_of(
     e: Floats,
     inverses: Floats,
     u: Floats,
-    score: Floats,
-    in_y: Floats,
 ) -> tuple[float, Floats, Floats]:
     """The log density of u with its Jacobian, and the slopes in e and in r of its sum with the rows'.
 
     `score` is the rows' slope in b. The slopes in the SDs and correlations are added to `in_y`. With v the
     slope in e, that in H is ``-L^-T (Phi(e v') + I / 2) L^-1`` plus the mode's part, where Phi keeps a lower
-    triangle and halves its diagonal (Murray 2016).
+    triangle and halves its diagonal.
     """
     root, (size, count), total = _root(places, y)[0], e.shape, 0.0
     in_u = mix(root, score, True)

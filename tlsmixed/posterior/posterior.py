@@ -57,7 +57,7 @@ class Posterior:
     reference : Results
         The fit of the same model without priors.
     cut_off : dict
-        With ``window=True``, the share of the unconfined posterior outside each SD's window, and outside "any".
+        With ``window=True``, the share of the unconfined posterior outside each SD's window, and "any".
     """
 
     reference: Results
@@ -91,7 +91,7 @@ class Posterior:
         return "nuts" if self.main.statistics else "exact"
 
     def targets(self, parm: str | Iterable[str] | None = None) -> list[Target]:
-        """The targets that some texts stand for; by default the natural-scale parameters and all of `params`."""
+        """The targets that some texts stand for; by default the rows of `summary()`."""
         catalogue = self.reference.catalogue
         return catalogue.listed() if parm is None else catalogue.find(parm)
 
@@ -134,9 +134,9 @@ class Posterior:
         Returns
         -------
         DataFrame
-            Indexed by target. `lower` and `upper` are the central ``1 - alpha`` credible limits. `r_hat` should
-            be at most 1.01, and `ess_bulk` and `ess_tail` at least 400. `prior` tells the priors that a
-            parameter has, defaults included, and is empty for a derived quantity.
+            Indexed by target. `lower` and `upper` are the central ``1 - alpha`` credible limits. `r_hat`
+            should be at most 1.01, and `ess_bulk` and `ess_tail` at least 400. `prior` tells the priors that
+            a parameter has, defaults included, and is empty for a derived quantity.
         """
         check_alpha(alpha)
         targets, x, rows, doubts = self.targets(parm), self.main.pooled().x, [], []
@@ -155,7 +155,7 @@ class Posterior:
         return frame.assign(prior=describe(targets, self._factors, self._linearity))
 
     def ranef(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The random effects: `group`, `level` and `term`, then `mean`, `sd`, `median` and credible limits."""
+        """The random effects by `group`, `level` and `term`, with the first five columns of `summary`."""
         check_alpha(alpha)
         pooled = self.main.pooled()
         values = np.hstack([pooled.x[:, :0], *(b.reshape(len(b), -1) for b in pooled.effects)])
@@ -166,7 +166,7 @@ class Posterior:
     heat_injury = injury.heat_injury
 
     def to_arviz(self) -> Any:
-        """An ArviZ ``InferenceData``, with the columns of `draws`, the random effects and the sampler's statistics."""
+        """ArviZ's ``InferenceData`` of `draws`, the random effects and the sampler's statistics."""
         variables = {target.label: target.value(self.main.x) for target in self.targets()}
         coords, dims = {}, {}
         for block, values in zip(self.reference.fit.likelihood.blocks, self.main.effects, strict=True):

@@ -1,4 +1,4 @@
-"""Predictions from a posterior: credible intervals for a mean, and prediction intervals for a new response."""
+"""Credible intervals for a mean, and prediction intervals for a new response."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -37,7 +37,7 @@ class PosteriorPrediction:
     effects: str
 
     def __repr__(self) -> str:
-        return f"<PosteriorPrediction: {len(self._rows.index):,} rows, effects={self.effects!r}. See summary_frame().>"
+        return f"<PosteriorPrediction: {len(self._rows.index):,} rows, effects={self.effects!r}>"
 
     def _by_level(self, rng: np.random.Generator) -> list[Floats]:
         """Each block's draws of its fitted levels, and last of a level that was not seen."""
@@ -88,8 +88,8 @@ class PosteriorPrediction:
         -------
         DataFrame
             `mean` and `mean_sd`; `credible_lower` and `credible_upper`, which hold the mean; and
-            `prediction_lower` and `prediction_upper`, which hold a new response. Those two are quantiles of at
-            least 16,000 simulated responses.
+            `prediction_lower` and `prediction_upper`, which hold a new response. Those two are quantiles of
+            at least 16,000 simulated responses.
         """
         check_alpha(alpha)
         family, tails, parts = self._posterior.model.family, [alpha / 2, 1 - alpha / 2], []
@@ -98,7 +98,7 @@ class PosteriorPrediction:
             shape, usable = (-(-_RESPONSES // len(mean)), *mean.shape), np.isfinite(mean).all(axis=0)
             given = {name: np.broadcast_to(value, shape)[..., usable] for name, value in values.items()}
             responses = family.sample(rng, np.broadcast_to(mean, shape)[..., usable], given) / given["trials"]
-            limits = np.full((2, len(usable)), np.nan)
+            limits = np.full((2, mean.shape[1]), np.nan)
             limits[:, usable] = np.quantile(
                 np.concatenate(list(responses)), tails, axis=0, method="inverted_cdf"
             )
@@ -115,7 +115,7 @@ def get_prediction(
     Returns
     -------
     PosteriorPrediction
-        Its ``summary_frame(alpha)`` holds credible and prediction intervals, and `draws` the draws of the mean.
+        Its ``summary_frame(alpha)`` holds credible and prediction intervals, and `draws` those of the mean.
     """
     checked = self.reference.get_prediction(exog, effects, allow_new_levels)
     return PosteriorPrediction(self, checked._rows, checked.effects)

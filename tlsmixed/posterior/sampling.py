@@ -129,8 +129,8 @@ def _stages(
     likelihood = reference.fit.likelihood
     chart = Chart([_within_walls(factor, likelihood) for factor in factors])
     approximation = Approximation(likelihood, chart)
-    starts = [chart.nearest(scales.from_engine(likelihood, x)) for x in (reference.fit.x, likelihood.start)]
-    geometry = approximation.at_mode([*starts, chart.arrays.numbers[: chart.size, 3].copy()])
+    guesses = [chart.nearest(scales.from_engine(likelihood, x)) for x in (reference.fit.x, likelihood.start)]
+    geometry = approximation.at_mode([*guesses, chart.arrays.numbers[: chart.size, 3].copy()])
     joint = partial(Joint, likelihood, chart, lay_out(likelihood, geometry))
     size, first, accept = joint().size, None, _BOLD
     if _is_normal(likelihood, chart) and size <= _MOST_EXACT:
@@ -167,9 +167,9 @@ def _stages(
 
 
 def _within_walls(factor: Factor, likelihood: Likelihood) -> Factor:
-    """Under a family of positive means, a thermal limit lies beyond every temperature with a positive response.
+    """Under a positive family, a thermal limit lies beyond every temperature with a positive response.
 
-    The likelihood is zero elsewhere, so telling the prior changes nothing, but chains no longer hit that wall.
+    The likelihood is zero elsewhere, so a limit on the prior changes nothing, but keeps chains off the wall.
     """
     if not isinstance(likelihood, PerformanceLikelihood) or likelihood.family.mean_limits[0] != 0:
         return factor

@@ -75,7 +75,7 @@ def _factor(chart: Arrays, i: int, q: float) -> tuple[float, float]:
 
 @compiled
 def log_prior(chart: Arrays, q: Floats, y: Floats, stretch: Floats, in_y: Floats) -> tuple[float, Floats]:
-    """The log density of q, and the gradient in q of its sum with a function whose gradient in `y` is `in_y`."""
+    """The log density of q, and the gradient of its sum with a function whose slopes in `y` are `in_y`."""
     total, gradient, others = 0.0, np.zeros(len(q)), np.empty(len(chart.surplus))
     affine(chart.surplus, y, others)
     for i in range(len(others)):
@@ -165,8 +165,8 @@ def _split(factors: Sequence[Factor]) -> tuple[list[Factor], list[Factor]]:
     surplus = [each for i, each in enumerate(factors) if i not in chosen]
     for factor in (each for each in surplus if np.isfinite(each.ends).any()):
         raise ValueError(
-            f"{factor.prior} has hard limits, and is put on more cells than their formula has coefficients, such as "
-            f"{factor.name!r}. Use a prior without limits, or name only as many cells as there are coefficients."
+            f"{factor.prior} has hard limits, and is put on more cells than their formula has coefficients, "
+            f"such as {factor.name!r}. Use a prior without limits, or name fewer cells."
         )
     return [each for i, each in enumerate(factors) if i in chosen], surplus
 

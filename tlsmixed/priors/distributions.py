@@ -295,7 +295,7 @@ class Frozen(Distribution):
         return f"scipy.stats.{given.dist.name}({', '.join(arguments)})"
 
     @cached_property
-    def support(self) -> tuple[float, float]:  # type: ignore[override]
+    def support(self) -> tuple[float, float]:
         return self.distribution.support()
 
     @cached_property

@@ -101,8 +101,8 @@ def _factor(statement: Statement, prior: Prior, linearity: Linearity) -> Factor:
     target, distribution = statement.target, statement.distribution
     if (line := linearity(target)) is None:
         raise ValueError(
-            f"{target.label!r} is a curved function of several parameters, so it cannot have a prior of its own "
-            "in sampling. Put priors on those parameters, on their differences or on their ratios."
+            f"{target.label!r} is a curved function of several parameters, so it cannot have a prior of its "
+            "own in sampling. Put priors on those parameters, on their differences or on their ratios."
         )
     text = f"jointly {prior.stated[target.label]!r}" if distribution is STANDARD else repr(distribution)
     if isinstance(distribution, LKJ):
@@ -111,7 +111,7 @@ def _factor(statement: Statement, prior: Prior, linearity: Linearity) -> Factor:
 
 
 def _partial(matrix: LKJ, given: int, size: int) -> LKJ:
-    """The distribution of a partial correlation (Lewandowski, Kurowicka and Joe 2009)."""
+    """The distribution of a partial correlation under the LKJ distribution of its matrix."""
     return LKJ(matrix.eta + (size - 2 - given) / 2)
 
 
@@ -121,7 +121,7 @@ def _axis(likelihood: Likelihood, place: int) -> Floats:
 
 def _held(likelihood: Likelihood) -> Iterator[Factor]:
     problem = likelihood.problem
-    for j in np.flatnonzero((problem.lower == problem.upper) & ~problem.is_theta):
+    for j in np.flatnonzero((problem.lower == problem.upper) & ~problem.is_theta).tolist():
         yield Factor("", "held", "held", _axis(likelihood, j), 0.0, IDENTITY, Fixed(problem.lower[j]))
     for term, block in enumerate(likelihood.blocks):
         for e, sd in block.held.items():
@@ -195,7 +195,7 @@ def _for_block(likelihood: Likelihood, term: int) -> Iterator[Factor]:
 
 
 def describe(targets: Sequence[Target], factors: Sequence[Factor], linearity: Linearity) -> list[str]:
-    """In words, the priors from which each target's follows. A curved function of the parameters gets none."""
+    """In words, the priors from which each target's follows. A derived quantity gets none."""
     inverse, texts = np.linalg.pinv([each.row / np.linalg.norm(each.row) for each in factors]), []
     for target in targets:
         own = [each for each in factors if each.name == target.label]

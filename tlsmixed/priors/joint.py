@@ -168,7 +168,7 @@ def _whitened(key: Key, targets: Sequence[Target], joint: MultivariateNormal) ->
         raise ValueError(f"{key!r} names {len(targets)} targets, but its prior has {len(joint.mean)} means.")
 
     def deviation(row: Floats, x: Term) -> Term:
-        return sum(row[j] * (targets[j].value(x) - joint.mean[j]) for j in np.flatnonzero(row))
+        return sum(row[j] * (targets[j].value(x) - joint.mean[j]) for j in np.flatnonzero(row).tolist())
 
     for target, row in zip(targets, joint.whitener, strict=True):
         yield Statement(key, Target(target.label, partial(deviation, row)), STANDARD)

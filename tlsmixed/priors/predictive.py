@@ -77,7 +77,7 @@ def plot_curves(
     along : str, optional
         The numeric column on the horizontal axis. By default it is the temperature, or else the first one.
     at : mapping, optional
-        Values of other columns. By default numeric ones are at their medians, and factors at their commonest cell.
+        Other columns' values. By default numbers are at their medians, and factors at their commonest cell.
     limits : pair of float, optional
         The range of the horizontal axis. By default it is that of the data.
     draws : int
@@ -111,6 +111,6 @@ def _grid(
         raise ValueError(f"at= cannot set {name!r}. It takes the model's columns other than {along!r}.")
     cells = design.cells(factors)[1] if factors else np.zeros(1, np.intp)
     grid = frame.iloc[np.full(_POINTS, np.argmax(cells == np.bincount(cells).argmax()))]
-    values = np.linspace(*(limits or (frame[along].min(), frame[along].max())), _POINTS)
+    lower, upper = limits or (frame[along].min(), frame[along].max())
     middles = {name: frame[name].quantile(0.5, interpolation="lower") for name in measured}
-    return grid.assign(**{**middles, **at, along: values}), along
+    return grid.assign(**{**middles, **at, along: np.linspace(lower, upper, _POINTS)}), along

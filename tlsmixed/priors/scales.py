@@ -1,8 +1,8 @@
 """Link-scale coordinates `y`, in which every parameter is free and every usual target is linear.
 
-`y` has one entry for each of the engine's coordinates `x`. A linear predictor keeps its own. A closed parameter
-has each cell's value on the link scale. A block of random effects has the log of each SD, and then the inverse
-hyperbolic tangent of each partial correlation.
+`y` has one entry for each of the engine's coordinates `x`. A linear predictor keeps its own. A closed
+parameter has each cell's value on the link scale. A block of random effects has the log of each SD, and then
+the inverse hyperbolic tangent of each partial correlation.
 """
 
 import numpy as np
@@ -51,7 +51,8 @@ def to_engine(likelihood: Likelihood, y: Floats) -> Floats:
             x[..., predictor.span] /= parameter.step
     for term, block in enumerate(likelihood.blocks):
         root = np.linalg.inv(block.transform) @ covariance_root(slots(likelihood, term), y)
-        upper = np.linalg.qr(root.swapaxes(-1, -2), mode="r")  # unlike Cholesky's, it allows a singular one
+        # Unlike Cholesky's factor, this one exists for a singular matrix too.
+        upper = np.asarray(np.linalg.qr(root.swapaxes(-1, -2), mode="r"))
         upper *= np.where(np.diagonal(upper, axis1=-2, axis2=-1) < 0, -1, 1)[..., None]
         rows, columns = np.transpose(problem.terms[term].entries)
         values, span = upper[..., columns, rows], covariance.span(term)

@@ -1,7 +1,8 @@
 """One factor of a prior on an unbounded scale q, with its log density there as a spline.
 
 The spline holds the distribution's own density and both Jacobians. So compiled code needs to know no
-distribution, and one from scipy is as fast as ours. Its knots are evenly spaced in ``asinh((q - centre) / scale)``.
+distribution, and one from scipy is as fast as ours. Its knots are evenly spaced in
+``asinh((q - centre) / scale)``.
 """
 
 import math
@@ -16,7 +17,7 @@ from tlsmixed.engine.jit import compiled
 from tlsmixed.priors.factors import Factor
 
 STEP = 0.01
-_GRID = STEP * np.arange(-1500, 1501)
+_GRID: Floats = STEP * np.arange(-1500.0, 1501.0)
 
 
 @compiled
@@ -69,7 +70,8 @@ class Table:
         if not factor.distribution.proper:
             return np.full(3, np.nan)
         frozen = factor.distribution.scipy
-        return np.sort(factor.link.forward(frozen.ppf(np.linspace(*frozen.cdf(factor.limits), 5)[1:-1])))
+        below, through = frozen.cdf(factor.limits)
+        return np.sort(factor.link.forward(frozen.ppf(np.linspace(below, through, 5)[1:-1])))
 
     @cached_property
     def ends(self) -> tuple[float, float, float]:

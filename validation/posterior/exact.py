@@ -37,7 +37,7 @@ def regression(data: pd.DataFrame, draws: int) -> pd.DataFrame:
 
 
 def on_a_grid(data: pd.DataFrame) -> pd.DataFrame:
-    """The posterior of sleepstudy's three SDs, with the coefficients and the effects integrated out exactly."""
+    """The posterior of sleepstudy's three SDs, with everything else integrated out exactly."""
     y = data.pivot(index="Subject", columns="Days", values="Reaction")
     z, y = np.column_stack([np.ones(y.shape[1]), y.columns]), y.to_numpy()
     own = np.linalg.lstsq(z, y.T)[0]  # each subject's line, which is normal around the common one

@@ -44,7 +44,7 @@ def one_study(seed: int) -> dict[str, float]:
 
 
 def calibration(studies: int) -> pd.DataFrame:
-    """For each quantity: the count of ranks in each tenth, a test of evenness, and the mean squared spread."""
+    """The ranks in each tenth, a test of their evenness, and their variance over a uniform one's."""
     ranks = pd.DataFrame(map(one_study, range(studies)))
     diverged = ranks.pop("diverged").mean()
     table = pd.DataFrame({n: np.bincount(r * BINS // (KEPT + 1), minlength=BINS) for n, r in ranks.items()}).T

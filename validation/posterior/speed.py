@@ -3,6 +3,7 @@
 import json
 import subprocess
 import time
+import warnings
 from pathlib import Path
 
 import pandas as pd
@@ -30,7 +31,8 @@ def ours(data: pd.DataFrame, tref: float) -> dict[str, float]:
     )
     priors = {"CTmax": Normal(35, 5), "log_z": Normal(1, 1), "log_k": Normal(1.5, 1)}
     priors |= {SD: HalfNormal(2)} if mixed else {"log_phi": Normal(3, 2)}
-    tm.tls(formula, data, family=family, tref=tref).sample(priors, draws=10, chains=1, pilot=0)  # compile
+    with warnings.catch_warnings(record=True):  # a short run, to compile
+        tm.tls(formula, data, family=family, tref=tref).sample(priors, draws=10, chains=1, pilot=0)
     seconds = effective = 0.0
     for seed in SEEDS:
         began = time.process_time()
