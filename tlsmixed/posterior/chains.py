@@ -1,7 +1,10 @@
 """Draws from a `Joint`: by the no-U-turn sampler of nutpie or, from a normal one, independently."""
 
+import ctypes
+import threading
 import warnings
 from collections.abc import Callable
+from functools import partial
 from types import ModuleType
 from typing import NamedTuple
 
@@ -42,6 +45,25 @@ def optional(name: str) -> ModuleType:
         raise ImportError(f"Sampling needs {name}. Install it with: pip install 'tlsmixed[bayes]'") from error
 
 
+class _Recorder:
+    """What nutpie calls after each of a chain's steps, on that chain's thread.
+
+    Python builds and destroys a thread's state around every call from Rust, which costs as much as a small
+    model's gradient. One more hold on that state, from the first step to the last, keeps it alive.
+    """
+
+    def __init__(self, keep: Callable[[Floats], Floats], steps: int) -> None:
+        self._keep, self._steps, self._done = keep, steps, 0
+
+    def __call__(self, position: Floats) -> dict[str, Floats]:
+        self._done += 1
+        if self._done == 1:
+            self._thread, self._hold = threading.get_ident(), ctypes.pythonapi.PyGILState_Ensure()
+        elif self._done == self._steps and self._thread == threading.get_ident():
+            ctypes.pythonapi.PyGILState_Release(self._hold)
+        return {"values": self._keep(position)}
+
+
 def no_u_turn(
     joint: Callable[[], Joint],
     start: Callable[[np.random.Generator], Floats],
@@ -54,14 +76,10 @@ def no_u_turn(
     shape = keep(first, np.zeros(first.size)).shape
     first(np.zeros(first.size))  # compile before any thread starts
 
-    def expander(*_: int) -> Callable[[Floats], dict[str, Floats]]:
-        own = joint()
-        return lambda position: {"values": keep(own, position)}
-
     model = optional("nutpie.compiled_pyfunc").from_pyfunc(
         first.size,
         lambda: joint().__call__,
-        expander,
+        lambda *_: _Recorder(partial(keep, joint()), int(options["tune"] + options["draws"])),
         [np.dtype(float)],
         [shape],
         ["values"],

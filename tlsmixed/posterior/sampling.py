@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 _PILOT_TUNE = 60
 # The acceptance rates that are aimed at, without and with divergences in the pilot stage.
 _BOLD, _CAREFUL = 0.8, 0.95
+# Paths of this many gradients already point to a cusp, which shorter steps do not get round.
+_LONG_PATH = 50
 # Exact draws factor a dense matrix with a row for each parameter and random effect.
 _MOST_EXACT = 3_000
 # With fewer rows, a gradient takes less time than handing Python's lock to another thread.
@@ -61,7 +63,7 @@ def sample(
     chains: int = 4,
     seed: Any = None,
     *,
-    tune: int = 200,
+    tune: int = 150,
     pilot: int = 100,
     target_accept: float | None = None,
     window: bool = False,
@@ -154,7 +156,8 @@ def _stages(
         geometry = approximation.after_pilot(geometry, starts[:, : chart.size])
         starts[:, : chart.size] = np.linalg.solve(geometry.root, (q - geometry.centre).T).T
         joint = partial(Joint, likelihood, chart, lay_out(likelihood, geometry))
-        accept = _CAREFUL if found.statistics["diverging"].any() else _BOLD
+        if found.statistics["diverging"].any() and found.statistics["n_steps"].mean() < _LONG_PATH:
+            accept = _CAREFUL
     found = run(
         joint,
         lambda own: own.choice(starts),
