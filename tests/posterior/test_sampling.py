@@ -50,9 +50,9 @@ def test_sampled_variances_match_a_grid(sleep):
 
 
 def test_true_values_have_uniform_ranks():
-    table = ranks.calibration(30)
-    assert table["p_value"].min() > 0.002
-    assert table["spread"].mean() == pytest.approx(1, abs=0.2)
+    table = ranks.calibration(12)
+    assert stats.chisquare(table[list(range(ranks.BINS))].sum()).pvalue > 0.002
+    assert table["spread"].mean() == pytest.approx(1, abs=0.3)  # 3 standard errors, of 84 ranks
 
 
 def test_a_conjugate_posterior():

@@ -9,7 +9,14 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats
-from tlsmixed.errors import DataWarning, DesignWarning, Diagnostic, IdentificationWarning, listing
+from tlsmixed.errors import (
+    DataWarning,
+    DesignWarning,
+    Diagnostic,
+    IdentificationWarning,
+    concerns_frame,
+    listing,
+)
 from tlsmixed.inference.calibration import check_alpha
 from tlsmixed.inference.target import Target
 from tlsmixed.posterior import convergence, injury, prediction
@@ -217,5 +224,4 @@ class Posterior:
     @property
     def diagnostics(self) -> pd.DataFrame:
         """One row for each concern, with the columns `code`, `message` and `action`."""
-        rows = [(concern.code, concern.message, concern.action) for concern in self.concerns]
-        return pd.DataFrame(rows, columns=["code", "message", "action"], dtype=str)
+        return concerns_frame(self.concerns)

@@ -122,7 +122,9 @@ def _axis(likelihood: Likelihood, place: int) -> Floats:
 def _held(likelihood: Likelihood) -> Iterator[Factor]:
     problem = likelihood.problem
     for j in np.flatnonzero((problem.lower == problem.upper) & ~problem.is_theta).tolist():
-        yield Factor("", "held", "held", _axis(likelihood, j), 0.0, IDENTITY, Fixed(problem.lower[j]))
+        name, predictor = list(likelihood.predictors.items())[problem.owners[j]]
+        name = "offset" if predictor.names else name
+        yield Factor(name, "held", "held", _axis(likelihood, j), 0.0, IDENTITY, Fixed(problem.lower[j]))
     for term, block in enumerate(likelihood.blocks):
         for e, sd in block.held.items():
             row = _axis(likelihood, scales.slots(likelihood, term)[e, e])
