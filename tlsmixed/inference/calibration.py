@@ -139,7 +139,9 @@ def _both_sensitivities(fit: Fit) -> tuple[_Sensitivity | None, _Sensitivity | N
     if not len(spread):
         return None, None
     block = (fixed[:, None], fixed)
-    conditional = invert(optimum.point.information[block], fit.scale[fixed])[0]
+    # Without random effects, little curvature means a nearly flat ridge, along which C changes erratically.
+    least = 1e-7 if problem.terms or fit.likelihood.is_linear else 4.0
+    conditional = invert(optimum.point.information[block], fit.scale[fixed], least)[0]
     changes = np.array([_change(fit, j)[block] for j in spread])
 
     def among(kept: Flags, covariance: Floats) -> _Sensitivity:

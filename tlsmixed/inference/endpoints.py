@@ -108,21 +108,19 @@ def _newton(piece: Slice, side: int, goal: float) -> float:
 def _bracket(slicer: Slicer, side: int, cutoff: float, inner: Slice) -> Endpoint:
     """Any point above the cutoff is inside the interval, but only a converged slice proves one outside it."""
     goal, outer, most = np.sqrt(cutoff), None, 2 * slicer.spread
-    settled, setbacks, run = inner, 0, 0
+    settled, latest, setbacks, run = inner, inner, 0, 0
     for _ in range(80):
         if outer is None and _is_open(slicer, side, cutoff, settled, _FAR):
             return Endpoint(side * np.inf, "open")
         if setbacks > 5:
             break
-        nearest = min((inner, outer or inner), key=lambda each: abs(np.sqrt(each.rise) - goal))
-        aim = _newton(nearest, side, goal)
+        aim = tangent = _newton(latest, side, goal)
         if outer is None:
-            aim = aim if side * (aim - inner.value) < most else inner.value + side * most
+            aim = aim if 0 < side * (aim - inner.value) < most else inner.value + side * most
         elif not 0 < (aim - inner.value) / (outer.value - inner.value) < 1:
             aim = (inner.value + outer.value) / 2
-        close = abs(np.sqrt(nearest.rise) - goal) < 0.3 and aim == _newton(nearest, side, goal)
-        near = nearest if close else inner
-        piece = slicer.at(aim, near, near.slope if near.converged or outer else 0.0)
+        near = latest if aim == tangent and abs(np.sqrt(latest.rise) - goal) < 0.3 else inner
+        latest = piece = slicer.at(aim, near, near.slope if near.converged or outer else 0.0)
         if (value := _verified(slicer, piece, side, goal)) is not None:
             return Endpoint(value, "crossed")
 
@@ -137,18 +135,39 @@ def _bracket(slicer: Slicer, side: int, cutoff: float, inner: Slice) -> Endpoint
             outer, run = piece, 0
         else:
             outer, most, setbacks = None, step / 4, setbacks + 1
-        if outer and (gap := abs(outer.value - inner.value)) < 1e-5 * slicer.spread:
-            if np.sqrt(outer.rise) - np.sqrt(inner.rise) < 0.05:  # a kink, where the tangent misleads
-                return Endpoint(outer.value, "crossed")
-            outer, setbacks = None, setbacks + 2
-        elif (
-            outer and run >= 3
-        ):  # the outer slice may have slipped onto a lower ridge: cut it again from here
+
+        distance = abs(inner.value - slicer.start.value)
+        gap = abs(outer.value - inner.value) if outer else np.inf
+        jumps = outer is not None and gap < 0.004 * distance and outer.rise > inner.rise + 1
+        blocked = piece.rise < cutoff and abs(piece.slope) * step > 20 and not piece.converged
+        if (jumps or blocked) and distance < 5 * slicer.reach:
+            if (end := _past_edge(slicer, inner.value, side * 0.005 * distance)).rise < cutoff:
+                inner = latest = end if side * (end.value - inner.value) > 0 else inner
+                outer, most, setbacks = None, 0.2 * distance, setbacks + 1
+            elif end.converged:
+                return Endpoint(end.value, "crossed")
+        if outer and gap < 1e-5 * slicer.spread:  # a kink, where the tangent misleads
+            return Endpoint(outer.value, "crossed") if not jumps else Endpoint(np.nan, "failed")
+        if outer and run >= 3:  # the outer slice may have slipped onto a lower ridge: cut it again from here
             outer, most, run = None, 2 * gap, 0
     # The refits gave out. On a flat ridge that is the ridge growing too narrow, with no limit in sight.
     if _is_open(slicer, side, cutoff, settled, 0.1 if slicer.undetermined else 5):
         return Endpoint(side * np.inf, "open")
     return Endpoint(np.nan, "failed")
+
+
+def _past_edge(slicer: Slicer, edge: float, margin: float) -> Slice:
+    """The profile a `margin` past the end of a ridge, reached from the other side.
+
+    A curve that steepens into a step fits alike wherever the step lies between two assays, and no further.
+    There the profile jumps.
+    """
+    piece = slicer.afresh()
+    for beyond in (20 * margin, margin):
+        piece = slicer.at(edge + beyond, piece, width=abs(beyond))
+    return piece._replace(
+        converged=piece.converged and not piece.stuck and (piece.value - edge) / margin > 0.5
+    )
 
 
 def _verified(slicer: Slicer, piece: Slice, side: int, goal: float) -> float | None:

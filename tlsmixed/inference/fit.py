@@ -22,13 +22,13 @@ UNDETERMINED = 10.0
 SAME_HEIGHT = 1e-4
 
 
-def invert(information: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    """The inverse, with a vast variance along any direction without curvature, and the scaled curvatures."""
+def invert(information: Floats, scale: Floats, least: float = 1e-7) -> tuple[Floats, Floats]:
+    """The inverse, with at `least` some curvature in every scaled direction, and the curvatures as they are."""
     if not len(information) or not np.isfinite(information).all():
         return np.full(information.shape, np.nan), np.zeros(len(information))
     roots, vectors, _ = lapack.dsyev(information * scale * scale[:, None])
     vectors *= scale[:, None]
-    return (vectors / np.maximum(roots, 1e-7)) @ vectors.T, roots
+    return (vectors / np.maximum(roots, least)) @ vectors.T, roots
 
 
 @dataclass(frozen=True, eq=False)

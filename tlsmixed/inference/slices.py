@@ -113,19 +113,26 @@ class Slicer:
         """The target at the fit's starting values."""
         return float(self.target.working(self.fit.likelihood.start))
 
+    def afresh(self) -> Slice:
+        """The fit's starting values, as a place to search from."""
+        return Slice(self.origin, np.inf, 0.0, self.fit.objective(self.fit.likelihood.start), converged=False)
+
     def rise(self, point: Point) -> float:
         if point.value > self.fit.llf + _HIGHER:
             raise HigherPoint(point)
         return max(2 * (self.fit.llf - point.value), 0.0)
 
-    def at(self, aim: float, near: Slice, slope: float = 0.0, verify: bool = False) -> Slice:
+    def at(
+        self, aim: float, near: Slice, slope: float = 0.0, verify: bool = False, width: float = 0.0
+    ) -> Slice:
         """The slice at about `aim`, searched from `near`. A guess at its `slope` brings it closer.
 
-        With `verify`, the observed information must confirm that it is a maximum.
+        With `verify`, the observed information must confirm that it is a maximum. The target is held to
+        within a small part of `width`, which is by default the length of the move.
         """
         # The hold must be stiff beside the profile, which grows very steep as a correlated SD vanishes.
         steepness = max(abs(slope), abs(near.slope))
-        width = max(abs(aim - near.value), 0.3 / (1 / self.spread + steepness / 10))
+        width = width or max(abs(aim - near.value), 0.3 / (1 / self.spread + steepness / 10))
         weight = max(_STIFFNESS / width**2, 40 * slope**2)
         centre = aim - slope / weight
         objective = _Pulled(self.fit.objective, self.target, centre, weight)
@@ -135,7 +142,7 @@ class Slicer:
         end = climb(objective, point, np.zeros_like(point.information), 25)
         point, converged = end.point, end.gain < 1e-6
         if verify or not converged:
-            optimum = maximise(objective, point.x, point, maxiter=60)
+            optimum = maximise(objective, point.x, point, maxiter=30)
             if optimum.point.value > -np.inf:
                 point, converged = optimum.point, optimum.converged
         value, slopes = value_and_slope(self.target.working, point.x)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tlsmixed.errors import BoundaryWarning, DesignWarning, Diagnostic, IdentificationWarning, listing
+from tlsmixed.errors import concerns_frame as concerns_frame
 from tlsmixed.errors import warn as warn
 from tlsmixed.inference.fit import Fit
 from tlsmixed.inference.target import slopes
