@@ -20,7 +20,6 @@ import numpy as np
 from scipy import special
 
 from tlsmixed.arrays import Flags, Floats, Integers
-from tlsmixed.engine.newton import nudge
 from tlsmixed.inference.fit import Fit, invert
 
 CALIBRATIONS = ("auto", "residual", "none")
@@ -142,7 +141,7 @@ def _both_sensitivities(fit: Fit) -> tuple[_Sensitivity | None, _Sensitivity | N
     # Without random effects, little curvature means a nearly flat ridge, along which C changes erratically.
     least = 1e-7 if problem.terms or fit.likelihood.is_linear else 4.0
     conditional = invert(optimum.point.information[block], fit.scale[fixed], least)[0]
-    changes = np.array([_change(fit, j)[block] for j in spread])
+    changes = np.array([_change(fit, j, fixed, conditional)[block] for j in spread])
 
     def among(kept: Flags, covariance: Floats) -> _Sensitivity:
         bias = -covariance @ (changes[kept] * conditional).sum(axis=(1, 2)) / 2
@@ -157,12 +156,20 @@ def _both_sensitivities(fit: Fit) -> tuple[_Sensitivity | None, _Sensitivity | N
     return within, among(np.ones(len(spread), dtype=bool), expected)
 
 
-def _change(fit: Fit, j: int) -> Floats:
-    if j in fit.optimum.changes:
-        return fit.optimum.changes[j]
-    point = fit.optimum.point
-    ahead, step = nudge(fit.marginal, point, j, 1e-4)
-    behind, back = nudge(fit.marginal, point, j, -1e-4) if fit.optimum.free[j] else (point, 0.0)
-    if step * back > 0:  # a bound is in the way
-        behind, back = point, 0.0
-    return (ahead.information - behind.information) / (step - back)
+def _change(fit: Fit, j: int, fixed: Integers, conditional: Floats) -> Floats:
+    """The derivative of a point's own information in one variance parameter.
+
+    A dispersion trades off against a curve's shape, so the fixed effects follow it to their best values.
+    """
+    optimum, problem = fit.optimum, fit.likelihood.problem
+    point, follows = optimum.point, not (problem.is_theta[j] or fit.likelihood.is_linear)
+    if j in optimum.changes and not follows:
+        return optimum.changes[j]
+    direction = np.eye(len(fit.x))[j]
+    direction[fixed] = -conditional @ optimum.information[fixed, j] * follows
+    step = 1e-4 / np.sqrt(abs(point.information[j, j]) + fit.scale[j] ** -2)
+    ahead, behind = (
+        np.clip(fit.x + each * direction, problem.lower, problem.upper) for each in (step, -step)
+    )
+    there, back = (fit.marginal(x, point) if x[j] != fit.x[j] else point for x in (ahead, behind))
+    return (there.information - back.information) / (ahead[j] - behind[j])

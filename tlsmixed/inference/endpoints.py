@@ -141,7 +141,10 @@ def _bracket(slicer: Slicer, side: int, cutoff: float, inner: Slice) -> Endpoint
         jumps = outer is not None and gap < 0.004 * distance and outer.rise > inner.rise + 1
         blocked = piece.rise < cutoff and abs(piece.slope) * step > 20 and not piece.converged
         if (jumps or blocked) and distance < 5 * slicer.reach:
-            if (end := _past_edge(slicer, inner.value, side * 0.005 * distance)).rise < cutoff:
+            end = _past_edge(slicer, inner.value, side * 0.005 * distance)
+            if end.rise < cutoff and end.stuck:
+                return Endpoint(end.value, "limit")
+            if end.rise < cutoff:
                 inner = latest = end if side * (end.value - inner.value) > 0 else inner
                 outer, most, setbacks = None, 0.2 * distance, setbacks + 1
             elif end.converged:

@@ -147,7 +147,7 @@ class Slicer:
                 point, converged = optimum.point, optimum.converged
         value, slopes = value_and_slope(self.target.working, point.x)
         room = np.linalg.norm(slopes * self.fit.scale * interior(objective.problem, point.x))
-        stuck = converged and room < 1e-3 * self.spread and weight * abs(value - centre) * self.spread > 1
+        stuck = room < 1e-3 * self.spread and weight * abs(value - centre) * self.spread > 1
         return Slice(
             value, self.rise(point.modes), weight * (value - centre), point.modes, converged, bool(stuck)
         )

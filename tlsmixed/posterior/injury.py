@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from tlsmixed.errors import DesignWarning, Diagnostic, DiagnosticWarning
-from tlsmixed.results.diagnostics import warn
+from tlsmixed.errors import DesignWarning, Diagnostic, DiagnosticWarning, warn
 from tlsmixed.thermal import injury
 from tlsmixed.thermal.course import Course, knots_for
 from tlsmixed.thermal.dose import expose

@@ -16,13 +16,13 @@ from tlsmixed.errors import (
     IdentificationWarning,
     concerns_frame,
     listing,
+    warn,
 )
 from tlsmixed.inference.calibration import check_alpha
 from tlsmixed.inference.target import Target
 from tlsmixed.posterior import convergence, injury, prediction
 from tlsmixed.posterior.chains import optional
 from tlsmixed.priors.factors import Factor, Linearity, describe
-from tlsmixed.results.diagnostics import warn
 from tlsmixed.results.results import Results
 
 if TYPE_CHECKING:

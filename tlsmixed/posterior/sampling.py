@@ -10,6 +10,7 @@ from scipy import special
 
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.linear import Linear
+from tlsmixed.errors import warn
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.posterior.chains import Chains, independent, no_u_turn, optional
 from tlsmixed.posterior.density import Joint, by_block, lay_out
@@ -20,7 +21,6 @@ from tlsmixed.priors.chart import Chart
 from tlsmixed.priors.distributions import Fixed, Flat, Normal
 from tlsmixed.priors.factors import Factor, factors_of
 from tlsmixed.priors.joint import Key, resolve
-from tlsmixed.results.diagnostics import warn
 from tlsmixed.results.results import Results
 from tlsmixed.thermal.performance.cells import PerformanceLikelihood
 
