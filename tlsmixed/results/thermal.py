@@ -1,6 +1,7 @@
 """The result of a thermal-load-sensitivity fit."""
 
-from tlsmixed.plots import thermal
+from tlsmixed.plots import surface, survival
+from tlsmixed.plots import tdt as death_time
 from tlsmixed.results import tolerance
 from tlsmixed.results.results import Results
 from tlsmixed.thermal import injury
@@ -11,6 +12,6 @@ class TLSResults(Results):
 
     tdt = tolerance.tdt
     heat_injury = injury.heat_injury
-    plot_survival = thermal.plot_survival
-    plot_tdt = thermal.plot_tdt
-    plot_surface = thermal.plot_surface
+    plot_survival = survival.plot_survival
+    plot_tdt = death_time.plot_tdt
+    plot_surface = surface.plot_surface
