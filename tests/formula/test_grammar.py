@@ -90,9 +90,10 @@ def test_parameter_names_are_as_written():
         ("y ~ factor(f)", "factor(", "Write C()"),
         ("y ~ np.lg(x)", "np.lg(x)", "cannot be evaluated"),
         ("np.lg(y) ~ x", "np.lg(y)", "cannot be evaluated"),
-        ("traits(y, x) ~ 1", "traits", "cannot be fitted yet"),
-        ("y ~ dep(0 + f | g)", "dep(0 + f | g)", "cannot be fitted yet"),
-        ("y ~ latent(f | g, d=2, lv='x')", "latent(f | g, d=2, lv='x')", "cannot be fitted yet"),
+        ("traits(y, x) ~ dep(0 + f | g)", "dep(0 + f | g)", "written dep(1 | group)"),
+        ("y ~ dep(0 + f || g)", "0 + f || g", "a single bar"),
+        ("y ~ latent(f | g, d=2)", "latent(f | g, d=2)", "a factor of two or more traits"),
+        ("y ~ latent(0 + f | g, lv=x)", "x", "in quotes"),
         ("y ~ latent(f | g, d=0)", "0", "1 or more"),
     ],
 )

@@ -9,6 +9,7 @@ from tlsmixed.arrays import Floats, Integers
 from tlsmixed.engine import sweeps
 from tlsmixed.engine.modes import Modes
 from tlsmixed.engine.problem import Problem
+from tlsmixed.engine.scores import ScoredProblem
 
 _BATCH = 256
 
@@ -25,7 +26,7 @@ class Conditional:
     def __init__(
         self, problem: Problem, x: Floats, shards: Sequence[Modes], levels: Sequence[Sequence[Integers]]
     ) -> None:
-        self._problem, self._shards = problem, shards
+        self._problem, self._x, self._shards = problem, x, shards
         self._starts = np.cumsum([0, *(modes.structure.n_effects for modes in self._shards)])
         self._values = np.where(x[problem.n_fixed :] == 0, 0.0, self._shards[0].values)  # zeros as zeros
         self.mean = np.concatenate([m.structure.to_effects(self._values, m.u)[0] for m in self._shards])
@@ -41,8 +42,9 @@ class Conditional:
     def response(self) -> Floats:
         """The derivative of the modes in each parameter: an array of parameters by effects."""
         moves = np.concatenate([modes.response()[1] for modes in self._shards], axis=1)
-        moves[self._problem.n_fixed :] *= self._problem.covariance.slopes(self._shards[0].values)[:, None]
-        return moves
+        problem = self._problem
+        moves[len(self._shards[0].cross) :] *= problem.covariance.slopes(self._shards[0].values)[:, None]
+        return problem.lift(self._x)[1].T @ moves if isinstance(problem, ScoredProblem) else moves
 
     @cached_property
     def _stored(self) -> tuple[Integers, Floats]:

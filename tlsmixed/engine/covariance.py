@@ -1,17 +1,19 @@
 """Covariance terms. Each level's effects are ``b = Lambda(theta) u``, with u standard normal."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
 
-from tlsmixed.arrays import Flags, Floats
+from tlsmixed.arrays import Flags, Floats, Integers
 
 # Lambda's diagonal is kept this far from zero, so that the slope in a zero variance is a ratio of two
 # small numbers rather than 0 / 0.
 _FLOOR = 1e-7
+
+Entries = tuple[tuple[int, int], ...]
 
 
 @dataclass(frozen=True)
@@ -26,13 +28,16 @@ class Term:
         The positions (effect, latent variable) in Lambda that are not zero, column by column.
     known
         The covariance between levels, if they are not independent.
+    traits
+        For each effect, the trait to whose rows it is confined, if any. Different traits share no row.
     """
 
     grouping: int
     predictors: tuple[int, ...]
     z: Floats
-    entries: tuple[tuple[int, int], ...]
+    entries: Entries
     known: Floats | None = None
+    traits: tuple[int, ...] | None = None
 
     @property
     def width(self) -> int:
@@ -40,11 +45,11 @@ class Term:
         return 1 + max(latent for _, latent in self.entries)
 
 
-def diagonal(size: int) -> tuple[tuple[int, int], ...]:
+def diagonal(size: int) -> Entries:
     return tuple((k, k) for k in range(size))
 
 
-def triangle(size: int) -> tuple[tuple[int, int], ...]:
+def triangle(size: int) -> Entries:
     return tuple((row, column) for column in range(size) for row in range(column, size))
 
 
@@ -69,9 +74,12 @@ class Covariance:
         self.size = len(self.entries)
         self.effect, self.latent = np.array(self.entries, dtype=np.intp).reshape(-1, 2).T
         self.squared = np.array([column_sizes[latent] == 1 for _, latent in self.entries], dtype=bool)
-        self.on_diagonal = np.array([e == k for term in terms for e, k in term.entries], dtype=bool)
+        self.on_diagonal = np.diff(self.latent, prepend=-1) > 0  # each column's first entry
         self.lower = np.where(self.squared, 0.0, -np.inf)
         self._correlated = [t for t, term in enumerate(terms) if len(term.entries) > term.width]
+        self._reduced = {
+            t for t in self._correlated if terms[t].entries != triangle(len(terms[t].predictors))
+        }
 
     def span(self, term: int) -> slice:
         """A term's place in theta."""
@@ -99,8 +107,15 @@ class Covariance:
         left, right = self._block(term, theta), self._block(term, np.where(self.squared, 1.0, theta))
         return left @ right.swapaxes(-1, -2)
 
+    def entry(self, term: int, a: int, b: int) -> Callable[[Floats], Floats]:
+        """One entry of `matrix`, as a function of theta that does no other work."""
+        first, second = (np.flatnonzero(self.effect == self.effect_starts[term] + e) for e in (a, b))
+        i, j = np.nonzero(self.latent[first, None] == self.latent[second])
+        left, right, squared = first[i], second[j], self.squared[first[i]]
+        return lambda theta: (theta[..., left] * np.where(squared, 1.0, theta[..., right])).sum(axis=-1)
+
     def parameters(self, term: int, matrix: Floats) -> Floats:
-        """The parameters that give a term this covariance matrix, which may be singular."""
+        """The parameters that give a diagonal or triangular term this covariance, which may be singular."""
         rest, root = np.array(matrix, dtype=float), np.zeros(np.shape(matrix))
         for k in range(len(rest)):
             if rest[k, k] > 1e-14 * matrix[k, k]:
@@ -136,6 +151,9 @@ class Covariance:
         for term in self._correlated:
             span = self.span(term)
             rows = self.effect[span] - self.effect_starts[term]
+            if term in self._reduced:
+                bends.append((span, self._reduced_bend(span, rows, values, slope, variance_slope)))
+                continue
             in_sigma = _slope_in_covariance(self._block(term, values), self._block(term, slope))
             variance_slope[span] = in_sigma[rows, rows]
             roots, vectors = np.linalg.eigh(in_sigma)
@@ -149,6 +167,18 @@ class Covariance:
         information[:, tail] *= scale
         for span, bend in bends:
             information[tail, tail][span, span] += bend
+
+    def _reduced_bend(
+        self, span: slice, rows: Integers, values: Floats, slope: Floats, variance_slope: Floats
+    ) -> Floats:
+        """The added curvature for loadings, which reveal the slope in Sigma only along their own columns.
+
+        The slope in each effect's variance is read off its unique part, and else counts as zero.
+        """
+        alone, columns = self.squared[span], self.latent[span] - self.latent[span.start]
+        variance_slope[span] = np.bincount(rows, variance_slope[span] * alone)[rows]
+        along = np.bincount(columns, slope[span] * values[span]) / np.bincount(columns, values[span] ** 2)
+        return np.diag(np.maximum(-along, 0)[columns] * ~alone)
 
 
 def average_to_expected(excess: Floats, energy: Floats) -> Floats:

@@ -21,8 +21,7 @@ from tlsmixed.engine.modes import Modes
 from tlsmixed.engine.problem import Data, Point, Problem
 from tlsmixed.engine.structure import Structure
 
-
-_ONE_PREDICTOR = {(0, 0): 0, (0, 0, 0): 0}
+ONE_PREDICTOR = {(0, 0): 0, (0, 0, 0): 0}
 
 
 class _Levels(NamedTuple):
@@ -63,9 +62,7 @@ class LinearGaussian:
         self._estimated = np.flatnonzero(problem.is_mean & (problem.lower < problem.upper))
         self._scales_freely = not problem.upper[problem.is_theta & (problem.lower == problem.upper)].any()
         self._design, self._precision = problem.design[: problem.n_fixed - 1], data.columns[1:2]
-        structure = Structure(
-            problem.covariance, problem.terms, problem.codes, problem.levels, _ONE_PREDICTOR
-        )
+        structure = Structure(problem.covariance, problem.terms, problem.codes, problem.levels, ONE_PREDICTOR)
         sums = structure.sum_by_level(
             self._design, np.zeros((len(self._design), 1), np.intp), self._precision
         )
@@ -92,7 +89,7 @@ class LinearGaussian:
                 [replace(t, z=t.z[:, :0]) for t in problem.terms],
                 [np.empty(0, np.intp)],
                 [count],
-                _ONE_PREDICTOR,
+                ONE_PREDICTOR,
             )
             self._levels = _Levels(few, *merged)
 
@@ -143,7 +140,7 @@ class LinearGaussian:
         p = len(self._origin)
         sigma, (log_det, inverse) = np.exp(x[p]), self._levels.determinant(factor)
 
-        # Each row of `mixes` combines the columns into one, in units of sigma, whose square is in the likelihood.
+        # Each row of `mixes` combines the columns into one, in sigmas, whose square is in the likelihood.
         mixes = np.append(self._origin - x[:p], 1.0)[None] / sigma
         pulls = squares @ mixes[0]
         spread = mixes[0] @ pulls

@@ -127,8 +127,11 @@ class Structure:
         for j, (effect, _) in enumerate(self.covariance.entries):
             entries[effect].append((j, self._strips[j][1]))
         a, h_strips, couplings, products = _Strips(), _Strips(), [], []
+        traits = [trait for term in self.terms for trait in term.traits or (None,) * len(term.predictors)]
         for e, (predictor, grouping, start) in enumerate(self._effects):
             for f, (other_predictor, other_grouping, other_start) in enumerate(self._effects[: e + 1]):
+                if traits[e] != traits[f] and None not in (traits[e], traits[f]):
+                    continue
                 row, pair = crossings[grouping, other_grouping]
                 in_a, by = a.start(start, other_start, pair), tuple(sorted((predictor, other_predictor)))
                 couplings.append((e, f, row, in_a, derivative_rows[by], derivative_rows[(*by, 0)]))

@@ -8,6 +8,7 @@ import numpy as np
 from tlsmixed.arrays import Flags
 from tlsmixed.errors import DataError, Diagnostic
 from tlsmixed.formula.design import Design, axis_unit
+from tlsmixed.formula.expressions import expression
 from tlsmixed.formula.factors import lookalikes
 from tlsmixed.formula.fixed import FixedDesign, aliasing_diagnostics, fixed_design
 from tlsmixed.formula.parser import Formula
@@ -16,7 +17,9 @@ from tlsmixed.formula.random import RandomDesign, random_designs
 from tlsmixed.formula.response import Observed, observe, uninformative
 from tlsmixed.formula.scope import Captured, Scope
 from tlsmixed.formula.table import UNITS, Source, Table
+from tlsmixed.formula.traits import find_traits, with_scores
 from tlsmixed.formula.values import Quantity
+from tlsmixed.formula.wide import TRAIT, stack
 
 _MISSING = "missing values"
 _FILL = "Fill those rows in, or pass missing='drop'."
@@ -68,6 +71,8 @@ def build(
     for predictor, parameters in planned.predictors.items():
         fixed |= dict.fromkeys(parameters, fixed_design(predictor, table, captured, unit))
     random = random_designs(planned.blocks, table, captured, context, unit)
+    if layout.mean:
+        fixed[layout.mean] = with_scores(fixed[layout.mean], random, table, captured, unit)
     timed = any(each.is_duration for each in (*roles.values(), *axes.values()))
     return Design(
         observed,
@@ -79,6 +84,8 @@ def build(
         _diagnostics(planned, fixed, random, table),
         unit if timed else time_unit,
         captured,
+        find_traits(random),
+        _wide=tuple(table.columns[TRAIT].factor.levels) if formula.response.traits else (),
         _table=table,
         _roles=roles,
         _axes=axes,
@@ -88,13 +95,19 @@ def build(
 def _complete_rows(
     scope: Scope, planned: Plan, subset: Any, missing: str, dropped: dict[str, int]
 ) -> tuple[Table, Captured]:
+    response = scope.formula.response
+    wide = (
+        bool(response.traits) and response.value not in scope.source.names
+    )  # a fitted frame is long already
+    scope.later = {TRAIT, response.value} if wide else set()
     scope.gather(planned.expressions, planned.columns)
     required = list(scope.columns)
     if "upper" in planned.response:
         scope.gather([planned.response["upper"]], planned.columns)
-    table = Table(scope.source.index, scope.columns)
-    if subset is not None:
-        table = table.take(scope.source.positions(subset))
+    if wide:
+        table, required = _stacked(scope, subset), [*required, response.value]
+    else:
+        table = _chosen(scope, subset)
     if not len(table):
         raise DataError("The data have no rows." if subset is None else "subset selects no rows.")
     if missing == "raise":
@@ -107,6 +120,29 @@ def _complete_rows(
                 )
         return _drop(table, {_MISSING: incomplete}, dropped), scope.captured
     return table.copy(), scope.captured
+
+
+def _chosen(scope: Scope, subset: Any) -> Table:
+    table = Table(scope.source.index, dict(scope.columns))
+    return table if subset is None else table.take(scope.source.positions(subset))
+
+
+def _stacked(scope: Scope, subset: Any) -> Table:
+    """The long form of wide data, in which each missing cell is a row that lacks its response."""
+    response, used = scope.formula.response, list(scope.columns)
+    if TRAIT in scope.source.names:
+        raise DataError(f"traits() makes a column '{TRAIT}', but the data already have one. Rename it.")
+    expressions = [expression(text) for text in response.traits]
+    scope.gather(expressions, frozenset(each.name for each in expressions if each.name))
+    table = _chosen(scope, subset)
+    traits = [Quantity(each, table, scope.captured) for each in expressions]
+    values = np.full((len(table), len(traits)), np.nan)
+    for column, trait in zip(values.T, traits, strict=True):
+        gaps = table.incomplete(trait.variables)
+        rows = np.arange(len(table)) if gaps is None else np.flatnonzero(~gaps)
+        column[rows] = trait.numbers(table.take(rows), None)
+    shared = Table(table.index, {name: table.columns[name] for name in used})
+    return stack(shared, [trait.name for trait in traits], {response.value: values})
 
 
 def _informative_rows(
@@ -145,7 +181,8 @@ def _diagnostics(
     found: list[Diagnostic] = []
     for parameters in planned.predictors.values():
         design = fixed[parameters[0]]
-        found += design.coding.diagnostics(table) + aliasing_diagnostics(design, parameters)
+        found += [each for coding in design.codings for each in coding.diagnostics(table)]
+        found += aliasing_diagnostics(design, parameters)
     for block in random:
         found += [each for coding in block.codings for each in coding.diagnostics(table)]
     for name in dict.fromkeys(name for block in random for name in block.columns):

@@ -17,7 +17,9 @@ from tlsmixed.formula.random import RandomDesign, RandomRows
 from tlsmixed.formula.response import Observed
 from tlsmixed.formula.scan import nearest
 from tlsmixed.formula.table import Source, Table
+from tlsmixed.formula.traits import Traits
 from tlsmixed.formula.values import Quantity
+from tlsmixed.formula.wide import TRAIT, stack
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +64,10 @@ class Design:
         The number of rows left out, by reason.
     captured : mapping
         Copies of the caller's variables that the formula uses, other than those with a value for each row.
+    traits : Traits or None
+        The traits of any latent(), indep() and dep() terms.
+    residual : RandomDesign or None
+        The term of those that takes the place of a Gaussian sigma. An indep() term then leaves `random`.
     """
 
     response: Observed
@@ -73,6 +79,9 @@ class Design:
     diagnostics: tuple[Diagnostic, ...]
     time_unit: str | None
     captured: Mapping[str, Any]
+    traits: Traits | None = None
+    residual: RandomDesign | None = None
+    _wide: tuple[str, ...] = field(kw_only=True)
     _table: Table = field(kw_only=True)
     _roles: dict[str, Quantity] = field(kw_only=True)
     _axes: dict[str, Quantity] = field(kw_only=True)
@@ -113,8 +122,8 @@ class Design:
     @cached_property
     def _factors(self) -> dict[str, Factor]:
         factors: dict[str, Factor] = {}
-        slopes = [coding for block in self.random for coding in block.codings]
-        for coding in [*(design.coding for design in self.fixed.values()), *slopes]:
+        designs: list[FixedDesign | RandomDesign] = [*self.fixed.values(), *self.random]
+        for coding in (coding for design in designs for coding in design.codings):
             for name in coding.levels.keys() - factors.keys():
                 factor, order = self._table.columns[name].factor, coding.coding_order(name)
                 factors[name] = Factor(np.argsort(order)[factor.codes], factor.levels[order])
@@ -166,7 +175,8 @@ class Design:
         Parameters
         ----------
         exog : DataFrame or dict
-            In a dict, a single value stands for every row.
+            In a dict, a single value stands for every row. Under ``traits(a, b)``, a row without a `trait`
+            column stands for one row of each trait.
         groups : bool
             Whether to find each row's level of every grouping factor.
         allow_new_levels : bool
@@ -175,19 +185,22 @@ class Design:
             Whether the axes, or the columns of an own curve, are needed.
         """
         source, needed = Source(exog), self._needed(groups, covariates)
+        wide = bool(self._wide) and TRAIT not in source.names
+        needed = [name for name in needed if not (wide and name == TRAIT)]
         if absent := [name for name in needed if name not in source.names]:
             raise DataError(f"The new data lack {', '.join(map(repr, absent))}. Add a column for each.")
         trials = ("value", "failures") if "failures" in self._roles else ("trials",)
         sizes = [self._roles[role] for role in (*trials, "weights") if role in self._roles]
         optional = [name for each in sizes for name in each.variables if name in source.names]
         table = Table(source.index, {name: source.column(name) for name in dict.fromkeys(needed + optional)})
-        incomplete = table.incomplete(needed)
+        table = stack(table, self._wide, {}) if wide else table
+        index, incomplete = table.index, table.incomplete(needed)
         complete = np.ones(len(table), dtype=bool) if incomplete is None else ~incomplete
         table = table.copy() if incomplete is None else table.take(np.flatnonzero(complete))
         axes = self._axes if covariates else {}
         rows = {design: design.rows(table) for design in dict.fromkeys(self.fixed.values())}
         return NewRows(
-            source.index,
+            index,
             complete,
             {role: each.numbers(table, axis_unit(role, self.time_unit)) for role, each in axes.items()},
             self._total(table, trials),

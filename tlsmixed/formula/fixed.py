@@ -65,6 +65,10 @@ class FixedDesign:
         """Whether the design is an intercept alone, without an offset."""
         return self.names == ("Intercept",) and self.offset is None
 
+    @property
+    def codings(self) -> tuple[Coding, ...]:
+        return (self.coding,)
+
     @cached_property
     def whitened(self) -> tuple[Floats, Floats]:
         """The transform that makes the columns orthogonal with a mean square of 1, and those, as rows."""

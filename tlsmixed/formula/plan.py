@@ -8,6 +8,7 @@ from tlsmixed.formula.expressions import Expression, column_expression, expressi
 from tlsmixed.formula.parser import Formula
 from tlsmixed.formula.scan import nearest
 from tlsmixed.formula.terms import RandomTerm, RightSide, Terms, only_argument, read_terms
+from tlsmixed.formula.wide import per_trait
 
 _ROLES = ("value", "trials", "failures", "cens", "upper", "weights")
 
@@ -75,10 +76,14 @@ def _plan(
     mean: str | None,
     columns: tuple[str, ...],
 ) -> Plan:
-    _refuse_unsupported(formula)
     sides = _assign(formula, dict(spellings), mean)
+    _refuse_misplaced_traits(formula, sides, mean)
+    if mean and formula.response.traits:
+        sides[mean] = per_trait(sides[mean])
     parameters = tuple(dict.fromkeys([*([mean] if mean else []), *(name for _, name in spellings)]))
     response = {role: expression(text) for role in _ROLES if (text := getattr(formula.response, role))}
+    if formula.response.traits:
+        response["value"] = column_expression(formula.response.value)
     covariates = _axes(formula.first, axes, parameters) if axes else {}
     predictors: dict[Predictor, list[str]] = {}
     for name in parameters:
@@ -91,6 +96,7 @@ def _plan(
         *covariates.values(),
         *(factor for predictor in predictors for factor in predictor.terms.factors),
         *(factor for block in blocks for _, term in block.members for factor in term.slopes.factors),
+        *(factor for b in blocks for _, term in b.members if term.scores for factor in term.scores.factors),
         *(column_expression(name) for block in blocks for name in block.columns),
     ]
     covariates |= {name: column_expression(name) for name in columns}
@@ -101,16 +107,15 @@ def _plan(
     return Plan(response, covariates, predictors, parameters, frozenset(sides), blocks, expressions, needed)
 
 
-def _refuse_unsupported(formula: Formula) -> None:
-    if formula.response.traits:
-        raise formula.error("traits() cannot be fitted yet. Fit one response at a time.", "traits")
-    for side in (formula.first, *(part.right for part in formula.parts)):
-        for term in side.random:
-            if term.structure:
-                raise term.span.error(
-                    f"{term.structure}() cannot be fitted yet. (0 + trait | g) gives an unstructured "
-                    "covariance, and (0 + trait || g) a diagonal one."
-                )
+def _refuse_misplaced_traits(formula: Formula, sides: dict[str, RightSide], mean: str | None) -> None:
+    if formula.response.traits and not mean:
+        raise formula.error("Only glmm takes traits(). Fit one response at a time.", "traits")
+    for term in (term for name, side in sides.items() if name != mean for term in side.random):
+        if term.structure:
+            raise term.span.error(
+                f"{term.structure}() belongs to the mean of a glmm. Elsewhere (0 + trait | g) gives an "
+                "unstructured covariance, and (0 + trait || g) a diagonal one."
+            )
 
 
 def _assign(formula: Formula, spellings: dict[str, str], mean: str | None) -> dict[str, RightSide]:

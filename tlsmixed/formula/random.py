@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,6 +49,27 @@ class RandomDesign:
     known: Floats | None
     grouping: Grouping = field(repr=False)
     codings: tuple[Coding, ...] = field(repr=False)
+    term: RandomTerm = field(repr=False)
+
+    @property
+    def structure(self) -> str | None:
+        """latent, indep or dep, if the columns are the dummies of several traits."""
+        return self.term.structure
+
+    @property
+    def rank(self) -> int:
+        """The number of latent variables that the traits share."""
+        return len(self.effects) if self.structure == "dep" else self.term.rank
+
+    @property
+    def unique(self) -> bool:
+        return self.term.unique
+
+    @cached_property
+    def is_per_row(self) -> bool:
+        """Whether a structured term gives each row an effect of its own."""
+        cells = self.codes * len(self.effects) + self.matrix.argmax(axis=1)
+        return bool(self.structure) and np.bincount(cells).max() == 1
 
     @property
     def group(self) -> str:
@@ -107,7 +128,9 @@ def _design(
     for parameter, term in block.members:
         coding = Coding(term.slopes, table, unit)
         matrices.append(coding.fit(table, captured, partial(_check_width, term, coding, len(table))))
-        if term.slopes.factors:
+        if term.structure:
+            _check_structure(term, coding)
+        elif term.slopes.factors:
             _check_slopes(term, coding, table, matrices[-1])
         codings.append(coding)
         parameters += [parameter] * len(coding.names)
@@ -118,7 +141,7 @@ def _design(
     known = None if term.cov is None else known_covariance(term.cov, context, grouping)
     matrix = np.require(matrices[0], requirements=["C", "W"]) if len(matrices) == 1 else np.hstack(matrices)
     return RandomDesign(
-        tuple(parameters), tuple(effects), matrix, term.correlated, known, grouping, tuple(codings)
+        tuple(parameters), tuple(effects), matrix, term.correlated, known, grouping, tuple(codings), term
     )
 
 
@@ -135,6 +158,23 @@ def _check_width(term: RandomTerm, coding: Coding, rows: int, columns: int) -> N
             f"{term.span.text} asks for {columns:,} effects in each group; the limit is {MAX_EFFECTS}.{cause}"
         )
     check_size(term.span.text, rows, columns)
+
+
+def _check_structure(term: RandomTerm, coding: Coding) -> None:
+    slopes, size, rank = term.slopes, len(coding.names), term.rank
+    if slopes.intercept or not slopes.plain or len(slopes.factors) > 1 or not coding.levels or size < 2:
+        raise term.span.error(
+            f"{term.structure}() needs a factor of two or more traits, as in (0 + trait | site), or "
+            "traits(a, b) as the response. Wrap a numeric code in C()."
+        )
+    if rank > size:
+        raise term.span.error(f"d is {rank}, but there are only {size} traits.")
+    count, most = size * rank - rank * (rank - 1) // 2 + size * term.unique, size * (size + 1) // 2
+    if count > most:
+        raise term.span.error(
+            f"This term has {count} parameters, but the covariance of {size} traits has only {most}. "
+            "Lower d, pass unique=False, or use dep()."
+        )
 
 
 def _check_slopes(term: RandomTerm, coding: Coding, table: Table, matrix: Floats) -> None:
@@ -160,6 +200,7 @@ def _refuse_repeats(blocks: Sequence[Block], designs: Sequence[RandomDesign]) ->
                 key = (frozenset(block.columns), term.cov, parameter, effect)
                 if key in seen:
                     mend = "A slope alone is (0 + x | g)." if effect == "Intercept" else "Keep one."
+                    mend += " latent() includes indep(), unless unique=False." * bool(term.structure)
                     raise term.span.error(
                         f"The effect '{effect}' is given twice for '{design.group}'. {mend}"
                     )

@@ -36,11 +36,12 @@ class Scope:
         self.formula, self.source, self.context = formula, source, context
         self.columns: dict[str, Column] = {}
         self.captured = Captured()
+        self.later: set[str] = set()  # columns that are made after these are gathered
 
     def gather(self, expressions: Iterable[Expression], by_row: frozenset[str]) -> None:
         for expression in expressions:
             for name in expression.reads:
-                if name not in self.columns:
+                if name not in self.columns and name not in self.later:
                     self._value(name, expression, name in by_row)
             for name in expression.calls:
                 self._function(name)

@@ -1,12 +1,12 @@
 """A right-hand side, split into fixed terms, offsets and random terms."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 from tlsmixed.formula.expressions import Expression, read_expression
 from tlsmixed.formula.limits import MAX_TERMS
-from tlsmixed.formula.scan import NAME, Span
+from tlsmixed.formula.scan import NAME, Span, whole
 
 STRUCTURES = {"latent": ("d", "unique", "lv"), "indep": (), "dep": ()}
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
@@ -35,7 +35,9 @@ class RandomTerm:
     link: str | None = None
     cov: str | None = None
     structure: str | None = None
-    options: tuple[tuple[str, str], ...] = ()
+    rank: int = 0  # the latent variables of latent()
+    unique: bool = False  # whether each trait has a variance that it shares with no other
+    scores: Terms | None = None  # the predictors of the latent variables
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,14 @@ def read_terms(signed: Signed) -> Terms:
         )
     text = " ".join(f"{sign} {term.text}" for sign, term in signed).removeprefix("+ ")
     return Terms(text or "1", tuple({each.label: each for each in factors}.values()), intercept, plain)
+
+
+def signed_text(text: str) -> Signed:
+    return _signed_terms(whole(text))
+
+
+def terms_of(text: str) -> Terms:
+    return read_terms(signed_text(text))
 
 
 def _signed_terms(span: Span) -> Signed:
@@ -151,9 +161,7 @@ def _factor(span: Span) -> Expression:
     return read_expression(span)
 
 
-def _random_term(
-    span: Span, inside: Span, structure: str | None = None, options: tuple[tuple[str, str], ...] = ()
-) -> RandomTerm:
+def _random_term(span: Span, inside: Span) -> RandomTerm:
     slopes, *middle, group = inside.operands(r"\|\|?")
     bars = inside.split(r"\|\|?")[1]
     if len(middle) > 1 or (middle and any(bar.text == "||" for bar in bars)):
@@ -165,7 +173,7 @@ def _random_term(
     terms = read_terms(_signed_terms(slopes))
     if not terms.factors and not terms.intercept:
         raise slopes.error("This random term has no effects. For a random intercept write (1 | group).")
-    return RandomTerm(span, terms, groups, bars[0].text == "|", link, cov, structure, options)
+    return RandomTerm(span, terms, groups, bars[0].text == "|", link, cov)
 
 
 def _structured_term(span: Span, function: str, arguments: list[Span]) -> RandomTerm:
@@ -175,7 +183,23 @@ def _structured_term(span: Span, function: str, arguments: list[Span]) -> Random
     for key, pattern, wanted in (("d", r"[1-9]\d*", "1 or more"), ("unique", "True|False", "True or False")):
         if key in options and not re.fullmatch(pattern, options[key].text):
             raise options[key].error(f"'{key}' must be {wanted}.")
-    return _random_term(span, arguments[0], function, tuple((k, v.text) for k, v in options.items()))
+    term = _random_term(span, arguments[0])
+    if term.link or not term.correlated:
+        raise arguments[0].error(f"{function}() sets the correlations itself, so its term has a single bar.")
+    if function != "latent":
+        return replace(term, structure=function, correlated=function == "dep", unique=function == "indep")
+    rank = int(options["d"].text) if "d" in options else 1
+    unique = "unique" not in options or options["unique"].text == "True"
+    scores = _score_terms(options["lv"]) if "lv" in options else None
+    return replace(term, structure=function, rank=rank, unique=unique, scores=scores)
+
+
+def _score_terms(span: Span) -> Terms:
+    match = re.fullmatch(r"""(["'])\s*~?\s*(\S.*?)\s*\1""", span.text)
+    terms = terms_of(match[2]) if match else None
+    if not (terms and terms.factors and terms.intercept):
+        raise span.error("'lv' takes predictors in quotes, as in lv='x + habitat', and keeps its intercept.")
+    return terms
 
 
 def _keywords(function: str, arguments: list[Span], accepted: tuple[str, ...]) -> dict[str, Span]:

@@ -26,16 +26,17 @@ _OPERATIONS: dict[str, Callable[..., Term]] = {
     "*": operator.mul,
     "/": np.divide,
     "**": np.power,
-} | {name: getattr(numeric, name) for name in target_text.FUNCTIONS}
+    **{name: getattr(numeric, name) for name in target_text.FUNCTIONS},
+}
 _MAX_OPERATIONS = 200
 
 
-def _root(variance: Term) -> Term:
+def root(variance: Term) -> Term:
     return np.sqrt(np.where(np.real(variance) < 0, 0, variance))
 
 
 class Catalogue:
-    """Every name that a target may use: those of `params`, the parameters, and a model's `derived` quantities."""
+    """Every name that a target may use: those of `params`, the parameters, and `derived` quantities."""
 
     def __init__(
         self, likelihood: Likelihood, derived: Mapping[str, Quantity], extra: Iterable[Target] = ()
@@ -53,19 +54,22 @@ class Catalogue:
 
     @cached_property
     def named(self) -> dict[str, Target]:
-        """The targets that need no covariate values: all of `params`, and what is held or hidden beside them."""
+        """The targets that need no covariate values: all of `params`, and what is held or hidden."""
         likelihood, targets = self.likelihood, list(self._extra)
         for name, predictor in likelihood.predictors.items():
             for j, column in enumerate(predictor.names):
-                coefficient = partial(lambda own, j, x: own.coefficients(x)[..., j], predictor, j)
+                coefficient = partial(lambda own, j, x: own.named(x)[..., j], predictor, j)
                 kind = "dispersion" if predictor.parameter.spread else "fixed_effect"
+                kind = "loading" if likelihood.scored and column in likelihood.scored.score_names else kind
                 targets.append(Target(likelihood.label(name, column), coefficient, kind=kind))
         for term, block in enumerate(likelihood.blocks):
+            if block.design.structure:  # a tier of traits is among the extra targets
+                continue
             matrix = partial(likelihood.block_matrix, term)
             for e, name in enumerate(block.sd_names):
                 variance = partial(lambda matrix, e, x: matrix(x)[..., e, e], matrix, e)
                 held = partial(lambda sd, x: np.full(x.shape[:-1], sd**2, x.dtype), block.held.get(e))
-                targets.append(Target(name, held if e in block.held else variance, _root, LOG, "variance"))
+                targets.append(Target(name, held if e in block.held else variance, root, LOG, "variance"))
             sds = targets[-len(block.sd_names) :]
             for pair, name in zip(block.pairs, block.cor_names, strict=True):
                 working = partial(lambda matrix, pair, x: correlation(matrix(x), *pair), matrix, pair)
@@ -79,7 +83,7 @@ class Catalogue:
     def natural_names(self) -> list[str]:
         """The parameters whose natural-scale values are worth showing beside `params`."""
         likelihood = self.likelihood
-        unused = likelihood.family.absent(likelihood.design.response)
+        unused = [*likelihood.family.absent(likelihood.design.response), *["sigma"] * bool(likelihood.strata)]
         shown = (
             name for name in likelihood.parameters if not likelihood.is_bare(name) and name not in unused
         )
@@ -91,25 +95,30 @@ class Catalogue:
         ]
 
     def listed(self) -> list[Target]:
-        """The natural-scale parameters at each observed combination of levels, then all of `params`."""
+        """The natural-scale parameters in each observed cell, any total SDs, and then `params`."""
         natural = [target for name in self.natural_names for target in self.expand(Reference(name), name)]
-        return natural + [self.named[name] for name in self.likelihood.names]
+        latent = [block for block in self.likelihood.blocks if block.design.structure == "latent"]
+        totals = [name for block in latent for name in block.sd_names]
+        return natural + [self.named[name] for name in totals + self.likelihood.names]
 
     def offered(self) -> list[Target]:
         """As `listed`, with the derived quantities that need no keys."""
         bare = [t for name in self._bare for t in self.expand(Reference(name), name)]
         held = [self.named[name] for name in self.likelihood.fixed if name in self.named]
-        return self.listed() + held + bare + self._extra
+        extra = [self.named[target.label] for target in self._extra]
+        return list({target.label: target for target in self.listed() + held + bare + extra}.values())
 
     def usual(self) -> list[Target]:
-        """What users report: as `listed`, without the coefficients of parameters shown on their natural scale."""
+        """What users report: as `listed`, less loadings and the coefficients behind natural scales."""
         likelihood = self.likelihood
         covered = {
             likelihood.label(name, c)
             for name in self.natural_names
             for c in likelihood.predictors[name].names
         }
-        return [target for target in self.listed() if target.label not in covered]
+        return [
+            target for target in self.listed() if target.label not in covered and target.kind != "loading"
+        ]
 
     def find(self, parm: str | Iterable[str]) -> list[Target]:
         """The targets that one text or several stand for."""

@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -18,11 +19,15 @@ from tlsmixed.engine.density import Density
 from tlsmixed.engine.linear import LinearGaussian
 from tlsmixed.engine.marginal import Marginal
 from tlsmixed.engine.problem import Data, Problem
+from tlsmixed.engine.scores import Scored, ScoredLinear, ScoredProblem
+from tlsmixed.engine.strata import Stratified
 from tlsmixed.errors import FormulaError
 from tlsmixed.families import Family
-from tlsmixed.formula import Design, Observed
-from tlsmixed.likelihood.blocks import Block, correlation
-from tlsmixed.likelihood.predictors import ONE_ROW, Held, Predictor, estimated
+from tlsmixed.formula import Design, Observed, RandomDesign
+from tlsmixed.formula.traits import ScoredDesign
+from tlsmixed.likelihood.blocks import Block, Factors
+from tlsmixed.likelihood.predictors import ONE_ROW, Held, Linked, Predictor, estimated
+from tlsmixed.likelihood.traits import LatentBlock, ScoredMean, Strata
 
 
 @dataclass(frozen=True)
@@ -37,11 +42,15 @@ class Start:
         A large but plausible change in each linear predictor, where that is not 1.
     variance
         The starting variance of each random effect, in those units.
+    trait_units, tiers
+        With several traits: the mean's unit for each, and the starting covariance of each structured term.
     """
 
     values: Mapping[str, Floats | float]
     units: Mapping[str, float] = field(default_factory=dict)
     variance: float = 0.1
+    trait_units: Floats = field(default_factory=lambda: np.empty(0))
+    tiers: Mapping[RandomDesign, Factors] = field(default_factory=dict)
 
 
 class Likelihood:
@@ -64,22 +73,22 @@ class Likelihood:
         self.parameters = {parameter.name: parameter for parameter in curve.parameters + family.parameters}
         self._mixed = {name for block in design.random for name in block.parameters}
         units = dict.fromkeys(self.parameters, 1.0) | dict(start.units)
-        self.blocks = self._blocks(units)
+        self.blocks = self._blocks(units, start.trait_units)
         self._check_fixed()
         self.predictors: dict[str, Predictor] = {}
         first = 0
-        for name, parameter in self.parameters.items():
-            own, mixed = design.fixed[name], name in self._mixed
-            self.predictors[name] = predictor = (
-                Held(parameter, own, first, fixed[name], mixed)
-                if name in fixed
-                else estimated(parameter, own, first, units[name], mixed)
-            )
+        for name in self.parameters:
+            self.predictors[name] = predictor = self._predictor(name, first, units[name], start.trait_units)
             first += len(predictor.lower)
+        #: The residual SDs of several traits, and a mean with lv= predictors, where the model has them.
+        self.strata = next((each for each in self.predictors.values() if isinstance(each, Strata)), None)
+        self.scored = next((each for each in self.predictors.values() if isinstance(each, ScoredMean)), None)
         self._covariates = curve.columns(design.covariates)
         columns = family.columns(design.response)
         self.data = self.data_of(design.response, columns)
         self.problem = self._problem(tuple(columns))
+        if self.scored:
+            self.problem = self._with_scores(self.scored)
         self.start = self.start_at(start)
 
     def is_bare(self, parameter: str) -> bool:
@@ -90,21 +99,50 @@ class Likelihood:
         """The name of a coefficient or an effect."""
         return column if self.is_bare(parameter) else f"{self.parameters[parameter].linked}.{column}"
 
-    def _blocks(self, units: Mapping[str, float]) -> list[Block]:
+    def _blocks(self, units: Mapping[str, float], trait_units: Floats) -> list[Block]:
         blocks: list[Block] = []
+        residual = self.design.residual
+        plain = {each.group for each in (*self.design.random, residual) if each and each.known is None}
         for design in self.design.random:
             effects = [self.label(*pair) for pair in zip(design.parameters, design.effects, strict=True)]
-            twins = [
-                other for other in self.design.random if other.group == design.group and other is not design
-            ]
-            shadowed = design.known is not None and any(other.known is None for other in twins)
+            shadowed = design.known is not None and design.group in plain
+            group = f"gr({design.group})" if shadowed else design.group
+            own = trait_units if design.structure else np.array([units[name] for name in design.parameters])
             blocks.append(
-                Block(design, effects, f"gr({design.group})" if shadowed else design.group, units, self.fixed)
+                LatentBlock(design, group, own, design.unique and design is not residual)
+                if design.structure == "latent"
+                else Block(design, effects, group, own, self.fixed)
             )
         return blocks
 
+    def _predictor(self, name: str, first: int, unit: Floats | float, trait_units: Floats) -> Predictor:
+        design, parameter = self.design, self.parameters[name]
+        own, mixed = design.fixed[name], name in self._mixed
+        if name == "sigma" and design.residual:
+            return Strata(parameter, own, first, design.residual, trait_units)
+        if name in self.fixed:
+            return Held(parameter, own, first, self.fixed[name], mixed)
+        if design.traits and self.is_bare(name):
+            unit = trait_units[design.traits.codes]
+        if isinstance(own, ScoredDesign):
+            (block,) = (b for b in self.blocks if isinstance(b, LatentBlock) and b.design is own.tier)
+            return ScoredMean(Linked(parameter, own, first, unit), own, block)
+        return estimated(parameter, own, first, unit, mixed)
+
+    def _with_scores(self, mean: ScoredMean) -> ScoredProblem:
+        problem = self.problem
+        span = problem.covariance.span(self.blocks.index(mean.block))
+        mean.loadings = problem.n_fixed + np.arange(span.start + mean.block.n_unique, span.stop)
+        return ScoredProblem(
+            **vars(problem),
+            scores=mean.scores,
+            loadings=mean.loadings,
+            slopes=mean.slopes,
+            tensor=mean.tensor,
+        )
+
     def _check_fixed(self) -> None:
-        sds = [name for block in self.blocks for name in block.sd_names]
+        sds = [name for block in self.blocks if not isinstance(block, LatentBlock) for name in block.sd_names]
         for name, value in self.fixed.items():
             if name in sds:
                 valid = 0 <= value < np.inf
@@ -179,29 +217,46 @@ class Likelihood:
             if predictor.names:
                 x[predictor.span] = predictor.start(self.parameters[name].link.forward(start.values[name]))
         roots = np.where(covariance.squared, start.variance, np.sqrt(start.variance) * covariance.on_diagonal)
+        for term, block in enumerate(self.blocks):
+            if block.design in start.tiers:
+                roots[covariance.span(term)] = block.theta_at(covariance, term, start.tiers[block.design])
         x[self.problem.n_fixed :] = roots
+        if self.strata and self.strata.term in start.tiers:
+            x[self.strata.span] = start.tiers[self.strata.term].unique / self.strata.units**2
+        if mean := self.scored:
+            x[mean.scores] = mean.best_scores(start.values[mean.parameter.name], x)
         return np.minimum(np.maximum(x, self.problem.lower), self.problem.upper)
 
     @cached_property
     def is_linear(self) -> bool:
-        """Whether this is a Gaussian linear model with one estimated sigma, which needs only cross-products."""
+        """Whether this is a Gaussian linear model with one estimated sigma, or one for each trait."""
         kind = isinstance(self.curve, Linear) and (self.family.name, self.link.name) == (
             "gaussian",
             "identity",
         )
-        return kind and self.is_scalar("sigma") and "sigma" not in self.fixed
+        return kind and (bool(self.strata) or (self.is_scalar("sigma") and "sigma" not in self.fixed))
 
     def restriction(self) -> float:
         """The constant of the restricted likelihood, which is stated in the user's coefficients."""
         fixed = [each for each in self.predictors.values() if each.names and not each.parameter.spread]
-        return sum(each.log_jacobian + len(each.names) * np.log(2 * np.pi) / 2 for each in fixed)
+        count = sum(np.count_nonzero(self.problem.is_mean[each.span]) for each in fixed)
+        return sum(each.log_jacobian for each in fixed) + count * np.log(2 * np.pi) / 2
 
     def objective(self, nagq: int = 1) -> Marginal | LinearGaussian:
         """The marginal likelihood, with `nagq` quadrature nodes in each dimension."""
         self._check_quadrature(nagq)
+        problem = self.problem
+        if not isinstance(problem, ScoredProblem):
+            return self._objective(problem, self.start, nagq)
+        wider = self._objective(problem.wider(), problem.lift(self.start)[0], nagq)
+        return ScoredLinear(problem, wider) if self.is_linear else cast(Marginal, Scored(problem, wider))
+
+    def _objective(self, problem: Problem, start: Floats, nagq: int) -> Marginal | LinearGaussian:
+        if self.strata and self.design.traits:
+            return Stratified(problem, self.data, start, self.design.traits.codes, self.strata.units)
         if self.is_linear:  # every rule is exact
-            return LinearGaussian(self.problem, self.data, self.start)
-        return Marginal(self.problem, self.data, nagq)
+            return LinearGaussian(problem, self.data, start)
+        return Marginal(problem, self.data, nagq)
 
     def _check_quadrature(self, nagq: int) -> None:
         if not isinstance(nagq, int | np.integer) or not 1 <= nagq <= quadrature.MAX_NODES:
@@ -232,17 +287,22 @@ class Likelihood:
         return [each.name for each in own if each.linked != each.name and self.is_scalar(each.name)]
 
     @cached_property
+    def _shown(self) -> dict[str, Predictor]:
+        """The predictors whose coefficients are in `params`."""
+        estimated = {
+            name: each for name, each in self.predictors.items() if each.names and each is not self.strata
+        }
+        return {name: each for name, each in estimated.items() if name not in self.dispersions}
+
+    @cached_property
     def coefficient_names(self) -> list[str]:
-        shown = [(name, each) for name, each in self.predictors.items() if name not in self.dispersions]
-        return [self.label(name, column) for name, each in shown for column in each.names]
+        return [self.label(name, column) for name, each in self._shown.items() for column in each.names]
 
     @cached_property
     def names(self) -> list[str]:
         """The index of `params`."""
-        names = list(self.coefficient_names)
-        for block in self.blocks:
-            names += [name for e, name in enumerate(block.sd_names) if e not in block.held] + block.cor_names
-        names += self.dispersions
+        names = self.coefficient_names + [name for block in self.blocks for name in block.names]
+        names += (self.strata.sd_names if self.strata else []) + self.dispersions
         if len(set(names)) < len(names):
             twice = next(name for name in names if names.count(name) > 1)
             raise FormulaError(
@@ -257,16 +317,11 @@ class Likelihood:
     @np.errstate(all="ignore")
     def params(self, x: Term) -> Term:
         """The parameters as users see them. `x` may have leading axes, and may be complex."""
-        shown = [
-            each for name, each in self.predictors.items() if each.names and name not in self.dispersions
-        ]
-        parts = [x[..., :0], *(predictor.coefficients(x) for predictor in shown)]
-        for term, block in enumerate(self.blocks):
-            matrix = self.block_matrix(term, x)
-            parts += [
-                np.sqrt(matrix[..., e, e, None]) for e in range(len(block.effects)) if e not in block.held
-            ]
-            parts += [correlation(matrix, a, b)[..., None] for a, b in block.pairs]
+        covariance, theta = self.problem.covariance, x[..., self.problem.n_fixed :]
+        parts = [x[..., :0], *(predictor.named(x) for predictor in self._shown.values())]
+        parts += [block.params(covariance, term, theta) for term, block in enumerate(self.blocks)]
+        if self.strata and self.strata.sd_names:
+            parts.append(np.sqrt(self.strata.variances(x)))
         for name in self.dispersions:
             predictor = self.predictors[name]
             parts.append(predictor.parameter.natural(predictor.working(x, ONE_ROW)))
@@ -276,25 +331,19 @@ class Likelihood:
     def coordinates(self, params: Floats) -> Floats:
         """The inverse of `params`, for one real vector. Values outside their ranges give NaN."""
         x, given = self.problem.lower.copy(), dict(zip(self.names, params, strict=True))
-        for name, predictor in self.predictors.items():
-            if name in self.dispersions:
-                x[predictor.span] = predictor.coordinates(
-                    predictor.parameter.link.forward(np.array([given[name]]))
-                )
-            elif predictor.names:
-                x[predictor.span] = predictor.coordinates(
-                    np.array([given[self.label(name, c)] for c in predictor.names])
-                )
         covariance, theta = self.problem.covariance, x[self.problem.n_fixed :]
         for term, block in enumerate(self.blocks):
-            sds, matrix = (
-                np.array([(given | self.fixed)[name] for name in block.sd_names]),
-                np.eye(len(block.effects)),
-            )
-            for (a, b), name in zip(block.pairs, block.cor_names, strict=True):
-                matrix[a, b] = matrix[b, a] = given[name]
-            valid = np.isfinite(matrix).all() and sds.min() >= 0 and np.linalg.eigvalsh(matrix)[0] > -1e-9
-            theta[covariance.span(term)] = (
-                block.theta(covariance, term, matrix * sds * sds[:, None]) if valid else np.nan
-            )
+            theta[covariance.span(term)] = block.theta(covariance, term, given | self.fixed)
+        for name, predictor in self.predictors.items():
+            if name in self.dispersions:
+                values = predictor.parameter.link.forward(np.array([given[name]]))
+            elif not predictor.names:
+                continue
+            elif isinstance(predictor, Strata):
+                values = np.log([given[each] for each in predictor.sd_names])
+            else:
+                values = np.array([given[self.label(name, column)] for column in predictor.names])
+            if isinstance(predictor, ScoredMean):
+                values = np.append(values, x[predictor.loadings])
+            x[predictor.span] = predictor.coordinates(values)
         return x

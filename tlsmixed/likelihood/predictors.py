@@ -72,6 +72,10 @@ class Predictor(ABC):
     def log_jacobian(self) -> float:
         """The log determinant of the reported scale's derivative in the coordinates."""
 
+    def named(self, x: Term) -> Term:
+        """The values of `names`: the coefficients, unless those follow from fewer parameters."""
+        return self.coefficients(x)
+
     def linked(self, x: Term, rows: FixedRows) -> Term:
         """The predictor on the link scale."""
         eta = self.coefficients(x) @ rows.matrix.T
@@ -87,17 +91,24 @@ class Predictor(ABC):
 
 
 class Linked(Predictor):
-    """A linear predictor on an orthonormal design, scaled by the parameter's `unit`. An offset is held at 1."""
+    """A linear predictor on an orthonormal design, scaled by the parameter's `unit`. An offset is held at 1.
+
+    Where each row has a unit of its own, a column takes the smallest of those that it moves.
+    """
 
     direct = False
 
-    def __init__(self, parameter: Parameter, design: FixedDesign, first: int, unit: float) -> None:
+    def __init__(self, parameter: Parameter, design: FixedDesign, first: int, unit: Floats | float) -> None:
         super().__init__(parameter, design, first)
-        self.unit = unit
+        self.unit = unit if isinstance(unit, float | int) else float(unit.min())
         if design.constant:
+            unit = self.unit
             self.transform, self.columns = np.array([[unit]]), np.full((1, len(design.matrix)), unit)
         else:
-            self.transform, self.columns = (unit * each for each in design.whitened)
+            transform, columns = design.whitened
+            unit = np.mean((columns / unit) ** 2, axis=1) ** -0.5 if np.ndim(unit) else unit
+            self.transform, self.columns = transform * unit, (columns.T * unit).T
+        self._units = unit
         self.lower, self.upper = [-np.inf] * len(self.names), [np.inf] * len(self.names)
         if design.offset is not None:
             self.columns = np.vstack([self.columns, design.offset])
@@ -117,7 +128,8 @@ class Linked(Predictor):
         if offset is not None:
             eta = eta - (offset if np.ndim(eta) else offset.mean())
         return (
-            _least_squares(self.design.whitened[1], np.broadcast_to(eta, len(self.design.matrix))) / self.unit
+            _least_squares(self.design.whitened[1], np.broadcast_to(eta, len(self.design.matrix)))
+            / self._units
         )
 
     @property
@@ -221,7 +233,9 @@ class Cellwise(Predictor):
         return self._shares(rows) is not None
 
 
-def estimated(parameter: Parameter, design: FixedDesign, first: int, unit: float, mixed: bool) -> Predictor:
+def estimated(
+    parameter: Parameter, design: FixedDesign, first: int, unit: Floats | float, mixed: bool
+) -> Predictor:
     """The predictor of a parameter that is not held. `mixed` says whether it has random effects."""
     if parameter.closed and not mixed and design.offset is None and design.names:
         if design.constant:

@@ -1,19 +1,25 @@
 """Linear and generalised linear models, with or without random terms."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.linear import Linear
+from tlsmixed.engine.newton import maximise
 from tlsmixed.errors import DataError
 from tlsmixed.formula import FixedDesign, Layout, build, parse
+from tlsmixed.inference.fit import Fit
 from tlsmixed.likelihood import Start
 from tlsmixed.likelihood.predictors import project
+from tlsmixed.likelihood.traits import LatentBlock
 from tlsmixed.models.family_choice import choose_family
 from tlsmixed.models.model import Model, callers_variables, spellings
 from tlsmixed.models.starting import check_design, in_range, linked_response, refuse_exact_fit
+from tlsmixed.models.tiers import starting_tiers, trait_spreads, with_residual
+from tlsmixed.results.traits import TraitResults
 
 
 class GLMM(Model):
@@ -30,14 +36,14 @@ class GLMM(Model):
         fixed: Mapping[str, float] | None = None,
         subset: Any = None,
         missing: str = "drop",
-    ) -> Self:
+    ) -> "GLMM":
         """Build a linear or generalised linear model.
 
         Parameters
         ----------
         formula : str or list of str
             ``y ~ x + (1 + x | group)``, then a part for any of the family's parameters, such as
-            ``log_sigma ~ x`` or ``zi ~ x``.
+            ``log_sigma ~ x`` or ``zi ~ x``. Several traits take ``latent``, ``indep`` and ``dep`` terms.
         data : DataFrame or dict of columns
         family : str or statsmodels family
             gaussian, binomial, beta_binomial, beta, inflated_beta, ordered_beta, poisson, negative_binomial,
@@ -58,12 +64,15 @@ class GLMM(Model):
         parsed, choice, curve = parse(formula), choose_family(family, link), Linear()
         layout = Layout(spellings(choice.family.parameters), mean=curve.parameters[0].name)
         design = build(parsed, data, layout, subset=subset, missing=missing, context=callers_variables())
-        return cls(parsed, design, curve, choice.link, choice.family, choice.fixed | dict(fixed or {}))
+        held = choice.fixed | dict(fixed or {})
+        if design.traits:
+            design = with_residual(design, choice.family, choice.link, held)
+        return (TraitGLMM if design.traits else cls)(parsed, design, curve, choice.link, choice.family, held)
 
     @property
     def title(self) -> str:  # type: ignore[override]
         kind = "Linear" if self._is_linear else "Generalised linear"
-        return f"{kind} mixed model" if self.design.random else f"{kind} model"
+        return f"{kind} mixed model" if self.design.random or self.design.traits else f"{kind} model"
 
     def description(self) -> dict[str, str]:
         return super().description() | {"Link": self.link.name}
@@ -73,7 +82,7 @@ class GLMM(Model):
         return (self.family.name, self.link.name) == ("gaussian", "identity")
 
     def _is_reml_by_default(self) -> bool:
-        return self._is_linear and bool(self.design.random)
+        return self._is_linear and bool(self.design.random or self.design.traits)
 
     def _start(self) -> Start:
         """Least squares on the link scale."""
@@ -117,3 +126,61 @@ class GLMM(Model):
         if self.family.counted:  # counts may be fitted exactly, and still vary by their square root
             return max(spread, 0.5 if self.link.name == "sqrt" else float(np.sqrt(fitted.mean())) / 2)
         return spread or 1.0
+
+
+class TraitGLMM(GLMM):
+    """A `GLMM` of several traits, with ``latent``, ``indep`` or ``dep`` terms."""
+
+    results_class = TraitResults
+
+    def _start(self) -> Start:
+        start, traits = super()._start(), self.design.traits
+        assert traits is not None
+        ((name, unit),) = start.units.items()
+        eta = linked_response(self)
+        self._residuals = (eta - start.values[name]) * self.family.informs_mean(self.design.response)
+        units = (
+            trait_spreads(traits, self._residuals, eta)
+            if self._is_linear
+            else np.full(len(traits.labels), unit)
+        )
+        return replace(start, trait_units=units, tiers=starting_tiers(self.design, self._residuals, units))
+
+    @property
+    def _latent(self) -> list[tuple[int, LatentBlock]]:
+        return [
+            (t, block) for t, block in enumerate(self.likelihood.blocks) if isinstance(block, LatentBlock)
+        ]
+
+    def other_starts(self, fit: Fit) -> Iterable[Start]:
+        """A factor model's further maxima come with a variance at zero, or a poorly determined axis."""
+        first, resting = self._first, (fit.estimated & ~fit.optimum.free).any()
+        if self._latent and (resting or not (fit.optimum.converged and fit.is_determined)):
+            for skip in (1, 2):
+                yield replace(
+                    first, tiers=starting_tiers(self.design, self._residuals, first.trait_units, skip)
+                )
+        yield from (replace(start, tiers={}) for start in super().other_starts(fit))
+
+    def _maximise(self, *arguments: Any) -> tuple[Self, Fit]:
+        """Of the mirror images of the loadings, the one with a positive diagonal."""
+        model, fit = super()._maximise(*arguments)
+        x, problem, mean = fit.x.copy(), self.likelihood.problem, self.likelihood.scored
+        for term, block in self._latent:
+            loadings = x[problem.n_fixed :][problem.covariance.span(term)][block.n_unique :]
+            signs = np.where(loadings[block.rows == block.columns] < 0, -1.0, 1.0)
+            loadings *= signs[block.columns]
+            if mean and mean.block is block:
+                x[mean.scores] *= np.tile(signs, len(mean.design.predictors))
+        if not fit.optimum.converged or (x == fit.x).all():
+            return model, fit
+        return model, replace(fit, optimum=maximise(fit.objective, x))
+
+    def sample(self, *arguments: Any, **options: Any) -> Any:
+        """Draw from the posterior, as for any `GLMM`, if every term is an ordinary block of effects."""
+        if self._latent or self.design.residual:
+            raise ValueError(
+                "A model with latent(), or with a term in the place of sigma, cannot be sampled. Use "
+                "dep() or indep() on the groups, with 'log_sigma ~ 0 + trait' for the residual."
+            )
+        return super().sample(*arguments, **options)

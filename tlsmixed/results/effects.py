@@ -16,8 +16,9 @@ def ranef(fit: Fit) -> pd.DataFrame:
         conditional, transform = fit.conditional, block.transform
         places = conditional.places[term]
         levels, size = places.shape
-        given = conditional.covariance(np.repeat(places, size, axis=1).ravel(), np.tile(places, size).ravel())
-        given = np.einsum("ea,gab,eb->ge", transform, given.reshape(levels, size, size), transform).ravel()
+        a, b = np.nonzero(np.abs(transform).T @ np.abs(transform))  # the pairs that some effect combines
+        pairs = conditional.covariance(places[:, a].ravel(), places[:, b].ravel()).reshape(levels, -1)
+        given = (pairs @ (transform[:, a] * transform[:, b]).T).ravel()
         moves = (conditional.response[:, places] @ transform.T).reshape(len(fit.x), -1)
         added = ((fit.covariance @ moves) * moves).sum(axis=0)
         columns = [

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from tlsmixed.arrays import Floats
+from tlsmixed.arrays import Flags, Floats
 from tlsmixed.curves.linear import Linear
 from tlsmixed.curves.links import LOGIT
 from tlsmixed.curves.numeric import Term
@@ -22,31 +22,28 @@ if TYPE_CHECKING:
 _LATENT = {"logit": np.pi**2 / 3, "probit": 1.0, "cloglog": np.pi**2 / 6}
 
 
-class _Partition:
-    """A linear model's variance on the link scale, in parts that are functions of the coordinates."""
+class Partition:
+    """A linear model's variance on the link scale, over all rows or the `chosen` ones, in parts."""
 
-    def __init__(self, fit: Fit) -> None:
-        self.likelihood, self._x = fit.likelihood, fit.x
+    def __init__(self, fit: Fit, chosen: Flags | bool = True) -> None:
+        self.likelihood, self._x, self._chosen = fit.likelihood, fit.x, chosen
         self.name = fit.likelihood.curve.parameters[0].name
 
     @cached_property
     def _shares(self) -> Floats:
-        return self.likelihood.frequencies / self.likelihood.frequencies.sum()
+        frequencies = self.likelihood.frequencies * self._chosen
+        return frequencies / frequencies.sum()
 
     @cached_property
-    def _fixed_moments(self) -> tuple[Floats, Floats, float]:
-        """The mean and the covariance of the engine's columns, and the mean offset."""
+    def _fixed(self) -> tuple[float, float]:
+        """The mean of the fitted fixed part, and its variance without any offset."""
         predictor = self.likelihood.predictors[self.name]
-        columns, offset = predictor.columns[: len(predictor.names)], predictor.design.offset
-        centred = columns - (mean := columns @ self._shares)[:, None]
-        return (
-            mean,
-            centred * self._shares @ centred.T,
-            0.0 if offset is None else float(offset @ self._shares),
-        )
+        eta = predictor.linked(self._x, rows.fitted_rows(self.likelihood.design).fixed[self.name])
+        own = eta if predictor.design.offset is None else eta - predictor.design.offset
+        return eta @ self._shares, (own - own @ self._shares) ** 2 @ self._shares
 
     @cached_property
-    def _random_moments(self) -> list[Floats]:
+    def random_moments(self) -> list[Floats]:
         """For each block, the mean products of the columns that act on the mean (Johnson 2014)."""
         moments = []
         for design in self.likelihood.design.random:
@@ -55,28 +52,29 @@ class _Partition:
             moments.append(z.T * weights @ z)
         return moments
 
-    def fixed(self, x: Term) -> Term:
-        own = x[..., self.likelihood.predictors[self.name].span]
-        return (own @ self._fixed_moments[1] * own).sum(axis=-1)
-
     def random(self, x: Term, terms: Sequence[int] | None = None) -> Term:
         chosen = range(len(self.likelihood.blocks)) if terms is None else terms
         return sum(
-            (self.likelihood.block_matrix(t, x) * self._random_moments[t]).sum(axis=(-2, -1)) for t in chosen
+            (self.likelihood.block_matrix(t, x) * self.random_moments[t]).sum(axis=(-2, -1)) for t in chosen
         )
 
     @cached_property
     def _overall(self) -> Floats:
         """The fitted overall mean on the link scale. It is held, so that a share is a target of variances."""
-        x, (columns, _, offset) = self._x, self._fixed_moments
-        eta = np.array([x[self.likelihood.predictors[self.name].span] @ columns + offset])
-        return eta + (self.fixed(x) + self.random(x)) / 2 if self.likelihood.link.name == "log" else eta
+        mean, variance = self._fixed
+        return np.array([mean + (variance + self.random(self._x)) / 2 * (self.likelihood.link.name == "log")])
+
+    @cached_property
+    def _stratum_shares(self) -> Floats:
+        return (self._shares / self._precision) @ self.likelihood.design.fixed["sigma"].matrix
 
     def residual(self, x: Term) -> Term:
         """The link's variance (Nakagawa, Johnson and Schielzeth 2017), at the overall mean response."""
         likelihood, family, link = self.likelihood, self.likelihood.family, self.likelihood.link
         if link.name in _LATENT:
             return _LATENT[link.name]
+        if likelihood.strata:
+            return likelihood.strata.variances(x) @ self._stratum_shares
         eta = self._overall
         own = {parameter.name: likelihood.predictors[parameter.name] for parameter in family.parameters}
         values = {name: each.working(x, rows.distinct_rows(each.design)) for name, each in own.items()}
@@ -94,6 +92,12 @@ class _Partition:
         weights = self.likelihood.design.response.weights
         return weights if self.likelihood.family.precision_weights and weights is not None else 1.0
 
+    def parts(self) -> tuple[float, float, float]:
+        """The fitted fixed, random and residual variances. A term that stands for sigma is in the last."""
+        terms = enumerate(self.likelihood.design.random)
+        within = self.random(self._x, [t for t, term in terms if term is self.likelihood.design.residual])
+        return self._fixed[1], float(self.random(self._x) - within), float(self.residual(self._x) + within)
+
     def correlation(self, terms: Sequence[int] | None, x: Term) -> Term:
         return self.random(x, terms) / (self.random(x) + self.residual(x))
 
@@ -103,12 +107,12 @@ def targets(fit: Fit) -> list[Target]:
     likelihood = fit.likelihood
     if not isinstance(likelihood.curve, Linear):
         return []
-    partition, tiers = _Partition(fit), dict[str, list[int]]()
+    partition, tiers = Partition(fit), dict[str, list[int]]()
     for term, block in enumerate(likelihood.blocks):
         if partition.name in block.parameters:
             tiers.setdefault(f"icc({block.group})", []).append(term)
-    shares = tiers | {"icc": None} if tiers else {}
-    return [Target(name, partial(partition.correlation, terms), link=LOGIT) for name, terms in shares.items()]
+    every = tiers | {"icc": None} if tiers else {}
+    return [Target(name, partial(partition.correlation, terms), link=LOGIT) for name, terms in every.items()]
 
 
 def _curve_parts(fit: Fit) -> tuple[float, float, float]:
@@ -134,13 +138,12 @@ def r_squared(self: "Results") -> pd.Series:
     reflects the design's range of doses as much as the treatments.
     """
     fit = self.fit
-    if isinstance(fit.likelihood.curve, Linear):
-        partition = _Partition(fit)
-        fixed, random, residual = (
-            float(part(fit.x)) for part in (partition.fixed, partition.random, partition.residual)
-        )
-    else:
-        fixed, random, residual = _curve_parts(fit)
+    return shares(
+        fit, *(Partition(fit).parts() if isinstance(fit.likelihood.curve, Linear) else _curve_parts(fit))
+    )
+
+
+def shares(fit: Fit, fixed: float, random: float, residual: float) -> pd.Series:
     if fit.reml:  # the other variances are then unbiased too
         fixed *= fit.n_observations / (fit.n_observations - 1)
     total = fixed + random + residual

@@ -43,6 +43,18 @@ sleepstudy = Model(
     data.real("sleepstudy.csv", factors=("Subject",), lme4="sleepstudy"),
     reml=True,
 )
+five_traits = Model(
+    "glmm",
+    "value ~ 0 + trait + latent(0 + trait | site, d=1) + indep(0 + trait | site_species)",
+    data.real("sim_traits.csv", factors=("site", "site_species", "trait")),
+    peer_formula="value ~ 0 + trait + rr(0 + trait | site, d = 1) + diag(0 + trait | site); ~ 0 + trait",
+)
+twenty_traits = Model(
+    "glmm",
+    "value ~ 0 + trait + latent(0 + trait | site, d=2)",
+    data.many_traits,
+    peer_formula="value ~ 0 + trait + rr(0 + trait | site, d = 2); ~ 0 + trait",
+)
 SLEEP_TARGETS = (
     "sd(Intercept|Subject)",
     "cor(Intercept,Days|Subject)",
@@ -75,6 +87,8 @@ CASES = (
     Case("fit Bernoulli, 250,000 rows, 50,000 groups", bernoulli, ("glmm", "glmmTMB"), slow=R_MIXED),
     Case("fit insteval, three crossed factors", insteval, MIXED, slow=R_MIXED),
     Case("fit sleepstudy, random slopes", sleepstudy, MIXED + MIXEDLM),
+    Case("fit sim_traits, 80 sites by 5 traits, d = 1", five_traits, ("glmmTMB",)),
+    Case("fit 500 sites by 20 traits, d = 2", twenty_traits, ("glmmTMB",), slow=("glmmTMB",)),
     Case(
         "profile all six parameters, sleepstudy",
         replace(sleepstudy, reml=False),

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import expit
 
 import tlsmixed as tm
+from tlsmixed.studies.traits import simulate_traits
 
 from .records import Loader, Skipped
 
@@ -60,6 +61,13 @@ def distinct_temperatures(_: Path | None) -> pd.DataFrame:
     survival = 0.02 + 0.96 * expit(-5 * (np.log10(duration / 60) + (temp - ctmax) / 4))
     frame = pd.DataFrame({"colony": pd.Categorical(colony), "temp": temp, "duration": duration})
     return frame.assign(total=20, survived=rng.binomial(20, survival))
+
+
+def many_traits(_: Path | None) -> pd.DataFrame:
+    """500 sites with one value of each of 20 traits, which share two latent variables."""
+    loadings = np.random.default_rng(SEED).normal(0, 0.7, (20, 2))
+    frame = simulate_traits(500, species_per_site=1, loadings=loadings, within_sd=0, seed=SEED)
+    return frame[["site", "trait", "value"]].astype({"site": "category", "trait": "category"})
 
 
 def many_groups(*, binary: bool) -> Loader:

@@ -26,6 +26,7 @@ class Model:
     family: str = "gaussian"
     tref: float | None = None
     reml: bool = False
+    peer_formula: str | None = None  # where the peers spell it otherwise; a second part is the dispersion's
 
 
 @dataclass(frozen=True)

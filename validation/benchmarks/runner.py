@@ -57,7 +57,7 @@ def _job(case: Case, program: str, frame: pd.DataFrame, budget: float) -> Job:
         program=program,
         work=case.work,
         entry=model.entry,
-        formula=model.formula,
+        formula=model.formula if program == OURS else model.peer_formula or model.formula,
         family=model.family,
         tref=model.tref,
         reml=model.reml,

@@ -12,7 +12,10 @@ fit <- switch(job$program,
   freqTLS = function() {
     fit_tls(do.call(tls_bf, parts), data = frame, family = job$family, tref = job$tref, quiet = TRUE)
   },
-  glmmTMB = function() glmmTMB(parts[[1]], frame, family = job$family, REML = job$reml),
+  glmmTMB = function() {
+    dispersion <- if (length(parts) > 1) parts[[2]] else ~1
+    glmmTMB(parts[[1]], frame, family = job$family, dispformula = dispersion, REML = job$reml)
+  },
   lme4 = function() {
     model <- if (job$family == "gaussian") {
       lmer(parts[[1]], frame, REML = job$reml)
