@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, singledispatch
 
 import numpy as np
 from scipy import special
@@ -12,6 +12,7 @@ from tlsmixed.curves.linear import Linear
 from tlsmixed.curves.numeric import Term
 from tlsmixed.formula import NewRows, RandomRows
 from tlsmixed.inference.calibration import Calibrated, calibrate
+from tlsmixed.inference.fit import Fit
 from tlsmixed.inference.predictive import response_quantiles
 from tlsmixed.inference.row_spread import (
     RowSpread,
@@ -245,3 +246,9 @@ class AverageBand(Band):
 
     def response_limits(self, alpha: float) -> Floats:
         return Band(self.fit, self.rows).response_limits(alpha)
+
+
+@singledispatch
+def band_of(fit: Fit, rows: NewRows, averaged: bool) -> Band:
+    """The band that suits a kind of fit."""
+    return (AverageBand if averaged else Band)(fit, rows)

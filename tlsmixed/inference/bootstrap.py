@@ -1,8 +1,10 @@
 """The parametric bootstrap: draw responses from a fit and refit them, all on the design's arrays."""
 
+import copy
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial, singledispatch
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.linalg import lapack
@@ -12,13 +14,15 @@ from tlsmixed.engine.linear import LinearGaussian
 from tlsmixed.engine.marginal import Marginal
 from tlsmixed.engine.newton import Optimum, climb, interior, maximise
 from tlsmixed.engine.problem import Data, Objective, Problem
-from tlsmixed.families._event_times import EventTime
 from tlsmixed.inference import rows
 from tlsmixed.inference.fit import UNDETERMINED, Fit, best_of
 from tlsmixed.inference.parallel import check_count, replicate
 
 #: Where else a search might start, given a doubtful fit.
 Starts = Callable[[Fit], Iterable[Floats]]
+#: From the likelihood of a new data set to its maximum, with the options of the first fit.
+Refitter = Callable[[Marginal | LinearGaussian], Fit]
+T = TypeVar("T")
 
 # With this gain left, the last step is under 0.05 standard errors, and is taken without being checked.
 _TOLERANCE = 1e-3
@@ -44,6 +48,13 @@ def _repeat_rows(problem: Problem, copies: Integers) -> Problem:
     )
 
 
+def _repeat_arrays(holder: T, copies: Integers) -> T:
+    """A response or a family, whose arrays have one value for each row."""
+    other = copy.copy(holder)
+    vars(other).update({k: v[copies] for k, v in vars(holder).items() if isinstance(v, np.ndarray)})
+    return other
+
+
 class Resampler:
     """Draws data sets from a fit. A row with the frequency weight 3 becomes three rows, each drawn anew."""
 
@@ -61,13 +72,10 @@ class Resampler:
         self._family, self._copies = likelihood.family, None
         if (frequencies != 1).any():
             self._copies = copies = np.repeat(np.arange(design.nobs), frequencies.astype(np.intp))
-            fields = vars(replace(design.response, weights=None)).items()
-            arrays: dict[str, Any] = {k: v[copies] if isinstance(v, np.ndarray) else v for k, v in fields}
-            self._response = replace(design.response, **arrays)
+            self._response = _repeat_arrays(replace(design.response, weights=None), copies)
+            self._family = _repeat_arrays(self._family, copies)
             self._columns = self._columns.take(copies, axis=1)
             self._columns[-1] = 1
-            if isinstance(self._family, EventTime) and self._family.assays is not None:
-                self._family = type(self._family)(self._family.assays[copies])
             problem = _repeat_rows(likelihood.problem, copies)
             self._marginal = Marginal(problem, Data(self._columns, 0.0), fit.nagq)
 
@@ -91,10 +99,10 @@ class Resampler:
 
 
 class _Refitter:
-    """One replicate: a quick climb from the estimate, and a thorough search if that leaves any doubt."""
+    """A quick climb from the estimate, and a thorough search if that leaves any doubt."""
 
     def __init__(self, fit: Fit, starts: Starts) -> None:
-        self._fit, self._starts, self._resample = fit, starts, Resampler(fit)
+        self._fit, self._starts = fit, starts
         optimum, problem = fit.optimum, fit.likelihood.problem
         self._correction = np.nan_to_num(optimum.information - optimum.point.information)
         self._least_curvature = np.diag((UNDETERMINED * fit.scale) ** -2.0)
@@ -102,24 +110,15 @@ class _Refitter:
         self._roots = problem.is_theta & fit.estimated & np.isinf(problem.lower)
         self._roots[problem.n_fixed :] &= problem.covariance.on_diagonal
 
-    def __call__(self, _: int, rng: np.random.Generator) -> tuple[Floats, Floats, Floats, Flags] | None:
-        fit, marginal = self._fit, self._resample(rng)
+    def __call__(self, marginal: Marginal | LinearGaussian) -> Fit:
+        fit = self._fit
         objective: Objective = marginal
         if fit.reml and isinstance(marginal, LinearGaussian):
             objective = marginal.restricted(0.0)
         quick = None if fit.rivals else self._quick(objective)
         optimum = quick or maximise(objective, fit.x)
         refit = replace(fit, marginal=marginal, objective=objective, optimum=optimum, rivals=())
-        if quick is None:
-            refit = self._thorough(refit)
-        if fit.reml and refit.optimum.converged:
-            refit = refit.restricted
-        point = refit.optimum.point
-        return (
-            (point.x, point.gradient, point.information, refit.optimum.free)
-            if refit.optimum.converged
-            else None
-        )
+        return self._thorough(refit) if quick is None else refit
 
     def _quick(self, objective: Objective) -> Optimum | None:
         start = objective(self._fit.x)
@@ -143,10 +142,26 @@ class _Refitter:
         return best_of(refit, starts, _THOROUGH_STEPS)
 
 
+@singledispatch
+def refitter(fit: Fit, starts: Starts) -> Refitter:
+    """How a fit is repeated. A kind of fit whose likelihood is not smooth registers its own search."""
+    return _Refitter(fit, starts)
+
+
+def _replicate(
+    reml: bool, draw: Resampler, refit: Refitter, _: int, rng: np.random.Generator
+) -> tuple[Floats, Floats, Floats, Flags] | None:
+    fit = refit(draw(rng))
+    optimum = (fit.restricted if reml and fit.optimum.converged else fit).optimum
+    point = optimum.point
+    return (point.x, point.gradient, point.information, optimum.free) if optimum.converged else None
+
+
 def resample(fit: Fit, starts: Starts, nboot: int, seed: Any, n_jobs: int) -> Refits:
     """Refit `nboot` data sets drawn from a fit, with its options."""
     check_count("nboot", nboot)
-    ends = [end for end in replicate(_Refitter(fit, starts), nboot, seed, n_jobs, "bootstrap") if end]
+    task = partial(_replicate, fit.reml, Resampler(fit), refitter(fit, starts))
+    ends = [end for end in replicate(task, nboot, seed, n_jobs, "bootstrap") if end]
     size = len(fit.x)
     x, gradient, information, free = (
         np.array([end[k] for end in ends], np.float64).reshape(-1, size) for k in range(4)

@@ -23,7 +23,7 @@ SAME_HEIGHT = 1e-4
 
 
 def invert(information: Floats, scale: Floats, least: float = 1e-7) -> tuple[Floats, Floats]:
-    """The inverse, with at `least` some curvature in every scaled direction, and the curvatures as they are."""
+    """The inverse, with at `least` some curvature in every scaled direction, and the true curvatures."""
     if not len(information) or not np.isfinite(information).all():
         return np.full(information.shape, np.nan), np.zeros(len(information))
     roots, vectors, _ = lapack.dsyev(information * scale * scale[:, None])
@@ -126,6 +126,11 @@ class Fit:
     def is_determined(self) -> bool:
         """Whether the likelihood falls away in every direction that is free."""
         return bool((self.covariance.diagonal() < (UNDETERMINED * self.scale) ** 2).all())
+
+    @property
+    def is_restrictable(self) -> bool:
+        """Whether variances can be profiled on the restricted likelihood, which is erratic on a ridge."""
+        return self.is_determined
 
     @cached_property
     def conditional(self) -> Conditional:

@@ -7,6 +7,7 @@ variance. Percentiles remain for a target whose refits often have no standard er
 """
 
 from collections.abc import Callable
+from functools import singledispatch
 
 import numpy as np
 
@@ -23,6 +24,7 @@ SOME_FAILURES, MOST_FAILURES = 0.01, 0.1
 _PREFER_PROFILE = "Prefer method='profile'"
 
 
+@singledispatch
 @np.errstate(all="ignore")
 def bootstrap_interval(fit: Fit, refits: Refits, target: Target, alpha: float) -> Interval:
     """The interval of any target, without further fitting."""

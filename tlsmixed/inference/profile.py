@@ -1,5 +1,6 @@
 """The profile-likelihood interval of any target."""
 
+from functools import singledispatch
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +41,7 @@ def profile(fit: Fit, target: Target, alpha: float, base: Fit | None = None) -> 
         fit.full
         if not is_variance
         else fit.restricted
-        if fit.calibration == "auto" and fit.is_determined
+        if fit.calibration == "auto" and fit.is_restrictable
         else fit
     )
     base, ends = base or first, (Endpoint(np.nan, "failed"),) * 2
@@ -77,9 +78,13 @@ def _endpoints(slicer: Slicer, cutoff: float) -> tuple[Endpoint, Endpoint]:
     if any(_can_vanish(slicer.fit, variance, cutoff) for variance in slicer.target.lost_with):
         lower, upper = slicer.target.link.limits
         return Endpoint(lower, "limit"), Endpoint(upper, "limit")
-    if not slicer.spread > 0:
-        return (Endpoint(np.nan, "failed"),) * 2
-    return find_endpoint(slicer, -1, cutoff), find_endpoint(slicer, 1, cutoff)
+    return endpoint(slicer.fit, slicer, -1, cutoff), endpoint(slicer.fit, slicer, 1, cutoff)
+
+
+@singledispatch
+def endpoint(fit: Fit, slicer: Slicer, side: int, cutoff: float) -> Endpoint:
+    """One end of a profile. A kind of fit whose likelihood is not smooth registers its own search."""
+    return find_endpoint(slicer, side, cutoff) if slicer.spread > 0 else Endpoint(np.nan, "failed")
 
 
 def _can_vanish(fit: Fit, variance: Target, cutoff: float) -> bool:

@@ -48,7 +48,6 @@ class Model(ABC):
     A model class reads its formula in ``from_formula``, and says where to start in `_start`.
     """
 
-    title: str
     results_class: type[Results] = Results
 
     def __init__(
@@ -89,11 +88,16 @@ class Model(ABC):
         self.likelihood = Likelihood(self.design, self.curve, self.link, self.family, self._first, held)
         self.__dict__.pop("_objective", None)
 
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """The heading of the summary."""
+
     @abstractmethod
     def _start(self) -> Start:
         """Starting values from the data. This is also the place to refuse data that cannot be fitted."""
 
-    def _other_starts(self, fit: Fit) -> Iterable[Start]:
+    def other_starts(self, fit: Fit) -> Iterable[Start]:
         """Where else to start, if a first solution is doubtful."""
         if not fit.optimum.converged and self.design.random:
             yield from (replace(self._first, variance=variance) for variance in (1.0, 0.003))
@@ -256,7 +260,7 @@ class Model(ABC):
         ):  # a caller's start must not end lower than ours
             fit = best_of(fit, [likelihood.start], maxiter, report)
         if optimum.iterations < maxiter or maxiter >= 200:
-            fit = best_of(fit, map(likelihood.start_at, self._other_starts(fit)), maxiter, report)
+            fit = best_of(fit, map(likelihood.start_at, self.other_starts(fit)), maxiter, report)
         if fit.llf == -np.inf:
             raise DataError(
                 "The likelihood is zero or undefined at every start. Check the data, or give start_params."

@@ -95,7 +95,7 @@ class NLMM(Model):
         return cls(parsed, design, curve, choice.link, choice.family, held, guesses)
 
     @property
-    def title(self) -> str:  # type: ignore[override]
+    def title(self) -> str:
         return "Nonlinear mixed model" if self.design.random else "Nonlinear model"
 
     def description(self) -> dict[str, str]:
@@ -119,8 +119,8 @@ class NLMM(Model):
         refuse_exact_fit(self, float(np.abs(self._curve_at(found) - eta).max()), eta)
         return self._start_at(found)
 
-    def _other_starts(self, fit: Fit) -> Iterable[Start]:
-        yield from super()._other_starts(fit)
+    def other_starts(self, fit: Fit) -> Iterable[Start]:
+        yield from super().other_starts(fit)
         if not (fit.optimum.converged and fit.is_determined):
             yield replace(self._first, values={**self._first.values, **self.start})
 

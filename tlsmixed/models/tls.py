@@ -40,7 +40,6 @@ _LARGEST_RATIO = 5.0
 class TLS(Model):
     """Survival or event times against temperature, in terms of CTmax and z. See `from_formula`."""
 
-    title = "Thermal load sensitivity"
     results_class = TLSResults
     curve: DeathTime
 
@@ -127,6 +126,10 @@ class TLS(Model):
         return SurvivalTLS(parsed, design, shape, chosen, fixed)
 
     @property
+    def title(self) -> str:
+        return "Thermal load sensitivity"
+
+    @property
     def tref(self) -> float:
         """The reference time, in the unit of the durations."""
         return self.curve.tref
@@ -203,8 +206,8 @@ class SurvivalTLS(TLS):
         self._guess = guess_curve(self.design, self._spanned, self.family.scaled(self.design.response))
         return start_from(self._guess, self.design, self._spanned, self.family)
 
-    def _other_starts(self, fit: Fit) -> Iterable[Start]:
-        yield from super()._other_starts(fit)
+    def other_starts(self, fit: Fit) -> Iterable[Start]:
+        yield from super().other_starts(fit)
         if is_doubtful(fit, self._spanned):
             yield from (
                 start_from(self._guess, self.design, self._spanned, self.family, s) for s in OTHER_SHAPES

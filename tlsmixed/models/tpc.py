@@ -31,7 +31,6 @@ _FAMILIES = ("gaussian", "binomial", "gamma", "gamma_spread")
 class TPC(Model):
     """Performance against temperature, by the flexTPC curve. See `from_formula`."""
 
-    title = "Thermal performance curve"
     results_class = TPCResults
     curve: FlexTPC
     likelihood: PerformanceLikelihood
@@ -83,6 +82,10 @@ class TPC(Model):
         design = build(parsed, data, layout, subset=subset, missing=missing, context=callers_variables())
         return cls(parsed, design, shape, IDENTITY, chosen, SPECIAL_CASES[curve] | held)
 
+    @property
+    def title(self) -> str:
+        return "Thermal performance curve"
+
     def description(self) -> dict[str, str]:
         return super().description() | {"Curve": self.curve.name}
 
@@ -107,8 +110,8 @@ class TPC(Model):
         self._starts = starts(self.design, self.curve, self.family, self.fixed)
         return self._starts[0]
 
-    def _other_starts(self, fit: Fit) -> Iterable[Start]:
-        return [*super()._other_starts(fit), *self._starts[1:]]
+    def other_starts(self, fit: Fit) -> Iterable[Start]:
+        return [*super().other_starts(fit), *self._starts[1:]]
 
     def _maximise(
         self,

@@ -11,7 +11,7 @@ import pandas as pd
 from tlsmixed.arrays import Floats
 from tlsmixed.errors import Diagnostic, IdentificationWarning, warn
 from tlsmixed.formula import NewRows, RandomRows
-from tlsmixed.inference.band import AverageBand, Band, of_new_groups
+from tlsmixed.inference.band import Band, band_of, of_new_groups
 from tlsmixed.inference.calibration import check_alpha
 from tlsmixed.inference.fit import Fit
 from tlsmixed.inference.row_spread import take
@@ -44,10 +44,10 @@ class Prediction:
     def _columns(self, count: int, columns: Callable[[Band], list[Floats]]) -> Floats:
         """Work through the rows in batches, so that memory does not grow with rows times parameters."""
         fit, values = self._fit, np.empty((count, np.count_nonzero(self._rows.complete)))
-        kind = AverageBand if self.effects == "marginal" and fit.likelihood.blocks else Band
+        averaged = self.effects == "marginal" and bool(fit.likelihood.blocks)
         size = 1 + _MOST_SLOPES // (len(fit.x) * len(fit.likelihood.predictors))
         for batch in (slice(first, first + size) for first in range(0, values.shape[1], size)):
-            values[:, batch] = columns(kind(fit, take(self._rows, batch)))
+            values[:, batch] = columns(band_of(fit, take(self._rows, batch), averaged))
         return np.column_stack([in_place(self._rows, column) for column in values])
 
     @cached_property

@@ -35,7 +35,8 @@ def confint(
     ----------
     parm : str or list of str, optional
         Targets such as ``"z"``, ``"CTmax[sex=F] - CTmax[sex=M]"`` or a name in `params`. By default, the
-        natural-scale parameters and the variance components, or a linear model's `params`.
+        natural-scale parameters and the variance components, or a linear model's `params`. A performance
+        curve adds ``Topt``.
     alpha : float
     method : {"profile", "wald", "bootstrap"}
     fallback : bool
@@ -50,7 +51,7 @@ def confint(
         Indexed by target, with the columns `estimate`, `lower`, `upper`, `method`, `df`, `lower_status` and
         `upper_status`. A status is `crossed`, `boundary`, `unbounded`, `failed`, `fixed` or `unavailable`.
     """
-    targets = self.catalogue.usual() if parm is None else self.catalogue.find(parm)
+    targets = self.targets(parm)
     return as_frame(targets, compute(self, targets, alpha, method, fallback, nboot, seed, n_jobs))
 
 

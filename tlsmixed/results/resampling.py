@@ -48,25 +48,22 @@ class Bootstrap:
 
     def draws(self, parm: str | Iterable[str] | None = None) -> pd.DataFrame:
         """The draws of any targets, one column each. `parm` is as in `Results.confint`."""
-        return pd.DataFrame({each.label: each.value(self._refits.x) for each in self._targets(parm)})
+        return pd.DataFrame({each.label: each.value(self._refits.x) for each in self.results.targets(parm)})
 
     def confint(self, parm: str | Iterable[str] | None = None, alpha: float = 0.05) -> pd.DataFrame:
         """Studentised bootstrap intervals, with the arguments and columns of `Results.confint`."""
         from tlsmixed.results.intervals import as_frame  # which imports this module
 
         check_alpha(alpha)
-        targets = self._targets(parm)
+        targets = self.results.targets(parm)
         return as_frame(targets, self._intervals(targets, alpha))
-
-    def _targets(self, parm: str | Iterable[str] | None) -> list[Target]:
-        return self.results.catalogue.usual() if parm is None else self.results.catalogue.find(parm)
 
     def _intervals(self, targets: Sequence[Target], alpha: float) -> list[Interval]:
         return [bootstrap_interval(self.results.fit, self._refits, target, alpha) for target in targets]
 
 
 def _other_starts(model: "Model", refit: Fit) -> Iterable[Floats]:
-    return map(refit.likelihood.start_at, model._other_starts(refit))
+    return map(refit.likelihood.start_at, model.other_starts(refit))
 
 
 @np.errstate(all="ignore")

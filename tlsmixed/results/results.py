@@ -1,8 +1,9 @@
 """The result of a fit."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from tlsmixed.inference.calibration import calibrate, check_alpha
 from tlsmixed.inference.catalogue import Catalogue
 from tlsmixed.inference.fit import Fit
 from tlsmixed.inference.intervals import wald
-from tlsmixed.inference.target import slopes
+from tlsmixed.inference.target import Target, slopes
 from tlsmixed.plots import checks, eye
 from tlsmixed.results import (
     bands,
@@ -58,6 +59,7 @@ class Results:
 
     model: "Model"
     fit: Fit
+    _also_usual: ClassVar[tuple[str, ...]] = ()
 
     def __getstate__(self) -> dict[str, Any]:
         return {"model": self.model, "fit": self.fit}
@@ -73,6 +75,11 @@ class Results:
         return Catalogue(
             self.fit.likelihood, self.model.derived(self.fit.likelihood), explained.targets(self.fit)
         )
+
+    def targets(self, parm: str | Iterable[str] | None = None) -> list[Target]:
+        """The targets that `parm` names, as in `confint`."""
+        catalogue = self.catalogue
+        return catalogue.usual() + catalogue.find(self._also_usual) if parm is None else catalogue.find(parm)
 
     @cached_property
     @np.errstate(all="ignore")

@@ -96,7 +96,12 @@ def _limit_names(alpha: float) -> list[str]:
 
 
 def _natural(results: "Results", alpha: float) -> pd.DataFrame:
-    targets = [each for each in results.catalogue.listed() if not each.direct][:_MOST_NATURAL_ROWS]
+    likelihood, repeated = results.fit.likelihood, set()
+    if all(each.linked == each.name for each in likelihood.curve.parameters):  # no link is left to undo
+        own = (likelihood.predictors[each.name] for each in likelihood.curve.parameters)
+        repeated = {each.parameter.name for each in own if each.names and each.design.constant}
+    listed = results.catalogue.listed()
+    targets = [each for each in listed if not (each.direct or each.label in repeated)][:_MOST_NATURAL_ROWS]
     rows = []
     for target in targets:
         row = wald(results.fit, target, alpha)

@@ -8,8 +8,10 @@ from scipy import special
 
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.flextpc import OUTWARD
-from tlsmixed.inference.band import AverageBand, Band
+from tlsmixed.formula import NewRows
+from tlsmixed.inference.band import AverageBand, Band, band_of
 from tlsmixed.inference.row_spread import distribution
+from tlsmixed.thermal.performance.search import PerformanceFit
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,3 +55,8 @@ class PerformanceBand(_WithLimits):
         widened = distribution(likelihood, self.rows, self._with_wider_dispersion(alpha))
         noise = special.ndtri(alpha / 2) * np.sqrt(likelihood.family.variance(*widened))
         return self.mean + np.c_[[-1, 1]] * np.hypot(self._reach(alpha), noise)
+
+
+@band_of.register
+def _performance_band(fit: PerformanceFit, rows: NewRows, averaged: bool) -> Band:
+    return (AveragePerformanceBand if averaged else PerformanceBand)(fit, rows)

@@ -15,16 +15,15 @@ from tlsmixed.curves.links import IDENTITY
 from tlsmixed.curves.numeric import Term
 from tlsmixed.engine.newton import maximise, scales
 from tlsmixed.engine.problem import Point
-from tlsmixed.inference import profile as ordinary
 from tlsmixed.inference.endpoints import Endpoint, find_endpoint
 from tlsmixed.inference.fit import Fit
-from tlsmixed.inference.intervals import Interval, depends_on, settled
+from tlsmixed.inference.profile import endpoint
 from tlsmixed.inference.slices import HigherPoint, Slice, Slicer
 from tlsmixed.inference.target import Target, slopes
 from tlsmixed.thermal.performance.chart import Chart, Charted
 from tlsmixed.thermal.performance.search import TOUCHING, PerformanceFit, Summit, drift
 
-_RESTARTS = _HALVINGS = 4
+_HALVINGS = 4
 
 
 class _Open(Exception):
@@ -63,6 +62,11 @@ class _BoxSlicer(Slicer):
     def plain_scale(self, value: float) -> float:
         return self._centre + self._width * np.tan(value) if self._of_limits and np.isfinite(value) else value
 
+    def afresh(self) -> Slice:
+        """The point of this box that is nearest to the model's starting values."""
+        z = self.chart.z(self._best.likelihood.start)
+        return Slice(float(self._working(z)), np.inf, 0.0, self.fit.objective(z), converged=False)
+
     def rise(self, point: Point) -> float:
         if point.value > self._best.llf + 0.005:
             raise HigherPoint(point.modes)
@@ -77,62 +81,54 @@ class _BoxSlicer(Slicer):
             self.farthest = max(self.farthest, piece, key=lambda each: self._side * each.value)
         return piece
 
-    def at(self, aim: float, near: Slice, slope: float = 0.0, verify: bool = False) -> Slice:
-        """A long step can land on a plateau, where alpha is 0 or 1. So one that goes astray is halved."""
+    def at(
+        self, aim: float, near: Slice, slope: float = 0.0, verify: bool = False, width: float = 0.0
+    ) -> Slice:
+        """A long step can land on a plateau, where alpha is 0 or 1. So one that goes astray is halved.
+
+        A slice with a `width` is wanted at its aim and nowhere else.
+        """
         for _ in range(_HALVINGS):
-            piece = self.cut(aim, near, slope, verify)
-            if verify or piece.rise < self._cutoff or (piece.converged and piece.rise < 2 * self._cutoff):
+            piece = self.cut(aim, near, slope, verify, width)
+            if (
+                verify
+                or width
+                or piece.rise < self._cutoff
+                or (piece.converged and piece.rise < 2 * self._cutoff)
+            ):
                 break
             near, slope = self.farthest, 0.0
             aim = (near.value + aim) / 2
         return piece
 
-    def cut(self, aim: float, near: Slice, slope: float = 0.0, verify: bool = False) -> Slice:
+    def cut(
+        self, aim: float, near: Slice, slope: float = 0.0, verify: bool = False, width: float = 0.0
+    ) -> Slice:
         """Close to its knot a limit's coordinate has no leverage, so a second search starts clear of it."""
-        piece, chart = super().at(aim, near, slope, verify), self.chart
+        piece, chart = super().at(aim, near, slope, verify, width), self.chart
         clear = chart.of_distance(np.minimum(10 * TOUCHING * chart.span, chart.gap / 2))
         decisive = piece.stuck or not piece.converged or piece.rise > 0.99 * self._cutoff
         if decisive and not verify and (chart.distance(piece.point.x) < TOUCHING * chart.span).any():
             z = piece.point.x.copy()
             z[chart.at] = np.maximum(z[chart.at], clear)
             if (lifted := self.fit.objective(z, piece.point)).value > -np.inf:
-                other = super().at(aim, near._replace(point=lifted), slope)
+                other = super().at(aim, near._replace(point=lifted), slope, width=width)
                 advance = self._side * (other.value - piece.value)
                 gained = advance * abs(piece.slope + other.slope) - (other.rise - piece.rise)
                 piece = other if other.converged and (gained > 1e-4 or not piece.converged) else piece
         return self.note(piece)
 
 
-def profile_interval(fit: Fit, target: Target, alpha: float) -> Interval:
-    """As `inference.profile.profile_interval`."""
-    if row := settled(fit, target, "profile"):
-        return row
-    is_variance = not (depends_on(fit, target) & fit.likelihood.problem.is_mean).any()
-    first = fit.full if not is_variance else fit.restricted if fit.calibration == "auto" else fit
-    if not isinstance(first, PerformanceFit) or target.lost_with:
-        return ordinary.profile_interval(fit, target, alpha)
-    base, ends = first, [Endpoint(np.nan, "failed")] * 2
-    for _ in range(_RESTARTS):
-        cutoff, df = ordinary._cutoff(base, target, alpha, is_variance)
-        try:
-            if base.optimum.converged:
-                ends = [_endpoint(base, target, side, cutoff) for side in (-1, 1)]
-            break
-        except HigherPoint as higher:
-            base = base.improved(higher.point)
-    estimate = float(target.value(fit.x if base is first else base.x))
-    (lower, lower_status), (upper, upper_status) = ordinary._natural(
-        Slicer(base, target), (ends[0], ends[1]), estimate
+@endpoint.register
+def _across_boxes(fit: PerformanceFit, slicer: Slicer, side: int, cutoff: float) -> Endpoint:
+    if slicer.target.lost_with:  # a correlation, which no cusp affects
+        return endpoint.dispatch(Fit)(fit, slicer, side, cutoff)
+    return (
+        _outermost(fit, slicer.target, side, cutoff) if fit.optimum.converged else Endpoint(np.nan, "failed")
     )
-    note = None
-    if base is not first:
-        note = f"the estimate and interval come from a maximum {base.llf - first.llf:.3g} above the fit's"
-    elif "failed" in (lower_status, upper_status):
-        note = "the refits across the assay temperatures could not be trusted, so an endpoint is NaN"
-    return Interval(estimate, lower, upper, "profile", df, lower_status, upper_status, note)
 
 
-def _endpoint(best: PerformanceFit, target: Target, side: int, cutoff: float) -> Endpoint:
+def _outermost(best: PerformanceFit, target: Target, side: int, cutoff: float) -> Endpoint:
     inside = [each for each in best.summits if 2 * (best.llf - each.height) < cutoff]
     queue: list[tuple[Summit, Point | None]] = [(each, None) for each in inside]
     ends: list[Endpoint] = []

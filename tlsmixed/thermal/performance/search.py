@@ -212,6 +212,11 @@ class PerformanceFit(Fit):
     def is_determined(self) -> bool:
         return self.local.is_determined if self._is_charted else super().is_determined
 
+    @property
+    def is_restrictable(self) -> bool:
+        """Always, since a chart ends the ridges."""
+        return True
+
     @cached_property
     def full(self) -> Fit:
         return self.unrestricted or self
