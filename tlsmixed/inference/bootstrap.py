@@ -17,11 +17,12 @@ from tlsmixed.engine.problem import Data, Objective, Problem
 from tlsmixed.inference import rows
 from tlsmixed.inference.fit import UNDETERMINED, Fit, best_of
 from tlsmixed.inference.parallel import check_count, replicate
+from tlsmixed.inference.penalised import Penalised, Unrestricted
 
 #: Where else a search might start, given a doubtful fit.
 Starts = Callable[[Fit], Iterable[Floats]]
 #: From the likelihood of a new data set to its maximum, with the options of the first fit.
-Refitter = Callable[[Marginal | LinearGaussian], Fit]
+Refitter = Callable[[Unrestricted], Fit]
 T = TypeVar("T")
 
 # With this gain left, the last step is under 0.05 standard errors, and is taken without being checked.
@@ -68,8 +69,8 @@ class Resampler:
             "Use whole frequency weights, or profile intervals.",
         )
         self._x, self._simulator = fit.x, rows.Simulator(likelihood, fit.x)
-        self._response, self._columns, self._marginal = design.response, likelihood.data.columns, fit.marginal
-        self._family, self._copies = likelihood.family, None
+        self._response, self._columns, self._marginal = design.response, likelihood.data.columns, fit.plain
+        self._family, self._penalty, self._copies = likelihood.family, fit.penalty, None
         if (frequencies != 1).any():
             self._copies = copies = np.repeat(np.arange(design.nobs), frequencies.astype(np.intp))
             self._response = _repeat_arrays(replace(design.response, weights=None), copies)
@@ -90,12 +91,16 @@ class Resampler:
         )
         return likelihood.family.sample(rng, mean, dict(zip(values, others, strict=True)))
 
-    def __call__(self, rng: np.random.Generator) -> Marginal | LinearGaussian:
-        """The likelihood of a new data set, less its constant."""
+    def __call__(self, rng: np.random.Generator) -> Unrestricted:
+        """The likelihood of a new data set, less its constant.
+
+        Priors are drawn anew too. Otherwise what they alone determine would never vary, and look certain.
+        """
         family, columns = self._family, self._columns.copy()
         own = family.columns(family.prepare(family.censor(self._response, self._values(rng)))[0])
         columns[-1 - len(own) : -1] = list(own.values())
-        return self._marginal.with_data(Data(columns, 0.0))
+        plain = self._marginal.with_data(Data(columns, 0.0))
+        return Penalised(plain, self._penalty.redrawn(self._x, rng)) if self._penalty else plain
 
 
 class _Refitter:
@@ -110,7 +115,7 @@ class _Refitter:
         self._roots = problem.is_theta & fit.estimated & np.isinf(problem.lower)
         self._roots[problem.n_fixed :] &= problem.covariance.on_diagonal
 
-    def __call__(self, marginal: Marginal | LinearGaussian) -> Fit:
+    def __call__(self, marginal: Unrestricted) -> Fit:
         fit = self._fit
         objective: Objective = marginal
         if fit.reml and isinstance(marginal, LinearGaussian):

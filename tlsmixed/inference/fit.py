@@ -14,6 +14,7 @@ from tlsmixed.engine.marginal import Marginal
 from tlsmixed.engine.newton import Optimum, maximise, observe, scales
 from tlsmixed.engine.problem import Objective, Point
 from tlsmixed.engine.restricted import Restricted
+from tlsmixed.inference.penalised import Penalised, Penalty, Unrestricted
 from tlsmixed.likelihood import Likelihood
 
 #: A standard error of this many plausible steps means that the data do not determine a quantity.
@@ -35,6 +36,8 @@ def invert(information: Floats, scale: Floats, least: float = 1e-7) -> tuple[Flo
 class Fit:
     """The maximum of the full likelihood `marginal`, or, under `reml`, of its restricted form.
 
+    With priors, `marginal` includes their penalty, and so do `llf`, the information and every profile.
+
     Attributes
     ----------
     objective
@@ -44,7 +47,7 @@ class Fit:
     """
 
     likelihood: Likelihood
-    marginal: Marginal | LinearGaussian
+    marginal: Unrestricted
     objective: Objective
     optimum: Optimum
     calibration: str
@@ -54,6 +57,22 @@ class Fit:
     @property
     def reml(self) -> bool:
         return self.objective is not self.marginal
+
+    @property
+    def penalty(self) -> Penalty | None:
+        return self.marginal.penalty if isinstance(self.marginal, Penalised) else None
+
+    @property
+    def plain(self) -> Marginal | LinearGaussian:
+        """The full likelihood, without any penalty."""
+        return self.marginal.plain if isinstance(self.marginal, Penalised) else self.marginal
+
+    @cached_property
+    def unpenalised(self) -> Objective:
+        """The objective without any penalty."""
+        if not self.penalty:
+            return self.objective
+        return self._restrict(self.plain, self.plain(self.x)) if self.reml else self.plain
 
     @property
     def x(self) -> Floats:
@@ -120,7 +139,11 @@ class Fit:
             reach = ((inner * self.scale) ** 2).sum(axis=-1)
             variance = np.where(variance > UNDETERMINED**2 * reach, np.inf, variance)
             on_limit = (np.abs(slopes * self.estimated) > 1e30).any(axis=-1)
-        return np.where(on_limit, np.nan, variance)
+        return np.where(on_limit | self.is_pinned(slopes), np.nan, variance)
+
+    def is_pinned(self, slopes: Floats) -> Flags | bool:
+        """Which quantities rest on the end of a prior's support."""
+        return self.penalty.pins(self.x, slopes) if self.penalty else False
 
     @cached_property
     def is_determined(self) -> bool:
@@ -157,15 +180,16 @@ class Fit:
         """The maximum of the restricted likelihood."""
         if self.reml:
             return self
-        marginal, constant = self.marginal, self.likelihood.restriction()
-        objective: Objective = (
-            marginal.restricted(constant)
-            if isinstance(marginal, LinearGaussian)
-            else Restricted(marginal, self.optimum, constant)
-        )
+        objective = self._restrict(self.marginal, self.optimum.point)
         return replace(
             self, objective=objective, optimum=maximise(objective, self.x, self.optimum.point), rivals=()
         )
+
+    def _restrict(self, marginal: Unrestricted, anchor: Point) -> Objective:
+        constant = self.likelihood.restriction()
+        if isinstance(marginal, LinearGaussian):
+            return marginal.restricted(constant)
+        return Restricted(marginal, replace(self.optimum, point=anchor), constant)
 
     def improved(self, point: Point) -> "Fit":
         """The fit reached from a higher point."""

@@ -15,7 +15,8 @@ from tlsmixed.arrays import Flags, Floats
 from tlsmixed.curves.numeric import Term
 from tlsmixed.inference.bootstrap import Refits
 from tlsmixed.inference.fit import UNDETERMINED, Fit
-from tlsmixed.inference.intervals import Interval, limit_status, settled
+from tlsmixed.inference.intervals import Interval, depends_on, limit_status, settled
+from tlsmixed.inference.profile import confined
 from tlsmixed.inference.target import Target, slopes
 from tlsmixed.likelihood.predictors import AT_LIMIT
 
@@ -59,11 +60,16 @@ def bootstrap_interval(fit: Fit, refits: Refits, target: Target, alpha: float) -
         target.kind in ("variance", "dispersion") and target.natural(np.float64(0)) in target.link.limits
     )
     rule = _variance_limits if is_variance else _studentised_limits
+    if _meets_wall(fit, ends, target):
+        rule = _percentile_limits
     limits, caution = rule(fit, ends, target, alpha)
     notes = [
         caution,
         target.limit_at(estimate) is not None
         and f"its estimate rests on a limit, where the bootstrap is rough. {_PREFER_PROFILE}",
+        fit.penalty is not None
+        and fit.penalty.is_kept(depends_on(fit, target))
+        and f"its prior pulls every refit the same way, so the interval may run short. {_PREFER_PROFILE}",
         lost > SOME_FAILURES * nboot and f"{losses}, and are left out",
         len(ends.x) * alpha < 2 and f"{nboot} refits are too few for this level. Raise nboot",
     ]
@@ -72,13 +78,27 @@ def bootstrap_interval(fit: Fit, refits: Refits, target: Target, alpha: float) -
         (end, "crossed") if limit is None else (limit, limit_status(limit)) for end, limit in sides
     )
     remark = "; ".join(each for each in notes if isinstance(each, str)) or None
-    return Interval(estimate, lower, upper, "bootstrap", np.nan, lower_status, upper_status, remark)
+    row = Interval(estimate, lower, upper, "bootstrap", np.nan, lower_status, upper_status, remark)
+    return confined(fit, target, row)
 
 
 def _tails(values: Floats, alpha: float) -> Floats:
     """The order statistics beyond each of which one more draw falls with a chance of at most alpha / 2."""
     rank = max(int((len(values) + 1) * alpha / 2 + 1e-9), 1)
     return np.sort(values)[[rank - 1, -rank]]
+
+
+def _meets_wall(fit: Fit, ends: Refits, target: Target) -> bool:
+    """Whether some refit rests on the end of a prior's support, where it has no standard error."""
+    if not fit.penalty:
+        return False
+    values, (lower, upper) = target.value(ends.x), fit.penalty.limits(fit.x, target)
+    return bool(np.minimum(values - lower, upper - values).min() < 1e-2 * values.std())
+
+
+def _percentile_limits(fit: Fit, ends: Refits, target: Target, alpha: float) -> tuple[Floats, str | None]:
+    caution = f"refits rest on the end of its prior, so these are plain percentiles. {_PREFER_PROFILE}"
+    return _tails(target.value(ends.x[1:]), alpha), caution
 
 
 def _slopes_at(function: Callable[[Term], Term], x: Floats) -> Floats:

@@ -71,7 +71,20 @@ def profile(fit: Fit, target: Target, alpha: float, base: Fit | None = None) -> 
     elif "failed" in (lower_status, upper_status):
         note = "the refits could not be trusted, so an endpoint is NaN. See confint_inspect"
     interval = Interval(estimate, lower, upper, "profile", df, lower_status, upper_status, note)
-    return Profile(interval, slicer, cutoff, ends, improved)
+    return Profile(confined(fit, target, interval), slicer, cutoff, ends, improved)
+
+
+def confined(fit: Fit, target: Target, row: Interval) -> Interval:
+    """An interval that ends where the support of a prior does, if it reaches that far."""
+    if not fit.penalty:
+        return row
+    lower, upper = fit.penalty.limits(fit.x, target)
+    near = np.nan_to_num(1e-3 * (row.upper - row.lower), posinf=0.0)
+    if lower > -np.inf and row.lower <= lower + near:
+        row = row._replace(lower=lower, lower_status="boundary")
+    if upper < np.inf and row.upper >= upper - near:
+        row = row._replace(upper=upper, upper_status="boundary")
+    return row
 
 
 def _endpoints(slicer: Slicer, cutoff: float) -> tuple[Endpoint, Endpoint]:

@@ -7,7 +7,7 @@ from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -24,10 +24,12 @@ from tlsmixed.families import Family
 from tlsmixed.formula import Design, Formula
 from tlsmixed.inference.calibration import CALIBRATIONS
 from tlsmixed.inference.fit import Fit, best_of
+from tlsmixed.inference.penalised import Penalised, Unrestricted
 from tlsmixed.inference.quantities import Quantity
 from tlsmixed.inference.target import slopes
 from tlsmixed.likelihood import Likelihood, Start
 from tlsmixed.posterior import sampling
+from tlsmixed.priors.penalty import as_parts, penalty_of
 from tlsmixed.results.results import Results
 
 
@@ -40,6 +42,17 @@ def callers_variables() -> Mapping[str, Any]:
 def spellings(parameters: Iterable[Parameter]) -> dict[str, str]:
     """Each parameter's natural name, by every name that a formula may give it."""
     return {name: parameter.name for parameter in parameters for name in (parameter.linked, parameter.name)}
+
+
+class Search(NamedTuple):
+    """The options of a fit, once they have been checked."""
+
+    nagq: int
+    reml: bool
+    calibration: str
+    priors: tuple
+    maxiter: int
+    report: Callable[[Point], None] | None
 
 
 class Model(ABC):
@@ -164,7 +177,7 @@ class Model(ABC):
         nagq: int = 1,
         reml: bool | None = None,
         calibration: str = "auto",
-        priors: Mapping[str, Any] | None = None,
+        priors: Any = None,
         start_params: Any = None,
         maxiter: int = 200,
         disp: bool = False,
@@ -182,8 +195,9 @@ class Model(ABC):
         calibration : {"auto", "residual", "none"}
             Small-sample degrees of freedom for each target; t on rows minus parameters; or the normal and
             chi-square distributions.
-        priors : None
-            Penalised fits are not available.
+        priors : mapping, Ridge, Firth, Chung or a list of these, optional
+            Maximise the likelihood times these priors, such as ``{"z": tm.priors.Normal(4, 1)}``. Each is a
+            density on the scale of its name, and other parameters get none. See docs/penalised.md.
         start_params : array-like or mapping, optional
             A vector like `params`, or some of its values by name.
         maxiter : int
@@ -196,9 +210,7 @@ class Model(ABC):
         Results
             Each row of its `diagnostics` is also issued as a warning.
         """
-        if priors:
-            raise NotImplementedError("This version cannot fit with priors.")
-        results = self.fit_quietly(nagq, reml, calibration, start_params, maxiter, disp)
+        results = self.fit_quietly(nagq, reml, calibration, priors, start_params, maxiter, disp)
         warn(results.concerns)
         return results
 
@@ -207,6 +219,7 @@ class Model(ABC):
         nagq: int = 1,
         reml: bool | None = None,
         calibration: str = "auto",
+        priors: Any = None,
         start_params: Any = None,
         maxiter: int = 200,
         disp: bool = False,
@@ -221,12 +234,13 @@ class Model(ABC):
         reml = self._is_reml_by_default() if reml is None else bool(reml)
         start = None if start_params is None else self._given_start(start_params)
         report = (lambda point: print(f"log likelihood {point.value:.8f}")) if disp else None
+        search = Search(nagq, reml, calibration, as_parts(priors), maxiter, report)
         with np.errstate(all="ignore"):
-            model, fit = self._maximise(nagq, reml, calibration, start, maxiter, report)
+            model, fit = self._maximise(search, start)
             fit = fit.restricted if reml else fit
-        if fit.reml or nagq > 1:  # so that the result's model gives the result's likelihood
-            model = copy.copy(model)
-            model._objective = fit.objective
+            if fit.reml or nagq > 1:  # so that the result's model gives the result's likelihood
+                model = copy.copy(model)
+                model._objective = fit.unpenalised
         return self.results_class(model, fit)
 
     sample = sampling.sample
@@ -234,18 +248,18 @@ class Model(ABC):
     def _is_reml_by_default(self) -> bool:
         return False
 
-    def _maximise(
-        self,
-        nagq: int,
-        reml: bool,
-        calibration: str,
-        start: Floats | None,
-        maxiter: int,
-        report: Callable[[Point], None] | None,
-    ) -> tuple[Self, Fit]:
+    def _marginal(self, search: Search) -> Unrestricted:
+        """The likelihood, times any priors."""
+        likelihood, plain = self.likelihood, self.likelihood.objective(search.nagq)
+        if not search.priors:
+            return plain
+        information = plain(likelihood.start).information
+        return Penalised(plain, penalty_of(search.priors, likelihood, self.derived, information))
+
+    def _maximise(self, search: Search, start: Floats | None) -> tuple[Self, Fit]:
         """The best maximum found, and the model that it belongs to."""
-        likelihood = self.likelihood
-        marginal = likelihood.objective(nagq)
+        likelihood, marginal = self.likelihood, self._marginal(search)
+        nagq, reml, calibration, _, maxiter, report = search
         objective = (
             marginal.restricted(likelihood.restriction())
             if reml and isinstance(marginal, LinearGaussian)

@@ -1,7 +1,7 @@
 """The thermal-load-sensitivity model."""
 
 import copy
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +10,6 @@ from tlsmixed.arrays import Floats
 from tlsmixed.curves.links import IDENTITY
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.curves.survival import DeathTime, Survival
-from tlsmixed.engine.problem import Point
 from tlsmixed.errors import BoundaryWarning, DataError, Diagnostic, FormulaError
 from tlsmixed.families import Family, family_named
 from tlsmixed.families._censored_beta import CensoredBeta
@@ -21,7 +20,7 @@ from tlsmixed.inference.fit import SAME_HEIGHT, Fit
 from tlsmixed.inference.quantities import Quantity
 from tlsmixed.likelihood import Likelihood, Start
 from tlsmixed.models.family_choice import choose_family
-from tlsmixed.models.model import Model, callers_variables, spellings
+from tlsmixed.models.model import Model, Search, callers_variables, spellings
 from tlsmixed.results.thermal import TLSResults
 from tlsmixed.thermal import split
 from tlsmixed.thermal.checks import design_concerns
@@ -213,17 +212,9 @@ class SurvivalTLS(TLS):
                 start_from(self._guess, self.design, self._spanned, self.family, s) for s in OTHER_SHAPES
             )
 
-    def _maximise(
-        self,
-        nagq: int,
-        reml: bool,
-        calibration: str,
-        start: Floats | None,
-        maxiter: int,
-        report: Callable[[Point], None] | None,
-    ) -> tuple[Self, Fit]:
+    def _maximise(self, search: Search, start: Floats | None) -> tuple[Self, Fit]:
         """While an asymptote rests on its inner limit, move the split between the two out of its way."""
-        model, fit = super()._maximise(nagq, reml, calibration, start, maxiter, report)
+        model, fit = super()._maximise(search, start)
         for _ in range(6):
             moved_to = split.better(fit, model.curve)
             if moved_to is None:
@@ -233,7 +224,7 @@ class SurvivalTLS(TLS):
             moved._first = moved._start()
             moved._build()
             carried = split.carry_over(fit, moved.likelihood)
-            _, refit = Model._maximise(moved, nagq, reml, calibration, carried, maxiter, report)
+            _, refit = Model._maximise(moved, search, carried)
             if refit.llf < fit.llf + SAME_HEIGHT or refit.optimum.converged < fit.optimum.converged:
                 break
             model, fit = moved, refit

@@ -1,6 +1,6 @@
 """The thermal-performance model."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,14 +9,13 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.flextpc import SPECIAL_CASES, FlexTPC
 from tlsmixed.curves.links import IDENTITY
-from tlsmixed.engine.problem import Point
 from tlsmixed.errors import DataError, Diagnostic
 from tlsmixed.formula import Design, Layout, build, parse
 from tlsmixed.inference.fit import Fit
 from tlsmixed.inference.quantities import Quantity
 from tlsmixed.likelihood import Likelihood, Start
 from tlsmixed.models.family_choice import choose_family
-from tlsmixed.models.model import Model, callers_variables, spellings
+from tlsmixed.models.model import Model, Search, callers_variables, spellings
 from tlsmixed.models.starting import check_design
 from tlsmixed.results.performance import TPCResults
 from tlsmixed.thermal.performance.cells import PerformanceLikelihood
@@ -113,16 +112,9 @@ class TPC(Model):
     def other_starts(self, fit: Fit) -> Iterable[Start]:
         return [*super().other_starts(fit), *self._starts[1:]]
 
-    def _maximise(
-        self,
-        nagq: int,
-        reml: bool,
-        calibration: str,
-        start: Floats | None,
-        maxiter: int,
-        report: Callable[[Point], None] | None,
-    ) -> tuple[Self, Fit]:
-        likelihood, marginal = self.likelihood, self.likelihood.objective(nagq)
+    def _maximise(self, search: Search, start: Floats | None) -> tuple[Self, Fit]:
+        likelihood, marginal = self.likelihood, self._marginal(search)
+        nagq, _, calibration, _, maxiter, report = search
         given = [] if start is None else [start]
         summits = explore(
             likelihood, marginal, [*given, *map(likelihood.start_at, self._starts)], maxiter, report

@@ -25,11 +25,20 @@ class _Test(NamedTuple):
     reference: str
 
 
+def refuse_penalised(fit: Fit, what: str) -> None:
+    if fit.penalty:
+        raise ValueError(
+            f"{what} is not valid for a penalised fit, which is not at the likelihood's maximum. Fit without "
+            "priors, or judge a term by confint() or wald_test()."
+        )
+
+
 def _comparable(results: Sequence["Results"]) -> list[Fit]:
     """The fits by one criterion: REML if any used it and the fixed effects are the same, and otherwise ML."""
     for each in results:
         if not isinstance(getattr(each, "fit", None), Fit):
             raise TypeError(f"Only the results of fit() can be compared, not a {type(each).__name__}.")
+        refuse_penalised(each.fit, "A comparison of likelihoods")
     fits = [each.fit for each in results]
     same = [same_fixed_effects(fits[0].likelihood, fit.likelihood) for fit in fits[1:]]
     restricted = all(same) and any(fit.reml for fit in fits)
@@ -104,7 +113,7 @@ def compare_lr_test(self: "Results", restricted: "Results") -> tuple[float, floa
     DataError
         If the rows or the responses differ.
     ValueError
-        If the models are not nested.
+        If the models are not nested, or either fit is penalised.
     """
     try:
         test = _test(*_comparable([self, restricted]))

@@ -13,11 +13,18 @@ from tlsmixed.likelihood.predictors import Cellwise
 
 _ENOUGH_LEVELS = 8
 _CLOSE_RIVAL = 3.0  # in log likelihood
+_MOSTLY_PRIOR = 0.9  # of the information on a target
 _DISPERSION_LIMITS = {"phi": "binomial", "shape": "poisson"}
 
 
 def fit_concerns(fit: Fit) -> list[Diagnostic]:
-    return [*_convergence(fit), *_determination(fit), *_parameter_limits(fit), *_random_terms(fit)]
+    return [
+        *_convergence(fit),
+        *_determination(fit),
+        *_parameter_limits(fit),
+        *_random_terms(fit),
+        *_priors(fit),
+    ]
 
 
 def _convergence(fit: Fit) -> Iterator[Diagnostic]:
@@ -104,3 +111,22 @@ def _random_terms(fit: Fit) -> Iterator[Diagnostic]:
                 "The fit is valid, but cannot tell these effects apart. Consider `||`, or fewer effects.",
                 BoundaryWarning,
             )
+
+
+def _priors(fit: Fit) -> Iterator[Diagnostic]:
+    if not fit.penalty:
+        return
+    shares = fit.penalty.shares(fit.x, fit.covariance)
+    if names := list(dict.fromkeys(label for label, _, share in shares if share > _MOSTLY_PRIOR)):
+        yield Diagnostic(
+            "prior_dominates",
+            f"The prior, and not the data, sets the estimate of {listing(names)}.",
+            "Report it as an assumption, and try other priors to see what else depends on it.",
+            IdentificationWarning,
+        )
+    if fit.penalty.from_data:
+        yield Diagnostic(
+            "prior_from_data",
+            "A prior was taken from a fit. If that was to these data, they count twice.",
+            "The intervals are then too narrow. Take the prior from other data.",
+        )

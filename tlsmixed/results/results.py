@@ -1,5 +1,6 @@
 """The result of a fit."""
 
+import copy
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -66,6 +67,7 @@ class Results:
 
     def __repr__(self) -> str:
         state = "" if self.converged else ", NOT converged"
+        state += ", penalised" * self.penalised
         return (
             f"<{type(self).__name__}: {self.model.formula} ({self.nobs:,} rows, llf {self.llf:.3f}{state})>"
         )
@@ -166,9 +168,35 @@ class Results:
         return pd.DataFrame(limits, self._index.view())
 
     @property
+    @np.errstate(all="ignore")
     def llf(self) -> float:
-        """The log likelihood, with every constant. Under REML it is the restricted one."""
+        """The log likelihood, with every constant and without any penalty. Under REML, the restricted one."""
+        fit = self.fit
+        return float(fit.unpenalised(fit.x, fit.optimum.point).value) if fit.penalty else fit.llf
+
+    @property
+    def penalised(self) -> bool:
+        """Whether the fit had priors."""
+        return self.fit.penalty is not None
+
+    @property
+    def penalised_llf(self) -> float:
+        """What was maximised: the log likelihood plus any priors' log densities, less their constants."""
         return self.fit.llf
+
+    @property
+    def priors(self) -> pd.DataFrame:
+        """Each target's `prior`, and that one's `share` of the information on it, from 0 to 1."""
+        fit = self.fit
+        rows = fit.penalty.shares(fit.x, fit.covariance) if fit.penalty else []
+        return pd.DataFrame(rows, columns=["target", "prior", "share"]).set_index("target")
+
+    @property
+    def fit_options(self) -> dict[str, Any]:
+        """The arguments of `Model.fit` that give this kind of fit."""
+        fit = self.fit
+        priors = copy.deepcopy(fit.penalty.priors) if fit.penalty else None
+        return {"nagq": fit.nagq, "reml": fit.reml, "calibration": fit.calibration, "priors": priors}
 
     @property
     def df_modelwc(self) -> int:
@@ -177,10 +205,12 @@ class Results:
 
     @property
     def aic(self) -> float:
+        comparison.refuse_penalised(self.fit, "AIC")
         return -2 * self.llf + 2 * self.df_modelwc
 
     @property
     def bic(self) -> float:
+        comparison.refuse_penalised(self.fit, "BIC")
         return -2 * self.llf + float(np.log(self.fit.n_observations)) * self.df_modelwc
 
     @property
@@ -275,8 +305,7 @@ class Results:
 
     def refit(self, new_response: Any) -> "Results":
         """Fit the same model, with the same options, to another response for the same rows."""
-        fit = self.fit
-        return self.model.with_response(new_response).fit(fit.nagq, fit.reml, fit.calibration)
+        return self.model.with_response(new_response).fit(**self.fit_options)
 
     confint = intervals.confint
     profile_targets = intervals.profile_targets

@@ -64,9 +64,10 @@ def _df(value: float) -> str:
 
 def summarise(results: "Results", alpha: float) -> Summary:
     summary = Summary()
-    summary.add_title(results.model.title)
+    summary.add_title(results.model.title + ", penalised" * results.penalised)
     summary.add_dict({f"{key}:": value for key, value in _facts(results).items()})
-    for table in (_natural(results, alpha), _coefficients(results, alpha), _components(results, alpha)):
+    tables = [table(results, alpha) for table in (_natural, _coefficients, _components)]
+    for table in [*tables, _priors(results)] if results.penalised else tables:
         if len(table):
             summary.add_df(table)
     for line in _notes(results):
@@ -76,7 +77,12 @@ def summarise(results: "Results", alpha: float) -> Summary:
 
 def _facts(results: "Results") -> dict[str, str]:
     fit, model = results.fit, results.model
-    method = "REML" if fit.reml else "ML"
+    method = "penalised " * results.penalised + ("REML" if fit.reml else "ML")
+    criteria = (
+        {"Penalised objective": f"{results.penalised_llf:.3f}"}
+        if results.penalised
+        else {"AIC": f"{results.aic:.2f}", "BIC": f"{results.bic:.2f}"}
+    )
     if fit.likelihood.blocks and not fit.likelihood.is_linear:
         method += ", Laplace" if fit.nagq == 1 else f", {fit.nagq} nodes"
     return {"Response": model.endog_names} | model.description() | {
@@ -85,8 +91,7 @@ def _facts(results: "Results") -> dict[str, str]:
         "Observations": f"{results.nobs:,}",
         "Rows dropped": f"{sum(model.design.dropped.values()):,}",
         "Log-likelihood": f"{results.llf:.3f}",
-        "AIC": f"{results.aic:.2f}",
-        "BIC": f"{results.bic:.2f}",
+        **criteria,
         "Converged": "yes" if results.converged else "NO",
     }  # fmt: skip
 
@@ -142,12 +147,22 @@ def _components(results: "Results", alpha: float) -> pd.DataFrame:
     return table if levels else table.drop(columns="Groups")
 
 
+def _priors(results: "Results") -> pd.DataFrame:
+    table = results.priors.rename_axis(None)
+    shares = table["share"].map(lambda share: "" if np.isnan(share) else f"{share:.0%}")
+    return table.assign(share=shares).set_axis(["Prior", "Share of information"], axis=1)
+
+
 def _notes(results: "Results") -> list[str]:
     design = results.model.design
     notes = [
         f"Formula: {results.model.formula}",
         "Limits are Wald limits; confint() gives profile intervals.",
     ]
+    if results.penalised:
+        notes.append(
+            "Estimates and limits come from the penalised likelihood, and so rest on the priors too."
+        )
     numeric = [
         v.name
         for v in results.catalogue.settings.variables(results.catalogue.natural_names)

@@ -206,7 +206,7 @@ class PerformanceFit(Fit):
         sizes, of_limits = np.abs(slopes * self.estimated), np.abs(slopes[..., chart.at])
         limits_alone = of_limits.sum(axis=-1) > (1 - 1e-9) * sizes.sum(axis=-1)
         rests = (of_limits * self.on_cusp).sum(axis=-1) > 1e-9 * sizes.sum(axis=-1)
-        return np.where(limits_alone & rests, np.nan, variance)
+        return np.where((limits_alone & rests) | self.is_pinned(slopes), np.nan, variance)
 
     @cached_property
     def is_determined(self) -> bool:
