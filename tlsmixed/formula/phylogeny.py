@@ -47,7 +47,7 @@ def _read(tree: str | os.PathLike[str]) -> Any:
     is_text = isinstance(tree, str) and "(" in tree and not os.path.isfile(tree)
     text = str(tree) if is_text else Path(tree).read_text(encoding="utf-8-sig")
     try:
-        roots = newick.loads(text, strip_comments=True)
+        roots = newick.loads(text.strip(), strip_comments=True)
     except (ValueError, AssertionError, IndexError, RecursionError) as error:
         raise DataError(f"The tree cannot be read as Newick text ({error}).") from None
     if len(roots) != 1 or roots[0].is_leaf:

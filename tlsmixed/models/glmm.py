@@ -138,13 +138,12 @@ class TraitGLMM(GLMM):
         assert traits is not None
         ((name, unit),) = start.units.items()
         eta = linked_response(self)
-        self._residuals = (eta - start.values[name]) * self.family.informs_mean(self.design.response)
+        residuals = (eta - start.values[name]) * self.family.informs_mean(self.design.response)
         units = (
-            trait_spreads(traits, self._residuals, eta)
-            if self._is_linear
-            else np.full(len(traits.labels), unit)
+            trait_spreads(traits, residuals, eta) if self._is_linear else np.full(len(traits.labels), unit)
         )
-        return replace(start, trait_units=units, tiers=starting_tiers(self.design, self._residuals, units))
+        tiers, *self._rivals = starting_tiers(self.design, residuals, units)
+        return replace(start, trait_units=units, tiers=tiers)
 
     @property
     def _latent(self) -> list[tuple[int, LatentBlock]]:
@@ -153,13 +152,7 @@ class TraitGLMM(GLMM):
         ]
 
     def other_starts(self, fit: Fit) -> Iterable[Start]:
-        """A factor model's further maxima come with a variance at zero, or a poorly determined axis."""
-        first, resting = self._first, (fit.estimated & ~fit.optimum.free).any()
-        if self._latent and (resting or not (fit.optimum.converged and fit.is_determined)):
-            for skip in (1, 2):
-                yield replace(
-                    first, tiers=starting_tiers(self.design, self._residuals, first.trait_units, skip)
-                )
+        yield from (replace(self._first, tiers=tiers) for tiers in self._rivals)
         yield from (replace(start, tiers={}) for start in super().other_starts(fit))
 
     def _maximise(self, *arguments: Any) -> tuple[Self, Fit]:

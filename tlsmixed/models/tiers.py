@@ -14,6 +14,8 @@ from tlsmixed.formula import Design, RandomDesign
 from tlsmixed.formula.traits import Traits, by_trait
 from tlsmixed.likelihood.blocks import Factors
 
+_MOST_RIVALS, _RIVAL_DEVIANCE = 3, 8.0
+
 
 def with_residual(design: Design, family: Family, link: Link, fixed: Mapping[str, float]) -> Design:
     """The design, with a term that gives each row a variance of its own in the place of a Gaussian sigma."""
@@ -55,13 +57,21 @@ def trait_spreads(traits: Traits, residuals: Floats, response: Floats) -> Floats
     return spreads
 
 
-def starting_tiers(
-    design: Design, residuals: Floats, units: Floats, skip: int = 0
-) -> dict[RandomDesign, Factors]:
-    """Each tier's covariance, from the level means of what the coarser tiers leave over.
+def starting_tiers(design: Design, residuals: Floats, units: Floats) -> list[dict[RandomDesign, Factors]]:
+    """A start for every tier, followed by others that each give one latent term a rival set of axes."""
+    options = {
+        term: [
+            Factors(each.loadings * units[:, None], each.unique * units**2)
+            for each in _candidates(term, moment)
+        ]
+        for term, moment in _moments(design, residuals, units).items()
+    }
+    first = {term: each[0] for term, each in options.items()}
+    return [first, *(first | {term: rival} for term, each in options.items() for rival in each[1:])]
 
-    The last latent variable passes over `skip` principal axes, which gives another start.
-    """
+
+def _moments(design: Design, residuals: Floats, units: Floats) -> dict[RandomDesign, Floats]:
+    """Each tier's rough covariance in the traits' units, from the level means of what coarser tiers leave."""
     assert design.traits is not None
     terms = [each for each in dict.fromkeys((*design.random, design.residual)) if each and each.structure]
     sharing, traits, size = Counter(term.group for term in terms), design.traits.codes, len(units)
@@ -73,13 +83,33 @@ def starting_tiers(
         left, table = left - means[cells], means.reshape(-1, size)
         table = table / np.sqrt(np.count_nonzero(counts.reshape(-1, size), axis=0))
         moments[term.group] = table.T @ table / sharing[term.group] + 0.02 * np.eye(size)
-    found = {term: _principal_axes(moments[term.group], term.rank, term.unique, skip) for term in terms}
-    return {
-        term: Factors(each.loadings * units[:, None], each.unique * units**2) for term, each in found.items()
-    }
+    return {term: moments[term.group] for term in terms}
 
 
-def _principal_axes(covariance: Floats, rank: int, unique: bool, skip: int) -> Factors:
+def _candidates(term: RandomDesign, moment: Floats) -> list[Factors]:
+    """The principal axes, and then the other factorings that fit the moments nearly as well.
+
+    A factor model's further maxima take a lesser axis for the last, or give one axis over to a single trait.
+    """
+    first, size = _principal_axes(moment, term.rank, term.unique), len(moment)
+    if not 0 < term.rank < size:
+        return [first]
+    rivals = [_principal_axes(moment, term.rank, term.unique, skip=1)]
+    for axis in moment / np.sqrt(1.05 * moment.diagonal()[:, None]) if term.unique else ():
+        rest = _principal_axes(moment - np.outer(axis, axis), term.rank - 1, unique=True)
+        rivals.append(Factors(np.column_stack([rest.loadings, axis]), rest.unique))
+    loadings = np.array([each.loadings for each in (first, *rivals)])
+    fitted = loadings @ loadings.swapaxes(1, 2)
+    fitted += np.eye(size) * np.maximum(moment - fitted, 0.02)
+    misfit = np.linalg.slogdet(fitted)[1] + (np.linalg.inv(fitted) * moment).sum(axis=(1, 2))
+    deviances = term.n_levels * (misfit[1:] - misfit[0])
+    return [
+        first,
+        *(rivals[k] for k in np.argsort(deviances)[:_MOST_RIVALS] if deviances[k] < _RIVAL_DEVIANCE),
+    ]
+
+
+def _principal_axes(covariance: Floats, rank: int, unique: bool, skip: int = 0) -> Factors:
     """Factor analysis by a few steps of Lawley's iteration, or without unique parts, principal components."""
     total, size = covariance.diagonal(), len(covariance)
     if not rank:

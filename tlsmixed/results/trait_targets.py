@@ -83,7 +83,9 @@ class Tier:
 
 
 def _share(part: Term, whole: Term) -> Term:
-    return np.where(whole.real > 1e-150, part / whole, 0.0)
+    """A ratio that is 0 where the whole is. Its real part is divided apart, so that all is exactly 1."""
+    ratio = part / whole
+    return np.where(whole.real > 1e-150, ratio - ratio.real + part.real / whole.real, 0.0)
 
 
 class TraitTargets:

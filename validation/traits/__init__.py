@@ -1,0 +1,1 @@
+"""Checks of the models of several traits."""
