@@ -145,6 +145,13 @@ def test_profiles_at_a_cusp_end_at_the_cutoff(cusped):
         assert len(data) * np.log(least / (result.resid**2).sum()) == pytest.approx(cutoff, abs=0.1)
 
 
+def test_means_profile_across_the_cusps_too(cusped):
+    result, limits = cusped[1], ["lower", "upper"]
+    np.testing.assert_allclose(
+        result.means(parm="Tmax", method="profile")[limits], result.confint("Tmax")[limits]
+    )
+
+
 def test_bootstrap_refits_converge_across_the_cusps(cusped):
     drawn = cusped[1].bootstrap(20, seed=0)
     assert drawn.failures == 0

@@ -200,6 +200,19 @@ def test_bounded_priors_that_exclude_the_start():
     assert (row["lower"], row["upper_status"]) == (5, "crossed")
 
 
+def test_a_ridge_that_leans_gently_on_a_wall():
+    """Four temperatures leave a ridge, along which only beta's prior pushes Tmax."""
+    temp = np.repeat([14.0, 22, 28, 34], 4)
+    rate = np.repeat([2.9, 8.2, 9.8, 6.0], 4) + np.random.default_rng(0).normal(0, 0.3, 16)
+    data, priors = {"r": rate, "t": temp}, {"beta": Gamma(0.35, 0.2)}
+    res = tm.tpc("r ~ temp(t)", data).fit(priors=priors | {"Tmax": Uniform(40, 45)})
+    held = tm.tpc("r ~ temp(t)", data, fixed={"Tmax": 40}).fit(priors=priors)
+    assert np.isnan(res.bse["Tmax.Intercept"])
+    for ours, theirs in (res.params, held.params), (res.bse, held.bse):
+        np.testing.assert_allclose(ours[theirs.index], theirs, rtol=0.03)
+    assert res.dfs["log_rmax.Intercept"] == pytest.approx(11, abs=1)
+
+
 @pytest.mark.parametrize("prior", [Beta(2, 6), Gamma(0.2, 0.1), stats.triang(0.1, 0, 2)], ids=str)
 def test_the_mode_under_a_density_that_falls_to_zero(prior):
     data, density = line(), getattr(prior, "scipy", prior)

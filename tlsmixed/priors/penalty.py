@@ -35,7 +35,8 @@ def as_parts(priors: Any) -> tuple[Mapping[Key, Any] | Recipe, ...]:
 @np.errstate(all="ignore")
 def penalty_of(priors: Any, likelihood: Likelihood, derived: Derived, information: Floats) -> "Priors":
     """Resolve the parts of `priors`. A prior that is stated by name replaces a recipe's of that name."""
-    parts, named = as_parts(priors), {}
+    parts = as_parts(priors)
+    named: dict[Any, Any] = {}
     for part in sorted(parts, key=lambda each: isinstance(each, Mapping)):
         named |= part if isinstance(part, Mapping) else part.expand(likelihood)
     prior = resolve(named, Catalogue(likelihood, derived(likelihood)))
@@ -92,14 +93,16 @@ class Priors:
         return replace(self, _factors=tuple(factors))
 
     def is_kept(self, moves: Flags) -> bool:
-        return any((each.moves & moves).any() and not self._is_redrawn(each) for each in self._factors)
+        kept = [each.moves for each in self._factors if not self._is_redrawn(each)]
+        kept += [self._jeffreys.moves] if self._jeffreys else []
+        return any((each & moves).any() for each in kept)
 
     @np.errstate(all="ignore")
     def pins(self, x: Floats, slopes: Floats) -> Flags:
         problem, normals = self._likelihood.problem, []
         for factor in self._walled:
             working, slope = factor.working(x)
-            if factor.wall(working).any():
+            if factor.wall(working)[2] * factor.error**2 > 1:
                 normals.append(slope * factor.moves)
         return _within_span(slopes * (problem.lower < problem.upper), np.reshape(normals, (-1, len(x))))
 

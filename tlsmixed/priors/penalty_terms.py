@@ -1,13 +1,15 @@
 """The terms of a penalty, each with its slope and curvature.
 
-A prior's support ends in a wall: a quadratic so stiff, and set so little inside the end, that an estimate
-which rests against it is within the support, and within 0.001 standard errors of its end.
+A prior's support ends in a wall, ``-softplus(d)^2 / 2`` at d small steps beyond it. That is smooth, so the
+ordinary search finds an estimate that rests against it: inside the support, within 0.001 standard errors of
+its end.
 """
 
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy import special
 from scipy.linalg import lapack
 
 from tlsmixed.arrays import Flags, Floats
@@ -17,7 +19,7 @@ from tlsmixed.likelihood import Likelihood
 from tlsmixed.priors.distributions import Fixed, Laplace, Normal
 from tlsmixed.priors.joint import Statement
 
-_GIVE, _INSET = 2e-3, 2e-4  # a wall's SD, and its distance from the end, in rough standard errors
+_GIVE = 3e-5  # a wall's step, and its distance from the end, in rough standard errors
 _IMAGINARY = 1e-100
 _AROUND = np.array([0.0, -1.0, 1.0])
 
@@ -28,6 +30,8 @@ def _check(statement: Statement) -> None:
     about = f"A fit cannot take {distribution!r} on {target.label!r}"
     if isinstance(distribution, Fixed):
         raise ValueError(f"{about}. To hold a parameter, give the model fixed=.")
+    if target.kind == "loading":
+        raise ValueError(f"{about}: the sign of a loading is only a convention. Put it on an SD instead.")
     if isinstance(distribution, Laplace):
         raise ValueError(f"{about}: no interval is valid at its kink. Use StudentT, or sample().")
     ends = np.intersect1d(distribution.support, target.link.limits)
@@ -52,7 +56,7 @@ class Factor:
     floor
         What is added to a variance, so that slopes are finite at zero.
     walls, give
-        Where the walls stand on the natural scale, and their SD.
+        Where the walls stand on the natural scale, and the size of their step.
     observed
         A working value and its precision, which in a bootstrap replicate stand for the density.
     """
@@ -84,11 +88,11 @@ class Factor:
         steepness = abs(target.natural(value + 1j * _IMAGINARY).imag) / _IMAGINARY
         size = min(error * steepness, upper - lower)
         walls = (
-            lower + _INSET * size if lower > least else -np.inf,
-            upper - _INSET * size if upper < most else np.inf,
+            lower + _GIVE * size if lower > least else -np.inf,
+            upper - _GIVE * size if upper < most else np.inf,
         )
         floor = 1e-10 * abs(value) * (target.natural(np.float64(0)) in target.link.limits)
-        line = (value - slope @ start, slope) if is_linear else None
+        line = (float(value - slope @ start), slope) if is_linear else None
         return cls(statement, moves, line, error, floor, walls, _GIVE * size)
 
     @property
@@ -99,7 +103,7 @@ class Factor:
     def working(self, x: Floats) -> tuple[float, Floats]:
         """The working value, and its slopes in the coordinates."""
         if self.line:
-            return self.line[0] + self.line[1] @ x + self.floor, self.line[1]
+            return self.line[0] + float(self.line[1] @ x) + self.floor, self.line[1]
         value, slope = value_and_slope(self.statement.target.working, x)
         return value + self.floor, slope
 
@@ -121,11 +125,16 @@ class Factor:
         return np.array([kernel[0].real, slope, np.fmax((behind - ahead) / (2 * step), 0)])
 
     def wall(self, working: float) -> Floats:
-        """The same three for the walls: zeros between them."""
+        """The same three for the nearer wall."""
+        if self.walls == (-np.inf, np.inf):
+            return np.zeros(3)
         natural = self.statement.target.natural(working + 1j * _IMAGINARY)
-        beyond = (natural.real - min(max(natural.real, self.walls[0]), self.walls[1])) / self.give
-        steepness = natural.imag / _IMAGINARY / self.give
-        return np.array([-(beyond**2) / 2, -beyond * steepness, steepness**2]) if beyond else np.zeros(3)
+        below, above = self.walls[0] - natural.real, natural.real - self.walls[1]
+        beyond = max(below, above) / self.give
+        depth, rate = np.logaddexp(0, beyond), special.expit(beyond)
+        steepness = np.sign(above - below) * natural.imag / _IMAGINARY / self.give
+        bend = rate * (rate + depth * (1 - rate))
+        return np.array([-(depth**2) / 2, -depth * rate * steepness, bend * steepness**2])
 
     def redrawn(self, x: Floats, rng: np.random.Generator) -> Self:
         """The prior as one more observation, as precise as its curvature says, drawn around `x`."""

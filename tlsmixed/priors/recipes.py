@@ -10,6 +10,7 @@ from tlsmixed.curves.linear import Linear
 from tlsmixed.curves.numeric import Term
 from tlsmixed.errors import listing
 from tlsmixed.likelihood import Likelihood
+from tlsmixed.likelihood.traits import LatentBlock
 from tlsmixed.priors.distributions import LKJ, Distribution, Normal
 
 _FIRTH_LINKS = {"binomial": ("logit", "probit", "cloglog"), "poisson": ("log",)}
@@ -82,7 +83,8 @@ class Firth(Recipe):
 
     def expand(self, likelihood: Likelihood) -> dict[str, Distribution]:
         suits = likelihood.link.name in _FIRTH_LINKS.get(likelihood.family.name, ())
-        if not (suits and isinstance(likelihood.curve, Linear) and likelihood.coefficient_names):
+        is_linear = isinstance(likelihood.curve, Linear) and not likelihood.scored
+        if not (suits and is_linear and likelihood.coefficient_names):
             raise ValueError(
                 "Firth() is for the coefficients of a glmm that is binomial (logit, probit or cloglog) or "
                 "Poisson (log). Elsewhere use Ridge, or a prior on the parameter that runs off, such as k."
@@ -124,6 +126,10 @@ class Chung(Recipe):
     def expand(self, likelihood: Likelihood) -> dict[str, Distribution]:
         priors: dict[str, Distribution] = {}
         for block in likelihood.blocks:
+            if isinstance(block, LatentBlock):
+                raise ValueError(
+                    "Chung() does not suit a latent() term. Put priors on its unique SDs by name."
+                )
             names = [name for name in block.sd_names if name not in likelihood.fixed]
             if names and block.design.n_levels <= self.shape:
                 raise ValueError(
