@@ -37,13 +37,20 @@ class Penalty(Protocol):
         """Which quantities, by their slopes, are held at `x` by the end of a prior's support."""
 
     def limits(self, x: Floats, target: Target) -> tuple[float, float]:
-        """The range to which priors confine a target."""
+        """The range to which priors confine a target's working value."""
 
     def is_kept(self, moves: Flags) -> bool:
         """Whether some prior on these coordinates stays as it is in `redrawn`."""
 
     def shares(self, x: Floats, covariance: Floats) -> Sequence[tuple[str, str, float]]:
         """Each prior's target, its own description, and its share of the information on that target."""
+
+
+def natural_limits(penalty: Penalty, x: Floats, target: Target) -> Floats:
+    """The range to which priors confine a target, rounded so that it shows the limits as they were given."""
+    ends = np.array(penalty.limits(x, target))
+    natural = np.where(np.isfinite(ends), target.natural(ends), ends * target.direction)
+    return np.array([float(f"{end:.12g}") for end in natural[:: target.direction]])
 
 
 class Penalised:

@@ -16,6 +16,7 @@ from tlsmixed.curves.numeric import Term
 from tlsmixed.inference.bootstrap import Refits
 from tlsmixed.inference.fit import UNDETERMINED, Fit
 from tlsmixed.inference.intervals import Interval, depends_on, limit_status, settled
+from tlsmixed.inference.penalised import natural_limits
 from tlsmixed.inference.profile import confined
 from tlsmixed.inference.target import Target, slopes
 from tlsmixed.likelihood.predictors import AT_LIMIT
@@ -92,7 +93,7 @@ def _meets_wall(fit: Fit, ends: Refits, target: Target) -> bool:
     """Whether some refit rests on the end of a prior's support, where it has no standard error."""
     if not fit.penalty:
         return False
-    values, (lower, upper) = target.value(ends.x), fit.penalty.limits(fit.x, target)
+    values, (lower, upper) = target.value(ends.x), natural_limits(fit.penalty, fit.x, target)
     return bool(np.minimum(values - lower, upper - values).min() < 1e-2 * values.std())
 
 

@@ -10,6 +10,7 @@ from tlsmixed.inference import calibration
 from tlsmixed.inference.endpoints import Endpoint, find_endpoint
 from tlsmixed.inference.fit import Fit
 from tlsmixed.inference.intervals import Interval, depends_on, limit_status, settled
+from tlsmixed.inference.penalised import natural_limits
 from tlsmixed.inference.slices import HigherPoint, Slicer
 from tlsmixed.inference.target import Target, slopes
 
@@ -78,7 +79,7 @@ def confined(fit: Fit, target: Target, row: Interval) -> Interval:
     """An interval that ends where the support of a prior does, if it reaches that far."""
     if not fit.penalty:
         return row
-    lower, upper = fit.penalty.limits(fit.x, target)
+    lower, upper = natural_limits(fit.penalty, fit.x, target)
     near = np.nan_to_num(1e-3 * (row.upper - row.lower), posinf=0.0)
     if lower > -np.inf and row.lower <= lower + near:
         row = row._replace(lower=lower, lower_status="boundary")
@@ -91,7 +92,21 @@ def _endpoints(slicer: Slicer, cutoff: float) -> tuple[Endpoint, Endpoint]:
     if any(_can_vanish(slicer.fit, variance, cutoff) for variance in slicer.target.lost_with):
         lower, upper = slicer.target.link.limits
         return Endpoint(lower, "limit"), Endpoint(upper, "limit")
-    return endpoint(slicer.fit, slicer, -1, cutoff), endpoint(slicer.fit, slicer, 1, cutoff)
+    below, above = (_at_wall(slicer, s, cutoff) or endpoint(slicer.fit, slicer, s, cutoff) for s in (-1, 1))
+    return below, above
+
+
+def _at_wall(slicer: Slicer, side: int, cutoff: float) -> Endpoint | None:
+    """The end of a prior's support, if the interval reaches it. The ordinary search would meet a cliff."""
+    fit, start = slicer.fit, slicer.start
+    if not fit.penalty or np.isinf(wall := fit.penalty.limits(fit.x, slicer.target)[side > 0]):
+        return None
+    gap = wall - start.value
+    if not fit.is_pinned(slopes(slicer.target.working, fit.x)) or abs(gap) > slicer.spread:
+        piece = slicer.at(wall - 2e-3 * gap, start, width=abs(gap) / 30)
+        if not (piece.rise < cutoff and (piece.value - start.value) / gap > 0.99):
+            return None
+    return Endpoint(wall, "limit")
 
 
 @singledispatch

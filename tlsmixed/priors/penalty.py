@@ -113,8 +113,8 @@ class Priors:
             own = slopes(target.working, x) * (problem.lower < problem.upper)
             normal, stated = factor.working(x)[1] * factor.moves, factor.statement.target
             if _within_span(own, normal[None]):
-                ends = [float(f"{target.value(point):.12g}") for point in factor.at_ends(x)]
-                below, above = ends[:: int(np.sign(own @ normal)) * target.direction * stated.direction]
+                ends = [float(target.working(point)) for point in factor.at_ends(x)]
+                below, above = ends[:: int(np.sign(own @ normal)) * stated.direction]
                 lower, upper = np.fmax(lower, below), np.fmin(upper, above)
         return lower, upper
 
