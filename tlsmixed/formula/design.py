@@ -96,6 +96,11 @@ class Design:
         return len(self._table)
 
     @property
+    def tiers(self) -> list[RandomDesign]:
+        """The latent(), indep() and dep() terms, with any that is the residual."""
+        return [each for each in dict.fromkeys((*self.random, self.residual)) if each and each.structure]
+
+    @property
     def covariate_names(self) -> dict[str, str]:
         return {role: quantity.name for role, quantity in self._axes.items()}
 

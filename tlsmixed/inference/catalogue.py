@@ -17,6 +17,7 @@ from tlsmixed.inference.quantities import ParameterValue, Quantity
 from tlsmixed.inference.settings import Settings
 from tlsmixed.inference.target import Target
 from tlsmixed.inference.target_text import Reference, Tree
+from tlsmixed.inference.tiers import root, tiers_of
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.likelihood.blocks import correlation
 
@@ -29,10 +30,6 @@ _OPERATIONS: dict[str, Callable[..., Term]] = {
     **{name: getattr(numeric, name) for name in target_text.FUNCTIONS},
 }
 _MAX_OPERATIONS = 200
-
-
-def root(variance: Term) -> Term:
-    return np.sqrt(np.where(np.real(variance) < 0, 0, variance))
 
 
 class Catalogue:
@@ -62,8 +59,9 @@ class Catalogue:
                 kind = "dispersion" if predictor.parameter.spread else "fixed_effect"
                 kind = "loading" if likelihood.scored and column in likelihood.scored.score_names else kind
                 targets.append(Target(likelihood.label(name, column), coefficient, kind=kind))
+        targets += [each.target for tier in tiers_of(likelihood) for each in tier.reported]
         for term, block in enumerate(likelihood.blocks):
-            if block.design.structure:  # a tier of traits is among the extra targets
+            if block.design.structure:
                 continue
             matrix = partial(likelihood.block_matrix, term)
             for e, name in enumerate(block.sd_names):

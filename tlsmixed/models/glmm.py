@@ -11,12 +11,13 @@ from tlsmixed.curves.linear import Linear
 from tlsmixed.engine.newton import maximise
 from tlsmixed.errors import DataError
 from tlsmixed.formula import FixedDesign, Layout, build, parse
+from tlsmixed.formula.traits import ScoredDesign
 from tlsmixed.inference.fit import Fit
 from tlsmixed.likelihood import Start
 from tlsmixed.likelihood.predictors import project
 from tlsmixed.likelihood.traits import LatentBlock
 from tlsmixed.models.family_choice import choose_family
-from tlsmixed.models.model import Model, callers_variables, spellings
+from tlsmixed.models.model import Model, Search, callers_variables, spellings
 from tlsmixed.models.starting import check_design, in_range, linked_response, refuse_exact_fit
 from tlsmixed.models.tiers import starting_tiers, trait_spreads, with_residual
 from tlsmixed.results.traits import TraitResults
@@ -143,6 +144,10 @@ class TraitGLMM(GLMM):
             trait_spreads(traits, residuals, eta) if self._is_linear else np.full(len(traits.labels), unit)
         )
         tiers, *self._rivals = starting_tiers(self.design, residuals, units)
+        if isinstance(terms := self.design.fixed[name], ScoredDesign):  # the axis that the predictors favour
+            slopes = terms.whitened[1][terms.n_free :]
+            explained = slopes @ start.values[name] @ slopes / self.nobs
+            self._rivals.append(starting_tiers(self.design, residuals + 2 * explained, units)[0])
         return replace(start, trait_units=units, tiers=tiers)
 
     @property
@@ -155,9 +160,11 @@ class TraitGLMM(GLMM):
         yield from (replace(self._first, tiers=tiers) for tiers in self._rivals)
         yield from (replace(start, tiers={}) for start in super().other_starts(fit))
 
-    def _maximise(self, *arguments: Any) -> tuple[Self, Fit]:
-        """Of the mirror images of the loadings, the one with a positive diagonal."""
-        model, fit = super()._maximise(*arguments)
+    def _maximise(self, search: Search, start: Floats | None) -> tuple[Self, Fit]:
+        """Of the mirror images of the loadings, the one with a positive diagonal, unless priors choose."""
+        if search.priors and self.likelihood.scored:
+            raise ValueError("A model with lv= takes no priors. Give the predictors as fixed terms instead.")
+        model, fit = super()._maximise(search, start)
         x, problem, mean = fit.x.copy(), self.likelihood.problem, self.likelihood.scored
         for term, block in self._latent:
             loadings = x[problem.n_fixed :][problem.covariance.span(term)][block.n_unique :]
@@ -165,7 +172,7 @@ class TraitGLMM(GLMM):
             loadings *= signs[block.columns]
             if mean and mean.block is block:
                 x[mean.scores] *= np.tile(signs, len(mean.design.predictors))
-        if not fit.optimum.converged or (x == fit.x).all():
+        if search.priors or not fit.optimum.converged or (x == fit.x).all():
             return model, fit
         return model, replace(fit, optimum=maximise(fit.objective, x))
 

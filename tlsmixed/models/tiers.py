@@ -73,7 +73,7 @@ def starting_tiers(design: Design, residuals: Floats, units: Floats) -> list[dic
 def _moments(design: Design, residuals: Floats, units: Floats) -> dict[RandomDesign, Floats]:
     """Each tier's rough covariance in the traits' units, from the level means of what coarser tiers leave."""
     assert design.traits is not None
-    terms = [each for each in dict.fromkeys((*design.random, design.residual)) if each and each.structure]
+    terms = design.tiers
     sharing, traits, size = Counter(term.group for term in terms), design.traits.codes, len(units)
     left, moments = residuals / units[traits], {}
     for term in sorted({term.group: term for term in terms}.values(), key=lambda each: each.n_levels):

@@ -12,10 +12,11 @@ from tlsmixed.errors import BoundaryWarning, Diagnostic, listing
 from tlsmixed.inference.calibration import check_alpha
 from tlsmixed.inference.catalogue import Catalogue
 from tlsmixed.inference.intervals import Interval, settled
+from tlsmixed.inference.tiers import Reported, Tier
 from tlsmixed.plots import traits as plots
 from tlsmixed.results import explained, intervals
 from tlsmixed.results.results import Results
-from tlsmixed.results.trait_targets import Reported, Tier, TraitTargets
+from tlsmixed.results.trait_targets import TraitTargets
 
 _NEEDS = {
     "repeatability": "a latent(), indep() or dep() term whose levels have several rows of a trait",
@@ -46,14 +47,14 @@ class TraitResults(Results):
 
     @cached_property
     def concerns(self) -> tuple[Diagnostic, ...]:
-        # A latent tier is meant to be singular, and has limits of its own.
-        latent = [f"of {tier.group!r}" for tier in self._targets.tiers if tier.design.structure == "latent"]
-        kept = [
-            each
-            for each in super().concerns
-            if each.code != "singular_covariance" or not any(group in each.message for group in latent)
-        ]
-        return (*kept, *(each for tier in self._targets.tiers for each in self._limits(tier)))
+        tiers = self._targets.tiers
+        latent = [tier for tier in tiers if tier.design.structure == "latent"]  # `_limits` speaks for these
+        marks = {
+            "singular_covariance": [f"of {tier.group!r}" for tier in latent],
+            "variance_on_boundary": [sd.label for tier in latent for sd in tier.sds],
+        }
+        kept = (c for c in super().concerns if not any(mark in c.message for mark in marks.get(c.code, ())))
+        return (*kept, *(each for tier in tiers for each in self._limits(tier)))
 
     def _limits(self, tier: Tier) -> Iterator[Diagnostic]:
         design, x, traits = tier.design, self.fit.x, self._targets.traits
