@@ -4,7 +4,7 @@ The strata's weights change with every step, so the rows are visited again, thro
 enters as an entry of Lambda does: it is its own coordinate, and can rest on zero.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -23,13 +23,19 @@ LEAST_VARIANCE = 1e-6
 _NEARBY = 2e-3
 
 
-def _sparse_design(structure: Structure, rows: int) -> Any:
-    """Z', with a row for each level's effect."""
+class _State(NamedTuple):
+    """What a point keeps, for its modes. They lack their `cross`, which most points never need."""
+
+    modes: Modes
+    sums: Floats  # Z' W [X r]
+    pulls: Floats  # each row's score
+    variances: Floats
+
+
+def _sparse(values: Floats, rows: Integers, columns: Integers, shape: tuple[int, int]) -> Any:
     from scipy.sparse import csr_array
 
-    effect, row = structure.z.nonzero()
-    places = structure.effects[effect, 2] + structure.cells[structure.effects[effect, 1], row]
-    return csr_array((structure.z[effect, row], (places, row)), shape=(structure.n_effects, rows))
+    return csr_array((values, (rows, columns)), shape=shape)
 
 
 class Stratified(LinearGaussian):
@@ -43,25 +49,38 @@ class Stratified(LinearGaussian):
         self.exact, self.levels = problem.is_mean, [[np.arange(size) for size in problem.levels]]
         self._estimated = np.flatnonzero(problem.is_mean & (problem.lower < problem.upper))
         self._strata, self._units, self._span = strata, units, slice(count, problem.n_fixed)
-        self._members = (strata == np.arange(len(units))[:, None]).astype(float)
-        self._sizes, self._precision = self._members.sum(axis=1), data.columns[1] / units[strata] ** 2
+        self._sizes, self._precision = np.bincount(strata), data.columns[1] / units[strata] ** 2
         self._structure = structure = Structure(
             problem.covariance, problem.terms, problem.codes, problem.levels, ONE_PREDICTOR
         )
-        self._gather = _sparse_design(structure, len(strata))
-        self._scatter = self._gather.T.tocsr()
-        self._curvatures = np.array(
-            [-structure.curvature(self._precision * each[None]) for each in self._members]
-        )
+        by_stratum = (self._precision * (strata == stratum) for stratum in range(len(units)))
+        self._curvatures = np.array([-structure.curvature(each[None]) for each in by_stratum])
+        self._place_cells()
         self._load(data)
+
+    def _place_cells(self) -> None:
+        """Z, and the same with a column for each *cell*: the rows of one stratum that an effect acts on."""
+        structure, count, rows = self._structure, len(self._units), len(self._strata)
+        effect, row = structure.z.nonzero()
+        places = structure.effects[effect, 2] + structure.cells[structure.effects[effect, 1], row]
+        keys, cells = np.unique(places * count + self._strata[row], return_inverse=True)
+        self._cell_effects, self._cell_strata = np.divmod(keys, count)
+        z, numbers = structure.z[effect, row], np.arange(len(keys))
+        self._z = _sparse(z, row, places, (rows, structure.n_effects))
+        self._gather = self._z.T.tocsr()
+        self._to_cells = _sparse(z, cells, row, (len(keys), rows))
+        self._join = _sparse(
+            np.ones(len(keys)), self._cell_effects, numbers, (structure.n_effects, len(keys))
+        )
 
     def _load(self, data: Data) -> None:
         design = self.problem.design[: len(self._origin)]
         self._columns = np.vstack([design, data.columns[0] - self._origin @ design]).T.copy()  # [X r]
         self._constant = data.constant - self._sizes @ np.log(self._units)
-        rooted = self._columns * np.sqrt(self._precision)[:, None]
-        parts = (rooted[self._strata == stratum] for stratum in range(len(self._units)))
-        self._squares = np.array([part.T @ part for part in parts]).transpose(1, 2, 0).copy()
+        weighted = self._columns * self._precision[:, None]
+        self._cell_sums = self._to_cells @ weighted
+        members = (self._strata == stratum for stratum in range(len(self._units)))
+        self._squares = np.stack([weighted[rows].T @ self._columns[rows] for rows in members], axis=-1)
 
     def __call__(self, x: Floats, near: Point | None = None) -> Point:
         return self._point(x, near, concentrate=False)
@@ -70,76 +89,91 @@ class Stratified(LinearGaussian):
         """The point with the best coefficients for the variances in `x`."""
         return self._point(x.copy(), near, concentrate=True)
 
+    def _mixes(self, x: Floats, squares: Floats, concentrate: bool) -> tuple[Floats, float]:
+        """The combinations of [X r] whose squares are in the likelihood, and what restriction adds to it.
+
+        With `concentrate`, the coefficients in `x` first move to their best.
+        """
+        kept, p = self._estimated, len(self._origin)
+        mixes = np.append(self._origin - x[:p], 1.0)[None]
+        if not len(kept):
+            return mixes, 0.0
+        root, failed = lapack.dpotrf(squares[kept[:, None], kept], lower=True)
+        if concentrate:
+            x[kept] += lapack.dpotrs(root, squares[kept] @ mixes[0], lower=True)[0]
+            mixes[0, :p] = self._origin - x[:p]
+        if failed or self._restriction is None:
+            return mixes, np.nan if failed else 0.0
+        mixes = np.concatenate([mixes, np.zeros((len(kept), p + 1))])
+        mixes[1:, kept] = lapack.dtrtri(root, lower=True)[0]
+        return mixes, self._restriction - np.log(root.diagonal()).sum()
+
     @np.errstate(all="ignore")
     def _point(self, x: Floats, near: Point | None, concentrate: bool) -> Point:
-        structure, span, kept, p = self._structure, self._span, self._estimated, len(self._origin)
-        variances = np.maximum(x[span], LEAST_VARIANCE)
-        values, weights = (
-            self.problem.covariance.values(x[span.stop :]),
-            self._precision / variances[self._strata],
+        structure, covariance, span, p = (
+            self._structure,
+            self.problem.covariance,
+            self._span,
+            len(self._origin),
         )
-        curvature = (1 / variances) @ self._curvatures
+        variances, values = np.maximum(x[span], LEAST_VARIANCE), covariance.values(x[span.stop :])
+        curvature, weights = (1 / variances) @ self._curvatures, self._precision / variances[self._strata]
         factor = structure.factor(values, curvature)
-        sums = np.ascontiguousarray((self._gather @ (self._columns * weights[:, None])).T)
+        sums = np.ascontiguousarray((self._join @ (self._cell_sums / variances[self._cell_strata, None])).T)
         loads = structure.to_latents(values, sums)
         latents = factor.solve(loads.copy())
         squares = self._squares @ (1 / variances) - loads @ latents.T  # [X r]' V^-1 [X r]
+        mixes, value = self._mixes(x, squares, concentrate)
 
-        # Each row of `mixes` combines the columns into one whose square is in the likelihood.
-        mixes = np.append(self._origin - x[:p], 1.0)[None]
-        value = (
+        # Residuals come from the rows, since cross-products lose their digits where a variance is near zero.
+        u, residuals = mixes @ latents, self._columns @ mixes.T
+        residuals -= self._z @ structure.to_effects(values, u).T
+        pulls, spreads = weights * residuals[:, 0], weights * np.einsum("im,im->i", residuals, residuals)
+        log_det = factor.log_det - structure.log_det_precision + self._sizes @ np.log(variances)
+        value += (
             self._constant
-            + (structure.log_det_precision - factor.log_det - self._sizes @ np.log(variances)) / 2
+            - (log_det + pulls @ residuals[:, 0] + u[0] @ structure.times_precision(u[:1])[0]) / 2
         )
-        if len(kept):
-            root, failed = lapack.dpotrf(squares[kept[:, None], kept], lower=True)
-            value += np.nan if failed else 0.0
-            if concentrate:
-                x[kept] += lapack.dpotrs(root, squares[kept] @ mixes[0], lower=True)[0]
-                mixes[0, :p] = self._origin - x[:p]
-            if self._restriction is not None:
-                value += self._restriction - np.log(root.diagonal()).sum()
-                mixes = np.concatenate([mixes, np.zeros((len(kept), p + 1))])
-                mixes[1:, kept] = lapack.dtrtri(root, lower=True)[0]
-        u = mixes @ latents
-        residuals = self._columns @ mixes.T - self._scatter @ structure.to_effects(values, u).T
-        pulls = residuals * weights[:, None]
-        spreads = self._members @ (pulls[:, 0] * residuals[:, 0])
-        value -= (spreads.sum() + u[0] @ structure.times_precision(u[:1])[0]) / 2
 
-        scores = np.ascontiguousarray((self._gather @ pulls).T)
+        residuals *= weights[:, None]
+        scores = np.ascontiguousarray((self._gather @ residuals).T)
         in_curvature, in_values = sweeps.sandwich_slopes(
             structure.products, values, curvature, factor.inverse()
         )
         absorbed = self._curvatures @ in_curvature / variances
-        in_variances = self._members @ np.einsum("im,im->i", pulls, residuals) + absorbed - self._sizes
-        in_variances /= 2 * variances
+        in_variances = (np.bincount(self._strata, spreads) + absorbed - self._sizes) / (2 * variances)
         in_entries = sweeps.strip_products(structure.strips, scores, u) - in_values
-        gradient = np.concatenate([pulls[:, 0] @ self._columns[:, :p], in_variances, in_entries])
+        gradient = np.concatenate([pulls @ self._columns[:, :p], in_variances, in_entries])
         value += in_variances @ (x[span] - variances)
         if not (np.isfinite(value + gradient.sum()) and factor.definite):
             return Point.rejected(x)
 
-        # A stratum's variance counts as one more column: its conditional residuals over that variance.
-        cross = -(self._gather @ (self._members * pulls[:, 0]).T).T / variances[:, None]
-        modes = Modes(structure, values, u[:1], scores[:1], curvature, np.ascontiguousarray(cross), factor)
-        if near is not None and self._is_nearby(x, near):
+        state = _State(
+            Modes(structure, values, u[:1], scores[:1], curvature, sums[:0], factor), sums, pulls, variances
+        )
+        if near is not None and (x - near.x) ** 2 @ (np.abs(near.information.diagonal()) + 1) < _NEARBY**2:
             information = near.information.copy()
-            gradient[span.stop :] *= self.problem.covariance.slopes(values)
+            gradient[span.stop :] *= covariance.slopes(values)
         else:
-            information = self._information(modes, gradient, spreads / variances, variances)
+            information = self._information(state, gradient)
         information[:p, :p] = squares[:p, :p]
-        return Point(x, value, gradient, information, (modes, sums[:-1]))
+        return Point(x, value, gradient, information, state)
 
-    @staticmethod
-    def _is_nearby(x: Floats, near: Point) -> bool:
-        """Whether this is only a nudge, as for a difference of the gradient."""
-        return (x - near.x) ** 2 @ (np.abs(near.information.diagonal()) + 1) < _NEARBY**2
+    def _cross(self, state: _State) -> Floats:
+        """The derivative of the effects' score in each stratum's variance."""
+        cross = np.zeros((len(self._units), self._structure.n_effects))
+        cross[self._cell_strata, self._cell_effects] = self._to_cells @ state.pulls
+        return cross / -state.variances[:, None]
 
-    def _information(self, modes: Modes, gradient: Floats, energy: Floats, variances: Floats) -> Floats:
-        """The information in the variance parameters. The gradient is completed in place."""
+    def _information(self, state: _State, gradient: Floats) -> Floats:
+        """The information in the variance parameters. The gradient is completed in place.
+
+        A stratum's variance counts as one more column: its conditional residuals over that variance.
+        """
         span, information = self._span, np.zeros((len(gradient),) * 2)
-        information[span, span] = np.diag(energy / variances)
+        energy = np.bincount(self._strata, state.pulls**2 / self._precision)
+        information[span, span] = np.diag(energy / state.variances)
+        modes = state.modes._replace(cross=self._cross(state))
         of_effects = modes.marginalise(information[span.start :, span.start :])
         scale = average_to_expected(2 * gradient[span], energy)
         information[span] *= scale[:, None]
@@ -149,5 +183,5 @@ class Stratified(LinearGaussian):
 
     def modes(self, point: Point) -> list[Modes]:
         """A point's modes, with the score's derivative in every coefficient."""
-        modes, sums = point.modes
-        return [modes._replace(cross=np.concatenate([-sums, modes.cross]))]
+        state = point.modes
+        return [state.modes._replace(cross=np.concatenate([-state.sums[:-1], self._cross(state)]))]
