@@ -10,6 +10,7 @@ from tlsmixed.errors import (
     FormulaError,
     IdentificationWarning,
 )
+from tlsmixed.formula.phylogeny import phylo_covariance
 from tlsmixed.models.glmm import GLMM
 from tlsmixed.models.nlmm import NLMM
 from tlsmixed.models.tls import TLS
@@ -18,6 +19,7 @@ from tlsmixed.posterior.comparison import side_by_side
 from tlsmixed.results.comparison import compare
 from tlsmixed.results.results import Results
 from tlsmixed.studies.coverage import coverage
+from tlsmixed.studies.traits import simulate_traits
 from tlsmixed.studies.two_stage import two_stage
 from tlsmixed.thermal.cohorts import cohort_times
 from tlsmixed.thermal.repair import Repair
@@ -48,9 +50,11 @@ __all__ = [
     "datasets",
     "glmm",
     "nlmm",
+    "phylo_covariance",
     "priors",
     "side_by_side",
     "simulate_tls",
+    "simulate_traits",
     "tls",
     "tpc",
     "two_stage",

@@ -49,6 +49,14 @@ class Diagnostic:
     category: type[Warning] = DiagnosticWarning
 
 
+def convergence_warning() -> type[Warning]:
+    """The class that statsmodels users already filter. It is imported late, because that is slow."""
+    with warnings.catch_warnings():  # the import would put its own filter in front of the caller's
+        from statsmodels.tools.sm_exceptions import ConvergenceWarning
+
+    return ConvergenceWarning
+
+
 def listing(items: Sequence[str], count: int | None = None, most: int = 6) -> str:
     """The first few of `count` items, for a message."""
     rest = (count or len(items)) - len(items[:most])

@@ -169,6 +169,12 @@ def test_the_binomial_limit_is_reached_exactly():
     assert result.params["phi"] == np.inf
     assert np.isnan(result.bse["phi"])
     assert result.llf == pytest.approx(binomial.llf)
+    np.testing.assert_allclose(
+        result.model.hessian(result.params)[:-1, :-1],
+        binomial.model.hessian(binomial.params),
+        rtol=1e-3,
+        atol=1e-4,
+    )
     pd.testing.assert_series_equal(result.bse.iloc[:-1], binomial.bse, rtol=1e-5)
 
 

@@ -247,3 +247,31 @@ def test_a_constant_trait_is_named(data):
 def test_latent_terms_refuse_to_be_sampled(data):
     with pytest.raises(ValueError, match="cannot be sampled"):
         tm.glmm(MEANS + "latent(0 + trait | site)", data).sample()
+
+
+@pytest.mark.parametrize(
+    ("large", "small", "df", "reml"),
+    [
+        ("latent(0 + trait | site, lv='x')" + WITHIN, "latent(0 + trait | site)" + WITHIN, 1, False),
+        ("trait:x + latent(0 + trait | site)", "latent(0 + trait | site, lv='x')", 4, False),
+        ("dep(0 + trait | site) + dep(0 + trait | site_species)", "dep(0 + trait | site)" + WITHIN, 10, True),
+    ],
+)
+def test_likelihood_ratios_have_their_plain_reference(data, large, small, df, reml):
+    models = [tm.glmm(MEANS + terms, data) for terms in (large, small)]
+    statistic = 2 * (models[0].fit(reml=reml).llf - models[1].fit(reml=reml).llf)
+    found = models[0].fit().compare_lr_test(models[1].fit())
+    assert found == pytest.approx((statistic, stats.chi2.sf(statistic, df), df), rel=1e-3)
+
+
+def test_shared_effects_and_their_errors_match_a_formula_for_sigma(data):
+    ours = tm.glmm(MEANS + "(1 | site)" + WITHIN, data).fit(reml=False, calibration="none")
+    plain = tm.glmm(MEANS + "(1 | site); sigma ~ 0 + trait", data).fit(reml=False, calibration="none")
+    columns = ["estimate", "cond_sd", "std_error"]
+    assert_allclose(ours.ranef()[columns], plain.ranef()[columns], atol=1e-4)
+
+
+def test_without_groups_each_trait_has_its_t_interval(data):
+    result = tm.glmm(MEANS + "indep(0 + trait | site_species)", data).fit()
+    expected = stats.ttest_1samp(data.query("trait == 't1'")["value"], 0).confidence_interval()
+    assert_allclose(result.conf_int().iloc[0], expected, atol=1e-4)

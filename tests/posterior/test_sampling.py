@@ -141,8 +141,11 @@ def test_ample_data_agree_with_the_fit(colonies):
     assert table["posterior"]["prior"]["z"] == "Gamma(mean=4, sd=2)"
     ours, theirs = colonies.ranef(), colonies.reference.ranef()
     assert ((ours["mean"] - theirs["estimate"]).abs() < 0.2 * ours["sd"]).all()
-    with pytest.raises(TypeError, match="two fits"):
-        tm.side_by_side(colonies.reference, colonies.reference)
+    vague = colonies.reference.model.fit(priors={"z": tm.priors.Normal(4, 100)})
+    fits = tm.side_by_side(colonies.reference, vague, "z", method="wald")
+    assert fits["change", "width_ratio"].iloc[0] == pytest.approx(1, abs=0.01)
+    with pytest.raises(TypeError, match="two results"):
+        tm.side_by_side(colonies.model, colonies.reference)
 
 
 def test_what_a_posterior_holds(colonies):

@@ -9,8 +9,19 @@ from assays import AXES, colonies
 from scipy import optimize, special, stats
 
 import tlsmixed as tm
-from tlsmixed.priors import Beta, Exponential, Fixed, Gamma, Laplace, MultivariateNormal, Normal, Uniform
-from tlsmixed.priors.recipes import Chung, Firth, Ridge
+from tlsmixed.priors import (
+    Beta,
+    Chung,
+    Exponential,
+    Firth,
+    Fixed,
+    Gamma,
+    Laplace,
+    MultivariateNormal,
+    Normal,
+    Ridge,
+    Uniform,
+)
 
 Z = special.ndtri(0.975)
 SD = "sd(Intercept|g)"

@@ -76,7 +76,7 @@ class Stratified(LinearGaussian):
     def _load(self, data: Data) -> None:
         design = self.problem.design[: len(self._origin)]
         self._columns = np.vstack([design, data.columns[0] - self._origin @ design]).T.copy()  # [X r]
-        self._constant = data.constant - self._sizes @ np.log(self._units)
+        self._constant = data.constant - float(self._sizes @ np.log(self._units))
         weighted = self._columns * self._precision[:, None]
         self._cell_sums = self._to_cells @ weighted
         members = (self._strata == stratum for stratum in range(len(self._units)))
@@ -171,7 +171,7 @@ class Stratified(LinearGaussian):
         A stratum's variance counts as one more column: its conditional residuals over that variance.
         """
         span, information = self._span, np.zeros((len(gradient),) * 2)
-        energy = np.bincount(self._strata, state.pulls**2 / self._precision)
+        energy = np.bincount(self._strata, state.pulls**2 / self._precision).astype(float)
         information[span, span] = np.diag(energy / state.variances)
         modes = state.modes._replace(cross=self._cross(state))
         of_effects = modes.marginalise(information[span.start :, span.start :])

@@ -139,7 +139,8 @@ def _bracket(slicer: Slicer, side: int, cutoff: float, inner: Slice) -> Endpoint
         distance = abs(inner.value - slicer.start.value)
         gap = abs(outer.value - inner.value) if outer else np.inf
         jumps = outer is not None and gap < 0.004 * distance and outer.rise > inner.rise + 1
-        blocked = piece.rise < cutoff and abs(piece.slope) * step > 20 and not piece.converged
+        strains = abs(piece.slope) * step > 20 and not piece.converged
+        blocked = piece.rise < 0.98 * cutoff and (strains or 0 < progress < 1e-3 * distance)
         if (jumps or blocked) and distance < 5 * slicer.reach:
             end = _past_edge(slicer, inner.value, side * 0.005 * distance)
             if end.rise < cutoff and end.stuck:

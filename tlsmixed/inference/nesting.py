@@ -83,6 +83,8 @@ def _spans(basis: Floats, columns: Floats, size: Floats | None = None) -> bool:
 def same_fixed_effects(first: Likelihood, second: Likelihood) -> bool:
     """Whether the fixed effects are alike up to coding, so that restricted likelihoods compare."""
     order = matching_rows(first, second)
+    if first.scored or second.scored:  # their slopes are an offset that moves with the loadings
+        return False
     ours, theirs = (
         {name: own.design for name, own in each.predictors.items() if own.names and not own.parameter.spread}
         for each in (first, second)
@@ -126,7 +128,7 @@ def difference(large: Likelihood, small: Likelihood) -> Difference:
             on_limit += len(own.names) if own.direct else 1
         elif len(added := _added_columns(large, small, name, order)) and not parameter.spread:
             placed = np.zeros((len(added), len(names)))
-            if name not in large.dispersions:
+            if name not in large.dispersions and own is not large.scored:
                 placed[:, [names.index(large.label(name, column)) for column in own.names]] = added
                 rows.append(placed)
     return Difference(count, min(on_limit, count), np.vstack([np.empty((0, len(names))), *rows]))
@@ -193,7 +195,11 @@ def _added_effects(large: Likelihood, small: Likelihood, order: Integers) -> int
             if not any(_holds(host, block, effects, order) for host in hosts):
                 names = ", ".join(block.sd_names[e] for e in effects)
                 raise NotNestedError(f"the larger model has no random term that includes {names}")
-    return sum(len(_varying(b)) for b in large.blocks) - sum(len(_varying(b)) for b in small.blocks)
+    counts = [
+        sum(len(_varying(block)) for block in each.blocks if block.design is not each.design.residual)
+        for each in (large, small)
+    ]
+    return max(counts[0] - counts[1], 0)
 
 
 def _holds(host: Block, block: Block, effects: list[int], order: Integers) -> bool:

@@ -325,7 +325,7 @@ class Model(ABC):
         if point.value == -np.inf:
             return np.full(len(self.likelihood.names), np.nan)
         estimated = problem.lower < problem.upper
-        jacobian = slopes(self.likelihood.params, point.x)[:, estimated]
+        jacobian = np.nan_to_num(slopes(self.likelihood.params, point.x)[:, estimated])  # phi may be inf
         sizes = np.abs(jacobian).max(axis=1) + 1e-300
         return np.linalg.lstsq((jacobian / sizes[:, None]).T, point.gradient[estimated])[0] / sizes
 
@@ -334,7 +334,7 @@ class Model(ABC):
         point, likelihood = self._point(params), self.likelihood
         centre, problem = likelihood.params(point.x), likelihood.problem
         reach = (problem.lower < problem.upper) / np.sqrt(np.abs(point.information.diagonal()) + 1)
-        steps = 1e-3 * np.abs(slopes(likelihood.params, point.x) * reach).max(axis=1)
+        steps = 1e-3 * np.abs(np.nan_to_num(slopes(likelihood.params, point.x)) * reach).max(axis=1)
         hessian = np.full((len(centre),) * 2, np.nan)
         for j in np.flatnonzero((steps > 0) & (steps < 1e20)):
             move = steps[j] * np.eye(len(centre))[j]

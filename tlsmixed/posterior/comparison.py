@@ -1,4 +1,4 @@
-"""A fit and a posterior, or two posteriors, in one table."""
+"""Two fits or posteriors in one table."""
 
 from collections.abc import Iterable
 
@@ -16,7 +16,7 @@ def side_by_side(
     alpha: float = 0.05,
     method: str = "profile",
 ) -> pd.DataFrame:
-    """Set a fit and a posterior, or two posteriors, side by side, to see where the priors do the work.
+    """Set two fits or posteriors side by side, to see where the priors do the work.
 
     Parameters
     ----------
@@ -29,24 +29,21 @@ def side_by_side(
     -------
     DataFrame
         Indexed by target, with two levels of columns. Under "fit" stand its estimate and confidence limits.
-        Under "posterior" (or "first" and "second") stand the median, credible limits and priors. "change"
-        goes from the first to the second: `width_ratio` of the intervals, `shift` of the estimate, and
+        Under "posterior" stand the median, credible limits and priors. Two of one kind are "first" and
+        "second". "change" goes from the first to the second: `width_ratio` of the intervals, `shift` of the estimate, and
         `shift_in_sd`, in the last posterior's SDs. From a fit to its posterior, that is how far the priors
         moved each target.
     """
     both = (first, second)
-    posteriors = [each for each in both if isinstance(each, Posterior)]
-    if not posteriors or not all(isinstance(each, Results | Posterior) for each in both):
-        raise TypeError(
-            "side_by_side takes a fit and a posterior, or two posteriors. For two fits use tm.compare."
-        )
+    if not all(isinstance(each, Results | Posterior) for each in both):
+        raise TypeError("side_by_side takes two results, each from fit() or sample().")
     if parm is None:
         catalogues = [(each.reference if isinstance(each, Posterior) else each).catalogue for each in both]
         ours, theirs = ([target.label for target in each.usual()] for each in catalogues)
         parm = [label for label in ours if label in theirs]
         if not parm:
             raise ValueError("These two models share no parameter. Name the targets to compare in parm=.")
-    labels = list(dict.fromkeys(target.label for target in posteriors[0].targets(parm)))
+    labels = list(dict.fromkeys(target.label for target in first.targets(parm)))
     sides, spread = [], np.nan
     for each in both:
         if isinstance(each, Posterior):
@@ -65,5 +62,5 @@ def side_by_side(
     change = pd.DataFrame({"width_ratio": ratio, "shift": shift, "shift_in_sd": shift / spread})
     kinds = ["posterior" if isinstance(each, Posterior) else "fit" for each in both]
     return pd.concat(
-        [*sides, change], axis=1, keys=[*(kinds if "fit" in kinds else ["first", "second"]), "change"]
+        [*sides, change], axis=1, keys=[*(kinds if kinds[0] != kinds[1] else ["first", "second"]), "change"]
     )

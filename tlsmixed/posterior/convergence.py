@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
-from tlsmixed.errors import Diagnostic, listing
+from tlsmixed.errors import Diagnostic, convergence_warning, listing
 from tlsmixed.posterior.chains import optional
 
 MOST_R_HAT = 1.01
@@ -34,25 +34,23 @@ def chain_concerns(
     measures: Mapping[str, tuple[float, float, float]], statistics: Mapping[str, Floats]
 ) -> Iterator[Diagnostic]:
     """What the `mixing` of each named quantity, and the sampler's own statistics, give reason to doubt."""
-    from statsmodels.tools.sm_exceptions import ConvergenceWarning
-
     if statistics and (apart := [f"{n} ({r:.3f})" for n, (r, _, _) in measures.items() if r > MOST_R_HAT]):
         message = f"The chains disagree: R-hat is above {MOST_R_HAT} for {listing(apart)}."
         action = "Raise draws and tune, or state firmer priors, before you use these draws."
-        yield Diagnostic("r_hat", message, action, ConvergenceWarning)
+        yield Diagnostic("r_hat", message, action, convergence_warning())
     if few := [
         f"{n} ({min(sizes):.0f})" for n, (_, *sizes) in measures.items() if min(sizes) < LEAST_EFFECTIVE
     ]:
         message = f"There are fewer than {LEAST_EFFECTIVE} effective draws of {listing(few)}."
         yield Diagnostic(
-            "few_effective_draws", message, "Their intervals are rough. Raise draws.", ConvergenceWarning
+            "few_effective_draws", message, "Their intervals are rough. Raise draws.", convergence_warning()
         )
     if statistics and (count := np.count_nonzero(statistics["diverging"])):
         steps = statistics["diverging"].size
         message = f"{count:,} of {steps:,} steps diverged, so part of the posterior may be missed."
         action = "Raise target_accept towards 1, or state firmer priors."
-        yield Diagnostic("divergences", message, action, ConvergenceWarning)
+        yield Diagnostic("divergences", message, action, convergence_warning())
     if statistics and (share := np.mean(statistics["reached_max_treedepth"])) > 0.05:
         message = f"{share:.0%} of the steps were cut short at their greatest length."
         action = "The posterior has a long ridge, or is improper. State firmer priors."
-        yield Diagnostic("tree_depth", message, action, ConvergenceWarning)
+        yield Diagnostic("tree_depth", message, action, convergence_warning())

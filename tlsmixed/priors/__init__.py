@@ -22,13 +22,16 @@ from tlsmixed.priors.distributions import (
     Uniform,
 )
 from tlsmixed.priors.predictive import draw, plot_curves
+from tlsmixed.priors.recipes import Chung, Firth, Ridge
 from tlsmixed.priors.sets import by_weight, flextpc
 
 __all__ = [
     "LKJ",
     "Beta",
+    "Chung",
     "Distribution",
     "Exponential",
+    "Firth",
     "Fixed",
     "Flat",
     "Gamma",
@@ -37,6 +40,7 @@ __all__ = [
     "Laplace",
     "MultivariateNormal",
     "Normal",
+    "Ridge",
     "StudentT",
     "Uniform",
     "by_weight",

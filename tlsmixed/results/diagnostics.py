@@ -4,9 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tlsmixed.errors import BoundaryWarning, DesignWarning, Diagnostic, IdentificationWarning, listing
-from tlsmixed.errors import concerns_frame as concerns_frame
-from tlsmixed.errors import warn as warn
+from tlsmixed.errors import (
+    BoundaryWarning,
+    DesignWarning,
+    Diagnostic,
+    IdentificationWarning,
+    convergence_warning,
+    listing,
+)
 from tlsmixed.inference.fit import Fit
 from tlsmixed.inference.target import slopes
 from tlsmixed.likelihood.predictors import Cellwise
@@ -30,8 +35,6 @@ def fit_concerns(fit: Fit) -> list[Diagnostic]:
 def _convergence(fit: Fit) -> Iterator[Diagnostic]:
     optimum = fit.optimum
     if not optimum.converged:
-        from statsmodels.tools.sm_exceptions import ConvergenceWarning
-
         laplace = (
             " With few observations a group, try nagq=15." if fit.likelihood.blocks and fit.nagq == 1 else ""
         )
@@ -39,7 +42,7 @@ def _convergence(fit: Fit) -> Iterator[Diagnostic]:
             "not_converged",
             f"The search stopped after {optimum.iterations} steps, short of a maximum.",
             f"Do not use these estimates. Raise maxiter, give start_params, or simplify the model.{laplace}",
-            ConvergenceWarning,
+            convergence_warning(),
         )
     if fit.rivals and (gap := fit.llf - max(rival.value for rival in fit.rivals)) < _CLOSE_RIVAL:
         yield Diagnostic(

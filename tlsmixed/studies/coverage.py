@@ -83,11 +83,7 @@ def coverage(
     check_count("nsim", nsim)
     fitting = dict(fit_options or {})
     if isinstance(source, Results):
-        fitting = {
-            "nagq": source.fit.nagq,
-            "reml": source.reml,
-            "calibration": source.fit.calibration,
-        } | fitting
+        fitting = source.fit_options | fitting
     if isinstance(source, Results | Model):
         _refuse("a result or a model", truth=truth, formula=formula, model=model, options=options)
         draw, true = _from_model(source, parm, params)
