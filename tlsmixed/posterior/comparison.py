@@ -30,9 +30,9 @@ def side_by_side(
     DataFrame
         Indexed by target, with two levels of columns. Under "fit" stand its estimate and confidence limits.
         Under "posterior" stand the median, credible limits and priors. Two of one kind are "first" and
-        "second". "change" goes from the first to the second: `width_ratio` of the intervals, `shift` of the estimate, and
-        `shift_in_sd`, in the last posterior's SDs. From a fit to its posterior, that is how far the priors
-        moved each target.
+        "second". "change" goes from the first to the second: `width_ratio` of the intervals, `shift` of the
+        estimate, and `shift_in_sd`, in the last posterior's SDs. From a fit to its posterior, that is how far
+        the priors moved each target.
     """
     both = (first, second)
     if not all(isinstance(each, Results | Posterior) for each in both):
