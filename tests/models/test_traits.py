@@ -7,8 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import tlsmixed as tm
-from tlsmixed.formula.phylogeny import phylo_covariance
-from tlsmixed.studies.traits import simulate_traits
+from tlsmixed import phylo_covariance, simulate_traits
 
 MEANS = "value ~ 0 + trait + "
 WITHIN = " + indep(0 + trait | site_species)"
@@ -242,6 +241,14 @@ def test_a_constant_trait_is_named(data):
         tm.glmm(
             MEANS + "dep(0 + trait | site)", data.assign(value=data["value"].mask(data["trait"] == "t2", 3))
         )
+
+
+def test_score_predictors_refuse_priors_and_frequencies(data):
+    terms = "0 + trait + latent(0 + trait | site, lv='x')"
+    with pytest.raises(ValueError, match="no priors"):
+        tm.glmm(f"value ~ {terms}", data).fit(priors={"trait[t1]": tm.priors.Normal(0, 1)})
+    with pytest.raises(ValueError, match="no frequency weights"):
+        tm.glmm(f"value | weights(n) ~ {terms}", data.assign(value=data["value"] > 0, n=2), "poisson").fit()
 
 
 def test_latent_terms_refuse_to_be_sampled(data):

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import tlsmixed as tm
-from tlsmixed.studies.traits import simulate_traits
+from tlsmixed import simulate_traits
 
 FORMULA = "value ~ 0 + trait + latent(0 + trait | site) + indep(0 + trait | site_species)"
 

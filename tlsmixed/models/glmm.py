@@ -71,7 +71,7 @@ class GLMM(Model):
         return (TraitGLMM if design.traits else cls)(parsed, design, curve, choice.link, choice.family, held)
 
     @property
-    def title(self) -> str:  # type: ignore[override]
+    def title(self) -> str:
         kind = "Linear" if self._is_linear else "Generalised linear"
         return f"{kind} mixed model" if self.design.random or self.design.traits else f"{kind} model"
 
@@ -164,6 +164,8 @@ class TraitGLMM(GLMM):
         """Of the mirror images of the loadings, the one with a positive diagonal, unless priors choose."""
         if search.priors and self.likelihood.scored:
             raise ValueError("A model with lv= takes no priors. Give the predictors as fixed terms instead.")
+        if self.likelihood.scored and (self.likelihood.frequencies != 1).any():
+            raise ValueError("A model with lv= takes no frequency weights. Repeat the rows instead.")
         model, fit = super()._maximise(search, start)
         x, problem, mean = fit.x.copy(), self.likelihood.problem, self.likelihood.scored
         for term, block in self._latent:

@@ -52,8 +52,14 @@ five_traits = Model(
 twenty_traits = Model(
     "glmm",
     "value ~ 0 + trait + latent(0 + trait | site, d=2)",
-    data.many_traits,
+    data.many_traits(1),
     peer_formula="value ~ 0 + trait + rr(0 + trait | site, d = 2); ~ 0 + trait",
+)
+twenty_traits_nested = Model(
+    "glmm",
+    "value ~ 0 + trait + latent(0 + trait | site, d=2) + indep(0 + trait | site_species)",
+    data.many_traits(4),
+    peer_formula="value ~ 0 + trait + rr(0 + trait | site, d = 2) + diag(0 + trait | site); ~ 0 + trait",
 )
 SLEEP_TARGETS = (
     "sd(Intercept|Subject)",
@@ -89,6 +95,7 @@ CASES = (
     Case("fit sleepstudy, random slopes", sleepstudy, MIXED + MIXEDLM),
     Case("fit sim_traits, 80 sites by 5 traits, d = 1", five_traits, ("glmmTMB",)),
     Case("fit 500 sites by 20 traits, d = 2", twenty_traits, ("glmmTMB",), slow=("glmmTMB",)),
+    Case("fit 500 sites by 4 species by 20 traits", twenty_traits_nested, ("glmmTMB",), slow=("glmmTMB",)),
     Case(
         "profile all six parameters, sleepstudy",
         replace(sleepstudy, reml=False),

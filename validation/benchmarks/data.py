@@ -7,7 +7,6 @@ import pandas as pd
 from scipy.special import expit
 
 import tlsmixed as tm
-from tlsmixed.studies.traits import simulate_traits
 
 from .records import Loader, Skipped
 
@@ -63,11 +62,16 @@ def distinct_temperatures(_: Path | None) -> pd.DataFrame:
     return frame.assign(total=20, survived=rng.binomial(20, survival))
 
 
-def many_traits(_: Path | None) -> pd.DataFrame:
-    """500 sites with one value of each of 20 traits, which share two latent variables."""
-    loadings = np.random.default_rng(SEED).normal(0, 0.7, (20, 2))
-    frame = simulate_traits(500, species_per_site=1, loadings=loadings, within_sd=0, seed=SEED)
-    return frame[["site", "trait", "value"]].astype({"site": "category", "trait": "category"})
+def many_traits(species: int) -> Loader:
+    """500 sites with about this many species each, and 20 traits that share two latent variables."""
+
+    def load(_: Path | None) -> pd.DataFrame:
+        loadings = np.random.default_rng(SEED).normal(0, 0.7, (20, 2))
+        within = 0.7 if species > 1 else 0.0
+        frame = tm.simulate_traits(500, 12, species, loadings=loadings, within_sd=within, seed=SEED)
+        return frame.astype(dict.fromkeys(["site", "site_species", "trait"], "category"))
+
+    return load
 
 
 def many_groups(*, binary: bool) -> Loader:

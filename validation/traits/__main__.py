@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 import tlsmixed as tm
-from tlsmixed.studies.traits import simulate_traits
 
 FORMULA = "value ~ 0 + trait + latent(0 + trait | site, d=1) + indep(0 + trait | site_species)"
 LOADINGS, UNIQUE_SD, WITHIN_SD = np.array([0.9, 0.7, -0.5]), 0.5, 0.7
@@ -25,7 +24,7 @@ RUNS = [(table, "profile") for table in TRUTH] + [("correlations", "fisher-z")]
 
 
 def one_data_set(seed: int) -> pd.DataFrame:
-    data = simulate_traits(loadings=LOADINGS, unique_sd=UNIQUE_SD, within_sd=WITHIN_SD, seed=seed)
+    data = tm.simulate_traits(loadings=LOADINGS, unique_sd=UNIQUE_SD, within_sd=WITHIN_SD, seed=seed)
     result = tm.glmm(FORMULA, data).fit()
     tables = (getattr(result, table)(method=method).assign(truth=TRUTH[table]) for table, method in RUNS)
     return pd.concat(tables).assign(converged=result.converged)
