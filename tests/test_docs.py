@@ -34,7 +34,7 @@ def test_examples_run(page, tmp_path, monkeypatch, pytestconfig):
 
 
 def test_the_first_command_prints_a_summary_and_blups(capsys):
-    runpy.run_path(str(ROOT / "examples" / "colonies.py"))
+    runpy.run_path(str(ROOT / "docs" / "colonies.py"))
     printed = capsys.readouterr().out
     assert "sd(CTmax.Intercept|colony)" in printed
     assert all(f"c{colony:02}" in printed for colony in range(1, 16))

@@ -14,8 +14,8 @@ class OrderedBeta(InflatedBeta):
     name = "ordered_beta"
     parameters = (
         *Beta.parameters,
-        Parameter("c0", "cut0", scale="exp", closed=True, step=8.0),
-        Parameter("c1", "cut1", scale="exp_negative", closed=True, step=8.0),
+        Parameter("c0", "cut0", scale="exp"),
+        Parameter("c1", "cut1", scale="exp_negative"),
     )
 
     def inner_mean(self, p: Term, q: Term, v: Values) -> tuple[Term, Term]:

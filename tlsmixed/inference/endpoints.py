@@ -151,7 +151,9 @@ def _bracket(slicer: Slicer, side: int, cutoff: float, inner: Slice) -> Endpoint
             elif end.converged:
                 return Endpoint(end.value, "crossed")
         if outer and gap < 1e-5 * slicer.spread:  # a kink, where the tangent misleads
-            return Endpoint(outer.value, "crossed") if not jumps else Endpoint(np.nan, "failed")
+            if jumps:
+                break
+            return Endpoint(outer.value, "crossed")
         if outer and run >= 3:  # the outer slice may have slipped onto a lower ridge: cut it again from here
             outer, most, run = None, 2 * gap, 0
     # The refits gave out. On a flat ridge that is the ridge growing too narrow, with no limit in sight.
@@ -169,9 +171,9 @@ def _past_edge(slicer: Slicer, edge: float, margin: float) -> Slice:
     piece = slicer.afresh()
     for beyond in (20 * margin, margin):
         piece = slicer.at(edge + beyond, piece, width=abs(beyond))
-    return piece._replace(
-        converged=piece.converged and not piece.stuck and (piece.value - edge) / margin > 0.5
-    )
+    # A slice without slope has slid onto a plateau, where the search sees no way up. That proves nothing.
+    arrived, falls = (piece.value - edge) / margin > 0.5, piece.slope * margin < -1e-3
+    return piece._replace(converged=piece.converged and arrived and falls and not piece.stuck)
 
 
 def _verified(slicer: Slicer, piece: Slice, side: int, goal: float) -> float | None:

@@ -82,9 +82,11 @@ def effect_covariance(likelihood: Likelihood, x: Term, rows: NewRows) -> tuple[l
     for term, (block, (matrix, _)) in enumerate(zip(likelihood.blocks, rows.random, strict=True)):
         known = block.design.known
         sigma = likelihood.block_matrix(term, x) * (1.0 if known is None else known.diagonal().mean())
-        for (e, first), (f, second) in product(enumerate(block.design.parameters), repeat=2):
-            covariance[..., names.index(first), names.index(second)] += (
-                sigma[..., e, f, None] * matrix[:, e] * matrix[:, f]
+        owners = np.array([names.index(name) for name in block.design.parameters])
+        for a, b in product(np.unique(owners).tolist(), repeat=2):
+            part = sigma[..., owners == a, :][..., owners == b]
+            covariance[..., a, b] += np.einsum(
+                "...if,if->...i", matrix[:, owners == a] @ part, matrix[:, owners == b]
             )
     return names, covariance
 

@@ -152,12 +152,12 @@ class Likelihood:
                 lower, upper = parameter.link.limits
                 with np.errstate(all="ignore"):
                     finite = np.isfinite(parameter.working(np.float64(value)))
-                anywhere = (
-                    parameter.closed
-                    and name not in self._mixed
-                    and (upper - lower < np.inf or lower <= value <= upper)
+                # Without random effects a held value needs no link, so it may lie on a limit or beyond it.
+                on_limit = (parameter.closed or parameter.scale != "natural") and lower <= value <= upper
+                beyond = parameter.closed and upper - lower < np.inf
+                valid = finite and (
+                    lower < value < upper or (name not in self._mixed and (on_limit or beyond))
                 )
-                valid = finite and (anywhere or lower < value < upper)
             else:
                 known = [*self.parameters, *sds]
                 close = "".join(

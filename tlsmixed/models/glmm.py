@@ -177,12 +177,3 @@ class TraitGLMM(GLMM):
         if search.priors or not fit.optimum.converged or (x == fit.x).all():
             return model, fit
         return model, replace(fit, optimum=maximise(fit.objective, x))
-
-    def sample(self, *arguments: Any, **options: Any) -> Any:
-        """Draw from the posterior, as for any `GLMM`, if every term is an ordinary block of effects."""
-        if self._latent or self.design.residual:
-            raise ValueError(
-                "A model with latent(), or with a term in the place of sigma, cannot be sampled. Use "
-                "dep() or indep() on the groups, with 'log_sigma ~ 0 + trait' for the residual."
-            )
-        return super().sample(*arguments, **options)

@@ -81,7 +81,13 @@ class Linearity:
 
 def factors_of(prior: Prior, catalogue: Catalogue) -> list[Factor]:
     """What the model holds, what the caller stated, and defaults for the rest."""
-    likelihood, linearity = catalogue.likelihood, Linearity(catalogue.likelihood)
+    likelihood = catalogue.likelihood
+    if likelihood.design.residual or any(block.design.structure == "latent" for block in likelihood.blocks):
+        raise ValueError(
+            "A model with latent(), or with a term in the place of sigma, cannot be sampled. Use "
+            "dep() or indep() on the groups, with 'log_sigma ~ 0 + trait' for the residual."
+        )
+    linearity = Linearity(likelihood)
     stated = [_factor(statement, prior, linearity) for statement in prior.statements]
     factors = [*_held(likelihood), *stated]
     _require_independent(factors)

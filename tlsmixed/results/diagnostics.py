@@ -98,7 +98,8 @@ def _random_terms(fit: Fit) -> Iterator[Diagnostic]:
             )
     resting = (fit.estimated & ~fit.optimum.free)[likelihood.problem.n_fixed :]
     for term, block in enumerate(likelihood.blocks):
-        if not resting[likelihood.problem.covariance.span(term)].any():
+        # A latent tier is singular by design, and a trait model's result speaks for its limits.
+        if block.design.structure == "latent" or not resting[likelihood.problem.covariance.span(term)].any():
             continue
         variances = likelihood.block_matrix(term, fit.x).diagonal()
         zeros = [name for e, name in enumerate(block.sd_names) if variances[e] == 0 and e not in block.held]

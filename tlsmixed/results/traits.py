@@ -47,14 +47,7 @@ class TraitResults(Results):
 
     @cached_property
     def concerns(self) -> tuple[Diagnostic, ...]:
-        tiers = self._targets.tiers
-        latent = [tier for tier in tiers if tier.design.structure == "latent"]  # `_limits` speaks for these
-        marks = {
-            "singular_covariance": [f"of {tier.group!r}" for tier in latent],
-            "variance_on_boundary": [sd.label for tier in latent for sd in tier.sds],
-        }
-        kept = (c for c in super().concerns if not any(mark in c.message for mark in marks.get(c.code, ())))
-        return (*kept, *(each for tier in tiers for each in self._limits(tier)))
+        return (*super().concerns, *(each for tier in self._targets.tiers for each in self._limits(tier)))
 
     def _limits(self, tier: Tier) -> Iterator[Diagnostic]:
         design, x, traits = tier.design, self.fit.x, self._targets.traits

@@ -166,5 +166,5 @@ def _controls(fit: Fit, groups: Groups, controls: Flags, survival: Floats) -> It
         (np.abs(excess) - slack > _DISAGREEMENT * np.sqrt(variance)) & (variance > 0),
         "controls_disagree",
         "The controls' survival disagrees with the fitted plateau `up`",
-        "Handling may kill in the assays but not in the controls, or the reverse. Compare a fit without them.",
+        "Handling may kill in the assays but not the controls, or the reverse. Compare a fit without them.",
     )
