@@ -224,7 +224,7 @@ def test_a_ridge_that_leans_gently_on_a_wall():
     assert res.dfs["log_rmax.Intercept"] == pytest.approx(11, abs=1)
 
 
-@pytest.mark.parametrize("prior", [Beta(2, 6), Gamma(0.2, 0.1), stats.triang(0.1, 0, 2)], ids=str)
+@pytest.mark.parametrize("prior", [Beta(2, 6), Gamma(0.2, 0.1), stats.triang(0.1, 0, 2)])
 def test_the_mode_under_a_density_that_falls_to_zero(prior):
     data, density = line(), getattr(prior, "scipy", prior)
     x, y = data["x"] - data["x"].mean(), data["y"] - data["y"].mean()
