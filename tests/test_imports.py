@@ -8,7 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    ("arrays", "errors", "datasets"),
+    ("arrays", "errors", "files", "datasets"),
     ("formula", "curves", "families"),
     ("engine",),
     ("likelihood",),

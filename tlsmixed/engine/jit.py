@@ -1,13 +1,22 @@
-"""Compile with numba, through a disk cache whose failures cost only time."""
+"""Compile with numba, and keep the machine code in our own cache."""
 
-import contextlib
 import functools
 import logging
+import pickle
+import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
+import llvmlite
 import numba
-from numba.core.caching import FunctionCache
+import numpy as np
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.serialize import dumps
+from numba.extending import is_jitted
+
+from tlsmixed.engine import cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,23 +28,46 @@ def announce_compiling() -> None:
     )
 
 
-class _ForgivingCache(FunctionCache):
-    """Treats a damaged entry as missing, and a failed write as harmless."""
+def _linked_code(module: ModuleType, found: dict[str, object]) -> dict[str, object]:
+    """The sources and constants of a module, and of all whose compiled functions it can call."""
+    if module.__name__ not in found:
+        values = vars(module).values()
+        constants = [value for value in values if isinstance(value, int | float)]
+        found[module.__name__] = (module.__spec__ and cache.file_digest(str(module.__file__)), constants)
+        for value in values:
+            home = sys.modules[value.py_func.__module__] if is_jitted(value) else value
+            is_ours = isinstance(home, ModuleType) and home.__name__.startswith("tlsmixed")
+            if is_ours and any(map(is_jitted, vars(home).values())):
+                _linked_code(home, found)
+    return found
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            found = super().load_overload(sig, target_context)
-        except Exception:  # unpickling damaged bytes can raise anything
-            found = None
-            with contextlib.suppress(OSError):
-                self.flush()
-        if found is None:
-            announce_compiling()
-        return found
 
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with contextlib.suppress(OSError):
-            super().save_overload(sig, data)
+@functools.cache
+def _code_digest(module: str) -> str:
+    return cache.digest(_linked_code(sys.modules[module], {}), cache.file_digest(__file__))
+
+
+class _MachineCode(NullCache):
+    """Stands in for numba's cache, whose index can race between processes and misses changes in callees."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._module, self._name = function.__module__, function.__qualname__
+
+    def _entry(self, signature: Any, codegen: Any) -> str:
+        versions = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
+        code = (_code_digest(self._module), self._module, self._name, str(signature))
+        return f"{cache.digest(code, versions, codegen.magic_tuple())}.code"
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        if stored := cache.read(self._entry(signature, context.codegen())):
+            return CompileResult._rebuild(context, *pickle.loads(stored))
+        announce_compiling()
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if not result.library.has_dynamic_globals:  # addresses mean nothing to another process
+            cache.write(self._entry(signature, result.codegen), dumps(result._reduce()))
 
 
 def compiled(function: Function, reorder: bool = False) -> Function:
@@ -43,9 +75,7 @@ def compiled(function: Function, reorder: bool = False) -> Function:
     flags = {"contract", "nsz"} | ({"reassoc"} if reorder else set())
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     dispatcher = numba.njit(fastmath=flags, **options)(function)
-    if hasattr(dispatcher, "_cache"):  # not so under NUMBA_DISABLE_JIT
-        with contextlib.suppress(RuntimeError):  # numba found nowhere to write
-            dispatcher._cache = _ForgivingCache(function)
+    dispatcher._cache = _MachineCode(function)
     return cast(Function, dispatcher)
 
 

@@ -54,7 +54,7 @@ def ours(job: Job, frame: pd.DataFrame) -> Task:
 
 def _new_process(job: Job) -> None:
     with tempfile.TemporaryDirectory() as empty:
-        caches = {"TLSMIXED_CACHE": empty, "NUMBA_CACHE_DIR": empty} if job.work == "first_start" else {}
+        caches = {"TLSMIXED_CACHE": empty} if job.work == "first_start" else {}
         subprocess.run([sys.executable, "-c", NEW_PROCESS.format(job)], env=environ | caches, check=True)
 
 
