@@ -9,6 +9,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     ("arrays", "errors", "files", "datasets"),
+    ("storage",),
     ("formula", "curves", "families"),
     ("engine",),
     ("likelihood",),

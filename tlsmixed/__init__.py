@@ -9,6 +9,7 @@ from tlsmixed.errors import (
     DiagnosticWarning,
     FormulaError,
     IdentificationWarning,
+    StorageError,
 )
 from tlsmixed.formula.phylogeny import phylo_covariance
 from tlsmixed.models.glmm import GLMM
@@ -18,7 +19,9 @@ from tlsmixed.models.tpc import TPC
 from tlsmixed.posterior.comparison import side_by_side
 from tlsmixed.results.comparison import compare
 from tlsmixed.results.results import Results
+from tlsmixed.storage import load
 from tlsmixed.studies.coverage import coverage
+from tlsmixed.studies.many import fit_many
 from tlsmixed.studies.traits import simulate_traits
 from tlsmixed.studies.two_stage import two_stage
 from tlsmixed.thermal.cohorts import cohort_times
@@ -44,11 +47,14 @@ __all__ = [
     "IdentificationWarning",
     "Repair",
     "Results",
+    "StorageError",
     "cohort_times",
     "compare",
     "coverage",
     "datasets",
+    "fit_many",
     "glmm",
+    "load",
     "nlmm",
     "phylo_covariance",
     "priors",

@@ -19,6 +19,10 @@ class DataError(ValueError):
     """The data cannot be used as they are. The message names the column, the rows and the mend."""
 
 
+class StorageError(ValueError):
+    """A result cannot be saved as it is, or a file is not one that this version can load."""
+
+
 class DiagnosticWarning(UserWarning):
     """Base class of the warnings that mirror the rows of ``Results.diagnostics``."""
 

@@ -15,7 +15,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     path = path.resolve()
     draft = path.with_name(f".{uuid.uuid4().hex}.draft")
     try:
-        with draft.open("xb") as stream:
+        with draft.open("x+b") as stream:
             with contextlib.suppress(FileNotFoundError):
                 shutil.copymode(path, draft)
             yield stream

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from tlsmixed import priors
-from tlsmixed.priors.distributions import Frozen
+from tlsmixed.priors.adapters import Frozen
 
 EVERY = [
     priors.Normal(5, 2.5),

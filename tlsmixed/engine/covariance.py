@@ -95,7 +95,8 @@ class Covariance:
         """The derivative of each entry of Lambda in its parameter."""
         return np.divide(0.5, values, out=np.ones(self.size), where=self.squared)
 
-    def _block(self, term: int, values: Floats) -> Floats:
+    def block(self, term: int, values: Floats) -> Floats:
+        """A term's part of Lambda, from the values of all entries."""
         span, effects, latents = self.span(term), self.effect_starts, self.latent_starts
         shape = (effects[term + 1] - effects[term], latents[term + 1] - latents[term])
         block = np.zeros(values.shape[:-1] + shape, dtype=values.dtype)
@@ -104,7 +105,7 @@ class Covariance:
 
     def matrix(self, term: int, theta: Floats) -> Floats:
         """A term's covariance matrix. `theta` may be complex, and may have leading axes."""
-        left, right = self._block(term, theta), self._block(term, np.where(self.squared, 1.0, theta))
+        left, right = self.block(term, theta), self.block(term, np.where(self.squared, 1.0, theta))
         return left @ right.swapaxes(-1, -2)
 
     def entry(self, term: int, a: int, b: int) -> Callable[[Floats], Floats]:
@@ -154,7 +155,7 @@ class Covariance:
             if term in self._reduced:
                 bends.append((span, self._reduced_bend(span, rows, values, slope, variance_slope)))
                 continue
-            in_sigma = _slope_in_covariance(self._block(term, values), self._block(term, slope))
+            in_sigma = _slope_in_covariance(self.block(term, values), self.block(term, slope))
             variance_slope[span] = in_sigma[rows, rows]
             roots, vectors = np.linalg.eigh(in_sigma)
             falling = (vectors * np.maximum(-roots, 0)) @ vectors.T

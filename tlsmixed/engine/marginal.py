@@ -6,7 +6,7 @@ give third derivatives. One more solve with H carries the second dependence back
 """
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise
@@ -18,7 +18,7 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.engine import quadrature, sweeps
 from tlsmixed.engine.kernels import kernel_for
-from tlsmixed.engine.modes import Modes, cluster_heights, find_modes
+from tlsmixed.engine.modes import KnownModes, Modes, cluster_heights, find_modes
 from tlsmixed.engine.problem import Data, Point, Problem
 from tlsmixed.engine.shards import Shard, split
 
@@ -99,6 +99,19 @@ class Marginal:
     def modes(self, point: Point) -> list[Modes]:
         """A point's modes, shard by shard."""
         return point.modes
+
+    def near(self, x: Floats, effects: Sequence[Floats]) -> Point:
+        """A warm start at known modes: for each term, an array of levels by effects."""
+        covariance, starts = self.problem.covariance, []
+        values = covariance.values(x[self.problem.n_fixed :])
+        latents = [b @ np.linalg.pinv(covariance.block(t, values), 1e-6).T for t, b in enumerate(effects)]
+        for shard in self.shards:
+            u = np.empty((1, shard.structure.n_latent))
+            for k, (t, strip) in enumerate(shard.structure.latents):
+                levels = shard.levels[self.problem.terms[t].grouping]
+                u[0, strip] = latents[t][levels, k - covariance.latent_starts[t]]
+            starts.append(KnownModes(u))
+        return Point.rejected(x)._replace(modes=starts)
 
     def _rows(self, eta: Floats, columns: Floats, order: int) -> Floats:
         problem = self.problem

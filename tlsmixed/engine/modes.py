@@ -77,6 +77,15 @@ class Modes(NamedTuple):
         return energy
 
 
+class KnownModes(NamedTuple):
+    """A warm start that was not reached by a search."""
+
+    u: Floats
+
+    def predict(self, values: Floats, move: Floats) -> Floats:
+        return self.u.copy()
+
+
 class Search(NamedTuple):
     """Where the search for the modes ended: at `u`, with a last `step` of negligible length still to go."""
 

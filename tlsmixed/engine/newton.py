@@ -220,6 +220,22 @@ def maximise(
     return Optimum(point, False, steps, np.inf, free, point.information, {})
 
 
+def examine(objective: Objective, x: Floats, near: Point | None, converged: bool, iterations: int) -> Optimum:
+    """The optimum that an earlier search reported at `x`, which may have been rounded off its bounds."""
+    problem = objective.problem
+    for bound in (problem.lower, problem.upper):
+        x = np.where(np.abs(x - bound) < 1e-11, bound, x)
+    point = objective(np.clip(x, problem.lower, problem.upper), near)
+    if point.value == -np.inf:
+        return Optimum(point, False, iterations, np.inf, interior(problem, x), point.information, {})
+    point, free = _settle(objective, objective(point.x, point))
+    information, changes = observe(objective, point, free, objective.resolution)
+    if not np.isfinite(information).all():
+        information, changes = point.information, {}
+    gain = propose(problem, point, information, 1.0)[1]
+    return Optimum(point, converged, iterations, gain, free, information, changes)
+
+
 def _step_unless_worse(objective: Objective, point: Point, target: Floats) -> Point:
     trial = stepper(objective)(target, point)
     return trial if trial.value > point.value - 1e-6 - 1e-13 * abs(point.value) else point

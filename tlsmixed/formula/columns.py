@@ -51,6 +51,11 @@ class Column:
         series = pd.Series(self.array(), copy=True)
         return series if self.missing is None else series.mask(self.missing)
 
+    def equals(self, other: "Column") -> bool:
+        parts = ((self.values, other.values), (self.missing, other.missing), (self.labels, other.labels))
+        alike = (self.declared, self.values.dtype) == (other.declared, other.values.dtype)
+        return alike and all(own is its or np.array_equal(own, its) for own, its in parts)  # type: ignore[arg-type]
+
     def holds_numbers(self) -> bool:
         """Whether every row that is present is a number, or the plain text of one."""
         if self.labels is None:

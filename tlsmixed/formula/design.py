@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -158,6 +159,25 @@ class Design:
     def reject(self, bad: Flags, problem: str, shown: Callable[[int], str], mend: str) -> None:
         """Raise a DataError that names the first bad rows, if any. `shown` describes a row by position."""
         self._table.reject(bad, problem, shown, mend)
+
+    def other_response(self, data: Any) -> Floats | None:
+        """The response of some data, if they would give this very design in all else."""
+        source, name, own = Source(data), self._roles["value"].expression.name, self._table.columns
+        others = (self._roles[role].variables for role in self._roles.keys() - {"value"})
+        is_alone = name in own and name not in chain(self._needed(True, True), *others)
+        if not is_alone or self._wide or self.dropped or self._roles.keys() & {"failures", "cens"}:
+            return None
+        if len(source.index) != self.nobs or not all(each in source.names for each in own):
+            return None
+        columns = {each: source.column(each) for each in own}
+        new = columns.pop(str(name))
+        is_plain = new.labels is None and new.missing is None and new.values.dtype.kind in "biuf"
+        is_plain &= not self._roles["value"].is_duration
+        return (
+            new.values.astype(float)
+            if is_plain and all(own[k].equals(v) for k, v in columns.items())
+            else None
+        )
 
     def has_groups(self, exog: Any) -> bool:
         """Whether new data hold every grouping column. Only some is an error, unless they are covariates."""

@@ -15,6 +15,7 @@ from tlsmixed.formula.expressions import Expression
 from tlsmixed.formula.parser import Formula
 from tlsmixed.formula.scan import nearest
 from tlsmixed.formula.table import Source
+from tlsmixed.formula.vetting import Untrusted
 
 
 class Captured(dict[str, Any]):
@@ -22,11 +23,15 @@ class Captured(dict[str, Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         if not self:
-            return Captured, ()
+            return type(self), ()
         from joblib import wrap_non_picklable_objects
 
         # Plain pickle refuses modules, lambdas and local functions.
-        return Captured, (wrap_non_picklable_objects(dict(self), keep_wrapper=False),)
+        return type(self), (wrap_non_picklable_objects(dict(self), keep_wrapper=False),)
+
+
+class UntrustedCaptured(Captured, Untrusted):
+    """The same, when those came from a file."""
 
 
 class Scope:
@@ -35,7 +40,7 @@ class Scope:
     def __init__(self, formula: Formula, source: Source, context: Mapping[str, Any]) -> None:
         self.formula, self.source, self.context = formula, source, context
         self.columns: dict[str, Column] = {}
-        self.captured = Captured()
+        self.captured = UntrustedCaptured() if isinstance(context, Untrusted) else Captured()
         self.later: set[str] = set()  # columns that are made after these are gathered
 
     def gather(self, expressions: Iterable[Expression], by_row: frozenset[str]) -> None:
@@ -51,7 +56,7 @@ class Scope:
             self.columns[name] = self.source.column(name)
             return
         value, rows = self.context.get(name), len(self.source.index)
-        length = _length(value)
+        length = row_count(value)
         if length == rows and name not in expression.options:
             self.columns[name] = read_column(name, value)
         elif length is not None and (by_row or expression.name):
@@ -59,7 +64,7 @@ class Scope:
         elif name in self.context and not by_row and not _from_patsy(value):
             self._capture(name, value)
         elif by_row or expression.name or not _is_provided(name):
-            raise self.formula.error(self._not_found(name), name)
+            raise self.formula.error(not_found(name, self.source), name)
 
     def _function(self, name: str) -> None:
         value = self.context.get(name)
@@ -78,21 +83,23 @@ class Scope:
         except TypeError as error:
             raise self.formula.error(f"Your variable '{name}' cannot be copied ({error}).", name) from None
 
-    def _not_found(self, name: str) -> str:
-        names = [str(each) for each in self.source.names]
-        message = f"'{name}' is not a column of the data."
-        if len(names) == 1 and any(mark in names[0] for mark in ";\t,"):
-            return f"{message} They have one column, {names[0]!r}: read the file with the right sep=."
-        if any(each.startswith("Unnamed: ") for each in names[1:]):
-            return f"{message} Some columns are unnamed: if the file has a title row, read it with skiprows=."
-        if name in self.source.index.names:
-            return f"{message} It is in the index: use data.reset_index()."
-        if dotted := [each for each in names if each.startswith(f"{name}.")]:
-            return f'{message} Inside an expression, write Q("{dotted[0]}").'
-        return f"{message} {nearest(name, names)}"
+
+def not_found(name: str, source: Source) -> str:
+    """Why the data may lack a column."""
+    names = [str(each) for each in source.names]
+    message = f"'{name}' is not a column of the data."
+    if len(names) == 1 and any(mark in names[0] for mark in ";\t,"):
+        return f"{message} They have one column, {names[0]!r}: read the file with the right sep=."
+    if any(each.startswith("Unnamed: ") for each in names[1:]):
+        return f"{message} Some columns are unnamed: if the file has a title row, read it with skiprows=."
+    if name in source.index.names:
+        return f"{message} It is in the index: use data.reset_index()."
+    if dotted := [each for each in names if each.startswith(f"{name}.")]:
+        return f'{message} Inside an expression, write Q("{dotted[0]}").'
+    return f"{message} {nearest(name, names)}"
 
 
-def _length(value: Any) -> int | None:
+def row_count(value: Any) -> int | None:
     """The number of rows of a list, an array or a frame."""
     is_array = hasattr(value, "shape") and pd.api.types.is_list_like(value)
     return len(value) if is_array or isinstance(value, list | tuple | range) else None

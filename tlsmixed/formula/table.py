@@ -29,6 +29,8 @@ class Source:
         self.data = data
         if isinstance(data, pd.DataFrame):
             self.names, self.index = data.columns, data.index.copy(deep=True)
+        elif isinstance(data, Table):
+            self.names, self.index = data.columns.keys(), data.index
         elif isinstance(data, Mapping):
             self.names, self.index = data.keys(), _index_of(data)
         elif type(data).__module__.startswith("polars") and hasattr(data, "height"):
@@ -39,6 +41,8 @@ class Source:
             )
 
     def column(self, name: str) -> Column:
+        if isinstance(self.data, Table):
+            return self.data.columns[name]
         values = self.data[name]
         if not pd.api.types.is_list_like(values):
             return read_column(name, [values]).take(np.zeros(len(self.index), dtype=np.intp))

@@ -1,7 +1,9 @@
 """Interactions, contrasts and stateful transforms. The only module that uses formulaic, which loads late."""
 
 import builtins
+import functools
 import re
+import threading
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,9 +17,12 @@ import pandas as pd
 from tlsmixed.arrays import Floats
 from tlsmixed.errors import DataError, FormulaError
 from tlsmixed.formula.scan import QUOTED, whole
+from tlsmixed.formula.vetting import Untrusted, vet
 
 # formulaic looks functions up among the columns first, so C() needs another name beside a column 'C'.
 _ALIAS = "_function_"
+# Warning filters belong to the whole process, so threads take turns to change them.
+_FILTERS = threading.RLock()
 
 
 def names() -> Collection[str]:
@@ -69,17 +74,27 @@ def fit(
     check: Callable[[int], None],
 ) -> tuple[Recipe, Floats]:
     """Code the terms. `check` first sees a bound on the columns, from the `widths` of the factors."""
-    from formulaic import Formula
-
     clashes = tuple(name for name in calls if name in frame.columns)
     with _translated(text):
-        formula: Any = Formula(_with_aliases(text, clashes))
+        formula = _parsed(_with_aliases(text, clashes))
+    if isinstance(captured, Untrusted):  # as formulaic has read the terms, since that is what will run
+        for factor in (
+            each for term in formula for each in term.factors if each.eval_method.value == "python"
+        ):
+            vet(re.sub(rf"\b{_ALIAS}", "", factor.expr), captured | dict.fromkeys(frame.columns))
     factors = [[factor.expr.replace(_ALIAS, "") for factor in term.factors] for term in formula]
     check(sum(prod(widths.get(label, 1) for label in labels) for labels in factors))
     with _translated(text):
         context = _context(frame, captured, clashes)
         matrix = formula.get_model_matrix(frame, context=context, output="numpy", na_action="ignore")
         return Recipe(text, matrix.model_spec, captured, clashes), _floats(matrix)
+
+
+@functools.lru_cache(maxsize=256)
+def _parsed(text: str) -> Any:
+    from formulaic import Formula
+
+    return Formula(text)
 
 
 def _with_aliases(text: str, clashes: tuple[str, ...]) -> str:
@@ -107,7 +122,7 @@ def _translated(text: str) -> Iterator[None]:
     from formulaic.errors import DataMismatchWarning
 
     try:
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
+        with _FILTERS, warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("error", DataMismatchWarning)
             yield
     except DataMismatchWarning as warning:

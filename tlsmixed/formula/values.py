@@ -13,6 +13,7 @@ from tlsmixed.formula import transforms
 from tlsmixed.formula.columns import Column, read_column
 from tlsmixed.formula.expressions import Expression, as_python
 from tlsmixed.formula.table import Table
+from tlsmixed.formula.vetting import Untrusted, vet
 
 
 class Quantity:
@@ -69,9 +70,12 @@ class Quantity:
         functions = all(name in known or hasattr(builtins, name) for name in expression.calls)
         if not functions or any(name in inputs for name in expression.calls):
             return self._transform(pd.DataFrame(inputs, index=pd.RangeIndex(rows)))
+        source = as_python(expression.label)
+        if isinstance(self.captured, Untrusted):
+            vet(source, self.captured | inputs)
         try:
             with np.errstate(all="ignore"):
-                return eval(as_python(expression.label), known | inputs)
+                return eval(source, known | inputs)
         except Exception as error:  # the expression is the caller's own code, and may raise anything
             raise transforms.evaluation_error(expression.text, error) from error
 

@@ -122,7 +122,9 @@ class _Refitter:
             objective = marginal.restricted(0.0)
         quick = None if fit.rivals else self._quick(objective)
         optimum = quick or maximise(objective, fit.x)
-        refit = replace(fit, marginal=marginal, objective=objective, optimum=optimum, rivals=())
+        refit = replace(
+            fit, marginal=marginal, objective=objective, optimum=optimum, rivals=(), unrestricted=None
+        )
         return self._thorough(refit) if quick is None else refit
 
     def _quick(self, objective: Objective) -> Optimum | None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -32,6 +33,15 @@ def invert(information: Floats, scale: Floats, least: float = 1e-7) -> tuple[Flo
     return (vectors / np.maximum(roots, least)) @ vectors.T, roots
 
 
+class Peak(NamedTuple):
+    """Enough of a search's end to put a fit back there. A performance curve's limits lie in `stretches`."""
+
+    x: Floats
+    converged: bool
+    iterations: int
+    stretches: tuple[int, ...] = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Fit:
     """The maximum of the full likelihood `marginal`, or, under `reml`, of its restricted form.
@@ -44,6 +54,8 @@ class Fit:
         What was maximised.
     rivals
         Other local maxima that the search met.
+    unrestricted
+        The maximum of the full likelihood, if a restricted fit was reached from there.
     """
 
     likelihood: Likelihood
@@ -53,6 +65,7 @@ class Fit:
     calibration: str
     nagq: int = 1
     rivals: tuple[Point, ...] = ()
+    unrestricted: "Fit | None" = None
 
     @property
     def reml(self) -> bool:
@@ -122,9 +135,8 @@ class Fit:
             is_mean = self.likelihood.problem.is_mean
             fixed = free[is_mean[free]]
             covariance[is_mean], covariance[:, is_mean] = 0, 0
-            covariance[fixed[:, None], fixed] = invert(information[fixed[:, None], fixed], self.scale[fixed])[
-                0
-            ]
+            block = (fixed[:, None], fixed)
+            covariance[block] = invert(information[block], self.scale[fixed])[0]
         return covariance
 
     def variance(self, slopes: Floats) -> Floats:
@@ -172,6 +184,8 @@ class Fit:
         """The maximum of the full likelihood."""
         if not self.reml:
             return self
+        if self.unrestricted:
+            return self.unrestricted.calibrated(self.calibration)
         optimum = maximise(self.marginal, self.x, self.optimum.point)
         return replace(self, objective=self.marginal, optimum=optimum, rivals=())
 
@@ -181,9 +195,16 @@ class Fit:
         if self.reml:
             return self
         objective = self._restrict(self.marginal, self.optimum.point)
-        return replace(
-            self, objective=objective, optimum=maximise(objective, self.x, self.optimum.point), rivals=()
-        )
+        optimum = maximise(objective, self.x, self.optimum.point)
+        return replace(self, objective=objective, optimum=optimum, rivals=(), unrestricted=self)
+
+    def calibrated(self, calibration: str) -> "Fit":
+        return self if calibration == self.calibration else replace(self, calibration=calibration)
+
+    def peaks(self) -> list[Peak]:
+        """What the search found, this fit's own maximum first."""
+        own = Peak(self.x, self.optimum.converged, self.optimum.iterations)
+        return [own, *(Peak(rival.x, True, 0) for rival in self.rivals)]
 
     def _restrict(self, marginal: Unrestricted, anchor: Point) -> Objective:
         constant = self.likelihood.restriction()

@@ -1,14 +1,17 @@
-"""Seeded replicates, whose results do not depend on the number of workers."""
+"""Many independent jobs, whose results depend neither on the number of workers nor on where those run."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
 
-T = TypeVar("T")
+Item, T = TypeVar("Item"), TypeVar("T")
 
 _QUIET_SECONDS = 3.0  # a run that is over sooner shows no progress bar
-_CHUNKS_A_WORKER = 8
+_SHARES = 4  # a chunk takes this part of each worker's remaining share, so that all finish together
+_CHUNK_LIMITS = (1 / 400, 1 / 20)  # of the whole: not so small that messages cost, nor so large as to stall
 
 
 def check_count(name: str, count: int) -> None:
@@ -16,35 +19,49 @@ def check_count(name: str, count: int) -> None:
         raise ValueError(f"{name} must be a whole number from 1 up, not {count!r}.")
 
 
-def _run(
-    task: Callable[[int, np.random.Generator], T], seeds: Sequence[tuple[int, np.random.SeedSequence]]
-) -> list[T]:
+def _run(task: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
     with np.errstate(all="ignore"):
-        return [task(number, np.random.default_rng(seed)) for number, seed in seeds]
+        return [task(item) for item in items]
+
+
+def _chunks(items: Iterator[Item], count: int, workers: int) -> Iterator[list[Item]]:
+    left, (least, most) = count, (count * limit * 2 / max(workers, 2) for limit in _CHUNK_LIMITS)
+    while chunk := list(islice(items, 1 + int(np.clip(left / (_SHARES * workers), least, most)))):
+        left -= len(chunk)
+        yield chunk
+
+
+def spread(task: Callable[[Item], T], items: Iterable[Item], count: int, n_jobs: int, label: str) -> list[T]:
+    """Call `task` on each of `count` items, here or through joblib's current back end."""
+    from tqdm import tqdm
+
+    if not isinstance(n_jobs, int | np.integer) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be a number of workers, or -1 for all of them, not {n_jobs!r}.")
+    results: Iterable[list[T]]
+    if n_jobs == 1:
+        results = (_run(task, [item]) for item in items)
+    else:
+        from joblib import Parallel, delayed, effective_n_jobs
+
+        # As arguments, these would be scattered to Dask's workers, and lost for good with one that died.
+        chunks = _chunks(iter(items), count, max(effective_n_jobs(n_jobs), 1))
+        jobs = (delayed(partial(_run, task, chunk))() for chunk in chunks)
+        results = Parallel(n_jobs, return_as="generator", batch_size=1)(jobs)
+    done: list[T] = []
+    with tqdm(total=count, desc=label, delay=_QUIET_SECONDS, mininterval=1.0, leave=False) as bar:
+        for chunk in results:
+            done += chunk
+            bar.update(len(chunk))
+    return done
+
+
+def _seeded(task: Callable[[int, np.random.Generator], T], entropy: Any, number: int) -> T:
+    return task(number, np.random.default_rng(np.random.SeedSequence(entropy, spawn_key=(number,))))
 
 
 def replicate(
     task: Callable[[int, np.random.Generator], T], count: int, seed: Any, n_jobs: int, label: str
 ) -> list[T]:
     """Call `task` with each number below `count`, and a generator that depends only on it and `seed`."""
-    from tqdm import tqdm
-
-    if not isinstance(n_jobs, int | np.integer) or n_jobs == 0:
-        raise ValueError(f"n_jobs must be a number of workers, or -1 for every core, not {n_jobs!r}.")
-    root = np.random.SeedSequence(np.random.default_rng(seed).integers(2**63, size=2))
-    seeds = list(enumerate(root.spawn(count)))
-    chunks: Iterable[list[T]]
-    if n_jobs == 1:
-        chunks = (_run(task, [each]) for each in seeds)
-    else:
-        from joblib import Parallel, delayed, effective_n_jobs
-
-        size = -(-count // (_CHUNKS_A_WORKER * effective_n_jobs(n_jobs)))
-        jobs = (delayed(_run)(task, seeds[first : first + size]) for first in range(0, count, size))
-        chunks = Parallel(n_jobs, return_as="generator")(jobs)
-    done: list[T] = []
-    with tqdm(total=count, desc=label, delay=_QUIET_SECONDS, mininterval=1.0, leave=False) as bar:
-        for chunk in chunks:
-            done += chunk
-            bar.update(len(chunk))
-    return done
+    entropy = np.random.default_rng(seed).integers(2**63, size=2)
+    return spread(partial(_seeded, task, entropy), range(count), count, n_jobs, label)

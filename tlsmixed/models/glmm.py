@@ -23,7 +23,7 @@ from tlsmixed.models.tiers import starting_tiers, trait_spreads, with_residual
 from tlsmixed.results.traits import TraitResults
 
 
-class GLMM(Model):
+class GLMM(Model, kind="glmm"):
     """A (generalised) linear mixed model. See `from_formula`."""
 
     @classmethod
@@ -37,6 +37,7 @@ class GLMM(Model):
         fixed: Mapping[str, float] | None = None,
         subset: Any = None,
         missing: str = "drop",
+        context: Mapping[str, Any] | None = None,
     ) -> "GLMM":
         """Build a linear or generalised linear model.
 
@@ -57,6 +58,8 @@ class GLMM(Model):
         subset : array-like, optional
             A Boolean mask or index labels.
         missing : {"drop", "raise"}
+        context : mapping, optional
+            The variables that the formula may use beside the columns. By default, the caller's.
 
         Raises
         ------
@@ -64,11 +67,15 @@ class GLMM(Model):
         """
         parsed, choice, curve = parse(formula), choose_family(family, link), Linear()
         layout = Layout(spellings(choice.family.parameters), mean=curve.parameters[0].name)
-        design = build(parsed, data, layout, subset=subset, missing=missing, context=callers_variables())
+        design = build(
+            parsed, data, layout, subset=subset, missing=missing, context=callers_variables(context)
+        )
         held = choice.fixed | dict(fixed or {})
         if design.traits:
             design = with_residual(design, choice.family, choice.link, held)
-        return (TraitGLMM if design.traits else cls)(parsed, design, curve, choice.link, choice.family, held)
+        kind = TraitGLMM if design.traits else cls
+        model = kind(parsed, design, curve, choice.link, choice.family, held)
+        return model._built_with(family=choice.family.name, link=choice.link.name, fixed=model.fixed)
 
     @property
     def title(self) -> str:
@@ -92,9 +99,7 @@ class GLMM(Model):
         check_design(self, [name], effects_add_to=name)
         eta, rows = linked_response(self), family.informs_mean(response)
         fitted = project(terms, eta)
-        for _ in range(
-            0 if rows.all() else 5
-        ):  # the other rows take their fitted values, and lose their pull
+        for _ in range(0 if rows.all() else 5):  # the other rows take their fitted values, so lose their pull
             fitted = project(terms, eta := np.where(rows, eta, fitted))
         spread = float(np.std(eta - fitted, where=rows))
         refuse_exact_fit(self, spread, eta)

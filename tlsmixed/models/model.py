@@ -4,7 +4,7 @@ import copy
 import inspect
 from abc import ABC, abstractmethod
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -17,24 +17,27 @@ from tlsmixed.curves.curve import Curve
 from tlsmixed.curves.links import Link
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.engine.linear import LinearGaussian
-from tlsmixed.engine.newton import maximise
+from tlsmixed.engine.newton import examine, maximise
 from tlsmixed.engine.problem import Objective, Point
 from tlsmixed.errors import DataError, Diagnostic, FormulaError, warn
 from tlsmixed.families import Family
-from tlsmixed.formula import Design, Formula
+from tlsmixed.formula import Design, Formula, Observed
 from tlsmixed.inference.calibration import CALIBRATIONS
-from tlsmixed.inference.fit import Fit, best_of
+from tlsmixed.inference.fit import Fit, Peak, best_of
 from tlsmixed.inference.penalised import Penalised, Unrestricted
 from tlsmixed.inference.quantities import Quantity
-from tlsmixed.inference.target import slopes
 from tlsmixed.likelihood import Likelihood, Start
+from tlsmixed.models import evaluation, records
 from tlsmixed.posterior import sampling
 from tlsmixed.priors.penalty import as_parts, penalty_of
 from tlsmixed.results.results import Results
+from tlsmixed.storage import Stored
 
 
-def callers_variables() -> Mapping[str, Any]:
-    """The variables of whoever called the function that calls this one."""
+def callers_variables(context: Mapping[str, Any] | None = None) -> Mapping[str, Any]:
+    """The given `context`, or else the variables of whoever called the function that calls this one."""
+    if context is not None:
+        return context
     frame: Any = inspect.currentframe()
     return ChainMap(frame.f_back.f_back.f_locals, frame.f_back.f_back.f_globals)
 
@@ -55,13 +58,19 @@ class Search(NamedTuple):
     report: Callable[[Point], None] | None
 
 
-class Model(ABC):
+class Model(Stored, ABC):
     """A formula, its data, a curve and a family. `fit` returns a separate result and changes nothing here.
 
     A model class reads its formula in ``from_formula``, and says where to start in `_start`.
     """
 
     results_class: type[Results] = Results
+    #: The arguments of `from_formula` that build this model again from its cleaned data.
+    options: dict[str, Any]
+    #: Whether some option was chosen by looking at the response's values.
+    follows_response = False
+    #: The response, if `with_response` has replaced the data's own.
+    _replaced: Observed | None = None
 
     def __init__(
         self,
@@ -100,6 +109,10 @@ class Model(ABC):
         } | self.fixed
         self.likelihood = Likelihood(self.design, self.curve, self.link, self.family, self._first, held)
         self.__dict__.pop("_objective", None)
+
+    def _built_with(self, **options: Any) -> Self:
+        self.options = options
+        return self
 
     @property
     @abstractmethod
@@ -168,8 +181,12 @@ class Model(ABC):
         self.design.reject(
             ~np.isfinite(value), "The new response is not finite", lambda row: f"{value[row]}", "Fill it in."
         )
+        return self._with_observed(self.family.censor(self.design.response, value))
+
+    def _with_observed(self, response: Observed) -> Self:
         other = copy.copy(self)
-        other._bind(replace(self.design, response=self.family.censor(self.design.response, value)))
+        other._replaced = response
+        other._bind(replace(self.design, response=response))
         return other
 
     def fit(
@@ -225,6 +242,21 @@ class Model(ABC):
         disp: bool = False,
     ) -> Results:
         """As `fit`, without the warnings. The diagnostics are then worked out only if they are read."""
+        search = self._search(nagq, reml, calibration, priors, maxiter, disp)
+        start = None if start_params is None else evaluation.given_start(self, start_params)
+        with np.errstate(all="ignore"):
+            model, fit = self._maximise(search, start)
+            return model._results(fit.restricted if search.reml else fit)
+
+    def _search(
+        self,
+        nagq: int,
+        reml: bool | None,
+        calibration: str,
+        priors: Any,
+        maxiter: int = 1,
+        disp: bool = False,
+    ) -> Search:
         if calibration not in CALIBRATIONS:
             raise ValueError(
                 f"calibration must be one of {', '.join(map(repr, CALIBRATIONS))}, not {calibration!r}."
@@ -232,46 +264,38 @@ class Model(ABC):
         if not maxiter >= 1:
             raise ValueError(f"maxiter must be 1 or more, not {maxiter!r}.")
         reml = self._is_reml_by_default() if reml is None else bool(reml)
-        start = None if start_params is None else self._given_start(start_params)
         report = (lambda point: print(f"log likelihood {point.value:.8f}")) if disp else None
-        search = Search(nagq, reml, calibration, as_parts(priors), maxiter, report)
-        with np.errstate(all="ignore"):
-            model, fit = self._maximise(search, start)
-            fit = fit.restricted if reml else fit
-            if fit.reml or nagq > 1:  # so that the result's model gives the result's likelihood
-                model = copy.copy(model)
-                model._objective = fit.unpenalised
-        return self.results_class(model, fit)
+        return Search(nagq, reml, calibration, as_parts(priors), maxiter, report)
 
-    sample = sampling.sample
+    def _results(self, fit: Fit) -> Results:
+        model = self
+        if fit.reml or fit.nagq > 1:  # so that the result's model gives the result's likelihood
+            model = copy.copy(self)
+            model._objective = fit.unpenalised
+        return self.results_class(model, fit)
 
     def _is_reml_by_default(self) -> bool:
         return False
 
-    def _marginal(self, search: Search) -> Unrestricted:
-        """The likelihood, times any priors."""
+    def _objectives(self, search: Search) -> tuple[Unrestricted, Objective]:
+        """The likelihood times any priors, and what is searched: that, or its closed restricted form."""
         likelihood, plain = self.likelihood, self.likelihood.objective(search.nagq)
-        if not search.priors:
-            return plain
-        information = plain(likelihood.start).information
-        return Penalised(plain, penalty_of(search.priors, likelihood, self.derived, information))
+        if search.priors:
+            information = plain(likelihood.start).information
+            penalised = Penalised(plain, penalty_of(search.priors, likelihood, self.derived, information))
+            return penalised, penalised
+        is_closed = search.reml and isinstance(plain, LinearGaussian)
+        return plain, plain.restricted(likelihood.restriction()) if is_closed else plain  # type: ignore[union-attr]
 
     def _maximise(self, search: Search, start: Floats | None) -> tuple[Self, Fit]:
         """The best maximum found, and the model that it belongs to."""
-        likelihood, marginal = self.likelihood, self._marginal(search)
-        nagq, reml, calibration, _, maxiter, report = search
-        objective = (
-            marginal.restricted(likelihood.restriction())
-            if reml and isinstance(marginal, LinearGaussian)
-            else marginal
-        )
+        likelihood, (marginal, objective) = self.likelihood, self._objectives(search)
+        nagq, _, calibration, _, maxiter, report = search
         optimum = maximise(
             objective, likelihood.start if start is None else start, maxiter=maxiter, report=report
         )
         fit = Fit(likelihood, marginal, objective, optimum, calibration, nagq)
-        if (
-            start is not None and optimum.iterations < maxiter
-        ):  # a caller's start must not end lower than ours
+        if start is not None and optimum.iterations < maxiter:  # it must not end lower than our own start
             fit = best_of(fit, [likelihood.start], maxiter, report)
         if optimum.iterations < maxiter or maxiter >= 200:
             fit = best_of(fit, map(likelihood.start_at, self.other_starts(fit)), maxiter, report)
@@ -281,62 +305,22 @@ class Model(ABC):
             )
         return self, fit
 
-    def _given_start(self, given: Any) -> Floats:
-        names = self.likelihood.names
-        if isinstance(given, Mapping | pd.Series):
-            if unknown := [name for name in given.keys() if name not in names]:  # noqa: SIM118
-                raise ValueError(
-                    f"start_params names {unknown[0]!r}, but the parameters are {', '.join(names)}."
-                )
-            defaults = self.likelihood.params(self.likelihood.start)
-            given = [given.get(name, default) for name, default in zip(names, defaults, strict=True)]
-        x = self._coordinates(given)
-        if not np.isfinite(x).all():
-            raise ValueError("start_params has a value outside its range, such as a negative SD.")
-        return x
-
-    def _coordinates(self, params: Any) -> Floats:
-        names = self.likelihood.names
-        if isinstance(params, pd.Series) and set(params.index) == set(names):
-            params = params[names]
-        if np.shape(params) != (len(names),):
-            raise ValueError(f"Expected {len(names)} parameters, in this order: {', '.join(names)}.")
-        return self.likelihood.coordinates(np.asarray(params, dtype=float))
+    def _fit_at(self, search: Search, peaks: Sequence[Peak], near: Point | None) -> Fit:
+        """The fit that an earlier search reported."""
+        (marginal, objective), (best, *others) = self._objectives(search), peaks
+        optimum = examine(objective, best.x, near, best.converged, best.iterations)
+        rivals = tuple(point for peak in others if (point := objective(peak.x)).value > -np.inf)
+        return Fit(self.likelihood, marginal, objective, optimum, search.calibration, search.nagq, rivals)
 
     @cached_property
     def _objective(self) -> Objective:
         return self.likelihood.objective()
 
-    @np.errstate(all="ignore")
-    def _point(self, params: Any) -> Point:
-        x, problem = self._coordinates(params), self.likelihood.problem
-        inside = (x >= problem.lower - 1e-9) & (x <= problem.upper + 1e-9)
-        return (
-            self._objective(np.clip(x, problem.lower, problem.upper)) if inside.all() else Point.rejected(x)
-        )
+    loglike = evaluation.loglike
+    score = evaluation.score
+    hessian = evaluation.hessian
+    sample = sampling.sample
 
-    def loglike(self, params: Any) -> float:
-        """The log likelihood at a vector like `params`: Laplace's, or the one that a result maximised."""
-        return float(self._point(params).value)
-
-    def score(self, params: Any) -> Floats:
-        """The exact gradient of `loglike`."""
-        point, problem = self._point(params), self.likelihood.problem
-        if point.value == -np.inf:
-            return np.full(len(self.likelihood.names), np.nan)
-        estimated = problem.lower < problem.upper
-        jacobian = np.nan_to_num(slopes(self.likelihood.params, point.x)[:, estimated])  # phi may be inf
-        sizes = np.abs(jacobian).max(axis=1) + 1e-300
-        return np.linalg.lstsq((jacobian / sizes[:, None]).T, point.gradient[estimated])[0] / sizes
-
-    def hessian(self, params: Any) -> Floats:
-        """The Hessian of `loglike`, by central differences of `score`; NaN for a parameter on its limit."""
-        point, likelihood = self._point(params), self.likelihood
-        centre, problem = likelihood.params(point.x), likelihood.problem
-        reach = (problem.lower < problem.upper) / np.sqrt(np.abs(point.information.diagonal()) + 1)
-        steps = 1e-3 * np.abs(np.nan_to_num(slopes(likelihood.params, point.x)) * reach).max(axis=1)
-        hessian = np.full((len(centre),) * 2, np.nan)
-        for j in np.flatnonzero((steps > 0) & (steps < 1e20)):
-            move = steps[j] * np.eye(len(centre))[j]
-            hessian[j] = (self.score(centre + move) - self.score(centre - move)) / (2 * steps[j])
-        return (hessian + hessian.T) / 2
+    _record = records.of_model
+    _restore = classmethod(records.to_model)  # type: ignore[assignment, var-annotated]
+    _results_at = records.to_results

@@ -25,7 +25,7 @@ from tlsmixed.models.pooled import pooled_fit
 from tlsmixed.models.starting import check_design, linked_response, refuse_exact_fit
 
 
-class NLMM(Model):
+class NLMM(Model, kind="nlmm"):
     """A nonlinear mixed model. See `from_formula`."""
 
     curve: Own
@@ -55,6 +55,7 @@ class NLMM(Model):
         fixed: Mapping[str, float] | None = None,
         subset: Any = None,
         missing: str = "drop",
+        context: Mapping[str, Any] | None = None,
     ) -> Self:
         """Build a model from your own curve.
 
@@ -78,6 +79,8 @@ class NLMM(Model):
         subset : array-like, optional
             A Boolean mask or index labels.
         missing : {"drop", "raise"}
+        context : mapping, optional
+            The variables that the formula may use beside the columns. By default, the caller's.
 
         Raises
         ------
@@ -91,8 +94,13 @@ class NLMM(Model):
         curve = Own(written.tree, written.names, named, bounded)
         _check_names(parsed, curve, choice.family, guesses, Source(data))
         layout = Layout(spellings(curve.parameters + choice.family.parameters), columns=curve.covariates)
-        design = build(parsed, data, layout, subset=subset, missing=missing, context=callers_variables())
-        return cls(parsed, design, curve, choice.link, choice.family, held, guesses)
+        design = build(
+            parsed, data, layout, subset=subset, missing=missing, context=callers_variables(context)
+        )
+        model = cls(parsed, design, curve, choice.link, choice.family, held, guesses)
+        return model._built_with(
+            start=guesses, family=choice.family.name, link=choice.link.name, fixed=model.fixed
+        )
 
     @property
     def title(self) -> str:

@@ -22,6 +22,7 @@ from tlsmixed.likelihood import Likelihood, Start
 from tlsmixed.models.family_choice import choose_family
 from tlsmixed.models.model import Model, Search, callers_variables, spellings
 from tlsmixed.results.thermal import TLSResults
+from tlsmixed.storage import Record
 from tlsmixed.thermal import split
 from tlsmixed.thermal.checks import design_concerns
 from tlsmixed.thermal.derived import thermal_quantities
@@ -36,7 +37,7 @@ _HEADROOM = 1.25
 _LARGEST_RATIO = 5.0
 
 
-class TLS(Model):
+class TLS(Model, kind="tls"):
     """Survival or event times against temperature, in terms of CTmax and z. See `from_formula`."""
 
     results_class = TLSResults
@@ -57,6 +58,7 @@ class TLS(Model):
         fixed: Mapping[str, float] | None = None,
         subset: Any = None,
         missing: str = "drop",
+        context: Mapping[str, Any] | None = None,
     ) -> "TLS":
         """Build a thermal-load-sensitivity model.
 
@@ -89,12 +91,14 @@ class TLS(Model):
         subset : array-like, optional
             A Boolean mask or index labels.
         missing : {"drop", "raise"}
+        context : mapping, optional
+            The variables that the formula may use beside the columns. By default, the caller's.
 
         Raises
         ------
         FormulaError, DataError
         """
-        parsed, context = parse(formula), callers_variables()
+        parsed, context = parse(formula), callers_variables(context)
 
         def read(parameters: Iterable[Parameter], *axes: str) -> tuple[Design, float]:
             layout = Layout(spellings(parameters), axes=axes)
@@ -111,18 +115,31 @@ class TLS(Model):
             kind = EVENT_TIMES[family or "lognormal"]
             design, tref = read(DeathTime(stress, 1.0).parameters + kind.parameters, "temp")
             assays = np.unique(design.covariates["temp"], return_inverse=True)[1]
-            return EventTimeTLS(parsed, design, DeathTime(stress, tref), IDENTITY, kind(assays), fixed)
+            times = EventTimeTLS(parsed, design, DeathTime(stress, tref), IDENTITY, kind(assays), fixed)
+            return times._built_with(
+                family=family, tref=tref, time_unit=time_unit, stress=stress, fixed=times.fixed
+            )
 
         chosen = None if family is None else choose_family(family, IDENTITY.name, _FAMILIES)[0]
         names = chosen or family_named("inflated_beta")  # whose parameters' names include the other families'
         design, tref = read(
             Survival(stress, 1.0, curve, (0, 1), 0.5).parameters + names.parameters, "time", "temp"
         )
-        chosen = _family_for(design.response, chosen)
+        family, chosen = chosen and chosen.name, _family_for(design.response, chosen)
         shape = Survival(
             stress, tref, curve, *_asymptote_ranges(design.response, chosen, bounds, fixed or {})
         )
-        return SurvivalTLS(parsed, design, shape, chosen, fixed)
+        model = SurvivalTLS(parsed, design, shape, chosen, fixed)
+        model.follows_response = design.response.trials is None and family in (None, "gaussian")
+        options = {"tref": tref, "time_unit": time_unit, "stress": stress, "fixed": model.fixed}
+        return model._built_with(
+            family=family, curve=curve, bounds=None if bounds is None else shape.bounds, **options
+        )
+
+    @classmethod
+    def _restore(cls, split: float | None = None, **record: Any) -> Any:
+        model = super()._restore(**record)
+        return model if split is None else model._with_split(split)
 
     @property
     def title(self) -> str:
@@ -219,16 +236,25 @@ class SurvivalTLS(TLS):
             moved_to = split.better(fit, model.curve)
             if moved_to is None:
                 break
-            moved = copy.copy(model)
-            moved.curve = model.curve.with_split(moved_to)
-            moved._first = moved._start()
-            moved._build()
+            moved = model._with_split(moved_to)
             carried = split.carry_over(fit, moved.likelihood)
             _, refit = Model._maximise(moved, search, carried)
             if refit.llf < fit.llf + SAME_HEIGHT or refit.optimum.converged < fit.optimum.converged:
                 break
             model, fit = moved, refit
         return model, fit
+
+    def _with_split(self, moved_to: float) -> Self:
+        moved = copy.copy(self)
+        moved.curve = self.curve.with_split(moved_to)
+        moved._first = moved._start()
+        moved._build()
+        return moved
+
+    def _record(self) -> Record:
+        return super()._record() | {
+            "split": None if self.curve.split == self._first_split else self.curve.split
+        }
 
     def concerns(self, fit: Fit) -> list[Diagnostic]:
         found = super().concerns(fit) + design_concerns(fit, self._spanned)

@@ -9,9 +9,10 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.flextpc import SPECIAL_CASES, FlexTPC
 from tlsmixed.curves.links import IDENTITY
+from tlsmixed.engine.problem import Point
 from tlsmixed.errors import DataError, Diagnostic
 from tlsmixed.formula import Design, Layout, build, parse
-from tlsmixed.inference.fit import Fit
+from tlsmixed.inference.fit import Fit, Peak
 from tlsmixed.inference.quantities import Quantity
 from tlsmixed.likelihood import Likelihood, Start
 from tlsmixed.models.family_choice import choose_family
@@ -20,14 +21,14 @@ from tlsmixed.models.starting import check_design
 from tlsmixed.results.performance import TPCResults
 from tlsmixed.thermal.performance.cells import PerformanceLikelihood
 from tlsmixed.thermal.performance.checks import check_assay, design_concerns
-from tlsmixed.thermal.performance.search import PerformanceFit, explore
+from tlsmixed.thermal.performance.search import PerformanceFit, explore, revisit
 from tlsmixed.thermal.performance.start import starts
 from tlsmixed.thermal.performance.targets import Breadth, Optimum
 
 _FAMILIES = ("gaussian", "binomial", "gamma", "gamma_spread")
 
 
-class TPC(Model):
+class TPC(Model, kind="tpc"):
     """Performance against temperature, by the flexTPC curve. See `from_formula`."""
 
     results_class = TPCResults
@@ -45,6 +46,7 @@ class TPC(Model):
         fixed: Mapping[str, float] | None = None,
         subset: Any = None,
         missing: str = "drop",
+        context: Mapping[str, Any] | None = None,
     ) -> Self:
         """Build a thermal performance curve. It needs no starting values.
 
@@ -64,6 +66,8 @@ class TPC(Model):
         subset : array-like, optional
             A Boolean mask or index labels.
         missing : {"drop", "raise"}
+        context : mapping, optional
+            The variables that the formula may use beside the columns. By default, the caller's.
 
         Raises
         ------
@@ -78,8 +82,11 @@ class TPC(Model):
         layout = Layout(
             {"log_rmax": "rmax"} | spellings(shape.parameters + chosen.parameters), axes=("temp",)
         )
-        design = build(parsed, data, layout, subset=subset, missing=missing, context=callers_variables())
-        return cls(parsed, design, shape, IDENTITY, chosen, SPECIAL_CASES[curve] | held)
+        design = build(
+            parsed, data, layout, subset=subset, missing=missing, context=callers_variables(context)
+        )
+        model = cls(parsed, design, shape, IDENTITY, chosen, SPECIAL_CASES[curve] | held)
+        return model._built_with(family=chosen.name, curve=curve, fixed=held)
 
     @property
     def title(self) -> str:
@@ -113,7 +120,7 @@ class TPC(Model):
         return [*super().other_starts(fit), *self._starts[1:]]
 
     def _maximise(self, search: Search, start: Floats | None) -> tuple[Self, Fit]:
-        likelihood, marginal = self.likelihood, self._marginal(search)
+        likelihood, marginal = self.likelihood, self._objectives(search)[0]
         nagq, _, calibration, _, maxiter, report = search
         given = [] if start is None else [start]
         summits = explore(
@@ -128,3 +135,8 @@ class TPC(Model):
                 "The likelihood is zero or undefined at every start. Check the data, or give start_params."
             )
         return self, PerformanceFit.at(summits, marginal, calibration, nagq)
+
+    def _fit_at(self, search: Search, peaks: Sequence[Peak], near: Point | None) -> Fit:
+        marginal = self._objectives(search)[0]
+        summits = [revisit(self.likelihood, marginal, peak, near) for peak in peaks]
+        return PerformanceFit.at(summits, marginal, search.calibration, search.nagq)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -20,10 +20,14 @@ from tlsmixed.errors import (
 )
 from tlsmixed.inference.calibration import check_alpha
 from tlsmixed.inference.target import Target
+from tlsmixed.likelihood import Likelihood
 from tlsmixed.posterior import convergence, injury, prediction
 from tlsmixed.posterior.chains import optional
-from tlsmixed.priors.factors import Factor, Linearity, describe
+from tlsmixed.posterior.windows import with_windows
+from tlsmixed.priors.factors import Factor, Linearity, describe, factors_of
+from tlsmixed.priors.joint import Key, Prior, resolve
 from tlsmixed.results.results import Results
+from tlsmixed.storage import Record, Saveable
 
 if TYPE_CHECKING:
     from tlsmixed.models.model import Model
@@ -47,6 +51,13 @@ class Stage(NamedTuple):
         """The same draws along one axis."""
         return Stage(np.concatenate(list(self.x)), [np.concatenate(list(b)) for b in self.effects], {})
 
+    def record(self, likelihood: Likelihood) -> Record:
+        return {"params": likelihood.params(self.x), "effects": self.effects, "statistics": self.statistics}
+
+    @classmethod
+    def of(cls, likelihood: Likelihood, params: Floats, effects: list[Floats], statistics: Record) -> "Stage":
+        return cls(np.apply_along_axis(likelihood.coordinates, -1, params), effects, statistics)
+
 
 @np.errstate(all="ignore")
 def estimates(values: Floats, alpha: float) -> Floats:
@@ -56,7 +67,7 @@ def estimates(values: Floats, alpha: float) -> Floats:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior:
+class Posterior(Saveable, kind="posterior"):
     """Draws from a posterior, and everything that follows from them. Its intervals are credible intervals.
 
     Attributes
@@ -70,13 +81,26 @@ class Posterior:
     reference: Results
     main: Stage
     _pilot: Stage | None
-    _factors: tuple[Factor, ...]
-    _from_data: bool
+    _stated: Mapping[Key, Any]
     cut_off: Mapping[str, float]
     noise_seed: int
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def _record(self) -> Record:
+        likelihood = self.reference.fit.likelihood
+        main, pilot = (stage and stage.record(likelihood) for stage in (self.main, self._pilot))
+        stages = {"main": main, "pilot": pilot, "priors": self._stated, "priors_used": self.priors}
+        return {"reference": self.reference, **stages, "cut_off": self.cut_off, "noise_seed": self.noise_seed}
+
+    @classmethod
+    def _restore(cls, **record: Any) -> Self:
+        reference, rest = record["reference"], (record[name] for name in ("priors", "cut_off", "noise_seed"))
+        stages = (
+            record[name] and Stage.of(reference.fit.likelihood, **record[name]) for name in ("main", "pilot")
+        )
+        return cls(reference, *stages, *rest)
 
     def __repr__(self) -> str:
         chains, draws = self.main.x.shape[:2]
@@ -126,6 +150,16 @@ class Posterior:
         """Every prior that was used, by the name that it is on, with its `source`: "stated" or "default"."""
         rows = dict.fromkeys((f.name, f.prior, f.source) for f in self._factors if f.source != "held")
         return pd.DataFrame(list(rows), columns=["parm", "prior", "source"]).set_index("parm")
+
+    @cached_property
+    def _prior(self) -> Prior:
+        return resolve(self._stated, self.reference.catalogue)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _factors(self) -> list[Factor]:
+        factors = factors_of(self._prior, self.reference.catalogue)
+        return with_windows(factors, self.reference) if self.cut_off else factors
 
     @cached_property
     def _linearity(self) -> Linearity:
@@ -206,7 +240,7 @@ class Posterior:
         )
 
     def _prior_concerns(self) -> Iterator[Diagnostic]:
-        if self._from_data:
+        if self._prior.from_data:
             message = "Some priors come from a fit. If that was of these data, they are used twice."
             yield Diagnostic(
                 "data_used_twice", message, "The intervals are then too narrow. Say so with them."

@@ -6,9 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import special
 
-from tlsmixed.arrays import Floats
 from tlsmixed.curves.linear import Linear
 from tlsmixed.errors import warn
 from tlsmixed.likelihood import Likelihood
@@ -16,9 +14,11 @@ from tlsmixed.posterior.chains import Chains, independent, no_u_turn, optional
 from tlsmixed.posterior.density import Joint, by_block, lay_out
 from tlsmixed.posterior.geometry import Approximation, Geometry
 from tlsmixed.posterior.posterior import Posterior, Stage
+from tlsmixed.posterior.windows import mass_outside, with_windows
 from tlsmixed.priors import scales
+from tlsmixed.priors.adapters import storable
 from tlsmixed.priors.chart import Chart
-from tlsmixed.priors.distributions import Fixed, Flat, Normal
+from tlsmixed.priors.distributions import Flat, Normal
 from tlsmixed.priors.factors import Factor, factors_of
 from tlsmixed.priors.joint import Key, resolve
 from tlsmixed.results.results import Results
@@ -109,17 +109,15 @@ def sample(
     plan = _Plan(draws, chains, tune, pilot, threads if cores is None else cores, target_accept, progress_bar)
     optional("nutpie")
     reference, rng = self.fit_quietly(), np.random.default_rng(seed)
-    prior = resolve(priors, reference.catalogue)
-    factors, cut_off = factors_of(prior, reference.catalogue), {}
+    factors, cut_off = factors_of(resolve(priors, reference.catalogue), reference.catalogue), {}
     with np.errstate(all="ignore"):
         if window:
-            confined = _with_windows(factors, reference)
-            cut_off = _mass_outside(confined, _stages(reference, factors, plan, rng)[0], reference)
+            confined = with_windows(factors, reference)
+            cut_off = mass_outside(confined, _stages(reference, factors, plan, rng)[0].x, reference)
             factors = confined
         main, first = _stages(reference, factors, plan, rng)
-    posterior = Posterior(
-        reference, main, first, tuple(factors), prior.from_data, cut_off, int(rng.integers(2**63))
-    )
+    stated = storable(priors or {})
+    posterior = Posterior(reference, main, first, stated, cut_off, int(rng.integers(2**63)))
     warn(posterior.concerns)
     return posterior
 
@@ -205,37 +203,3 @@ def _is_normal(likelihood: Likelihood, chart: Chart) -> bool:
             for each in (*chart.free, *chart.surplus)
         )
     )
-
-
-def _with_windows(factors: Sequence[Factor], reference: Results) -> list[Factor]:
-    """Confine each precision to the central 98% of Gamma((J + 1) / 2, rate estimate^2 (J - 1) / 2)."""
-    levels = {
-        name: block.design.n_levels for block in reference.fit.likelihood.blocks for name in block.sd_names
-    }
-
-    def confined(factor: Factor) -> Factor:
-        if factor.name not in levels or isinstance(factor.distribution, Fixed):
-            return factor
-        count, estimate = levels[factor.name], reference.params[factor.name]
-        if estimate == 0:
-            raise ValueError(f"The estimate of {factor.name} is zero, so it has no window. Use window=False.")
-        lower, upper = estimate * np.sqrt(
-            (count - 1) / 2 / special.gammaincinv((count + 1) / 2, [0.99, 0.01])
-        )
-        return replace(
-            factor, window=(lower, upper), prior=f"{factor.prior} within {lower:.4g} to {upper:.4g}"
-        )
-
-    windowed = [confined(factor) for factor in factors]
-    if all(after is before for after, before in zip(windowed, factors, strict=True)):
-        raise ValueError("window=True confines the sampled SDs of random effects, and this model has none.")
-    return windowed
-
-
-def _mass_outside(factors: Sequence[Factor], unconfined: Stage, reference: Results) -> dict[str, float]:
-    outside: dict[str, Floats] = {}
-    for factor in (each for each in factors if np.isfinite(each.window[1])):
-        sds = reference.catalogue.one(factor.name).value(unconfined.x)
-        outside[factor.name] = (sds < factor.window[0]) | (sds > factor.window[1])
-    outside["any"] = np.any(list(outside.values()), axis=0)
-    return {name: float(flags.mean()) for name, flags in outside.items()}

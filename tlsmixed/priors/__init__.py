@@ -5,6 +5,7 @@ A `priors` mapping gives a distribution for each target that it names, on the sc
     {"CTmax": Normal.from_interval(30, 42), "z": Gamma(4, 2), "sd(CTmax.Intercept|colony)": HalfNormal(1)}
 """
 
+from tlsmixed.priors.adapters import MultivariateNormal
 from tlsmixed.priors.distributions import (
     LKJ,
     Beta,
@@ -16,7 +17,6 @@ from tlsmixed.priors.distributions import (
     GammaPrecision,
     HalfNormal,
     Laplace,
-    MultivariateNormal,
     Normal,
     StudentT,
     Uniform,

@@ -7,15 +7,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from tlsmixed.arrays import Floats
 from tlsmixed.curves import numeric
 from tlsmixed.curves.numeric import Term
 from tlsmixed.inference.calibration import check_alpha
 from tlsmixed.plots.priors import plot_density
+from tlsmixed.storage import Stored
 
 
 @dataclass(frozen=True, repr=False)
-class Distribution(ABC):
+class Distribution(Stored, ABC):
     """The prior of one quantity. Where it reaches past that quantity's range, it is cut off there."""
 
     _positive: ClassVar[tuple[str, ...]] = ()
@@ -78,7 +78,7 @@ def _power(exponent: float, value: Term) -> Term:
 
 
 @dataclass(frozen=True, repr=False)
-class Normal(Distribution):
+class Normal(Distribution, kind="normal"):
     """The normal distribution."""
 
     mean: float
@@ -100,7 +100,7 @@ class Normal(Distribution):
 
 
 @dataclass(frozen=True, repr=False)
-class HalfNormal(_Positive):
+class HalfNormal(_Positive, kind="half_normal"):
     """The positive half of a normal distribution with the mean 0 and this SD."""
 
     sd: float
@@ -114,7 +114,7 @@ class HalfNormal(_Positive):
 
 
 @dataclass(frozen=True, repr=False)
-class StudentT(Distribution):
+class StudentT(Distribution, kind="student_t"):
     """Student's t, shifted by `mean` and stretched by `sd`, which is its SD only for a large `df`."""
 
     df: float
@@ -130,7 +130,7 @@ class StudentT(Distribution):
 
 
 @dataclass(frozen=True, repr=False)
-class Laplace(Distribution):
+class Laplace(Distribution, kind="laplace"):
     """The double exponential distribution."""
 
     mean: float
@@ -145,7 +145,7 @@ class Laplace(Distribution):
 
 
 @dataclass(frozen=True, repr=False)
-class Uniform(Distribution):
+class Uniform(Distribution, kind="uniform"):
     """Every value between two limits is equally likely, and no other is possible."""
 
     lower: float
@@ -168,7 +168,7 @@ class Uniform(Distribution):
 
 
 @dataclass(frozen=True, repr=False)
-class Exponential(_Positive):
+class Exponential(_Positive, kind="exponential"):
     """The exponential distribution, by its mean."""
 
     mean: float
@@ -182,7 +182,7 @@ class Exponential(_Positive):
 
 
 @dataclass(frozen=True, repr=False)
-class Gamma(_Positive):
+class Gamma(_Positive, kind="gamma"):
     """The gamma distribution, by its mean and SD."""
 
     mean: float
@@ -197,7 +197,7 @@ class Gamma(_Positive):
 
 
 @dataclass(frozen=True, repr=False)
-class GammaPrecision(_Positive):
+class GammaPrecision(_Positive, kind="gamma_precision"):
     """The distribution of an SD whose precision, ``1 / SD^2``, is gamma with this shape and rate."""
 
     shape: float
@@ -213,7 +213,7 @@ class GammaPrecision(_Positive):
 
 
 @dataclass(frozen=True, repr=False)
-class Beta(Distribution):
+class Beta(Distribution, kind="beta"):
     """The beta distribution on (0, 1), by its two shapes."""
 
     a: float
@@ -229,7 +229,7 @@ class Beta(Distribution):
 
 
 @dataclass(frozen=True, repr=False)
-class LKJ(Distribution):
+class LKJ(Distribution, kind="lkj"):
     """A whole correlation matrix R, with a density proportional to ``det(R)^(eta - 1)``.
 
     Its interval and its plot are those of the one correlation between two effects.
@@ -247,7 +247,7 @@ class LKJ(Distribution):
 
 
 @dataclass(frozen=True, repr=False)
-class Flat(Distribution):
+class Flat(Distribution, kind="flat"):
     """A constant density over the whole range of the quantity that it is put on."""
 
     proper = False
@@ -260,7 +260,7 @@ class Flat(Distribution):
 
 
 @dataclass(frozen=True, repr=False)
-class Fixed(Distribution):
+class Fixed(Distribution, kind="fixed"):
     """Holds a quantity at one value, so that it is not sampled."""
 
     value: float
@@ -277,82 +277,3 @@ class Fixed(Distribution):
 
     def log_kernel(self, value: Term) -> Term:
         return self.scipy.logpdf(value)
-
-
-@dataclass(frozen=True, repr=False)
-class Frozen(Distribution):
-    """A frozen continuous distribution of `scipy.stats`."""
-
-    distribution: Any
-
-    def __post_init__(self) -> None:
-        if np.shape(self.support) != (2,) or np.isnan(self.support).any():
-            raise ValueError(f"{self!r} must have one valid value for each of its arguments.")
-
-    def __repr__(self) -> str:
-        given = self.distribution
-        arguments = [*map(str, given.args), *(f"{name}={value}" for name, value in given.kwds.items())]
-        return f"scipy.stats.{given.dist.name}({', '.join(arguments)})"
-
-    @cached_property
-    def support(self) -> tuple[float, float]:
-        return self.distribution.support()
-
-    @cached_property
-    def _spread(self) -> float:
-        return float(np.ptp(self.interval(0.5)))
-
-    def _freeze(self, stats: Any) -> Any:
-        return self.distribution
-
-    def log_kernel(self, value: Term) -> Term:
-        at, logpdf = np.real(value), self.distribution.logpdf
-        if not np.iscomplexobj(value):
-            return logpdf(at)
-        room = np.minimum(at - self.support[0], self.support[1] - at)
-        step = 1e-5 * np.clip(room, 1e-4 * self._spread, self._spread)
-        below, above = np.maximum(at - step, self.support[0]), np.minimum(at + step, self.support[1])
-        return logpdf(at) + 1j * np.imag(value) * (logpdf(above) - logpdf(below)) / (above - below)
-
-
-class MultivariateNormal:
-    """A joint normal prior. Its key is a tuple of target names, in the order of `mean`.
-
-    `from_data` marks one that was taken from a fit of the same data, of which the posterior then warns.
-    """
-
-    def __init__(self, mean: Any, cov: Any, from_data: bool = False) -> None:
-        self.mean: Floats = np.array(mean, dtype=float, ndmin=1)
-        self.cov: Floats = np.array(cov, dtype=float, ndmin=2)
-        self.from_data = from_data
-        shaped = self.cov.shape == self.mean.shape * 2 and np.isfinite(self.mean + self.cov).all()
-        try:
-            if not (shaped and np.allclose(self.cov, self.cov.T, atol=1e-10 * np.abs(self.cov).max())):
-                raise np.linalg.LinAlgError
-            #: Takes deviations from the mean to independent standard normal values.
-            self.whitener = np.linalg.inv(np.linalg.cholesky(self.cov))
-        except np.linalg.LinAlgError:
-            raise ValueError(
-                "cov must be symmetric and positive definite, with a row for each mean."
-            ) from None
-
-    def __repr__(self) -> str:
-        return f"MultivariateNormal({len(self.mean)} dimensions)"
-
-    def marginal(self, position: int) -> Normal:
-        """The prior of one of its quantities."""
-        return Normal(self.mean[position], np.sqrt(self.cov[position, position]))
-
-
-def as_distribution(key: object, given: Any) -> Distribution | MultivariateNormal:
-    """One value of a `priors` mapping, in our own terms."""
-    if isinstance(given, Distribution | MultivariateNormal):
-        return given
-    if hasattr(given, "logpdf") and hasattr(given, "dist"):
-        return Frozen(given)
-    if hasattr(given, "logpdf") and hasattr(given, "cov_object"):
-        return MultivariateNormal(given.mean, given.cov)
-    raise ValueError(
-        f"The prior on {key!r} must be one of tm.priors, such as Normal(0, 1) or Fixed(2), or a frozen "
-        f"continuous distribution such as scipy.stats.norm(0, 1), not {given!r}."
-    )

@@ -15,7 +15,8 @@ from tlsmixed.inference.catalogue import Catalogue
 from tlsmixed.inference.target import Target, slopes, value_and_slope
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.likelihood.blocks import correlation
-from tlsmixed.priors.distributions import LKJ, Distribution, MultivariateNormal, Normal, as_distribution
+from tlsmixed.priors.adapters import MultivariateNormal, as_distribution
+from tlsmixed.priors.distributions import LKJ, Distribution, Normal
 
 Key = str | tuple[str, ...]
 STANDARD = Normal(0, 1)

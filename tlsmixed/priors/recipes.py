@@ -12,11 +12,12 @@ from tlsmixed.errors import listing
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.likelihood.traits import LatentBlock
 from tlsmixed.priors.distributions import LKJ, Distribution, Normal
+from tlsmixed.storage import Stored
 
 _FIRTH_LINKS = {"binomial": ("logit", "probit", "cloglog"), "poisson": ("log",)}
 
 
-class Recipe(ABC):
+class Recipe(Stored, ABC):
     """What ``fit(priors=...)`` takes in place of a mapping, or in a list beside one."""
 
     @abstractmethod
@@ -25,7 +26,7 @@ class Recipe(ABC):
 
 
 @dataclass(frozen=True)
-class Ridge(Recipe):
+class Ridge(Recipe, kind="ridge"):
     """A normal prior with the mean 0 on each coefficient but the intercept.
 
     Parameters
@@ -75,7 +76,7 @@ class Ridge(Recipe):
 
 
 @dataclass(frozen=True)
-class Firth(Recipe):
+class Firth(Recipe, kind="firth"):
     """Firth's penalty, half the log determinant of the information, which keeps separated estimates finite.
 
     It suits a binomial or Poisson `glmm`. With random terms, the information is that without them.
@@ -110,7 +111,7 @@ class _RatelessGamma(Distribution):
 
 
 @dataclass(frozen=True)
-class Chung(Recipe):
+class Chung(Recipe, kind="chung"):
     """The gamma penalty of Chung et al. (2013), ``(shape - 1) log SD``, on the SD of every random effect.
 
     It keeps each SD off zero. For correlated effects it is ``(shape - 1) log det(covariance) / 2``, which

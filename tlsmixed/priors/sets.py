@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tlsmixed.formula import FixedDesign, RandomDesign
+from tlsmixed.priors.adapters import MultivariateNormal
 from tlsmixed.priors.distributions import (
     Beta,
     Exponential,
     Gamma,
     GammaPrecision,
-    MultivariateNormal,
     Normal,
     Uniform,
 )

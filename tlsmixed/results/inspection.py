@@ -14,6 +14,7 @@ from tlsmixed.inference.profile import Profile, profile
 from tlsmixed.inference.slices import HigherPoint, Slice
 from tlsmixed.plots.profile import plot_profile
 from tlsmixed.results.intervals import as_frame
+from tlsmixed.storage import Saveable
 
 if TYPE_CHECKING:
     from tlsmixed.results.results import Results
@@ -23,7 +24,7 @@ _BEYOND = 1.25  # how far the curve runs past an endpoint, as a multiple of its 
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Inspection:
+class Inspection(Saveable, kind="inspection"):
     """One target's profile.
 
     Attributes

@@ -3,18 +3,20 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats
+from tlsmixed.errors import StorageError
 from tlsmixed.inference.bootstrap import Refits, resample
 from tlsmixed.inference.calibration import check_alpha
 from tlsmixed.inference.fit import Fit
 from tlsmixed.inference.intervals import Interval
 from tlsmixed.inference.pivots import bootstrap_interval
 from tlsmixed.inference.target import Target
+from tlsmixed.storage import Record, Saveable
 
 if TYPE_CHECKING:
     from tlsmixed.models.model import Model
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Bootstrap:
+class Bootstrap(Saveable, kind="bootstrap"):
     """The refits of a parametric bootstrap. They serve any target at any level, without fitting again."""
 
     results: "Results"
@@ -57,6 +59,16 @@ class Bootstrap:
         check_alpha(alpha)
         targets = self.results.targets(parm)
         return as_frame(targets, self._intervals(targets, alpha))
+
+    def _record(self) -> Record:
+        return {"results": self.results, "params": self.params, "refits": self._refits._asdict()}
+
+    @classmethod
+    def _restore(cls, **record: Any) -> Self:
+        restored, saved = cls(record["results"], Refits(**record["refits"])), record["params"]
+        if not np.allclose(restored.params, saved, rtol=1e-3, atol=1e-6, equal_nan=True):
+            raise StorageError("its refits do not give its draws.")
+        return restored
 
     def _intervals(self, targets: Sequence[Target], alpha: float) -> list[Interval]:
         return [bootstrap_interval(self.results.fit, self._refits, target, alpha) for target in targets]

@@ -29,9 +29,11 @@ from tlsmixed.results import (
     intervals,
     means,
     prediction,
+    records,
     resampling,
 )
 from tlsmixed.results.diagnostics import fit_concerns
+from tlsmixed.storage import Saveable
 
 if TYPE_CHECKING:
     from statsmodels.iolib.summary2 import Summary
@@ -49,7 +51,7 @@ class _Estimates(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Results:
+class Results(Saveable, kind="results"):
     """Estimates and everything that follows from them. A result never changes, and hands out copies.
 
     Attributes
@@ -306,6 +308,9 @@ class Results:
     def refit(self, new_response: Any) -> "Results":
         """Fit the same model, with the same options, to another response for the same rows."""
         return self.model.with_response(new_response).fit(**self.fit_options)
+
+    _record = records.of_results
+    _restore = staticmethod(records.to_results)  # type: ignore[assignment]
 
     confint = intervals.confint
     profile_targets = intervals.profile_targets

@@ -12,10 +12,11 @@ from tlsmixed.errors import DataError, FormulaError
 from tlsmixed.inference.calibration import CALIBRATIONS, check_alpha
 from tlsmixed.inference.intervals import Interval
 from tlsmixed.inference.parallel import check_count, replicate
-from tlsmixed.models.model import Model
+from tlsmixed.models.model import Model, callers_variables
 from tlsmixed.models.tls import TLS
 from tlsmixed.results.intervals import METHODS, compute
 from tlsmixed.results.results import Results
+from tlsmixed.studies.builder import Builder
 from tlsmixed.studies.performance import KEYS, Coverage
 from tlsmixed.studies.sources import Assay, FromFrames, FromModel, catalogue_of
 
@@ -89,7 +90,11 @@ def coverage(
         draw, true = _from_model(source, parm, params)
     else:
         _refuse("a design", params=params)
-        draw, true = _from_design(source, parm, dict(truth or {}), formula, model, dict(options or {}))
+        given = dict(options or {})
+        build = partial(
+            Builder, model or TLS.from_formula, context=callers_variables(given.pop("context", None))
+        )
+        draw, true = _from_design(source, parm, dict(truth or {}), formula, build, given)
     if not true:
         raise ValueError("There is no target to study. Name some in parm.")
     if unknown := [label for label, value in true.items() if np.isnan(value)]:
@@ -133,7 +138,7 @@ def _from_design(
     parm: Names | None,
     truth: dict[str, float],
     formula: Any,
-    model: Callable[..., Model] | None,
+    build: Callable[[Any, dict[str, Any]], Builder],
     options: dict[str, Any],
 ) -> tuple[Draw, dict[str, float]]:
     assay = Assay(source) if isinstance(source, Mapping) else None
@@ -146,7 +151,7 @@ def _from_design(
         )
     elif formula is None or not truth:
         raise ValueError("A function as the source needs formula= and the targets' values in truth=.")
-    draw = FromFrames(source, partial(model or TLS.from_formula, formula, **options))
+    draw = FromFrames(source, build(formula, options))
     texts = _listed(parm) if parm is not None else assay.targets if assay and not truth else list(truth)
     labels = [target.label for target in catalogue_of(draw.model).find(texts)]
     if missing := [label for label in labels if label not in truth]:
@@ -198,7 +203,7 @@ class _Trial:
         found = {}
         for method, rule in arms:
             if rule not in calibrated:
-                calibrated[rule] = replace(results, fit=replace(results.fit, calibration=rule))
+                calibrated[rule] = replace(results, fit=results.fit.calibrated(rule))
             found[method, rule] = compute(
                 calibrated[rule], targets, self.alpha, method, False, self.nboot, rng
             )

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from tlsmixed.storage import Saveable
+
 KEYS = ["target", "method", "calibration"]
 _SHOWN = ["truth", "bias", "coverage", "coverage_mcse", "median_width", "open", "failed", "power"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Coverage:
+class Coverage(Saveable, kind="coverage"):
     """The outcome of `coverage`.
 
     Attributes

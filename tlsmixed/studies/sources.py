@@ -14,6 +14,7 @@ from tlsmixed.inference.catalogue import Catalogue
 from tlsmixed.inference.rows import Simulator
 from tlsmixed.models.model import Model
 from tlsmixed.models.tls import TLS
+from tlsmixed.studies.builder import Builder
 from tlsmixed.thermal.simulate import simulate_tls
 
 _ASSAY = "survived | trials(total) ~ time(duration) + temp(temp)"
@@ -51,29 +52,20 @@ class FromModel:
 
 
 class FromFrames:
-    """Data sets from a function. While only their response changes, the formula is not read again."""
+    """Data sets from a function. `model` is that of a first one, which shows what targets there are."""
 
-    def __init__(self, simulate: Callable[[np.random.Generator], Any], build: Callable[[Any], Model]) -> None:
-        self._simulate, self._build = simulate, build
-        pilot, self.model = self._pilot(np.random.default_rng(0), _PILOTS)
-        plain = self.model.endog_names in pilot and self.model.nobs == len(pilot)
-        self._rest = pilot.drop(columns=self.model.endog_names) if plain else None
-
-    def _pilot(self, rng: np.random.Generator, tries: int) -> tuple[pd.DataFrame, Model]:
-        """A data set that the model accepts. If none is, the fault lies with the design, and is raised."""
-        frame = pd.DataFrame(self._simulate(rng))
-        if tries == 1:
-            return frame, self._build(frame)
-        with suppress(DataError):
-            return frame, self._build(frame)
-        return self._pilot(rng, tries - 1)
+    def __init__(self, simulate: Callable[[np.random.Generator], Any], build: Builder) -> None:
+        self._simulate, self._build, rng = simulate, build, np.random.default_rng(0)
+        for _ in range(_PILOTS):
+            with suppress(DataError):
+                self.model = self(rng)
+                break
+        else:  # the fault lies with the design, so let it be raised
+            self.model = self(rng)
+        build.keep_used(list(self.model.design.frame))
 
     def __call__(self, rng: np.random.Generator) -> Model:
-        frame, name = pd.DataFrame(self._simulate(rng)), self.model.endog_names
-        if self._rest is not None and self._rest.equals(frame.drop(columns=name)):
-            with suppress(DataError):  # a response with gaps, or one that calls for another default family
-                return self.model.with_response(frame[name].to_numpy())
-        return self._build(frame)
+        return self._build(self._simulate(rng))
 
 
 class Assay:

@@ -5,6 +5,7 @@ from typing import Any
 
 from tlsmixed.curves.survival import Survival
 from tlsmixed.errors import warn
+from tlsmixed.models.model import callers_variables
 from tlsmixed.models.tls import TLS
 from tlsmixed.results.results import Results
 from tlsmixed.thermal import two_stage as stages
@@ -27,7 +28,7 @@ def two_stage(
     Parameters
     ----------
     model : str, TLS or Results
-        A `tls` formula, a model or its fit. One that uses variables outside `data` must come as a model.
+        A `tls` formula, a model or its fit.
     data : DataFrame or dict of columns, optional
         With a formula.
     by : str or list of str, optional
@@ -44,16 +45,17 @@ def two_stage(
     TwoStage
         With `frame`, `lethal_times`, `left_out` and `joint`.
     """
-    result = stages.two_stage(_joint_fit(model, data, options), by, alpha, method)
+    context = callers_variables(options.pop("context", None))
+    result = stages.two_stage(_joint_fit(model, data, options, context), by, alpha, method)
     warn(result.concerns)
     return result
 
 
-def _joint_fit(model: Any, data: Any, options: Mapping[str, Any]) -> Results:
+def _joint_fit(model: Any, data: Any, options: Mapping[str, Any], context: Mapping[str, Any]) -> Results:
     if isinstance(model, str | list | tuple):
         if data is None:
             raise ValueError("A formula needs its data: two_stage(formula, data, tref=...).")
-        model = TLS.from_formula(model, data, **options)
+        model = TLS.from_formula(model, data, **options, context=context)
     elif data is not None or options:
         raise ValueError("A model or a fit has its own data and options. Pass those only with a formula.")
     unfitted = getattr(model, "model", model)

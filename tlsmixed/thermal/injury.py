@@ -16,6 +16,7 @@ from tlsmixed.inference.quantities import NOT_ESTIMABLE
 from tlsmixed.inference.settings import Settings
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.plots.injury import plot_injury
+from tlsmixed.storage import Saveable
 from tlsmixed.thermal.course import (
     LEEWAY,
     Course,
@@ -42,7 +43,7 @@ _MATTERS = 0.05
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Injury:
+class Injury(Saveable, kind="injury"):
     """Dose and survival along a trace.
 
     Attributes

@@ -10,6 +10,7 @@ import pandas as pd
 
 from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.errors import DataError, DataWarning, Diagnostic, listing
+from tlsmixed.storage import Stored
 from tlsmixed.thermal.times import one_hour, read_time
 
 _UNITS = ("seconds", "minutes", "hours", "days")
@@ -28,7 +29,7 @@ class Stretches(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Trace:
+class Trace(Stored, kind="trace"):
     """Readings at distinct, rising times. `steps` holds the hours between them, with 0 for a skipped gap."""
 
     time: pd.Index

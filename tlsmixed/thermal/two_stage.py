@@ -15,6 +15,7 @@ from tlsmixed.errors import DesignWarning, Diagnostic, listing
 from tlsmixed.inference.calibration import check_alpha
 from tlsmixed.inference.settings import RESERVED, Settings
 from tlsmixed.inference.target_text import Key, Reference, spell
+from tlsmixed.storage import Saveable
 
 if TYPE_CHECKING:
     from tlsmixed.results.results import Results
@@ -31,7 +32,7 @@ class _Median(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TwoStage:
+class TwoStage(Saveable, kind="two_stage"):
     """Two-stage estimates beside the joint fit's.
 
     Attributes

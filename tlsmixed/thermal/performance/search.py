@@ -10,11 +10,11 @@ import numpy as np
 
 from tlsmixed.arrays import Flags, Floats
 from tlsmixed.curves.flextpc import exponents
-from tlsmixed.engine.newton import Optimum, maximise
+from tlsmixed.engine.newton import Optimum, examine, maximise
 from tlsmixed.engine.problem import Objective, Point
 from tlsmixed.engine.restricted import Restricted
 from tlsmixed.inference import rows
-from tlsmixed.inference.fit import SAME_HEIGHT, Fit
+from tlsmixed.inference.fit import SAME_HEIGHT, Fit, Peak
 from tlsmixed.inference.target import slopes
 from tlsmixed.thermal.performance.cells import PerformanceLikelihood
 from tlsmixed.thermal.performance.chart import NEAREST, Chart, Charted
@@ -99,6 +99,17 @@ def explore(
     return [each for each in found if distinct[each.chart.box, round(each.height, 2)] is each]
 
 
+def revisit(
+    likelihood: PerformanceLikelihood, objective: Objective, peak: Peak, near: Point | None
+) -> Summit:
+    """The summit that an earlier search reported."""
+    charted = Charted(objective, Chart(likelihood, peak.stretches))
+    z, at, lower = charted.chart.z(peak.x), charted.chart.at, charted.problem.lower
+    z[at] = np.where(z[at] - lower[at] < 0.02, lower[at], z[at])  # so near a knot, a distance has few digits
+    near = near and near._replace(modes=near)
+    return Summit(charted, examine(charted, z, near, peak.converged, peak.iterations))
+
+
 def _neighbours(summit: Summit) -> Iterator[tuple[Chart, Floats]]:
     """A start in each box that differs from a summit's by one stretch of one limit."""
     likelihood, box = summit.chart.likelihood, summit.chart.box
@@ -117,7 +128,6 @@ class PerformanceFit(Fit):
     """A fit that knows which limits rest on a cusp or have escaped. The first of its `summits` is its own."""
 
     summits: tuple[Summit, ...] = ()
-    unrestricted: "PerformanceFit | None" = None
 
     @classmethod
     def at(cls, summits: list[Summit], marginal: Any, calibration: str, nagq: int) -> "PerformanceFit":
@@ -131,8 +141,15 @@ class PerformanceFit(Fit):
             for each in summits[1:]
             if each.optimum.converged and each.height < best.height - 0.01 and _stands_alone(each)
         )
-        objective = best.objective.plain
-        return cls(chart.likelihood, marginal, objective, optimum, calibration, nagq, rivals, tuple(summits))
+        arguments = (chart.likelihood, marginal, best.objective.plain, optimum, calibration, nagq, rivals)
+        return cls(*arguments, summits=tuple(summits))
+
+    def peaks(self) -> list[Peak]:
+        return [
+            Peak(chart.x(optimum.point.x), optimum.converged, optimum.iterations, chart.box)
+            for chart, optimum in ((each.chart, each.optimum) for each in self.summits)
+            if optimum.point.value > -np.inf
+        ]
 
     @cached_property
     def local(self) -> Fit:
@@ -216,10 +233,6 @@ class PerformanceFit(Fit):
     def is_restrictable(self) -> bool:
         """Always, since a chart ends the ridges."""
         return True
-
-    @cached_property
-    def full(self) -> Fit:
-        return self.unrestricted or self
 
     @cached_property
     def restricted(self) -> Fit:

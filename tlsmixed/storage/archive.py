@@ -1,0 +1,106 @@
+"""A saved result: a zip archive of one JSON manifest and the arrays that it names."""
+
+import json
+import os
+import zipfile
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from tlsmixed.errors import StorageError
+from tlsmixed.files import replacing
+from tlsmixed.storage.values import Stored, decode, encode
+
+FORMAT, VERSION = "tlsmixed", 1
+_MANIFEST = "manifest.json"
+
+
+class Saveable(Stored):
+    """A result that `load` can read back."""
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write this result, with the data that it used, to a file that `tlsmixed.load` reads.
+
+        The file is read back before it takes the place of any older one.
+
+        Raises
+        ------
+        StorageError
+            If the result depends on code, such as a function of yours in its formula.
+        """
+        with replacing(Path(path).expanduser()) as stream:
+            _write(self, stream)
+            try:
+                _read(stream)
+            except StorageError as error:
+                raise StorageError(f"This result cannot be saved, since it would not load: {error}") from None
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a result that its `save` method wrote. No search is run, and no code from the file.
+
+    Returns
+    -------
+    Results, Posterior, Bootstrap, Inspection, Injury, TwoStage or Coverage
+
+    Raises
+    ------
+    StorageError
+        If the file is damaged, is not one of ours, or comes from a newer version.
+    """
+    with Path(path).expanduser().open("rb") as stream:
+        try:
+            return _read(stream)
+        except StorageError as error:
+            raise StorageError(f"{os.fspath(path)!r} cannot be loaded: {error}") from error.__cause__
+
+
+def _write(result: Stored, stream: BinaryIO) -> None:
+    from importlib.metadata import version
+
+    with zipfile.ZipFile(stream, "w") as archive:
+
+        def keep(array: np.ndarray) -> str:
+            name = f"arrays/{len(archive.filelist)}.npy"
+            with archive.open(name, "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+            return name
+
+        manifest = {"format": FORMAT, "version": VERSION, "written_by": version("tlsmixed")}
+        text = json.dumps(manifest | {"result": encode(result, keep)}, allow_nan=False)
+        archive.writestr(_MANIFEST, text, zipfile.ZIP_DEFLATED)
+
+
+def _read(stream: BinaryIO) -> Saveable:
+    try:
+        with zipfile.ZipFile(stream) as archive:
+            manifest = json.loads(archive.read(_MANIFEST)) if _MANIFEST in archive.namelist() else None
+            _check_version(manifest)
+            result = decode(manifest["result"], lambda name: _array(archive, name))  # type: ignore[index]
+    except StorageError:
+        raise
+    except zipfile.BadZipFile as error:
+        raise StorageError(f"it is cut short or damaged, or `save` did not write it ({error}).") from None
+    except Exception as error:  # a file may hold anything in any place
+        raise StorageError(
+            str(error) if isinstance(error, ValueError) else f"it is damaged ({error!r})."
+        ) from error
+    if not isinstance(result, Saveable):
+        raise StorageError("it holds no result.")
+    return result
+
+
+def _check_version(manifest: Any) -> None:
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise StorageError("it is a zip archive, but not one that `save` wrote.")
+    if manifest["version"] > VERSION:
+        raise StorageError(
+            f"it has format {manifest['version']}, from tlsmixed {manifest.get('written_by')}, and this "
+            f"version reads up to format {VERSION}. Upgrade tlsmixed."
+        )
+
+
+def _array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    with archive.open(name) as member:
+        return np.lib.format.read_array(member, allow_pickle=False)

@@ -1,0 +1,242 @@
+"""One model fitted to each of many groups or responses, as one table."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from tlsmixed.arrays import Integers
+from tlsmixed.engine.cholesky import group_order
+from tlsmixed.errors import DataError, DataWarning, Diagnostic, FormulaError, warn
+from tlsmixed.formula import parse
+from tlsmixed.formula.columns import Column, read_column
+from tlsmixed.formula.expressions import expression
+from tlsmixed.formula.factors import as_list, combine, lookalikes
+from tlsmixed.formula.scope import not_found, row_count
+from tlsmixed.formula.table import Source, Table
+from tlsmixed.inference.calibration import check_alpha
+from tlsmixed.inference.intervals import Interval
+from tlsmixed.inference.joint import errors_and_df
+from tlsmixed.inference.parallel import spread
+from tlsmixed.inference.target import Target, slopes
+from tlsmixed.models.model import Model, callers_variables
+from tlsmixed.results.intervals import compute
+from tlsmixed.results.results import Results
+from tlsmixed.studies.builder import Builder
+
+COLUMNS = [
+    "target",
+    *Interval._fields[:-1],
+    "std_error",
+    "pvalue",
+    "nobs",
+    "llf",
+    "converged",
+    "diagnostics",
+    "error",
+]
+Row = dict[str, Any]
+
+
+def fit_many(
+    model: Callable[..., Model],
+    formula: str | Sequence[str],
+    data: Any,
+    by: str | Sequence[str] | None = None,
+    *,
+    responses: Sequence[str] | None = None,
+    parm: str | Sequence[str] | None = None,
+    alpha: float = 0.05,
+    method: str = "profile",
+    fit_options: Mapping[str, Any] | None = None,
+    n_jobs: int = 1,
+    **options: Any,
+) -> pd.DataFrame:
+    """Fit one model to each group of rows, or to each of many response columns.
+
+    Parameters
+    ----------
+    model : callable
+        `tls`, `tpc`, `glmm` or `nlmm`.
+    formula : str or list of str
+    data : DataFrame or dict of columns
+    by : str or list of str, optional
+        The columns whose every observed combination gets a fit of its own.
+    responses : list of str, optional
+        Columns that each in turn take the place of the formula's response, as in ``y ~ dose``.
+    parm, alpha
+        As in `confint`.
+    method : {"profile", "wald"}
+    fit_options : mapping, optional
+        Arguments of `fit`, such as ``{"reml": False}``.
+    n_jobs : int
+        The number of joblib workers; -1 uses all of them.
+    **options
+        The arguments of `model`, such as `family` and `tref`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each fit and target: the columns of `by`, the `response`, the `target`, the columns of
+        `confint`, a Wald `std_error` and `pvalue`, and the fit's `nobs`, `llf`, `converged` and `diagnostics`
+        codes. A fit or target that fails has a row with its message in `error`, which is otherwise empty.
+
+    Raises
+    ------
+    FormulaError, DataError, ValueError
+        If every fit fails with the same message.
+    """
+    check_alpha(alpha)
+    if method not in ("profile", "wald"):
+        raise ValueError(f"method must be 'profile' or 'wald', not {method!r}.")
+    if not callable(model):
+        raise TypeError(
+            "The first argument is the kind of model, as in fit_many(tm.glmm, formula, data, by='gene')."
+        )
+    by, responses = _listed(by), _listed(responses)
+    if not (by or responses):
+        raise ValueError(
+            "Say what differs between the fits: by= for groups of rows, or responses= for columns."
+        )
+    if taken := set(by) & {*COLUMNS, *["response"] * bool(responses)}:
+        raise DataError(f"The table has a column {min(taken)!r} of its own. Rename yours.")
+    subset, context = options.pop("subset", None), callers_variables(options.pop("context", None))
+    build, source = Builder(model, formula, options, context), Source(data)
+    table = _table(source, build, [*by, *responses])
+    table = table if subset is None else table.take(source.positions(subset))
+    groups, placeholder = _groups(table, by), _placeholder(build.formula) if responses else ""
+
+    def data_sets(shared: Table) -> Iterator[Table]:
+        for rows in groups.values():
+            part = shared.take(rows)
+            for name in responses or [None]:  # type: ignore[list-item]
+                own = {placeholder: table.columns[name].take(rows)} if name else {}
+                yield Table(part.index, part.columns | own)
+
+    task = _Task(build, _listed(parm) or None, alpha, method, dict(fit_options or {}))
+    used = Table(
+        table.index, {name: each for name, each in table.columns.items() if str(name) in build.formula}
+    )
+    keys = list(product(groups, [(name,) for name in responses] or [()]))
+    fits = spread(task, data_sets(used), len(keys), n_jobs, "fit_many")
+    if len({row.get("error", "") for rows in fits for row in rows}) == 1 and "error" in fits[0][0]:
+        task.check(next(data_sets(used)), source)
+    labels = pd.DataFrame([group + name for group, name in keys], columns=by + ["response"] * bool(responses))
+    return _report(labels, fits)
+
+
+def _listed(names: Any) -> list[str]:
+    return [] if names is None else [names] if isinstance(names, str) else list(names)
+
+
+def _table(source: Source, build: Builder, named: list[str]) -> Table:
+    """Every column that may be needed. A variable with a value for each row becomes one, to be split too."""
+    for name in (name for name in named if name not in source.names):
+        raise DataError(not_found(name, source))
+    build.keep_used(source.names)
+    columns = {name: source.column(name) for name in source.names if str(name) in build.formula}
+    for name in [name for name, value in build.variables.items() if row_count(value) == len(source.index)]:
+        if f"cov={name}" not in build.formula.replace(" ", ""):
+            columns[name] = read_column(name, build.variables.pop(name))
+    return Table(source.index, columns | {name: source.column(name) for name in named})
+
+
+def _groups(table: Table, by: list[str]) -> dict[tuple, Integers]:
+    """The rows of each observed combination, in level order. Those that lack a label are left out."""
+    gaps = table.incomplete(by)
+    rows = np.arange(len(table)) if gaps is None else np.flatnonzero(~gaps)
+    if not len(rows):
+        raise DataError("The data have no rows to fit.")
+    factors = [table.columns[name].take(rows).factor for name in by]
+    warn(each for name, factor in zip(by, factors, strict=True) for each in lookalikes(name, factor.levels))
+    if gaps is not None:
+        message = f"{gaps.sum():,} rows lack a value of {' or '.join(map(repr, by))}."
+        warn([Diagnostic("missing_group", message, "They belong to no fit.", DataWarning)])
+    codes, members = combine(factors, len(rows))
+    (order, starts), levels = group_order(codes, len(members)), [as_list(each.levels) for each in factors]
+    keys = (tuple(each[code] for each, code in zip(levels, member, strict=True)) for member in members)
+    return dict(zip(keys, np.split(rows[order], starts[1:-1]), strict=True))
+
+
+def _placeholder(formula: str) -> str:
+    response = parse(formula).response
+    names = expression(response.value).reads
+    if len(names) != 1 or response.traits:
+        raise FormulaError("With responses=, the formula's response reads one name, as in y or np.log(y).")
+    return names[0]
+
+
+@dataclass(frozen=True)
+class _Task:
+    build: Builder
+    parm: list[str] | None
+    alpha: float
+    method: str
+    fit_options: dict[str, Any]
+
+    def check(self, table: Table, source: Source) -> None:
+        """Raise what is wrong with one fit. Its message may suggest any of the data's columns."""
+        absent = Column(np.zeros(len(table)), np.ones(len(table), dtype=bool))
+        whole = Table(table.index, dict.fromkeys(source.names, absent) | table.columns)
+        self.build(whole).fit_quietly(**self.fit_options).targets(self.parm)
+
+    def __call__(self, table: Table) -> list[Row]:
+        try:
+            results = self.build(table).fit_quietly(**self.fit_options)
+            codes = " ".join(dict.fromkeys(concern.code for concern in results.concerns))
+            of_fit = {
+                "nobs": results.nobs,
+                "llf": results.llf,
+                "converged": results.converged,
+                "diagnostics": codes,
+            }
+            return [row | of_fit for text in self.parm or [None] for row in self._rows(results, text)]  # type: ignore[list-item]
+        except Exception as error:  # whatever goes wrong with one data set must not stop the others
+            return [{"error": f"{type(error).__name__}: {error}"}]
+
+    def _rows(self, results: Results, text: str | None) -> list[Row]:
+        try:
+            targets = results.targets(text)
+        except FormulaError as error:  # such as a level that this group lacks
+            return [{"target": text, "error": f"FormulaError: {error}"}]
+        if not results.converged:
+            failed = {
+                "lower_status": "failed",
+                "upper_status": "failed",
+                "error": "The fit did not converge.",
+            }
+            return [{"target": target.label} | failed for target in targets]
+        intervals = compute(results, targets, self.alpha, self.method)
+        errors, df = errors_and_df(
+            results.fit, np.array([slopes(each.value, results.fit.x) for each in targets])
+        )
+        return [
+            {
+                "target": target.label,
+                **row._asdict(),
+                "std_error": error,
+                "pvalue": _pvalue(target, row, error, nu),
+            }
+            for target, row, error, nu in zip(targets, intervals, errors, df, strict=True)
+        ]
+
+
+def _pvalue(target: Target, row: Interval, error: float, df: float) -> float:
+    """The Wald test of zero, for a coefficient or a contrast."""
+    is_tested = target.link.name == "identity" and (target.direct or target.kind == "derived")
+    return 2 * special.stdtr(df, -abs(row.estimate / error)) if is_tested else np.nan
+
+
+def _report(labels: pd.DataFrame, fits: list[list[Row]]) -> pd.DataFrame:
+    table = pd.DataFrame([row for rows in fits for row in rows], columns=COLUMNS)
+    table = table.assign(nobs=table["nobs"].astype("Int64"), converged=table["converged"].eq(True))
+    table[["diagnostics", "error"]] = table[["diagnostics", "error"]].astype(object).fillna("").astype(str)
+    if failed := sum(any("error" in row for row in rows) for rows in fits):
+        message = f"{failed:,} of {len(fits):,} fits failed, wholly or for some target."
+        warn([Diagnostic("failed_fits", message, "The column `error` says why.")])
+    repeated = labels.take(np.repeat(np.arange(len(fits)), list(map(len, fits)))).reset_index(drop=True)
+    return pd.concat([repeated, table], axis=1)
