@@ -106,7 +106,7 @@ class LinearGaussian:
         return other
 
     @np.errstate(all="ignore")
-    def __call__(self, x: Floats, near: Point | None = None) -> Point:
+    def __call__(self, x: Floats, near: Point | None = None, lean: bool = False) -> Point:
         return self._at(x, self._solve(x))
 
     @np.errstate(all="ignore")

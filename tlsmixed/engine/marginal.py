@@ -76,12 +76,14 @@ class Marginal:
         other._load(data)
         return other
 
-    def __call__(self, x: Floats, near: Point | None = None) -> Point:
+    def __call__(self, x: Floats, near: Point | None = None, lean: bool = False) -> Point:
         problem, count = self.problem, self.problem.n_fixed
         beta, values = x[:count], problem.covariance.values(x[count:]) if problem.terms else x[count:]
         earlier = near.modes if near and near.modes else [None] * len(self.shards)
-        move = beta - near.x[:count] if near else beta
-        jobs = [(*job, beta, values, move) for job in zip(self.shards, self._columns, earlier, strict=True)]
+        move, lean = beta - near.x[:count] if near else beta, lean and isinstance(earlier[0], Modes)
+        jobs = [
+            (*job, beta, values, move, lean) for job in zip(self.shards, self._columns, earlier, strict=True)
+        ]
         shares = [share for share in _on_threads(self._share, jobs) if share]
         if len(shares) < len(jobs):
             return Point.rejected(x)
@@ -89,11 +91,13 @@ class Marginal:
         for share in shares[1:]:
             value, gradient = value + share.value, gradient + share.gradient
             information = information + share.information
-            energy = energy + share.energy if problem.terms else None  # type: ignore[operator]
+            energy = None if share.energy is None else energy + share.energy
         if not np.isfinite(value + gradient.sum() + information.sum()):
             return Point.rejected(x)
         if energy is not None:
             problem.covariance.complete(values, gradient, information, energy)
+        elif problem.terms:
+            gradient[count:] *= problem.covariance.slopes(values)
         return Point(x, value + self._constant, gradient, information, [share.modes for share in shares])
 
     def modes(self, point: Point) -> list[Modes]:
@@ -135,13 +139,20 @@ class Marginal:
         return rows, heights, score, structure.to_latents(values, score) - pull
 
     def _share(
-        self, shard: Shard, columns: Floats, earlier: Modes | None, beta: Floats, values: Floats, move: Floats
+        self,
+        shard: Shard,
+        columns: Floats,
+        earlier: Modes | None,
+        beta: Floats,
+        values: Floats,
+        move: Floats,
+        lean: bool,
     ) -> _Share | None:
         problem, structure, count = self.problem, shard.structure, self.problem.n_predictors
         fixed = sweeps.fixed_predictors(count, shard.design, problem.owners, beta)
         if not problem.terms:
             rows = self._rows(fixed, columns, 2)
-            return _Share(rows[0].sum(), *self._in_coefficients(shard, rows[1:], rows))
+            return _Share(rows[0].sum(), *self._in_coefficients(shard, rows[1:], rows, lean))
 
         at = partial(self._joint, shard, columns, fixed, values)
         start = earlier.predict(values, move) if earlier else np.zeros((1, structure.n_latent))
@@ -171,26 +182,31 @@ class Marginal:
         pull -= structure.times_curvature(search.curvature, shift)
         slopes += average.slopes
 
-        gradient, information = self._in_coefficients(shard, slopes, rows)
+        gradient, information = self._in_coefficients(shard, slopes, rows, lean)
         gradient[len(beta) :] = (
             average.in_values
             - in_values
             + sweeps.strip_products(structure.strips, pull, u)
             + sweeps.strip_products(structure.strips, search.score, adjoint)
         )
-        cross = structure.sum_by_level(shard.design, problem.pair_rows[problem.owners], rows)
         score = search.score - structure.times_curvature(
             search.curvature, structure.to_effects(values, search.step)
         )
+        pairs = problem.pair_rows[problem.owners]
+        cross = earlier.cross if earlier and lean else structure.sum_by_level(shard.design, pairs, rows)
         modes = Modes(structure, values, u, score, search.curvature, cross, factor)
-        return _Share(value, gradient, information, modes.marginalise(information), modes)
+        return _Share(value, gradient, information, None if lean else modes.marginalise(information), modes)
 
-    def _in_coefficients(self, shard: Shard, slopes: Floats, rows: Floats) -> tuple[Floats, Floats]:
+    def _in_coefficients(
+        self, shard: Shard, slopes: Floats, rows: Floats, lean: bool
+    ) -> tuple[Floats, Floats]:
         """The gradient and the rows' information in the coefficients, with room left for theta."""
         problem, design = self.problem, shard.design
         size, count = len(problem.lower), problem.n_fixed
         gradient, information = np.empty(size), np.zeros((size, size))
         sweeps.fixed_gradient(design, problem.owners, slopes, gradient)
+        if lean:
+            return gradient, information
         if count < _WIDE:
             sweeps.fixed_information(design, problem.owners, problem.pair_rows, rows, information)
             return gradient, information
@@ -198,8 +214,11 @@ class Marginal:
         spans = [slice(first, end) for first, end in pairwise(edges)]
         for a, first in enumerate(spans):
             for b, second in enumerate(spans[: a + 1]):
-                information[first, second] = (
-                    -(design[first] * rows[problem.pair_rows[a, b]]) @ design[second].T
-                )
-                information[second, first] = information[first, second].T
+                weights = -rows[problem.pair_rows[a, b]]
+                if a == b and weights.min() >= 0:  # a symmetric product takes half the work
+                    rooted = design[first] * np.sqrt(weights)
+                    information[first, first] = rooted @ rooted.T
+                else:
+                    information[first, second] = (design[first] * weights) @ design[second].T
+                    information[second, first] = information[first, second].T
         return gradient, information

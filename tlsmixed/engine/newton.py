@@ -21,6 +21,8 @@ from tlsmixed.engine.problem import Objective, Point, Problem
 TOLERANCE = 1e-7
 # A search that can make no progress has still converged if no more than this remains.
 _ACCEPTABLE = 1e-4
+# A trust region this small, round after round, has met a jump or a pole, which more steps do not get past.
+_BLOCKED = 1e-5
 
 
 @dataclass(frozen=True)
@@ -112,12 +114,12 @@ def learn(correction: Floats, old: Point, new: Point) -> Floats:
     return shrink * correction + update + update.T
 
 
-def nudge(objective: Objective, point: Point, j: int, size: float) -> tuple[Point, float]:
+def nudge(objective: Objective, point: Point, j: int, size: float, lean: bool = False) -> tuple[Point, float]:
     """The objective about `size` standard errors away along one coordinate, and that distance."""
     problem, x = objective.problem, point.x.copy()
     step = size / np.sqrt(abs(point.information[j, j]) + scales(problem, x)[j] ** -2)
     x[j] += step if problem.lower[j] < x[j] + step < problem.upper[j] else -step
-    return objective(x, point), x[j] - point.x[j]
+    return objective(x, point, lean), x[j] - point.x[j]
 
 
 def observe(objective: Objective, point: Point, free: Flags, size: float) -> tuple[Floats, dict[int, Floats]]:
@@ -126,7 +128,7 @@ def observe(objective: Objective, point: Point, free: Flags, size: float) -> tup
     inexact = (free & ~objective.exact).nonzero()[0]
     changes = {}
     for j in inexact.tolist():
-        moved, step = nudge(objective, point, j, size)
+        moved, step = nudge(objective, point, j, size, lean=bool(problem.is_mean[j]))
         information[j] = (point.gradient - moved.gradient) / step
         if not problem.is_mean[j]:
             changes[j] = (moved.information - point.information) / step
@@ -144,6 +146,7 @@ class Climb(NamedTuple):
     target: Floats
     gain: float
     steps: int
+    radius: float
 
 
 def climb(
@@ -162,7 +165,7 @@ def climb(
         if not gain > tolerance or steps >= maxiter:
             if radius < 1:
                 target, gain = propose(problem, point, information, 1.0)
-            return Climb(point, correction, target, gain, steps)
+            return Climb(point, correction, target, gain, steps, radius)
         trial, steps = stepper(objective)(target, point), steps + 1
         step = (target - point.x) / scales(problem, point.x)
         length, rise = math.sqrt(step @ step), trial.value - point.value
@@ -192,7 +195,7 @@ def maximise(
     problem = objective.problem
     point = stepper(objective)(np.clip(start, problem.lower, problem.upper), near)
     correction, steps, before = np.zeros((len(start), len(start))), 0, -np.inf
-    free = interior(problem, point.x)
+    free, blocked = interior(problem, point.x), 0
     while point.value > -np.inf:
         end = climb(objective, point, correction, min(maxiter - steps, 30), report=report)
         steps += max(end.steps, 1)
@@ -215,7 +218,8 @@ def maximise(
             return Optimum(
                 point, gain < _ACCEPTABLE, steps, gain, free, point.information + correction, changes
             )
-        if steps >= maxiter:
+        blocked = (blocked + 1) * (end.radius < _BLOCKED and gain > _ACCEPTABLE)
+        if steps >= maxiter or blocked == 2:
             return Optimum(point, gain < _ACCEPTABLE, steps, gain, free, information, changes)
     return Optimum(point, False, steps, np.inf, free, point.information, {})
 

@@ -97,4 +97,5 @@ class Objective(Protocol):
     def resolution(self) -> float:
         """The step, in standard errors, at which differences of the gradient are most accurate."""
 
-    def __call__(self, x: Floats, near: Point | None = None) -> Point: ...
+    def __call__(self, x: Floats, near: Point | None = None, lean: bool = False) -> Point:
+        """The point at `x`. With `lean`, its information will not be read, and may be anything finite."""

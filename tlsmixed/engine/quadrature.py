@@ -15,6 +15,8 @@ from tlsmixed.engine.structure import Structure
 MAX_NODES = 101
 MAX_GRID = 20_000
 MAX_DIMENSIONS = 3
+#: By the number of effects in a group, the nodes that stand in for a Laplace fit that failed.
+RESCUES = {1: (15, 41), 2: (11,), 3: (7,)}
 
 
 class Average(NamedTuple):

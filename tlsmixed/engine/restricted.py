@@ -31,8 +31,8 @@ class Restricted:
         roots = np.linalg.eigvalsh(self._basis.T @ point.information @ self._basis)
         return self._constant - np.log(np.maximum(roots, 1e-3)).sum() / 2
 
-    def __call__(self, x: Floats, near: Point | None = None) -> Point:
-        point = self._objective(x, near or self._anchor)
+    def __call__(self, x: Floats, near: Point | None = None, lean: bool = False) -> Point:
+        point = self._objective(x, near or self._anchor, lean)
         key, (known, adjustment) = x[self._moving].tobytes(), self._latest
         if key != known and point.value > -np.inf:
             self._latest = key, (adjustment := self._adjust(point))

@@ -80,9 +80,9 @@ class Scored:
     def modes(self, point: Point) -> list[Modes]:
         return self.wider.modes(point.modes)
 
-    def __call__(self, x: Floats, near: Point | None = None) -> Point:
+    def __call__(self, x: Floats, near: Point | None = None, lean: bool = False) -> Point:
         lifted, jacobian = self._scored.lift(x)
-        point = self.wider(lifted, near.modes if near else None)
+        point = self.wider(lifted, near.modes if near else None, lean)
         return Point(
             x, point.value, point.gradient @ jacobian, jacobian.T @ point.information @ jacobian, point
         )

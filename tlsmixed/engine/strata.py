@@ -82,7 +82,7 @@ class Stratified(LinearGaussian):
         members = (self._strata == stratum for stratum in range(len(self._units)))
         self._squares = np.stack([weighted[rows].T @ self._columns[rows] for rows in members], axis=-1)
 
-    def __call__(self, x: Floats, near: Point | None = None) -> Point:
+    def __call__(self, x: Floats, near: Point | None = None, lean: bool = False) -> Point:
         return self._point(x, near, concentrate=False)
 
     def concentrated(self, x: Floats, near: Point | None = None) -> Point:

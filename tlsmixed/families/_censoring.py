@@ -1,6 +1,7 @@
 """Censored responses: the range that each row allows, and the scheme by which they were observed."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -35,11 +36,9 @@ def censor_alike(response: Observed, drawn: Floats, assays: Integers | None = No
     if not np.isin(flags, (EXACT, INTERVAL)).any():  # each row was inspected once
         moved = np.where(drawn < response.value, LEFT, RIGHT)
         return replace(response, cens=np.where(drawn == response.value, flags, moved))
-    new_lower, new_upper = np.empty((2, len(drawn)))
     bracketed = (flags == INTERVAL) | (flags != EXACT).all()
     codes = np.zeros(len(drawn), np.intp) if assays is None else assays
-    for rows in np.split(np.argsort(codes), np.cumsum(np.bincount(codes))[:-1]):
-        new_lower[rows], new_upper[rows] = _observe(lower[rows], upper[rows], drawn[rows], bracketed[rows])
+    new_lower, new_upper = _observe(lower, upper, drawn, bracketed, codes)
     kept = (drawn == response.value) | ((lower < drawn) & (drawn <= upper))
     lower, upper = np.where(kept, lower, new_lower), np.where(kept, upper, new_upper)
     found = np.select([lower == upper, np.isinf(upper), lower == 0], [EXACT, RIGHT, LEFT], INTERVAL)
@@ -47,15 +46,30 @@ def censor_alike(response: Observed, drawn: Floats, assays: Integers | None = No
     return replace(response, value=np.where(flags == LEFT, upper, lower), cens=flags, upper=upper)
 
 
-def _observe(lower: Floats, upper: Floats, drawn: Floats, bracketed: Flags) -> tuple[Floats, Floats]:
-    """The ends that one assay would have recorded for new values."""
-    first, last = upper[lower == 0].min(initial=np.inf), lower[np.isinf(upper)].max(initial=0)
-    early, late = (drawn <= first) & (first <= upper) & (first < np.inf), (drawn > last) & (last >= lower)
-    late &= last > 0
-    inspections = np.unique([0, np.inf, *lower[lower < upper], *upper[lower < upper]])
-    after = np.maximum(np.searchsorted(inspections, drawn), 1)
+def _observe(
+    lower: Floats, upper: Floats, drawn: Floats, bracketed: Flags, assays: Integers
+) -> tuple[Floats, Floats]:
+    """The ends that each row's assay would have recorded for its new value."""
+    count = assays.max() + 1
+    first, last = np.full(count, np.inf), np.zeros(count)
+    np.minimum.at(first, assays[lower == 0], upper[lower == 0])
+    np.maximum.at(last, assays[np.isinf(upper)], lower[np.isinf(upper)])
+    first, last = first[assays], last[assays]
+    early = (drawn <= first) & (first <= upper) & (first < np.inf)
+    late = (drawn > last) & (last >= lower) & (last > 0)
+
+    def keyed(codes: Integers, times: Floats | float) -> Any:
+        """Complex numbers sort by their real part first, so one search serves every assay."""
+        keys = codes.astype(complex)
+        keys.imag = times
+        return keys
+
+    ends = [keyed(np.arange(count), end) for end in (0.0, np.inf)]
+    ends += [keyed(assays[lower < upper], end[lower < upper]) for end in (lower, upper)]
+    inspections = np.unique(np.concatenate(ends))
+    after = np.searchsorted(inspections, keyed(assays, np.maximum(drawn, 1e-300)))
     cases = [bracketed, early, late]
     return (
-        np.select(cases, [inspections[after - 1], 0.0, last], drawn),
-        np.select(cases, [inspections[after], first, np.inf], drawn),
+        np.select(cases, [inspections.imag[after - 1], 0.0, last], drawn),
+        np.select(cases, [inspections.imag[after], first, np.inf], drawn),
     )

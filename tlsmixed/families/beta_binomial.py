@@ -17,6 +17,7 @@ from tlsmixed.formula import Design, Observed
 
 # Below this 1 / phi, beta shapes are so large that library routines lose more digits than the binomial does.
 _BINOMIAL_LIMIT = 1e-9
+_BLOCK = 50_000  # terms at one time
 
 
 class BetaBinomial(Binomial):
@@ -51,13 +52,30 @@ class BetaBinomial(Binomial):
         return super().sample(rng, np.where(v["phi"] > _BINOMIAL_LIMIT, rng.beta(*_shapes(mean, v)), mean), v)
 
     def cdf(self, y: Floats, mean: Floats, v: Values) -> tuple[Floats, Floats]:
-        from scipy.stats import betabinom
-
-        spread = betabinom(v["trials"], *_shapes(mean, v))
-        below, through = np.where(
-            v["phi"] > _BINOMIAL_LIMIT, [spread.cdf(y - 1), spread.cdf(y)], super().cdf(y, mean, v)
-        )
+        y, mean, trials, rho = np.broadcast_arrays(np.floor(y), mean, v["trials"], v["phi"])
+        below, through = np.zeros(y.shape), np.where(y >= trials, 1.0, 0.0)
+        plain = rho <= _BINOMIAL_LIMIT
+        below[plain], through[plain] = super().cdf(y[plain], mean[plain], {"trials": trials[plain]})
+        summed = ~plain & (y >= 0) & (y <= trials)
+        below[y > trials] = 1.0
+        shapes = _shapes(mean[summed], {"phi": rho[summed]})
+        below[summed], through[summed] = _sums(y[summed], trials[summed], *shapes)
         return below, through
+
+
+def _sums(y: Floats, n: Floats, a: Floats, b: Floats) -> tuple[Floats, Floats]:
+    """P(Y < y) and P(Y <= y), from the ratios of successive probabilities. scipy's sums run row by row."""
+    from scipy.special import betaln
+
+    log_mass, below, first = betaln(a, n + b) - betaln(a, b), np.zeros(len(y)), 0
+    while len(at := np.flatnonzero(y > first)):
+        k = first + np.arange(min(1 + _BLOCK // len(at), y.max() - first))[:, None]
+        inside, left = k < y[at], np.maximum(n[at] - k, 1)
+        steps = inside * (np.log(left * (k + a[at]) / (k + 1)) - np.log(left - 1 + b[at]))
+        logs = log_mass[at] + np.cumsum(steps, axis=0)
+        below[at] += (inside * np.exp(logs - steps)).sum(axis=0)
+        log_mass[at], first = logs[-1], first + len(k)
+    return np.minimum(below, 1), np.minimum(below + np.exp(log_mass), 1)
 
 
 def _shapes(mean: Floats, v: Values) -> tuple[Floats, Floats]:

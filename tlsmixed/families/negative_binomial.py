@@ -35,14 +35,19 @@ class NegativeBinomial(Poisson):
         return super().sample(rng, rng.gamma(1 / r, r * np.maximum(mean, 0)), v)
 
     def cdf(self, y: Floats, mean: Floats, v: Values) -> tuple[Floats, Floats]:
-        from scipy.special import betaincc
-
         r = np.maximum(v["shape"], 1e-30)  # the Poisson, to every digit
-        below, through = (
-            np.where(count > 0, betaincc(np.maximum(count, 1), 1 / r, r * mean / (1 + r * mean)), 0.0)
-            for count in (y, y + 1)
-        )
-        return below, through
+        share = r * mean / (1 + r * mean)
+        return _fewer_than(y, 1 / r, share), _fewer_than(y + 1, 1 / r, share)
+
+
+def _fewer_than(count: Floats, shape: Floats, share: Floats) -> Floats:
+    from scipy.special import betainc, betaincc
+
+    arguments = np.broadcast_arrays(np.maximum(count, 1), shape, share)
+    below = np.array(1 - betainc(*arguments))
+    tail = below < 1e-6  # only here is the complement's own function worth being ten times as slow
+    below[tail] = betaincc(*(each[tail] for each in arguments))
+    return np.where(count > 0, below, 0.0)
 
 
 FAMILY = NegativeBinomial()

@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 # With this gain left, the last step is under 0.05 standard errors, and is taken without being checked.
 _TOLERANCE = 1e-3
-_QUICK_STEPS, _THOROUGH_STEPS = 25, 200
+_QUICK_STEPS, _THOROUGH_STEPS = 25, 90
 
 
 class Refits(NamedTuple):
@@ -121,7 +121,7 @@ class _Refitter:
         if fit.reml and isinstance(marginal, LinearGaussian):
             objective = marginal.restricted(0.0)
         quick = None if fit.rivals else self._quick(objective)
-        optimum = quick or maximise(objective, fit.x)
+        optimum = quick or maximise(objective, fit.x, maxiter=_THOROUGH_STEPS)
         refit = replace(
             fit, marginal=marginal, objective=objective, optimum=optimum, rivals=(), unrestricted=None
         )
@@ -131,7 +131,7 @@ class _Refitter:
         start = objective(self._fit.x)
         if start.value == -np.inf:
             return None
-        point, correction, last, gain, steps = climb(
+        point, correction, last, gain, steps, _ = climb(
             objective, start, self._correction, _QUICK_STEPS, _TOLERANCE
         )
         point = point._replace(x=last, gradient=point.gradient - point.information @ (last - point.x))

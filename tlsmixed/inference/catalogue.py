@@ -55,7 +55,7 @@ class Catalogue:
         likelihood, targets = self.likelihood, list(self._extra)
         for name, predictor in likelihood.predictors.items():
             for j, column in enumerate(predictor.names):
-                coefficient = partial(lambda own, j, x: own.named(x)[..., j], predictor, j)
+                coefficient = partial(predictor.one_named, j)
                 kind = "dispersion" if predictor.parameter.spread else "fixed_effect"
                 kind = "loading" if likelihood.scored and column in likelihood.scored.score_names else kind
                 targets.append(Target(likelihood.label(name, column), coefficient, kind=kind))

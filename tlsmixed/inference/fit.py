@@ -56,6 +56,8 @@ class Fit:
         Other local maxima that the search met.
     unrestricted
         The maximum of the full likelihood, if a restricted fit was reached from there.
+    rescued
+        Whether quadrature stands in for Laplace's approximation, which had no maximum.
     """
 
     likelihood: Likelihood
@@ -66,6 +68,7 @@ class Fit:
     nagq: int = 1
     rivals: tuple[Point, ...] = ()
     unrestricted: "Fit | None" = None
+    rescued: bool = False
 
     @property
     def reml(self) -> bool:

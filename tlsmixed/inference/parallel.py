@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-Item, T = TypeVar("Item"), TypeVar("T")
+Item = TypeVar("Item")
+T = TypeVar("T")
 
 _QUIET_SECONDS = 3.0  # a run that is over sooner shows no progress bar
 _SHARES = 4  # a chunk takes this part of each worker's remaining share, so that all finish together

@@ -62,9 +62,9 @@ class Penalised:
         # Coefficients are orthogonal to a residual SD only at the likelihood's own maximum.
         self.exact = plain.exact & penalty.exact & plain.problem.is_mean
 
-    def __call__(self, x: Floats, near: Point | None = None) -> Point:
+    def __call__(self, x: Floats, near: Point | None = None, lean: bool = False) -> Point:
         added = self.penalty(x)
-        point = self.plain(x, near) if added.value > -np.inf else added
+        point = self.plain(x, near, lean) if added.value > -np.inf else added
         if point.value == -np.inf:
             return point
         return point._replace(

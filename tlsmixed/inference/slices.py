@@ -49,8 +49,8 @@ class _Pulled:
         self.exact = np.zeros_like(objective.exact)
         self._objective, self._target, self._centre, self._weight = objective, target, centre, weight
 
-    def __call__(self, x: Floats, near: Point | None = None) -> Point:
-        return self.pull(self._objective(x, near.modes if near else None))
+    def __call__(self, x: Floats, near: Point | None = None, lean: bool = False) -> Point:
+        return self.pull(self._objective(x, near.modes if near else None, lean))
 
     def pull(self, plain: Point) -> Point:
         value, slope = value_and_slope(self._target.working, plain.x)

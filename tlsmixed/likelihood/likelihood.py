@@ -258,6 +258,13 @@ class Likelihood:
             return LinearGaussian(problem, self.data, start)
         return Marginal(problem, self.data, nagq)
 
+    @property
+    def rescuing_nodes(self) -> tuple[int, ...]:
+        """The quadrature rules to try in turn, should Laplace's approximation have no maximum."""
+        is_simple = len(self.problem.levels) == 1 and all(b.design.known is None for b in self.blocks)
+        size = sum(term.width for term in self.problem.terms)
+        return quadrature.RESCUES.get(size, ()) if is_simple and not self.is_linear else ()
+
     def _check_quadrature(self, nagq: int) -> None:
         if not isinstance(nagq, int | np.integer) or not 1 <= nagq <= quadrature.MAX_NODES:
             raise ValueError(f"nagq must be a whole number from 1 to {quadrature.MAX_NODES}, not {nagq!r}.")

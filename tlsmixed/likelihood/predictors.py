@@ -76,9 +76,16 @@ class Predictor(ABC):
         """The values of `names`: the coefficients, unless those follow from fewer parameters."""
         return self.coefficients(x)
 
+    def one_named(self, j: int, x: Term) -> Term:
+        return self.named(x)[..., j]
+
+    def combined(self, x: Term, matrix: Floats) -> Term:
+        """Each row of a matrix times the coefficients."""
+        return self.coefficients(x) @ matrix.T
+
     def linked(self, x: Term, rows: FixedRows) -> Term:
         """The predictor on the link scale."""
-        eta = self.coefficients(x) @ rows.matrix.T
+        eta = self.combined(x, rows.matrix)
         return eta if rows.offset is None else eta + rows.offset
 
     def working(self, x: Term, rows: FixedRows, effects: Term = 0.0) -> Term:
@@ -117,6 +124,14 @@ class Linked(Predictor):
 
     def coefficients(self, x: Term) -> Term:
         return x[..., self.span] @ self.transform.T
+
+    def one_named(self, j: int, x: Term) -> Term:
+        return x[..., self.span] @ self.transform[j]
+
+    def combined(self, x: Term, matrix: Floats) -> Term:
+        if len(matrix) * x.shape[-1] < x.size:  # fewer rows than points, as for the slopes of one target
+            return x[..., self.span] @ (matrix @ self.transform).T
+        return super().combined(x, matrix)
 
     def coordinates(self, coefficients: Term) -> Term:
         return np.linalg.solve(self.transform, coefficients[..., None])[..., 0]

@@ -205,7 +205,7 @@ class Model(Stored, ABC):
         ----------
         nagq : int
             Quadrature nodes in each dimension; 1 is Laplace's approximation. More need one grouping factor
-            with up to three effects.
+            with up to three effects. Should Laplace's have no maximum, quadrature is used, with a diagnostic.
         reml : bool, optional
             Whether to estimate variances by the restricted likelihood. By default only a Gaussian linear
             model with random terms does.
@@ -246,7 +246,17 @@ class Model(Stored, ABC):
         start = None if start_params is None else evaluation.given_start(self, start_params)
         with np.errstate(all="ignore"):
             model, fit = self._maximise(search, start)
+            if not fit.optimum.converged and nagq == 1 and maxiter >= 200:
+                model, fit = self._rescue(search) or (model, fit)
             return model._results(fit.restricted if search.reml else fit)
+
+    def _rescue(self, search: Search) -> tuple[Self, Fit] | None:
+        """A fit by quadrature. Laplace's approximation jumps where a group's effect has two modes."""
+        for nodes in self.likelihood.rescuing_nodes:
+            model, fit = self._maximise(search._replace(nagq=nodes), None)
+            if fit.optimum.converged:
+                return model, replace(fit, rescued=True)
+        return None
 
     def _search(
         self,
@@ -322,5 +332,8 @@ class Model(Stored, ABC):
     sample = sampling.sample
 
     _record = records.of_model
-    _restore = classmethod(records.to_model)  # type: ignore[assignment, var-annotated]
     _results_at = records.to_results
+
+    @classmethod
+    def _restore(cls, **record: Any) -> Any:
+        return records.to_model(cls, **record)

@@ -65,7 +65,12 @@ def to_model(
 
 @np.errstate(all="ignore")
 def to_results(
-    self: "Model", options: Record, names: list[str], maxima: Sequence[Record], effects: list[Floats]
+    self: "Model",
+    options: Record,
+    names: list[str],
+    maxima: Sequence[Record],
+    rescued: bool,
+    effects: list[Floats],
 ) -> Results:
     likelihood, search = self.likelihood, self._search(**options)
     if names != likelihood.names:
@@ -74,7 +79,7 @@ def to_results(
         Peak(likelihood.coordinates(each["params"]), each["converged"], each["iterations"], each["stretches"])
         for each in maxima
     ]
-    fit = self._fit_at(search, peaks, _near(self, peaks[0].x, effects))
+    fit = replace(self._fit_at(search, peaks, _near(self, peaks[0].x, effects)), rescued=rescued)
     return self._results(fit.restricted if search.reml else fit)
 
 
@@ -83,7 +88,7 @@ def _near(model: "Model", x: Floats, effects: list[Floats]) -> Point | None:
     likelihood = model.likelihood
     if not effects or likelihood.is_linear or likelihood.scored:
         return None
-    own = [
+    own: list[Any] = [
         np.linalg.solve(block.transform, b.T).T for block, b in zip(likelihood.blocks, effects, strict=True)
     ]
     return Marginal(likelihood.problem, likelihood.data).near(x, own)

@@ -100,7 +100,7 @@ class Posterior(Saveable, kind="posterior"):
         stages = (
             record[name] and Stage.of(reference.fit.likelihood, **record[name]) for name in ("main", "pilot")
         )
-        return cls(reference, *stages, *rest)
+        return cls(reference, *stages, *rest)  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
         chains, draws = self.main.x.shape[:2]

@@ -35,14 +35,17 @@ def fit_concerns(fit: Fit) -> list[Diagnostic]:
 def _convergence(fit: Fit) -> Iterator[Diagnostic]:
     optimum = fit.optimum
     if not optimum.converged:
-        laplace = (
-            " With few observations a group, try nagq=15." if fit.likelihood.blocks and fit.nagq == 1 else ""
-        )
         yield Diagnostic(
             "not_converged",
             f"The search stopped after {optimum.iterations} steps, short of a maximum.",
-            f"Do not use these estimates. Raise maxiter, give start_params, or simplify the model.{laplace}",
+            "Do not use these estimates. Raise maxiter, give start_params, or simplify the model.",
             convergence_warning(),
+        )
+    if fit.rescued:
+        yield Diagnostic(
+            "quadrature_used",
+            f"Laplace's approximation has no maximum here, so {fit.nagq} quadrature nodes were used.",
+            f"The fit is valid. Pass nagq={fit.nagq} to go there directly, and to any fit compared with it.",
         )
     if fit.rivals and (gap := fit.llf - max(rival.value for rival in fit.rivals)) < _CLOSE_RIVAL:
         yield Diagnostic(

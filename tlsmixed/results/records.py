@@ -29,6 +29,7 @@ def of_results(self: "Results") -> Record:
         "maxima": [
             {"params": params(x), **dict(zip(_PEAK, rest, strict=True))} for x, *rest in searched.peaks()
         ],
+        "rescued": searched.rescued,
         "effects": searched.blups,
     }
 

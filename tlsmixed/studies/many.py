@@ -121,7 +121,7 @@ def fit_many(
     used = Table(
         table.index, {name: each for name, each in table.columns.items() if str(name) in build.formula}
     )
-    keys = list(product(groups, [(name,) for name in responses] or [()]))
+    keys = list(product(groups, product(*[responses] * bool(responses))))
     fits = spread(task, data_sets(used), len(keys), n_jobs, "fit_many")
     if len({row.get("error", "") for rows in fits for row in rows}) == 1 and "error" in fits[0][0]:
         task.check(next(data_sets(used)), source)

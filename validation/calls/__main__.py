@@ -7,7 +7,6 @@ import argparse
 import io
 import re
 import signal
-import sys
 import tempfile
 import warnings
 from collections.abc import Callable
@@ -72,6 +71,8 @@ def applies(call: str, res: Any) -> bool:
 
 def timed(call: Call, given: Input, res: Any, limit: float) -> str:
     fresh = replace(res, fit=replace(res.fit))
+    if call is CALLS["load"]:
+        res.save(FILE)
     signal.setitimer(signal.ITIMER_REAL, limit)
     began = perf_counter()
     try:
@@ -105,10 +106,8 @@ def main() -> None:
             limit = options.limit if k else 60
             times = [timed(call, given, res, limit) if applies(c, res) else "" for c, call in calls.items()]
             if k:
-                print(
-                    f"| {name}{'' if res.converged else ' (not converged)'} | {res.nobs:,} | {' | '.join(times)} |"
-                )
-                sys.stdout.flush()
+                label = name + " (not converged)" * (not res.converged)
+                print(f"| {label} | {res.nobs:,} | {' | '.join(times)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -117,11 +117,11 @@ class Charted:
         self.plain, self.chart, self.problem = objective, chart, chart.problem
         self.exact, self.resolution = objective.exact, objective.resolution
 
-    def __call__(self, x: Floats, near: Point | None = None) -> Point:
+    def __call__(self, x: Floats, near: Point | None = None, lean: bool = False) -> Point:
         z, mapped = x, self.chart.x(x)
         if not np.isfinite(mapped).all():
             return Point.rejected(z)
-        plain = self.plain(mapped, near.modes if near else None)
+        plain = self.plain(mapped, near.modes if near else None, lean)
         jacobian, bends = self.chart.derivatives(z, plain.gradient)
         information = jacobian.T @ plain.information @ jacobian - bends
         if not np.isfinite(plain.value + information.sum()):

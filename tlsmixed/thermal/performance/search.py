@@ -245,7 +245,11 @@ class PerformanceFit(Fit):
                 charted = Charted(objective, each.chart)
                 summits.append(Summit(charted, maximise(charted, each.optimum.point.x)))
         summits.sort(key=lambda each: -each.height - 10 * SAME_HEIGHT * each.optimum.converged)
-        return replace(self.at(summits, self.marginal, self.calibration, self.nagq), unrestricted=self)
+        return replace(
+            self.at(summits, self.marginal, self.calibration, self.nagq),
+            unrestricted=self,
+            rescued=self.rescued,
+        )
 
     def improved(self, point: Point) -> "PerformanceFit":
         summits = explore(self.summits[0].chart.likelihood, self.objective, [point.x])
