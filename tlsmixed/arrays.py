@@ -1,4 +1,4 @@
-"""Names for the array types that every stage passes on."""
+"""The array types that every stage passes on, and their cross-products."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,3 +6,13 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Integers = NDArray[np.intp]
 Flags = NDArray[np.bool_]
+
+
+def cross_products(columns: Floats) -> Floats:
+    """``columns @ columns.T``. For a few long rows, dot products are much faster than a matrix product."""
+    if len(columns) > 8 or columns.shape[1] < 20_000 or not columns.flags.c_contiguous:
+        return columns @ columns.T
+    products = np.empty((len(columns),) * 2)
+    for a, b in zip(*np.triu_indices(len(columns)), strict=True):
+        products[a, b] = products[b, a] = columns[a] @ columns[b]
+    return products

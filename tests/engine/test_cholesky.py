@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tlsmixed import DataError
-from tlsmixed.engine import cholesky
+from tlsmixed.engine import cholesky, dense
 
 
 def normal_equations(*factors):
@@ -26,7 +26,12 @@ DESIGNS = {
 
 
 @pytest.mark.parametrize("name", DESIGNS)
-def test_agrees_with_dense_algebra(name):
+@pytest.mark.parametrize("in_pieces", [False, True])
+def test_agrees_with_dense_algebra(name, in_pieces, monkeypatch):
+    if in_pieces:  # as a very large matrix is
+        monkeypatch.setattr(cholesky, "_RUN", 500)
+        monkeypatch.setattr(dense, "_WHOLE", 10)
+        monkeypatch.setattr(dense, "_WIDTHS", (16, 16))
     factors, is_crossed = DESIGNS[name]
     matrix = normal_equations(*factors)
     pattern, factor, entries = factored(matrix)

@@ -199,7 +199,7 @@ def test_refits_that_fail_give_nan():
     class Broken:
         problem, exact, resolution = objective.problem, objective.exact, objective.resolution
 
-        def __call__(self, x, near=None):
+        def __call__(self, x, near=None, lean=False):
             return objective(np.where(x[0] > peak[0] + 0.005, np.nan, x), near)
 
     broken = Broken()

@@ -69,7 +69,8 @@ class Link:
         return value if (self.shift, self.span) == (0, 1) else self.shift + self.span * value
 
     def forward(self, value: Term) -> Term:
-        return _FORMS[self.name].forward((value - self.shift) / self.span)
+        is_plain = (self.shift, self.span) == (0, 1)
+        return _FORMS[self.name].forward(value if is_plain else (value - self.shift) / self.span)
 
     @property
     def limits(self) -> tuple[float, float]:

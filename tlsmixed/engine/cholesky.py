@@ -9,16 +9,19 @@ Storage is one array: the sparse columns, each beginning with its diagonal, then
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import lapack
 
 from tlsmixed.arrays import Floats, Integers
+from tlsmixed.engine import dense
 from tlsmixed.engine.jit import compiled
 from tlsmixed.errors import DataError
 
 #: The most effects in the dense part. Its factor and inverse then take about 2 GiB each.
 MAX_DENSE = 16_000
+_RUN = 200_000_000  # sparse operations
 
 
 @compiled
@@ -68,11 +71,13 @@ def _trace_fill(
 
 
 @compiled
-def _eliminate(starts: Integers, rows: Integers, store: Floats, tail: int) -> tuple[float, bool]:
-    """Factor the sparse columns and update the tail. A pivot that is not positive is replaced."""
+def _eliminate(
+    starts: Integers, rows: Integers, store: Floats, tail: int, begin: int, stop: int
+) -> tuple[float, bool]:
+    """Factor a run of sparse columns, and update the rest. A pivot that is not positive is replaced."""
     head = len(starts) - 1
     log_det, product, definite = 0.0, 1.0, True
-    for column in range(head):
+    for column in range(begin, stop):
         first, end = starts[column], starts[column + 1]
         if not store[first] > 0:
             store[first], definite = max(1.0, -store[first]), False
@@ -113,10 +118,12 @@ def _substitute(starts: Integers, rows: Integers, store: Floats, sides: Floats, 
 
 
 @compiled
-def _invert(starts: Integers, rows: Integers, store: Floats, inverse: Floats, tail: int) -> None:
-    """Fill the sparse columns of `inverse`, whose tail is in place, from the last to the first."""
+def _invert(
+    starts: Integers, rows: Integers, store: Floats, inverse: Floats, tail: int, begin: int, stop: int
+) -> None:
+    """Fill a run of sparse columns of `inverse`, from its last to its first. All after it are in place."""
     head = len(starts) - 1
-    for column in range(head - 1, -1, -1):
+    for column in range(stop - 1, begin - 1, -1):
         first, end = starts[column], starts[column + 1]
         for k in range(first + 1, end):
             inverse[k] = 0.0
@@ -150,10 +157,10 @@ class Pattern:
         head = _cheapest_split(counts)
         self.tail = size - head
         if not counted or self.tail > MAX_DENSE:
-            dense = max(self.tail, MAX_DENSE + 1)
+            least = max(self.tail, MAX_DENSE + 1)
             raise DataError(
-                f"The random factors are so widely crossed that at least {dense:,} of their {size:,} effects "
-                f"form one dense block, which needs {16 * dense**2 / 2**30:,.0f} GiB or more. The limit is "
+                f"The random factors are so widely crossed that at least {least:,} of their {size:,} effects "
+                f"form one dense block, which needs {16 * least**2 / 2**30:,.0f} GiB or more. The limit is "
                 f"{MAX_DENSE:,} effects. Drop or coarsen the factor with the second most levels."
             )
         self.starts = np.zeros(head + 1, np.intp)
@@ -163,8 +170,14 @@ class Pattern:
         if self.tail:
             dense_slots = len(self.rows) + (columns - head) * self.tail + rows - head
             self.slots = np.where(columns < head, self.slots, dense_slots)
+        #: The sparse columns, in runs that are short enough for Ctrl-C to be heard between them.
+        self.runs = [(0, head)]
+        if (work := counts[:head] @ counts[:head]) > _RUN:
+            edges = np.searchsorted(np.cumsum(counts[:head] ** 2), np.arange(0, work, _RUN))
+            self.runs = list(pairwise([*edges.tolist(), head]))
 
-    def dense(self, store: Floats) -> Floats:
+    def block(self, store: Floats) -> Floats:
+        """The tail's part of a store, as LAPACK reads it."""
         return store[len(self.rows) :].reshape(self.tail, self.tail).T
 
     def factor(self, entries: Floats) -> "Factor":
@@ -172,12 +185,15 @@ class Pattern:
         for shift in (0.0, *(10.0**power for power in range(13))):
             store = np.zeros(len(self.rows) + self.tail**2)
             store[self.slots] = entries
-            log_det, definite = _eliminate(self.starts, self.rows, store, self.tail)
+            log_det, definite = 0.0, True
+            for run in self.runs:
+                part, is_definite = _eliminate(self.starts, self.rows, store, self.tail, *run)
+                log_det, definite = log_det + part, definite and is_definite
             if not self.tail:
                 return Factor(self, store, log_det, definite)
             pivots = store[len(self.rows) :: self.tail + 1]
             pivots += shift
-            if lapack.dpotrf(self.dense(store), lower=True, clean=False, overwrite_a=True)[1] == 0:
+            if dense.factor(self.block(store)):
                 return Factor(self, store, log_det + 2 * np.log(pivots).sum(), definite and shift == 0)
         return Factor(self, store * np.nan, np.nan, False)
 
@@ -207,7 +223,7 @@ class Factor:
         _substitute(pattern.starts, pattern.rows, self.store, sides, True)
         if pattern.tail and len(sides):
             tail = sides[:, -pattern.tail :]
-            tail[:] = lapack.dpotrs(pattern.dense(self.store), tail.T, lower=True)[0].T
+            tail[:] = lapack.dpotrs(pattern.block(self.store), tail.T, lower=True)[0].T
         _substitute(pattern.starts, pattern.rows, self.store, sides, False)
         return sides
 
@@ -215,6 +231,7 @@ class Factor:
         """The inverse at the entries of the matrix."""
         pattern, inverse = self.pattern, self.store.copy()
         if pattern.tail:
-            lapack.dpotri(pattern.dense(inverse), lower=True, overwrite_c=True)
-        _invert(pattern.starts, pattern.rows, self.store, inverse, pattern.tail)
+            dense.invert(pattern.block(inverse))
+        for run in reversed(pattern.runs):
+            _invert(pattern.starts, pattern.rows, self.store, inverse, pattern.tail, *run)
         return inverse[pattern.slots]

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.linalg import lapack
 
-from tlsmixed.arrays import Floats
+from tlsmixed.arrays import Floats, cross_products
 from tlsmixed.engine import sweeps
 from tlsmixed.engine.alike import merge_levels
 from tlsmixed.engine.cholesky import Factor
@@ -67,8 +67,10 @@ class LinearGaussian:
             self._design, np.zeros((len(self._design), 1), np.intp), self._precision
         )
         self._of_design = _Levels(structure, -structure.curvature(self._precision), sums)
-        weighted = self._design if (self._precision == 1).all() else self._design * self._precision
-        self._design_squares = weighted @ self._design.T
+        is_weighted = (self._precision != 1).any()
+        self._design_squares = cross_products(
+            self._design * np.sqrt(self._precision) if is_weighted else self._design
+        )
         self._load(data)
 
     def _load(self, data: Data) -> None:

@@ -48,8 +48,11 @@ def _on_threads(function: Callable[..., T], arguments: Iterable[tuple]) -> list[
     threads = min(len(jobs), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
     if threads == 1:
         return [call(each) for each in jobs]
-    with ThreadPoolExecutor(threads) as pool:
+    pool = ThreadPoolExecutor(threads)
+    try:
         return list(pool.map(call, jobs))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # so that an interrupt does not wait for the rest
 
 
 class Marginal:

@@ -7,6 +7,7 @@ rows of two-dimensional arrays.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -84,7 +85,10 @@ class Structure:
         self._place_vectors()
         self._place_matrices(codes, derivative_rows)
         self._place_precision()
-        self.pattern = Pattern(self.n_latent, *self.h_positions)
+
+    @cached_property
+    def pattern(self) -> Pattern:
+        return Pattern(self.n_latent, *self.h_positions)
 
     def _place_vectors(self) -> None:
         """Factors with many levels come first, which keeps the factor of H sparse."""

@@ -160,7 +160,7 @@ class Coding:
         self.names = tuple(names)
 
     def _main_effects(self, table: Table) -> Floats:
-        matrix = np.empty((len(table), len(self.names)))
+        matrix = np.empty((len(table), len(self.names)), order="F")
         if self.source.intercept:
             matrix[:, 0] = 1.0
         for factor in self.source.factors:
@@ -170,7 +170,7 @@ class Coding:
                 continue
             codes = self._codes(table, name) - self._dummies[factor.label]
             if columns:
-                matrix[:, columns[0] : columns[-1] + 1] = codes[:, None] == np.arange(len(columns))
+                matrix[:, columns[0] : columns[-1] + 1] = (np.arange(len(columns))[:, None] == codes).T
         return matrix
 
     def _frame(self, table: Table) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from tlsmixed.formula.scan import NAME, QUOTED, Span, whole
+from tlsmixed.formula.sizes import is_enormous
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,8 @@ def read_expression(span: Span) -> Expression:
     if any(isinstance(node, ast.BitXor) for node in ast.walk(tree)):
         raise span.error_at("Inside a Python expression '^' is not a power. Write '**'.", "^")
     try:
+        if is_enormous(tree):
+            raise span.error("A number in this expression is too large.")
         return _describe(text, tree)
     except RecursionError:
         raise span.error("This expression is too long. Compute it as a column of the data.") from None

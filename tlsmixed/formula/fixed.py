@@ -36,7 +36,7 @@ class FixedDesign:
     Attributes
     ----------
     matrix : ndarray
-        One row an observation, in C order. An intercept alone is a read-only broadcast view.
+        One row an observation. An intercept alone is a read-only broadcast view.
     names : tuple of str
         The columns' names.
     offset : ndarray or None

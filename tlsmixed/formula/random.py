@@ -35,7 +35,7 @@ class RandomDesign:
     parameters, effects : tuple of str
         For each column of `matrix`, the parameter that it acts on and its name.
     matrix : ndarray
-        One row an observation, in C order.
+        One row an observation.
     correlated : bool
         False if every column is independent of the others.
     known : ndarray or None
@@ -139,7 +139,7 @@ def _design(
     if term.cov is not None and term.cov not in context:
         raise term.span.error_at(f"You have no variable '{term.cov}' to take the covariance from.", term.cov)
     known = None if term.cov is None else known_covariance(term.cov, context, grouping)
-    matrix = np.require(matrices[0], requirements=["C", "W"]) if len(matrices) == 1 else np.hstack(matrices)
+    matrix = np.require(matrices[0], requirements=["F", "W"]) if len(matrices) == 1 else np.hstack(matrices)
     return RandomDesign(
         tuple(parameters), tuple(effects), matrix, term.correlated, known, grouping, tuple(codings), term
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from tlsmixed.arrays import Flags, Floats, Integers
+from tlsmixed.arrays import Flags, Floats, Integers, cross_products
 
 _ROUNDING = 1e-12
 _CLEARLY_INDEPENDENT = 1e-8
@@ -32,7 +32,7 @@ class Aliasing:
 def clearly_full_rank(matrix: Floats) -> bool:
     """A quick test on the cross-products. Passing it also shows that every entry is finite."""
     with np.errstate(all="ignore"):
-        gram = matrix.T @ matrix
+        gram = cross_products(matrix.T)
         norms = np.sqrt(gram.diagonal())
         cosines = gram / norms / norms[:, None]
     if not np.isfinite(cosines).all():
@@ -78,10 +78,10 @@ def whiten(matrix: Floats) -> tuple[Floats, Floats]:
     """An upper triangular T that makes the columns orthogonal with a mean square of 1, and them as rows."""
     transform, columns = np.eye(matrix.shape[1]), matrix.T
     for _ in range(3 if len(transform) else 0):  # Cholesky QR, repeated where the columns are nearly aliased
-        gram = columns @ columns.T / len(matrix)
+        gram = cross_products(columns) / len(matrix)
         root = lapack.dpotrf(gram + np.diag(1e-13 * gram.diagonal()))[0]
         step = lapack.dtrtri(root)[0]
-        transform, columns = transform @ step, step.T @ columns
+        transform, columns = transform @ step, (np.dot if len(step) > 1 else np.multiply)(step.T, columns)
         if (root.diagonal() ** 2 > 1e-5 * gram.diagonal()).all():
             break
     return transform, columns

@@ -16,7 +16,9 @@ import pandas as pd
 
 from tlsmixed.arrays import Floats
 from tlsmixed.errors import DataError, FormulaError
+from tlsmixed.formula.limits import MAX_BASIS
 from tlsmixed.formula.scan import QUOTED, whole
+from tlsmixed.formula.sizes import basis_width
 from tlsmixed.formula.vetting import Untrusted, vet
 
 # formulaic looks functions up among the columns first, so C() needs another name beside a column 'C'.
@@ -77,11 +79,17 @@ def fit(
     clashes = tuple(name for name in calls if name in frame.columns)
     with _translated(text):
         formula = _parsed(_with_aliases(text, clashes))
-    if isinstance(captured, Untrusted):  # as formulaic has read the terms, since that is what will run
-        for factor in (
-            each for term in formula for each in term.factors if each.eval_method.value == "python"
-        ):
-            vet(re.sub(rf"\b{_ALIAS}", "", factor.expr), captured | dict.fromkeys(frame.columns))
+        code = {each.expr for term in formula for each in term.factors if each.eval_method.value == "python"}
+        sources = {re.sub(rf"\b{_ALIAS}", "", expr) for expr in code}
+        bases = {source: basis_width(source, captured) for source in sources}
+    for source, width in bases.items():
+        if isinstance(captured, Untrusted):  # as formulaic has read the terms, since that is what will run
+            vet(source, captured | dict.fromkeys(frame.columns))
+        if width > MAX_BASIS:
+            raise whole(text).error_at(
+                f"A spline or a polynomial may have at most {MAX_BASIS} columns.", source
+            )
+    widths = {source: int(width) for source, width in bases.items()} | dict(widths)
     factors = [[factor.expr.replace(_ALIAS, "") for factor in term.factors] for term in formula]
     check(sum(prod(widths.get(label, 1) for label in labels) for labels in factors))
     with _translated(text):
@@ -114,7 +122,7 @@ def _context(frame: pd.DataFrame, captured: Mapping[str, Any], clashes: tuple[st
 
 
 def _floats(matrix: Any) -> Floats:
-    return np.array(matrix, dtype=np.float64, order="C")
+    return np.array(matrix, dtype=np.float64, order="F")
 
 
 @contextmanager

@@ -19,6 +19,7 @@ from tlsmixed.inference.target import value_and_slope
 
 _PRECISION = 3e-4  # of the signed root, before a last Newton step
 _FAR = 50.0  # plausible steps from the estimate, beyond which a flat profile counts as open
+_WALL = 1e4  # the fall in log likelihood, at a ridge's last slope, over its whole length
 _RIVALS_MATTER = 8.0  # deviance above the cutoff within which another maximum may shape the profile
 
 
@@ -142,7 +143,9 @@ def _bracket(slicer: Slicer, side: int, cutoff: float, inner: Slice) -> Endpoint
         strains = abs(piece.slope) * step > 20 and not piece.converged
         blocked = piece.rise < 0.98 * cutoff and (strains or 0 < progress < 1e-3 * distance)
         if (jumps or blocked) and distance < 5 * slicer.reach:
-            end = _past_edge(slicer, inner.value, side * 0.005 * distance)
+            end = _past_edge(
+                slicer, inner.value, side * 0.005 * distance, abs(inner.slope) * distance > _WALL
+            )
             if end.rise < cutoff and end.stuck:
                 return Endpoint(end.value, "limit")
             if end.rise < cutoff:
@@ -162,7 +165,7 @@ def _bracket(slicer: Slicer, side: int, cutoff: float, inner: Slice) -> Endpoint
     return Endpoint(np.nan, "failed")
 
 
-def _past_edge(slicer: Slicer, edge: float, margin: float) -> Slice:
+def _past_edge(slicer: Slicer, edge: float, margin: float, is_wall: bool) -> Slice:
     """The profile a `margin` past the end of a ridge, reached from the other side.
 
     A curve that steepens into a step fits alike wherever the step lies between two assays, and no further.
@@ -171,8 +174,8 @@ def _past_edge(slicer: Slicer, edge: float, margin: float) -> Slice:
     piece = slicer.afresh()
     for beyond in (20 * margin, margin):
         piece = slicer.at(edge + beyond, piece, width=abs(beyond))
-    # A slice without slope has slid onto a plateau, where the search sees no way up. That proves nothing.
-    arrived, falls = (piece.value - edge) / margin > 0.5, piece.slope * margin < -1e-3
+    # On a plateau the search sees no way up. That proves nothing, unless the ridge has itself met a wall.
+    arrived, falls = (piece.value - edge) / margin > 0.5, is_wall or piece.slope * margin < -1e-3
     return piece._replace(converged=piece.converged and arrived and falls and not piece.stuck)
 
 

@@ -185,9 +185,9 @@ class Likelihood:
         return Problem(
             density,
             density.settings(tuple(predictor.direct for predictor in predictors)),
-            np.concatenate([predictor.columns for predictor in predictors]),
+            np.ascontiguousarray(np.concatenate([predictor.columns for predictor in predictors]), float),
             np.array([k for k, predictor in enumerate(predictors) for _ in predictor.lower], dtype=np.intp),
-            tuple(np.array(design.codes, dtype=np.intp) for design in groupings.values()),
+            tuple(np.require(design.codes, np.intp, ["C", "W"]) for design in groupings.values()),
             tuple(design.n_levels for design in groupings.values()),
             terms,
             covariance,

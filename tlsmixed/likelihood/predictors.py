@@ -23,7 +23,9 @@ ONE_ROW = FixedRows(np.ones((1, 1)), None, np.ones(1, dtype=bool))
 
 def project(design: FixedDesign, eta: Floats) -> Floats:
     """The least-squares fit of link-scale values, with the design's offset."""
-    columns, offset = design.whitened[1], 0.0 if design.offset is None else design.offset
+    columns, offset = design.whitened[1], design.offset
+    if offset is None:
+        return _least_squares(columns, eta) @ columns
     return offset + _least_squares(columns, eta - offset) @ columns
 
 
@@ -110,7 +112,7 @@ class Linked(Predictor):
         self.unit = unit if isinstance(unit, float | int) else float(unit.min())
         if design.constant:
             unit = self.unit
-            self.transform, self.columns = np.array([[unit]]), np.full((1, len(design.matrix)), unit)
+            self.transform, self.columns = np.array([[unit]]), np.broadcast_to(unit, (1, len(design.matrix)))
         else:
             transform, columns = design.whitened
             unit = np.mean((columns / unit) ** 2, axis=1) ** -0.5 if np.ndim(unit) else unit

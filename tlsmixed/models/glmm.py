@@ -101,7 +101,7 @@ class GLMM(Model, kind="glmm"):
         fitted = project(terms, eta)
         for _ in range(0 if rows.all() else 5):  # the other rows take their fitted values, so lose their pull
             fitted = project(terms, eta := np.where(rows, eta, fitted))
-        spread = float(np.std(eta - fitted, where=rows))
+        spread = float(np.std(eta - fitted if rows.all() else (eta - fitted)[rows]))
         refuse_exact_fit(self, spread, eta)
         fitted = self._within_range(terms, fitted, eta)
         values = {name: fitted} | family.start(response, self.link.inverse(fitted))

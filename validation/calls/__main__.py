@@ -35,6 +35,10 @@ def drawn(figure: Any) -> None:
     plt.close(figure)
 
 
+def one_strain(res: Any) -> dict[str, str]:
+    return {"f": res.model.design.variables["f"].levels[0]}
+
+
 def last_variance(res: Any) -> str:
     return [name for name in res.params.index if "sd(" in name][-1]
 
@@ -54,8 +58,10 @@ CALLS: dict[str, Call] = {
     "predict": lambda given, res: res.predict(given.data),
     "bands": lambda given, res: res.get_prediction().summary_frame(),
     "10 simulations": lambda given, res: res.simulate(10, seed=1),
-    "injury": lambda given, res: res.heat_injury(WEEK, at={"f": res.model.design.variables["f"].levels[0]}),
-    "plot": lambda given, res: drawn((res.plot_tdt if hasattr(res, "tdt") else res.plot_performance)()),
+    "injury": lambda given, res: res.heat_injury(WEEK, at=one_strain(res)),
+    "plot": lambda given, res: drawn(
+        getattr(res, "plot_tdt" if hasattr(res, "tdt") else "plot_performance")(at=one_strain(res))
+    ),
     "plot ranef": lambda given, res: drawn(res.plot_ranef()),
     "plot residuals": lambda given, res: drawn(res.plot_residuals()),
     "save": lambda given, res: res.save(FILE),
@@ -103,7 +109,7 @@ def main() -> None:
         for k, size in enumerate([0.1, *options.sizes]):
             given = shape(size)
             res = given.build(given.data).fit()
-            limit = options.limit if k else 60
+            limit = options.limit
             times = [timed(call, given, res, limit) if applies(c, res) else "" for c, call in calls.items()]
             if k:
                 label = name + " (not converged)" * (not res.converged)

@@ -116,7 +116,7 @@ SHAPES: dict[str, Callable[[float], Input]] = {
     ),
     "tls, tiny groups": partial(survival, 3_000, lambda s: 500 * s, parts="CTmax ~ f + (1 | g)"),
     "tls, 200 coefficients": partial(
-        survival, 8_000, lambda s: 20, parts="CTmax ~ f + (1 | g); z ~ f", strains=100
+        survival, 20_000, lambda s: 20, parts="CTmax ~ f + (1 | g); z ~ f", strains=100
     ),
     "event times": event_times,
     "tpc": performance,

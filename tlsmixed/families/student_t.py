@@ -1,0 +1,64 @@
+"""Measurements with outliers: Student's t about the mean, with the scale ``sigma`` and ``nu`` degrees of freedom.
+
+With ``r = 1 / nu`` and ``q = ((y - mu) / sigma)^2``, the log density is
+
+    log Gamma((nu + 1) / 2) - log Gamma(nu / 2) - log(nu pi) / 2 - log sigma - (1 + r) log(1 + r q) / (2 r)
+
+so ``r = 0`` is exactly the normal. nu stays above 2, where the variance is finite.
+"""
+
+import numpy as np
+
+from tlsmixed.arrays import Floats
+from tlsmixed.curves.curve import Values
+from tlsmixed.curves.links import LOG, Link, Mean
+from tlsmixed.curves.numeric import Functions, Term
+from tlsmixed.curves.parameter import Parameter
+from tlsmixed.families.family import Family
+from tlsmixed.formula import Design, Observed
+
+
+class StudentT(Family):
+    name = "student_t"
+    links = ("identity", "log")
+    mean_limits = (-np.inf, np.inf)
+    parameters = (
+        Parameter("sigma", "log_sigma", LOG, spread=2),
+        Parameter("nu", "log_nu", Link("log", shift=2), scale="reciprocal", closed=True),
+    )
+
+    def check(self, design: Design) -> None:
+        """Any finite number is a possible response."""
+
+    def log_density(self, m: Functions, mean: Mean, v: Values) -> Term:
+        r, q = v["nu"], ((v["y"] - mean.value) / v["sigma"]) ** 2
+        rest = -m.log(v["sigma"]) - (1 + r) * q * m.log1p_ratio(r * q) / 2
+        gammas = m.log_gamma((1 + 1 / r) / 2) - m.log_gamma(1 / (2 * r)) + m.log(2 * r) / 2
+        series = r * (-1 / 4 + r**2 * (1 / 24 + r**2 * (-1 / 20 + r**2 * 17 / 112)))  # where those cancel
+        return m.cases((r < 0.03, rest + series), otherwise=rest + gammas)
+
+    def log_constant(self, response: Observed) -> float:
+        return -np.log(2 * np.pi) / 2
+
+    def start(self, response: Observed, mean: Floats) -> dict[str, float]:
+        gaps = np.abs(response.value - mean)
+        return {"sigma": float(1.4 * np.median(gaps) or gaps.mean()), "nu": 8.0}
+
+    def variance(self, mean: Floats, v: Values) -> Floats:
+        return v["sigma"] ** 2 / np.maximum(1 - 2 * v["nu"], 1e-3) + np.zeros_like(mean)
+
+    def sample(self, rng: np.random.Generator, mean: Floats, v: Values) -> Floats:
+        return mean + v["sigma"] * rng.standard_t(_freedom(v), np.shape(mean))
+
+    def cdf(self, y: Floats, mean: Floats, v: Values) -> tuple[Floats, Floats]:
+        from scipy.special import stdtr
+
+        below = stdtr(_freedom(v), (y - mean) / v["sigma"])
+        return below, below
+
+
+def _freedom(v: Values) -> Floats:
+    return 1 / np.maximum(v["nu"], 1e-15)
+
+
+FAMILY = StudentT()

@@ -1,0 +1,64 @@
+"""The numbers written into an expression, read without running it, so that huge ones cost nothing."""
+
+import ast
+import math
+import operator
+from collections.abc import Callable, Mapping
+from numbers import Real
+from typing import Any
+
+_ARITHMETIC: dict[type, Callable[[float, float], float]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Pow: math.pow,
+    ast.LShift: lambda a, b: a * math.pow(2, b),
+}
+_BASES = ("bs", "cr", "cs", "cc", "poly")
+_MOST_REPEATS = 1e6
+
+
+def _number(node: ast.AST, variables: Mapping[str, Any]) -> float:
+    """The value of arithmetic on plain numbers, inf if it overflows, and NaN for anything else."""
+    try:
+        match node:
+            case ast.Constant(Real() as value):
+                return float(value)  # type: ignore[arg-type]
+            case ast.Name(name) if isinstance(variables.get(name), Real):
+                return float(variables[name])
+            case ast.UnaryOp(sign, operand):
+                return _number(operand, variables) * (-1 if isinstance(sign, ast.USub) else 1)
+            case ast.BinOp(left, sign, right) if type(sign) in _ARITHMETIC:
+                return _ARITHMETIC[type(sign)](_number(left, variables), _number(right, variables))
+    except OverflowError:
+        return math.inf
+    except (ValueError, ZeroDivisionError):
+        pass
+    return math.nan
+
+
+def is_enormous(tree: ast.AST) -> bool:
+    """Whether it asks for a number beyond floating point, or repeats a list or a text past all need."""
+    for node in (node for node in ast.walk(tree) if isinstance(node, ast.BinOp)):
+        if isinstance(node.op, ast.Pow | ast.LShift) and math.isinf(_number(node, {})):
+            return True
+        for first, second in ((node.left, node.right), (node.right, node.left)):
+            is_sequence = isinstance(first, ast.List | ast.Tuple) or isinstance(
+                getattr(first, "value", 0), str
+            )
+            if is_sequence and _number(second, {}) > _MOST_REPEATS:
+                return True
+    return False
+
+
+def basis_width(source: str, variables: Mapping[str, Any]) -> float:
+    """The greatest `df` or `degree` that an expression gives a spline or a polynomial, and at least 1."""
+    sizes = [1.0]
+    for node in ast.walk(ast.parse(source, mode="eval")):
+        match node:
+            case ast.Call(ast.Name(name), [_, *others], keywords) if name in _BASES:
+                given = [*others[:1], *(each.value for each in keywords if each.arg in ("df", "degree"))]
+                sizes += [_number(each, variables) for each in given]
+    return max(size for size in sizes if not math.isnan(size))

@@ -1,0 +1,1 @@
+"""Do default fits reach the best likelihood known, across families and structures?"""

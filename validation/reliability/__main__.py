@@ -1,0 +1,86 @@
+"""Hold default fits of random simulated problems against the best of several other searches.
+
+The other searches start from the fit's own start and from its estimate, each moved at random, and only one
+that converges counts. A fit "reaches" if it has converged and none of them ends over 0.001 higher.
+"""
+
+import argparse
+import sys
+import time
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import tlsmixed as tm
+from tlsmixed.engine.newton import maximise
+from tlsmixed.inference.parallel import spread
+from validation.reliability.designs import problem
+
+#: The diagnostics by which a fit says that it may not be at the highest point.
+ADMISSIONS = {
+    "not_converged",
+    "not_identified",
+    "several_maxima",
+    "limit_not_identified",
+    "edge_not_identified",
+}
+
+
+def best_other(res: Any, rng: np.random.Generator, searches: int) -> float:
+    fit = res.fit.unrestricted or res.fit
+    box, best = fit.likelihood.problem, -np.inf
+    for k in range(searches):
+        x = (fit.x if k % 2 else fit.likelihood.start) + rng.normal(0, 0.5, len(fit.x))
+        x = np.where(box.is_theta & (box.lower == 0), np.abs(x), x)
+        optimum = maximise(fit.objective, x, maxiter=60)
+        best = max(best, optimum.point.value) if optimum.converged else best
+    return best - fit.llf
+
+
+def one(seed: int, searches: int, number: int) -> dict[str, Any]:
+    warnings.simplefilter("ignore")
+    rng = np.random.default_rng([seed, number])
+    (label, build, options), hard = problem(rng)
+    row, began = {"number": number, "kind": label, "hard": hard}, time.process_time()
+    try:
+        res = build().fit(**options)
+        _ = res.bse
+    except tm.DataError as error:
+        return row | {"outcome": "refused", "note": str(error)}
+    except Exception as error:
+        return row | {"outcome": "CRASHED", "note": repr(error)}
+    row["seconds"], codes = time.process_time() - began, set(res.diagnostics["code"])
+    shortfall = best_other(res, rng, searches)
+    reached = res.converged and shortfall < 1e-3
+    outcome = "reached" if reached else "said so" if codes & ADMISSIONS else "SILENT"
+    return row | {"outcome": outcome, "shortfall": shortfall, "note": " ".join(sorted(codes))}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m validation.reliability", description=__doc__)
+    parser.add_argument("--nsim", type=int, default=10_000)
+    parser.add_argument("--searches", type=int, default=4)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--n-jobs", type=int, default=1)
+    parser.add_argument("--csv", type=Path, help="a file for every fit's row")
+    options = parser.parse_args()
+    task = partial(one, options.seed, options.searches)
+    runs = pd.DataFrame(spread(task, range(options.nsim), options.nsim, options.n_jobs, "reliability"))
+    if options.csv:
+        runs.to_csv(options.csv, index=False)
+    fitted = runs[runs["outcome"] != "refused"]
+    print(fitted[fitted["outcome"] != "reached"].to_string(index=False, max_colwidth=90), end="\n\n")
+    print(pd.crosstab(runs["kind"], runs["outcome"], margins=True).to_string(), end="\n\n")
+    share = (fitted["outcome"] == "reached").mean()
+    print(
+        f"{share:.2%} reached. Seconds: median {runs['seconds'].median():.3f}, most {runs['seconds'].max():.1f}."
+    )
+    return int(share < 0.998 or fitted["outcome"].isin(["SILENT", "CRASHED"]).any())
+
+
+if __name__ == "__main__":
+    sys.exit(main())
