@@ -1,7 +1,7 @@
 """Fuzz the formula and target parsers: ``python -m validation.fuzz [--count 20000] [--seed 0]``.
 
-Inputs are valid texts, spliced and mutated token by token. Each must give a model or a target, a FormulaError,
-or a DataError where it is the data that cannot serve, and must do so quickly.
+Inputs are valid texts, spliced and mutated token by token. Each must quickly give a model or a target,
+a FormulaError, or a DataError where it is the data that cannot serve.
 """
 
 import argparse
@@ -82,7 +82,7 @@ ODD_TOKENS = [
         "ramp",
     ),
 ]
-_TOKEN = re.compile(r"[\w.]+|\*\*|\|\||\S|\n")
+_TOKEN = re.compile(r"\s*(?:[\w.]+|\*\*|\|\||%in%|'[^']*'|`[^`]*`|\S)")
 
 
 class Outcome(NamedTuple):
@@ -105,6 +105,10 @@ def mutated(rng: Random, texts: list[str], donors: list[str]) -> str:
     for _ in range(rng.choice([1, 1, 1, 2, 2, 3, 6])):
         first, other = rng.randrange(len(tokens) + 1), _TOKEN.findall(rng.choice(donors))
         end, start = first + rng.choice([0, 1, 1, 1, 2, 5]), rng.randrange(len(other))
+        if rng.random() < 0.5 and first < len(tokens):  # a word for a word gets past the syntax
+            is_word = tokens[first][-1:].isalnum()
+            tokens[first] = rng.choice([each for each in other if each[-1].isalnum() == is_word])
+            continue
         own, times = tokens[first:end], rng.choice([2, 3, 40, 1500])
         opening, closing = rng.choice(["()", "()", "[]", ("I(", ")"), ("-", ""), ("exp(", ")"), ("x*", "")])
         tokens[first:end] = rng.choices(
@@ -117,7 +121,7 @@ def mutated(rng: Random, texts: list[str], donors: list[str]) -> str:
             ],
             [3, 5, 8, 1, 1],
         )[0]
-    return "".join(f" {token}" if token[0].isalnum() and rng.random() < 0.9 else token for token in tokens)
+    return "".join(tokens)
 
 
 def readers() -> dict[str, Callable[[str], Any]]:

@@ -56,6 +56,7 @@ def negative_binomial(mu, shape):
 # name -> the mean, the other parameters on their natural scales, and the distribution that they define
 CASES = {
     "gaussian": (1.5, {"sigma": 0.7}, Law(stats.norm(1.5, 0.7))),
+    "student_t": (1.5, {"sigma": 0.7, "nu": 9}, Law(stats.t(9, 1.5, 0.7))),
     "binomial": (0.3, {}, Law(stats.binom(TRIALS, 0.3))),
     "beta_binomial": (0.3, {"phi": 4}, Law(stats.betabinom(TRIALS, 1.2, 2.8))),
     "beta": (0.4, {"phi": 9}, Law(beta(0.4, 9))),

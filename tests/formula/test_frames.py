@@ -93,7 +93,10 @@ def test_suspicious_levels_get_diagnostics(linear, data):
     data = data.assign(age=data.age.astype(str), f=data.f.replace("c", "A "), one="k")
     found = {each.code: each.message for each in linear("y ~ age + one + (1 | f)", data).diagnostics}
     assert set(found) == {"numeric_text", "single_level", "similar_levels"}
-    assert "'A ' and 'a'" in found["similar_levels"]
+    assert "'A' and 'a'" in found["similar_levels"]
+    padded = linear("y ~ f", data.assign(f=data.f.replace("A ", " a")))
+    assert padded.fixed["mu"].names == ("Intercept", "f[T.b]")
+    assert "' a' and 'a'" in padded.diagnostics[0].message
     assert linear("y ~ C(age)", data).diagnostics == ()
 
 

@@ -7,10 +7,11 @@ with ``a = alpha s``, ``b = (1 - alpha) s`` and ``s = alpha (1 - alpha) / beta^2
 
 import numpy as np
 
-from tlsmixed.curves.curve import Curve, Values
+from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import LOG, LOGIT
 from tlsmixed.curves.numeric import Functions, Term
 from tlsmixed.curves.parameter import Parameter
+from tlsmixed.curves.performance import Performance
 
 #: What each named curve holds. The exponents (a, b) are (1, 1) for the quadratic and (2, 1/2) for Briere's.
 SPECIAL_CASES: dict[str, dict[str, float]] = {
@@ -31,16 +32,10 @@ def exponents(v: Values) -> dict[str, Term]:
     return {"Tmin": alpha * total, "Tmax": (1 - alpha) * total}
 
 
-def optimum(v: Values) -> Term:
-    return v["Tmin"] + v["alpha"] * (v["Tmax"] - v["Tmin"])
-
-
-class FlexTPC(Curve):
+class FlexTPC(Performance):
     """Performance against temperature, for a family whose mean lies within `mean_limits`."""
 
     def __init__(self, name: str, mean_limits: tuple[float, float]) -> None:
-        if name not in SPECIAL_CASES:
-            raise ValueError(f"curve must be one of {', '.join(map(repr, SPECIAL_CASES))}, not {name!r}.")
         self.name, self.is_probability = name, mean_limits[1] == 1
         self._zero = _TINY if mean_limits[0] == 0 else 0.0
         self.parameters = (
@@ -56,6 +51,9 @@ class FlexTPC(Curve):
     @property
     def key(self) -> str:
         return f"{super().key} {self._zero}"
+
+    def optimum(self, v: Values) -> Term:
+        return v["Tmin"] + v["alpha"] * (v["Tmax"] - v["Tmin"])
 
     @np.errstate(all="ignore")
     def _inside(self, m: Functions, v: Values) -> Term:

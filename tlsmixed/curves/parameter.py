@@ -37,6 +37,8 @@ class Parameter:
     spread
         For a dispersion, the power of it that acts as a variance: 2 for an SD, 1 for a precision. It is 0
         for every other parameter, whose coefficients count as fixed effects in REML and in calibration.
+    limit
+        The simpler distribution that an infinite value gives, for messages.
     """
 
     name: str
@@ -46,6 +48,7 @@ class Parameter:
     closed: bool = False
     step: float = 0.25
     spread: int = 0
+    limit: str = ""
 
     def working(self, value: Term, m: Functions = numeric) -> Term:
         return _WORKING_SCALES[self.scale][0](m, value)

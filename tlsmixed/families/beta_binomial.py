@@ -22,7 +22,10 @@ _BLOCK = 50_000  # terms at one time
 
 class BetaBinomial(Binomial):
     name = "beta_binomial"
-    parameters = (Parameter("phi", "log_phi", LOG, scale="reciprocal", closed=True, spread=1),)
+    limiting_cases = ("binomial",)
+    parameters = (
+        Parameter("phi", "log_phi", LOG, scale="reciprocal", closed=True, spread=1, limit="binomial"),
+    )
     pools = False
 
     def check(self, design: Design) -> None:

@@ -36,6 +36,10 @@ class Family(ABC):
     pools: ClassVar[bool] = False
     #: Whether weights are precisions. Otherwise they are frequencies.
     precision_weights: ClassVar[bool] = False
+    #: The families that this one becomes when some of its parameters reach their limits.
+    limiting_cases: ClassVar[tuple[str, ...]] = ()
+    #: Whether the response can be any real number.
+    is_unbounded: ClassVar[bool] = False
 
     @property
     def key(self) -> str:

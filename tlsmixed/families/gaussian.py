@@ -16,6 +16,7 @@ class Gaussian(Family):
     name = "gaussian"
     links = ("identity", "log", "inverse", "sqrt")
     mean_limits = (-np.inf, np.inf)
+    is_unbounded = True
     parameters = (Parameter("sigma", "log_sigma", LOG, spread=2),)
     precision_weights = True
 

@@ -17,7 +17,12 @@ from tlsmixed.formula import Observed
 
 class NegativeBinomial(Poisson):
     name = "negative_binomial"
-    parameters = (Parameter("shape", "log_shape", LOG, scale="reciprocal", closed=True, step=2.0, spread=1),)
+    limiting_cases = ("poisson",)
+    parameters = (
+        Parameter(
+            "shape", "log_shape", LOG, scale="reciprocal", closed=True, step=2.0, spread=1, limit="poisson"
+        ),
+    )
 
     def log_density(self, m: Functions, mean: Mean, v: Values) -> Term:
         r, y, mu = v["shape"], v["y"], mean.value

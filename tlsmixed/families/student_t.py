@@ -1,4 +1,4 @@
-"""Measurements with outliers: Student's t about the mean, with the scale ``sigma`` and ``nu`` degrees of freedom.
+"""Measurements with outliers: Student's t about the mean, with the scale ``sigma`` and ``nu`` df.
 
 With ``r = 1 / nu`` and ``q = ((y - mu) / sigma)^2``, the log density is
 
@@ -20,11 +20,13 @@ from tlsmixed.formula import Design, Observed
 
 class StudentT(Family):
     name = "student_t"
+    limiting_cases = ("gaussian",)
     links = ("identity", "log")
     mean_limits = (-np.inf, np.inf)
+    is_unbounded = True
     parameters = (
         Parameter("sigma", "log_sigma", LOG, spread=2),
-        Parameter("nu", "log_nu", Link("log", shift=2), scale="reciprocal", closed=True),
+        Parameter("nu", "log_nu", Link("log", shift=2), scale="reciprocal", closed=True, limit="normal"),
     )
 
     def check(self, design: Design) -> None:

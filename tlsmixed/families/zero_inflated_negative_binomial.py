@@ -6,6 +6,7 @@ from tlsmixed.families._zeros import ZeroInflated
 
 class ZeroInflatedNegativeBinomial(ZeroInflated):
     name = "zero_inflated_negative_binomial"
+    limiting_cases = ("negative_binomial", "zero_inflated_poisson", "poisson")
     base = negative_binomial.FAMILY
 
 

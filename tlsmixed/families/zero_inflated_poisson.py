@@ -6,6 +6,7 @@ from tlsmixed.families._zeros import ZeroInflated
 
 class ZeroInflatedPoisson(ZeroInflated):
     name = "zero_inflated_poisson"
+    limiting_cases = ("poisson",)
     base = poisson.FAMILY
 
 

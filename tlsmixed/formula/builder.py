@@ -9,13 +9,13 @@ from tlsmixed.arrays import Flags
 from tlsmixed.errors import DataError, Diagnostic
 from tlsmixed.formula.design import Design, axis_unit
 from tlsmixed.formula.expressions import expression
-from tlsmixed.formula.factors import lookalikes
 from tlsmixed.formula.fixed import FixedDesign, aliasing_diagnostics, fixed_design
 from tlsmixed.formula.parser import Formula
 from tlsmixed.formula.plan import Layout, Plan, plan
 from tlsmixed.formula.random import RandomDesign, random_designs
 from tlsmixed.formula.response import Observed, observe, uninformative
 from tlsmixed.formula.scope import Captured, Scope
+from tlsmixed.formula.slips import lookalikes
 from tlsmixed.formula.table import UNITS, Source, Table
 from tlsmixed.formula.traits import find_traits, with_scores
 from tlsmixed.formula.values import Quantity
@@ -186,5 +186,5 @@ def _diagnostics(
     for block in random:
         found += [each for coding in block.codings for each in coding.diagnostics(table)]
     for name in dict.fromkeys(name for block in random for name in block.columns):
-        found += lookalikes(name, table.columns[name].factor.levels)
+        found += lookalikes(name, table.columns[name])
     return tuple(dict.fromkeys(found))

@@ -1,6 +1,5 @@
 """Terms to the columns of a matrix, for the fitted rows and for new ones."""
 
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,16 +8,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tlsmixed.arrays import Floats, Integers
-from tlsmixed.errors import DataWarning, DesignWarning, Diagnostic, FormulaError
+from tlsmixed.errors import DesignWarning, Diagnostic, FormulaError
 from tlsmixed.formula import transforms
 from tlsmixed.formula.columns import Column
 from tlsmixed.formula.expressions import as_python
-from tlsmixed.formula.factors import as_list, lookalikes, match
+from tlsmixed.formula.factors import as_list, match
+from tlsmixed.formula.slips import lookalikes, numbers_as_text
 from tlsmixed.formula.table import Table
 from tlsmixed.formula.terms import Terms
 from tlsmixed.formula.values import blame_text
-
-_NUMBER_LIKE = re.compile(r"\s*[-+]?\d*[.,]?\d+([eE][-+]?\d+)?\s*")
 
 
 class Coding:
@@ -37,6 +35,8 @@ class Coding:
             for name in self.variables
             if self._is_categorical(name, table.columns[name])
         }
+        bare = (name for name in self.levels if self._is_bare(name))
+        self._as_text = [each for name in bare for each in numbers_as_text(name, table)]
         self.names: tuple[str, ...] = ()
         self.terms: dict[str, tuple[int, ...]] = {}
         self._recipe: transforms.Recipe | None = None
@@ -102,18 +102,14 @@ class Coding:
         return np.arange(len(levels))
 
     def diagnostics(self, table: Table) -> list[Diagnostic]:
-        found = []
+        found = list(self._as_text)
         for name, levels in self.levels.items():
-            found += lookalikes(name, levels)
+            found += lookalikes(name, table.columns[name])
             if len(levels) == 1:
                 message = f"'{name}' has the single level {as_list(levels)[0]!r}, so it has no contrasts."
                 found.append(
                     Diagnostic("single_level", message, "Remove it from the formula.", DesignWarning)
                 )
-            elif self._is_bare(name) and not table.columns[name].declared and _look_like_numbers(levels):
-                message = f"'{name}' holds numbers as text, so each of its {len(levels)} values is a level."
-                action = f"For a slope, convert it with pandas.to_numeric. For levels, write C({name})."
-                found.append(Diagnostic("numeric_text", message, action, DataWarning))
         return found
 
     def _is_bare(self, name: str) -> bool:
@@ -187,7 +183,3 @@ class Coding:
             else:
                 columns[name] = levels[codes]
         return pd.DataFrame(columns, index=pd.RangeIndex(len(table)))
-
-
-def _look_like_numbers(levels: NDArray[Any]) -> bool:
-    return all(isinstance(level, str) and _NUMBER_LIKE.fullmatch(level) for level in levels)

@@ -1,7 +1,8 @@
 """One column of the caller's data, from any library and dtype, as plain numpy arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -29,10 +30,11 @@ class Column:
     missing: Flags | None = None
     labels: NDArray[Any] | None = None
     declared: bool = False  # the caller made it categorical, so numbers as labels are intended
+    merged: tuple[str, ...] = ()  # labels that only outer spaces told from another
 
     def take(self, rows: Integers) -> "Column":
         missing = None if self.missing is None else _if_any(self.missing[rows])
-        return Column(self.values[rows], missing, self.labels, self.declared)
+        return replace(self, values=self.values[rows], missing=missing)
 
     @cached_property
     def factor(self) -> Factor:
@@ -120,7 +122,9 @@ def _from_numpy(values: NDArray[Any]) -> Column:
 def _from_extension(array: Any) -> Column:
     if isinstance(array, pd.Categorical):
         codes = array.codes.astype(np.intp)
-        return Column(codes, _if_any(codes < 0), array.categories.to_numpy(copy=True), declared=True)
+        return _trimmed(
+            Column(codes, _if_any(codes < 0), array.categories.to_numpy(copy=True), declared=True)
+        )
     kind = array.dtype.kind
     if kind == "m":
         return _from_numpy(np.asarray(pd.Series(array).astype("timedelta64[ns]")))
@@ -144,7 +148,25 @@ def _from_codes(codes: Integers, distinct: Any) -> Column:
         order = sorted(range(len(listed)), key=lambda i: (type(listed[i]).__name__, str(listed[i])))
     rank = np.full(len(order) + 1, -1, dtype=np.intp)
     rank[order] = np.arange(len(order))
-    return Column(rank[codes], _if_any(codes < 0), labels[order])
+    return _trimmed(Column(rank[codes], _if_any(codes < 0), labels[order]))
+
+
+def _trimmed(column: Column) -> Column:
+    """Text as if it had been typed without outer spaces. A blank is missing, and numbers become numbers."""
+    labels = [] if column.labels is None or column.labels.dtype != object else column.labels.tolist()
+    clean = [(label.strip() or None) if isinstance(label, str) else label for label in labels]
+    if all(new is old for new, old in zip(clean, labels, strict=True)):
+        return column
+    places, distinct = pd.factorize(np.fromiter(clean, object, len(clean)))
+    codes = np.append(places, -1)[column.values]
+    if column.declared:
+        tidy = Column(codes, _if_any(codes < 0), distinct, declared=True)
+    elif len(distinct) and all(as_number(label) is not None for label in distinct):
+        return replace(_from_numpy(pd.to_numeric(distinct)).take(codes), missing=_if_any(codes < 0))
+    else:
+        tidy = _from_codes(codes, distinct)
+    is_shared = np.append(np.bincount(places[places >= 0]), 0)[places] > 1
+    return replace(tidy, merged=tuple(compress(labels, is_shared)))
 
 
 def _if_any(flags: Flags) -> Flags | None:

@@ -10,7 +10,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tlsmixed.arrays import Integers
-from tlsmixed.errors import DataWarning, Diagnostic
 
 _PLAIN_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 
@@ -86,20 +85,3 @@ def match(labels: Sequence[Any], levels: Sequence[Any]) -> Integers:
 def _loose(label: object) -> object:
     number = as_number(label)
     return str(label).removesuffix(" 00:00:00") if number is None else number
-
-
-def lookalikes(name: str, levels: NDArray[Any]) -> list[Diagnostic]:
-    """A diagnostic if some levels differ only in case or outer spaces."""
-    if levels.dtype != object:
-        return []
-    texts = [level for level in levels if isinstance(level, str)]
-    folded = [text.strip().casefold() for text in texts]
-    if len(set(folded)) == len(folded):
-        return []
-    alike: dict[str, list[str]] = {}
-    for key, text in zip(folded, texts, strict=True):
-        alike.setdefault(key, []).append(repr(text))
-    shown = "; ".join([" and ".join(each) for each in alike.values() if len(each) > 1][:5])
-    message = f"Some levels of '{name}' differ only in case or outer spaces: {shown}."
-    action = "They were kept apart. If they are one level, clean the column with .str.strip().str.lower()."
-    return [Diagnostic("similar_levels", message, action, DataWarning)]

@@ -96,7 +96,8 @@ def _is_positive_definite(matrix: Floats) -> bool:
 def _positions(name: str, labels: pd.Index, grouping: Grouping) -> Integers:
     if labels.has_duplicates:
         raise DataError(f"'{name}' has the label {labels[labels.duplicated()].tolist()[0]!r} more than once.")
-    positions = match(grouping.levels.tolist(), labels.tolist())
+    trimmed = [label.strip() if isinstance(label, str) else label for label in labels.tolist()]
+    positions = match(grouping.levels.tolist(), trimmed)
     if absent := grouping.levels[positions < 0].tolist():
         raise DataError(
             f"'{name}' lacks {len(absent)} of the levels of '{grouping.name}', such as "

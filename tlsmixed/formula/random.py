@@ -200,7 +200,7 @@ def _refuse_repeats(blocks: Sequence[Block], designs: Sequence[RandomDesign]) ->
                 key = (frozenset(block.columns), term.cov, parameter, effect)
                 if key in seen:
                     mend = "A slope alone is (0 + x | g)." if effect == "Intercept" else "Keep one."
-                    mend += " latent() includes indep(), unless unique=False." * bool(term.structure)
+                    mend += " latent() with unique=True includes indep()." * bool(term.structure)
                     raise term.span.error(
                         f"The effect '{effect}' is given twice for '{design.group}'. {mend}"
                     )

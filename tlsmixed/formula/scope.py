@@ -14,6 +14,7 @@ from tlsmixed.formula.columns import Column, read_column
 from tlsmixed.formula.expressions import Expression
 from tlsmixed.formula.parser import Formula
 from tlsmixed.formula.scan import nearest
+from tlsmixed.formula.slips import not_found
 from tlsmixed.formula.table import Source
 from tlsmixed.formula.vetting import Untrusted
 
@@ -82,21 +83,6 @@ class Scope:
             self.captured[name] = value if isinstance(value, ModuleType) else copy.deepcopy(value)
         except TypeError as error:
             raise self.formula.error(f"Your variable '{name}' cannot be copied ({error}).", name) from None
-
-
-def not_found(name: str, source: Source) -> str:
-    """Why the data may lack a column."""
-    names = [str(each) for each in source.names]
-    message = f"'{name}' is not a column of the data."
-    if len(names) == 1 and any(mark in names[0] for mark in ";\t,"):
-        return f"{message} They have one column, {names[0]!r}: read the file with the right sep=."
-    if any(each.startswith("Unnamed: ") for each in names[1:]):
-        return f"{message} Some columns are unnamed: if the file has a title row, read it with skiprows=."
-    if name in source.index.names:
-        return f"{message} It is in the index: use data.reset_index()."
-    if dotted := [each for each in names if each.startswith(f"{name}.")]:
-        return f'{message} Inside an expression, write Q("{dotted[0]}").'
-    return f"{message} {nearest(name, names)}"
 
 
 def row_count(value: Any) -> int | None:

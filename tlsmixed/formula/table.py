@@ -1,7 +1,7 @@
 """The caller's data, and the table of used columns that is copied from it."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -98,7 +98,7 @@ class Table:
         for slot, (name, column) in zip(block, self.columns.items(), strict=True):
             values = slot.view(column.values.dtype)[: len(self)]
             values[:] = column.values
-            columns[name] = Column(values, column.missing, column.labels, column.declared)
+            columns[name] = replace(column, values=values)
         return Table(self.index, columns)
 
     def incomplete(self, names: Iterable[str]) -> Flags | None:

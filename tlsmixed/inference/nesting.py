@@ -12,12 +12,6 @@ from tlsmixed.likelihood import Likelihood
 from tlsmixed.likelihood.blocks import Block
 
 # The families that a family becomes when one or more of its parameters reach a limit.
-_LIMITS = {
-    "beta_binomial": ("binomial",),
-    "negative_binomial": ("poisson",),
-    "zero_inflated_poisson": ("poisson",),
-    "zero_inflated_negative_binomial": ("negative_binomial", "zero_inflated_poisson", "poisson"),
-}
 _ROUNDING = 1e-7
 
 
@@ -135,7 +129,7 @@ def difference(large: Likelihood, small: Likelihood) -> Difference:
 
 
 def _check_form(large: Likelihood, small: Likelihood, order: Integers) -> None:
-    if small.family.name not in (large.family.name, *_LIMITS.get(large.family.name, ())):
+    if small.family.name not in (large.family.name, *large.family.limiting_cases):
         raise NotNestedError(f"the {small.family.name} family is no special case of the {large.family.name}")
     if (large.curve.key, large.link) != (small.curve.key, small.link):
         raise NotNestedError("their curves or links differ")

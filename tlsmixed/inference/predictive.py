@@ -67,7 +67,7 @@ def _quantiles(likelihood: Likelihood, rows: NewRows, moved: Floats, weights: Fl
     family, (mean, values) = likelihood.family, distribution(likelihood, rows, moved)
     values = {name: np.broadcast_to(value, mean.shape) for name, value in values.items()}
     counts, trials = family.counted, values["trials"][0]
-    scale = IDENTITY if counts or family.name == "gaussian" else response_scale(likelihood)
+    scale = IDENTITY if counts or family.is_unbounded else response_scale(likelihood)
     expected = family.expectation(mean, values)
     middle = weights @ expected
     spread = np.sqrt(weights @ (family.variance(mean, values) + (expected - middle) ** 2))

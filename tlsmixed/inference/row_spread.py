@@ -25,7 +25,7 @@ _MOST_STEPS = 25
 
 def response_scale(likelihood: Likelihood) -> Link:
     """A link whose limits are those of the response."""
-    if likelihood.family.name == "gaussian":
+    if likelihood.family.is_unbounded:
         return likelihood.link
     return LOGIT if likelihood.family.mean_limits == (0, 1) else LOG
 

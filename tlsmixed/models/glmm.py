@@ -48,9 +48,9 @@ class GLMM(Model, kind="glmm"):
             ``log_sigma ~ x`` or ``zi ~ x``. Several traits take ``latent``, ``indep`` and ``dep`` terms.
         data : DataFrame or dict of columns
         family : str or statsmodels family
-            gaussian, binomial, beta_binomial, beta, inflated_beta, ordered_beta, poisson, negative_binomial,
-            gamma, lognormal, zero_inflated_poisson, zero_inflated_negative_binomial, hurdle_gamma or
-            hurdle_lognormal. A statsmodels object keeps its own link, and its ``alpha`` if it has one.
+            gaussian, student_t, binomial, beta_binomial, beta, inflated_beta, ordered_beta, poisson,
+            negative_binomial, gamma, lognormal, zero_inflated_poisson, zero_inflated_negative_binomial,
+            hurdle_gamma or hurdle_lognormal. A statsmodels object keeps its own link, and any ``alpha``.
         link : str, optional
             The family's usual link by default.
         fixed : mapping, optional

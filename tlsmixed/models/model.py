@@ -65,6 +65,7 @@ class Model(Stored, ABC):
     """
 
     results_class: type[Results] = Results
+    likelihood_class: type[Likelihood] = Likelihood
     #: The arguments of `from_formula` that build this model again from its cleaned data.
     options: dict[str, Any]
     #: Whether some option was chosen by looking at the response's values.
@@ -96,18 +97,16 @@ class Model(Stored, ABC):
     def _bind(self, design: Design) -> None:
         """Check the response, and build the likelihood."""
         self.family.check(design)
-        response, concerns = self.family.prepare(design.response)
+        response, self._of_response = self.family.prepare(design.response)
         self.design = design if response is design.response else replace(design, response=response)
-        self._concerns = [*design.diagnostics, *concerns]
         self._first = self._start()
         self._build()
 
     def _build(self) -> None:
         absent = self.family.absent(self.design.response)
-        held = {
-            name: value for name, value in absent.items() if name not in self.design.specified
-        } | self.fixed
-        self.likelihood = Likelihood(self.design, self.curve, self.link, self.family, self._first, held)
+        held = {name: value for name, value in absent.items() if name not in self.design.specified}
+        parts = (self.design, self.curve, self.link, self.family, self._first)
+        self.likelihood = self.likelihood_class(*parts, held | self.fixed)
         self.__dict__.pop("_objective", None)
 
     def _built_with(self, **options: Any) -> Self:
@@ -130,7 +129,7 @@ class Model(Stored, ABC):
 
     def concerns(self, fit: Fit) -> list[Diagnostic]:
         """The diagnostics that are particular to this model and its data."""
-        return list(self._concerns)
+        return [*self.design.diagnostics, *self._of_response]
 
     def derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
         """The quantities that targets may name, beyond the parameters."""

@@ -14,7 +14,7 @@ import pandas as pd
 from tlsmixed.arrays import Floats
 from tlsmixed.engine.marginal import Marginal
 from tlsmixed.engine.problem import Point
-from tlsmixed.errors import StorageError
+from tlsmixed.errors import Diagnostic, StorageError
 from tlsmixed.formula.vetting import Untrusted
 from tlsmixed.inference.fit import Peak
 from tlsmixed.results.results import Results
@@ -34,6 +34,7 @@ def of_model(self: "Model") -> Record:
         "data": design.frame,
         "variables": dict(design.captured) | _known_covariances(self),
         "dropped": design.dropped,
+        "diagnostics": list(design.diagnostics),
         "response": replaced and {name: getattr(replaced, name) for name in _RESPONSE},
     }
 
@@ -54,10 +55,11 @@ def to_model(
     data: pd.DataFrame,
     variables: Record,
     dropped: Mapping[str, int],
+    diagnostics: Sequence[Diagnostic],
     response: Record | None,
 ) -> "Model":
     model = cls.from_formula(formula, data, **options, context=Untrusted(variables))
-    model.design.dropped.update(dropped)
+    model.design = replace(model.design, dropped=dict(dropped), diagnostics=tuple(diagnostics))
     if response:
         model = model._with_observed(replace(model.design.response, **{k: response[k] for k in _RESPONSE}))
     return model

@@ -26,6 +26,9 @@ def _refuse_crowding(model: Model, parameters: Sequence[str]) -> None:
     designs = [model.design.fixed[name] for name in parameters if name not in model.fixed]
     kept, aliased = sum(len(each.names) for each in designs), sum(len(each.aliased) for each in designs)
     mend = "Use fewer terms, or make a factor with many levels a random term: (1 | factor)."
+    mend = " ".join(
+        [*(each.message for each in model.design.diagnostics if each.code == "numeric_text"), mend]
+    )
     if kept >= model.nobs and kept + aliased > model.nobs:
         raise DataError(
             f"The mean has {kept + aliased} coefficients, but there are only {model.nobs} rows. {mend}"

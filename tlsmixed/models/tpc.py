@@ -1,5 +1,6 @@
 """The thermal-performance model."""
 
+from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -7,8 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from tlsmixed.arrays import Floats
+from tlsmixed.curves import numeric
 from tlsmixed.curves.flextpc import SPECIAL_CASES, FlexTPC
 from tlsmixed.curves.links import IDENTITY
+from tlsmixed.curves.performance import Performance, SmoothPerformance, smooth_curves
 from tlsmixed.engine.problem import Point
 from tlsmixed.errors import DataError, Diagnostic
 from tlsmixed.formula import Design, Layout, build, parse
@@ -23,17 +26,17 @@ from tlsmixed.thermal.performance.cells import PerformanceLikelihood
 from tlsmixed.thermal.performance.checks import check_assay, design_concerns
 from tlsmixed.thermal.performance.search import PerformanceFit, explore, revisit
 from tlsmixed.thermal.performance.start import starts
-from tlsmixed.thermal.performance.targets import Breadth, Optimum
+from tlsmixed.thermal.performance.targets import Breadth, Height, Optimum
 
 _FAMILIES = ("gaussian", "binomial", "gamma", "gamma_spread")
 
 
 class TPC(Model, kind="tpc"):
-    """Performance against temperature, by the flexTPC curve. See `from_formula`."""
+    """Performance against temperature, with one peak. See `from_formula`."""
 
     results_class = TPCResults
-    curve: FlexTPC
-    likelihood: PerformanceLikelihood
+    curve: Performance
+    _starts: list[Start]
 
     @classmethod
     def from_formula(
@@ -47,7 +50,7 @@ class TPC(Model, kind="tpc"):
         subset: Any = None,
         missing: str = "drop",
         context: Mapping[str, Any] | None = None,
-    ) -> Self:
+    ) -> "TPC":
         """Build a thermal performance curve. It needs no starting values.
 
         Parameters
@@ -59,8 +62,9 @@ class TPC(Model, kind="tpc"):
         family : {"gaussian", "binomial", "gamma", "gamma_spread"} or statsmodels family
             The curve is the mean itself. Under ``binomial``, rmax is at most 1 and has a logit link.
             ``gamma_spread`` has the SD ``sd0 exp(sd_slope mean)``.
-        curve : {"flextpc", "quadratic", "briere"}
+        curve : {"flextpc", "quadratic", "briere", "sharpe_schoolfield"}
             The quadratic holds alpha and beta. Briere's curve, ``c T^2 sqrt(Tmax - T)``, holds Tmin too.
+            Sharpe-Schoolfield has the parameters ``log_r20``, ``log_E``, ``log_Eh`` and ``Th`` instead.
         fixed : mapping, optional
             Natural-scale values at which to hold parameters or SDs, such as ``{"Tmin": 5.0}``.
         subset : array-like, optional
@@ -73,19 +77,25 @@ class TPC(Model, kind="tpc"):
         ------
         FormulaError, DataError
         """
-        parsed, chosen = parse(formula), choose_family(family, IDENTITY.name, _FAMILIES).family
-        shape, held = FlexTPC(curve, chosen.mean_limits), dict(fixed or {})
-        for name in sorted(held.keys() & SPECIAL_CASES[curve].keys()):
+        if curve not in SPECIAL_CASES and curve not in smooth_curves():
+            known = ", ".join(map(repr, [*SPECIAL_CASES, *smooth_curves()]))
+            raise ValueError(f"curve must be one of {known}, not {curve!r}.")
+        is_flexible, held, special = curve in SPECIAL_CASES, dict(fixed or {}), SPECIAL_CASES.get(curve, {})
+        offered = [name for name in _FAMILIES if is_flexible or name != "binomial"]  # a rate has no ceiling
+        parsed, chosen = parse(formula), choose_family(family, IDENTITY.name, offered).family
+        shape = FlexTPC(curve, chosen.mean_limits) if is_flexible else smooth_curves()[curve]
+        for name in sorted(held.keys() & special.keys()):
             raise ValueError(
                 f"curve={curve!r} already holds {name}. Use curve='flextpc' to hold it elsewhere."
             )
-        layout = Layout(
-            {"log_rmax": "rmax"} | spellings(shape.parameters + chosen.parameters), axes=("temp",)
+        names = ({"log_rmax": "rmax"} if is_flexible else {}) | spellings(
+            shape.parameters + chosen.parameters
         )
-        design = build(
-            parsed, data, layout, subset=subset, missing=missing, context=callers_variables(context)
+        layout, context = Layout(names, axes=("temp",)), callers_variables(context)
+        design = build(parsed, data, layout, subset=subset, missing=missing, context=context)
+        model = (FlexibleTPC if is_flexible else SmoothTPC)(
+            parsed, design, shape, IDENTITY, chosen, special | held
         )
-        model = cls(parsed, design, shape, IDENTITY, chosen, SPECIAL_CASES[curve] | held)
         return model._built_with(family=chosen.name, curve=curve, fixed=held)
 
     @property
@@ -95,9 +105,6 @@ class TPC(Model, kind="tpc"):
     def description(self) -> dict[str, str]:
         return super().description() | {"Curve": self.curve.name}
 
-    def derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
-        return {"Topt": Optimum(likelihood), "breadth": Breadth(likelihood)}
-
     def concerns(self, fit: Fit) -> list[Diagnostic]:
         return [*super().concerns(fit), *design_concerns(fit, self.curve)]
 
@@ -105,19 +112,54 @@ class TPC(Model, kind="tpc"):
         check_assay(design, self.curve, self.family, self.fixed)
         super()._bind(design)
 
-    def _build(self) -> None:
-        self.likelihood = PerformanceLikelihood(
-            self.design, self.curve, self.link, self.family, self._first, self.fixed
-        )
-        self.__dict__.pop("_objective", None)
-
     def _start(self) -> Start:
         check_design(self, [each.name for each in self.curve.parameters])
-        self._starts = starts(self.design, self.curve, self.family, self.fixed)
+        self._starts = self._guesses()
         return self._starts[0]
+
+    @abstractmethod
+    def _guesses(self) -> list[Start]:
+        """Starts that may lead to different maxima, the most promising first."""
 
     def other_starts(self, fit: Fit) -> Iterable[Start]:
         return [*super().other_starts(fit), *self._starts[1:]]
+
+
+class SmoothTPC(TPC):
+    """A curve that never reaches zero."""
+
+    curve: SmoothPerformance
+
+    def derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
+        kinds = {"Topt": Optimum, "rmax": Height, "breadth": Breadth}
+        return {name: kind(likelihood, self.curve) for name, kind in kinds.items()}
+
+    def _guesses(self) -> list[Start]:
+        temp, response = self.design.covariates["temp"], self.design.response
+        guesses = [each | self.fixed for each in self.curve.starts(temp, response.value)]
+        means = (self.curve.mean(numeric, {**each, "temp": temp}) for each in guesses)
+        units = {**self.curve.units, "sd_slope": 1 / response.value.max()}
+        return [
+            Start(each | self.family.start(response, mean), units, variance=0.02)
+            for each, mean in zip(guesses, means, strict=True)
+        ]
+
+
+class FlexibleTPC(TPC):
+    """flexTPC and its special cases, whose limits give the likelihood cusps."""
+
+    curve: FlexTPC
+    likelihood: PerformanceLikelihood
+    likelihood_class = PerformanceLikelihood
+
+    def derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
+        return {
+            "Topt": Optimum(likelihood, self.curve, ("Tmin", "Tmax", "alpha")),
+            "breadth": Breadth(likelihood, self.curve, ("Tmin", "Tmax", "beta")),
+        }
+
+    def _guesses(self) -> list[Start]:
+        return starts(self.design, self.curve, self.family, self.fixed)
 
     def _maximise(self, search: Search, start: Floats | None) -> tuple[Self, Fit]:
         likelihood, marginal = self.likelihood, self._objectives(search)[0]

@@ -19,7 +19,6 @@ from tlsmixed.likelihood.predictors import Cellwise
 _ENOUGH_LEVELS = 8
 _CLOSE_RIVAL = 3.0  # in log likelihood
 _MOSTLY_PRIOR = 0.9  # of the information on a target
-_DISPERSION_LIMITS = {"phi": "binomial", "shape": "poisson"}
 
 
 def fit_concerns(fit: Fit) -> list[Diagnostic]:
@@ -79,8 +78,8 @@ def _parameter_limits(fit: Fit) -> Iterator[Diagnostic]:
             f"{v:g}" for v in np.unique(parameter.natural(parameter.step * fit.x[predictor.span][resting]))
         )
         where = "" if len(resting) == 1 else f" in {resting.sum()} of {len(resting)} cells"
-        if parameter.spread:
-            simpler = _DISPERSION_LIMITS[name]
+        if parameter.limit and "inf" in limits:
+            simpler = parameter.limit
             message = f"`{name}` is at its {simpler} limit{where}: the data show no overdispersion."
             yield Diagnostic(f"{name}_at_limit", message, "The fit is valid as it is.", BoundaryWarning)
         else:

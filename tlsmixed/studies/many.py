@@ -15,8 +15,9 @@ from tlsmixed.errors import DataError, DataWarning, Diagnostic, FormulaError, wa
 from tlsmixed.formula import parse
 from tlsmixed.formula.columns import Column, read_column
 from tlsmixed.formula.expressions import expression
-from tlsmixed.formula.factors import as_list, combine, lookalikes
-from tlsmixed.formula.scope import not_found, row_count
+from tlsmixed.formula.factors import as_list, combine
+from tlsmixed.formula.scope import row_count
+from tlsmixed.formula.slips import lookalikes, not_found
 from tlsmixed.formula.table import Source, Table
 from tlsmixed.inference.calibration import check_alpha
 from tlsmixed.inference.intervals import Interval
@@ -151,8 +152,9 @@ def _groups(table: Table, by: list[str]) -> dict[tuple, Integers]:
     rows = np.arange(len(table)) if gaps is None else np.flatnonzero(~gaps)
     if not len(rows):
         raise DataError("The data have no rows to fit.")
-    factors = [table.columns[name].take(rows).factor for name in by]
-    warn(each for name, factor in zip(by, factors, strict=True) for each in lookalikes(name, factor.levels))
+    columns = {name: table.columns[name].take(rows) for name in by}
+    factors = [column.factor for column in columns.values()]
+    warn(each for name, column in columns.items() for each in lookalikes(name, column))
     if gaps is not None:
         message = f"{gaps.sum():,} rows lack a value of {' or '.join(map(repr, by))}."
         warn([Diagnostic("missing_group", message, "They belong to no fit.", DataWarning)])

@@ -76,9 +76,8 @@ def main() -> int:
     print(fitted[fitted["outcome"] != "reached"].to_string(index=False, max_colwidth=90), end="\n\n")
     print(pd.crosstab(runs["kind"], runs["outcome"], margins=True).to_string(), end="\n\n")
     share = (fitted["outcome"] == "reached").mean()
-    print(
-        f"{share:.2%} reached. Seconds: median {runs['seconds'].median():.3f}, most {runs['seconds'].max():.1f}."
-    )
+    seconds = runs["seconds"]
+    print(f"{share:.2%} reached. CPU seconds a fit: median {seconds.median():.3f}, most {seconds.max():.1f}.")
     return int(share < 0.998 or fitted["outcome"].isin(["SILENT", "CRASHED"]).any())
 
 

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Flags
-from tlsmixed.curves.flextpc import OUTWARD, FlexTPC, optimum
+from tlsmixed.curves.flextpc import OUTWARD
+from tlsmixed.curves.performance import Performance
 from tlsmixed.errors import (
     BoundaryWarning,
     DataError,
@@ -23,7 +24,7 @@ from tlsmixed.thermal.performance.search import PerformanceFit
 from tlsmixed.thermal.performance.start import groups
 
 
-def check_assay(design: Design, curve: FlexTPC, family: Family, fixed: Mapping[str, float]) -> None:
+def check_assay(design: Design, curve: Performance, family: Family, fixed: Mapping[str, float]) -> None:
     """Refuse responses and held values that no curve of this family can give."""
     temp, y, name = design.covariates["temp"], design.response.value, design.response.name
     if not np.ptp(temp) > 0:
@@ -58,7 +59,7 @@ def check_assay(design: Design, curve: FlexTPC, family: Family, fixed: Mapping[s
             )
 
 
-def design_concerns(fit: Fit, curve: FlexTPC) -> Iterator[Diagnostic]:
+def design_concerns(fit: Fit, curve: Performance) -> Iterator[Diagnostic]:
     """Judged for each cell of the curve's factors."""
     likelihood, design = fit.likelihood, fit.likelihood.design
     cells, codes = groups(design, curve)
@@ -69,7 +70,9 @@ def design_concerns(fit: Fit, curve: FlexTPC) -> Iterator[Diagnostic]:
 
     values = rows.working_values(likelihood, fit.x, rows.fitted_rows(design), {})
     data = pd.DataFrame(values).assign(
-        Topt=optimum(values), temp=design.covariates["temp"], y=likelihood.family.scaled(design.response)
+        Topt=curve.optimum(values),
+        temp=design.covariates["temp"],
+        y=likelihood.family.scaled(design.response),
     )
     typical, temps = data.groupby(codes).mean(), data.groupby(codes)["temp"]
     means = data.groupby([codes, "temp"])["y"].mean().groupby(level=0)
@@ -82,14 +85,14 @@ def design_concerns(fit: Fit, curve: FlexTPC) -> Iterator[Diagnostic]:
             "Assay more, hold some with fixed= or curve='quadratic', or give priors.",
         ),
         (
-            (typical["Topt"] <= temps.min()) | (typical["Topt"] >= temps.max()),
+            ~typical["Topt"].between(temps.min(), temps.max(), "neither"),
             "peak_not_bracketed",
             "Topt lies outside the assayed temperatures",
             "Topt and rmax are extrapolated. Assay temperatures on both sides of the peak.",
         ),
     ]
     for name, ends, side in ("Tmin", means.first(), "coolest"), ("Tmax", means.last(), "hottest"):
-        if name not in likelihood.fixed:
+        if name in likelihood.parameters and name not in likelihood.fixed:
             message = f"Performance at the {side} temperature is still over half of its peak"
             action = (
                 f"{name} rests on the curve's form more than on data. Assay nearer to it, or give it a prior."

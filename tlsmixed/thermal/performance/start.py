@@ -5,6 +5,7 @@ import pandas as pd
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.curves import numeric
+from tlsmixed.curves.curve import Curve
 from tlsmixed.curves.flextpc import OUTWARD, FlexTPC
 from tlsmixed.families import Family
 from tlsmixed.formula import Design
@@ -18,7 +19,7 @@ _ALPHAS = numeric.expit(np.linspace(-2.5, 3.5, 13))
 _BETAS = np.geomspace(0.06, 0.6, 7)
 
 
-def groups(design: Design, curve: FlexTPC) -> tuple[list[dict], Integers]:
+def groups(design: Design, curve: Curve) -> tuple[list[dict], Integers]:
     """The cells of the factors that the curve depends on, and each row's cell."""
     names = dict.fromkeys(name for each in curve.parameters for name in design.fixed[each.name].variables)
     factors = [name for name in names if design.variables[name].levels is not None]

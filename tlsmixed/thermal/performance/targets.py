@@ -1,16 +1,18 @@
-"""The optimum and the breadth of a performance curve, as targets."""
+"""The optimum, the peak and the breadth of a performance curve, as targets."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tlsmixed.curves import numeric
 from tlsmixed.curves.curve import Values
-from tlsmixed.curves.flextpc import exponents, optimum
-from tlsmixed.curves.links import LOG
+from tlsmixed.curves.flextpc import FlexTPC, exponents
+from tlsmixed.curves.links import IDENTITY, LOG, Link
 from tlsmixed.curves.numeric import Term
+from tlsmixed.curves.performance import Performance
 from tlsmixed.errors import FormulaError
 from tlsmixed.inference.quantities import ParameterValue
 from tlsmixed.inference.settings import number
@@ -18,6 +20,8 @@ from tlsmixed.inference.target import Target
 from tlsmixed.likelihood import Likelihood
 
 _NEWTON_STEPS = 60
+_NEAR_PEAK = np.exp(-1 / 8)  # the share of the peak above which flexTPC's own breadth lies
+_WIDEST = 128.0  # degrees from the peak
 
 
 def width_above(v: Values, fraction: float) -> Term:
@@ -48,45 +52,89 @@ def _reach(near: Term, far: Term, level: float) -> Term:
     return -np.expm1(step(u, near, far))
 
 
+def _side(curve: Performance, v: Values, fraction: float, sign: int) -> Term:
+    """Where a smooth curve falls to a `fraction` of its peak, by bisection and then one step of Newton's."""
+
+    def excess(values: Values, temp: Term) -> Term:
+        return curve.mean(numeric, {**values, "temp": temp}) / peak(curve, values) - fraction
+
+    real = {name: np.real(value) for name, value in v.items()}
+    inner, step = curve.optimum(real), sign * _WIDEST
+    reached = excess(real, inner + step) < 0
+    for _ in range(45):
+        step /= 2
+        inner = np.where(excess(real, inner + step) > 0, inner + step, inner)
+    slope = excess(real, inner + 1e-100j).imag / 1e-100
+    return np.where(reached, inner - excess(v, inner) / slope, np.nan)
+
+
+def peak(curve: Performance, v: Values) -> Term:
+    return curve.mean(numeric, {**v, "temp": curve.optimum(v)})
+
+
 @dataclass(frozen=True)
 class _OfCurve:
-    likelihood: Likelihood
-    listed: bool = True
+    """A function of some of a curve's parameters, which are all of them unless `reads` names fewer."""
 
-    def _parts(self, names: tuple[str, ...], at: Mapping[str, Any]) -> tuple[dict[str, Target], str | None]:
-        parts = {name: ParameterValue(self.likelihood, name).target(name, at, {}) for name in names}
-        return parts, next((part.refusal for part in parts.values() if part.refusal), None)
+    likelihood: Likelihood
+    curve: Performance
+    reads: tuple[str, ...] = ()
+    listed: bool = True
+    keys: tuple[str, ...] = ()
+
+    def parameters(self, keys: Mapping[str, str]) -> tuple[str, ...]:
+        return self.reads or tuple(each.name for each in self.curve.parameters)
+
+    def _target(
+        self,
+        label: str,
+        at: Mapping[str, Any],
+        keys: Mapping[str, str],
+        function: Callable[[Values], Term],
+        link: Link,
+    ) -> Target:
+        parts = {
+            name: ParameterValue(self.likelihood, name).target(name, at, {}) for name in self.parameters(keys)
+        }
+
+        def linked(x: Term) -> Term:
+            return link.forward(function({name: part.value(x) for name, part in parts.items()}))
+
+        refusal = next((part.refusal for part in parts.values() if part.refusal), None)
+        return Target(label, linked, link.inverse, link, refusal=refusal)
 
 
 class Optimum(_OfCurve):
     """``Topt``, the temperature of the peak."""
 
-    keys: tuple[str, ...] = ()
+    def target(self, label: str, at: Mapping[str, Any], keys: Mapping[str, str]) -> Target:
+        return self._target(label, at, keys, self.curve.optimum, IDENTITY)
 
-    def parameters(self, keys: Mapping[str, str]) -> tuple[str, ...]:
-        return ("Tmin", "Tmax", "alpha")
+
+class Height(_OfCurve):
+    """``rmax``, for a curve that does not have it as a parameter."""
 
     def target(self, label: str, at: Mapping[str, Any], keys: Mapping[str, str]) -> Target:
-        parts, refusal = self._parts(self.parameters(keys), at)
-        return Target(label, lambda x: optimum({k: v.value(x) for k, v in parts.items()}), refusal=refusal)
+        return self._target(label, at, keys, partial(peak, self.curve), LOG)
 
 
+@dataclass(frozen=True)
 class Breadth(_OfCurve):
-    """``breadth``, which is ``beta (Tmax - Tmin)``, or the exact width above a ``fraction`` of the peak."""
+    """The width above a ``fraction`` of the peak. For flexTPC without one, ``beta (Tmax - Tmin)``."""
 
     keys: tuple[str, ...] = ("fraction",)
 
     def parameters(self, keys: Mapping[str, str]) -> tuple[str, ...]:
-        return ("Tmin", "Tmax", "beta", "alpha") if "fraction" in keys else ("Tmin", "Tmax", "beta")
+        return (*self.reads, *["alpha"] * ("fraction" in keys)) if self.reads else super().parameters(keys)
 
     def target(self, label: str, at: Mapping[str, Any], keys: Mapping[str, str]) -> Target:
-        parts, refusal = self._parts(self.parameters(keys), at)
-        fraction = number("fraction", keys["fraction"]) if "fraction" in keys else None
-        if fraction is not None and not 0 < fraction < 1:
+        fraction = number("fraction", keys["fraction"]) if "fraction" in keys else _NEAR_PEAK
+        if not 0 < fraction < 1:
             raise FormulaError(f"fraction= is a share of the peak between 0 and 1, not {keys['fraction']}.")
 
-        def log_width(x: Term) -> Term:
-            v = {name: part.value(x) for name, part in parts.items()}
-            return np.log(width_above(v, fraction) if fraction else v["beta"] * (v["Tmax"] - v["Tmin"]))
+        def width(v: Values) -> Term:
+            if isinstance(self.curve, FlexTPC):
+                return width_above(v, fraction) if "fraction" in keys else v["beta"] * (v["Tmax"] - v["Tmin"])
+            return _side(self.curve, v, fraction, 1) - _side(self.curve, v, fraction, -1)
 
-        return Target(label, log_width, LOG.inverse, LOG, refusal=refusal)
+        return self._target(label, at, keys, width, LOG)

@@ -1,0 +1,60 @@
+"""The Sharpe-Schoolfield curve with inactivation by heat (Schoolfield, Sharpe and Magnuson 1981).
+
+    r = r20 exp(E / k (1 / T20 - 1 / T)) / (1 + exp(Eh / k (1 / Th - 1 / T)))
+
+Here T, Th and T20 = 20 degrees Celsius are in kelvin, and k is Boltzmann's constant. r20 is the rate at 20
+degrees were nothing inactivated, E and Eh are the energies of activation and inactivation in eV, and half of
+the enzyme is inactive at Th. Data and Th are in degrees Celsius. The paper's factor T / T20 is left out,
+as is usual in ecology.
+"""
+
+import numpy as np
+
+from tlsmixed.arrays import Floats
+from tlsmixed.curves.curve import Values
+from tlsmixed.curves.links import LOG
+from tlsmixed.curves.numeric import Functions, Term
+from tlsmixed.curves.parameter import Parameter
+from tlsmixed.curves.performance import SmoothPerformance
+from tlsmixed.errors import DataError
+
+BOLTZMANN, KELVIN, REFERENCE = 8.617333262e-5, 273.15, 20.0
+
+
+def _warmth(temp: Term) -> Term:
+    """``(1 / T20 - 1 / T) / k``."""
+    return (1 / (REFERENCE + KELVIN) - 1 / (temp + KELVIN)) / BOLTZMANN
+
+
+class SharpeSchoolfield(SmoothPerformance):
+    name = "sharpe_schoolfield"
+    parameters = (
+        Parameter("r20", "log_r20", LOG),
+        Parameter("E", "log_E", LOG),
+        Parameter("Eh", "log_Eh", LOG),
+        Parameter("Th", "Th"),
+    )
+    units = {"Th": 4.0}  # noqa: RUF012
+
+    def mean(self, m: Functions, v: Values) -> Term:
+        active = m.expit(v["Eh"] * (_warmth(v["Th"]) - _warmth(v["temp"])))
+        return v["r20"] * m.exp(v["E"] * _warmth(v["temp"])) * active
+
+    def optimum(self, v: Values) -> Term:
+        excess = np.where((v["Eh"] - v["E"]).real > 0, v["Eh"] / v["E"] - 1, np.nan)
+        return 1 / (1 / (v["Th"] + KELVIN) + BOLTZMANN * np.log(excess) / v["Eh"]) - KELVIN
+
+    def starts(self, temp: Floats, rate: Floats) -> list[dict[str, float]]:
+        if not -60 < temp.min() < temp.max() < 150:
+            raise DataError(
+                f"The Sharpe-Schoolfield curve needs degrees Celsius, but the temperatures run from "
+                f"{temp.min():g} to {temp.max():g}. From kelvin, write temp(T - 273.15)."
+            )
+        peak = np.average(temp, weights=np.maximum(rate / rate.max(), 0) ** 8)
+        return [
+            {"r20": rate.max() / np.exp(rise * _warmth(peak)), "E": rise, "Eh": fall, "Th": peak + beyond}
+            for rise, fall, beyond in ((0.65, 4.0, 3.0), (0.3, 12.0, 6.0), (1.3, 2.0, -3.0))
+        ]
+
+
+PERFORMANCE = SharpeSchoolfield()

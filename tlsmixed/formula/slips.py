@@ -1,0 +1,89 @@
+"""Slips of typing and saving that change what a column means, or hide it."""
+
+import re
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from tlsmixed.errors import DataWarning, Diagnostic
+from tlsmixed.formula.columns import Column
+from tlsmixed.formula.factors import as_number
+from tlsmixed.formula.scan import nearest
+from tlsmixed.formula.table import Source, Table
+
+_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+_MANY_NUMBERS = 10  # distinct ones, from which a column with a few words in it is a spoilt covariate
+
+
+def _alike(texts: Iterable[str], key: Callable[[str], str]) -> str:
+    sets: dict[str, list[str]] = {}
+    for text in texts:
+        sets.setdefault(key(text), []).append(repr(text))
+    return "; ".join([" and ".join(each) for each in sets.values() if len(each) > 1][:5])
+
+
+def lookalikes(name: str, column: Column) -> list[Diagnostic]:
+    """Name levels that differ only in outer spaces, which are merged, or in case, which are not."""
+    found, levels = [], column.factor.levels
+    if shown := _alike(column.merged, str.strip):
+        message = f"Some levels of '{name}' differ only in outer spaces: {shown}."
+        found.append(Diagnostic("similar_levels", message, "They were taken as one level.", DataWarning))
+    texts = [level for level in levels if isinstance(level, str)] if levels.dtype == object else []
+    if len(set(map(str.casefold, texts))) < len(texts):
+        message = f"Some levels of '{name}' differ only in case: {_alike(texts, str.casefold)}."
+        action = "They were kept apart. If they are one level, clean the column with .str.lower()."
+        found.append(Diagnostic("similar_levels", message, action, DataWarning))
+    return found
+
+
+def numbers_as_text(name: str, table: Table) -> list[Diagnostic]:
+    """Judge a column of text that is used bare as a term, where each value becomes a level.
+
+    Raises
+    ------
+    DataError
+        If it is plainly a covariate that could not be read as numbers.
+    """
+    column = table.columns[name]
+    if column.declared or column.labels is None or not all(isinstance(k, str) for k in column.factor.levels):
+        return []
+    codes, levels = column.factor.codes, column.factor.levels
+    is_number = np.array([as_number(level) is not None for level in levels])
+    has_comma = np.array([bool(_DECIMAL_COMMA.fullmatch(level)) for level in levels])
+    count, as_levels = np.count_nonzero(is_number | has_comma), f"If these are levels, write C({name})."
+    if has_comma.any() and count >= 0.8 * len(levels):
+        mend = f"Read the file with decimal=','. {as_levels}"
+        table.reject(
+            has_comma[codes], f"'{name}' has a decimal comma", lambda row: repr(levels[codes[row]]), mend
+        )
+    if count >= max(_MANY_NUMBERS, 0.8 * len(levels)):
+        mend = f"Write numbers without units, and leave missing cells empty. {as_levels}"
+        table.reject(
+            ~is_number[codes], f"'{name}' is not a plain number", lambda row: repr(levels[codes[row]]), mend
+        )
+    if count < max(2, 0.6 * len(levels)):
+        return []
+    message = f"'{name}' holds numbers as text, so each of its {len(levels)} values is a level."
+    action = f"For a slope, convert it with pandas.to_numeric. For levels, write C({name})."
+    return [Diagnostic("numeric_text", message, action, DataWarning)]
+
+
+def not_found(name: str, source: Source) -> str:
+    """Why the data may lack a column."""
+    names = [str(each) for each in source.names]
+    message = f"'{name}' is not a column of the data."
+    if len(names) == 1 and any(mark in names[0] for mark in ";\t,"):
+        return f"{message} They have one column, {names[0]!r}: read the file with the right sep=."
+    if padded := [each for each in names if each.strip() == name]:
+        return f"{message} {padded[0]!r} has spaces around it: use data.rename(columns=str.strip)."
+    is_shifted = len(names) == 1 and source.index.nlevels > 1  # the rows have more cells than the first line
+    if is_shifted or (
+        len(names) > 1 and all(each.startswith("Unnamed: ") for each in names[len(names) // 2 :])
+    ):
+        return f"{message} Most columns are unnamed: if the file has a title row, read it with skiprows=."
+    if name in source.index.names:
+        return f"{message} It is in the index: use data.reset_index()."
+    if dotted := [each for each in names if each.startswith(f"{name}.")]:
+        return f'{message} Inside an expression, write Q("{dotted[0]}").'
+    title = " If the file has a title row, read it with skiprows=." * (len(names) == 1)
+    return f"{message} {nearest(name, names)}{title}"
