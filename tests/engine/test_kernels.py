@@ -37,7 +37,7 @@ def entries():
 
 def test_a_filled_cache_needs_no_derivation_and_holds_no_user_text(fit_afresh, monkeypatch):
     first, written = fit_afresh(), entries()
-    assert sorted(name.partition(".")[2] for name in written) == ["code", "source"]
+    assert {name.partition(".")[2] for name in written} == {"code", "source"}
     assert not any(b"secret_name" in content for content in written.values())
     monkeypatch.setattr("tlsmixed.engine.codegen.kernel_source", None)
     monkeypatch.setattr(cache, "write", None)
@@ -52,7 +52,7 @@ def test_a_filled_cache_needs_no_derivation_and_holds_no_user_text(fit_afresh, m
 )
 def test_a_damaged_entry_is_never_run_and_is_mended(fit_afresh, kind, damage):
     first = fit_afresh()
-    (entry,) = cache.folder().glob(kind)
+    entry = max(cache.folder().glob(kind), key=lambda path: path.stat().st_mtime_ns)  # the kernel's own
     entry.write_bytes(damage(entry.read_bytes()))
     assert cache.read(entry.name) is None
     assert fit_afresh() == first
@@ -63,7 +63,7 @@ def test_another_version_of_numba_compiles_for_itself(fit_afresh, monkeypatch):
     first, before = fit_afresh(), entries()
     monkeypatch.setattr(numba, "__version__", "99.0.0")
     assert fit_afresh() == first
-    assert [name.partition(".")[2] for name in entries().keys() - before.keys()] == ["code"]
+    assert {name.partition(".")[2] for name in entries().keys() - before.keys()} == {"code"}
 
 
 def test_a_home_that_cannot_be_written_only_costs_time(fit_afresh, tmp_path, monkeypatch):

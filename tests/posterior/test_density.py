@@ -31,9 +31,9 @@ def build(model, priors):
 
 
 def assert_gradient(joint, position):
-    steps = 1e-6 * np.eye(joint.size)
-    differences = [(joint(position + step)[0] - joint(position - step)[0]) / 2e-6 for step in steps]
-    assert joint(position)[1] == pytest.approx(differences, rel=1e-5, abs=1e-5)
+    steps = 1e-4 * np.eye(joint.size)
+    differences = [(joint(position + step)[0] - joint(position - step)[0]) / 2e-4 for step in steps]
+    assert joint(position)[1] == pytest.approx(differences, rel=1e-6, abs=1e-6)
 
 
 def dense_loglike(likelihood, x):

@@ -172,7 +172,7 @@ class Pattern:
             self.slots = np.where(columns < head, self.slots, dense_slots)
         #: The sparse columns, in runs that are short enough for Ctrl-C to be heard between them.
         self.runs = [(0, head)]
-        if (work := counts[:head] @ counts[:head]) > _RUN:
+        if (work := int(counts[:head] @ counts[:head])) > _RUN:
             edges = np.searchsorted(np.cumsum(counts[:head] ** 2), np.arange(0, work, _RUN))
             self.runs = list(pairwise([*edges.tolist(), head]))
 

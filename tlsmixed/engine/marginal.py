@@ -94,7 +94,7 @@ class Marginal:
         for share in shares[1:]:
             value, gradient = value + share.value, gradient + share.gradient
             information = information + share.information
-            energy = None if share.energy is None else energy + share.energy
+            energy = None if energy is None or share.energy is None else energy + share.energy
         if not np.isfinite(value + gradient.sum() + information.sum()):
             return Point.rejected(x)
         if energy is not None:

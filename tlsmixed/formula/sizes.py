@@ -25,7 +25,7 @@ def _number(node: ast.AST, variables: Mapping[str, Any]) -> float:
     try:
         match node:
             case ast.Constant(Real() as value):
-                return float(value)  # type: ignore[arg-type]
+                return float(value)
             case ast.Name(name) if isinstance(variables.get(name), Real):
                 return float(variables[name])
             case ast.UnaryOp(sign, operand):

@@ -131,8 +131,8 @@ class SmoothTPC(TPC):
     curve: SmoothPerformance
 
     def derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
-        kinds = {"Topt": Optimum, "rmax": Height, "breadth": Breadth}
-        return {name: kind(likelihood, self.curve) for name, kind in kinds.items()}
+        of = (likelihood, self.curve)
+        return {"Topt": Optimum(*of), "rmax": Height(*of), "breadth": Breadth(*of)}
 
     def _guesses(self) -> list[Start]:
         temp, response = self.design.covariates["temp"], self.design.response

@@ -5,6 +5,8 @@ from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from tlsmixed.errors import DataError
 from tlsmixed.formula import parse
 from tlsmixed.formula.scope import Captured
@@ -21,31 +23,32 @@ class Builder:
         options: Mapping[str, Any],
         context: Mapping[str, Any],
     ) -> None:
-        self.formula, self._model, self._options = parse(formula).text, model, options
+        self.formula, self._model, self._options = parse(formula).text, model, dict(options)
         #: Those of the caller's variables that the formula may use, so that they alone travel to workers.
-        self.variables = Captured(
-            {name: context[name] for name in re.findall(r"\w+", self.formula) if name in context}
-        )
+        self.variables = Captured({k: context[k] for k in re.findall(r"\w+", self.formula) if k in context})
+        if is_front(model):  # a function of the caller's has its own variables
+            self._options["context"] = self.variables
         self._latest: Model | None = None
 
-    def keep_used(self, columns: Container[str]) -> None:
-        """Forget the variables that the data's own columns hide."""
-        for name in [
-            name for name, value in self.variables.items() if name in columns and not callable(value)
-        ]:
+    def forget(self, columns: Container[str]) -> None:
+        """Drop the variables that the data's own columns hide."""
+        for name in [k for k, value in self.variables.items() if k in columns and not callable(value)]:
             del self.variables[name]
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_latest": None}
 
     def __call__(self, data: Any) -> Model:
-        latest = self._latest
-        if (
-            latest
-            and not latest.follows_response
-            and (values := latest.design.other_response(data)) is not None
-        ):
+        if (latest := self._latest) and (values := latest.design.other_response(data)) is not None:
             with suppress(DataError):  # a new build gives the message in these data's own terms
                 return latest.with_response(values)
-        self._latest = built = self._model(self.formula, data, **self._options, context=self.variables)
+        built = self._model(self.formula, data, **self._options)
+        own = None if built.follows_response else built.design.other_response(data)
+        self._latest = built if own is not None and np.array_equal(own, built.design.response.value) else None
         return built
+
+
+def is_front(model: Any) -> bool:
+    """Whether this is `tls`, `tpc`, `glmm` or `nlmm` itself."""
+    owner = getattr(model, "__self__", None)
+    return isinstance(owner, type) and issubclass(owner, Model)

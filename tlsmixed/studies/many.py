@@ -27,7 +27,7 @@ from tlsmixed.inference.target import Target, slopes
 from tlsmixed.models.model import Model, callers_variables
 from tlsmixed.results.intervals import compute
 from tlsmixed.results.results import Results
-from tlsmixed.studies.builder import Builder
+from tlsmixed.studies.builder import Builder, is_front
 
 COLUMNS = [
     "target",
@@ -94,7 +94,7 @@ def fit_many(
     check_alpha(alpha)
     if method not in ("profile", "wald"):
         raise ValueError(f"method must be 'profile' or 'wald', not {method!r}.")
-    if not callable(model):
+    if not is_front(model):
         raise TypeError(
             "The first argument is the kind of model, as in fit_many(tm.glmm, formula, data, by='gene')."
         )
@@ -138,7 +138,7 @@ def _table(source: Source, build: Builder, named: list[str]) -> Table:
     """Every column that may be needed. A variable with a value for each row becomes one, to be split too."""
     for name in (name for name in named if name not in source.names):
         raise DataError(not_found(name, source))
-    build.keep_used(source.names)
+    build.forget(source.names)
     columns = {name: source.column(name) for name in source.names if str(name) in build.formula}
     for name in [name for name, value in build.variables.items() if row_count(value) == len(source.index)]:
         if f"cov={name}" not in build.formula.replace(" ", ""):

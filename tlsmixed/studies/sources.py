@@ -62,7 +62,7 @@ class FromFrames:
                 break
         else:  # the fault lies with the design, so let it be raised
             self.model = self(rng)
-        build.keep_used(list(self.model.design.frame))
+        build.forget(list(self.model.design.frame))
 
     def __call__(self, rng: np.random.Generator) -> Model:
         return self._build(self._simulate(rng))
