@@ -1,27 +1,18 @@
 """Imports point one way, and importing the package stays light."""
 
 import ast
+import graphlib
 import importlib.util
 import subprocess
 import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-LAYERS = [
-    ("arrays", "errors", "files", "datasets"),
-    ("storage",),
-    ("formula", "curves", "families"),
-    ("engine",),
-    ("likelihood",),
-    ("inference",),
-    ("thermal", "plots", "priors"),
-    ("results",),
-    ("posterior",),
-    ("models",),
-    ("studies",),
-    ("__init__",),
-]
-HEIGHT = {name: height for height, layer in enumerate(LAYERS) for name in layer}
+LAYERS = (  # noqa: SIM905
+    "arrays files errors display datasets storage formula curves families engine likelihood inference "
+    "thermal plots priors results posterior models studies __init__"
+).split()
+HEIGHT = {name: height for height, name in enumerate(LAYERS)}
 HEAVY = "matplotlib statsmodels scipy.stats scipy.optimize patsy formulaic joblib tqdm sympy".split()  # noqa: SIM905
 
 
@@ -54,6 +45,17 @@ def test_imports_point_one_way():
         own = (name for name in names if name.split(".")[0] == "tlsmixed")
         upward += [f"{module} imports {name}" for name in own if height(name) > height(module)]
     assert upward == []
+
+
+def test_no_modules_import_one_another_or_a_private_name():
+    paths = {".".join(p.relative_to(ROOT).with_suffix("").parts): p for p in ROOT.glob("tlsmixed/**/*.py")}
+    names = {module: list(imported(ast.parse(path.read_bytes()), "")) for module, path in paths.items()}
+    graph = {
+        module: {n if n in paths else n.rpartition(".")[0] for n in each} for module, each in names.items()
+    }
+    graphlib.TopologicalSorter(graph).prepare()  # raises at a cycle
+    ours = {name for each in names.values() for name in each if name.startswith("tlsmixed.")}
+    assert [name for name in ours - paths.keys() if name.rpartition(".")[2].startswith("_")] == []
 
 
 def test_importing_loads_no_heavy_library():

@@ -94,7 +94,7 @@ def test_parameter_names_are_as_written():
         ("y ~ dep(0 + f || g)", "0 + f || g", "a single bar"),
         ("y ~ latent(f | g, d=2)", "latent(f | g, d=2)", "a factor of two or more traits"),
         ("y ~ latent(0 + f | g, lv=x)", "x", "in quotes"),
-        ("y ~ latent(f | g, d=0)", "0", "1 or more"),
+        ("y ~ latent(f | g, d=0)", "0", "from 1 to 99"),
     ],
 )
 def test_errors_point_at_the_token(linear, formula, token, words):

@@ -32,7 +32,7 @@ def test_caterpillar_names_what_is_missing(colonies, lines):
 def test_gaussian_quantile_residuals_are_the_pearson_residuals():
     data = pd.DataFrame(np.random.default_rng(1).normal(size=(50, 2)), columns=["x", "y"])
     res = tm.glmm("y ~ x", data).fit()
-    qq, against = res.plot_residuals().axes
+    qq, against = res.plot_residuals(seed=0).axes
     np.testing.assert_allclose(qq.lines[-1].get_ydata(), np.sort(res.resid_pearson), atol=1e-9)
     np.testing.assert_allclose(np.sort(against.lines[0].get_xdata()), np.sort(res.fittedvalues))
 

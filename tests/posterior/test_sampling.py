@@ -128,7 +128,7 @@ def test_separation_has_a_posterior_that_says_the_prior_decides():
 
 def test_a_seed_fixes_the_draws_on_any_number_of_cores(intercepts):
     first, second, other = (
-        intercepts.sample(draws=20, chains=2, seed=s, cores=c) for s, c in [(1, 1), (1, 2), (2, 1)]
+        intercepts.sample(draws=20, chains=2, seed=s, n_jobs=c) for s, c in [(1, 1), (1, 2), (2, 1)]
     )
     assert first.draws.equals(second.draws) and not first.draws.equals(other.draws)
     assert "few_effective_draws" in set(first.diagnostics["code"])

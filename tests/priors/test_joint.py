@@ -8,6 +8,7 @@ from scipy import stats
 
 import tlsmixed as tm
 from tlsmixed import priors as p
+from tlsmixed.inference.target import value_and_slope
 from tlsmixed.priors.chart import Chart
 from tlsmixed.priors.factors import factors_of
 from tlsmixed.priors.joint import resolve
@@ -45,7 +46,7 @@ def test_density_and_gradient(fit):
         )
 
     x = fit.fit.x + 0.01
-    steps, (height, gradient) = 1e-6 * np.eye(len(x)), prior.value_and_gradient(x)
+    steps, (height, gradient) = 1e-6 * np.eye(len(x)), value_and_slope(prior.log_density, x)
     assert height - prior.log_density(x + 0.05) == pytest.approx(expected(x) - expected(x + 0.05))
     assert gradient == pytest.approx((expected(x + steps) - expected(x - steps)) / 2e-6, rel=1e-5, abs=1e-6)
     assert resolve({"CTmax": p.Uniform(0, 1)}, fit.catalogue).log_density(x) == -np.inf
@@ -143,7 +144,7 @@ def test_by_weight():
 
 def test_the_prior_predictive_plot_follows_the_priors(fit):
     sharp = {"CTmax": p.Normal(35, 1e-3), "low": p.Fixed(0.1), "up": p.Fixed(0.9)}
-    figure = p.plot_curves(fit.model, sharp, at={"duration": 60}, limits=(34, 36), draws=5, seed=1)
+    figure = p.plot_curves(fit.model, sharp, at={"duration": 60}, limits=(34, 36), lines=5, seed=1)
     assert len(figure.axes[0].lines) == 6
     assert np.interp(35, *figure.axes[0].lines[-1].get_data()) == pytest.approx(0.5, abs=1e-3)
     with pytest.raises(ValueError, match="along= takes"):

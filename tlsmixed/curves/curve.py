@@ -14,6 +14,9 @@ class Curve(ABC):
 
     parameters: tuple[Parameter, ...]
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} curve: {', '.join(each.name for each in self.parameters)}>"
+
     @property
     def key(self) -> str:
         """Text that differs whenever the expression does. It names the compiled kernel."""

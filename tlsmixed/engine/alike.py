@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tlsmixed.arrays import Floats
-from tlsmixed.engine.cholesky import group_order
+from tlsmixed.engine.ordering import group_order
 from tlsmixed.engine.problem import Problem
 
 _WORTHWHILE = 2_000  # levels

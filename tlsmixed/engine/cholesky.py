@@ -17,26 +17,12 @@ from scipy.linalg import lapack
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.engine import dense
 from tlsmixed.engine.jit import compiled
+from tlsmixed.engine.ordering import group_order
 from tlsmixed.errors import DataError
 
 #: The most effects in the dense part. Its factor and inverse then take about 2 GiB each.
 MAX_DENSE = 16_000
 _RUN = 200_000_000  # sparse operations
-
-
-@compiled
-def group_order(codes: Integers, count: int) -> tuple[Integers, Integers]:
-    """A stable order that sorts codes in 0 .. count - 1, and where each code starts in it."""
-    starts = np.zeros(count + 2, np.intp)
-    for code in codes:
-        starts[code + 2] += 1
-    for code in range(count):
-        starts[code + 2] += starts[code + 1]
-    order = np.empty(len(codes), np.intp)
-    for position in range(len(codes)):
-        order[starts[codes[position] + 1]] = position
-        starts[codes[position] + 1] += 1
-    return order, starts[:-1]
 
 
 @compiled

@@ -10,13 +10,43 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.engine import sweeps
 from tlsmixed.engine.modes import Search
+from tlsmixed.engine.problem import Problem
 from tlsmixed.engine.structure import Structure
 
 MAX_NODES = 101
 MAX_GRID = 20_000
 MAX_DIMENSIONS = 3
 #: By the number of effects in a group, the nodes that stand in for a Laplace fit that failed.
-RESCUES = {1: (15, 41), 2: (11,), 3: (7,)}
+_RESCUES = {1: (15, 41), 2: (11,), 3: (7,)}
+
+
+def _has_one_plain_factor(problem: Problem) -> bool:
+    return len(problem.levels) == 1 and all(term.known is None for term in problem.terms)
+
+
+def check_nodes(problem: Problem, nagq: int) -> None:
+    """Refuse a rule that does not suit the problem, or whose grid is too large."""
+    if not isinstance(nagq, int | np.integer) or not 1 <= nagq <= MAX_NODES:
+        raise ValueError(f"nagq must be a whole number from 1 to {MAX_NODES}, not {nagq!r}.")
+    size = sum(term.width for term in problem.terms)
+    if nagq == 1:
+        return
+    if not size:
+        raise ValueError("nagq applies to random effects, and this model has none. Leave it at 1.")
+    if not _has_one_plain_factor(problem):
+        raise ValueError("Quadrature needs one grouping factor, with independent levels. Use nagq=1.")
+    if size > MAX_DIMENSIONS:
+        raise ValueError(f"Quadrature takes up to {MAX_DIMENSIONS} effects a group, not {size}. Use nagq=1.")
+    if nagq**size > MAX_GRID:
+        most = int(MAX_GRID ** (1 / size))
+        raise ValueError(f"With {size} effects a group, nagq can be at most {most}, not {nagq}.")
+
+
+def rescuing_nodes(problem: Problem) -> tuple[int, ...]:
+    """The rules to try in turn, should Laplace's approximation have no maximum."""
+    return (
+        _RESCUES.get(sum(term.width for term in problem.terms), ()) if _has_one_plain_factor(problem) else ()
+    )
 
 
 class Average(NamedTuple):

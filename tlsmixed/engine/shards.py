@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
-from tlsmixed.engine.cholesky import group_order
+from tlsmixed.engine.ordering import group_order
 from tlsmixed.engine.problem import Problem
 from tlsmixed.engine.structure import Structure
 

@@ -15,9 +15,10 @@ from scipy.linalg import cho_factor, cho_solve
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.engine import sweeps
-from tlsmixed.engine.cholesky import Factor, Pattern, group_order
+from tlsmixed.engine.cholesky import Factor, Pattern
 from tlsmixed.engine.covariance import Covariance, Term
 from tlsmixed.engine.jit import compiled
+from tlsmixed.engine.ordering import group_order
 
 
 @compiled

@@ -41,6 +41,9 @@ class Family(ABC):
     #: Whether the response can be any real number.
     is_unbounded: ClassVar[bool] = False
 
+    def __repr__(self) -> str:
+        return f"<Family: {', '.join([self.name, *(each.name for each in self.parameters)])}>"
+
     @property
     def key(self) -> str:
         """Text that differs whenever the expression does. It names the compiled kernel."""

@@ -87,6 +87,11 @@ class Design:
     _roles: dict[str, Quantity] = field(kw_only=True)
     _axes: dict[str, Quantity] = field(kw_only=True)
 
+    def __repr__(self) -> str:
+        groups = "".join(f", {each.n_levels:,} levels of {each.group}" for each in self.random)
+        columns = sum(len(each.names) for each in self.fixed.values())
+        return f"<Design: {self.nobs:,} rows, {columns} columns{groups}>"
+
     @property
     def index(self) -> pd.Index:
         """The caller's labels of the kept rows."""

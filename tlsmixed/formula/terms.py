@@ -180,7 +180,10 @@ def _structured_term(span: Span, function: str, arguments: list[Span]) -> Random
     if not arguments or "|" not in arguments[0].outline:
         raise span.error(f"{function}() starts with a random term, as in {function}(0 + trait | site).")
     options = _keywords(function, arguments[1:], STRUCTURES[function])
-    for key, pattern, wanted in (("d", r"[1-9]\d?", "from 1 to 99"), ("unique", "True|False", "True or False")):
+    for key, pattern, wanted in (
+        ("d", r"[1-9]\d?", "from 1 to 99"),
+        ("unique", "True|False", "True or False"),
+    ):
         if key in options and not re.fullmatch(pattern, options[key].text):
             raise options[key].error(f"'{key}' must be {wanted}.")
     term = _random_term(span, arguments[0])

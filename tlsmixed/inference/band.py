@@ -8,7 +8,6 @@ import numpy as np
 from scipy import special
 
 from tlsmixed.arrays import Floats
-from tlsmixed.curves.linear import Linear
 from tlsmixed.curves.numeric import Term
 from tlsmixed.formula import NewRows, RandomRows
 from tlsmixed.inference.calibration import Calibrated, calibrate
@@ -190,8 +189,7 @@ class Band(RowSpread):
         centre = self._with_wider_dispersion(alpha)
         effects = self.from_known + self.between_groups(self.fit.x, False)
         others = np.sqrt(np.maximum(np.einsum("naa->na", effects), 0)) * of_family
-        normal = (likelihood.family.name, likelihood.link.name) == ("gaussian", "identity")
-        if normal and isinstance(likelihood.curve, Linear) and not others.any():
+        if likelihood.is_normal and not others.any():
             variance = likelihood.family.variance(*distribution(likelihood, self.rows, centre))
             limits = self.mean + np.c_[[-1, 1]] * np.sqrt(shifts[1, :, 0] ** 2 + z**2 * variance)
         else:

@@ -42,7 +42,7 @@ class Peak(NamedTuple):
     stretches: tuple[int, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Fit:
     """The maximum of the full likelihood `marginal`, or, under `reml`, of its restricted form.
 
@@ -69,6 +69,9 @@ class Fit:
     rivals: tuple[Point, ...] = ()
     unrestricted: "Fit | None" = None
     rescued: bool = False
+
+    def __repr__(self) -> str:
+        return f"<Fit: {len(self.x)} coordinates, {self.optimum.iterations} steps, height {self.llf:.3f}>"
 
     @property
     def reml(self) -> bool:

@@ -64,11 +64,7 @@ def distribution(likelihood: Likelihood, rows: NewRows, predictors: Term) -> tup
         values[name] = value
     eta = likelihood.curve.mean(numeric, values | likelihood.curve.columns(rows.covariates))
     mean = link.inverse(_within(eta, 0.0, np.inf) if link.name in ("inverse", "sqrt") else eta)
-    sizes = {"trials": rows.trials, "precision": rows.weights if family.precision_weights else None}
-    return _within(mean, *family.mean_limits), (
-        {parameter.name: values[parameter.name] for parameter in family.parameters}
-        | {name: 1.0 if size is None else size for name, size in sizes.items()}
-    )
+    return _within(mean, *family.mean_limits), at_rows.family_values(likelihood, rows, values)
 
 
 def gradient(function: Callable[[Term], Term], predictors: Floats) -> Floats:

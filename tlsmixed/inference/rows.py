@@ -66,9 +66,14 @@ def distribution(
     """The two arguments of a family's methods: its mean, and its other values by name."""
     values, curve = working_values(likelihood, x, rows, effects), likelihood.curve
     mean = likelihood.link.inverse(curve.mean(numeric, values | curve.columns(rows.covariates)))
+    return mean, family_values(likelihood, rows, values)
+
+
+def family_values(likelihood: Likelihood, rows: NewRows, values: Mapping[str, Term]) -> dict[str, Term]:
+    """The family's own of these parameters, with each row's trials and precision."""
     own = {parameter.name: values[parameter.name] for parameter in likelihood.family.parameters}
     precision = rows.weights if likelihood.family.precision_weights and rows.weights is not None else 1.0
-    return mean, own | {"trials": 1.0 if rows.trials is None else rows.trials, "precision": precision}
+    return own | {"trials": 1.0 if rows.trials is None else rows.trials, "precision": precision}
 
 
 def expectation(likelihood: Likelihood, x: Term, rows: NewRows, effects: Effects) -> Term:

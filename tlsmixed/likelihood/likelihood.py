@@ -1,6 +1,5 @@
 """A model's likelihood: its engine problem, its objectives and the names of its parameters."""
 
-import difflib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -26,6 +25,7 @@ from tlsmixed.families import Family
 from tlsmixed.formula import Design, Observed, RandomDesign
 from tlsmixed.formula.traits import ScoredDesign
 from tlsmixed.likelihood.blocks import Block, Factors
+from tlsmixed.likelihood.held import check_held
 from tlsmixed.likelihood.predictors import ONE_ROW, Held, Linked, Predictor, estimated
 from tlsmixed.likelihood.traits import LatentBlock, ScoredMean, Strata
 
@@ -71,10 +71,11 @@ class Likelihood:
     ) -> None:
         self.design, self.curve, self.link, self.family, self.fixed = design, curve, link, family, dict(fixed)
         self.parameters = {parameter.name: parameter for parameter in curve.parameters + family.parameters}
-        self._mixed = {name for block in design.random for name in block.parameters}
+        #: The parameters that have random effects.
+        self.mixed = {name for block in design.random for name in block.parameters}
         units = dict.fromkeys(self.parameters, 1.0) | dict(start.units)
         self.blocks = self._blocks(units, start.trait_units)
-        self._check_fixed()
+        check_held(self)
         self.predictors: dict[str, Predictor] = {}
         first = 0
         for name in self.parameters:
@@ -117,7 +118,7 @@ class Likelihood:
 
     def _predictor(self, name: str, first: int, unit: Floats | float, trait_units: Floats) -> Predictor:
         design, parameter = self.design, self.parameters[name]
-        own, mixed = design.fixed[name], name in self._mixed
+        own, mixed = design.fixed[name], name in self.mixed
         if name == "sigma" and design.residual:
             return Strata(parameter, own, first, design.residual, trait_units)
         if name in self.fixed:
@@ -141,34 +142,6 @@ class Likelihood:
             tensor=mean.tensor,
         )
 
-    def _check_fixed(self) -> None:
-        sds = [name for block in self.blocks if not isinstance(block, LatentBlock) for name in block.sd_names]
-        for name, value in self.fixed.items():
-            if name in sds:
-                valid = 0 <= value < np.inf
-            elif parameter := self.parameters.get(name):
-                if not self.design.fixed[name].constant:
-                    raise FormulaError(f"{name!r} is held by fixed=, so its formula cannot have fixed terms.")
-                lower, upper = parameter.link.limits
-                with np.errstate(all="ignore"):
-                    finite = np.isfinite(parameter.working(np.float64(value)))
-                # Without random effects a held value needs no link, so it may lie on a limit or beyond it.
-                on_limit = (parameter.closed or parameter.scale != "natural") and lower <= value <= upper
-                beyond = parameter.closed and upper - lower < np.inf
-                valid = finite and (
-                    lower < value < upper or (name not in self._mixed and (on_limit or beyond))
-                )
-            else:
-                known = [*self.parameters, *sds]
-                close = "".join(
-                    f" Did you mean {each!r}?" for each in difflib.get_close_matches(name, known, 1)
-                )
-                raise ValueError(
-                    f"fixed= names {name!r}, but this model can hold only {', '.join(known)}.{close}"
-                )
-            if not valid:
-                raise ValueError(f"{name!r} cannot be held at {value}: that is outside its range.")
-
     def _problem(self, columns: tuple[str, ...]) -> Problem:
         numbers = {name: k for k, name in enumerate(self.parameters)}
         groupings = {block.design.group: block.design for block in self.blocks}
@@ -178,7 +151,7 @@ class Likelihood:
         for block, first in zip(self.blocks, covariance.entry_starts, strict=False):
             for j, value in block.held_entries().items():
                 lower[first + j] = upper[first + j] = value
-        random = tuple(sorted(numbers[name] for name in self._mixed))
+        random = tuple(sorted(numbers[name] for name in self.mixed))
         density = Density(
             self.curve, self.link, self.family, (*self._covariates, *columns), len(self._covariates), random
         )
@@ -227,14 +200,20 @@ class Likelihood:
             x[mean.scores] = mean.best_scores(start.values[mean.parameter.name], x)
         return np.minimum(np.maximum(x, self.problem.lower), self.problem.upper)
 
-    @cached_property
-    def is_linear(self) -> bool:
-        """Whether this is a Gaussian linear model with one estimated sigma, or one for each trait."""
-        kind = isinstance(self.curve, Linear) and (self.family.name, self.link.name) == (
+    @property
+    def is_normal(self) -> bool:
+        """Whether the response is normal about a linear predictor."""
+        return isinstance(self.curve, Linear) and (self.family.name, self.link.name) == (
             "gaussian",
             "identity",
         )
-        return kind and (bool(self.strata) or (self.is_scalar("sigma") and "sigma" not in self.fixed))
+
+    @cached_property
+    def is_linear(self) -> bool:
+        """Whether this is a Gaussian linear model with one estimated sigma, or one for each trait."""
+        return self.is_normal and (
+            bool(self.strata) or (self.is_scalar("sigma") and "sigma" not in self.fixed)
+        )
 
     def restriction(self) -> float:
         """The constant of the restricted likelihood, which is stated in the user's coefficients."""
@@ -244,7 +223,7 @@ class Likelihood:
 
     def objective(self, nagq: int = 1) -> Marginal | LinearGaussian:
         """The marginal likelihood, with `nagq` quadrature nodes in each dimension."""
-        self._check_quadrature(nagq)
+        quadrature.check_nodes(self.problem, nagq)
         problem = self.problem
         if not isinstance(problem, ScoredProblem):
             return self._objective(problem, self.start, nagq)
@@ -258,34 +237,9 @@ class Likelihood:
             return LinearGaussian(problem, self.data, start)
         return Marginal(problem, self.data, nagq)
 
-    @property
-    def rescuing_nodes(self) -> tuple[int, ...]:
-        """The quadrature rules to try in turn, should Laplace's approximation have no maximum."""
-        is_simple = len(self.problem.levels) == 1 and all(b.design.known is None for b in self.blocks)
-        size = sum(term.width for term in self.problem.terms)
-        return quadrature.RESCUES.get(size, ()) if is_simple and not self.is_linear else ()
-
-    def _check_quadrature(self, nagq: int) -> None:
-        if not isinstance(nagq, int | np.integer) or not 1 <= nagq <= quadrature.MAX_NODES:
-            raise ValueError(f"nagq must be a whole number from 1 to {quadrature.MAX_NODES}, not {nagq!r}.")
-        size = sum(term.width for term in self.problem.terms)
-        if nagq == 1:
-            return
-        if not size:
-            raise ValueError("nagq applies to random effects, and this model has none. Leave it at 1.")
-        if len(self.problem.levels) > 1 or any(block.design.known is not None for block in self.blocks):
-            raise ValueError("Quadrature needs one grouping factor, with independent levels. Use nagq=1.")
-        if size > quadrature.MAX_DIMENSIONS:
-            raise ValueError(
-                f"Quadrature takes up to {quadrature.MAX_DIMENSIONS} effects a group, not {size}. Use nagq=1."
-            )
-        if nagq**size > quadrature.MAX_GRID:
-            most = int(quadrature.MAX_GRID ** (1 / size))
-            raise ValueError(f"With {size} effects a group, nagq can be at most {most}, not {nagq}.")
-
     def is_scalar(self, name: str) -> bool:
         """Whether a parameter has one value for all rows."""
-        return self.design.fixed[name].constant and name not in self._mixed
+        return self.design.fixed[name].constant and name not in self.mixed
 
     @cached_property
     def dispersions(self) -> list[str]:

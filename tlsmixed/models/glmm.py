@@ -17,7 +17,8 @@ from tlsmixed.likelihood import Start
 from tlsmixed.likelihood.predictors import project
 from tlsmixed.likelihood.traits import LatentBlock
 from tlsmixed.models.family_choice import choose_family
-from tlsmixed.models.model import Model, Search, callers_variables, spellings
+from tlsmixed.models.fitting import Search
+from tlsmixed.models.model import Model, callers_variables, spellings
 from tlsmixed.models.starting import check_design, in_range, linked_response, refuse_exact_fit
 from tlsmixed.models.tiers import starting_tiers, trait_spreads, with_residual
 from tlsmixed.results.traits import TraitResults

@@ -4,10 +4,10 @@ import copy
 import inspect
 from abc import ABC, abstractmethod
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -19,17 +19,17 @@ from tlsmixed.curves.parameter import Parameter
 from tlsmixed.engine.linear import LinearGaussian
 from tlsmixed.engine.newton import examine, maximise
 from tlsmixed.engine.problem import Objective, Point
-from tlsmixed.errors import DataError, Diagnostic, FormulaError, warn
+from tlsmixed.errors import DataError, Diagnostic, FormulaError
 from tlsmixed.families import Family
 from tlsmixed.formula import Design, Formula, Observed
-from tlsmixed.inference.calibration import CALIBRATIONS
 from tlsmixed.inference.fit import Fit, Peak, best_of
 from tlsmixed.inference.penalised import Penalised, Unrestricted
 from tlsmixed.inference.quantities import Quantity
 from tlsmixed.likelihood import Likelihood, Start
-from tlsmixed.models import evaluation, records
+from tlsmixed.models import evaluation, fitting, records
+from tlsmixed.models.fitting import Search
 from tlsmixed.posterior import sampling
-from tlsmixed.priors.penalty import as_parts, penalty_of
+from tlsmixed.priors.penalty import penalty_of
 from tlsmixed.results.results import Results
 from tlsmixed.storage import Stored
 
@@ -45,17 +45,6 @@ def callers_variables(context: Mapping[str, Any] | None = None) -> Mapping[str, 
 def spellings(parameters: Iterable[Parameter]) -> dict[str, str]:
     """Each parameter's natural name, by every name that a formula may give it."""
     return {name: parameter.name for parameter in parameters for name in (parameter.linked, parameter.name)}
-
-
-class Search(NamedTuple):
-    """The options of a fit, once they have been checked."""
-
-    nagq: int
-    reml: bool
-    calibration: str
-    priors: tuple
-    maxiter: int
-    report: Callable[[Point], None] | None
 
 
 class Model(Stored, ABC):
@@ -141,10 +130,12 @@ class Model(Stored, ABC):
 
     @property
     def formula(self) -> str:
+        """The formula, on one line."""
         return self._formula.text
 
     @property
     def endog_names(self) -> str:
+        """The response's name."""
         return self.design.response.name
 
     @property
@@ -154,10 +145,12 @@ class Model(Stored, ABC):
 
     @property
     def endog(self) -> Floats:
+        """The response of the rows that are used."""
         return self.design.response.value.copy()
 
     @property
     def nobs(self) -> int:
+        """The rows that are used."""
         return self.design.nobs
 
     def __repr__(self) -> str:
@@ -187,101 +180,6 @@ class Model(Stored, ABC):
         other._replaced = response
         other._bind(replace(self.design, response=response))
         return other
-
-    def fit(
-        self,
-        nagq: int = 1,
-        reml: bool | None = None,
-        calibration: str = "auto",
-        priors: Any = None,
-        start_params: Any = None,
-        maxiter: int = 200,
-        disp: bool = False,
-    ) -> Results:
-        """Maximise the marginal likelihood.
-
-        Parameters
-        ----------
-        nagq : int
-            Quadrature nodes in each dimension; 1 is Laplace's approximation. More need one grouping factor
-            with up to three effects. Should Laplace's have no maximum, quadrature is used, with a diagnostic.
-        reml : bool, optional
-            Whether to estimate variances by the restricted likelihood. By default only a Gaussian linear
-            model with random terms does.
-        calibration : {"auto", "residual", "none"}
-            Small-sample degrees of freedom for each target; t on rows minus parameters; or the normal and
-            chi-square distributions.
-        priors : mapping, Ridge, Firth, Chung or a list of these, optional
-            Maximise the likelihood times these priors, such as ``{"z": tm.priors.Normal(4, 1)}``. Each is a
-            density on the scale of its name, and other parameters get none. See docs/penalised.md.
-        start_params : array-like or mapping, optional
-            A vector like `params`, or some of its values by name.
-        maxiter : int
-            The most Newton steps from any one start.
-        disp : bool
-            Whether to print each step's log likelihood.
-
-        Returns
-        -------
-        Results
-            Each row of its `diagnostics` is also issued as a warning.
-        """
-        results = self.fit_quietly(nagq, reml, calibration, priors, start_params, maxiter, disp)
-        warn(results.concerns)
-        return results
-
-    def fit_quietly(
-        self,
-        nagq: int = 1,
-        reml: bool | None = None,
-        calibration: str = "auto",
-        priors: Any = None,
-        start_params: Any = None,
-        maxiter: int = 200,
-        disp: bool = False,
-    ) -> Results:
-        """As `fit`, without the warnings. The diagnostics are then worked out only if they are read."""
-        search = self._search(nagq, reml, calibration, priors, maxiter, disp)
-        start = None if start_params is None else evaluation.given_start(self, start_params)
-        with np.errstate(all="ignore"):
-            model, fit = self._maximise(search, start)
-            if not fit.optimum.converged and nagq == 1 and maxiter >= 200:
-                model, fit = self._rescue(search) or (model, fit)
-            return model._results(fit.restricted if search.reml else fit)
-
-    def _rescue(self, search: Search) -> tuple[Self, Fit] | None:
-        """A fit by quadrature. Laplace's approximation jumps where a group's effect has two modes."""
-        for nodes in self.likelihood.rescuing_nodes:
-            model, fit = self._maximise(search._replace(nagq=nodes), None)
-            if fit.optimum.converged:
-                return model, replace(fit, rescued=True)
-        return None
-
-    def _search(
-        self,
-        nagq: int,
-        reml: bool | None,
-        calibration: str,
-        priors: Any,
-        maxiter: int = 1,
-        disp: bool = False,
-    ) -> Search:
-        if calibration not in CALIBRATIONS:
-            raise ValueError(
-                f"calibration must be one of {', '.join(map(repr, CALIBRATIONS))}, not {calibration!r}."
-            )
-        if not maxiter >= 1:
-            raise ValueError(f"maxiter must be 1 or more, not {maxiter!r}.")
-        reml = self._is_reml_by_default() if reml is None else bool(reml)
-        report = (lambda point: print(f"log likelihood {point.value:.8f}")) if disp else None
-        return Search(nagq, reml, calibration, as_parts(priors), maxiter, report)
-
-    def _results(self, fit: Fit) -> Results:
-        model = self
-        if fit.reml or fit.nagq > 1:  # so that the result's model gives the result's likelihood
-            model = copy.copy(self)
-            model._objective = fit.unpenalised
-        return self.results_class(model, fit)
 
     def _is_reml_by_default(self) -> bool:
         return False
@@ -325,6 +223,8 @@ class Model(Stored, ABC):
     def _objective(self) -> Objective:
         return self.likelihood.objective()
 
+    fit = fitting.fit
+    fit_quietly = fitting.fit_quietly
     loglike = evaluation.loglike
     score = evaluation.score
     hessian = evaluation.hessian

@@ -17,6 +17,7 @@ from tlsmixed.engine.problem import Point
 from tlsmixed.errors import Diagnostic, StorageError
 from tlsmixed.formula.vetting import Untrusted
 from tlsmixed.inference.fit import Peak
+from tlsmixed.models.fitting import checked, results_of
 from tlsmixed.results.results import Results
 from tlsmixed.storage import Record
 
@@ -74,7 +75,7 @@ def to_results(
     rescued: bool,
     effects: list[Floats],
 ) -> Results:
-    likelihood, search = self.likelihood, self._search(**options)
+    likelihood, search = self.likelihood, checked(self, **options)
     if names != likelihood.names:
         raise StorageError(f"its parameters are {names}, but its formula and data give {likelihood.names}.")
     peaks = [
@@ -82,7 +83,7 @@ def to_results(
         for each in maxima
     ]
     fit = replace(self._fit_at(search, peaks, _near(self, peaks[0].x, effects)), rescued=rescued)
-    return self._results(fit.restricted if search.reml else fit)
+    return results_of(self, fit.restricted if search.reml else fit)
 
 
 def _near(model: "Model", x: Floats, effects: list[Floats]) -> Point | None:

@@ -14,7 +14,7 @@ from tlsmixed.formula import Design, RandomDesign
 from tlsmixed.formula.traits import Traits, by_trait
 from tlsmixed.likelihood.blocks import Factors
 
-_MOST_RIVALS, _RIVAL_DEVIANCE = 3, 8.0
+_MOST_RIVALS, _RIVAL_DEVIANCE = 6, 10.0
 
 
 def with_residual(design: Design, family: Family, link: Link, fixed: Mapping[str, float]) -> Design:

@@ -10,31 +10,25 @@ from tlsmixed.arrays import Floats
 from tlsmixed.curves.links import IDENTITY
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.curves.survival import DeathTime, Survival
-from tlsmixed.errors import BoundaryWarning, DataError, Diagnostic, FormulaError
+from tlsmixed.errors import BoundaryWarning, DataError, Diagnostic
 from tlsmixed.families import Family, family_named
-from tlsmixed.families._censored_beta import CensoredBeta
 from tlsmixed.families._event_times import EVENT_TIMES
-from tlsmixed.families.beta import Beta
-from tlsmixed.formula import Design, Formula, Layout, Observed, build, parse
+from tlsmixed.formula import Design, Formula, Layout, build, parse
 from tlsmixed.inference.fit import SAME_HEIGHT, Fit
 from tlsmixed.inference.quantities import Quantity
 from tlsmixed.likelihood import Likelihood, Start
+from tlsmixed.models.assay_choices import FAMILIES, asymptote_ranges, family_for, has_event_times, plateau_of
 from tlsmixed.models.family_choice import choose_family
-from tlsmixed.models.model import Model, Search, callers_variables, spellings
+from tlsmixed.models.fitting import Search
+from tlsmixed.models.model import Model, callers_variables, spellings
 from tlsmixed.results.thermal import TLSResults
 from tlsmixed.storage import Record
 from tlsmixed.thermal import split
 from tlsmixed.thermal.checks import design_concerns
 from tlsmixed.thermal.derived import thermal_quantities
 from tlsmixed.thermal.events import event_concerns, event_start
-from tlsmixed.thermal.start import OTHER_SHAPES, guess_curve, is_doubtful, start_from
+from tlsmixed.thermal.start import OTHER_SHAPES, TILTED_SHAPES, guess_curve, is_doubtful, start_from
 from tlsmixed.thermal.times import reference_time
-
-_FAMILIES = ("binomial", "beta_binomial", "beta", "inflated_beta", "gaussian")
-#: How far above the largest ratio `up` may lie, as a factor.
-_HEADROOM = 1.25
-#: A Gaussian response whose usual plateau is above this is not a ratio.
-_LARGEST_RATIO = 5.0
 
 
 class TLS(Model, kind="tls"):
@@ -107,7 +101,7 @@ class TLS(Model, kind="tls"):
             )
             return design, reference_time(tref, design.time_unit)
 
-        if _has_event_times(parsed, family):
+        if has_event_times(parsed, family):
             if curve != "loglogistic" or bounds is not None:
                 raise ValueError(
                     "curve= and bounds= describe a survival curve. For event times, choose family=."
@@ -120,15 +114,13 @@ class TLS(Model, kind="tls"):
                 family=family, tref=tref, time_unit=time_unit, stress=stress, fixed=times.fixed
             )
 
-        chosen = None if family is None else choose_family(family, IDENTITY.name, _FAMILIES)[0]
+        chosen = None if family is None else choose_family(family, IDENTITY.name, FAMILIES)[0]
         names = chosen or family_named("inflated_beta")  # whose parameters' names include the other families'
         design, tref = read(
             Survival(stress, 1.0, curve, (0, 1), 0.5).parameters + names.parameters, "time", "temp"
         )
-        family, chosen = chosen and chosen.name, _family_for(design.response, chosen)
-        shape = Survival(
-            stress, tref, curve, *_asymptote_ranges(design.response, chosen, bounds, fixed or {})
-        )
+        family, chosen = chosen and chosen.name, family_for(design.response, chosen)
+        shape = Survival(stress, tref, curve, *asymptote_ranges(design.response, chosen, bounds, fixed or {}))
         model = SurvivalTLS(parsed, design, shape, chosen, fixed)
         model.follows_response = design.response.trials is None and family in (None, "gaussian")
         options = {"tref": tref, "time_unit": time_unit, "stress": stress, "fixed": model.fixed}
@@ -152,6 +144,7 @@ class TLS(Model, kind="tls"):
 
     @property
     def time_unit(self) -> str | None:
+        """The unit of the durations, if it is known."""
         return self.design.time_unit
 
     def derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
@@ -196,7 +189,7 @@ class SurvivalTLS(TLS):
         curve = self.curve
         if self.family.name != "gaussian":
             return curve
-        (lower, upper), plateau = curve.bounds, _plateau(self.design.response)
+        (lower, upper), plateau = curve.bounds, plateau_of(self.design.response)
         top = plateau if curve.split + 0.1 < plateau < upper else upper
         return Survival(curve.stress, curve.tref, curve.shape, (lower, top), curve.split)
 
@@ -225,9 +218,8 @@ class SurvivalTLS(TLS):
     def other_starts(self, fit: Fit) -> Iterable[Start]:
         yield from super().other_starts(fit)
         if is_doubtful(fit, self._spanned):
-            yield from (
-                start_from(self._guess, self.design, self._spanned, self.family, s) for s in OTHER_SHAPES
-            )
+            for shape in OTHER_SHAPES + (() if self.design.fixed["k"].constant else TILTED_SHAPES):
+                yield start_from(self._guess, self.design, self._spanned, self.family, shape)
 
     def _maximise(self, search: Search, start: Floats | None) -> tuple[Self, Fit]:
         """While an asymptote rests on its inner limit, move the split between the two out of its way."""
@@ -269,51 +261,3 @@ class SurvivalTLS(TLS):
                 )
             )
         return found
-
-
-def _has_event_times(formula: Formula, family: Any) -> bool:
-    """Whether the response is a time, as it is when the formula names no exposure and no counts."""
-    exposed = any(term.call()[0] == "time" for _, term in formula.first.fixed)
-    if isinstance(family, str) and family in EVENT_TIMES:
-        if exposed:
-            raise FormulaError(
-                f"family={family!r} is for event times, whose formula is `t ~ temp(temp)`, without time(). "
-                "The shape of a survival curve is set by curve=."
-            )
-        return True
-    if family is not None and not exposed:
-        choose_family(family, IDENTITY.name, (*_FAMILIES, *EVENT_TIMES))
-    return family is None and not (exposed or formula.response.trials or formula.response.failures)
-
-
-def _plateau(response: Observed) -> float:
-    """Roughly the value of an unharmed sample, which for a ratio is at least 1."""
-    return max(1.0, float(np.quantile(response.value, 0.8)))
-
-
-def _asymptote_ranges(
-    response: Observed, family: Family, bounds: Any, fixed: Mapping[str, float]
-) -> tuple[tuple[float, float], float]:
-    """The bounds and the split between the asymptotes."""
-    if family.name != "gaussian":
-        return split.first((0, 1) if bounds is None else bounds, fixed)
-    if bounds is not None:
-        return split.first(bounds, fixed, np.inf)
-    if (plateau := _plateau(response)) > _LARGEST_RATIO:
-        raise DataError(
-            f"{response.name!r} is often above {plateau:.3g}, so it is no ratio. Divide percentages by 100, "
-            "or give the range of the asymptotes, such as bounds=(0, 120)."
-        )
-    return (0.0, _HEADROOM * max(1.0, response.value.max())), split.first((0, plateau), fixed, np.inf)[1]
-
-
-def _family_for(response: Observed, chosen: Family | None) -> Family:
-    if response.cens is not None and (chosen is None or chosen.name == "beta"):
-        return CensoredBeta(clips=True)
-    if chosen is not None:
-        return chosen
-    y, trials = response.value, response.trials
-    if trials is not None:
-        return family_named("binomial" if trials.max() == 1 else "beta_binomial")
-    ends = (y == 0) | (y == 1)
-    return family_named("binomial") if ends.all() else family_named("inflated_beta") if ends.any() else Beta()

@@ -19,7 +19,8 @@ from tlsmixed.inference.fit import Fit, Peak
 from tlsmixed.inference.quantities import Quantity
 from tlsmixed.likelihood import Likelihood, Start
 from tlsmixed.models.family_choice import choose_family
-from tlsmixed.models.model import Model, Search, callers_variables, spellings
+from tlsmixed.models.fitting import Search
+from tlsmixed.models.model import Model, callers_variables, spellings
 from tlsmixed.models.starting import check_design
 from tlsmixed.results.performance import TPCResults
 from tlsmixed.thermal.performance.cells import PerformanceLikelihood

@@ -99,7 +99,7 @@ def quantile_residuals(fit: Fit, seed: Any) -> tuple[Floats, Floats]:
     return fitted, special.ndtri(np.clip(drawn, 1e-15, 1 - 1e-15))
 
 
-def plot_residuals(self: "Results", kind: str = "both", seed: Any = 0, ax: Any = None) -> "Figure":
+def plot_residuals(self: "Results", kind: str = "both", seed: Any = None, ax: Any = None) -> "Figure":
     """Draw randomised quantile residuals, which are standard normal for any family if the model is right.
 
     They are conditional on the BLUPs. A count or a censored row is drawn at random within the
@@ -110,7 +110,7 @@ def plot_residuals(self: "Results", kind: str = "both", seed: Any = 0, ax: Any =
     kind : {"both", "qq", "fitted"}
         A normal QQ plot with a pointwise 95% band; or residuals against fitted values, with their
         quartiles in bins, which should follow the dotted lines.
-    seed : int or Generator
+    seed : int or Generator, optional
         A pattern that is real stays for other seeds.
     ax : Axes or sequence of Axes, optional
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from tlsmixed.thermal.injury import Injury
+    from tlsmixed.results.injury import Injury
 
 _VISIBLE = 1e-3  # in survival
 
@@ -29,7 +29,7 @@ def plot_injury(self: "Injury", ax: Any = None) -> "Figure":
     Figure
     """
     figure, (top, middle, bottom) = canvas.panels(ax, 3, columns=1, size=(7.0, 2.1), sharex=True)
-    trace = self._trace
+    trace = self.trace
     time, label = _time_axis(trace.time, self.time_unit)
     _draw_trace(top, time, self)
 
@@ -84,7 +84,7 @@ def _date_ticks(ax: "Axes", zone: Any) -> None:
 
 def _draw_trace(ax: "Axes", time: Any, injury: "Injury") -> None:
     """The readings, broken at skipped gaps, over the assayed range and the cutoff."""
-    trace = injury._trace
+    trace = injury.trace
     breaks = np.flatnonzero(trace.steps == 0) + 1
     ax.plot(np.insert(time, breaks, time[breaks]), np.insert(trace.temp, breaks, np.nan), "k", linewidth=0.8)
     marks: dict[str, Any] = {

@@ -22,7 +22,7 @@ def plot_performance(
     self: "Results",
     by: str | Sequence[str] | None = None,
     at: Mapping[str, Any] | None = None,
-    effects: str = "typical",
+    effects: str | None = None,
     temps: tuple[float, float] | None = None,
     alpha: float = 0.05,
     ax: Any = None,
@@ -37,7 +37,7 @@ def plot_performance(
         Covariates whose values get their own curves. The curve's factors always do, unless `at` sets them.
     at : mapping, optional
         Covariate values, which also select the data. Other numeric covariates are at their means.
-    effects : {"typical", "marginal"}
+    effects : {"typical", "marginal"}, optional
         The curve of a group whose random effects are zero, or the average over groups.
     temps : pair of float, optional
         The range to draw. By default it runs a little past the data.
@@ -49,7 +49,7 @@ def plot_performance(
     Figure
     """
     check_alpha(alpha)
-    if effects not in ("typical", "marginal"):
+    if (effects := effects or "typical") not in ("typical", "marginal"):
         raise ValueError(f"effects must be 'typical' or 'marginal', not {effects!r}.")
     design, groups = self.model.design, assay.groups(self, by, at)
     temp, response = design.covariates["temp"], self.model.family.scaled(design.response)

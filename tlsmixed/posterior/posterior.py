@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats
+from tlsmixed.display import Card, Displayed
 from tlsmixed.errors import (
     DataWarning,
     DesignWarning,
@@ -67,7 +68,7 @@ def estimates(values: Floats, alpha: float) -> Floats:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior(Saveable, kind="posterior"):
+class Posterior(Displayed, Saveable, kind="posterior"):
     """Draws from a posterior, and everything that follows from them. Its intervals are credible intervals.
 
     Attributes
@@ -102,18 +103,17 @@ class Posterior(Saveable, kind="posterior"):
         )
         return cls(reference, *stages, *rest)  # type: ignore[arg-type]
 
-    def __repr__(self) -> str:
+    def _card(self) -> Card:
         chains, draws = self.main.x.shape[:2]
-        return f"<Posterior: {self.model.formula} ({chains} chains of {draws:,} draws, {self.method})>"
-
-    def __str__(self) -> str:
-        table = self.summary().round({"r_hat": 3, "ess_bulk": 0, "ess_tail": 0})
-        notes = [f"{concern.message} {concern.action}" for concern in self.concerns]
-        body = table.to_string(float_format="{:.5g}".format)
-        return "\n".join([repr(self)[1:-1], "", body, "", "lower and upper are 95% credible limits.", *notes])
+        return Card(
+            f"Posterior: {self.model.formula} ({chains} chains of {draws:,} draws, {self.method})",
+            self.summary().round({"r_hat": 3, "ess_bulk": 0, "ess_tail": 0}),
+            ["lower and upper are 95% credible limits.", *(f"{c.message} {c.action}" for c in self.concerns)],
+        )
 
     @property
     def model(self) -> "Model":
+        """The model that was sampled."""
         return self.reference.model
 
     @property
@@ -225,6 +225,7 @@ class Posterior(Saveable, kind="posterior"):
 
     @cached_property
     def concerns(self) -> tuple[Diagnostic, ...]:
+        """The rows of `diagnostics`, with their warning classes."""
         measures = dict(self._mixing)
         for block, values in zip(self.reference.fit.likelihood.blocks, self.main.effects, strict=True):
             flat = values.reshape(*values.shape[:2], -1)

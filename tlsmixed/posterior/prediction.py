@@ -118,4 +118,4 @@ def get_prediction(
         Its ``summary_frame(alpha)`` holds credible and prediction intervals, and `draws` those of the mean.
     """
     checked = self.reference.get_prediction(exog, effects, allow_new_levels)
-    return PosteriorPrediction(self, checked._rows, checked.effects)
+    return PosteriorPrediction(self, checked.rows, checked.effects)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tlsmixed.curves.linear import Linear
 from tlsmixed.errors import warn
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.posterior.chains import Chains, independent, no_u_turn, optional
@@ -34,8 +33,6 @@ _BOLD, _CAREFUL = 0.8, 0.95
 _LONG_PATH = 50
 # Exact draws factor a dense matrix with a row for each parameter and random effect.
 _MOST_EXACT = 3_000
-# With fewer rows, a gradient takes less time than handing Python's lock to another thread.
-_THREADS_PAY = 1_000
 
 
 @dataclass(frozen=True)
@@ -44,12 +41,12 @@ class _Plan:
     chains: int
     tune: int
     pilot: int
-    cores: int
+    n_jobs: int
     target_accept: float | None
     progress_bar: bool
 
     def __post_init__(self) -> None:
-        for name, least in {"draws": 4, "chains": 1, "tune": 20, "pilot": 0, "cores": 1}.items():
+        for name, least in {"draws": 4, "chains": 1, "tune": 20, "pilot": 0, "n_jobs": 1}.items():
             if not isinstance(value := getattr(self, name), int | np.integer) or value < least:
                 raise ValueError(f"{name} must be a whole number from {least} up, not {value!r}.")
         if self.target_accept is not None and not 0 < self.target_accept < 1:
@@ -67,7 +64,7 @@ def sample(
     pilot: int = 100,
     target_accept: float | None = None,
     window: bool = False,
-    cores: int | None = None,
+    n_jobs: int = 1,
     progress_bar: bool = False,
 ) -> Posterior:
     """Draw from the exact joint posterior of the parameters and the random effects.
@@ -82,7 +79,7 @@ def sample(
     draws, chains : int
         The draws that are kept of each chain, and the number of chains.
     seed : int or Generator, optional
-        The same seed gives the same draws, whatever `cores` is.
+        The same seed gives the same draws, for any `n_jobs`.
     tune : int
         The steps with which each chain first adapts, and which are discarded.
     pilot : int
@@ -93,8 +90,8 @@ def sample(
     window : bool
         Whether to confine each sampled variance of a random effect to a window around its estimate. The
         posterior is then also sampled without the windows, to report the mass that they cut off.
-    cores : int, optional
-        The chains that run at once. By default small models run one at a time, which is faster.
+    n_jobs : int
+        The chains that run at once, on threads; -1 uses every core. It pays from about 1,000 rows.
     progress_bar : bool
         Whether to show the main chains' progress.
 
@@ -105,8 +102,9 @@ def sample(
     """
     from joblib import cpu_count
 
-    threads = cpu_count() if self.nobs >= _THREADS_PAY else 1
-    plan = _Plan(draws, chains, tune, pilot, threads if cores is None else cores, target_accept, progress_bar)
+    plan = _Plan(
+        draws, chains, tune, pilot, cpu_count() if n_jobs == -1 else n_jobs, target_accept, progress_bar
+    )
     optional("nutpie")
     reference, rng = self.fit_quietly(), np.random.default_rng(seed)
     factors, cut_off = factors_of(resolve(priors, reference.catalogue), reference.catalogue), {}
@@ -136,7 +134,7 @@ def _stages(
     if _is_normal(likelihood, chart) and size <= _MOST_EXACT:
         return _stage(likelihood, geometry, independent(joint(), plan.chains, plan.draws, rng)), None
 
-    run = partial(no_u_turn, rng=rng, chains=plan.chains, cores=min(plan.cores, plan.chains))
+    run = partial(no_u_turn, rng=rng, chains=plan.chains, cores=min(plan.n_jobs, plan.chains))
     starts = rng.uniform(-2, 2, (100, size))
     if plan.pilot:
         found = run(
@@ -191,11 +189,9 @@ def _stage(likelihood: Likelihood, geometry: Geometry, chains: Chains) -> Stage:
 
 def _is_normal(likelihood: Likelihood, chart: Chart) -> bool:
     """Whether only a Gaussian linear model's coefficients are sampled, under normal or flat priors."""
-    kind = (likelihood.family.name, likelihood.link.name) == ("gaussian", "identity")
     spreads = ~likelihood.problem.is_mean
     return (
-        kind
-        and isinstance(likelihood.curve, Linear)
+        likelihood.is_normal
         and all(name != "sigma" for block in likelihood.blocks for name in block.design.parameters)
         and not np.abs(chart.arrays.basis[spreads, :-1]).max(initial=0) > 1e-12
         and all(

@@ -12,7 +12,7 @@ from tlsmixed.curves.links import Link
 from tlsmixed.curves.numeric import Term
 from tlsmixed.errors import FormulaError
 from tlsmixed.inference.catalogue import Catalogue
-from tlsmixed.inference.target import Target, slopes, value_and_slope
+from tlsmixed.inference.target import Target, slopes
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.likelihood.blocks import correlation
 from tlsmixed.priors.adapters import MultivariateNormal, as_distribution
@@ -73,10 +73,6 @@ class Prior:
     def log_density(self, x: Term) -> Term:
         """The log density less a constant; -inf outside the support. `x` may be complex, with more axes."""
         return sum((each.log_density(x) for each in self.statements), np.zeros(x.shape[:-1], x.dtype))
-
-    def value_and_gradient(self, x: Floats) -> tuple[float, Floats]:
-        """`log_density` at one point, with its exact gradient."""
-        return float(self.log_density(x)), value_and_slope(self.log_density, x)[1]
 
 
 def resolve(priors: Mapping[Key, Any] | None, catalogue: Catalogue) -> Prior:

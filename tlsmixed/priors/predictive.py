@@ -11,6 +11,7 @@ from tlsmixed.formula import Design
 from tlsmixed.inference import rows
 from tlsmixed.inference.calibration import check_alpha
 from tlsmixed.inference.catalogue import Catalogue
+from tlsmixed.inference.parallel import check_count
 from tlsmixed.plots.priors import draw_curves
 from tlsmixed.priors import scales
 from tlsmixed.priors.chart import Chart
@@ -65,7 +66,7 @@ def plot_curves(
     at: Mapping[str, Any] | None = None,
     *,
     limits: tuple[float, float] | None = None,
-    draws: int = 60,
+    lines: int = 60,
     alpha: float = 0.05,
     seed: Any = None,
     ax: "Axes | None" = None,
@@ -80,17 +81,18 @@ def plot_curves(
         Other columns' values. By default numbers are at their medians, and factors at their commonest cell.
     limits : pair of float, optional
         The range of the horizontal axis. By default it is that of the data.
-    draws : int
+    lines : int
         How many curves to show. The band comes from 2,000.
     """
     check_alpha(alpha)
     grid, along = _grid(model.design, along, at or {}, limits)
     new = model.design.new_rows(grid, groups=False)
-    x = _coordinates(model, priors, max(_BAND_DRAWS, draws) if draws >= 1 else draws, seed)[1]
+    check_count("lines", lines)
+    x = _coordinates(model, priors, max(_BAND_DRAWS, lines), seed)[1]
     with np.errstate(all="ignore"):
         curves = rows.expectation(model.likelihood, x, new, {})
     labels = (along, f"Expected {model.endog_names}" + ("" if new.trials is None else ", as a share"))
-    return draw_curves(grid[along].to_numpy(), curves, labels, alpha, draws, ax)
+    return draw_curves(grid[along].to_numpy(), curves, labels, alpha, lines, ax)
 
 
 def _grid(

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats
+from tlsmixed.display import Card, Displayed
 from tlsmixed.errors import Diagnostic, IdentificationWarning, warn
 from tlsmixed.formula import NewRows, RandomRows
 from tlsmixed.inference.band import Band, band_of, of_new_groups
@@ -24,7 +25,7 @@ _MOST_SLOPES = 1_000_000  # rows times predictors times coordinates, at one time
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Prediction:
+class Prediction(Displayed):
     """What `get_prediction` returns. Arrays have one row for each that was asked for, NaN where incomplete.
 
     Attributes
@@ -34,21 +35,23 @@ class Prediction:
     """
 
     _fit: Fit
-    _rows: NewRows
+    rows: NewRows
     effects: str
 
-    def __repr__(self) -> str:
-        return f"<Prediction: {len(self.row_labels):,} rows, effects={self.effects!r}. See summary_frame().>"
+    def _card(self) -> Card:
+        table = pd.DataFrame(self._estimates, self.row_labels, ["mean", "mean_se", "df"])
+        title = f"Prediction: {len(table):,} rows, effects={self.effects!r}"
+        return Card(title, table, ["summary_frame() adds the intervals."])
 
     @np.errstate(all="ignore")
     def _columns(self, count: int, columns: Callable[[Band], list[Floats]]) -> Floats:
         """Work through the rows in batches, so that memory does not grow with rows times parameters."""
-        fit, values = self._fit, np.empty((count, np.count_nonzero(self._rows.complete)))
+        fit, values = self._fit, np.empty((count, np.count_nonzero(self.rows.complete)))
         averaged = self.effects == "marginal" and bool(fit.likelihood.blocks)
         size = 1 + _MOST_SLOPES // (len(fit.x) * len(fit.likelihood.predictors))
         for batch in (slice(first, first + size) for first in range(0, values.shape[1], size)):
-            values[:, batch] = columns(band_of(fit, take(self._rows, batch), averaged))
-        return np.column_stack([in_place(self._rows, column) for column in values])
+            values[:, batch] = columns(band_of(fit, take(self.rows, batch), averaged))
+        return np.column_stack([in_place(self.rows, column) for column in values])
 
     @cached_property
     def _estimates(self) -> Floats:
@@ -56,10 +59,12 @@ class Prediction:
 
     @property
     def row_labels(self) -> pd.Index:
-        return self._rows.index
+        """The index of the rows."""
+        return self.rows.index
 
     @property
     def predicted_mean(self) -> Floats:
+        """Each row's expected response."""
         return self._estimates[:, 0].copy()
 
     @property

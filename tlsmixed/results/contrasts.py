@@ -14,7 +14,8 @@ from tlsmixed.inference.fit import Fit
 from tlsmixed.inference.grid import Cell, as_names, marginal_means, quantity_cells
 from tlsmixed.inference.joint import errors_and_df
 from tlsmixed.inference.target import Target, slopes
-from tlsmixed.results.intervals import as_frame, compute
+from tlsmixed.results.interval_frame import as_frame
+from tlsmixed.results.intervals import compute
 
 if TYPE_CHECKING:
     from tlsmixed.results.results import Results

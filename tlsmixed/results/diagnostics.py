@@ -44,7 +44,8 @@ def _convergence(fit: Fit) -> Iterator[Diagnostic]:
         yield Diagnostic(
             "quadrature_used",
             f"Laplace's approximation has no maximum here, so {fit.nagq} quadrature nodes were used.",
-            f"The fit is valid. Pass nagq={fit.nagq} to go there directly, and to any fit compared with it.",
+            "Some groups' effects have two modes, so this likelihood may have small jumps, and a slightly "
+            f"higher maximum. Pass nagq={fit.nagq} to any fit that you compare with it.",
         )
     if fit.rivals and (gap := fit.llf - max(rival.value for rival in fit.rivals)) < _CLOSE_RIVAL:
         yield Diagnostic(

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from tlsmixed.display import Card, Displayed
 from tlsmixed.errors import DataError
 from tlsmixed.inference.calibration import check_alpha
 from tlsmixed.inference.intervals import settled, wald
 from tlsmixed.inference.profile import Profile, profile
 from tlsmixed.inference.slices import HigherPoint, Slice
 from tlsmixed.plots.profile import plot_profile
-from tlsmixed.results.intervals import as_frame
+from tlsmixed.results.interval_frame import as_frame
 from tlsmixed.storage import Saveable
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ _BEYOND = 1.25  # how far the curve runs past an endpoint, as a multiple of its 
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Inspection(Saveable, kind="inspection"):
+class Inspection(Displayed, Saveable, kind="inspection"):
     """One target's profile.
 
     Attributes
@@ -49,9 +50,9 @@ class Inspection(Saveable, kind="inspection"):
     curve: pd.DataFrame
     diagnostics: list[str]
 
-    def __repr__(self) -> str:
+    def _card(self) -> Card:
         heading = f"{100 * (1 - self.alpha):g}% profile of {self.parm}, estimate {self.estimate:.6g}"
-        return f"{heading}\n{self.bounds}\nFlags: {', '.join(self.diagnostics) or 'none'}"
+        return Card(heading, self.bounds, [f"Flags: {', '.join(self.diagnostics) or 'none'}"])
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the profile with its cutoff and both intervals, and return the figure."""

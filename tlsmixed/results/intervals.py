@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from tlsmixed.errors import Diagnostic, IdentificationWarning, warn
 from tlsmixed.inference.calibration import check_alpha
 from tlsmixed.inference.intervals import Interval, settled, wald
 from tlsmixed.inference.profile import profile_interval
 from tlsmixed.inference.target import Target, slopes
 from tlsmixed.results import resampling
+from tlsmixed.results.interval_frame import as_frame
 
 if TYPE_CHECKING:
     from tlsmixed.results.results import Results
@@ -84,14 +84,6 @@ def compute(
             note = f"the {method} interval did not close. A finite bootstrap one does not make it identified"
             rows[k] = row._replace(note=row.note or note)
     return rows
-
-
-def as_frame(targets: Sequence[Target], rows: Sequence[Interval]) -> pd.DataFrame:
-    """Lay intervals out, and warn of each one's note."""
-    notes = ((target.label, row.note) for target, row in zip(targets, rows, strict=True) if row.note)
-    warn(Diagnostic("interval", f"For {label},", f"{note}.", IdentificationWarning) for label, note in notes)
-    columns = {name: [row[k] for row in rows] for k, name in enumerate(Interval._fields[:-1])}
-    return pd.DataFrame(columns, pd.Index([target.label for target in targets], name="target"))
 
 
 @np.errstate(all="ignore")

@@ -9,7 +9,8 @@ import pandas as pd
 from tlsmixed.inference.grid import as_names, marginal_means
 from tlsmixed.inference.joint import errors_and_df
 from tlsmixed.inference.target import slopes
-from tlsmixed.results.intervals import as_frame, compute
+from tlsmixed.results.interval_frame import as_frame
+from tlsmixed.results.intervals import compute
 
 if TYPE_CHECKING:
     from tlsmixed.results.results import Results

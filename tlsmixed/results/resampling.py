@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats
+from tlsmixed.display import Card, Displayed
 from tlsmixed.errors import StorageError
 from tlsmixed.inference.bootstrap import Refits, resample
 from tlsmixed.inference.calibration import check_alpha
@@ -16,6 +17,7 @@ from tlsmixed.inference.fit import Fit
 from tlsmixed.inference.intervals import Interval
 from tlsmixed.inference.pivots import bootstrap_interval
 from tlsmixed.inference.target import Target
+from tlsmixed.results.interval_frame import as_frame
 from tlsmixed.storage import Record, Saveable
 
 if TYPE_CHECKING:
@@ -24,17 +26,21 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Bootstrap(Saveable, kind="bootstrap"):
+class Bootstrap(Displayed, Saveable, kind="bootstrap"):
     """The refits of a parametric bootstrap. They serve any target at any level, without fitting again."""
 
     results: "Results"
     _refits: Refits
 
-    def __repr__(self) -> str:
-        return f"<Bootstrap: {self.nboot:,} refits, of which {self.failures:,} failed>"
+    def _card(self) -> Card:
+        table = pd.DataFrame(
+            {"estimate": self.results.params, "mean": self.params.mean(), "sd": self.params.std()}
+        )
+        return Card(f"Bootstrap: {self.nboot:,} refits, of which {self.failures:,} failed", table)
 
     @property
     def nboot(self) -> int:
+        """The number of data sets that were drawn."""
         return len(self._refits.x) + self.failures
 
     @property
@@ -54,8 +60,6 @@ class Bootstrap(Saveable, kind="bootstrap"):
 
     def confint(self, parm: str | Iterable[str] | None = None, alpha: float = 0.05) -> pd.DataFrame:
         """Studentised bootstrap intervals, with the arguments and columns of `Results.confint`."""
-        from tlsmixed.results.intervals import as_frame  # which imports this module
-
         check_alpha(alpha)
         targets = self.results.targets(parm)
         return as_frame(targets, self._intervals(targets, alpha))

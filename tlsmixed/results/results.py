@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import special
 
 from tlsmixed.arrays import Floats
+from tlsmixed.display import as_text
 from tlsmixed.errors import Diagnostic, concerns_frame
 from tlsmixed.inference.calibration import calibrate, check_alpha
 from tlsmixed.inference.catalogue import Catalogue
@@ -74,8 +75,12 @@ class Results(Saveable, kind="results"):
             f"<{type(self).__name__}: {self.model.formula} ({self.nobs:,} rows, llf {self.llf:.3f}{state})>"
         )
 
+    def _repr_html_(self) -> str:
+        return as_text(self.summary().as_html())
+
     @cached_property
     def catalogue(self) -> Catalogue:
+        """Finds targets by their text."""
         return Catalogue(
             self.fit.likelihood, self.model.derived(self.fit.likelihood), explained.targets(self.fit)
         )
@@ -88,6 +93,7 @@ class Results(Saveable, kind="results"):
     @cached_property
     @np.errstate(all="ignore")
     def concerns(self) -> tuple[Diagnostic, ...]:
+        """The rows of `diagnostics`, with their warning classes."""
         return (*fit_concerns(self.fit), *self.model.concerns(self.fit))
 
     @cached_property
@@ -133,6 +139,7 @@ class Results(Saveable, kind="results"):
 
     @property
     def bse_fe(self) -> pd.Series:
+        """The standard errors of `fe_params`."""
         return self.bse.iloc[: len(self.model.exog_names)]
 
     @property
@@ -148,6 +155,7 @@ class Results(Saveable, kind="results"):
 
     @property
     def pvalues(self) -> pd.Series:
+        """Two-sided, from `tvalues` on `dfs` degrees of freedom."""
         return self._series(2 * special.stdtr(self._estimates.df, -np.abs(self.tvalues.to_numpy())))
 
     @np.errstate(all="ignore")
@@ -207,16 +215,19 @@ class Results(Saveable, kind="results"):
 
     @property
     def aic(self) -> float:
+        """Akaike's criterion, counting every estimated parameter."""
         comparison.refuse_penalised(self.fit, "AIC")
         return -2 * self.llf + 2 * self.df_modelwc
 
     @property
     def bic(self) -> float:
+        """Schwarz's criterion."""
         comparison.refuse_penalised(self.fit, "BIC")
         return -2 * self.llf + float(np.log(self.fit.n_observations)) * self.df_modelwc
 
     @property
     def nobs(self) -> int:
+        """The rows that were used."""
         return self.model.nobs
 
     @property
@@ -226,10 +237,12 @@ class Results(Saveable, kind="results"):
 
     @property
     def converged(self) -> bool:
+        """Whether the search ended at a verified maximum."""
         return bool(self.fit.optimum.converged)
 
     @property
     def reml(self) -> bool:
+        """Whether variances come from the restricted likelihood."""
         return self.fit.reml
 
     @property

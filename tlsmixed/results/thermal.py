@@ -2,9 +2,8 @@
 
 from tlsmixed.plots import surface, survival
 from tlsmixed.plots import tdt as death_time
-from tlsmixed.results import tolerance
+from tlsmixed.results import injury, tolerance
 from tlsmixed.results.results import Results
-from tlsmixed.thermal import injury
 
 
 class TLSResults(Results):

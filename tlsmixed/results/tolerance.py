@@ -10,7 +10,8 @@ from tlsmixed.curves.numeric import Term
 from tlsmixed.inference.settings import RESERVED
 from tlsmixed.inference.target import Target
 from tlsmixed.inference.target_text import Key, Reference, spell
-from tlsmixed.results.intervals import as_frame, compute
+from tlsmixed.results.interval_frame import as_frame
+from tlsmixed.results.intervals import compute
 from tlsmixed.thermal.derived import CONVENTIONAL_RATES
 from tlsmixed.thermal.times import read_time
 

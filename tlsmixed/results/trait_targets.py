@@ -30,7 +30,7 @@ class TraitTargets:
         self.labels, self.traits = traits.labels, range(len(traits.labels))
         self.tiers = tiers_of(likelihood)
         self.partitions = [Partition(fit, traits.codes == t) for t in self.traits]
-        self._is_normal = (likelihood.family.name, likelihood.link.name) == ("gaussian", "identity")
+        self._is_normal = likelihood.is_normal
 
     @cached_property
     def reported(self) -> list[Reported]:

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import special
 
 from tlsmixed.arrays import Integers
-from tlsmixed.engine.cholesky import group_order
+from tlsmixed.engine.ordering import group_order
 from tlsmixed.errors import DataError, DataWarning, Diagnostic, FormulaError, warn
 from tlsmixed.formula import parse
 from tlsmixed.formula.columns import Column, read_column

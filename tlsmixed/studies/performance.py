@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from tlsmixed.display import Card, Displayed
 from tlsmixed.storage import Saveable
 
 KEYS = ["target", "method", "calibration"]
@@ -12,7 +13,7 @@ _SHOWN = ["truth", "bias", "coverage", "coverage_mcse", "median_width", "open", 
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Coverage(Saveable, kind="coverage"):
+class Coverage(Displayed, Saveable, kind="coverage"):
     """The outcome of `coverage`.
 
     Attributes
@@ -25,10 +26,11 @@ class Coverage(Saveable, kind="coverage"):
     replicates: pd.DataFrame
     alpha: float
 
-    def __repr__(self) -> str:
-        table = self.summary()[_SHOWN].to_string(float_format="{:.3f}".format)
+    def _card(self) -> Card:
         count = self.replicates["replicate"].nunique()
-        return f"{100 * (1 - self.alpha):g}% intervals in {count:,} data sets\n{table}"
+        return Card(
+            f"{100 * (1 - self.alpha):g}% intervals in {count:,} data sets", self.summary()[_SHOWN].round(3)
+        )
 
     def summary(self) -> pd.DataFrame:
         """One row for each target, method and calibration.

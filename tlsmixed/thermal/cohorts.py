@@ -15,7 +15,7 @@ _ADDED = ("lower", "upper", "cens", "count")
 
 
 def cohort_times(
-    data: Any, *, time: str, alive: str, by: str | Sequence[str] = (), total: str | int | None = None
+    data: Any, *, time: str, alive: str, by: str | Sequence[str] | None = None, total: str | int | None = None
 ) -> pd.DataFrame:
     """Event times from counts of the same individuals at several times.
 
@@ -44,7 +44,7 @@ def cohort_times(
     DataError
         If a count rises, or a cohort has two counts at one time.
     """
-    source, by = Source(data), [by] if isinstance(by, str) else list(by)
+    source, by = Source(data), [by] if isinstance(by, str) else list(by or ())
     used = [time, alive, *by, *([total] if isinstance(total, str) else [])]
     for name in (name for name in used if name not in source.names):
         raise DataError(f"The data have no column {name!r}. They have: {', '.join(map(str, source.names))}.")

@@ -27,6 +27,7 @@ class Shape(NamedTuple):
     up: float = 0.06
     k: float = 1.2
     z: float = 1.0
+    tilt: float = 0.0  # the change in log k for each SD of temperature
 
 
 USUAL_SHAPE = Shape()
@@ -38,6 +39,12 @@ OTHER_SHAPES = (
     Shape(0.01, 0.01, 0.6, 2.0),
     Shape(0.2, 0.1, 3.0, 0.5),
     Shape(0.2, 0.1, 3.0, 2.0),
+    Shape(0.3, 0.2, 15.0),
+    Shape(0.6, 0.05, 12.0, 1.5),
+)
+#: For a steepness that has covariates: a step at one end of the assay, and a gentle fall at the other.
+TILTED_SHAPES = tuple(
+    Shape(low, up, 4.0, tilt=tilt) for low, up in ((0.1, 0.4), (0.4, 0.05)) for tilt in (-2, 2)
 )
 
 
@@ -91,10 +98,12 @@ def start_from(
     guess: Guess, design: Design, curve: Survival, family: Family, shape: Shape = USUAL_SHAPE
 ) -> Start:
     links = {parameter.name: parameter.link for parameter in curve.parameters}
+    temp = design.covariates["temp"]
+    tilt = np.exp(shape.tilt * (temp - temp.mean()) / (temp.std() or 1)) if shape.tilt else 1.0
     values = {
         curve.critical: guess.critical,
         "z": guess.z * shape.z,
-        "k": guess.k * shape.k,
+        "k": guess.k * shape.k * tilt,
         "low": links["low"].shift + shape.low * links["low"].span,
         "up": links["up"].shift + (1 - shape.up) * links["up"].span,
     }

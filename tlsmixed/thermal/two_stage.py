@@ -11,6 +11,7 @@ from scipy import special
 
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.survival import Survival
+from tlsmixed.display import Card, Displayed
 from tlsmixed.errors import DesignWarning, Diagnostic, listing
 from tlsmixed.inference.calibration import check_alpha
 from tlsmixed.inference.settings import RESERVED, Settings
@@ -32,7 +33,7 @@ class _Median(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TwoStage(Saveable, kind="two_stage"):
+class TwoStage(Displayed, Saveable, kind="two_stage"):
     """Two-stage estimates beside the joint fit's.
 
     Attributes
@@ -58,9 +59,9 @@ class TwoStage(Saveable, kind="two_stage"):
         table = self.lethal_times
         return table.loc[~table["used"], ["group", "temp", "reason"]].reset_index(drop=True)
 
-    def __repr__(self) -> str:
-        omitted = (f"Left out: {each}" for each in _omitted(self.lethal_times))
-        return "\n".join([self.frame.to_string(float_format="{:.3f}".format), *omitted])
+    def _card(self) -> Card:
+        omitted = [f"Left out: {each}" for each in _omitted(self.lethal_times)]
+        return Card("Two-stage estimates beside the joint fit", self.frame, omitted)
 
 
 def _omitted(lethal_times: pd.DataFrame) -> list[str]:

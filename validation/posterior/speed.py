@@ -36,7 +36,7 @@ def ours(data: pd.DataFrame, tref: float) -> dict[str, float]:
     seconds = effective = 0.0
     for seed in SEEDS:
         began = time.process_time()
-        posterior = tm.tls(formula, data, family=family, tref=tref).sample(priors, seed=seed, cores=1)
+        posterior = tm.tls(formula, data, family=family, tref=tref).sample(priors, seed=seed)
         seconds += time.process_time() - began
         summary = posterior.summary()
         effective += summary["ess_bulk"].min()

@@ -25,6 +25,7 @@ ADMISSIONS = {
     "not_converged",
     "not_identified",
     "several_maxima",
+    "quadrature_used",
     "limit_not_identified",
     "edge_not_identified",
 }

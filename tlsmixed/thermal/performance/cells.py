@@ -64,7 +64,7 @@ class PerformanceLikelihood(Likelihood):
         needed = (self.design.response.value > 0) & (self.family.mean_limits[0] == 0)
         for name, sign in OUTWARD.items():
             own = self.predictors[name]
-            if not isinstance(own, PerCell) or name in self._mixed:
+            if not isinstance(own, PerCell) or name in self.mixed:
                 continue
             for j, rows in enumerate(own.members, own.span.start):
                 knots = np.unique(sign * temp[rows])

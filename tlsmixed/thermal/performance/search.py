@@ -123,7 +123,7 @@ def _neighbours(summit: Summit) -> Iterator[tuple[Chart, Floats]]:
                 yield chart, z
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class PerformanceFit(Fit):
     """A fit that knows which limits rest on a cusp or have escaped. The first of its `summits` is its own."""
 

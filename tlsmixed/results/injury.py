@@ -1,7 +1,8 @@
 """Injury and survival under a record of temperatures."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats
+from tlsmixed.display import Card, Displayed
 from tlsmixed.errors import DesignWarning, Diagnostic, IdentificationWarning, concerns_frame, listing, warn
 from tlsmixed.inference.calibration import check_alpha
 from tlsmixed.inference.fit import Fit
@@ -43,7 +45,7 @@ _MATTERS = 0.05
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Injury(Saveable, kind="injury"):
+class Injury(Displayed, Saveable, kind="injury"):
     """Dose and survival along a trace.
 
     Attributes
@@ -55,6 +57,8 @@ class Injury(Saveable, kind="injury"):
         One row for each concern, with the columns `code`, `message` and `action`.
     groups : tuple of str
         The groups' labels, in the order of the frame.
+    trace : Trace
+        The readings, cleaned and sorted.
     """
 
     frame: pd.DataFrame
@@ -64,16 +68,18 @@ class Injury(Saveable, kind="injury"):
     cutoff: float | None
     assayed: tuple[float, float]
     time_unit: str | None
-    _trace: Trace
+    trace: Trace
 
     @property
     def final(self) -> pd.DataFrame:
         """Each group's last row."""
-        count = len(self._trace.time)
+        count = len(self.trace.time)
         return self.frame.iloc[count - 1 :: count].reset_index(drop=True)
 
-    def __repr__(self) -> str:
-        return f"Injury after {len(self._trace.time):,} readings\n{self.final.to_string(index=False)}"
+    def _card(self) -> Card:
+        return Card(
+            f"Injury after {len(self.trace.time):,} readings", self.final, list(self.diagnostics["message"])
+        )
 
     plot = plot_injury
 
@@ -124,17 +130,39 @@ def heat_injury(
     Injury
         With `frame`, `final`, `diagnostics` and `plot()`. Each diagnostic is also a warning.
     """
+    reading = {"time_unit": time_unit, "gaps": gaps, "max_gap": max_gap, "valid": valid}
+    estimate = partial(_estimate, self.fit, alpha, {})
+    concerns = [concern for concern in self.concerns if concern.code == "not_converged"]
+    return follow_trace(self.fit, estimate, concerns, trace, at, cutoff, repair, alpha, reading)
+
+
+def follow_trace(
+    fit: Fit,
+    estimate: Callable[[Course, Progress], tuple[Sequence[Floats], bool]],
+    concerns: Sequence[Diagnostic],
+    trace: pd.Series,
+    at: Mapping[str, Any] | None,
+    cutoff: float | None,
+    repair: Repair | None,
+    alpha: float,
+    reading: Mapping[str, Any],
+) -> Injury:
+    """Take each group through a trace.
+
+    From its course and the fit's own progress, `estimate` gives its dose, survival and limits, and whether
+    the data determine them.
+    """
     check_alpha(alpha)
     if repair is not None and not isinstance(repair, Repair):
         raise ValueError(f"repair must be a Repair, such as tm.Repair(r_ref=0.01), not {repair!r}.")
-    fit, likelihood = self.fit, self.fit.likelihood
+    likelihood = fit.likelihood
     one_hour(likelihood.design.time_unit, "heat_injury")
     sign, ends = death_time(likelihood).sign, assayed(likelihood.design, {}, ())
     below, above = _IMPLAUSIBLE[::sign]
     plausible = (ends[0] - below, ends[1] + above)
     if cutoff is not None and not plausible[0] < cutoff < plausible[1]:
         raise ValueError(f"cutoff must be a temperature on the assay's scale, not {cutoff!r}.")
-    record = read_trace(trace, plausible, time_unit, gaps, max_gap, valid)
+    record = read_trace(trace, plausible, **reading)
 
     groups, settings = _groups(likelihood, at or {})
     knots = knots_for(likelihood, settings, record.temp)
@@ -142,17 +170,22 @@ def heat_injury(
     labels = [", ".join(f"{name}={value}" for name, value in group.items()) for group in groups]
     outcomes = np.full((len(_OUTCOMES), len(groups), len(record.time)), np.nan)
     doubts: dict[str, list[str]] = {}
-    profiled: dict[bytes, float] = {}
     for g, setting in enumerate(settings):
-        course = Course(likelihood, setting, knots, exposure)
-        for code, detail in _follow(fit, course, alpha, profiled, outcomes[:, g]):
+        found = [("not_estimable", "")]
+        if (course := Course(likelihood, setting, knots, exposure)).estimable:
+            outcomes[:, g], determined = estimate(course, progress := course.progress(fit.x))
+            found = [*_extrapolation(course, progress), *[("dose_not_determined", "")] * (not determined)]
+        for code, detail in found:
             doubts.setdefault(code, []).append(f"{detail} [{labels[g]}]".removesuffix(" []").strip())
 
-    concerns = [*record.concerns, *(_concern(code, listing(details)) for code, details in doubts.items())]
-    concerns += [concern for concern in self.concerns if concern.code == "not_converged"]
+    concerns = [
+        *record.concerns,
+        *(_concern(code, listing(each)) for code, each in doubts.items()),
+        *concerns,
+    ]
     warn(concerns)
-    frame = _frame(groups, record, outcomes)
-    return Injury(frame, concerns_frame(concerns), tuple(labels), alpha, cutoff, ends, time_unit, record)
+    frame, unit = _frame(groups, record, outcomes), reading.get("time_unit")
+    return Injury(frame, concerns_frame(concerns), tuple(labels), alpha, cutoff, ends, unit, record)
 
 
 def _groups(
@@ -185,17 +218,12 @@ def _groups(
     return [{name: setting[name] for name in shown} for setting in settings], settings
 
 
-def _follow(
-    fit: Fit, course: Course, alpha: float, profiled: dict[bytes, float], outcomes: Floats
-) -> list[tuple[str, str]]:
-    """Fill in one group's outcomes, and return the code and the detail of each doubt about them."""
-    if not course.estimable:
-        return [("not_estimable", "")]
-    progress = course.progress(fit.x)
+def _estimate(
+    fit: Fit, alpha: float, profiled: dict[bytes, float], course: Course, progress: Progress
+) -> tuple[Sequence[Floats], bool]:
     survival = course.survival(fit.x, progress)
     lower, upper, determined = Band(fit, alpha, course, progress, profiled).limits()
-    outcomes[:] = progress.dose, survival, np.minimum(lower, survival), np.maximum(upper, survival)
-    return [*_extrapolation(course, progress), *(() if determined else [("dose_not_determined", "")])]
+    return (progress.dose, survival, np.minimum(lower, survival), np.maximum(upper, survival)), determined
 
 
 def _extrapolation(course: Course, progress: Progress) -> Iterator[tuple[str, str]]:
