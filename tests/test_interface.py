@@ -60,7 +60,7 @@ def test_everything_public_has_a_docstring():
 
 @pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ConvergenceWarning")
 def test_every_result_shows_itself_and_keeps_names_as_text():
-    data = pd.concat(tm.simulate_tls(seed=k).assign(f=f) for k, f in enumerate(["a", "<b>$x$&"]))
+    data = pd.concat(tm.simulate_tls(seed=k).assign(f=f) for k, f in enumerate(["0a", "<b>$x$&"]))
     res = tm.tls(f"{AXES}; CTmax ~ f", data, "binomial", time_unit="minutes").fit()
     trace, target = pd.Series([33.0, 35], pd.to_timedelta([0, 1], "h")), "CTmax[f=<b>$x$&]"
     shown = [

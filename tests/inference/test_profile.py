@@ -10,6 +10,7 @@ from scipy import optimize, stats
 import tlsmixed as tm
 from tlsmixed.engine.newton import maximise
 from tlsmixed.inference import endpoints
+from validation.interval_coverage.cells import cells
 
 CUTOFF = stats.chi2.ppf(0.95, 1)
 SD = "sd(CTmax.Intercept|colony)"
@@ -159,6 +160,19 @@ def test_what_is_not_identified_gets_no_tidy_interval(data, targets):
     assert result.confint(targets)["upper_status"].eq("unbounded").all()
     assert statuses(result.confint(targets, method="wald")) == [["unavailable"] * 2] * len(targets)
     assert {"no_upper_crossing", "flat"} <= set(result.confint_inspect("z").diagnostics)
+
+
+def test_a_profile_that_jumps_where_a_step_passes_an_assay_ends_there():
+    cell = next(each for each in cells() if each.name == "11 df, phi 5")
+    model = cell.model()
+    study = tm.coverage(
+        model, "CTmax[treatment=a]", params=cell.params(model), method="profile", nsim=88, seed=5
+    )
+    rows = study.replicates.iloc[[64, 87]]
+    assert statuses(rows) == [["crossed", "crossed"]] * 2
+    assert rows["lower"].to_list() == pytest.approx(
+        [33.5, 33.5], abs=0.02
+    )  # halfway between two temperatures
 
 
 def test_separation_gives_a_one_sided_profile():

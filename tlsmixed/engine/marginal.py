@@ -17,6 +17,7 @@ import numpy as np
 
 from tlsmixed.arrays import Floats
 from tlsmixed.engine import quadrature, sweeps
+from tlsmixed.engine.cholesky import Factor
 from tlsmixed.engine.kernels import kernel_for
 from tlsmixed.engine.modes import KnownModes, Modes, cluster_heights, find_modes
 from tlsmixed.engine.problem import Data, Point, Problem
@@ -24,6 +25,7 @@ from tlsmixed.engine.shards import Shard, split
 
 T = TypeVar("T")
 
+_FLATTEST = 0.05
 _WIDE = 24  # columns from which BLAS forms the information faster than our loop
 
 
@@ -63,6 +65,7 @@ class Marginal:
     def __init__(self, problem: Problem, data: Data, nodes: int = 1) -> None:
         self.problem, self.nodes = problem, nodes
         self.exact = np.full(len(problem.lower), not problem.terms)
+        self._has_unit_prior = all(term.known is None for term in problem.terms)
         self.shards = _on_threads(Shard, split(problem, data.columns))
         self.levels = [shard.levels for shard in self.shards]
         self._load(data)
@@ -160,7 +163,7 @@ class Marginal:
         at = partial(self._joint, shard, columns, fixed, values)
         start = earlier.predict(values, move) if earlier else np.zeros((1, structure.n_latent))
         search = find_modes(shard, partial(at, 2), values, start)
-        if search is None:
+        if search is None or self._is_near_pole(search.factor):
             return None
         if self.nodes == 1:
             average = quadrature.one_node(structure, search, count)
@@ -199,6 +202,14 @@ class Marginal:
         cross = earlier.cross if earlier and lean else structure.sum_by_level(shard.design, pairs, rows)
         modes = Modes(structure, values, u, score, search.curvature, cross, factor)
         return _Share(value, gradient, information, None if lean else modes.marginalise(information), modes)
+
+    def _is_near_pole(self, factor: Factor) -> bool:
+        """Whether some level's mode is so flat that the rule overstates its integral without bound.
+
+        The prior alone gives a pivot of 1, and log-concave rows only add to it. Others can take it to 0,
+        where a mode is about to split or vanish. There the rule has false maxima, far above the truth.
+        """
+        return self._has_unit_prior and factor.pivots().min(initial=1) * self.nodes < _FLATTEST
 
     def _in_coefficients(
         self, shard: Shard, slopes: Floats, rows: Floats, lean: bool

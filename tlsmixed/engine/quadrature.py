@@ -17,7 +17,7 @@ MAX_NODES = 101
 MAX_GRID = 20_000
 MAX_DIMENSIONS = 3
 #: By the number of effects in a group, the nodes that stand in for a Laplace fit that failed.
-_RESCUES = {1: (15, 41), 2: (11,), 3: (7,)}
+_RESCUES = {1: (15, 41), 2: (11, 21), 3: (7,)}
 
 
 def _has_one_plain_factor(problem: Problem) -> bool:

@@ -22,6 +22,7 @@ from tlsmixed.likelihood import Likelihood
 UNDETERMINED = 10.0
 #: Maxima closer than this in log likelihood count as one.
 SAME_HEIGHT = 1e-4
+_CLEARLY_HIGHER = 2.0
 
 
 def invert(information: Floats, scale: Floats, least: float = 1e-7) -> tuple[Floats, Floats]:
@@ -227,11 +228,15 @@ class Fit:
 def best_of(
     first: Fit, starts: Iterable[Floats], maxiter: int, report: Callable[[Point], None] | None = None
 ) -> Fit:
-    """The highest maximum, from a first fit and further starts. A converged one beats any that is not."""
+    """The highest maximum, from a first fit and further starts.
+
+    A converged one beats one that is not, unless that is clearly higher.
+    """
     optima = [first.optimum, *(maximise(first.objective, x, maxiter=maxiter, report=report) for x in starts)]
     best = first.optimum
     for optimum in optima[1:]:
-        if (optimum.converged, optimum.point.value - SAME_HEIGHT) > (best.converged, best.point.value):
+        bonus = _CLEARLY_HIGHER * (int(optimum.converged) - int(best.converged))
+        if optimum.point.value + bonus > best.point.value + SAME_HEIGHT:
             best = optimum
     rivals: list[Point] = []
     for optimum in sorted(optima, key=lambda each: -each.point.value):

@@ -28,6 +28,7 @@ from tlsmixed.inference.quantities import Quantity
 from tlsmixed.likelihood import Likelihood, Start
 from tlsmixed.models import evaluation, fitting, records
 from tlsmixed.models.fitting import Search
+from tlsmixed.models.rivals import singular_starts
 from tlsmixed.posterior import sampling
 from tlsmixed.priors.penalty import penalty_of
 from tlsmixed.results.results import Results
@@ -115,6 +116,7 @@ class Model(Stored, ABC):
         """Where else to start, if a first solution is doubtful."""
         if not fit.optimum.converged and self.design.random:
             yield from (replace(self._first, variance=variance) for variance in (1.0, 0.003))
+        yield from singular_starts(fit, self._first)
 
     def concerns(self, fit: Fit) -> list[Diagnostic]:
         """The diagnostics that are particular to this model and its data."""

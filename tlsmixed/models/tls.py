@@ -10,7 +10,7 @@ from tlsmixed.arrays import Floats
 from tlsmixed.curves.links import IDENTITY
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.curves.survival import DeathTime, Survival
-from tlsmixed.errors import BoundaryWarning, DataError, Diagnostic
+from tlsmixed.errors import BoundaryWarning, DataError, Diagnostic, IdentificationWarning
 from tlsmixed.families import Family, family_named
 from tlsmixed.families._event_times import EVENT_TIMES
 from tlsmixed.formula import Design, Formula, Layout, build, parse
@@ -27,8 +27,18 @@ from tlsmixed.thermal import split
 from tlsmixed.thermal.checks import design_concerns
 from tlsmixed.thermal.derived import thermal_quantities
 from tlsmixed.thermal.events import event_concerns, event_start
-from tlsmixed.thermal.start import OTHER_SHAPES, TILTED_SHAPES, guess_curve, is_doubtful, start_from
+from tlsmixed.thermal.start import (
+    OTHER_SHAPES,
+    TILTED_SHAPES,
+    guess_curve,
+    is_doubtful,
+    shape_error,
+    start_from,
+)
 from tlsmixed.thermal.times import reference_time
+
+#: The standard error of log z or log k from which its interval spans a factor of three.
+_WEAK_SHAPE = 0.28
 
 
 class TLS(Model, kind="tls"):
@@ -250,6 +260,12 @@ class SurvivalTLS(TLS):
 
     def concerns(self, fit: Fit) -> list[Diagnostic]:
         found = super().concerns(fit) + design_concerns(fit, self._spanned)
+        if fit.optimum.converged and fit.is_determined and shape_error(fit) > _WEAK_SHAPE:
+            message = (
+                "The data say little about z or k, so the likelihood may have maxima that were not found."
+            )
+            action = "Use profile intervals. More individuals or durations, or a prior on k, would help."
+            found.append(Diagnostic("weak_shape", message, action, IdentificationWarning))
         if self.curve.split != self._first_split:
             found.append(
                 Diagnostic(

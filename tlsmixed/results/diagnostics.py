@@ -17,6 +17,7 @@ from tlsmixed.inference.target import slopes
 from tlsmixed.likelihood.predictors import Cellwise
 
 _ENOUGH_LEVELS = 8
+_FLAT_MODE = 0.3
 _CLOSE_RIVAL = 3.0  # in log likelihood
 _MOSTLY_PRIOR = 0.9  # of the information on a target
 
@@ -47,6 +48,12 @@ def _convergence(fit: Fit) -> Iterator[Diagnostic]:
             "Some groups' effects have two modes, so this likelihood may have small jumps, and a slightly "
             f"higher maximum. Pass nagq={fit.nagq} to any fit that you compare with it.",
         )
+    elif optimum.converged and fit.nagq == 1 and _flattest_mode(fit) < _FLAT_MODE:
+        yield Diagnostic(
+            "laplace_rough",
+            "Some group's effect has a very flat mode, where Laplace's approximation is poor.",
+            "Check the fit with nagq=15, or with model.sample().",
+        )
     if fit.rivals and (gap := fit.llf - max(rival.value for rival in fit.rivals)) < _CLOSE_RIVAL:
         yield Diagnostic(
             "several_maxima",
@@ -54,6 +61,14 @@ def _convergence(fit: Fit) -> Iterator[Diagnostic]:
             "Use profile intervals, which take it into account. Wald intervals do not.",
             IdentificationWarning,
         )
+
+
+def _flattest_mode(fit: Fit) -> float:
+    """The least curvature of any effect at its mode, where its prior alone gives 1."""
+    terms = fit.likelihood.problem.terms
+    if not terms or fit.likelihood.is_linear or any(term.known is not None for term in terms):
+        return 1.0
+    return min(modes.factor.pivots().min(initial=1) for modes in fit.marginal.modes(fit.optimum.point))
 
 
 def _determination(fit: Fit) -> Iterator[Diagnostic]:

@@ -43,10 +43,12 @@ class TraitResults(Results):
 
     @cached_property
     def catalogue(self) -> Catalogue:
+        """Finds targets by their text, those of the tiers included."""
         return Catalogue(self.fit.likelihood, {}, (each.target for each in self._targets.reported))
 
     @cached_property
     def concerns(self) -> tuple[Diagnostic, ...]:
+        """The rows of `diagnostics`, with the limits that each tier has reached."""
         return (*super().concerns, *(each for tier in self._targets.tiers for each in self._limits(tier)))
 
     def _limits(self, tier: Tier) -> Iterator[Diagnostic]:

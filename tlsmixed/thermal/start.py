@@ -114,13 +114,19 @@ def start_from(
     return Start(values, {curve.critical: min(max(guess.z, 1.0), 5.0)})
 
 
+def shape_error(fit: Fit) -> float:
+    """The greatest standard error of log z or log k, in its mean or along any of its terms."""
+    errors, predictors = np.sqrt(fit.covariance.diagonal()), fit.likelihood.predictors
+    return max(errors[predictors[name].span].max(initial=0) for name in ("z", "k"))
+
+
 def is_doubtful(fit: Fit, curve: Survival) -> bool:
     """Whether another maximum is plausible, as it is when the asymptotes trade off against the slope."""
     if not (fit.optimum.converged and fit.is_determined):
         return True
-    errors, predictors = np.sqrt(fit.covariance.diagonal()), fit.likelihood.predictors
-    if any(errors[predictors[name].span].max(initial=0) > 0.25 for name in ("z", "k")):
+    if shape_error(fit) > 0.25:
         return True
+    predictors = fit.likelihood.predictors
     (lower, upper), values = curve.bounds, asymptotes(fit)
     return any(
         predictors[name].names

@@ -7,7 +7,6 @@ that converges counts. A fit "reaches" if it has converged and none of them ends
 import argparse
 import sys
 import time
-import warnings
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,6 +25,8 @@ ADMISSIONS = {
     "not_identified",
     "several_maxima",
     "quadrature_used",
+    "laplace_rough",
+    "weak_shape",
     "limit_not_identified",
     "edge_not_identified",
 }
@@ -43,12 +44,11 @@ def best_other(res: Any, rng: np.random.Generator, searches: int) -> float:
 
 
 def one(seed: int, searches: int, number: int) -> dict[str, Any]:
-    warnings.simplefilter("ignore")
     rng = np.random.default_rng([seed, number])
     (label, build, options), hard = problem(rng)
     row, began = {"number": number, "kind": label, "hard": hard}, time.process_time()
     try:
-        res = build().fit(**options)
+        res = build().fit_quietly(**options)
         _ = res.bse
     except tm.DataError as error:
         return row | {"outcome": "refused", "note": str(error)}
@@ -77,8 +77,10 @@ def main() -> int:
     print(fitted[fitted["outcome"] != "reached"].to_string(index=False, max_colwidth=90), end="\n\n")
     print(pd.crosstab(runs["kind"], runs["outcome"], margins=True).to_string(), end="\n\n")
     share = (fitted["outcome"] == "reached").mean()
-    seconds = runs["seconds"]
-    print(f"{share:.2%} reached. CPU seconds a fit: median {seconds.median():.3f}, most {seconds.max():.1f}.")
+    seconds, highest = runs["seconds"], (fitted["shortfall"] < 1e-3).mean()
+    print(f"{highest:.2%} ended as high as any other search that converged.")
+    print(f"{share:.2%} reached it and converged.")
+    print(f"CPU seconds a fit: median {seconds.median():.3f}, most {seconds.max():.1f}.")
     return int(share < 0.998 or fitted["outcome"].isin(["SILENT", "CRASHED"]).any())
 
 

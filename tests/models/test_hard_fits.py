@@ -1,0 +1,35 @@
+"""Simulated problems on which a plain Laplace search goes wrong, and a short run of the reliability study."""
+
+import numpy as np
+import pytest
+
+from validation.reliability.__main__ import one
+from validation.reliability.designs import problem
+
+
+def model_of(seed, number):
+    return problem(np.random.default_rng([seed, number]))[0].build()
+
+
+def test_a_poor_maximum_does_not_hide_higher_ground_where_laplace_has_none():
+    res = model_of(2, 2293).fit()  # five colonies of 21 individuals; Laplace converges only at -41.1
+    assert res.converged
+    assert "quadrature_used" in set(res.diagnostics["code"])
+    assert res.llf == pytest.approx(res.model.fit(nagq=61).llf, abs=0.1)
+    assert res.llf > -33
+
+
+def test_laplace_never_gives_counts_a_probability_above_one():
+    model = model_of(2, 514)  # near a pole of the approximation, its log likelihood reaches 141
+    assert model.fit_quietly(maxiter=90).llf < -350
+
+
+def test_random_slopes_with_a_higher_maximum_on_the_boundary():
+    res = model_of(2, 2375).fit()
+    assert res.llf == pytest.approx(-255.582, abs=1e-3)  # a search from the usual start ends at -256.162
+    assert "several_maxima" in set(res.diagnostics["code"])
+
+
+def test_random_problems_reach_their_best_or_say_so():
+    with np.errstate(all="ignore"):
+        assert {one(0, 2, number)["outcome"] for number in range(25)} <= {"reached", "said so", "refused"}

@@ -1,0 +1,35 @@
+"""Further starts for correlated effects, whose likelihood can have a second maximum with few levels."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from tlsmixed.inference.fit import Fit
+from tlsmixed.likelihood import Start
+from tlsmixed.likelihood.blocks import Factors
+
+_MOST_LEVELS = 30
+_CLEAR = 2.0  # standard errors from zero, at which a diagonal entry of Lambda leaves no room for a rival
+
+
+def singular_starts(fit: Fit, first: Start) -> Iterator[Start]:
+    """For each weakly determined block, nearly singular covariances in which its later effects lead."""
+    problem = fit.likelihood.problem
+    for term, block in enumerate(fit.likelihood.blocks):
+        if not block.pairs or block.held or block.design.structure or block.design.n_levels > _MOST_LEVELS:
+            continue
+        covariance, span = problem.covariance, problem.covariance.span(term)
+        theta, errors = (
+            each[problem.n_fixed :][span] for each in (fit.x, np.sqrt(fit.covariance.diagonal()))
+        )
+        is_clear = np.abs(theta) * (1 + covariance.squared[span]) > _CLEAR * errors
+        if (is_clear & (theta != 0))[covariance.on_diagonal[span]].all():
+            continue
+        size = np.sqrt(max(covariance.matrix(term, fit.x[problem.n_fixed :]).trace(), first.variance))
+        for sign in (-1, 1):
+            axis = size * np.r_[0.2 * sign, np.ones(len(block.effects) - 1)]
+            rest = 0.01 * size**2 * (block.transform**2).sum(axis=1)
+            yield replace(
+                first, tiers={**first.tiers, block.design: Factors((block.transform @ axis)[:, None], rest)}
+            )
