@@ -30,6 +30,11 @@ def test_random_slopes_with_a_higher_maximum_on_the_boundary():
     assert "several_maxima" in set(res.diagnostics["code"])
 
 
+def test_a_small_sample_that_heavy_tails_fit_better_than_normal_ones():
+    res = model_of(4, 512).fit()
+    assert res.llf == pytest.approx(-62.036, abs=1e-3)  # the normal limit is a maximum too, at -63.233
+
+
 def test_random_problems_reach_their_best_or_say_so():
     with np.errstate(all="ignore"):
         assert {one(0, 2, number)["outcome"] for number in range(25)} <= {"reached", "said so", "refused"}

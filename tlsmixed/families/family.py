@@ -81,6 +81,10 @@ class Family(ABC):
         """Natural-scale starting values for the family's parameters, given a rough mean."""
         return {}
 
+    def other_starts(self, response: Observed, first: Values) -> list[dict[str, float]]:
+        """Changes to the `first` starting values that may lead to another maximum."""
+        return []
+
     def scaled(self, response: Observed) -> Floats:
         """The response on the scale of its expectation: counts out of trials become proportions."""
         return response.value if response.trials is None else response.value / response.trials

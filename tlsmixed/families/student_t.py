@@ -46,6 +46,11 @@ class StudentT(Family):
         gaps = np.abs(response.value - mean)
         return {"sigma": float(1.4 * np.median(gaps) or gaps.mean()), "nu": 8.0}
 
+    def other_starts(self, response: Observed, first: Values) -> list[dict[str, float]]:
+        """A few rows can pass both for a normal sample and for a narrow core with outliers."""
+        is_small = len(response.value) <= 200
+        return [{"sigma": first["sigma"] / 2, "nu": 2.05}] if is_small and "sigma" in first else []
+
     def variance(self, mean: Floats, v: Values) -> Floats:
         return v["sigma"] ** 2 / np.maximum(1 - 2 * v["nu"], 1e-3) + np.zeros_like(mean)
 

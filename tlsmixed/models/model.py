@@ -117,6 +117,8 @@ class Model(Stored, ABC):
         if not fit.optimum.converged and self.design.random:
             yield from (replace(self._first, variance=variance) for variance in (1.0, 0.003))
         yield from singular_starts(fit, self._first)
+        for changes in self.family.other_starts(self.design.response, self._first.values):
+            yield replace(self._first, values={**self._first.values, **changes})
 
     def concerns(self, fit: Fit) -> list[Diagnostic]:
         """The diagnostics that are particular to this model and its data."""
