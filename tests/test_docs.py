@@ -45,3 +45,12 @@ def test_links_lead_to_files(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
     links = re.findall(r"\]\((?!\w+:)([^)#]+)", prose)
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_every_diagnostic_code_is_explained():
+    source = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("tlsmixed/**/*.py"))
+    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    codes = set(re.findall(r'Diagnostic\(\s*"(\w+)"', source))
+    only_warnings = {"comparison", "interval", "two_stage"}  # never a row of `diagnostics`
+    assert len(codes) > 30
+    assert {code for code in codes - only_warnings if f"`{code}`" not in manual} == set()

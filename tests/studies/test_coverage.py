@@ -72,6 +72,12 @@ def test_a_dict_knows_the_truth_of_any_target():
     assert (table["coverage"] >= 0.75).all()
 
 
+def test_a_design_of_single_individuals():
+    table = tm.coverage({"total": 1, "replicates": 10, "phi": 5}, "CTmax", nsim=3, seed=1).summary()
+    assert list(table["truth"]) == [36, 36]
+    assert list(table["failed"]) == [0, 0]
+
+
 def test_a_result_is_its_own_truth_and_a_method_leaves_the_data_sets_alone():
     res = normal_model().fit_quietly()
     common = {"params": {"sigma": 2.0}, "nsim": 6, "nboot": 40, "seed": 1}

@@ -96,7 +96,7 @@ def _parameter_limits(fit: Fit) -> Iterator[Diagnostic]:
         where = "" if len(resting) == 1 else f" in {resting.sum()} of {len(resting)} cells"
         if parameter.limit and "inf" in limits:
             simpler = parameter.limit
-            message = f"`{name}` is at its {simpler} limit{where}: the data show no overdispersion."
+            message = f"`{name}` is at its {simpler} limit{where}: the data show no extra spread."
             yield Diagnostic(f"{name}_at_limit", message, "The fit is valid as it is.", BoundaryWarning)
         else:
             code = "asymptote_on_boundary" if name in ("low", "up") else "parameter_on_boundary"

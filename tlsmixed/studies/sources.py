@@ -80,6 +80,7 @@ class Assay:
         self._critical = "CTmin" if given["stress"] == "cold" else "CTmax"
         self._sds = {self._critical: given["sd_ctmax"], "log_z": given["sd_log_z"]}
         self._varying = [name for name, sd in self._sds.items() if sd]
+        self._is_binary = given["total"] == 1  # then phi has no effect
 
     def simulate(self, rng: np.random.Generator) -> pd.DataFrame:
         return simulate_tls(**self._arguments, seed=rng)
@@ -99,7 +100,7 @@ class Assay:
         for name in ("tref", "stress"):
             if name in given:
                 raise ValueError(f"Give {name} in the design, not in options: the true values depend on it.")
-        family = "binomial" if self._arguments["phi"] == np.inf else "beta_binomial"
+        family = "binomial" if self._arguments["phi"] == np.inf or self._is_binary else "beta_binomial"
         return {"family": family} | {name: self._arguments[name] for name in _CURVE_OPTIONS} | dict(given)
 
     def truth(self, options: Mapping[str, Any]) -> Callable[[str], float]:
@@ -107,12 +108,13 @@ class Assay:
         given = self._arguments
         if np.ndim(given["ctmax"]) or np.ndim(given["z"]):
             raise ValueError("With a ctmax or z for each colony, state the targets' true values in truth=.")
-        held = {self._critical: given["ctmax"]} | {k: given[k] for k in ("z", "k", "low", "up", "phi")}
+        held = {self._critical: given["ctmax"]} | {k: given[k] for k in ("z", "k", "low", "up")}
+        held |= {} if self._is_binary else {"phi": given["phi"]}
         mixed = self._sds if given["n_groups"] > 1 else {}
         model = TLS.from_formula(
             [_ASSAY, *(f"{name} ~ 1 + (1 | colony)" for name in mixed)],
             self.simulate(np.random.default_rng(0)),
-            "beta_binomial",
+            "binomial" if self._is_binary else "beta_binomial",
             time_unit=options.get("time_unit"),
             fixed=held | {f"sd({name}.Intercept|colony)": sd for name, sd in mixed.items()},
             **{name: given[name] for name in _CURVE_OPTIONS},

@@ -68,14 +68,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nsim", type=int, default=1000, help="data sets in each cell")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--n-jobs", type=int, default=1)
     parser.add_argument("--cells", nargs="+", choices=CELLS, default=list(CELLS))
     options, columns = parser.parse_args(), {}
     for name in options.cells:
         cell = CELLS[name]
         survivals = {rate: truth.survival(cell.up, rate) for rate in (0.0, truth.REPAIR)}
         seeds = np.random.SeedSequence([options.seed, list(CELLS).index(name)]).spawn(options.nsim)
-        studies = Parallel(options.jobs)(delayed(one_study)(cell, survivals, seed) for seed in seeds)
+        studies = Parallel(options.n_jobs)(delayed(one_study)(cell, survivals, seed) for seed in seeds)
         table = pd.DataFrame(studies, dtype=float)
         columns[name] = table.apply(lambda column: f"{column.mean():.3f} ({column.sem():.3f})")
         print(f"{name}: true survival", {rate: true.round(3).tolist() for rate, true in survivals.items()})

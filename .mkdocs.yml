@@ -1,0 +1,74 @@
+site_name: tlsmixed
+site_description: Mixed models for thermal load sensitivity, in Python
+site_dir: build/site
+use_directory_urls: false
+strict: true
+validation: {omitted_files: warn, unrecognized_links: warn, anchors: warn}
+hooks: [.ci/site_hooks.py]
+
+theme: {name: readthedocs, highlightjs: false, navigation_depth: 2}
+extra_css: [site.css]
+
+markdown_extensions:
+  - pymdownx.highlight: {noclasses: true, pygments_style: friendly}
+  - pymdownx.superfences
+  - toc: {permalink: "#", toc_depth: 3}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            force_inspection: true  # methods are bound from other modules, which only the live classes show
+            docstring_style: numpy
+            docstring_section_style: list
+            docstring_options: {warnings: false}  # types are given in the signatures
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            show_labels: false
+            members_order: source
+            filters: ["!^_"]
+
+nav:
+  - index.md
+  - Tutorial: tutorial.md
+  - Models:
+      - Formulas and data: formulas.md
+      - Survival: tls.md
+      - Event times and ratios: event-times.md
+      - Performance curves: tpc.md
+      - Linear and generalised: glmm.md
+      - own-curves.md
+      - Several traits: traits.md
+  - Inference:
+      - intervals.md
+      - Bootstrap: bootstrap.md
+      - Tests and contrasts: tests-and-contrasts.md
+      - prediction.md
+      - plots.md
+  - Thermal analyses:
+      - Lethal times and limits: derived.md
+      - heat-injury.md
+      - two-stage.md
+  - Priors:
+      - likelihood-or-posterior.md
+      - priors.md
+      - penalised.md
+      - posterior.md
+  - At scale:
+      - Simulation and planning: coverage.md
+      - many-models.md
+      - saving.md
+  - Look up:
+      - troubleshooting.md
+      - From other packages: coming-from.md
+      - limits.md
+      - performance.md
+      - mathematics.md
+      - architecture.md
+      - reference.md
+      - citing.md

@@ -1,0 +1,1 @@
+"""Method-validation notebooks, stored as jupytext scripts."""
