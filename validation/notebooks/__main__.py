@@ -5,6 +5,7 @@ Each notebook asserts what it claims, so a failed claim ends the run.
 
 import argparse
 import os
+import tempfile
 import time
 from pathlib import Path
 
@@ -15,13 +16,14 @@ from traitlets.config import Config
 
 HERE = Path(__file__).parent
 NOTEBOOKS = {path.stem: path for path in sorted(HERE.glob("[a-z]*.py"))}
-NO_PORTS = Config(KernelManager=Config(transport="ipc"))
 
 
 def run(source: Path, folder: Path) -> None:
     notebook = jupytext.read(source)
     try:
-        nbclient.execute(notebook, cwd=str(HERE), kernel_name="python3", timeout=None, config=NO_PORTS)
+        with tempfile.TemporaryDirectory() as private:  # so that the kernel opens no port
+            config = Config(KernelManager=Config(transport="ipc", ip=f"{private}/kernel"))
+            nbclient.execute(notebook, cwd=str(HERE), kernel_name="python3", timeout=None, config=config)
     finally:
         nbformat.write(notebook, folder / f"{source.stem}.ipynb")
 
