@@ -149,7 +149,7 @@ class Posterior(Displayed, Saveable, kind="posterior"):
     def priors(self) -> pd.DataFrame:
         """Every prior that was used, by the name that it is on, with its `source`: "stated" or "default"."""
         rows = dict.fromkeys((f.name, f.prior, f.source) for f in self._factors if f.source != "held")
-        return pd.DataFrame(list(rows), columns=["parm", "prior", "source"]).set_index("parm")
+        return pd.DataFrame(list(rows), columns=["target", "prior", "source"]).set_index("target")
 
     @cached_property
     def _prior(self) -> Prior:
@@ -191,7 +191,7 @@ class Posterior(Displayed, Saveable, kind="posterior"):
             message = f"There is no value for {listing(doubts)}."
             action = "Such a row is NaN, because the other draws alone would mislead. draws_of() has them."
             warn([Diagnostic("not_attainable", message, action, IdentificationWarning)])
-        index = pd.Index([target.label for target in targets], name="parm")
+        index = pd.Index([target.label for target in targets], name="target")
         frame = pd.DataFrame(rows, index, [*_ESTIMATES, "r_hat", "ess_bulk", "ess_tail"], dtype=float)
         return frame.assign(prior=describe(targets, self._factors, self._linearity))
 

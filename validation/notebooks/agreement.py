@@ -51,13 +51,10 @@ peers["difference"] = peers["tlsmixed"] - peers["value"]
 peers.set_index(["case", "program", "quantity"])
 
 # %% [markdown]
-# Log likelihoods agree to 0.0001, and estimates to 0.1%, which is within the peers' stopping rules.
-# lme4 takes the variances as known in a coefficient's standard error, so those are held to 1%.
+# Log likelihoods agree to 0.0001, and estimates and standard errors to four significant digits or better.
 
 # %%
-is_llf, is_error = peers["quantity"] == "llf", peers["quantity"].str.startswith("se(")
 relative = np.abs(peers["difference"] / peers["value"])
-assert peers["difference"][is_llf].abs().max() < 1e-4
-assert relative[~is_llf & ~is_error].max() < 1e-3
-assert relative[is_error].max() < 1e-2
+assert peers.query("quantity == 'llf'")["difference"].abs().max() < 1e-4
+assert relative.max() < 1e-4
 relative.groupby(peers["case"]).max().rename("largest relative difference").to_frame()

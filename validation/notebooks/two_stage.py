@@ -57,5 +57,6 @@ for ax, target in zip(axes, ("CTmax", "z"), strict=True):
         ax.errorbar(part.index + shift, part["bias"], part["sd"], fmt=marker, label=method)
     ax.axhline(0, color="grey", linestyle=":")
     ax.set(title=target, xlabel="true survival without stress", ylabel="error, mean and SD (°C)")
-axes[0].legend()
+    ax.set_xticks(part.index)
+figure.legend(*ax.get_legend_handles_labels(), loc="outside right upper")
 plt.show()

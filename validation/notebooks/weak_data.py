@@ -25,7 +25,7 @@ res.diagnostics
 # %% [markdown]
 # ## The likelihood says so
 #
-# The profile of z is flat, and its interval has no ends. What was measured keeps a narrow interval.
+# The profile of z is flat, so its interval runs from 0 to infinity. What was measured keeps a narrow one.
 
 # %%
 profile = res.confint(TARGETS)
