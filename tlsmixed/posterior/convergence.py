@@ -21,7 +21,8 @@ def mixing(values: Floats) -> tuple[float, float, float]:
     arviz = optional("arviz")
     halves = values if len(values) > 1 else values[:, : values.shape[1] // 2 * 2].reshape(2, -1)
     with np.errstate(all="ignore"):
-        return float(arviz.rhat(halves)), float(arviz.ess(values)), float(arviz.ess(values, method="tail"))
+        tail = arviz.ess(values, method="tail", prob=(0.05, 0.95))
+        return float(arviz.rhat(halves)), float(arviz.ess(values)), float(tail)
 
 
 def suspects(values: Floats) -> Integers:

@@ -207,7 +207,7 @@ class Posterior(Displayed, Saveable, kind="posterior"):
     heat_injury = injury.heat_injury
 
     def to_arviz(self) -> Any:
-        """ArviZ's ``InferenceData`` of `draws`, the random effects and the sampler's statistics."""
+        """`draws`, the random effects and the sampler's statistics, as ArviZ holds them."""
         variables = {target.label: target.value(self.main.x) for target in self.targets()}
         coords, dims = {}, {}
         for block, values in zip(self.reference.fit.likelihood.blocks, self.main.effects, strict=True):
@@ -219,9 +219,11 @@ class Posterior(Displayed, Saveable, kind="posterior"):
                     [axis],
                 )
         statistics = {name: values.copy() for name, values in self.main.statistics.items()}
-        return optional("arviz").from_dict(
-            variables, sample_stats=statistics or None, coords=coords, dims=dims
-        )
+        arviz = optional("arviz")
+        groups = {"posterior": variables} | ({"sample_stats": statistics} if statistics else {})
+        if arviz.__version__.startswith("0."):  # the last that Python 3.11 has
+            return arviz.from_dict(**groups, coords=coords, dims=dims)
+        return arviz.from_dict(groups, coords=coords, dims=dims)
 
     @cached_property
     def concerns(self) -> tuple[Diagnostic, ...]:
