@@ -19,10 +19,10 @@ def pytest_configure(config):
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item, call):
+def pytest_runtest_makereport(item):
     """Skip what needs the sampler, on a Python for which the test extra cannot install it."""
     report = yield
-    if sys.version_info >= (3, 15) and call.excinfo and "Sampling needs" in str(call.excinfo.value):
+    if sys.version_info >= (3, 15) and report.failed and "Sampling needs nutpie" in report.longreprtext:
         report.outcome, report.longrepr = "skipped", (str(item.path), 0, "nutpie is not installed")
     return report
 

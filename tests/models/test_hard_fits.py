@@ -35,6 +35,10 @@ def test_a_small_sample_that_heavy_tails_fit_better_than_normal_ones():
     assert res.llf == pytest.approx(-62.036, abs=1e-3)  # the normal limit is a maximum too, at -63.233
 
 
+def test_four_groups_that_fit_better_when_very_unlike():
+    assert model_of(11, 8553).fit().llf == pytest.approx(-61.807, abs=1e-3)  # a smaller SD gives -62.296
+
+
 def test_random_problems_reach_their_best_or_say_so():
     with np.errstate(all="ignore"):
         assert {one(0, 2, number)["outcome"] for number in range(25)} <= {"reached", "said so", "refused"}

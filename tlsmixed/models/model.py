@@ -28,7 +28,7 @@ from tlsmixed.inference.quantities import Quantity
 from tlsmixed.likelihood import Likelihood, Start
 from tlsmixed.models import evaluation, fitting, records
 from tlsmixed.models.fitting import Search
-from tlsmixed.models.rivals import singular_starts
+from tlsmixed.models.rivals import singular_starts, variance_starts
 from tlsmixed.posterior import sampling
 from tlsmixed.priors.penalty import penalty_of
 from tlsmixed.results.results import Results
@@ -114,8 +114,7 @@ class Model(Stored, ABC):
 
     def other_starts(self, fit: Fit) -> Iterable[Start]:
         """Where else to start, if a first solution is doubtful."""
-        if not fit.optimum.converged and self.design.random:
-            yield from (replace(self._first, variance=variance) for variance in (1.0, 0.003))
+        yield from variance_starts(fit, self._first)
         yield from singular_starts(fit, self._first)
         for changes in self.family.other_starts(self.design.response, self._first.values):
             yield replace(self._first, values={**self._first.values, **changes})

@@ -1,16 +1,27 @@
-"""Further starts for correlated effects, whose likelihood can have a second maximum with few levels."""
+"""Further starts for random effects, whose likelihood can have a second maximum when data are few."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from tlsmixed.engine.linear import LinearGaussian
 from tlsmixed.inference.fit import Fit
 from tlsmixed.likelihood import Start
 from tlsmixed.likelihood.blocks import Factors
 
 _MOST_LEVELS = 30
+_FEW_ROWS = 100
 _CLEAR = 2.0  # standard errors from zero, at which a diagonal entry of Lambda leaves no room for a rival
+
+
+def variance_starts(fit: Fit, first: Start) -> Iterator[Start]:
+    """Other sizes for all the variances. A few rows can fit both like groups and very unlike ones."""
+    if fit.likelihood.blocks and not fit.optimum.converged:
+        yield from (replace(first, variance=variance) for variance in (1.0, 0.003))
+    is_small = fit.likelihood.design.nobs <= _FEW_ROWS
+    if fit.likelihood.blocks and is_small and not isinstance(fit.marginal, LinearGaussian):
+        yield replace(first, variance=3.0)
 
 
 def singular_starts(fit: Fit, first: Start) -> Iterator[Start]:
