@@ -29,6 +29,10 @@ HARMLESS = {
     "spaces after some cells": lambda data: padded(as_text(data), lambda k, cell: cell + " " * (k % 4 == 1)),
     "spaces before some cells": lambda data: padded(as_text(data), lambda k, cell: " " * (k % 5 == 1) + cell),
     "hard spaces": lambda data: padded(as_text(data), lambda k, cell: cell + "\xa0" * (k == 3)),
+    "a hard space inside": lambda data: as_text(data).replace("colony ", "colony\xa0", 3),
+    "accents stored both ways": lambda data: (
+        as_text(data).replace("colony", "coloni\xe9", 3).replace("colony", "colonie\u0301")
+    ),
 }
 NAMED = {
     "semicolons": (lambda data: as_text(data, sep=";"), "sep="),
@@ -41,6 +45,10 @@ NAMED = {
     "words among the numbers": (
         lambda data: as_text(data.assign(x=data.x.astype(object).mask(data.index == 4, "n.d."))),
         "n.d.",
+    ),
+    "a row of units": (
+        lambda data: as_text(data).replace("\n", "\n" + ",".join("mm" * (c == "x") for c in data) + "\n", 1),
+        "'mm'",
     ),
     "the header again": (
         lambda data: as_text(data.head(50)) + as_text(data.iloc[50:]),

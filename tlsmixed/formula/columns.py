@@ -1,5 +1,7 @@
 """One column of the caller's data, from any library and dtype, as plain numpy arrays."""
 
+import re
+import unicodedata
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -30,7 +32,7 @@ class Column:
     missing: Flags | None = None
     labels: NDArray[Any] | None = None
     declared: bool = False  # the caller made it categorical, so numbers as labels are intended
-    merged: tuple[str, ...] = ()  # labels that only outer spaces told from another
+    merged: tuple[str, ...] = ()  # labels that nothing visible told from another
 
     def take(self, rows: Integers) -> "Column":
         missing = None if self.missing is None else _if_any(self.missing[rows])
@@ -151,11 +153,16 @@ def _from_codes(codes: Integers, distinct: Any) -> Column:
     return _trimmed(Column(rank[codes], _if_any(codes < 0), labels[order]))
 
 
+def as_typed(text: str) -> str:
+    """Text without what cannot be seen: outer spaces, special spaces, and accents stored apart."""
+    return text.strip() if text.isascii() else re.sub(r"\s", " ", unicodedata.normalize("NFC", text)).strip()
+
+
 def _trimmed(column: Column) -> Column:
-    """Text as if it had been typed without outer spaces. A blank is missing, and numbers become numbers."""
+    """Text as if it had been typed plainly. A blank is missing, and numbers become numbers."""
     labels = [] if column.labels is None or column.labels.dtype != object else column.labels.tolist()
-    clean = [(label.strip() or None) if isinstance(label, str) else label for label in labels]
-    if all(new is old for new, old in zip(clean, labels, strict=True)):
+    clean = [(as_typed(label) or None) if isinstance(label, str) else label for label in labels]
+    if clean == labels:
         return column
     places, distinct = pd.factorize(np.fromiter(clean, object, len(clean)))
     codes = np.append(places, -1)[column.values]

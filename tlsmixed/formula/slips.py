@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from tlsmixed.errors import DataWarning, Diagnostic
-from tlsmixed.formula.columns import Column
+from tlsmixed.errors import DataError, DataWarning, Diagnostic
+from tlsmixed.formula.columns import Column, as_typed
 from tlsmixed.formula.factors import as_number
 from tlsmixed.formula.scan import nearest
 from tlsmixed.formula.table import Source, Table
@@ -22,16 +22,20 @@ def _alike(texts: Iterable[str], key: Callable[[str], str]) -> str:
     return "; ".join([" and ".join(each) for each in sets.values() if len(each) > 1][:5])
 
 
+def _folded(text: str) -> str:
+    return " ".join(text.casefold().split())
+
+
 def lookalikes(name: str, column: Column) -> list[Diagnostic]:
-    """Name levels that differ only in outer spaces, which are merged, or in case, which are not."""
+    """Name levels that look the same, which are merged, or differ in case or spacing, which are not."""
     found, levels = [], column.factor.levels
-    if shown := _alike(column.merged, str.strip):
-        message = f"Some levels of '{name}' differ only in outer spaces: {shown}."
+    if shown := _alike(column.merged, as_typed):
+        message = f"Some levels of '{name}' differ only in unseen spaces or accents: {shown}."
         found.append(Diagnostic("similar_levels", message, "They were taken as one level.", DataWarning))
     texts = [level for level in levels if isinstance(level, str)] if levels.dtype == object else []
-    if len(set(map(str.casefold, texts))) < len(texts):
-        message = f"Some levels of '{name}' differ only in case: {_alike(texts, str.casefold)}."
-        action = "They were kept apart. If they are one level, clean the column with .str.lower()."
+    if len(set(map(_folded, texts))) < len(texts):
+        message = f"Some levels of '{name}' differ only in case or spacing: {_alike(texts, _folded)}."
+        action = "They were kept apart. If they are one level, clean the column, as with .str.lower()."
         found.append(Diagnostic("similar_levels", message, action, DataWarning))
     return found
 
@@ -61,6 +65,12 @@ def numbers_as_text(name: str, table: Table) -> list[Diagnostic]:
         table.reject(
             ~is_number[codes], f"'{name}' is not a plain number", lambda row: repr(levels[codes[row]]), mend
         )
+    if count == len(levels) > 1:
+        for word in (label for label in column.labels if as_number(label) is None):
+            raise DataError(
+                f"'{name}' holds numbers, but is text because of {word!r} in a row that is not used, such "
+                f"as a row of units. Skip that row, or use pandas.to_numeric(errors='coerce'). {as_levels}"
+            )
     if count < max(2, 0.6 * len(levels)):
         return []
     message = f"'{name}' holds numbers as text, so each of its {len(levels)} values is a level."
