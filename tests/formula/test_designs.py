@@ -7,7 +7,7 @@ import pytest
 from formulaic import model_matrix
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tlsmixed.errors import DataError
+from tlsmixed.errors import DataError, FormulaError
 
 
 @pytest.mark.parametrize(
@@ -163,3 +163,12 @@ def test_known_covariance_is_matched_by_label(linear):
     ]:
         with pytest.raises(DataError, match=words):
             linear(formula, context={"A": bad})
+
+
+@pytest.mark.parametrize(
+    ("term", "message"),
+    [("bs(x, df=10**9)", "at most 200"), ("poly(x, 201)", "at most 200"), ("I(x + 9**9**9)", "too large")],
+)
+def test_huge_numbers_are_refused_before_they_are_worked_out(linear, data, term, message):
+    with pytest.raises(FormulaError, match=message):
+        linear(f"y ~ {term}", data)
