@@ -67,19 +67,19 @@ def delay(call: Callable[[], Any], after: float) -> float:
 def interrupts(runs: dict[str, Callable[[int, float], Any]]) -> None:
     crossed, wide = SHAPES["gaussian, crossed"](40), SHAPES["binomial, 200 coefficients"](20)
     large = SHAPES["tls, distinct covariates"](400)
+    colonies = tm.tls(FORMULA, tm.datasets.load("colonies"), tref=60)
+    colonies.sample(draws=10)  # LLVM can swallow an interrupt, so compile first
     calls = {
         "bootstrap": lambda: runs["bootstrap"](1, 10),
         "coverage, two workers": lambda: runs["coverage"](2, 10),
         "fit, 600,000 rows": lambda: large.build(large.data).fit(),
         "fit, 100,000 rows by 200 coefficients": lambda: wide.build(wide.data).fit(),
-        "sample": lambda: tm.tls(FORMULA, tm.datasets.load("colonies"), tref=60).sample(draws=20_000),
+        "sample": lambda: colonies.sample(draws=20_000),
         "fit, 8,000 crossed levels": lambda: crossed.build(crossed.data).fit(),
     }
     for name, call in calls.items():
-        print(
-            f"Ctrl-C, {name}: at most {max(delay(call, after) for after in (2.5, 1.7, 3.2)):.2f} s",
-            flush=True,
-        )
+        longest = max(delay(call, after) for after in (2.5, 1.7, 3.2))
+        print(f"Ctrl-C, {name}: at most {longest:.2f} s", flush=True)
 
 
 def main() -> None:

@@ -66,8 +66,11 @@ class _MachineCode(NullCache):
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        if not result.library.has_dynamic_globals:  # addresses mean nothing to another process
-            cache.write(self._entry(signature, result.codegen), dumps(result._reduce()))
+        if result.library.has_dynamic_globals:  # addresses mean nothing to another process
+            return
+        if result.library._compiled_object is None:
+            raise KeyboardInterrupt  # LLVM hands the code over in a callback, which swallowed one
+        cache.write(self._entry(signature, result.codegen), dumps(result._reduce()))
 
 
 def compiled(function: Function, reorder: bool = False) -> Function:
@@ -82,3 +85,8 @@ def compiled(function: Function, reorder: bool = False) -> Function:
 def compiled_sums(function: Function) -> Function:
     """As `compiled`, but sums may be reordered, so that they run in vector registers."""
     return compiled(function, reorder=True)
+
+
+def specialised(function: Function, *arguments: Any) -> Function:
+    """A compiled function for arguments of exactly these types and layouts, which it no longer checks."""
+    return function.compile(tuple(map(numba.typeof, arguments)))  # type: ignore[attr-defined]

@@ -11,7 +11,7 @@ import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.engine import sweeps
-from tlsmixed.engine.jit import compiled
+from tlsmixed.engine.jit import compiled, specialised
 from tlsmixed.engine.kernels import kernel_for
 from tlsmixed.engine.shards import Shard
 from tlsmixed.likelihood import Likelihood
@@ -165,17 +165,21 @@ class Joint:
             *map(np.zeros, (*of_parameters, effects, effects, effects, len(layout.curvatures)))
         )
         self._shared = (chart.arrays, layout, self._state)
-        self._count, self._columns = problem.n_predictors, layout.columns
+        count, self._columns = problem.n_predictors, layout.columns
         # Cells are on the link scale here, so they do not bypass their links as in a fit.
         direct = (each.direct and not isinstance(each, Cellwise) for each in likelihood.predictors.values())
         self._settings = problem.density.settings(tuple(direct))
-        self._rows = np.empty((1 + self._count, layout.columns.shape[1]))
-        self._ones, self._every = np.ones((1, layout.columns.shape[1])), np.arange(self._count)[None]
+        self._rows = np.empty((1 + count, layout.columns.shape[1]))
+        ones, every = np.ones((1, layout.columns.shape[1])), np.arange(count)[None]
+        # Checking the types of so many arrays at every call would add a fifth to a small model's time.
+        self._forward, self._back = (*self._shared, count), (*self._shared, self._rows, ones, every)
+        self._predictors = specialised(_predictors, np.zeros(self.size), *self._forward)
+        self._gradient = specialised(_gradient, np.zeros(self.size), *self._back)
 
     def __call__(self, position: Floats) -> tuple[float, Floats]:
-        eta = _predictors(position, *self._shared, self._count)
-        self._kernel(eta, self._columns, self._settings, self._rows)
-        return _gradient(position, *self._shared, self._rows, self._ones, self._every)
+        position = np.ascontiguousarray(position, float)
+        self._kernel(self._predictors(position, *self._forward), self._columns, self._settings, self._rows)
+        return self._gradient(position, *self._back)
 
     def values(self, position: Floats) -> Floats:
         """`y`, and then the random effects in the user's units."""
