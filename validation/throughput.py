@@ -92,8 +92,10 @@ def main() -> None:
             f"{name}: {alone[name]:.1f} s alone, {alone[name] / seconds(run, 2):.2f} times on two processes"
         )
     if find_spec("distributed"):
+        import dask
         from distributed import Client
 
+        dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None})
         with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
             for name, run in runs.items():
                 with joblib.parallel_config(backend="dask"):
