@@ -33,6 +33,8 @@ def run(cell: Cell, options: argparse.Namespace) -> pd.DataFrame:
         model,
         list(cell.labels),
         params=cell.params(model),
+        method=["profile", "wald", *["bootstrap"] * bool(options.nboot)],
+        nboot=options.nboot or 1,
         calibration=options.calibrations,
         nsim=options.nsim,
         at_most={("profile", rule): options.nsim_others for rule in options.calibrations if rule != "auto"},
@@ -71,6 +73,7 @@ def main() -> int:
         "--only", default="", metavar="REGEX", help="cells such as '^5 colonies' or 'phi 200'"
     )
     parser.add_argument("--calibrations", nargs="+", choices=CALIBRATIONS, default=list(CALIBRATIONS))
+    parser.add_argument("--nboot", type=int, help="also study the bootstrap, with this many refits")
     parser.add_argument("--n-jobs", type=int, default=1)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--csv", type=Path, help="a file for every measure, rewritten after each cell")
