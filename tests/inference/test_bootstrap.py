@@ -137,3 +137,11 @@ def test_censoring_carries_over_with_and_without_weights():
         tm.tls("t | cens(late) ~ temp(temp)", data, tref=60).fit_quietly(), "z", nsim=30, seed=1
     )
     assert (study.summary()["bias"].abs() < 3 * study.summary()["bias_mcse"]).all()
+
+
+@pytest.mark.parametrize(("sd", "warns"), [(0.0, True), (3.0, False)])
+def test_a_faint_variance_with_few_levels_is_named(sd, warns, recwarn):
+    rng, g = np.random.default_rng(1), np.repeat(np.arange(5), 8)
+    res = tm.glmm("y ~ 1 + (1 | g)", {"y": rng.normal(sd * rng.normal(size=5)[g]), "g": g}).fit_quietly()
+    res.confint("Intercept", method="bootstrap", nboot=60, seed=1)
+    assert any("may run short" in str(each.message) for each in recwarn) == warns

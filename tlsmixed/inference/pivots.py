@@ -71,6 +71,9 @@ def bootstrap_interval(fit: Fit, refits: Refits, target: Target, alpha: float) -
         fit.penalty is not None
         and fit.penalty.is_kept(depends_on(fit, target))
         and f"its prior pulls every refit the same way, so the interval may run short. {_PREFER_PROFILE}",
+        not is_variance
+        and _has_faint_variance(fit, ends)
+        and f"a variance with few levels is near zero, so the interval may run short. {_PREFER_PROFILE}",
         lost > SOME_FAILURES * nboot and f"{losses}, and are left out",
         len(ends.x) * alpha < 2 and f"{nboot} refits are too few for this level. Raise nboot",
     ]
@@ -87,6 +90,16 @@ def _tails(values: Floats, alpha: float) -> Floats:
     """The order statistics beyond each of which one more draw falls with a chance of at most alpha / 2."""
     rank = max(int((len(values) + 1) * alpha / 2 + 1e-9), 1)
     return np.sort(values)[[rank - 1, -rank]]
+
+
+def _has_faint_variance(fit: Fit, ends: Refits) -> bool:
+    """Whether over a tenth of the refits put the variance of a factor with under 8 levels at zero."""
+    problem, resting = fit.likelihood.problem, (~ends.free).mean(axis=0) * fit.estimated
+    return any(
+        resting[problem.n_fixed :][problem.covariance.span(term)].max() > 0.1
+        for term, block in enumerate(fit.likelihood.blocks)
+        if block.design.n_levels < 8
+    )
 
 
 def _meets_wall(fit: Fit, ends: Refits, target: Target) -> bool:
