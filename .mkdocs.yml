@@ -31,7 +31,7 @@ plugins:
             show_bases: false
             show_labels: false
             members_order: source
-            filters: ["!^_"]
+            filters: ["!^_", "!^(catalogue|concerns|targets|proper|log_kernel|support|terms)$"]
 
 nav:
   - index.md

@@ -50,7 +50,7 @@ def build(
         What to do with a row that lacks a value in a used column.
     context : mapping, optional
         The caller's variables. Those that the formula uses are copied.
-    time_unit : {"seconds", "minutes", "hours", "days"}, optional
+    time_unit : {None, "seconds", "minutes", "hours", "days"}
         The unit that timedeltas are read in; hours by default.
 
     Raises

@@ -82,7 +82,7 @@ class TLS(Model, kind="tls"):
         tref : float or str, optional
             The exposure at which CTmax is stated: a number in the duration column's unit, or text such as
             ``"4h"``. One hour by default, if the unit is known.
-        time_unit : {"seconds", "minutes", "hours", "days"}, optional
+        time_unit : {None, "seconds", "minutes", "hours", "days"}
             The unit of the durations. A timedelta column is read in hours by default.
         stress : {"heat", "cold"}
             Under cold the critical temperature is ``CTmin``.

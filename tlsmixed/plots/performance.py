@@ -37,7 +37,7 @@ def plot_performance(
         Covariates whose values get their own curves. The curve's factors always do, unless `at` sets them.
     at : mapping, optional
         Covariate values, which also select the data. Other numeric covariates are at their means.
-    effects : {"typical", "marginal"}, optional
+    effects : {None, "typical", "marginal"}
         The curve of a group whose random effects are zero, or the average over groups.
     temps : pair of float, optional
         The range to draw. By default it runs a little past the data.

@@ -65,7 +65,7 @@ def plot_survival(
         Covariate values, which also select the data. Other numeric covariates are at their means.
     levels : list of float, optional
         The temperatures, or for ``x="temp"`` the durations, at which to draw curves.
-    effects : {"marginal", "typical"}, optional
+    effects : {None, "marginal", "typical"}
         By default the curves average over random groups, as the points do. Those of event times are typical.
     alpha : float
     ax : Axes or sequence of Axes, optional

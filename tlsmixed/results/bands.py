@@ -114,7 +114,7 @@ def get_prediction(
     exog : DataFrame or dict, optional
         For counts out of trials, a new response is the proportion among the row's trials. A row without them
         is one individual, and one without a weight has the weight 1.
-    effects : {"conditional", "typical", "marginal", "new"}, optional
+    effects : {None, "conditional", "typical", "marginal", "new"}
         Whose mean is wanted: each row's own group's, with the uncertainty of its BLUPs; that of a group whose
         effects are zero; the average over groups; or that of a group not yet seen. The default is the first,
         or the second if `exog` lacks the grouping columns.

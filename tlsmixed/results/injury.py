@@ -115,7 +115,7 @@ def heat_injury(
         The rate at which dose is repaired.
     alpha : float
         The bands are pointwise, with the confidence ``1 - alpha`` and the fit's calibration.
-    time_unit : {"seconds", "minutes", "hours", "days"}, optional
+    time_unit : {None, "seconds", "minutes", "hours", "days"}
         The unit of a numeric index.
     gaps : {"raise", "linear", "skip"}
         Whether a gap raises, is crossed by a straight line, or counts as doing neither damage nor repair.

@@ -303,7 +303,7 @@ class Results(Saveable, kind="results"):
         exog : DataFrame or dict, optional
         which : {"mean", "parameters"}
             The expected response as a Series, or the curve's natural-scale parameters as a DataFrame.
-        effects : {"conditional", "typical", "marginal"}, optional
+        effects : {None, "conditional", "typical", "marginal"}
             Add each group's BLUPs, set the random effects to zero, or average over groups. The default is
             the first, or the second if `exog` lacks the grouping columns.
         allow_new_levels : bool
