@@ -148,6 +148,15 @@ def test_hopeless_random_terms(linear, data):
         linear("y ~ (C(id) | g)", {"y": range(300), "id": range(300), "g": [0, 1] * 150})
 
 
+@pytest.mark.parametrize("label", [" a ", "Acer\xa0rubrum", "Re\u0301union"])
+def test_known_covariance_labels_are_read_as_the_datas_are(linear, data, label):
+    labels = [label, "b", "c"]
+    cov = pd.DataFrame(np.diag([1.0, 2, 3]), labels, labels)
+    renamed = data.assign(f=data.f.replace("a", label))
+    (term,) = linear("y ~ (1 | gr(f, cov=A))", renamed, context={"A": cov}).random
+    assert_array_equal(term.known, cov)
+
+
 def test_known_covariance_is_matched_by_label(linear):
     labels = ["c", "extra", "a", "b"]
     cov = pd.DataFrame(np.diag([3.0, 9, 1, 2]) + 0.5, labels, labels)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.errors import DataError
+from tlsmixed.formula.columns import as_typed
 from tlsmixed.formula.factors import as_list, combine, match
 from tlsmixed.formula.table import Table
 
@@ -96,7 +97,7 @@ def _is_positive_definite(matrix: Floats) -> bool:
 def _positions(name: str, labels: pd.Index, grouping: Grouping) -> Integers:
     if labels.has_duplicates:
         raise DataError(f"'{name}' has the label {labels[labels.duplicated()].tolist()[0]!r} more than once.")
-    trimmed = [label.strip() if isinstance(label, str) else label for label in labels.tolist()]
+    trimmed = [as_typed(label) if isinstance(label, str) else label for label in labels.tolist()]
     positions = match(grouping.levels.tolist(), trimmed)
     if absent := grouping.levels[positions < 0].tolist():
         raise DataError(
