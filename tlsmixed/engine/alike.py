@@ -28,7 +28,7 @@ def merge_levels(problem: Problem, curvature: Floats, sums: Floats) -> Merged | 
     """None where that is not possible, or would save little."""
     if len(problem.levels) != 1 or problem.levels[0] < _WORTHWHILE:
         return None
-    if any(term.known is not None or term.width > 8 for term in problem.terms):
+    if problem.has_known_covariance or any(term.width > 8 for term in problem.terms):
         return None
     (levels,) = problem.levels
     blocks, columns = curvature.reshape(-1, levels), sums.reshape(-1, levels)

@@ -65,7 +65,6 @@ class Marginal:
     def __init__(self, problem: Problem, data: Data, nodes: int = 1) -> None:
         self.problem, self.nodes = problem, nodes
         self.exact = np.full(len(problem.lower), not problem.terms)
-        self._has_unit_prior = all(term.known is None for term in problem.terms)
         self.shards = _on_threads(Shard, split(problem, data.columns))
         self.levels = [shard.levels for shard in self.shards]
         self._load(data)
@@ -209,7 +208,9 @@ class Marginal:
         The prior alone gives a pivot of 1, and log-concave rows only add to it. Others can take it to 0,
         where a mode is about to split or vanish. There the rule has false maxima, far above the truth.
         """
-        return self._has_unit_prior and factor.pivots().min(initial=1) * self.nodes < _FLATTEST
+        return (
+            not self.problem.has_known_covariance and factor.pivots().min(initial=1) * self.nodes < _FLATTEST
+        )
 
     def _in_coefficients(
         self, shard: Shard, slopes: Floats, rows: Floats, lean: bool

@@ -41,6 +41,11 @@ class Problem:
         return len(self.owners)
 
     @cached_property
+    def has_known_covariance(self) -> bool:
+        """Whether some term's levels are correlated. Otherwise every latent's prior precision is 1."""
+        return any(term.known is not None for term in self.terms)
+
+    @cached_property
     def is_theta(self) -> Flags:
         return np.arange(len(self.lower)) >= self.n_fixed
 

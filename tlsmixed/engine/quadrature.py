@@ -21,7 +21,7 @@ _RESCUES = {1: (15, 41), 2: (11, 21), 3: (7,)}
 
 
 def _has_one_plain_factor(problem: Problem) -> bool:
-    return len(problem.levels) == 1 and all(term.known is None for term in problem.terms)
+    return len(problem.levels) == 1 and not problem.has_known_covariance
 
 
 def check_nodes(problem: Problem, nagq: int) -> None:

@@ -99,7 +99,7 @@ def _repeated_points(points: Floats) -> tuple[Integers, Integers] | None:
 
 def _level_clusters(problem: Problem) -> list[Integers]:
     """The cluster of each level of each grouping factor."""
-    if any(term.known is not None for term in problem.terms):
+    if problem.has_known_covariance:
         return [np.zeros(size, np.intp) for size in problem.levels]
     if len(problem.levels) < 2:
         return [np.arange(size) for size in problem.levels]

@@ -23,6 +23,8 @@ from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.inference.fit import Fit, invert
 
 CALIBRATIONS = ("auto", "residual", "none")
+#: A random factor with fewer levels has a poorly determined variance.
+ENOUGH_LEVELS = 8
 _MOST_INFLATION = 4.0
 
 

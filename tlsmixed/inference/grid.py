@@ -34,8 +34,14 @@ class Cell(NamedTuple):
     target: Target
 
 
+def listed(names: str | Iterable[str] | None) -> list[str]:
+    """An argument that is one name, several or none."""
+    return [] if names is None else [names] if isinstance(names, str) else list(names)
+
+
 def as_names(names: str | Iterable[str] | None) -> list[str]:
-    return list(dict.fromkeys([] if names is None else [names] if isinstance(names, str) else names))
+    """The same, without repeats."""
+    return list(dict.fromkeys(listed(names)))
 
 
 def combinations_of(choices: Choices) -> list[dict[str, Any]]:

@@ -11,7 +11,6 @@ from tlsmixed.formula.rank import whiten
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.likelihood.blocks import Block
 
-# The families that a family becomes when one or more of its parameters reach a limit.
 _ROUNDING = 1e-7
 
 

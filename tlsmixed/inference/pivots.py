@@ -14,6 +14,7 @@ import numpy as np
 from tlsmixed.arrays import Flags, Floats
 from tlsmixed.curves.numeric import Term
 from tlsmixed.inference.bootstrap import Refits
+from tlsmixed.inference.calibration import ENOUGH_LEVELS
 from tlsmixed.inference.fit import UNDETERMINED, Fit
 from tlsmixed.inference.intervals import Interval, depends_on, limit_status, settled
 from tlsmixed.inference.penalised import natural_limits
@@ -93,12 +94,12 @@ def _tails(values: Floats, alpha: float) -> Floats:
 
 
 def _has_faint_variance(fit: Fit, ends: Refits) -> bool:
-    """Whether over a tenth of the refits put the variance of a factor with under 8 levels at zero."""
+    """Whether over a tenth of the refits put the variance of a factor with few levels at zero."""
     problem, resting = fit.likelihood.problem, (~ends.free).mean(axis=0) * fit.estimated
     return any(
         resting[problem.n_fixed :][problem.covariance.span(term)].max() > 0.1
         for term, block in enumerate(fit.likelihood.blocks)
-        if block.design.n_levels < 8
+        if block.design.n_levels < ENOUGH_LEVELS
     )
 
 

@@ -12,11 +12,11 @@ from tlsmixed.errors import (
     convergence_warning,
     listing,
 )
+from tlsmixed.inference.calibration import ENOUGH_LEVELS
 from tlsmixed.inference.fit import Fit
 from tlsmixed.inference.target import slopes
 from tlsmixed.likelihood.predictors import Cellwise
 
-_ENOUGH_LEVELS = 8
 _FLAT_MODE = 0.3
 _CLOSE_RIVAL = 3.0  # in log likelihood
 _MOSTLY_PRIOR = 0.9  # of the information on a target
@@ -65,8 +65,8 @@ def _convergence(fit: Fit) -> Iterator[Diagnostic]:
 
 def _flattest_mode(fit: Fit) -> float:
     """The least curvature of any effect at its mode, where its prior alone gives 1."""
-    terms = fit.likelihood.problem.terms
-    if not terms or fit.likelihood.is_linear or any(term.known is not None for term in terms):
+    problem = fit.likelihood.problem
+    if not problem.terms or fit.likelihood.is_linear or problem.has_known_covariance:
         return 1.0
     return min(modes.factor.pivots().min(initial=1) for modes in fit.marginal.modes(fit.optimum.point))
 
@@ -107,7 +107,7 @@ def _parameter_limits(fit: Fit) -> Iterator[Diagnostic]:
 def _random_terms(fit: Fit) -> Iterator[Diagnostic]:
     likelihood = fit.likelihood
     for group, count in {block.design.group: block.design.n_levels for block in likelihood.blocks}.items():
-        if count < _ENOUGH_LEVELS:
+        if count < ENOUGH_LEVELS:
             yield Diagnostic(
                 "few_levels",
                 f"The random factor {group!r} has only {count} levels, so its variance is poorly determined.",

@@ -30,7 +30,6 @@ class TraitTargets:
         self.labels, self.traits = traits.labels, range(len(traits.labels))
         self.tiers = tiers_of(likelihood)
         self.partitions = [Partition(fit, traits.codes == t) for t in self.traits]
-        self._is_normal = likelihood.is_normal
 
     @cached_property
     def reported(self) -> list[Reported]:
@@ -50,7 +49,7 @@ class TraitTargets:
             if what == "phylo_signal":
                 name = f"{what}({tier.effects[t]}|{design.group})"
                 lost = (Target(name, partial(self._among_levels, tier, t), link=LOG),)
-            elif what == "communality" and self._is_normal and design.unique:
+            elif what == "communality" and self.likelihood.is_normal and design.unique:
                 lost = (tier.sds[t],)
             target = Target(name, partial(share, tier, t), link=LOGIT, lost_with=lost)
             yield Reported(target, what, tier, {"trait": self.labels[t]})
@@ -67,11 +66,11 @@ class TraitTargets:
         return _share(parts[tier.term or 0], sum(parts) + self.partitions[t].residual(x))
 
     def _communality(self, tier: Tier, t: int, x: Term) -> Term:
-        if self._is_normal and not tier.design.unique:
+        if self.likelihood.is_normal and not tier.design.unique:
             return np.ones(x.shape[:-1], x.dtype)
         total = tier.covariance(t, t, x)
         shared = total - tier.unique(t, x) if tier.design.unique else total
-        if self._is_normal:
+        if self.likelihood.is_normal:
             return _share(shared, total)
         size = 1.0 if tier.design.known is None else tier.design.known.diagonal().mean()
         return _share(shared, total + self.partitions[t].residual(x) / size)
@@ -84,7 +83,7 @@ class TraitTargets:
 
     def _ends_in_residual(self, tier: Tier) -> bool:
         """Whether each level has one normal row a trait, so that the residual too lies among the levels."""
-        return self._is_normal and tier.design.is_per_row
+        return self.likelihood.is_normal and tier.design.is_per_row
 
     def _among_levels(self, tier: Tier, t: int, x: Term) -> Term:
         residual = self.partitions[t].residual(x) if self._ends_in_residual(tier) else 0.0

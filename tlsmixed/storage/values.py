@@ -166,9 +166,9 @@ def encode(value: Any, keep: Callable[[np.ndarray], str]) -> Any:
         return {key: encode(each, keep) for key, each in value.items()}
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
         return {"$": "array", "file": keep(value)}
+    # A caller's own subclass would lose its behaviour.
+    is_foreign = isinstance(value, Stored) and not type(value).__module__.startswith("tlsmixed.")
     for name, kind in _KINDS.items():
-        # A caller's own subclass would lose its behaviour.
-        is_foreign = isinstance(value, Stored) and not type(value).__module__.startswith("tlsmixed.")
         if isinstance(value, kind.type) and not is_foreign:
             return {"$": name} | encode(kind.record(value), keep)
     raise StorageError(

@@ -10,6 +10,7 @@ import pandas as pd
 
 from tlsmixed.errors import DataError, FormulaError
 from tlsmixed.inference.calibration import CALIBRATIONS, check_alpha
+from tlsmixed.inference.grid import listed
 from tlsmixed.inference.intervals import Interval
 from tlsmixed.inference.parallel import check_count, replicate
 from tlsmixed.models.model import Model, callers_variables
@@ -119,10 +120,6 @@ def _refuse(source: str, **arguments: Any) -> None:
             raise ValueError(f"{name}= does not apply when the source is {source}. Leave it out.")
 
 
-def _listed(names: Names) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
-
-
 def _from_model(source: Results | Model, parm: Names | None, params: Any) -> tuple[Draw, dict[str, float]]:
     given = {} if params is None else dict(params)
     if isinstance(source, Results):
@@ -152,7 +149,7 @@ def _from_design(
     elif formula is None or not truth:
         raise ValueError("A function as the source needs formula= and the targets' values in truth=.")
     draw = FromFrames(source, build(formula, options))
-    texts = _listed(parm) if parm is not None else assay.targets if assay and not truth else list(truth)
+    texts = listed(parm) if parm is not None else assay.targets if assay and not truth else list(truth)
     labels = [target.label for target in catalogue_of(draw.model).find(texts)]
     if missing := [label for label in labels if label not in truth]:
         if not assay:
@@ -165,7 +162,7 @@ def _arms(
     method: Names, calibration: Names, nsim: int, at_most: Mapping[tuple[str, str], int]
 ) -> dict[tuple[str, str], int]:
     """The number of data sets for each pair of a method and a calibration."""
-    methods, calibrations = _listed(method), _listed(calibration)
+    methods, calibrations = listed(method), listed(calibration)
     for name, given, known in ("method", methods, METHODS), ("calibration", calibrations, CALIBRATIONS):
         if not given or not set(given) <= set(known):
             raise ValueError(f"{name} must be one or more of {', '.join(map(repr, known))}, not {given!r}.")

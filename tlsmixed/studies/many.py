@@ -20,6 +20,7 @@ from tlsmixed.formula.scope import row_count
 from tlsmixed.formula.slips import lookalikes, not_found
 from tlsmixed.formula.table import Source, Table
 from tlsmixed.inference.calibration import check_alpha
+from tlsmixed.inference.grid import listed
 from tlsmixed.inference.intervals import Interval
 from tlsmixed.inference.joint import errors_and_df
 from tlsmixed.inference.parallel import spread
@@ -98,7 +99,7 @@ def fit_many(
         raise TypeError(
             "The first argument is the kind of model, as in fit_many(tm.glmm, formula, data, by='gene')."
         )
-    by, responses = _listed(by), _listed(responses)
+    by, responses = listed(by), listed(responses)
     if not (by or responses):
         raise ValueError(
             "Say what differs between the fits: by= for groups of rows, or responses= for columns."
@@ -118,7 +119,7 @@ def fit_many(
                 own = {placeholder: table.columns[name].take(rows)} if name else {}
                 yield Table(part.index, part.columns | own)
 
-    task = _Task(build, _listed(parm) or None, alpha, method, dict(fit_options or {}))
+    task = _Task(build, listed(parm) or None, alpha, method, dict(fit_options or {}))
     used = Table(
         table.index, {name: each for name, each in table.columns.items() if str(name) in build.formula}
     )
@@ -128,10 +129,6 @@ def fit_many(
         task.check(next(data_sets(used)), source)
     labels = pd.DataFrame([group + name for group, name in keys], columns=by + ["response"] * bool(responses))
     return _report(labels, fits)
-
-
-def _listed(names: Any) -> list[str]:
-    return [] if names is None else [names] if isinstance(names, str) else list(names)
 
 
 def _table(source: Source, build: Builder, named: list[str]) -> Table:

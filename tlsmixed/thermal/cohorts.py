@@ -10,6 +10,7 @@ from tlsmixed.errors import DataError
 from tlsmixed.families._censoring import RIGHT
 from tlsmixed.formula.response import INTERVAL
 from tlsmixed.formula.table import Source, Table
+from tlsmixed.inference.grid import listed
 
 _ADDED = ("lower", "upper", "cens", "count")
 
@@ -44,7 +45,7 @@ def cohort_times(
     DataError
         If a count rises, or a cohort has two counts at one time.
     """
-    source, by = Source(data), [by] if isinstance(by, str) else list(by or ())
+    source, by = Source(data), listed(by)
     used = [time, alive, *by, *([total] if isinstance(total, str) else [])]
     for name in (name for name in used if name not in source.names):
         raise DataError(f"The data have no column {name!r}. They have: {', '.join(map(str, source.names))}.")
