@@ -30,6 +30,7 @@ class EventTime(Family):
     """Rows with one code in `assays` were watched alike, which matters only when new times are censored."""
 
     links = ("identity",)
+    mean_limits = (-np.inf, np.inf)  # of log10 t
     parameters: tuple[Parameter, ...] = (Parameter("sigma", "log_sigma", LOG, spread=2),)
     accepts = ("cens",)
     #: The error's distribution.
