@@ -57,8 +57,8 @@ def test_foreign_files_are_refused(path):
 
 
 def test_a_newer_format_asks_for_an_upgrade(path):
-    rewrite(path, lambda manifest: manifest.update(version=2, written_by="9.0"))
-    with pytest.raises(tm.StorageError, match=r"format 2, from tlsmixed 9\.0.*Upgrade"):
+    rewrite(path, lambda manifest: manifest.update(version=99, written_by="9.0"))
+    with pytest.raises(tm.StorageError, match=r"format 99, from tlsmixed 9\.0.*Upgrade"):
         tm.load(path)
 
 

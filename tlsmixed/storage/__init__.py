@@ -1,6 +1,7 @@
 """Results as files, without pickle. docs/saving.md describes the format."""
 
 from tlsmixed.storage.archive import Saveable, load
-from tlsmixed.storage.values import Record, Stored
+from tlsmixed.storage.values import Stored
+from tlsmixed.storage.versions import Record, migration
 
-__all__ = ["Record", "Saveable", "Stored", "load"]
+__all__ = ["Record", "Saveable", "Stored", "load", "migration"]

@@ -11,8 +11,9 @@ import numpy as np
 from tlsmixed.errors import StorageError
 from tlsmixed.files import replacing
 from tlsmixed.storage.values import Stored, decode, encode
+from tlsmixed.storage.versions import VERSION
 
-FORMAT, VERSION = "tlsmixed", 1
+FORMAT = "tlsmixed"
 _MANIFEST = "manifest.json"
 
 
@@ -76,8 +77,8 @@ def _read(stream: BinaryIO) -> Saveable:
     try:
         with zipfile.ZipFile(stream) as archive:
             manifest = json.loads(archive.read(_MANIFEST)) if _MANIFEST in archive.namelist() else None
-            _check_version(manifest)
-            result = decode(manifest["result"], lambda name: _array(archive, name))  # type: ignore[index]
+            version = _version(manifest)
+            result = decode(manifest["result"], lambda name: _array(archive, name), version)  # type: ignore[index]
     except StorageError:
         raise
     except zipfile.BadZipFile as error:
@@ -91,7 +92,7 @@ def _read(stream: BinaryIO) -> Saveable:
     return result
 
 
-def _check_version(manifest: Any) -> None:
+def _version(manifest: Any) -> int:
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise StorageError("it is a zip archive, but not one that `save` wrote.")
     if manifest["version"] > VERSION:
@@ -99,6 +100,7 @@ def _check_version(manifest: Any) -> None:
             f"it has format {manifest['version']}, from tlsmixed {manifest.get('written_by')}, and this "
             f"version reads up to format {VERSION}. Upgrade tlsmixed."
         )
+    return manifest["version"]
 
 
 def _array(archive: zipfile.ZipFile, name: str) -> np.ndarray:

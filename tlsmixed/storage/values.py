@@ -16,8 +16,7 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.errors import Diagnostic, DiagnosticWarning, StorageError
-
-Record = dict[str, Any]
+from tlsmixed.storage.versions import Record, migrated
 
 
 class _Kind(NamedTuple):
@@ -177,17 +176,17 @@ def encode(value: Any, keep: Callable[[np.ndarray], str]) -> Any:
     )
 
 
-def decode(tree: Any, fetch: Callable[[str], np.ndarray]) -> Any:
-    """The inverse of `encode`. `fetch` reads an array by its name."""
+def decode(tree: Any, fetch: Callable[[str], np.ndarray], version: int) -> Any:
+    """The inverse of `encode`, for a file of this format `version`. `fetch` reads an array by its name."""
     if isinstance(tree, list):
-        return [decode(each, fetch) for each in tree]
+        return [decode(each, fetch, version) for each in tree]
     if not isinstance(tree, dict):
         return tree
-    record = {key: decode(each, fetch) for key, each in tree.items() if key != "$"}
+    record = {key: decode(each, fetch, version) for key, each in tree.items() if key != "$"}
     if "$" not in tree:
         return record
     if tree["$"] == "array":
         return fetch(record["file"])
     if tree["$"] not in _KINDS:
         raise StorageError(f"it holds a {tree['$']!r}, which this version does not know. Upgrade tlsmixed.")
-    return _KINDS[tree["$"]].restore(**record)
+    return _KINDS[tree["$"]].restore(**migrated(tree["$"], record, version))
