@@ -13,6 +13,8 @@ class Curve(ABC):
     """The mean of a response as a function of a few parameters and of each row's covariates."""
 
     parameters: tuple[Parameter, ...]
+    #: Whether its own form keeps it within the range of the families that it is used with.
+    keeps_range = True
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} curve: {', '.join(each.name for each in self.parameters)}>"

@@ -7,6 +7,7 @@ from tlsmixed.curves.parameter import Parameter
 
 class Linear(Curve):
     parameters = (Parameter("mu", "mu"),)
+    keeps_range = False
 
     def mean(self, m: Functions, v: Values) -> Term:
         return v["mu"]

@@ -42,7 +42,7 @@ _FORMS = {
         lambda m, eta: -m.expm1(-m.exp(eta)),
         lambda p: np.log(-numeric.log1p(-p)),
         (0.0, 1.0),
-        (lambda m, eta: m.log1mexp(m.exp(eta)), lambda m, eta: -m.exp(eta)),
+        (lambda m, eta: m.log_gumbel_below(eta), lambda m, eta: -m.finite_exp(eta)),
     ),
 }
 
@@ -84,8 +84,9 @@ class Link:
             rest = complement if self.name == "identity" else 1 - value
             return Mean(value, rest, m.log(value), m.log(rest))
         log, log_rest = (expression(m, eta) for expression in logs)
-        rest = m.exp(log_rest) if self.name == "cloglog" else self.inverse(-eta, m)
-        return Mean(value, rest, log, log_rest)
+        if self.name == "cloglog":
+            return Mean(-m.expm1(log_rest), m.exp(log_rest), log, log_rest)
+        return Mean(value, self.inverse(-eta, m), log, log_rest)
 
 
 IDENTITY, LOG, LOGIT = Link("identity"), Link("log"), Link("logit")

@@ -12,14 +12,19 @@ import numpy as np
 from numpy import cos, equal, exp, expm1, log, log10, sin, sqrt, tanh
 
 __all__ = [
-    "absolute", "cases", "cos", "equal", "exp", "expit", "expm1", "gumbel_survival", "log", "log1p",
-    "log10", "logit", "ndtr", "ndtri", "sin", "sqrt", "tanh",
+    "above_zero", "absolute", "cases", "cos", "equal", "exp", "expit", "expm1", "gumbel_survival", "log",
+    "log1p", "log10", "logit", "ndtr", "ndtri", "sin", "sqrt", "tanh",
 ]  # fmt: skip
 
 #: An array, a number or a symbolic expression.
 Term = Any
 #: This module, or its symbolic twin.
 Functions = Any
+
+#: How far below zero rounding can leave a probability that is exactly zero.
+ROUNDING = 1e-14
+#: Stands for a mean of zero, so that a log density and its derivatives stay finite.
+TINY = 1e-30
 
 
 def _stepped(x: Term, function: Callable[[Term], Term], slope: Callable[[Term, Term], Term]) -> Term:
@@ -62,6 +67,11 @@ def gumbel_survival(x: Term) -> Term:
 
 def absolute(x: Term) -> Term:
     return x * np.sign(np.real(x))
+
+
+def above_zero(x: Term) -> Term:
+    """x, with `TINY` for a zero or for what only rounding has made negative."""
+    return x - np.where(np.real(x) > -ROUNDING, np.minimum(np.real(x), 0), 0) + TINY
 
 
 def cases(*branches: tuple[Term, Term], otherwise: Term) -> Term:

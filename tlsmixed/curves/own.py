@@ -23,8 +23,6 @@ _OPERATORS: dict[str, Any] = {
 _LEAVES = ("parameter", "column", "number")
 #: Stands for zero to a negative power. Its cube is still finite, as third derivatives need.
 _HUGE = 1e60
-#: Keeps a log density finite where the curve is exactly 0 or 1.
-_TINY = 1e-30
 
 
 class Own(Curve):
@@ -42,6 +40,8 @@ class Own(Curve):
     bounded
         Whether the family takes the logarithm of the curve, which may be 0, as ``a * x`` is at x = 0.
     """
+
+    keeps_range = False
 
     def __init__(self, tree: Tree, names: Sequence[str], parameters: Collection[str], bounded: bool) -> None:
         self.parameters = tuple(Parameter(name, name) for name in names if name in parameters)
@@ -140,14 +140,10 @@ class Own(Curve):
 
     def mean(self, m: Functions, v: Values) -> Term:
         value = self._value(self._tree, m, v)
-        return _above_zero(m, value) if self._bounded else value
+        return m.above_zero(value) if self._bounded else value
 
     def complement(self, m: Functions, v: Values) -> Term | None:
-        return _above_zero(m, 1 - self._value(self._tree, m, v)) if self._bounded else None
-
-
-def _above_zero(m: Functions, value: Term) -> Term:
-    return m.absolute(1.0) * value + _TINY  # the call keeps the tiny term from being rounded into a constant
+        return m.above_zero(1 - self._value(self._tree, m, v)) if self._bounded else None
 
 
 def _place(column: int) -> str:

@@ -2,6 +2,7 @@
 
 import math
 
+from tlsmixed.curves.numeric import ROUNDING, TINY
 from tlsmixed.engine.jit import compiled
 
 Jet = tuple[float, float, float, float]
@@ -28,6 +29,18 @@ def softplus(x: float) -> Jet:
 @compiled
 def absolute(x: float) -> Jet:
     return abs(x), math.copysign(1.0, x), 0.0, 0.0
+
+
+@compiled
+def above_zero(x: float) -> Jet:
+    return (max(x, 0.0) if x > -ROUNDING else x) + TINY, 1.0, 0.0, 0.0
+
+
+@compiled
+def finite_exp(x: float) -> Jet:
+    """exp(x), cut off where it would soon overflow, so that zero times it is still zero."""
+    value = math.exp(min(x, 100.0))
+    return value, value, value, value
 
 
 @compiled

@@ -12,9 +12,9 @@ from sympy import cos, exp, log, sin, sqrt, tanh
 from sympy.codegen.cfunctions import expm1, log1p
 
 __all__ = [
-    "Special", "absolute", "beta_series", "cases", "cos", "equal", "exp", "expit", "expm1",
-    "gumbel_survival", "log", "log1mexp", "log1p", "log1p_ratio", "log10", "log_gamma", "log_gumbel_below",
-    "log_ndtr", "log_rising", "ndtr", "sin", "softplus", "sqrt", "tanh",
+    "Special", "above_zero", "absolute", "beta_series", "cases", "cos", "equal", "exp", "expit", "expm1",
+    "finite_exp", "gumbel_survival", "log", "log1mexp", "log1p", "log1p_ratio", "log10", "log_gamma",
+    "log_gumbel_below", "log_ndtr", "log_rising", "ndtr", "sin", "softplus", "sqrt", "tanh",
 ]  # fmt: skip
 
 
@@ -44,8 +44,10 @@ def _special(name: str) -> Callable[..., Any]:
     return lambda x, *data: Special(sympy.Symbol(name), 0, x, *data)
 
 
+above_zero = _special("above_zero")
 absolute = _special("absolute")
 expit = _special("expit")
+finite_exp = _special("finite_exp")
 gumbel_survival = _special("gumbel_survival")
 log1mexp = _special("log1mexp")
 log1p_ratio = _special("log1p_ratio")

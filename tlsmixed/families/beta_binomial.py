@@ -1,7 +1,7 @@
 """Successes out of trials, whose probability is beta with the shapes ``p phi`` and ``(1 - p) phi``.
 
-With ``rho = 1 / phi`` and ``R(r, n) = sum(log(1 + j r) for j < n)``, the log density is the binomial's plus
-``R(rho / p, y) + R(rho / (1 - p), n - y) - R(rho, n)``. So ``rho = 0`` is exactly the binomial.
+With ``rho = 1 / phi`` and ``S(p, n) = sum(log(p + j rho) for j < n)``, the log density is
+``log choose(n, y) + S(p, y) + S(1 - p, n - y) - S(1, n)``. So ``rho = 0`` is exactly the binomial.
 """
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import LOG, Mean
-from tlsmixed.curves.numeric import Functions, Term
+from tlsmixed.curves.numeric import TINY, Functions, Term
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.errors import DataError
 from tlsmixed.families.binomial import Binomial, trials_of
@@ -36,13 +36,22 @@ class BetaBinomial(Binomial):
                 "the overdispersion phi. Use family='binomial'."
             )
 
+    def columns(self, response: Observed) -> dict[str, Floats]:
+        counts = super().columns(response)
+        return counts | {f"any_{name}": np.minimum(count, 1) for name, count in counts.items()}
+
     def log_density(self, m: Functions, mean: Mean, v: Values) -> Term:
-        rho, successes, failures = v["phi"], v["successes"], v["failures"]
+        rho = v["phi"]
+
+        def rising(p: Term, log_p: Term, count: str) -> Term:
+            """S(p, count). Only its first term is small when p is, and that is taken from the link."""
+            second, later = p + rho + TINY, v[count] - v[f"any_{count}"]
+            return v[f"any_{count}"] * log_p + later * m.log(second) + m.log_rising(rho / second, later)
+
         return (
-            super().log_density(m, mean, v)
-            + m.log_rising(rho / mean.value, successes)
-            + m.log_rising(rho / mean.complement, failures)
-            - m.log_rising(rho, successes + failures)
+            rising(mean.value, mean.log, "successes")
+            + rising(mean.complement, mean.log_complement, "failures")
+            - m.log_rising(rho, v["successes"] + v["failures"])
         )
 
     def start(self, response: Observed, mean: Floats) -> dict[str, float]:

@@ -1,0 +1,161 @@
+"""The edges of a family's range, where a curve or a link does not keep the mean inside it.
+
+A row in which all or none succeed is fitted best by a mean of exactly 1 or 0, so the maximum can rest on an
+edge. Each row gives a constraint on the coefficients, ``margin(x) >= 0``, and steps follow those that bind by
+sequential quadratic programming. With random effects, the margins are those of a typical group.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tlsmixed.arrays import Flags, Floats, Integers
+from tlsmixed.curves import numeric
+from tlsmixed.curves.numeric import Term
+from tlsmixed.engine.density import Density
+
+#: The margin that a row keeps when it rests on an edge, so that rounding cannot take it across.
+_CLEARANCE = 1e-10
+#: The margin within which a row counts as being on an edge.
+_TOUCHING = 1e-6
+#: The curvature that holds a row on its edge, as a multiple of the likelihood's own.
+_STIFFNESS = 1e7
+
+#: A step for a gradient and an information matrix, as the point that it reaches.
+Step = Callable[[Floats, Floats], Floats]
+
+
+class Contact(NamedTuple):
+    """The edges that hold a point back: their `margins`' numbers, gradients, and Lagrange multipliers."""
+
+    margins: Integers
+    normals: Floats
+    forces: Floats
+
+    def along(self, slopes: Floats, free: Flags) -> Floats:
+        """What is left of gradients in the `free` coordinates when no move may leave these edges."""
+        normals = self.normals * free
+        return slopes * free - (slopes * free) @ np.linalg.pinv(normals) @ normals
+
+
+@dataclass(frozen=True)
+class Edges:
+    """`limits` holds each edge on the curve's scale, with 1 for a lower one and -1 for an upper one."""
+
+    density: Density
+    design: Floats
+    owners: Integers
+    covariates: Mapping[str, Floats]
+    limits: Floats
+    signs: Floats
+
+    @classmethod
+    def of(
+        cls, density: Density, design: Floats, owners: Integers, covariates: Mapping[str, Floats]
+    ) -> "Edges | None":
+        """A model's edges, or None if no fitted mean can reach one."""
+        if density.curve.keeps_range or not density.family.counted or density.link.name == "sqrt":
+            return None
+        with np.errstate(all="ignore"):
+            limits = density.link.forward(np.array(density.family.mean_limits))
+        reachable = np.isfinite(limits) & np.isfinite(density.family.mean_limits)
+        signs = np.array([1.0, -1.0])[reachable]
+        return cls(density, design, owners, covariates, limits[reachable], signs) if len(signs) else None
+
+    def _curve(self, x: Term, rows: Integers | slice) -> Term:
+        curve, beta, design = self.density.curve, x[..., : len(self.owners)], self.design[:, rows]
+        values = {each.name: (beta * (self.owners == k)) @ design for k, each in enumerate(curve.parameters)}
+        return curve.mean(numeric, values | {name: column[rows] for name, column in self.covariates.items()})
+
+    def margins(self, x: Floats) -> Floats:
+        """How far inside each edge each row lies."""
+        return ((self._curve(x, slice(None)) - self.limits[:, None]) * self.signs[:, None]).ravel()
+
+    def normals(self, x: Floats, which: Integers) -> Floats:
+        """The gradients of some margins, one a row. `x` may have leading axes."""
+        edge, rows = np.divmod(which, self.design.shape[1])
+        stepped = self._curve(x[..., None, :] + 1e-100j * np.eye(x.shape[-1]), rows)
+        return (stepped.imag * self.signs[edge] / 1e-100).swapaxes(-1, -2)
+
+    def curvature(self, x: Floats, contact: Contact) -> Floats:
+        """What the bending of these edges adds to the information along them."""
+        moved = self.normals(x + 1e-7 * np.eye(len(x)), contact.margins)
+        second = contact.forces @ (contact.normals - moved) / 1e-7
+        return np.nan_to_num(second + second.T) / 2
+
+    def contact(self, x: Floats, gradient: Floats, free: Flags) -> Contact | None:
+        """The edges against which the gradient presses at `x`, if any."""
+        touching = np.flatnonzero(np.abs(self.margins(x)) < _TOUCHING)
+        normals = self.normals(x, touching)
+        # A curve that only approaches an edge, as a logistic's tail does, is not held back by it.
+        movable = np.linalg.norm(normals * free, axis=1) > 1e3 * _TOUCHING
+        if not (movable.any() and np.isfinite(gradient).all()):
+            return None
+        from scipy.optimize import nnls
+
+        forces = nnls((normals * free)[movable].T, -gradient * free)[0]
+        pressed = np.flatnonzero(movable)[forces > 1e-3]
+        return Contact(touching[pressed], normals[pressed], forces[forces > 1e-3]) if len(pressed) else None
+
+    def follow(
+        self, x: Floats, gradient: Floats, information: Floats, target: Floats, step: Step, free: Flags
+    ) -> tuple[Floats, float] | None:
+        """A `target` that crosses edges, replaced by one along them with its expected gain; otherwise None.
+
+        Edges are taken in as the step meets them. The step is solved with those made flat, and then bent
+        back onto them.
+        """
+        margins, met, found = self.margins(x), np.empty(0, np.intp), None
+        # A row may come most of the way at once. If its response is not at the edge, it then stays off it.
+        goals = np.where(margins > 1e-3, margins / 100, _CLEARANCE)
+        for _ in range(2 * len(x)):
+            ahead = self.margins(target)
+            crossed = np.setdiff1d(np.flatnonzero((ahead < -numeric.ROUNDING) & (margins >= 0)), met)
+            if not len(crossed):
+                break
+            met = np.append(met, crossed[np.argmin((margins / (margins - ahead))[crossed])])
+            contact = Contact(met, self.normals(x, met), np.zeros(len(met)))
+            if not np.isfinite(contact.normals).all():
+                break
+            _, contact = _held_step(x, gradient, information, step, contact, goals - margins)
+            bent = information + self.curvature(x, contact)
+            flat, contact = _held_step(x, gradient, bent, step, contact, goals - margins)
+            target = self._restore(flat, met, np.isin(met, contact.margins), goals[met], free)
+            found = target, float((flat - x) @ (gradient - bent @ (flat - x) / 2))
+        return found
+
+    def _restore(self, x: Floats, which: Integers, held: Flags, goals: Floats, free: Flags) -> Floats:
+        """The nearest point at which the `held` margins are at their goals, and the others no less."""
+        for _ in range(8):
+            short = goals - self.margins(x)[which]
+            held = held | (short > 0)
+            normals = self.normals(x, which[held]) * free
+            if not (np.abs(short[held]).max(initial=0) > _CLEARANCE / 100 and np.isfinite(normals).all()):
+                break
+            x = x + np.linalg.lstsq(normals, short[held], rcond=1e-8)[0]
+        return x
+
+
+def stiffened(information: Floats, normals: Floats) -> tuple[Floats, Floats]:
+    """The information with these directions held, and the weight that holds each."""
+    weights = _STIFFNESS * (1 + np.abs(information).max()) / ((normals**2).sum(axis=1) + 1e-100)
+    return information + (normals.T * weights) @ normals, weights
+
+
+def _held_step(
+    x: Floats, gradient: Floats, information: Floats, step: Step, contact: Contact, changes: Floats
+) -> tuple[Floats, Contact]:
+    """The step that makes these `changes` in the margins, and the edges that it presses on.
+
+    An edge that would have to pull, and not push, is let go.
+    """
+    which, normals, _ = contact
+    while True:
+        held, weights = stiffened(information, normals)
+        target = step(gradient + (weights * changes[which]) @ normals, held)
+        forces = weights * (changes[which] - normals @ (target - x))
+        if not forces.min(initial=0) < 0:
+            return target, Contact(which, normals, forces)
+        which, normals = (np.delete(each, forces.argmin(), axis=0) for each in (which, normals))
