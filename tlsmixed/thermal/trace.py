@@ -2,7 +2,6 @@
 
 import datetime
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ import pandas as pd
 from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.errors import DataError, DataWarning, Diagnostic, listing
 from tlsmixed.storage import Stored
-from tlsmixed.thermal.times import one_hour, read_time
+from tlsmixed.thermal.times import has_unit, one_hour, read_time
 
 _UNITS = ("seconds", "minutes", "hours", "days")
 _BRIDGES = {"linear": "crossed by a straight line", "skip": "counted as doing nothing"}
@@ -174,7 +173,7 @@ def _longest_step(max_gap: Any, time_unit: str | None, steps: Floats) -> float:
     """In hours."""
     if max_gap is None:
         return max(_GAP_HOURS, _GAP_STEPS * float(np.quantile(steps, 0.5, method="lower")))
-    if isinstance(max_gap, Real) and not isinstance(max_gap, np.timedelta64) and time_unit is None:
+    if time_unit is None and not has_unit(max_gap):
         raise ValueError(f"max_gap={max_gap!r} has no unit. Give text such as '6h', or a timedelta.")
     return read_time(max_gap, time_unit or "hours", "max_gap") / one_hour(time_unit or "hours", "max_gap")
 
