@@ -1,6 +1,7 @@
 """R-squared and intraclass correlations, against closed forms."""
 
 import numpy as np
+import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from results.fitted_examples import plain, sleep, slopes_fit, strain_fit, strains
@@ -52,3 +53,16 @@ def test_a_curves_share_is_of_the_response_itself():
     fitted, total = strain_fit().fittedvalues, strains()["total"]
     expected = fitted.var(ddof=0) / (fitted.var(ddof=0) + (fitted * (1 - fitted) / total).mean())
     assert_allclose(strain_fit().r_squared(), expected)
+
+
+@pytest.mark.parametrize(
+    ("family", "variance"), [("lognormal", 1), ("loglogistic", np.pi**2 / 3), ("weibull", np.pi**2 / 6)]
+)
+def test_event_times_shares_are_of_the_log_time(family, variance):
+    rng, temp, line = np.random.default_rng(1), np.repeat([34.0, 36, 38], 40), np.arange(120) % 10
+    time = 10 ** ((36 + rng.normal(size=10)[line] - temp) / 3 + rng.normal(0, 0.2, 120))
+    data = {"t": time, "temp": temp, "line": line}
+    res = tm.tls("t ~ temp(temp); CTmax ~ (1 | line)", data, family, tref=1).fit()
+    z, sd, sigma = res.confint(["z", "sd(CTmax.Intercept|line)", "sigma"], method="wald")["estimate"]
+    parts = np.array([temp.var() / z**2, sd**2 / z**2, variance * sigma**2])
+    assert_allclose(res.r_squared(), parts.cumsum()[:2] / parts.sum(), 1e-6)

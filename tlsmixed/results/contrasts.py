@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 ADJUSTMENTS = ("holm", "tukey", "bonferroni", "sidak", "fdr_bh", "fdr_by", "none")
 _MOST_PAIRS = 20_000
 
-Pair = tuple[Target, Target]
+Pair = tuple[Cell, Cell]
 
 
 def contrasts(
@@ -52,9 +52,11 @@ def contrasts(
     by : str or list of str
         The factor, or factors whose combinations are compared.
     adjust : {"holm", "tukey", "bonferroni", "sidak", "fdr_bh", "fdr_by", "none"}
-        The adjustment of the p-values, over all the rows of the table. The intervals are not adjusted.
+        The adjustment of the p-values, over all the rows of the table, or of each level of `within`.
+        The intervals are not adjusted.
     within : str or list of str, optional
-        Covariates at each of whose levels the marginal means are compared apart.
+        Covariates at each of whose levels the comparisons are made and adjusted apart, as by ``by=`` in
+        emmeans.
     at : dict, optional
         Values of covariates, as in `means`. Numeric ones are otherwise at their means.
     reference : optional
@@ -86,24 +88,34 @@ def contrasts(
         raise ValueError("scale= is for marginal means. Name a parameter's link scale itself, as in 'log_z'.")
     else:
         cells = quantity_cells(self.catalogue, parm, shown, at)
-    families = _families(cells, names)
-    pairs = _pairs(self, families, names, reference)
-    targets = [_ratio(*pair) if ratio else _difference(*pair) for pair in pairs]
+    pairs = _pairs(self, _families(cells, names), names, reference)
+    targets = [(_ratio if ratio else _difference)(a.target, b.target) for a, b in pairs]
     table = as_frame(targets, compute(self, targets, alpha, method, **bootstrap))
     statistic, df = _tests(self.fit, pairs)
     pvalue = 2 * special.stdtr(df, -np.abs(statistic))
-    if adjust == "tukey":
-        adjusted = _tukey(statistic, df, [len(family) for family in families])
-    else:
-        adjusted = _adjusted(pvalue, adjust)
+    # Comparisons without a p-value are not counted.
+    strata: dict[tuple[Any, ...], list[int]] = {}
+    for row in np.flatnonzero(~np.isnan(pvalue)).tolist():
+        levels = pairs[row][0].levels
+        strata.setdefault(tuple(levels[name] for name in shown if name not in names), []).append(row)
+    adjusted = pvalue.copy()
+    for rows in strata.values():
+        if adjust == "tukey":
+            adjusted[rows] = _tukey(statistic[rows], df[rows], [pairs[row] for row in rows], names)
+        elif adjust != "none":
+            adjusted[rows] = _adjusted(pvalue[rows], adjust)
     return table.assign(statistic=statistic, pvalue=pvalue, pvalue_adjusted=adjusted)
+
+
+def _family_of(cell: Cell, by: Sequence[str]) -> tuple[Any, ...]:
+    return tuple(level for name, level in cell.levels.items() if name not in by)
 
 
 def _families(cells: Sequence[Cell], by: Sequence[str]) -> list[list[Cell]]:
     """The sets of two or more cells that differ only in `by`."""
     families: dict[tuple[Any, ...], list[Cell]] = {}
     for cell in cells:
-        families.setdefault(tuple(v for name, v in cell.levels.items() if name not in by), []).append(cell)
+        families.setdefault(_family_of(cell, by), []).append(cell)
     if not (found := [family for family in families.values() if len(family) > 1]):
         raise ValueError(
             f"No two levels of {', '.join(by)} occur with the same levels of the other factors, so there is "
@@ -118,7 +130,7 @@ def _pairs(results: "Results", families: list[list[Cell]], by: Sequence[str], re
             raise ValueError(
                 f"That would be {count:,} comparisons. Give a reference=, or fewer levels in at=."
             )
-        return [(a.target, b.target) for family in families for a, b in combinations(family, 2)]
+        return [pair for family in families for pair in combinations(family, 2)]
     given = reference if isinstance(reference, tuple | list) else [reference]
     if len(given) != len(by):
         raise ValueError(f"reference= needs one level for each of {', '.join(by)}.")
@@ -128,7 +140,7 @@ def _pairs(results: "Results", families: list[list[Cell]], by: Sequence[str], re
         for n, v in zip(by, given, strict=True)
     }
     pairs = [
-        (cell.target, base.target)
+        (cell, base)
         for family in families
         for base in family
         if wanted.items() <= base.levels.items()
@@ -154,28 +166,26 @@ def _ratio(a: Target, b: Target) -> Target:
 @np.errstate(all="ignore")
 def _tests(fit: Fit, pairs: Sequence[Pair]) -> tuple[Floats, Floats]:
     """Each pair's t statistic on the link scale, signed as its difference, and its degrees of freedom."""
-    each = {id(target): target for pair in pairs for target in pair}
+    each = {id(cell): cell.target for pair in pairs for cell in pair}
     at = {key: np.r_[t.value(fit.x), t.linked(fit.x), slopes(t.linked, fit.x)] for key, t in each.items()}
     gaps = np.array([at[id(a)] - at[id(b)] for a, b in pairs])
     errors, df = errors_and_df(fit, gaps[:, 2:])
     return np.sign(gaps[:, 0]) * np.abs(gaps[:, 1]) / errors, df
 
 
+@np.errstate(divide="ignore")
 def _adjusted(pvalues: Floats, adjust: str) -> Floats:
-    """Comparisons without a p-value are not counted."""
     from statsmodels.stats.multitest import multipletests
 
-    adjusted, tested = pvalues.copy(), ~np.isnan(pvalues)
-    if adjust != "none" and tested.any():
-        with np.errstate(divide="ignore"):
-            adjusted[tested] = multipletests(pvalues[tested], method=adjust)[1]
-    return adjusted
+    return multipletests(pvalues, method=adjust)[1]
 
 
-def _tukey(statistic: Floats, df: Floats, sizes: Sequence[int]) -> Floats:
+def _tukey(statistic: Floats, df: Floats, pairs: Sequence[Pair], by: Sequence[str]) -> Floats:
     """The studentised range within a family of levels, and Bonferroni's bound across families."""
     from scipy.stats import studentized_range
 
-    adjusted, tested = np.full(len(df), np.nan), ~np.isnan(statistic)
-    adjusted[tested] = studentized_range.sf(np.sqrt(2) * np.abs(statistic[tested]), max(sizes), df[tested])
-    return np.minimum(adjusted * len(sizes), 1)
+    members: dict[tuple[Any, ...], set[int]] = {}
+    for pair in pairs:
+        members.setdefault(_family_of(pair[0], by), set()).update(map(id, pair))
+    sizes = [len(members[_family_of(first, by)]) for first, _ in pairs]
+    return np.minimum(studentized_range.sf(np.sqrt(2) * np.abs(statistic), sizes, df) * len(members), 1)

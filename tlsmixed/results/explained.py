@@ -8,9 +8,12 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Flags, Floats
+from tlsmixed.curves.curve import Values
 from tlsmixed.curves.linear import Linear
 from tlsmixed.curves.links import LOGIT
 from tlsmixed.curves.numeric import Term
+from tlsmixed.families import Family
+from tlsmixed.families._event_times import EventTime
 from tlsmixed.inference import rows
 from tlsmixed.inference.fit import Fit
 from tlsmixed.inference.target import Target
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 
 # The variance of the distribution whose distribution function is the link's inverse.
 _LATENT = {"logit": np.pi**2 / 3, "probit": 1.0, "cloglog": np.pi**2 / 6}
+_NUDGE = 1e-4
 
 
 class Partition:
@@ -115,15 +119,24 @@ def targets(fit: Fit) -> list[Target]:
     return [Target(name, partial(partition.correlation, terms), link=LOGIT) for name, terms in every.items()]
 
 
+def _moments(family: Family, mean: Term, values: Values) -> tuple[Term, Term]:
+    """The mean and variance of each row's response, or of the log10 of an event time."""
+    if not isinstance(family, EventTime):
+        return family.expectation(mean, values), family.variance(mean, values)
+    # The error's first two cumulants, from the log of its moment generating function.
+    behind, ahead = np.log(family.moment(np.array([-_NUDGE, _NUDGE])))
+    sigma = np.broadcast_to(values["sigma"], np.shape(mean))
+    return mean + sigma * (ahead - behind) / (2 * _NUDGE), sigma**2 * (ahead + behind) / _NUDGE**2
+
+
 def _curve_parts(fit: Fit) -> tuple[float, float, float]:
     """The variance of a curve's response over the fitted rows and over groups: fixed, random and residual."""
     likelihood, fitted = fit.likelihood, rows.fitted_rows(fit.likelihood.design)
-    family, typical = likelihood.family, rows.expectation(likelihood, fit.x, fitted, {})
+    typical = _moments(likelihood.family, *rows.distribution(likelihood, fit.x, fitted, {}))[0]
     moments = np.zeros((3, len(typical)))
     for effects, weight in rows.over_groups(*rows.effect_covariance(likelihood, fit.x, fitted)):
-        at = rows.distribution(likelihood, fit.x, fitted, effects)
-        gap = family.expectation(*at) - typical
-        moments += weight * np.array([gap, gap**2, family.variance(*at)])
+        mean, variance = _moments(likelihood.family, *rows.distribution(likelihood, fit.x, fitted, effects))
+        moments += weight * np.array([mean - typical, (mean - typical) ** 2, variance])
     average = partial(np.average, weights=likelihood.frequencies)
     means = typical + moments[0]
     return average((means - average(means)) ** 2), average(moments[1] - moments[0] ** 2), average(moments[2])
@@ -133,9 +146,9 @@ def r_squared(self: "Results") -> pd.Series:
     """The share of variance that the fixed effects explain (`marginal`), or all effects (`conditional`).
 
     For a `glmm` these are Nakagawa and Schielzeth's (2013), on the link scale, with Johnson's (2014)
-    extension to random slopes. For a curve they are shares of the variance of the response itself, over the
-    fitted rows and over groups. There the marginal share includes all that the curve's axes explain, so it
-    reflects the design's range of doses as much as the treatments.
+    extension to random slopes. For a curve they are shares of the variance of the response itself, or of
+    the log of an event time, over the fitted rows and over groups. There the marginal share includes all that
+    the curve's axes explain, so it reflects the design's range of doses as much as the treatments.
     """
     fit = self.fit
     return shares(
