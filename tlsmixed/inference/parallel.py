@@ -42,12 +42,16 @@ def spread(task: Callable[[Item], T], items: Iterable[Item], count: int, n_jobs:
     if n_jobs == 1:
         results = (_run(task, [item]) for item in items)
     else:
-        from joblib import Parallel, delayed, effective_n_jobs
+        from joblib import Parallel, delayed, effective_n_jobs, parallel, wrap_non_picklable_objects
 
         # As arguments, these would be scattered to Dask's workers, and lost for good with one that died.
         chunks = _chunks(iter(items), count, max(effective_n_jobs(n_jobs), 1))
-        jobs = (delayed(partial(_run, task, chunk))() for chunk in chunks)
-        results = Parallel(n_jobs, return_as="generator", batch_size=1)(jobs)
+        jobs: Iterable[Any] = (partial(_run, task, chunk) for chunk in chunks)
+        streams = parallel.get_active_backend()[0].supports_return_generator
+        if not streams:  # multiprocessing's pool, whose plain pickle also refuses a caller's lambda
+            jobs = (wrap_non_picklable_objects(job, keep_wrapper=False) for job in jobs)
+        pool = Parallel(n_jobs, return_as="generator" if streams else "list", batch_size=1)
+        results = pool(delayed(job)() for job in jobs)
     done: list[T] = []
     with tqdm(total=count, desc=label, delay=_QUIET_SECONDS, mininterval=1.0, leave=False) as bar:
         for chunk in results:
