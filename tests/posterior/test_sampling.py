@@ -211,3 +211,13 @@ def test_a_missing_sampler_names_the_extra(intercepts, monkeypatch):
     monkeypatch.setitem(sys.modules, "nutpie", None)
     with pytest.raises(ImportError, match=r"tlsmixed\[bayes\]"):
         intercepts.sample()
+
+
+def test_arviz_gets_names_without_slashes():
+    rng = np.random.default_rng(1)
+    data = {"y": rng.normal(size=24), "f": ["+/+", "w/w"] * 12, "a/b": np.repeat(list("pqrs"), 6)}
+    held = {"sigma": 1.0, "sd(Intercept|a/b)": 1.0}
+    posterior = tm.glmm("y ~ f + (1 | `a/b`)", data, fixed=held).sample(draws=10, chains=1, seed=1)
+    draws = posterior.to_arviz().posterior
+    assert not any("/" in name for name in draws.variables)
+    np.testing.assert_array_equal(draws["f[T.w%2Fw]"][0], posterior.draws["f[T.w/w]"])

@@ -207,17 +207,22 @@ class Posterior(Displayed, Saveable, kind="posterior"):
     heat_injury = injury.heat_injury
 
     def to_arviz(self) -> Any:
-        """`draws`, the random effects and the sampler's statistics, as ArviZ holds them."""
-        variables = {target.label: target.value(self.main.x) for target in self.targets()}
+        """`draws`, the random effects and the sampler's statistics, as ArviZ holds them.
+
+        There and in netCDF files a "/" parts the names of groups, so in a name it becomes "%2F".
+        """
+
+        def escaped(name: str) -> str:
+            return name.replace("%2F", "%252F").replace("/", "%2F")
+
+        variables = {escaped(target.label): target.value(self.main.x) for target in self.targets()}
         coords, dims = {}, {}
         for block, values in zip(self.reference.fit.likelihood.blocks, self.main.effects, strict=True):
-            axis = f"{block.group}_level"
+            axis = escaped(f"{block.group}_level")
             coords[axis] = block.design.levels.to_numpy()
             for e, effect in enumerate(block.effects):
-                variables[f"{effect}|{block.group}"], dims[f"{effect}|{block.group}"] = (
-                    values[..., e].copy(),
-                    [axis],
-                )
+                name = escaped(f"{effect}|{block.group}")
+                variables[name], dims[name] = values[..., e].copy(), [axis]
         statistics = {name: values.copy() for name, values in self.main.statistics.items()}
         arviz = optional("arviz")
         groups = {"posterior": variables} | ({"sample_stats": statistics} if statistics else {})
