@@ -71,6 +71,13 @@ def test_a_frequency_weight_is_as_many_independent_rows():
         tm.tls(weighted, data.assign(w=1.5), "binomial", tref=60).fit_quietly().bootstrap(10)
 
 
+@pytest.mark.parametrize("weight", [1e7, 1e12, 1e25])
+def test_huge_frequency_weights_are_refused(weight):
+    res = tm.glmm("y | weights(w) ~ 1", {"y": [0, 1, 2, 4], "w": [weight] * 4}, "poisson").fit_quietly()
+    with pytest.raises(tm.DataError, match="weights add up to"):
+        res.bootstrap(10)
+
+
 def test_worker_processes_give_the_same_draws():
     res = tm.glmm("y ~ 1 + (1 | g)", one_way(1.0)).fit_quietly()
     pd.testing.assert_frame_equal(res.bootstrap(20, 1, n_jobs=2).params, res.bootstrap(20, 1).params)

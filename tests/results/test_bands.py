@@ -93,6 +93,37 @@ def test_lognormal_limits_are_those_of_least_squares_on_the_logs():
     assert_allclose(np.log(ours), smf.ols("y ~ x", data).fit().get_prediction().conf_int(obs=True), atol=2e-3)
 
 
+@pytest.mark.parametrize("effects", ["conditional", "marginal", "new"])
+@pytest.mark.parametrize("family", ["lognormal", "loglogistic", "weibull"])
+def test_event_times_have_the_same_bands_in_any_unit(family, effects):
+    rng, temp, g = np.random.default_rng(1), np.tile([34.0, 36, 38], 20), np.repeat(np.arange(10), 6)
+    times = 10 ** ((36 + rng.normal(size=10)[g] - temp) / 4 + rng.normal(0, 0.04, 60))
+    frames = []
+    for unit in (1e-4, 1.0, 1e4):
+        res = tm.tls(
+            "t ~ temp(temp); CTmax ~ (1 | g)", {"t": unit * times, "temp": temp, "g": g}, family, tref=unit
+        ).fit_quietly()
+        new = {"temp": [34, 38], "g": [0, 1]}
+        frames.append(res.get_prediction(new, effects).summary_frame() / unit)
+        assert_allclose(
+            frames[-1]["mean"] * unit, res.predict(new, effects=effects.replace("new", "typical"))
+        )
+    assert_allclose(frames[0], frames[1], 1e-3)
+    assert_allclose(frames[2], frames[1], 1e-3)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1.0, 1e6])
+def test_a_precise_lognormal_response_of_a_new_group_has_normal_limits_on_the_logs(unit):
+    rng, g = np.random.default_rng(1), np.repeat(np.arange(20), 4)
+    data = {"y": unit * np.exp(rng.normal(size=20)[g] + rng.normal(0, 0.1, 80)), "g": g}
+    ours, logs = (
+        tm.glmm(f"{y} ~ 1 + (1 | g)", data, family).fit(reml=False, calibration="none")
+        for y, family in (("y", "lognormal"), ("np.log(y)", "gaussian"))
+    )
+    limits = [res.get_prediction({"g": [0]}, "new").conf_int(obs=True) for res in (ours, logs)]
+    assert_allclose(np.log(limits[0]), limits[1], atol=2e-3)
+
+
 def test_a_new_colonys_survival_follows_the_curve():
     data = tm.datasets.load("colonies")
     res = tm.tls(f"{SURVIVAL}; CTmax ~ (1 | colony)", data, tref=60, family="binomial").fit(

@@ -14,6 +14,8 @@ from tlsmixed.engine.linear import LinearGaussian
 from tlsmixed.engine.marginal import Marginal
 from tlsmixed.engine.newton import Optimum, climb, interior, maximise
 from tlsmixed.engine.problem import Data, Objective, Problem
+from tlsmixed.errors import DataError
+from tlsmixed.formula.limits import MAX_ENTRIES
 from tlsmixed.inference import rows
 from tlsmixed.inference.fit import UNDETERMINED, Fit, best_of
 from tlsmixed.inference.parallel import check_count, replicate
@@ -28,6 +30,7 @@ T = TypeVar("T")
 # With this gain left, the last step is under 0.05 standard errors, and is taken without being checked.
 _TOLERANCE = 1e-3
 _QUICK_STEPS, _THOROUGH_STEPS = 25, 90
+_MOST_COPIES = 5_000_000
 
 
 class Refits(NamedTuple):
@@ -38,6 +41,19 @@ class Refits(NamedTuple):
     information: Floats
     free: Flags
     failures: int
+
+
+def _copies(problem: Problem, frequencies: Floats) -> Integers:
+    """Each row's position, as often as its frequency weight says."""
+    columns = len(problem.design) + sum(len(term.z) for term in problem.terms)
+    most = max(min(_MOST_COPIES, MAX_ENTRIES // columns), len(frequencies))
+    if (total := frequencies.sum()) > most:
+        raise DataError(
+            f"The bootstrap draws every observation anew, but the frequency weights add up to {total:,.0f}, "
+            f"and the limit for this model is {most:,}. Use profile intervals, or write binary outcomes as "
+            "counts out of trials()."
+        )
+    return np.repeat(np.arange(len(frequencies)), frequencies.astype(np.intp))
 
 
 def _repeat_rows(problem: Problem, copies: Integers) -> Problem:
@@ -72,7 +88,7 @@ class Resampler:
         self._response, self._columns, self._marginal = design.response, likelihood.data.columns, fit.plain
         self._family, self._penalty, self._copies = likelihood.family, fit.penalty, None
         if (frequencies != 1).any():
-            self._copies = copies = np.repeat(np.arange(design.nobs), frequencies.astype(np.intp))
+            self._copies = copies = _copies(likelihood.problem, frequencies)
             self._response = _repeat_arrays(replace(design.response, weights=None), copies)
             self._family = _repeat_arrays(self._family, copies)
             self._columns = self._columns.take(copies, axis=1)

@@ -34,7 +34,7 @@ def response_quantiles(
     family, z = likelihood.family, -special.ndtri(tail)
     ends = distribution(likelihood, rows, centre + shifts)
     # The trapezoid rule needs nodes about as close as the family's own SD.
-    ratio = np.ptp(ends[0], axis=0) / (2 * z) / np.sqrt(family.variance(*ends).min(axis=0))
+    ratio = np.ptp(family.expectation(*ends), axis=0) / (2 * z) / np.sqrt(family.variance(*ends).min(axis=0))
     tiers = np.searchsorted(_NODE_COUNTS[:-1], 7 * np.hypot(1, np.nan_to_num(ratio)))
     usable = np.isfinite(centre).all(axis=1) & ~np.isnan(
         family.variance(*distribution(likelihood, rows, centre))

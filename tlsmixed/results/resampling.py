@@ -102,7 +102,7 @@ def bootstrap(self: "Results", nboot: int = 1000, seed: Any = None, n_jobs: int 
     Raises
     ------
     DataError
-        If a frequency weight is not a whole number.
+        If a frequency weight is not a whole number, or the weights add up to over 5 million.
     """
     return Bootstrap(self, resample(self.fit, partial(_other_starts, self.model), nboot, seed, n_jobs))
 
