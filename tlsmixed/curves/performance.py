@@ -14,6 +14,7 @@ from typing import ClassVar
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.curve import Curve, Values
 from tlsmixed.curves.numeric import Term
+from tlsmixed.curves.temperature import TempUnit
 
 
 class Performance(Curve):
@@ -31,6 +32,12 @@ class SmoothPerformance(Performance):
 
     #: A large but plausible change in each linear predictor, where that is not 1.
     units: ClassVar[Mapping[str, float]] = {}
+    #: Whether its form depends on the unit of temperature. It then defines `in_unit`.
+    needs_unit: ClassVar[bool] = False
+
+    def in_unit(self, unit: TempUnit) -> "SmoothPerformance":
+        """The same curve for temperatures in this unit."""
+        return self
 
     @abstractmethod
     def starts(self, temp: Floats, rate: Floats) -> list[dict[str, float]]:

@@ -4,8 +4,8 @@
 
 Here T, Th and T20 = 20 degrees Celsius are in kelvin, and k is Boltzmann's constant. r20 is the rate at 20
 degrees were nothing inactivated, E and Eh are the energies of activation and inactivation in eV, and half of
-the enzyme is inactive at Th. Data and Th are in degrees Celsius. The paper's factor T / T20 is left out,
-as is usual in ecology.
+the enzyme is inactive at Th. Data and Th are given in the model's unit. The paper's factor T / T20 is left
+out, as is usual in ecology.
 """
 
 import numpy as np
@@ -16,14 +16,10 @@ from tlsmixed.curves.links import LOG
 from tlsmixed.curves.numeric import Functions, Term
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.curves.performance import SmoothPerformance
+from tlsmixed.curves.temperature import CELSIUS, KELVIN, TempUnit
 from tlsmixed.errors import DataError
 
-BOLTZMANN, KELVIN, REFERENCE = 8.617333262e-5, 273.15, 20.0
-
-
-def _warmth(temp: Term) -> Term:
-    """``(1 / T20 - 1 / T) / k``."""
-    return (1 / (REFERENCE + KELVIN) - 1 / (temp + KELVIN)) / BOLTZMANN
+BOLTZMANN, REFERENCE = 8.617333262e-5, 20.0
 
 
 class SharpeSchoolfield(SmoothPerformance):
@@ -35,24 +31,44 @@ class SharpeSchoolfield(SmoothPerformance):
         Parameter("Th", "Th"),
     )
     units = {"Th": 4.0}  # noqa: RUF012
+    needs_unit = True
+
+    def __init__(self, unit: TempUnit = CELSIUS) -> None:
+        self.unit = unit
+
+    def in_unit(self, unit: TempUnit) -> "SharpeSchoolfield":
+        return SharpeSchoolfield(unit)
+
+    @property
+    def key(self) -> str:
+        return f"{super().key} in {self.unit.name}"
+
+    def _kelvin(self, temp: Term) -> Term:
+        return self.unit.to_celsius(temp) + KELVIN
+
+    def _warmth(self, temp: Term) -> Term:
+        """``(1 / T20 - 1 / T) / k``."""
+        return (1 / (REFERENCE + KELVIN) - 1 / self._kelvin(temp)) / BOLTZMANN
 
     def mean(self, m: Functions, v: Values) -> Term:
-        active = m.expit(v["Eh"] * (_warmth(v["Th"]) - _warmth(v["temp"])))
-        return v["r20"] * m.exp(v["E"] * _warmth(v["temp"])) * active
+        active = m.expit(v["Eh"] * (self._warmth(v["Th"]) - self._warmth(v["temp"])))
+        return v["r20"] * m.exp(v["E"] * self._warmth(v["temp"])) * active
 
     def optimum(self, v: Values) -> Term:
         excess = np.where((v["Eh"] - v["E"]).real > 0, v["Eh"] / v["E"] - 1, np.nan)
-        return 1 / (1 / (v["Th"] + KELVIN) + BOLTZMANN * np.log(excess) / v["Eh"]) - KELVIN
+        kelvin = 1 / (1 / self._kelvin(v["Th"]) + BOLTZMANN * np.log(excess) / v["Eh"])
+        return self.unit.from_celsius(kelvin - KELVIN)
 
     def starts(self, temp: Floats, rate: Floats) -> list[dict[str, float]]:
-        if not -60 < temp.min() < temp.max() < 150:
+        if not -60 < self.unit.to_celsius(temp.min()) < self.unit.to_celsius(temp.max()) < 150:
             raise DataError(
-                f"The Sharpe-Schoolfield curve needs degrees Celsius, but the temperatures run from "
-                f"{temp.min():g} to {temp.max():g}. From kelvin, write temp(T - 273.15)."
+                f"The Sharpe-Schoolfield curve needs a range within -60 to 150 degrees Celsius, but the "
+                f"temperatures run from {temp.min():g} to {temp.max():g} {self.unit.symbol}. Check temp_unit."
             )
         peak = np.average(temp, weights=np.maximum(rate / rate.max(), 0) ** 8)
         return [
-            {"r20": rate.max() / np.exp(rise * _warmth(peak)), "E": rise, "Eh": fall, "Th": peak + beyond}
+            {"r20": rate.max() / np.exp(rise * self._warmth(peak)), "E": rise, "Eh": fall}
+            | {"Th": peak + beyond * self.unit.degree}
             for rise, fall, beyond in ((0.65, 4.0, 3.0), (0.3, 12.0, 6.0), (1.3, 2.0, -3.0))
         ]
 
