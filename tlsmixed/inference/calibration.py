@@ -7,10 +7,15 @@ theta, and V the covariance of theta. With ``a = grad log v``, the ML estimate o
 
 degrees of freedom (Satterthwaite's). Both are exact for a balanced normal model. Under REML r is 1.
 
-With few groups ML often puts a variance at zero that is not, and leaving it out of theta then gives far too
+With few groups a variance is often estimated at zero that is not, and leaving it out of theta then gives far too
 narrow an interval. So the rule is applied a second time, as if that variance could go negative: a scoring
 step past the bound scales v by ``rho = 1 + a' V gradient``. That is the exact analysis-of-variance interval
 of a balanced model. The wider of the two intervals is reported.
+
+A family's other parameters, such as the share of extra zeros, are often weakly determined, and their
+information is then a small difference that changes erratically with theta. So C is taken part by part: the
+curve's coefficients given those parameters, and theirs given the curve. Their own variances follow only the
+random terms in their formulas, and each of them biases theta no more than a coefficient of the curve does.
 """
 
 from typing import NamedTuple
@@ -20,7 +25,8 @@ import numpy as np
 from scipy import special
 
 from tlsmixed.arrays import Flags, Floats, Integers
-from tlsmixed.inference.fit import Fit, invert
+from tlsmixed.engine.rounding import least_step
+from tlsmixed.inference.fit import UNDETERMINED, Fit, invert
 
 CALIBRATIONS = ("auto", "residual", "none")
 #: A random factor with fewer levels has a poorly determined variance.
@@ -135,18 +141,28 @@ def _both_sensitivities(fit: Fit) -> tuple[_Sensitivity | None, _Sensitivity | N
     if not np.isfinite(fit.covariance).all():
         return None, None
     free = optimum.free & ~problem.is_mean
-    zero = fit.estimated & problem.is_theta & (fit.x == problem.lower) & (not fit.reml)
+    zero = fit.estimated & problem.is_theta & (fit.x == problem.lower)
     fixed, spread = (optimum.free & problem.is_mean).nonzero()[0], (free | zero).nonzero()[0]
     if not len(spread):
         return None, None
     block = (fixed[:, None], fixed)
     # Without random effects, little curvature means a nearly flat ridge, along which C changes erratically.
-    least = 1e-7 if problem.terms or fit.likelihood.is_linear else 4.0
-    conditional = invert(optimum.point.information[block], fit.scale[fixed], least)[0]
-    changes = np.array([_change(fit, j, fixed, conditional)[block] for j in spread])
+    least = 1e-7 if fit.likelihood.is_linear else UNDETERMINED**-2 if problem.terms else 4.0
+    information, scale = optimum.point.information[block], fit.scale[fixed]
+    conditional = joint = invert(information, scale, least)[0]
+    changes = np.array([_change(fit, j, fixed, joint)[block] for j in spread])
+    in_family = problem.owners[fixed] >= len(fit.likelihood.curve.parameters)
+    if in_family.any():
+        same_part = in_family == in_family[:, None]
+        conditional, changes = invert(information * same_part, scale, least)[0], changes * same_part
+    losses = (changes * conditional).sum(axis=2)  # each coefficient's part of -grad log det C
+    if in_family.any() and not in_family.all():
+        apart = ~_varies_family(fit)[spread, None] & in_family
+        losses, changes = _at_most_the_curves(losses, apart, in_family), changes * ~apart[:, None]
 
     def among(kept: Flags, covariance: Floats) -> _Sensitivity:
-        bias = -covariance @ (changes[kept] * conditional).sum(axis=(1, 2)) / 2
+        covariance = _determined_part(covariance, fit.scale[spread[kept]])
+        bias = -covariance @ losses[kept].sum(axis=1) / 2
         step = covariance @ optimum.point.gradient[spread[kept]]
         return _Sensitivity(fixed, spread[kept], conditional, changes[kept], covariance, bias, step)
 
@@ -154,8 +170,34 @@ def _both_sensitivities(fit: Fit) -> tuple[_Sensitivity | None, _Sensitivity | N
     if not zero.any():
         return within, None
     # Past a bound only the expected information is positive. A point's own is that in the variances.
-    expected = invert(optimum.point.information[spread[:, None], spread], fit.scale[spread])[0]
-    return within, among(np.ones(len(spread), dtype=bool), expected)
+    expected = optimum.point.information[spread[:, None], spread]
+    if not fit.likelihood.is_linear:  # but only there is it so between a variance and a dispersion
+        expected = expected * (problem.is_theta[spread] == problem.is_theta[spread, None])
+    return within, among(np.ones(len(spread), dtype=bool), invert(expected, fit.scale[spread])[0])
+
+
+def _determined_part(covariance: Floats, scale: Floats) -> Floats:
+    """A covariance without the directions that the data do not determine, along which a slope is noise."""
+    if (covariance.diagonal() / scale**2).sum() < UNDETERMINED**2:
+        return covariance
+    roots, vectors = np.linalg.eigh(covariance / scale / scale[:, None])
+    vectors *= scale[:, None]
+    return (vectors * np.where(roots < UNDETERMINED**2, roots, 0)) @ vectors.T
+
+
+def _varies_family(fit: Fit) -> Flags:
+    """The coordinates of the random terms that have an effect on a parameter of the family."""
+    problem, count = fit.likelihood.problem, len(fit.likelihood.curve.parameters)
+    flags = np.zeros(len(fit.x), dtype=bool)
+    for t, term in enumerate(problem.terms):
+        flags[problem.n_fixed :][problem.covariance.span(t)] = max(term.predictors) >= count
+    return flags
+
+
+def _at_most_the_curves(losses: Floats, apart: Flags, in_family: Flags) -> Floats:
+    """In each row, put the mean of the losses that are `apart` between zero and that of the curve's."""
+    curve, family = (losses[:, part].mean(axis=1, keepdims=True) for part in (~in_family, in_family))
+    return np.where(apart, np.clip(family, np.minimum(curve, 0), np.maximum(curve, 0)), losses)
 
 
 def _change(fit: Fit, j: int, fixed: Integers, conditional: Floats) -> Floats:
@@ -165,11 +207,12 @@ def _change(fit: Fit, j: int, fixed: Integers, conditional: Floats) -> Floats:
     """
     optimum, problem = fit.optimum, fit.likelihood.problem
     point, follows = optimum.point, not (problem.is_theta[j] or fit.likelihood.is_linear)
-    if j in optimum.changes and not follows:
+    size = 1e-4 if fit.likelihood.is_linear else max(1e-4, least_step(fit.marginal, point))
+    if j in optimum.changes and not follows and size < 1e-3:
         return optimum.changes[j]
     direction = np.eye(len(fit.x))[j]
     direction[fixed] = -conditional @ optimum.information[fixed, j] * follows
-    step = 1e-4 / np.sqrt(abs(point.information[j, j]) + fit.scale[j] ** -2)
+    step = size / np.sqrt(abs(point.information[j, j]) + fit.scale[j] ** -2)
     ahead, behind = (
         np.clip(fit.x + each * direction, problem.lower, problem.upper) for each in (step, -step)
     )

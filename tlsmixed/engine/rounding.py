@@ -1,0 +1,18 @@
+"""How finely a point's information can be differenced."""
+
+from typing import Any
+
+import numpy as np
+
+from tlsmixed.engine.problem import Point
+
+
+def least_step(objective: Any, point: Point) -> float:
+    """The step, in standard errors, below which differences of a point's information drown in rounding.
+
+    The information is what the random effects leave of the rows'. Where the rows are very precise, as under
+    a tiny sigma, that is a small difference of large numbers, and H's largest pivot is their ratio.
+    """
+    shards = objective.modes(point) if objective.problem.terms and point.modes else ()
+    ratio = max((modes.factor.pivots().max(initial=1) for modes in shards), default=1)
+    return float(min(5 * np.cbrt(np.finfo(float).eps * ratio), 0.1))
