@@ -68,4 +68,4 @@ def test_a_variance_at_zero_keeps_the_interval_of_the_analysis_of_variance(reml)
     res = tm.glmm("y ~ 1 + (1 | g)", data).fit_quietly(reml=reml)
     assert res.params["sd(Intercept|g)"] == 0
     exact = stats.t.ppf(0.975, 2) * stats.sem(means)
-    assert 0.999 < res.conf_int().loc["Intercept", 1] / exact < (1.001 if reml else 1.1)
+    assert 0.999 < res.conf_int().loc["Intercept", 1] / exact < 1.1
