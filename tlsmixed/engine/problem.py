@@ -1,6 +1,6 @@
 """What the engine is given, and what it gives back for one vector of parameters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -9,6 +9,7 @@ import numpy as np
 from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.engine.covariance import Covariance, Term
 from tlsmixed.engine.density import Density, derivatives
+from tlsmixed.engine.edges import Edges
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Problem:
     covariance: Covariance
     lower: Floats
     upper: Floats
+    #: Constraints beyond the bounds, if the mean can leave its family's range.
+    edges: Edges | None = field(default=None, kw_only=True)
 
     @property
     def n_predictors(self) -> int:

@@ -15,6 +15,7 @@ from tlsmixed.curves.numeric import Term
 from tlsmixed.engine import quadrature
 from tlsmixed.engine.covariance import Covariance
 from tlsmixed.engine.density import Density
+from tlsmixed.engine.edges import Edges
 from tlsmixed.engine.linear import LinearGaussian
 from tlsmixed.engine.marginal import Marginal
 from tlsmixed.engine.problem import Data, Problem
@@ -155,17 +156,20 @@ class Likelihood:
         density = Density(
             self.curve, self.link, self.family, (*self._covariates, *columns), len(self._covariates), random
         )
+        matrix = np.ascontiguousarray(np.concatenate([each.columns for each in predictors]), float)
+        owners = np.array([k for k, each in enumerate(predictors) for _ in each.lower], dtype=np.intp)
         return Problem(
             density,
             density.settings(tuple(predictor.direct for predictor in predictors)),
-            np.ascontiguousarray(np.concatenate([predictor.columns for predictor in predictors]), float),
-            np.array([k for k, predictor in enumerate(predictors) for _ in predictor.lower], dtype=np.intp),
+            matrix,
+            owners,
             tuple(np.require(design.codes, np.intp, ["C", "W"]) for design in groupings.values()),
             tuple(design.n_levels for design in groupings.values()),
             terms,
             covariance,
             np.concatenate([*(predictor.lower for predictor in predictors), lower]),
             np.concatenate([*(predictor.upper for predictor in predictors), upper]),
+            edges=None if self.scored else Edges.of(density, matrix, owners, self._covariates),
         )
 
     def data_of(self, response: Observed, columns: Mapping[str, Floats] | None = None) -> Data:
