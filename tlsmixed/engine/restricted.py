@@ -10,6 +10,7 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.engine.newton import Optimum, nudge
 from tlsmixed.engine.problem import Objective, Point
+from tlsmixed.engine.rounding import least_step
 
 
 class Restricted:
@@ -18,6 +19,9 @@ class Restricted:
     def __init__(self, objective: Objective, anchor: Optimum, constant: float) -> None:
         self.problem, self.exact = objective.problem, np.zeros_like(objective.exact)
         self._objective, self._anchor, self._constant = objective, anchor.point, constant
+        self._steps: tuple[float, ...] = (3e-4,)
+        if (least := least_step(objective, anchor.point)) > 1e-3:  # a long step needs both sides
+            self._steps, self.resolution = (3 * least, -3 * least), max(least / 4, 1e-3)
         # Directions that the data do not determine use up no information, and S is only noise along them.
         kept = np.eye(len(anchor.free))[:, self.problem.is_mean & anchor.free]
         roots, vectors = np.linalg.eigh(kept.T @ anchor.point.information @ kept)
@@ -49,6 +53,7 @@ class Restricted:
         result = np.zeros(len(near.x) + 1)
         result[-1] = self._adjustment(anchored)
         for j in self._moving.tolist() if np.isfinite(result[-1]) else ():
-            moved, step = nudge(objective, anchored, j, 3e-4)
-            result[j] = (self._adjustment(moved) - result[-1]) / step
+            for size in self._steps:
+                moved, step = nudge(objective, anchored, j, size)
+                result[j] += (self._adjustment(moved) - result[-1]) / step / len(self._steps)
         return result
