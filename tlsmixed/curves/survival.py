@@ -13,7 +13,7 @@ from tlsmixed.curves.numeric import Functions, Term
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.curves.sigmoids import SIGMOIDS
 
-#: How far each asymptote stays from the bounds and from the split between the two.
+#: How far each asymptote stays from the bounds and from the split between the two, as a share of `scale`.
 MARGIN = 0.001
 #: Keeps a log density's derivatives finite where a held asymptote lets survival reach 0 or 1.
 _TINY = 1e-30
@@ -49,18 +49,30 @@ class DeathTime(Curve):
 
 
 class Survival(DeathTime):
-    """Survival against temperature and time. `low` lies below `split` and `up` above, within `bounds`."""
+    """Survival against temperature and time. `low` lies below `split` and `up` above, within `bounds`.
+
+    `scale` is roughly the response of an unharmed sample: 1 for survival, 100 for percentages.
+    """
 
     def __init__(
-        self, stress: str, tref: float, shape: str, bounds: tuple[float, float], split: float
+        self,
+        stress: str,
+        tref: float,
+        shape: str,
+        bounds: tuple[float, float],
+        split: float,
+        scale: float = 1,
     ) -> None:
         super().__init__(stress, tref)
         if shape not in SIGMOIDS:
             raise ValueError(f"curve must be one of {', '.join(map(repr, SIGMOIDS))}, not {shape!r}.")
-        self.shape, self.bounds, self.split = shape, bounds, split
+        self.shape, self.bounds, self.split, self.scale = shape, bounds, split, scale
+        self.margin, step = MARGIN * scale, Parameter.step * scale
+        low = between(bounds[0] + self.margin, split - self.margin)
+        up = between(split + self.margin, bounds[1] - self.margin)
         self.parameters += (
-            Parameter("low", "low", between(bounds[0] + MARGIN, split - MARGIN), closed=True),
-            Parameter("up", "up", between(split + MARGIN, bounds[1] - MARGIN), closed=True),
+            Parameter("low", "low", low, closed=True, step=step),
+            Parameter("up", "up", up, closed=True, step=step),
             Parameter("k", "log_k", LOG),
         )
 
@@ -69,9 +81,9 @@ class Survival(DeathTime):
         return f"{super().key} {self.shape}"
 
     def with_split(self, split: float) -> "Survival":
-        return (
-            self if split == self.split else Survival(self.stress, self.tref, self.shape, self.bounds, split)
-        )
+        if split == self.split:
+            return self
+        return Survival(self.stress, self.tref, self.shape, self.bounds, split, self.scale)
 
     def columns(self, covariates: Values) -> dict[str, Term]:
         time = covariates["time"]

@@ -12,17 +12,20 @@ from tlsmixed.inference.rows import distinct_rows
 from tlsmixed.likelihood import Likelihood
 
 
-def first(bounds: Any, fixed: Mapping[str, float], ceiling: float = 1.0) -> tuple[tuple[float, float], float]:
+def first(
+    bounds: Any, fixed: Mapping[str, float], ceiling: float = 1.0, scale: float = 1.0
+) -> tuple[tuple[float, float], float]:
     """The checked bounds, and the split: their centre, unless a held asymptote lies beyond it."""
-    if np.shape(bounds) != (2,) or not 0 <= bounds[0] < bounds[1] - 10 * MARGIN or bounds[1] > ceiling:
+    margin = MARGIN * scale
+    if np.shape(bounds) != (2,) or not 0 <= bounds[0] < bounds[1] - 10 * margin or bounds[1] > ceiling:
         raise ValueError(f"bounds must be a rising pair from 0 to {ceiling:g}, not {bounds!r}.")
     lower, upper = float(bounds[0]), float(bounds[1])
     low, up = fixed.get("low", lower), fixed.get("up", upper)
-    if not 0 <= low < up - 5 * MARGIN or up > ceiling:
+    if not 0 <= low < up - 5 * margin or up > ceiling:
         raise ValueError(
             f"The asymptotes need 0 <= low < up <= {ceiling:g}, but low is {low:g} and up is {up:g}."
         )
-    return (lower, upper), min(max((lower + upper) / 2, low + 2.5 * MARGIN), up - 2.5 * MARGIN)
+    return (lower, upper), min(max((lower + upper) / 2, low + 2.5 * margin), up - 2.5 * margin)
 
 
 def asymptotes(fit: Fit) -> dict[str, Floats]:
@@ -36,7 +39,7 @@ def better(fit: Fit, curve: Survival) -> float | None:
     values, design = asymptotes(fit), fit.likelihood.design
 
     def rests(name: str) -> bool:
-        near = np.abs(values[name] - curve.split) < 1.01 * MARGIN
+        near = np.abs(values[name] - curve.split) < 1.01 * curve.margin
         # Along a numeric covariate, the far end of a trend may come near the split without resting on it.
         in_cells = all(design.variables[variable].levels for variable in design.fixed[name].variables)
         return bool(fit.likelihood.predictors[name].names and (near.any() if in_cells else near.all()))
@@ -45,7 +48,7 @@ def better(fit: Fit, curve: Survival) -> float | None:
         return None
     other = values["up"].min() if rests("low") else values["low"].max()
     moved = (curve.split + float(np.clip(other, *curve.bounds))) / 2
-    return moved if abs(moved - curve.split) > 4 * MARGIN else None
+    return moved if abs(moved - curve.split) > 4 * curve.margin else None
 
 
 def carry_over(fit: Fit, likelihood: Likelihood) -> Floats:
