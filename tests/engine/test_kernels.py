@@ -85,7 +85,7 @@ def test_eight_processes_can_fill_one_cache_at_once(tmp_path):
     later = run(None)
     assert (later.stdout, later.stderr) == (answer, "")  # it no longer says that it is compiling
     assert json.loads(answer) < 0
-    assert not list(tmp_path.glob(".*"))
+    assert not list(tmp_path.rglob(".*"))
 
 
 def test_fits_on_several_threads_equal_fits_in_turn(monkeypatch):

@@ -29,6 +29,8 @@ class Saveable(Stored):
         ------
         StorageError
             If the result depends on code, such as a function of yours in its formula.
+        OSError
+            If the file is read-only, or cannot be written.
         """
         with replacing(Path(path).expanduser()) as stream:
             _write(self, stream)
