@@ -56,5 +56,5 @@ def test_an_indefinite_matrix_still_gives_an_uphill_step(name):
 
 def test_too_large_a_dense_part_is_refused(monkeypatch):
     monkeypatch.setattr(cholesky, "MAX_DENSE", 50)
-    with pytest.raises(DataError, match=r"of their 295 effects form one dense block"):
+    with pytest.raises(DataError, match=r"of the 295 random effects in one dense block"):
         factored(normal_equations(*DESIGNS["crossed"][0]))

@@ -8,8 +8,11 @@ Storage is one array: the sparse columns, each beginning with its diagonal, then
 """
 
 import math
-from dataclasses import dataclass
+import threading
+import weakref
+from collections.abc import Sequence
 from itertools import pairwise
+from typing import ClassVar
 
 import numpy as np
 from scipy.linalg import lapack
@@ -17,12 +20,14 @@ from scipy.linalg import lapack
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.engine import dense
 from tlsmixed.engine.jit import compiled
+from tlsmixed.engine.known import Precision
 from tlsmixed.engine.ordering import group_order
 from tlsmixed.errors import DataError
 
 #: The most effects in the dense part. Its factor and inverse then take about 2 GiB each.
 MAX_DENSE = 16_000
 _RUN = 200_000_000  # sparse operations
+_LARGE, _BUDGET = 2**24, 2**30  # bytes: of a factor that may be forgotten, and of all such that are kept
 
 
 @compiled
@@ -133,21 +138,30 @@ def _invert(
 class Pattern:
     """Where the factor of a matrix with entries at ``(rows, columns)`` is not zero.
 
-    The entries are those of the lower triangle, with the whole diagonal, each given once.
+    The entries are those of the lower triangle, with the whole diagonal, each given once. To them are added
+    the `precisions`, each at its own run of rows and columns.
     """
 
-    def __init__(self, size: int, rows: Integers, columns: Integers) -> None:
+    def __init__(
+        self, size: int, rows: Integers, columns: Integers, precisions: Sequence[tuple[slice, Precision]] = ()
+    ) -> None:
         order, row_starts = group_order(rows, size)
         counts, self.slots = np.zeros(size, np.intp), np.empty(len(rows), np.intp)
         counted = _trace_fill(order, row_starts, columns, counts, self.slots[:0], self.slots)
-        head = _cheapest_split(counts)
+        first = min((strip.start for strip, _ in precisions), default=size)
+        counts[first:] = np.arange(size - first, 0, -1)
+        head = min(_cheapest_split(counts), first)
         self.tail = size - head
+        #: The same, by their places in the tail; and those that have tied levels.
+        self.precisions = [(slice(at.start - head, at.stop - head), each) for at, each in precisions]
+        self.ties = [(at, each) for at, each in self.precisions if len(each.tied)]
         if not counted or self.tail > MAX_DENSE:
             least = max(self.tail, MAX_DENSE + 1)
             raise DataError(
-                f"The random factors are so widely crossed that at least {least:,} of their {size:,} effects "
-                f"form one dense block, which needs {16 * least**2 / 2**30:,.0f} GiB or more. The limit is "
-                f"{MAX_DENSE:,} effects. Drop or coarsen the factor with the second most levels."
+                f"Crossing or a known covariance joins at least {least:,} of the {size:,} random effects "
+                f"in one dense block, which needs {16 * least**2 / 2**30:,.0f} GiB or more. The limit is "
+                f"{MAX_DENSE:,} effects. Drop or coarsen the factor with the second most levels, or give the "
+                "known covariance fewer effects."
             )
         self.starts = np.zeros(head + 1, np.intp)
         np.cumsum(counts[:head], out=self.starts[1:])
@@ -168,20 +182,40 @@ class Pattern:
 
     def factor(self, entries: Floats) -> "Factor":
         """Factor the matrix, or a positive definite one near it if it is not."""
+        size = len(self.rows) + self.tail**2
+        if 8 * size < _LARGE:
+            return Factor(self, *self.factored(entries))
+        return _LargeFactor(self, entries, 8 * size)
+
+    def factored(self, entries: Floats) -> tuple[Floats, float, bool]:
+        """The store, the log determinant, and whether the matrix is positive definite."""
+        store = np.zeros(len(self.rows) + self.tail**2)
         for shift in (0.0, *(10.0**power for power in range(13))):
-            store = np.zeros(len(self.rows) + self.tail**2)
+            if shift:
+                store[:] = 0
             store[self.slots] = entries
             log_det, definite = 0.0, True
             for run in self.runs:
                 part, is_definite = _eliminate(self.starts, self.rows, store, self.tail, *run)
                 log_det, definite = log_det + part, definite and is_definite
             if not self.tail:
-                return Factor(self, store, log_det, definite)
+                return store, log_det, definite
+            self._add_precisions(self.block(store))
             pivots = store[len(self.rows) :: self.tail + 1]
             pivots += shift
             if dense.factor(self.block(store)):
-                return Factor(self, store, log_det + 2 * np.log(pivots).sum(), definite and shift == 0)
-        return Factor(self, store * np.nan, np.nan, False)
+                return store, log_det + 2 * np.log(pivots).sum(), definite and shift == 0
+        store[:] = np.nan
+        return store, np.nan, False
+
+    def _add_precisions(self, block: Floats) -> None:
+        if self.ties:
+            dense.mirror(block)
+        for at, precision in self.ties:
+            precision.gather(block[:, at])
+            precision.gather(block.T[:, at])
+        for at, precision in self.precisions:
+            precision.add_to(block[at, at])
 
 
 def _cheapest_split(counts: Integers) -> int:
@@ -192,12 +226,15 @@ def _cheapest_split(counts: Integers) -> int:
     return int(np.argmin(sparse + np.arange(len(counts), -1.0, -1) ** 3 / 120))
 
 
-@dataclass(frozen=True)
 class Factor:
-    pattern: Pattern
-    store: Floats
-    log_det: float
-    definite: bool
+    def __init__(self, pattern: Pattern, store: Floats, log_det: float, definite: bool) -> None:
+        self.pattern, self.log_det, self.definite = pattern, log_det, definite
+        self._store: Floats | None = store
+
+    @property
+    def store(self) -> Floats:
+        assert self._store is not None
+        return self._store
 
     def pivots(self) -> Floats:
         """D for the sparse columns."""
@@ -205,19 +242,62 @@ class Factor:
 
     def solve(self, sides: Floats) -> Floats:
         """Overwrite each row of `sides` with its solution."""
-        pattern = self.pattern
-        _substitute(pattern.starts, pattern.rows, self.store, sides, True)
+        pattern, store = self.pattern, self.store
+        _substitute(pattern.starts, pattern.rows, store, sides, True)
         if pattern.tail and len(sides):
             tail = sides[:, -pattern.tail :]
-            tail[:] = lapack.dpotrs(pattern.block(self.store), tail.T, lower=True)[0].T
-        _substitute(pattern.starts, pattern.rows, self.store, sides, False)
+            for at, precision in pattern.ties:
+                precision.gather(tail[:, at])
+            tail[:] = lapack.dpotrs(pattern.block(store), tail.T, lower=True)[0].T
+            for at, precision in pattern.ties:
+                precision.spread(tail[:, at])
+        _substitute(pattern.starts, pattern.rows, store, sides, False)
         return sides
 
     def inverse(self) -> Floats:
         """The inverse at the entries of the matrix."""
-        pattern, inverse = self.pattern, self.store.copy()
+        pattern, store = self.pattern, self.store
+        inverse = store.copy()
         if pattern.tail:
-            dense.invert(pattern.block(inverse))
+            dense.invert(block := pattern.block(inverse))
+            if pattern.ties:
+                dense.mirror(block)
+            for at, precision in pattern.ties:
+                precision.spread(block[:, at])
+                precision.spread(block.T[:, at])
         for run in reversed(pattern.runs):
-            _invert(pattern.starts, pattern.rows, self.store, inverse, pattern.tail, *run)
+            _invert(pattern.starts, pattern.rows, store, inverse, pattern.tail, *run)
         return inverse[pattern.slots]
+
+
+class _LargeFactor(Factor):
+    """A search holds many points, each with its factor. Only the latest of these keep their stores.
+
+    An older one factors its entries again if it is asked, which gives the very same numbers.
+    """
+
+    _kept: ClassVar[weakref.WeakKeyDictionary["_LargeFactor", int]] = weakref.WeakKeyDictionary()
+    _lock = threading.Lock()
+
+    def __init__(self, pattern: Pattern, entries: Floats, size: int) -> None:
+        self.pattern, self._entries, self._size = pattern, entries, size
+        self._factor()
+
+    @property
+    def store(self) -> Floats:
+        store = self._store
+        return self._factor() if store is None else store
+
+    def _factor(self) -> Floats:
+        with self._lock:
+            while sum((kept := dict(self._kept)).values()) + self._size > _BUDGET and kept:
+                oldest = next(iter(kept))
+                oldest._store = None
+                del self._kept[oldest]
+        store, self.log_det, self.definite = self.pattern.factored(self._entries)
+        with self._lock:
+            self._store, self._kept[self] = store, self._size
+        return store
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_store": None}

@@ -45,3 +45,10 @@ def invert(root: Floats) -> None:
         beside = -multipliers @ root[below, below].T
         root[own, own] = inverse.T @ inverse - beside @ multipliers.T
         root[own, below], root[below, own] = beside, beside.T
+
+
+def mirror(matrix: Floats) -> None:
+    """Copy the lower triangle to the upper."""
+    for own, below in _panels(len(matrix)):
+        matrix[own, own] = np.tril(matrix[own, own]) + np.tril(matrix[own, own], -1).T
+        matrix[own, below] = matrix[below, own].T

@@ -11,13 +11,13 @@ from functools import cached_property
 from itertools import combinations
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.engine import sweeps
 from tlsmixed.engine.cholesky import Factor, Pattern
 from tlsmixed.engine.covariance import Covariance, Term
 from tlsmixed.engine.jit import compiled
+from tlsmixed.engine.known import Precision, precision_of
 from tlsmixed.engine.ordering import group_order
 
 
@@ -71,6 +71,8 @@ class Structure:
     """The random effects of one set of rows.
 
     `derivative_rows` tells where a kernel puts each derivative, by the predictors it is taken in.
+    A known covariance that is singular, or large and dense, has no place in `precision` or among the entries
+    of H: the `pattern` adds it when it factors. `rank` is the number of dimensions in which u can vary.
     """
 
     def __init__(
@@ -89,7 +91,7 @@ class Structure:
 
     @cached_property
     def pattern(self) -> Pattern:
-        return Pattern(self.n_latent, *self.h_positions)
+        return Pattern(self.n_latent, *self.h_positions, self._dense)
 
     def _place_vectors(self) -> None:
         """Factors with many levels come first, which keeps the factor of H sparse."""
@@ -150,23 +152,25 @@ class Structure:
         self.a_positions, self.h_strips = a.positions(), h_strips
 
     def _place_precision(self) -> None:
-        self.log_det_precision = 0.0
-        self._precisions: list[tuple[slice, Floats]] = []
-        inverses, pieces = {}, []
+        self.log_det_precision, self.rank = 0.0, self.n_latent
+        self._precisions: list[tuple[slice, Precision]] = []
+        self._dense: list[tuple[slice, Precision]] = []
+        pieces = []
         for t, strip in self.latents:
             start, known = self.h_strips.starts[strip.start, strip.start], self.terms[t].known
             if known is None:
                 pieces.append((start, np.ones(strip.stop - strip.start)))
                 continue
-            if t not in inverses:
-                root = cho_factor(known)
-                inverses[t] = cho_solve(root, np.eye(len(known))), -2 * np.log(root[0].diagonal()).sum()
-            precision, log_det = inverses[t]
-            rows, columns = np.nonzero(np.tril(precision, -1))
-            between = self.h_strips.append(strip.start + rows, strip.start + columns)
-            pieces += [(start, precision.diagonal()), (between, precision[rows, columns])]
+            precision = precision_of(known)
             self._precisions.append((strip, precision))
-            self.log_det_precision += log_det
+            self.log_det_precision += precision.log_det
+            self.rank -= len(precision.tied)
+            if precision.is_dense:
+                self._dense.append((strip, precision))
+                continue
+            rows, columns = np.nonzero(np.tril(precision.matrix, -1))
+            between = self.h_strips.append(strip.start + rows, strip.start + columns)
+            pieces += [(start, precision.matrix.diagonal()), (between, precision.matrix[rows, columns])]
         self.h_positions, self.precision = self.h_strips.positions(), np.zeros(self.h_strips.size)
         for start, values in pieces:
             self.precision[start : start + len(values)] = values
@@ -187,7 +191,7 @@ class Structure:
         """P u. The result may be `u` itself."""
         pull = u.copy() if self._precisions else u
         for strip, precision in self._precisions:
-            pull[:, strip] = u[:, strip] @ precision
+            pull[:, strip] = precision.times(u[:, strip])
         return pull
 
     def times_known(self, scores: Floats) -> Floats:

@@ -11,9 +11,11 @@ from tlsmixed.arrays import Floats, Integers
 from tlsmixed.errors import DataError
 from tlsmixed.formula.columns import as_typed
 from tlsmixed.formula.factors import as_list, combine, match
+from tlsmixed.formula.limits import MAX_KNOWN
 from tlsmixed.formula.table import Table
 
 _UNSEEN = "Pass allow_new_levels=True to treat such a group as a typical one."
+_EXACT = 1e-10  # a negative eigenvalue above minus this share of the variances is zero
 
 
 class Grouping:
@@ -68,30 +70,45 @@ def known_covariance(name: str, context: Mapping[str, Any], grouping: Grouping) 
             f"'{name}' must be a square pandas DataFrame with the levels of '{grouping.name}' as its index "
             f"and columns: pd.DataFrame({name}, index=labels, columns=labels)."
         )
+    if grouping.size > MAX_KNOWN:
+        raise DataError(
+            f"'{grouping.name}' has {grouping.size:,} levels, but a known covariance is dense, and may join "
+            f"at most {MAX_KNOWN:,}. Fit fewer levels at a time."
+        )
     rows, columns = (_positions(name, labels, grouping) for labels in (frame.index, frame.columns))
     try:
-        matrix = frame.iloc[rows, columns].to_numpy(dtype=np.float64, na_value=np.nan)
+        matrix = np.ascontiguousarray(frame.iloc[rows, columns].to_numpy(np.float64, na_value=np.nan))
     except (TypeError, ValueError):
         raise DataError(f"'{name}' must hold only numbers.") from None
     if not np.isfinite(matrix).all():
         raise DataError(f"'{name}' has missing or infinite entries. Give every covariance a value.")
-    if np.abs(matrix - matrix.T).max() > 1e-8 * np.abs(matrix).max():
+    if (matrix - matrix.T).max() > 1e-8 * np.abs(matrix).max():
         raise DataError(f"'{name}' is not symmetric. Check that its rows and columns are labelled alike.")
-    matrix = np.ascontiguousarray((matrix + matrix.T) / 2)
-    if not _is_positive_definite(matrix):
-        raise DataError(
-            f"'{name}' is not positive definite. It must hold covariances or correlations, not distances, "
-            "and no two levels may be copies of each other."
-        )
-    return matrix
+    matrix = matrix + matrix.T
+    matrix /= 2
+    return _semidefinite(name, matrix)
 
 
-def _is_positive_definite(matrix: Floats) -> bool:
-    try:
-        pivots = np.linalg.cholesky(matrix).diagonal()
-    except np.linalg.LinAlgError:
-        return False
-    return bool((pivots**2 > 1e-13 * matrix.diagonal()).all())
+def _semidefinite(name: str, matrix: Floats) -> Floats:
+    """The matrix itself, if it is a covariance. Otherwise its diagonal is raised by what rounding took.
+
+    Written with five decimals, a singular matrix has eigenvalues down to about -1e-5 sqrt(n).
+    """
+    from scipy.linalg import lapack
+
+    variances = matrix.diagonal().copy()
+    size = np.where(variances > 0, variances, variances.mean())
+    most = 1e-5 * np.sqrt(len(matrix))
+    for share in (_EXACT, 1e-8, 1e-7, 1e-6, 1e-5, most / 2, most) if variances.mean() > 0 else ():
+        raised = matrix.copy()
+        np.fill_diagonal(raised, variances + share * size)
+        if lapack.dpotrf(raised.T, lower=True, clean=False, overwrite_a=True)[1] == 0:
+            np.fill_diagonal(matrix, variances + (share > _EXACT) * share * size)
+            return matrix
+    raise DataError(
+        f"'{name}' is not positive definite or semidefinite. It must hold covariances or correlations, not "
+        "distances. If it was rounded, keep more digits."
+    )
 
 
 def _positions(name: str, labels: pd.Index, grouping: Grouping) -> Integers:

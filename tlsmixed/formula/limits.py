@@ -10,6 +10,8 @@ MAX_BASIS = 200
 MAX_COLUMNS = 5_000
 MAX_ENTRIES = 250_000_000
 MAX_EFFECTS = 50
+MAX_KNOWN = 10_000  # levels of a known covariance that occur in the data
+MAX_TIPS = 16_000
 
 
 def check_size(text: str, rows: int, columns: int) -> None:

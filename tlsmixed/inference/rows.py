@@ -9,6 +9,7 @@ import numpy as np
 from tlsmixed.arrays import Flags, Floats
 from tlsmixed.curves import numeric
 from tlsmixed.curves.numeric import Term
+from tlsmixed.engine.known import covariance_root
 from tlsmixed.formula import Design, FixedDesign, FixedRows, NewRows, RandomRows
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.likelihood.predictors import ONE_ROW
@@ -126,7 +127,7 @@ class Simulator:
         self._roots = []
         for term, block in enumerate(likelihood.blocks):
             roots, vectors = np.linalg.eigh(likelihood.block_matrix(term, x))
-            between = None if block.design.known is None else np.linalg.cholesky(block.design.known)
+            between = None if block.design.known is None else covariance_root(block.design.known)
             self._roots.append((between, (vectors * np.sqrt(np.maximum(roots, 0))) @ vectors.T))
         self._typical = distribution(likelihood, x, self._rows, {})
 
