@@ -34,3 +34,25 @@ def test_a_covariance_is_the_shared_path(tmp_path):
 def test_a_faulty_tree_is_refused(tree, words):
     with pytest.raises(DataError, match=words):
         phylo_covariance(tree)
+
+
+def ladder(tips):
+    return "(" * (tips - 1) + "t0:1" + "".join(f",t{k}:{k}):1" for k in range(1, tips)) + ";"
+
+
+def test_depth_is_no_limit():
+    matrix = phylo_covariance(ladder(2_000), correlation=False).to_numpy()
+    shared = 1_999 - np.maximum.outer(*[np.arange(2_000)] * 2)
+    assert_allclose(matrix, shared + np.diag(1_999 - shared.diagonal()))
+    chain = "(" * 100_001 + "a:1,b:1" + "):1" * 100_000 + ",c:1);"
+    assert phylo_covariance(chain, correlation=False).loc["a", "b"] == 100_000
+
+
+def test_a_tree_too_large_for_a_matrix_is_refused():
+    with pytest.raises(DataError, match=r"40,000 tips.*limit is 16,000"):
+        phylo_covariance(ladder(40_000))
+
+
+def test_quotes_comments_and_line_breaks():
+    matrix = phylo_covariance("[&R] ( 'it''s (a)'[&x={1,2}[y]] : 2e-1 ,\r\n b :1)root;", correlation=False)
+    assert dict(matrix.sum()) == {"it's (a)": 0.2, "b": 1}
