@@ -168,7 +168,8 @@ def test_known_covariance_is_matched_by_label(linear):
         (cov.to_numpy(), "square pandas DataFrame"),
         (cov.iloc[1:, 1:], "lacks 1 of the levels of 'f', such as 'c'"),
         (cov + np.tri(4), "not symmetric"),
-        (cov * 0 + 0.3, "not positive definite"),
+        (cov * 0 + 0.3 - 0.1 * np.eye(4), "not positive definite"),
+        (cov * 0 + 1 - np.eye(4), "not distances"),
     ]:
         with pytest.raises(DataError, match=words):
             linear(formula, context={"A": bad})
@@ -181,3 +182,50 @@ def test_known_covariance_is_matched_by_label(linear):
 def test_huge_numbers_are_refused_before_they_are_worked_out(linear, data, term, message):
     with pytest.raises(FormulaError, match=message):
         linear(f"y ~ {term}", data)
+
+
+@pytest.mark.parametrize(
+    "term",
+    ["bs(x, knots=many)", "bs(x, None, many)", "cr(x, knots=np.linspace(-1, 1, 300))", "bs(x, df=len(many))"],
+)
+def test_too_many_knots_are_refused_however_they_are_given(linear, term):
+    with pytest.raises(FormulaError, match="at most 200"):
+        linear(f"y ~ {term}", context={"many": np.linspace(-1, 1, 100_000)})
+
+
+def test_knots_count_towards_the_limit_on_columns(linear):
+    with pytest.raises(DataError, match="about 10,610 columns"):
+        linear("y ~ bs(x, knots=k):bs(d, knots=k)", context={"k": np.linspace(1, 1.2, 100)})
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("(0 + x) + d", "0 + x + d"),
+        ("d + (x - 1)", "0 + d + x"),
+        ("((-1 + f) + x)", "0 + f + x"),
+        ("(0 + x) * d", "0 + x * d"),
+        ("(0 + x + d)**2", "0 + x * d"),
+        ("x + (0)", "0 + x"),
+        ("x + d - (1 + d)", "0 + x"),
+        ("(0 + x) + d + 1", "x + d"),
+        ("0 + (1 + x)", "x"),
+        ("(x + d) + I(x * d - 1)", "x + d + I(x * d - 1)"),
+    ],
+)
+def test_the_last_word_on_the_intercept_holds_inside_brackets_too(linear, written, meant):
+    design, plain = (linear(f"y ~ {each} + ({each} | g)") for each in (written, meant))
+    assert design.fixed["mu"].names == plain.fixed["mu"].names
+    assert design.random[0].effects == plain.random[0].effects
+
+
+def test_a_zero_in_brackets_removes_every_traits_intercept(linear):
+    assert (
+        linear("traits(y, d) ~ (0 + x) + temp").fixed["mu"].names
+        == linear("traits(y, d) ~ 0 + x + temp").fixed["mu"].names
+    )
+
+
+def test_exp10_is_ten_to_the_power(linear, data):
+    design = linear("exp10(x) ~ 0 + exp10(d)")
+    assert_allclose([design.response.value, design.fixed["mu"].matrix[:, 0]], 10 ** data[["x", "d"]].T)

@@ -135,14 +135,15 @@ def test_true_is_success(linear, data, dtype):
 
 @pytest.mark.parametrize("flags", [[0, 1, -1, 2, 2], ["none", "Right", "left", "interval", "2"]])
 def test_only_intervals_need_an_upper_end(linear, flags):
-    data = {"t": [1.0, 2, 3, 4, 5], "c": flags, "u": [None, None, np.inf, 6, None]}
+    data = {"t": [1.0, 2, 3, 4, 5], "c": flags, "u": [None, None, np.inf, 6, 7]}
     design = linear("t | cens(c, u) ~ 1", data)
-    assert_array_equal(design.response.cens, [0, 1, -1, 2])
+    assert_array_equal(design.response.cens, [0, 1, -1, 2, 2])
     assert design.response.upper[3] == 6
-    assert design.dropped == {"missing values": 1}
+    assert design.dropped == {}
     for formula, change, words in [
         ("t | cens(c) ~ 1", {}, "upper ends"),
         ("t | cens(c, u) ~ 1", {"u": 4.5}, "index 4: from 5 to 4.5"),
+        ("t | cens(c, u) ~ 1", {"u": [None, None, None, 6, None]}, "'u' is missing.*index 4"),
         ("t | cens(c, u) ~ 1", {"c": 3}, "not a censoring flag"),
     ]:
         with pytest.raises(DataError, match=words):
@@ -223,3 +224,131 @@ def test_reject_names_the_callers_rows(linear):
     with pytest.raises(DataError) as error:
         design.reject(np.arange(24) % 20 == 1, "Odd", lambda row: f"at {row}", "Mend it.")
     assert str(error.value) == "Odd in 2 rows (index 101: at 1; index 121: at 21). Mend it."
+
+
+@pytest.mark.parametrize("flag", [1, -1, True, "right", 2])
+@pytest.mark.parametrize("left", ["t | cens(c, u)", "np.sqrt(t) | cens(c, u)"])
+def test_a_censored_row_without_its_time_is_not_dropped(linear, left, flag):
+    data = {"t": [1.0, 2, None, None, None], "c": [0, 0, flag, 0, flag], "u": 9, "x": [1, 2, 3, 4, None]}
+    with pytest.raises(DataError, match=r"censored in 1 row \(index 2"):
+        linear(f"{left} ~ x", data)
+    assert linear(f"{left} ~ x", data, subset=[0, 1, 3, 4]).dropped == {"missing values": 2}
+
+
+def test_a_blank_flag_is_dropped_only_beside_both_kinds(linear):
+    for flags in ([1, None, 1, None], [0, None, 0, None]):
+        with pytest.raises(DataError, match="If a blank has a meaning"):
+            linear("t | cens(c) ~ 1", {"t": [1.0, 2, 3, 4], "c": flags})
+    assert linear("t | cens(c) ~ 1", {"t": [1.0, 2, 3, 4], "c": [0, 1, None, 1]}).nobs == 3
+    assert linear("t | cens(c) ~ 1", {"t": [1.0, 2, None], "c": [0, 0, None]}).nobs == 2
+
+
+MASKS = [
+    lambda m: m * 1,
+    lambda m: m * 1.0,
+    lambda m: (m * 1).tolist(),
+    lambda m: tuple(m * 1),
+    lambda m: m.to_numpy(np.uint8),
+    lambda m: (m * 1).astype("category"),
+    lambda m: m.astype("Int64").mask(~m),
+    lambda m: m.astype("boolean").mask(~m),
+    lambda m: m.astype(object),
+    lambda m: pl.Series((m * 1).to_numpy()),
+]
+
+
+@pytest.mark.parametrize("spell", MASKS)
+@pytest.mark.parametrize("index", [range(24), range(100, 124), np.arange(24) // 2])
+def test_every_spelling_of_a_mask(linear, data, spell, index):
+    data = data.set_axis(index)
+    assert_array_equal(linear("x ~ 1", data, subset=spell(data.x > 0)).response.value, data.x[data.x > 0])
+
+
+def test_masks_and_labels_are_told_apart(linear, data):
+    data = data.reset_index(drop=True)
+    mask = (data.x > 0) * 1
+    assert linear("y ~ 1", data, subset=mask[::-1]).index.equals(data.index[mask == 1])
+    assert list(linear("y ~ 1", data, subset=[0, 1]).index) == [0, 1]
+    with pytest.raises(DataError, match="mask of 23 values"):
+        linear("y ~ 1", data, subset=mask.to_numpy()[1:])
+
+
+def test_labels_on_a_repeated_index_never_multiply_rows(linear, data):
+    by_group = data.set_index("g", drop=False)
+    for subset in ([2, 3], by_group.index[by_group.g.isin([2, 3])]):
+        assert_array_equal(
+            linear("x ~ 1", by_group, subset=subset).response.value, data.x[data.g.isin([2, 3])]
+        )
+    two_sheets = data.set_axis(np.arange(24) % 12)
+    for subset in (two_sheets.index[:12], list(two_sheets.index[:15])):
+        with pytest.raises(DataError, match="index repeats labels"):
+            linear("x ~ 1", two_sheets, subset=subset)
+
+
+@pytest.mark.parametrize(
+    "formula", ["y ~ {}", "np.log({}) ~ x", "y ~ I(x * {})", "y ~ offset({}) + center({})"]
+)
+def test_a_series_is_matched_by_its_index(linear, data, formula):
+    def arrays(design):
+        return np.column_stack([design.response.value, design.fixed["mu"].matrix])
+
+    mass, own = data.d.sort_values(), formula.replace("{}", "mass")
+    for part in (data, data[data.x > 0], data.iloc[[3, 3, 5, 9, 1, 2]]):
+        expected = arrays(linear(formula.replace("{}", "d"), part))
+        assert_array_equal(arrays(linear(own, part, context={"mass": mass})), expected)
+    assert_array_equal(
+        arrays(linear(own, dict(data.items()) | {"mass": mass})), arrays(linear(own, data.assign(mass=mass)))
+    )
+    for bad in (mass.reset_index(drop=True), mass.iloc[1:], mass.set_axis([100] * 24)):
+        with pytest.raises(DataError, match="'mass' is matched to the rows by its index"):
+            linear(own, context={"mass": bad})
+
+
+def test_a_series_that_is_only_summarised_is_no_column(linear, data):
+    design = linear("y ~ 0 + I(x - every.mean())", data.head(9), context={"every": data.x})
+    assert_allclose(design.fixed["mu"].matrix[:, 0], data.x.head(9) - data.x.mean())
+
+
+def test_new_rows_in_a_dict_are_matched_too(linear, data):
+    new = linear("y ~ 0 + x + d").new_rows({"x": data.x, "d": data.d[::-1]}, groups=False)
+    assert_array_equal(new.fixed["mu"].matrix, data[["x", "d"]])
+
+
+@pytest.mark.parametrize(
+    "ids", [["1.1", "1.10", "1.2", "2"], ["01", "1", "001", "2"], ["07", "08", "1e1", "10"]]
+)
+@pytest.mark.parametrize("spoil", ["{} ", "\xa0{}", " "])
+@pytest.mark.parametrize("right", ["(1 | id)", "id", "C(id)"])
+def test_one_padded_cell_leaves_ids_as_they_are(linear, data, ids, spoil, right):
+    data["id"] = np.array(ids)[data.g - 1]
+    padded = data.copy()
+    padded.loc[100, "id"] = spoil.format(data.id[100])
+    design = linear(f"y ~ {right}", padded)
+    clean = linear(f"y ~ {right}", data.loc[design.index])
+    pd.testing.assert_frame_equal(design.frame, clean.frame)
+    assert design.fixed["mu"].names == clean.fixed["mu"].names
+
+
+def test_padding_changes_neither_a_groups_labels_nor_a_new_rows_level(linear, data):
+    design = linear("y ~ (1 | id)", data.assign(id=np.resize(["1.10", "1.2", "1.2\xa0"], 24)))
+    assert list(design.random[0].levels) == ["1.10", "1.2"]
+    new = design.new_rows({"id": ["1.1 ", "1.10 "]}, groups=True, allow_new_levels=True)
+    assert new.random[0].codes.tolist() == [-1, 0]
+
+
+def test_a_padded_cell_among_a_spreadsheets_numbers_is_a_number(linear, data):
+    sheet = data.astype({"temp": object, "g": object})
+    sheet.loc[100, ["temp", "g"]] = "30 ", "4 "
+    design = linear("y ~ temp + (1 | g)", sheet)
+    assert_array_equal(design.fixed["mu"].matrix[:, 1], data.temp)
+    assert design.random[0].n_levels == 4
+
+
+def test_a_padded_name_is_its_column(linear, data):
+    padded = data.rename(columns=" {}\xa0".format)
+    design = linear("y ~ np.log(d) + (1 | g)", padded)
+    assert_array_equal(design.new_rows(padded, groups=True).fixed["mu"].matrix[:, 1], np.log(data.d))
+    both = data.assign(**{"x ": data.d, " z": 1, "z ": 2})
+    assert_array_equal(linear("y ~ 0 + x + Q('x ')", both).fixed["mu"].matrix, data[["x", "d"]])
+    with pytest.raises(DataError, match="Both ' z' and 'z '"):
+        linear("y ~ z", both)

@@ -29,6 +29,8 @@ HARMLESS = {
     "spaces after some cells": lambda data: padded(as_text(data), lambda k, cell: cell + " " * (k % 4 == 1)),
     "spaces before some cells": lambda data: padded(as_text(data), lambda k, cell: " " * (k % 5 == 1) + cell),
     "hard spaces": lambda data: padded(as_text(data), lambda k, cell: cell + "\xa0" * (k == 3)),
+    "spaces after every comma": lambda data: as_text(data).replace(",", ", "),
+    "hard spaces in the header": lambda data: as_text(data).replace(",", "\xa0, ", data.shape[1] - 1),
     "a hard space inside": lambda data: as_text(data).replace("colony ", "colony\xa0", 3),
     "accents stored both ways": lambda data: (
         as_text(data).replace("colony", "coloni\xe9", 3).replace("colony", "colonie\u0301")
@@ -41,7 +43,6 @@ NAMED = {
     "decimal commas": (lambda data: as_text(data, decimal=","), "decimal"),
     "a title row": (lambda data: "Assay 3" + "," * (data.shape[1] - 1) + "\n" + as_text(data), "title row"),
     "a bare title": (lambda data: "Assay 3\n" + as_text(data), "title row"),
-    "spaces in the header": (lambda data: as_text(data).replace(",", ", "), "spaces"),
     "words among the numbers": (
         lambda data: as_text(data.assign(x=data.x.astype(object).mask(data.index == 4, "n.d."))),
         "n.d.",

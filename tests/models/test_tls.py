@@ -90,11 +90,13 @@ def test_the_default_family(formula, data, family):
     assert estimates(result, "CTmax") == pytest.approx(36, abs=0.8)
 
 
-def test_only_a_named_beta_family_moves_responses():
-    with pytest.warns(tm.DataWarning, match=r"\d+ values of 'y' were moved"):
-        named = tm.tls(PROPORTION, proportions(), "beta", tref=60).fit()
-    assert named.model.endog.min() == 0.001
-    assert tm.tls(PROPORTION, proportions(), tref=60).endog.min() < 0.001
+def test_a_named_beta_family_moves_only_exact_zeros_and_ones():
+    data = proportions()
+    assert data.y.min() < 0.001
+    np.testing.assert_array_equal(tm.tls(PROPORTION, data, "beta", tref=60).endog, data.y)
+    with pytest.warns(tm.DataWarning, match="1 values of 'y' were moved"):
+        named = tm.tls(PROPORTION, data.assign(y=data.y.mask(data.index == 0, 0)), "beta", tref=60).fit()
+    np.testing.assert_array_equal(named.model.endog, [data.y[1:].min(), *data.y[1:]])
 
 
 def test_a_cutpoint_without_data_is_dropped():

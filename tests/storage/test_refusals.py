@@ -93,6 +93,9 @@ def test_a_pickled_array_is_not_read(path):
         "(lambda: open(mark, 'w'))()",
         "x.__class__.to_csv(x, mark)",
         "Q('x').to_csv(mark)",
+        "f.str.replace('a', open)",
+        "f.str._data.to_csv(mark)",
+        "mark.format(x)",
     ],
 )
 def test_a_formula_in_a_file_runs_no_other_code(tmp_path, place, code):
@@ -146,3 +149,27 @@ def test_a_private_file_stays_private_and_a_link_stays_a_link(path):
     fitted("slopes").save(link)
     assert (link.is_symlink(), path.stat().st_mode & 0o777) == (True, 0o600)
     assert tm.load(path).model.formula == fitted("slopes").model.formula
+
+
+def test_a_read_only_file_is_left_alone(path):
+    path.chmod(0o444)
+    before = path.read_bytes()
+    with pytest.raises(PermissionError, match=r"read-only.*ols\.tlsmixed"):
+        fitted("slopes").save(path)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("place", ["absent/fit", "ols.tlsmixed/fit", "."])
+def test_errors_name_the_callers_path(path, place):
+    with pytest.raises(OSError) as error:
+        fitted("ols").save(path.parent / place)
+    assert error.value.filename == str(path.parent / place)
+    assert "draft" not in str(error.value)
+    assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("term", [r"I(x + len('`\\'))", """center(x + len("it's"))"""])
+def test_text_that_formulaic_would_misquote_is_refused(path, term):
+    rewrite(path, lambda manifest: manifest["result"]["model"].update(formula=f"y ~ {term}"))
+    with pytest.raises(tm.StorageError, match="only arithmetic"):
+        tm.load(path)

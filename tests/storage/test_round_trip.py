@@ -130,6 +130,10 @@ LABELS = {
     "intervals": lambda k: pd.cut(k, 6),
     "dates": lambda k: pd.Timestamp("2024-03-25") + pd.to_timedelta(k, "D"),
     "zoned": lambda k: (pd.Timestamp("2024-03-25") + pd.to_timedelta(k, "D")).dt.tz_localize("Europe/Oslo"),
+    "dateutil": lambda k: pd.to_datetime(k, unit="D", utc=True).dt.tz_convert("dateutil/Australia/Sydney"),
+    "named offset": lambda k: pd.to_datetime(k, unit="D", utc=True).dt.tz_convert(
+        datetime.timezone(datetime.timedelta(hours=10), "AEST")
+    ),
     "days": lambda k: k.map(lambda v: datetime.date(2024, 1, 1 + v)),
     "months": lambda k: k.map(lambda v: pd.Period("2024-01", "M") + v),
     "durations": lambda k: pd.to_timedelta(k, "h"),
@@ -186,3 +190,30 @@ def test_results_that_are_tables(reload):
         loaded = reload(saved)
         pd.testing.assert_frame_equal(getattr(loaded, table), getattr(saved, table))
         assert repr(loaded) == repr(saved)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "f.str.upper()",
+        "I(f.str.contains('[ab]'))",
+        "C(f.str.replace('a', 'b').str[0])",
+        "I(when.dt.hour)",
+        "C(when.dt.day_name())",
+        "I((when - when.min()).dt.days)",
+        "I(x / np.nanstd(x) - sum(x) / len(x))",
+    ],
+)
+@pytest.mark.parametrize("zone", [None, "dateutil/Asia/Tokyo"])
+def test_text_dates_and_summaries_in_a_formula(reload, term, zone):
+    data = EXAMPLES["ols"].data().assign(when=pd.date_range("2024-01-01", periods=120, freq="5h", tz=zone))
+    saved = tm.glmm(f"y ~ {term}", data).fit()
+    pd.testing.assert_series_equal(
+        reload(saved).predict(data.tail(3)), saved.fittedvalues.tail(3), check_names=False
+    )
+
+
+def test_a_variable_as_long_as_the_kept_rows_stays_a_variable(reload):
+    data, table = EXAMPLES["ols"].data(), np.linspace(0, 1, 100)  # noqa: F841
+    saved = tm.glmm("y ~ I(x * table[7])", data, subset=data.index[:100]).fit()
+    pd.testing.assert_series_equal(reload(saved).predict(data.tail(3)), saved.predict(data.tail(3)))

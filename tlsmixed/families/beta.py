@@ -13,7 +13,7 @@ from tlsmixed.errors import DataWarning, Diagnostic
 from tlsmixed.families.family import Family
 from tlsmixed.formula import Design, Observed
 
-#: How far from 0 and 1 a response is kept.
+#: How far an exact 0 or 1 is moved, unless some other value lies nearer to it.
 MARGIN = 0.001
 _NEAREST = (1e-300, 1 - 2.0**-53)
 
@@ -26,12 +26,14 @@ def beta_log_density(m: Functions, p: Term, q: Term, v: Values) -> Term:
 
 
 class Beta(Family):
-    """The beta family. With `clips`, responses are first moved into [0.001, 0.999]."""
+    """The beta family. With `clips`, exact zeros and ones are first moved inwards."""
 
     name = "beta"
     links = ("logit", "probit", "cloglog", "identity")
     mean_limits = (0.0, 1.0)
     parameters: tuple[Parameter, ...] = (Parameter("phi", "log_phi", LOG, spread=1),)
+    #: Whether all values are moved into [0.001, 0.999], as they were for fits in files of format 1.
+    clips_all = False
 
     def __init__(self, clips: bool = False) -> None:
         self.clips = clips
@@ -46,13 +48,16 @@ class Beta(Family):
         )
 
     def prepare(self, response: Observed) -> tuple[Observed, list[Diagnostic]]:
-        clipped = np.clip(response.value, MARGIN, 1 - MARGIN)
-        moved = np.count_nonzero(clipped != response.value)
+        y = response.value
+        others = y[(y > 0) & (y < 1) & (not self.clips_all)]
+        lower, upper = others.min(initial=MARGIN), others.max(initial=1 - MARGIN)
+        clipped = np.clip(y, lower, upper)
+        moved = np.count_nonzero(clipped != y)
         if not (self.clips and moved):
             return response, []
         concern = Diagnostic(
             "beta_clipped",
-            f"{moved} values of {response.name!r} were moved into [{MARGIN}, {1 - MARGIN}]. "
+            f"{moved} values of {response.name!r} were moved into [{lower:g}, {upper:.12g}]. "
             "The estimates depend on that margin.",
             "Use family='inflated_beta', which fits exact zeros and ones as they are.",
             DataWarning,
@@ -67,11 +72,15 @@ class Beta(Family):
         return beta_log_density(m, mean.value, mean.complement, v)
 
     def start(self, response: Observed, mean: Floats) -> dict[str, float]:
-        spread = np.mean((response.value - mean) ** 2) / np.mean(mean * (1 - mean))
-        return {"phi": float(np.clip(1 / max(float(spread), 1e-12) - 1, 1, 1e6))}
+        scale = float(np.mean(mean * (1 - mean)))
+        spread, most = np.mean((response.value - mean) ** 2) / scale, 1e6 * max(1.0, 0.01 / scale)
+        return {"phi": float(np.clip(1 / max(float(spread), 1e-6 / most) - 1, 1, most))}
 
     def rough_mean(self, response: Observed) -> Floats:
-        return np.clip(response.value, 0.01, 0.99)
+        y = response.value
+        clipped = np.clip(y, 0.01, 0.99)
+        # Where most values lie beyond those limits, clipping would hide how they vary.
+        return clipped if np.mean((clipped == y) | (y == 0) | (y == 1)) > 0.5 else y + 0.01 * (y.mean() - y)
 
     def variance(self, mean: Floats, v: Values) -> Floats:
         return mean * (1 - mean) / (1 + v["phi"])

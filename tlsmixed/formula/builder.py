@@ -7,14 +7,15 @@ import numpy as np
 
 from tlsmixed.arrays import Flags
 from tlsmixed.errors import DataError, Diagnostic
+from tlsmixed.formula.captured import Captured
 from tlsmixed.formula.design import Design, axis_unit
 from tlsmixed.formula.expressions import expression
 from tlsmixed.formula.fixed import FixedDesign, aliasing_diagnostics, fixed_design
 from tlsmixed.formula.parser import Formula
 from tlsmixed.formula.plan import Layout, Plan, plan
 from tlsmixed.formula.random import RandomDesign, random_designs
-from tlsmixed.formula.response import Observed, observe, uninformative
-from tlsmixed.formula.scope import Captured, Scope
+from tlsmixed.formula.response import Observed, observe, refuse_censored_gaps, uninformative
+from tlsmixed.formula.scope import Scope
 from tlsmixed.formula.slips import lookalikes
 from tlsmixed.formula.table import UNITS, Source, Table
 from tlsmixed.formula.traits import find_traits, with_scores
@@ -45,7 +46,7 @@ def build(
     layout : Layout
         What the model class expects of the formula.
     subset : array-like, optional
-        A Boolean mask, or labels of the index.
+        A mask of Booleans or of zeros and ones, or labels of the index.
     missing : {"drop", "raise"}
         What to do with a row that lacks a value in a used column.
     context : mapping, optional
@@ -64,7 +65,7 @@ def build(
     planned, unit, context = plan(formula, layout), time_unit or "hours", {} if context is None else context
     dropped: dict[str, int] = {}
     table, captured = _complete_rows(Scope(formula, Source(data), context), planned, subset, missing, dropped)
-    table, roles, observed = _informative_rows(table, planned, captured, unit, missing, dropped)
+    table, roles, observed = _informative_rows(table, planned, captured, unit, dropped)
     axes = {role: Quantity(each, table, captured) for role, each in planned.covariates.items()}
     covariates = {role: each.numbers(table, axis_unit(role, unit)) for role, each in axes.items()}
     fixed: dict[str, FixedDesign] = {}
@@ -104,6 +105,7 @@ def _complete_rows(
     required = list(scope.columns)
     if "upper" in planned.response:
         scope.gather([planned.response["upper"]], planned.columns)
+    scope.columns = {k: v if k in planned.labels else v.unspoilt() for k, v in scope.columns.items()}
     if wide:
         table, required = _stacked(scope, subset), [*required, response.value]
     else:
@@ -118,6 +120,8 @@ def _complete_rows(
                 raise DataError(
                     f"'{name}' is missing in every row. Fill it in, or take it out of the formula."
                 )
+        if "cens" in planned.response:
+            refuse_censored_gaps(planned.response, table, required, scope.captured)
         return _drop(table, {_MISSING: incomplete}, dropped), scope.captured
     return table.copy(), scope.captured
 
@@ -146,7 +150,7 @@ def _stacked(scope: Scope, subset: Any) -> Table:
 
 
 def _informative_rows(
-    table: Table, planned: Plan, captured: Captured, unit: str, missing: str, dropped: dict[str, int]
+    table: Table, planned: Plan, captured: Captured, unit: str, dropped: dict[str, int]
 ) -> tuple[Table, dict[str, Quantity], Observed]:
     while True:
         # Evaluated afresh after a drop, so that a transform's state comes from the kept rows alone.
@@ -155,10 +159,6 @@ def _informative_rows(
         reasons = uninformative(observed, table)
         if not reasons:
             return table, roles, observed
-        if missing == "raise" and _MISSING in reasons:
-            table.reject(
-                reasons[_MISSING], f"'{roles['upper'].name}' is missing", lambda _: "no value", _FILL
-            )
         table = _drop(table, reasons, dropped)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tlsmixed.arrays import Floats, Integers
-from tlsmixed.errors import DesignWarning, Diagnostic, FormulaError
+from tlsmixed.errors import DataError, DesignWarning, Diagnostic, FormulaError
 from tlsmixed.formula import transforms
 from tlsmixed.formula.columns import Column
 from tlsmixed.formula.expressions import as_python
@@ -138,6 +138,18 @@ class Coding:
     def _numbers(self, table: Table, name: str) -> Floats:
         return table.numbers(name, table.columns[name], self.unit)
 
+    def _dates(self, table: Table, name: str) -> pd.DatetimeIndex | None:
+        """Dates that are only computed with are no levels, so new rows may hold others."""
+        column = table.columns[name]
+        if any(name in (each.name, each.wrapped) for each in self.source.factors):
+            return None
+        fitted, own = pd.Index(self.levels[name]), pd.Index(column.factor.levels)
+        if not (isinstance(fitted, pd.DatetimeIndex) and isinstance(own, pd.DatetimeIndex)):
+            return None
+        if (fitted.tz is None) != (own.tz is None):
+            raise DataError(f"'{name}' must have a time zone if, and only if, it had one in the fit.")
+        return (own if own.tz is None else own.tz_convert(fitted.tz))[column.factor.codes]
+
     def _name_main_effects(self) -> None:
         names = ["Intercept"] if self.source.intercept else []
         self.terms = {"Intercept": (0,)} if names else {}
@@ -174,6 +186,9 @@ class Coding:
         for name in self.variables:
             if name not in self.levels:
                 columns[name] = self._numbers(table, name)
+                continue
+            if (dates := self._dates(table, name)) is not None:
+                columns[name] = dates
                 continue
             codes, levels = self._codes(table, name), self.levels[name]
             # Arithmetic needs values, but a bare Categorical of numbers must not turn into a slope.

@@ -33,6 +33,7 @@ class Column:
     labels: NDArray[Any] | None = None
     declared: bool = False  # the caller made it categorical, so numbers as labels are intended
     merged: tuple[str, ...] = ()  # labels that nothing visible told from another
+    spoilt: bool = False  # the labels are numbers, and may be text only because of a blank or a space
 
     def take(self, rows: Integers) -> "Column":
         missing = None if self.missing is None else _if_any(self.missing[rows])
@@ -54,6 +55,12 @@ class Column:
             return pd.Series(np.full(len(self.values), np.nan))
         series = pd.Series(self.array(), copy=True)
         return series if self.missing is None else series.mask(self.missing)
+
+    def unspoilt(self) -> "Column":
+        """The numbers that a clean sheet would have given."""
+        if not self.spoilt:
+            return self
+        return replace(_from_numpy(pd.to_numeric(self.labels)).take(self.values), missing=self.missing)
 
     def equals(self, other: "Column") -> bool:
         parts = ((self.values, other.values), (self.missing, other.missing), (self.labels, other.labels))
@@ -159,21 +166,35 @@ def as_typed(text: str) -> str:
 
 
 def _trimmed(column: Column) -> Column:
-    """Text as if it had been typed plainly. A blank is missing, and numbers become numbers."""
+    """Text as if it had been typed plainly. A blank is missing."""
     labels = [] if column.labels is None or column.labels.dtype != object else column.labels.tolist()
     clean = [(as_typed(label) or None) if isinstance(label, str) else label for label in labels]
     if clean == labels:
         return column
+    is_mixed = not all(isinstance(label, str) for label in labels)
+    if is_mixed and not column.declared and all(k is None or as_number(k) is not None for k in clean):
+        # A spreadsheet's padded cell is text among numbers, and is the same level as those that it spells.
+        clean = [k if k is None or isinstance(k, str) else str(k).removesuffix(".0") for k in clean]
     places, distinct = pd.factorize(np.fromiter(clean, object, len(clean)))
     codes = np.append(places, -1)[column.values]
     if column.declared:
         tidy = Column(codes, _if_any(codes < 0), distinct, declared=True)
-    elif len(distinct) and all(as_number(label) is not None for label in distinct):
-        return replace(_from_numpy(pd.to_numeric(distinct)).take(codes), missing=_if_any(codes < 0))
     else:
-        tidy = _from_codes(codes, distinct)
+        # Readers of files take ordinary spaces around a number in their stride, but no others, nor a blank.
+        is_excused = is_mixed or None in clean or not all(map(str.isascii, labels))
+        is_measured = len(distinct) > len(codes) / 2
+        spoilt = (is_excused or is_measured) and _are_numbers(distinct.tolist(), is_measured)
+        tidy = replace(_from_codes(codes, distinct), spoilt=spoilt)
     is_shared = np.append(np.bincount(places[places >= 0]), 0)[places] > 1
-    return replace(tidy, merged=tuple(compress(labels, is_shared)))
+    return replace(tidy, merged=tuple(k for k in compress(labels, is_shared) if isinstance(k, str)))
+
+
+def _are_numbers(labels: list[Any], is_measured: bool) -> bool:
+    """Whether reading them as numbers loses nothing, as it would of the ids '1.1' and '1.10', or '007'."""
+    numbers = set(map(as_number, labels))
+    if not labels or None in numbers:
+        return False
+    return is_measured or (len(numbers) == len(labels) and not any(re.match(r"0\d", k) for k in labels))
 
 
 def _if_any(flags: Flags) -> Flags | None:

@@ -15,7 +15,8 @@ from tlsmixed.errors import DataError, Diagnostic
 from tlsmixed.formula.factors import Factor, as_list, combine
 from tlsmixed.formula.fixed import FixedDesign, FixedRows
 from tlsmixed.formula.random import RandomDesign, RandomRows
-from tlsmixed.formula.response import Observed
+from tlsmixed.formula.response import Observed, observe
+from tlsmixed.formula.rowwise import NotRowByRowError
 from tlsmixed.formula.scan import nearest
 from tlsmixed.formula.table import Source, Table
 from tlsmixed.formula.traits import Traits
@@ -165,6 +166,10 @@ class Design:
         """Raise a DataError that names the first bad rows, if any. `shown` describes a row by position."""
         self._table.reject(bad, problem, shown, mend)
 
+    def as_read(self) -> Observed:
+        """The data's response, before a family changed any of it."""
+        return observe(self._roles, self._table, self.time_unit or "hours")
+
     def other_response(self, data: Any) -> Floats | None:
         """The response of some data, if they would give this very design in all else."""
         source, name, own = Source(data), self._roles["value"].expression.name, self._table.columns
@@ -250,7 +255,10 @@ class Design:
         for role in roles:
             if role not in self._roles or not table.columns.keys() >= set(self._roles[role].variables):
                 return None
-        return np.sum([self._roles[role].numbers(table, None, gaps=True) for role in roles], axis=0)
+        try:
+            return np.sum([self._roles[role].numbers(table, None, gaps=True) for role in roles], axis=0)
+        except NotRowByRowError:  # as if they were not given, since a mean does not need them
+            return None
 
 
 def axis_unit(role: str, unit: str | None) -> str | None:

@@ -2,11 +2,19 @@
 
 import ast
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
+
+import numpy as np
 
 from tlsmixed.formula.scan import NAME, QUOTED, Span, whole
-from tlsmixed.formula.sizes import is_enormous
+from tlsmixed.formula.sizes import BASES, is_enormous
+
+#: The transforms that keep what they learn from the fitted rows.
+STATEFUL = (*BASES, "center", "scale", "standardize")
+_OF_FIRST_ARGUMENT = (*STATEFUL, "C", "I", "abs", "log", "log2", "log10", "exp", "exp2", "exp10")
 
 
 @dataclass(frozen=True)
@@ -20,12 +28,13 @@ class Expression:
     reads: tuple[str, ...] = ()  # names used as values
     options: tuple[str, ...] = ()  # those that only keyword arguments read, such as knots and levels
     calls: tuple[str, ...] = ()  # names used as functions
+    elementwise: tuple[str, ...] = ()  # names whose values plainly go to the rows, one each
     has_text: bool = False  # holds a string, so it may compare a column with a label
     plain: bool = False  # a column, or C(column) without further arguments
 
 
 def column_expression(name: str) -> Expression:
-    return Expression(name, name, name=name, reads=(name,), plain=True)
+    return Expression(name, name, name=name, reads=(name,), elementwise=(name,), plain=True)
 
 
 def as_python(text: str) -> str:
@@ -51,13 +60,38 @@ def name_of(node: ast.AST) -> str | None:
     return None
 
 
+def elementwise_arguments(node: ast.AST, own: Mapping[str, Any]) -> list[ast.expr] | None:
+    """What an operator or a known function takes row by row. Names in `own` are the caller's functions."""
+    match node:
+        case ast.BinOp(left, sign, right) if not isinstance(sign, ast.MatMult):
+            return [left, right]
+        case ast.UnaryOp(_, operand):
+            return [operand]
+        case ast.Compare(left, [sign], [right]) if not isinstance(sign, ast.In | ast.NotIn):
+            return [left, right]
+        case ast.Call(ast.Name(name), [first, *_]) if name in _OF_FIRST_ARGUMENT and name not in own:
+            return [first]
+        case ast.Call(ast.Attribute(ast.Name("np"), name), arguments):
+            function = vars(np).get(name)
+            is_ufunc = isinstance(function, np.ufunc) and function.signature is None
+            return arguments if is_ufunc or (name in ("where", "clip") and len(arguments) == 3) else None
+    return None
+
+
+def _elementwise_names(node: ast.AST) -> Iterator[str]:
+    if (name := name_of(node)) is not None:
+        yield name
+    for argument in elementwise_arguments(node, {}) or ():
+        yield from _elementwise_names(argument)
+
+
 def read_expression(span: Span) -> Expression:
     """Check an expression's syntax and find the names in it."""
     text = span.text
     if re.fullmatch(NAME, text):
         return column_expression(text)
     if re.fullmatch("`[^`]+`", text):
-        return Expression(text, text[1:-1], name=text[1:-1], reads=(text[1:-1],), plain=True)
+        return replace(column_expression(text[1:-1]), text=text)
     tree = syntax_tree(span, as_python(text[1:-1] if re.fullmatch(r"\{_*\}", span.outline) else text))
     if any(isinstance(node, ast.BitXor) for node in ast.walk(tree)):
         raise span.error_at("Inside a Python expression '^' is not a power. Write '**'.", "^")
@@ -91,6 +125,7 @@ def _describe(text: str, tree: ast.expr) -> Expression:
         reads=reads,
         options=tuple(each for each in reads if not names.reads[each]),
         calls=tuple(each for each in names.calls if each not in names.bound),
+        elementwise=tuple(_elementwise_names(tree)),
         has_text=names.has_text,
         plain=plain or name is not None,
     )

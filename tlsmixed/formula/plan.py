@@ -61,6 +61,7 @@ class Plan:
     blocks: tuple[Block, ...]
     expressions: tuple[Expression, ...]  # all of them but the upper end of a censoring interval
     columns: frozenset[str]  # names that must have a value for each row, not one for all
+    labels: frozenset[str]  # names that serve only as groups, or are compared with text
 
 
 def plan(formula: Formula, layout: Layout) -> Plan:
@@ -91,20 +92,33 @@ def _plan(
         predictor = Predictor(read_terms(side.fixed), side.offsets) if side else Predictor(Terms("1"))
         predictors.setdefault(predictor, []).append(name)
     blocks = _blocks(sides)
-    by_row = [
+    terms = [
         response["value"],
         *covariates.values(),
         *(factor for predictor in predictors for factor in predictor.terms.factors),
         *(factor for block in blocks for _, term in block.members for factor in term.slopes.factors),
         *(factor for b in blocks for _, term in b.members if term.scores for factor in term.scores.factors),
-        *(column_expression(name) for block in blocks for name in block.columns),
     ]
+    by_row = [*terms, *(column_expression(name) for block in blocks for name in block.columns)]
     covariates |= {name: column_expression(name) for name in columns}
     offsets = [offset for predictor in predictors for offset in predictor.offsets]
     observed = [each for role, each in response.items() if role != "upper"]
     expressions = tuple(dict.fromkeys([*observed, *covariates.values(), *by_row, *offsets]))
     needed = frozenset(column for each in by_row if (column := each.name or each.wrapped))
-    return Plan(response, covariates, predictors, parameters, frozenset(sides), blocks, expressions, needed)
+    labels = {name for each in terms if each.has_text and not each.wrapped for name in each.reads}
+    labels |= {name for block in blocks for name in block.columns}
+    labels -= {each.name for each in terms if each.name}
+    return Plan(
+        response,
+        covariates,
+        predictors,
+        parameters,
+        frozenset(sides),
+        blocks,
+        expressions,
+        needed,
+        frozenset(labels),
+    )
 
 
 def _refuse_misplaced_traits(formula: Formula, sides: dict[str, RightSide], mean: str | None) -> None:

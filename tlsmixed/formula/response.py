@@ -1,11 +1,13 @@
 """The observed response, with its trials, censoring and weights."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats
+from tlsmixed.formula.expressions import Expression
 from tlsmixed.formula.factors import as_list, as_number
 from tlsmixed.formula.table import Table
 from tlsmixed.formula.values import Quantity
@@ -54,8 +56,6 @@ def observe(roles: Mapping[str, Quantity], table: Table, unit: str) -> Observed:
 def uninformative(observed: Observed, table: Table) -> dict[str, Flags]:
     """The rows that add nothing to the likelihood, by reason."""
     reasons = {}
-    if observed.cens is not None and observed.upper is not None:
-        reasons["missing values"] = (observed.cens == INTERVAL) & np.isnan(observed.upper)
     if observed.trials is not None and (empty := observed.trials == 0).any():
         table.reject(
             empty & (observed.value != 0),
@@ -67,6 +67,35 @@ def uninformative(observed: Observed, table: Table) -> dict[str, Flags]:
     if observed.weights is not None:
         reasons["zero weight"] = observed.weights == 0
     return {reason: rows for reason, rows in reasons.items() if rows.any()}
+
+
+def refuse_censored_gaps(
+    roles: Mapping[str, Expression], table: Table, required: Sequence[str], captured: Mapping[str, Any]
+) -> None:
+    """Refuse to drop rows for a blank that goes with their censoring, since that would bias the fit."""
+    value, flag = (Quantity(roles[role], table, captured) for role in ("value", "cens"))
+    blank, unflagged = (table.incomplete(each.variables) for each in (value, flag))
+    others = table.incomplete(name for name in required if name not in value.variables)
+    if blank is not None and (others is None or not others.all()):
+        rows = np.arange(len(table)) if others is None else np.flatnonzero(~others)
+        flagged = table.take(rows)
+        flagged.reject(
+            blank[rows] & (_flags(flag, flagged) != 0),
+            f"'{value.name}' is missing although '{flag.name}' marks the row as censored",
+            lambda _: "no value",
+            "Dropping them would bias the fit. Give each its limit, such as the time when watching ended, "
+            "or 0 for an interval that has no lower end.",
+        )
+    if unflagged is not None and len(rows := np.flatnonzero(~unflagged)):
+        flags = _flags(Quantity(roles["cens"], table, captured), table.take(rows))
+        rest = table.incomplete(name for name in required if name not in flag.variables)
+        if flags.all() or not flags.any():
+            table.reject(
+                unflagged if rest is None else unflagged & ~rest,
+                f"'{flag.name}' marks {'only' if flags.all() else 'no'} rows as censored, and is missing",
+                lambda _: "no value",
+                "If a blank has a meaning, fill it in: 0 for an event that was seen, 1 for a survivor.",
+            )
 
 
 def _weights(quantity: Quantity, table: Table) -> Floats:
@@ -101,6 +130,12 @@ def _check_intervals(
         mend = f"Name the column of upper ends: cens({flag}, upper)."
         table.reject(interval, f"'{flag}' marks an interval", lambda _: "2", mend)
         return
+    table.reject(
+        interval & np.isnan(upper),
+        f"'{roles['upper'].name}' is missing although '{flag}' marks a censoring interval",
+        lambda row: f"from {value[row]:g}",
+        "If the event was never seen, flag the row 1. Otherwise fill it in, or leave it out with subset=.",
+    )
     table.reject(
         interval & ((upper <= value) | np.isinf(upper)),
         f"'{roles['upper'].name}' is not a finite value above '{observed.name}'",

@@ -10,29 +10,14 @@ import pandas as pd
 
 from tlsmixed.errors import DataError
 from tlsmixed.formula import transforms
-from tlsmixed.formula.columns import Column, read_column
+from tlsmixed.formula.captured import Captured, UntrustedCaptured
+from tlsmixed.formula.columns import Column
 from tlsmixed.formula.expressions import Expression
 from tlsmixed.formula.parser import Formula
 from tlsmixed.formula.scan import nearest
 from tlsmixed.formula.slips import not_found
 from tlsmixed.formula.table import Source
 from tlsmixed.formula.vetting import Untrusted
-
-
-class Captured(dict[str, Any]):
-    """Copies of the caller's variables that a formula uses."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        if not self:
-            return type(self), ()
-        from joblib import wrap_non_picklable_objects
-
-        # Plain pickle refuses modules, lambdas and local functions.
-        return type(self), (wrap_non_picklable_objects(dict(self), keep_wrapper=False),)
-
-
-class UntrustedCaptured(Captured, Untrusted):
-    """The same, when those came from a file."""
 
 
 class Scope:
@@ -57,9 +42,10 @@ class Scope:
             self.columns[name] = self.source.column(name)
             return
         value, rows = self.context.get(name), len(self.source.index)
-        length = row_count(value)
-        if length == rows and name not in expression.options:
-            self.columns[name] = read_column(name, value)
+        length = None if isinstance(self.context, Untrusted) else row_count(value)  # a file's are no columns
+        is_matched = isinstance(value, pd.Series) and (by_row or name in expression.elementwise)
+        if length is not None and (is_matched or (length == rows and name not in expression.options)):
+            self.columns[name] = self.source.read(name, value)
         elif length is not None and (by_row or expression.name):
             raise DataError(f"Your variable '{name}' has {length} values, but the data have {rows} rows.")
         elif name in self.context and not by_row and not _from_patsy(value):

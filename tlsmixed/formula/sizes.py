@@ -3,7 +3,7 @@
 import ast
 import math
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from numbers import Real
 from typing import Any
 
@@ -16,7 +16,7 @@ _ARITHMETIC: dict[type, Callable[[float, float], float]] = {
     ast.Pow: math.pow,
     ast.LShift: lambda a, b: a * math.pow(2, b),
 }
-_BASES = ("bs", "cr", "cs", "cc", "poly")
+BASES = ("bs", "cr", "cs", "cc", "poly")
 _MOST_REPEATS = 1e6
 
 
@@ -58,7 +58,22 @@ def basis_width(source: str, variables: Mapping[str, Any]) -> float:
     sizes = [1.0]
     for node in ast.walk(ast.parse(source, mode="eval")):
         match node:
-            case ast.Call(ast.Name(name), [_, *others], keywords) if name in _BASES:
+            case ast.Call(ast.Name(name), [_, *others], keywords) if name in BASES:
                 given = [*others[:1], *(each.value for each in keywords if each.arg in ("df", "degree"))]
                 sizes += [_number(each, variables) for each in given]
     return max(size for size in sizes if not math.isnan(size))
+
+
+def evaluated_width(source: str, evaluate: Callable[[str], Any]) -> int:
+    """As `basis_width`, but from the values of the arguments, among which may be `knots`."""
+    sizes = [1]
+    for node in ast.walk(ast.parse(source, mode="eval")):
+        match node:
+            case ast.Call(ast.Name(name), [_, *others], keywords) if name in BASES:
+                places = ("degree",) if name == "poly" else ("df", "knots", "degree")[: 2 + (name == "bs")]
+                given = dict(zip(places, others, strict=False)) | {k.arg: k.value for k in keywords}
+                values = {key: evaluate(ast.unparse(given[key])) for key in places if key in given}
+                sizes += [int(each) for each in values.values() if isinstance(each, Real)]
+                if isinstance(knots := values.get("knots"), Sized):
+                    sizes.append(len(knots) + {"bs": values.get("degree", 3), "cc": 1}.get(name, 2))
+    return max(sizes)

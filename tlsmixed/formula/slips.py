@@ -80,12 +80,10 @@ def numbers_as_text(name: str, table: Table) -> list[Diagnostic]:
 
 def not_found(name: str, source: Source) -> str:
     """Why the data may lack a column."""
-    names = [str(each) for each in source.names]
+    names = [str(each) for each in source.keys]
     message = f"'{name}' is not a column of the data."
     if len(names) == 1 and any(mark in names[0] for mark in ";\t,"):
         return f"{message} They have one column, {names[0]!r}: read the file with the right sep=."
-    if padded := [each for each in names if each.strip() == name]:
-        return f"{message} {padded[0]!r} has spaces around it: use data.rename(columns=str.strip)."
     is_shifted = len(names) == 1 and source.index.nlevels > 1  # the rows have more cells than the first line
     if is_shifted or (
         len(names) > 1 and all(each.startswith("Unnamed: ") for each in names[len(names) // 2 :])
@@ -93,6 +91,8 @@ def not_found(name: str, source: Source) -> str:
         return f"{message} Most columns are unnamed: if the file has a title row, read it with skiprows=."
     if name in source.index.names:
         return f"{message} It is in the index: use data.reset_index()."
+    if name.partition(".")[0] in source.names:
+        return f"{message} For an attribute of a column, write I({name})."
     if dotted := [each for each in names if each.startswith(f"{name}.")]:
         return f'{message} Inside an expression, write Q("{dotted[0]}").'
     title = " If the file has a title row, read it with skiprows=." * (len(names) == 1)

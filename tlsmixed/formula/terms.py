@@ -1,7 +1,8 @@
 """A right-hand side, split into fixed terms, offsets and random terms."""
 
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from math import prod
 
 from tlsmixed.formula.expressions import Expression, read_expression
@@ -22,6 +23,7 @@ class Terms:
     factors: tuple[Expression, ...] = ()
     intercept: bool = True  # to be trusted only if `plain`
     plain: bool = True  # a sum of main effects of columns
+    written: Signed = field(default=(), compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,33 @@ def read_terms(signed: Signed) -> Terms:
             plain and sign == "+" and bool(factors) and factors[-1].text == term.text and factors[-1].plain
         )
     text = " ".join(f"{sign} {term.text}" for sign, term in signed).removeprefix("+ ")
-    return Terms(text or "1", tuple({each.label: each for each in factors}.values()), intercept, plain)
+    if removes_intercept_in_brackets(signed):  # which formulaic would confine to those brackets
+        text, intercept = f"{text} - 1", False
+    return Terms(
+        text or "1", tuple({each.label: each for each in factors}.values()), intercept, plain, signed
+    )
+
+
+def removes_intercept_in_brackets(signed: Signed) -> bool:
+    """Whether the last word on the intercept, which holds for all terms as in R, is as in ``(0 + x) + z``."""
+    for sign, term in reversed(signed):
+        if constants := list(_constants(term, sign == "+")):
+            return not constants[-1] and term.text not in ("0", "1")
+    return False
+
+
+def _constants(span: Span, is_added: bool) -> Iterator[bool]:
+    """For each 0 or 1 among some terms, whether it asks for an intercept."""
+    span = span.unbracketed()
+    if span.text in ("0", "1"):
+        yield (span.text == "1") == is_added
+    elif len(signed := _signed_terms(span)) > 1 or signed[0][1] != span:
+        for sign, term in signed:
+            yield from _constants(term, is_added == (sign == "+"))
+    elif len(pieces := span.operands(r"\*\*?|[:/^]|%in%")) > 1:
+        for piece in pieces:
+            if piece.text.startswith("("):
+                yield from _constants(piece, is_added)
 
 
 def signed_text(text: str) -> Signed:
@@ -200,6 +228,8 @@ def _structured_term(span: Span, function: str, arguments: list[Span]) -> Random
 def _score_terms(span: Span) -> Terms:
     match = re.fullmatch(r"""(["'])\s*~?\s*(\S.*?)\s*\1""", span.text)
     terms = terms_of(match[2]) if match else None
+    if terms and removes_intercept_in_brackets(terms.written):  # scores have no intercept to lose
+        terms = terms_of(f"{terms.text} + 1")
     if not (terms and terms.factors and terms.intercept):
         raise span.error("'lv' takes predictors in quotes, as in lv='x + habitat', and keeps its intercept.")
     return terms

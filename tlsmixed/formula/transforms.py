@@ -6,8 +6,8 @@ import re
 import threading
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
@@ -16,9 +16,12 @@ import pandas as pd
 
 from tlsmixed.arrays import Floats
 from tlsmixed.errors import DataError, FormulaError
+from tlsmixed.formula.captured import Captured
+from tlsmixed.formula.expressions import expression
 from tlsmixed.formula.limits import MAX_BASIS
+from tlsmixed.formula.rowwise import Coder, Extension, Summaries, is_plainly_rowwise
 from tlsmixed.formula.scan import QUOTED, whole
-from tlsmixed.formula.sizes import basis_width
+from tlsmixed.formula.sizes import basis_width, evaluated_width
 from tlsmixed.formula.vetting import Untrusted, vet
 
 # formulaic looks functions up among the columns first, so C() needs another name beside a column 'C'.
@@ -42,6 +45,9 @@ class Recipe:
     spec: Any
     captured: Mapping[str, Any]
     clashes: tuple[str, ...]
+    #: The expressions that may not act row by row, and if there are any, the fitted rows.
+    doubtful: tuple[str, ...] = ()
+    frame: pd.DataFrame | None = None
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -61,10 +67,51 @@ class Recipe:
         return states.get(label, {}).get("categories")
 
     def matrix(self, frame: pd.DataFrame) -> Floats:
+        return self._extension(frame) if self.doubtful else self._code(frame)
+
+    def _code(self, frame: pd.DataFrame) -> Floats:
         with _translated(self.text):
             return _floats(
                 self.spec.get_model_matrix(frame, context=_context(frame, self.captured, self.clashes))
             )
+
+    @functools.cached_property
+    def _extension(self) -> Extension:
+        """The terms are fitted once more, with names for their summaries, when new rows first need them."""
+        from formulaic.formula import SimpleFormula
+        from formulaic.parser.types import Factor, Term
+
+        assert self.frame is not None
+        summaries = Summaries(self.frame, functools.partial(evaluate, self.frame, self.captured))
+        code = {source: summaries.rewritten(source) for source in self.doubtful}
+
+        def kept(factor: Any) -> Any:
+            source = code.get(factor.expr.replace(_ALIAS, "")) if _is_code(factor) else None
+            return Factor(_with_aliases(source, self.clashes), eval_method="python") if source else factor
+
+        coders: list[Coder] = [self._code]
+        if summaries.values:
+            terms = SimpleFormula([Term(map(kept, t.factors)) for t in self.spec.formula], _ordering="none")
+            captured = Captured({**self.captured, **summaries.values})
+            with suppress(FormulaError):
+                coders.insert(0, _fitted(self.text, terms, self.frame, captured, self.clashes)[0]._code)
+        return Extension(self.doubtful, self.frame, coders)
+
+
+def evaluate(frame: pd.DataFrame, captured: Mapping[str, Any], source: str) -> Any:
+    """The value of a part of an expression. If it came from a file, the whole must have been vetted."""
+    from formulaic.transforms import TRANSFORMS
+    from formulaic.utils.stateful_transforms import stateful_eval
+
+    clashes = tuple(name for name in expression(source).calls if name in frame.columns)
+    columns = {name: each.copy() for name, each in frame.items()}
+    with _translated(source):
+        names = {**TRANSFORMS, **_context(frame, captured, clashes), **columns}
+        return stateful_eval(_with_aliases(source, clashes), names, None, None, None)
+
+
+def has_intercept(text: str) -> bool:
+    return any(str(term) == "1" for term in _parsed(text))
 
 
 def fit(
@@ -79,19 +126,36 @@ def fit(
     clashes = tuple(name for name in calls if name in frame.columns)
     with _translated(text):
         formula = _parsed(_with_aliases(text, clashes))
-        code = {each.expr for term in formula for each in term.factors if each.eval_method.value == "python"}
+        code = {each.expr for term in formula for each in term.factors if _is_code(each)}
         sources = {re.sub(rf"\b{_ALIAS}", "", expr) for expr in code}
         bases = {source: basis_width(source, captured) for source in sources}
     for source, width in bases.items():
         if isinstance(captured, Untrusted):  # as formulaic has read the terms, since that is what will run
             vet(source, captured | dict.fromkeys(frame.columns))
-        if width > MAX_BASIS:
+        if width <= MAX_BASIS:
+            bases[source] = evaluated_width(source, functools.partial(evaluate, frame, captured))
+        # Files may hold more knots than that. The limits on the whole design still hold for them.
+        if (width if isinstance(captured, Untrusted) else bases[source]) > MAX_BASIS:
             raise whole(text).error_at(
                 f"A spline or a polynomial may have at most {MAX_BASIS} columns.", source
             )
     widths = {source: int(width) for source, width in bases.items()} | dict(widths)
     factors = [[factor.expr.replace(_ALIAS, "") for factor in term.factors] for term in formula]
     check(sum(prod(widths.get(label, 1) for label in labels) for labels in factors))
+    recipe, matrix = _fitted(text, formula, frame, captured, clashes)
+    doubtful = tuple(
+        each for each in sorted(sources) if not is_plainly_rowwise(each, frame.columns, captured)
+    )
+    return replace(recipe, doubtful=doubtful, frame=frame if doubtful else None), matrix
+
+
+def _is_code(factor: Any) -> bool:
+    return factor.eval_method.value == "python"
+
+
+def _fitted(
+    text: str, formula: Any, frame: pd.DataFrame, captured: Mapping[str, Any], clashes: tuple[str, ...]
+) -> tuple[Recipe, Floats]:
     with _translated(text):
         context = _context(frame, captured, clashes)
         matrix = formula.get_model_matrix(frame, context=context, output="numpy", na_action="ignore")
@@ -116,7 +180,8 @@ def _context(frame: pd.DataFrame, captured: Mapping[str, Any], clashes: tuple[st
     from formulaic.transforms import TRANSFORMS
 
     # formulaic's own Q() fails inside a stateful transform, as in center(Q("odd name")).
-    own = {"Q": frame.__getitem__, **captured}
+    # Its exp10(x) is x**10.
+    own = {"Q": frame.__getitem__, "exp10": functools.partial(np.power, 10.0), **captured}
     functions = {**vars(builtins), **TRANSFORMS, **own}
     return {**own, **{_ALIAS + name: functions[name] for name in clashes}}
 

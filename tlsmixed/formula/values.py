@@ -2,6 +2,7 @@
 
 import builtins
 from collections.abc import Mapping
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,16 @@ import pandas as pd
 from tlsmixed.arrays import Floats
 from tlsmixed.errors import DataError
 from tlsmixed.formula import transforms
+from tlsmixed.formula.captured import Captured
 from tlsmixed.formula.columns import Column, read_column
 from tlsmixed.formula.expressions import Expression, as_python
+from tlsmixed.formula.rowwise import Coder, Extension, NotRowByRowError, Summaries, is_plainly_rowwise
 from tlsmixed.formula.table import Table
 from tlsmixed.formula.vetting import Untrusted, vet
 
 
 class Quantity:
-    """An expression bound to the caller's variables. Its first evaluation fixes any transform's state."""
+    """An expression bound to the caller's variables. Its first evaluation is on the fitted rows."""
 
     def __init__(self, expression: Expression, table: Table, captured: Mapping[str, Any]) -> None:
         self.expression, self.captured = expression, captured
@@ -25,6 +28,7 @@ class Quantity:
         self.variables = tuple(name for name in expression.reads if name in table.columns)
         self.is_duration = False
         self._recipe: transforms.Recipe | None = None
+        self._fitted: pd.DataFrame | None = None  # kept if the expression may not act row by row
 
     def numbers(self, table: Table, unit: str | None, *, gaps: bool = False) -> Floats:
         """The values as finite numbers; with `gaps`, NaN and infinities are left to the caller."""
@@ -42,6 +46,8 @@ class Quantity:
             return Column(np.empty(0))
         try:
             result = self._evaluate({name: self._input(table, name) for name in self.variables}, len(table))
+        except NotRowByRowError:
+            raise
         except ValueError:
             blame_text(table, [self.expression])
             raise
@@ -64,7 +70,7 @@ class Quantity:
 
     def _evaluate(self, inputs: dict[str, pd.Series], rows: int) -> Any:
         expression = self.expression
-        known = {"np": np, "Q": inputs.__getitem__, **self.captured}
+        known = {"np": np, "Q": None, **self.captured}
         if expression.name is not None:
             return known[expression.name]
         functions = all(name in known or hasattr(builtins, name) for name in expression.calls)
@@ -73,11 +79,22 @@ class Quantity:
         source = as_python(expression.label)
         if isinstance(self.captured, Untrusted):
             vet(source, self.captured | inputs)
-        try:
-            with np.errstate(all="ignore"):
-                return eval(source, known | inputs)
-        except Exception as error:  # the expression is the caller's own code, and may raise anything
-            raise transforms.evaluation_error(expression.text, error) from error
+        if is_plainly_rowwise(source, inputs, self.captured):
+            return _run(expression.text, source, self.captured, inputs)
+        frame = pd.DataFrame(inputs, index=pd.RangeIndex(rows))
+        if self._fitted is not None:
+            return self._extension(frame)
+        self._fitted = frame
+        return _run(expression.text, source, self.captured, inputs)
+
+    @cached_property
+    def _extension(self) -> Extension:
+        assert self._fitted is not None
+        text, source = self.expression.text, as_python(self.expression.label)
+        summaries = Summaries(self._fitted, partial(_run, text, captured=self.captured, inputs=self._fitted))
+        kept = summaries.rewritten(source), Captured({**self.captured, **summaries.values})
+        coders: list[Coder] = [partial(_run, text, *each) for each in (kept, (source, self.captured))]
+        return Extension([text], self._fitted, coders)
 
     def _transform(self, frame: pd.DataFrame) -> Floats:
         if self._recipe is None:
@@ -93,10 +110,20 @@ class Quantity:
             raise DataError(f"'{self.name}' gives {columns} columns where one column of numbers is needed.")
 
 
+def _run(text: str, source: str, captured: Mapping[str, Any], inputs: Any) -> Any:
+    columns = dict(inputs.items())
+    try:
+        with np.errstate(all="ignore"):
+            return eval(source, {"np": np, "Q": columns.__getitem__, **captured, **columns})
+    except Exception as error:  # the expression is the caller's own code, and may raise anything
+        raise transforms.evaluation_error(text, error) from error
+
+
 def blame_text(table: Table, expressions: list[Expression]) -> None:
     """After a failed evaluation, raise the likely cause: arithmetic on a column of text."""
     for expression in expressions:
-        if not (expression.has_text or expression.name or expression.wrapped):
+        is_of_text = expression.has_text or ".str." in expression.label or ".dt." in expression.label
+        if not (is_of_text or expression.name or expression.wrapped):
             for name in expression.reads:
                 if name in table.columns and table.columns[name].labels is not None:
                     table.numbers(name, table.columns[name])

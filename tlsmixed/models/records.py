@@ -4,6 +4,7 @@ A record holds only what users see: a formula, options, data and `params`. So it
 engine's coordinates, which may change between versions.
 """
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -15,11 +16,13 @@ from tlsmixed.arrays import Floats
 from tlsmixed.engine.marginal import Marginal
 from tlsmixed.engine.problem import Point
 from tlsmixed.errors import Diagnostic, StorageError
+from tlsmixed.families.beta import Beta
+from tlsmixed.formula.older import TenthPower, with_intercepts_kept
 from tlsmixed.formula.vetting import Untrusted
 from tlsmixed.inference.fit import Peak
 from tlsmixed.models.fitting import checked, results_of
 from tlsmixed.results.results import Results
-from tlsmixed.storage import Record
+from tlsmixed.storage import Record, migration
 
 if TYPE_CHECKING:
     from tlsmixed.models.model import Model
@@ -37,6 +40,7 @@ def of_model(self: "Model") -> Record:
         "dropped": design.dropped,
         "diagnostics": list(design.diagnostics),
         "response": replaced and {name: getattr(replaced, name) for name in _RESPONSE},
+        "clips_all": getattr(self.family, "clips_all", False),
     }
 
 
@@ -44,7 +48,7 @@ def _known_covariances(model: "Model") -> dict[str, pd.DataFrame]:
     """Each one's part for the observed levels. Terms on different groups may read different parts."""
     known: dict[str, pd.DataFrame] = {}
     for block in (each for each in model.design.random if each.term.cov):
-        name, part = str(block.term.cov), pd.DataFrame(block.known, block.levels, block.levels)
+        name, part = str(block.term.cov), pd.DataFrame(block.known, block.levels, block.levels, copy=False)
         known[name] = part.combine_first(known[name]) if name in known else part
     return known
 
@@ -58,12 +62,44 @@ def to_model(
     dropped: Mapping[str, int],
     diagnostics: Sequence[Diagnostic],
     response: Record | None,
+    clips_all: bool = False,
 ) -> "Model":
     model = cls.from_formula(formula, data, **options, context=Untrusted(variables))
     model.design = replace(model.design, dropped=dict(dropped), diagnostics=tuple(diagnostics))
     if response:
         model = model._with_observed(replace(model.design.response, **{k: response[k] for k in _RESPONSE}))
+    if clips_all and isinstance(model.family, Beta) and model.family.clips:
+        _clip_all(model, model.family)
     return model
+
+
+def _clip_all(model: "Model", family: Beta) -> None:
+    """Give a model the beta family of format 1, if that makes a difference to its response."""
+    older, response = copy.copy(family), model._replaced or model.design.as_read()
+    older.clips_all = True
+    if (older.prepare(response)[0].value != model.design.response.value).any():
+        model.family = older
+        model._bind(replace(model.design, response=response))
+
+
+@migration("glmm", "nlmm", "tls", "tpc", to=2)
+def _beta_moved_all_values(record: Record) -> Record:
+    return record | {"clips_all": True}
+
+
+@migration("glmm", "nlmm", "tls", "tpc", to=2)
+def _exp10_was_a_power(record: Record) -> Record:
+    return record | {"variables": {"exp10": TenthPower()} | record["variables"]}
+
+
+@migration("nlmm", "tls", "tpc", to=2)
+def _parts_kept_their_intercepts(record: Record) -> Record:
+    return record | {"formula": with_intercepts_kept(record["formula"], has_mean=False)}
+
+
+@migration("glmm", to=2)
+def _mean_kept_its_intercept(record: Record) -> Record:
+    return record | {"formula": with_intercepts_kept(record["formula"], has_mean=True)}
 
 
 @np.errstate(all="ignore")

@@ -8,6 +8,7 @@ import datetime
 import decimal
 import importlib
 import math
+import os
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NamedTuple, Self
@@ -60,6 +61,19 @@ def _frame(index: pd.Index, columns: pd.Index, values: list) -> pd.DataFrame:
     return pd.DataFrame(series, pd.RangeIndex(len(index))).set_axis(index).set_axis(columns, axis=1)
 
 
+def _zone_name(zone: datetime.tzinfo) -> str:
+    """The zone as pandas reads it on any machine, whichever library it came from."""
+    if not type(zone).__module__.startswith("dateutil") and (
+        getattr(zone, "key", 0) or getattr(zone, "zone", 0)
+    ):
+        return str(zone)
+    if path := getattr(zone, "_filename", None):  # dateutil knows a zone only by its file
+        path = path if "zoneinfo" in path or not os.path.isabs(path) else os.path.realpath(path)
+        return "dateutil/" + path.replace(os.sep, "/").rpartition("zoneinfo/")[2]
+    offset = zone.utcoffset(None)
+    return str(zone if offset is None else datetime.timezone(offset))
+
+
 def _timestamp(time: str, zone: str | None) -> pd.Timestamp:
     return pd.Timestamp(time) if zone is None else pd.Timestamp(time).tz_convert(zone)
 
@@ -94,7 +108,9 @@ _KINDS: dict[str, _Kind] = {
     "mapping": _Kind(dict, lambda v: {"items": list(map(list, v.items()))}, lambda items: dict(items)),
     "decimal": _Kind(decimal.Decimal, lambda v: {"text": str(v)}, lambda text: decimal.Decimal(text)),
     "timestamp": _Kind(
-        datetime.datetime, lambda v: {"time": v.isoformat(), "zone": v.tzinfo and str(v.tzinfo)}, _timestamp
+        datetime.datetime,
+        lambda v: {"time": v.isoformat(), "zone": v.tzinfo and _zone_name(v.tzinfo)},
+        _timestamp,
     ),
     "date": _Kind(
         datetime.date, lambda v: {"day": v.isoformat()}, lambda day: datetime.date.fromisoformat(day)
@@ -114,7 +130,7 @@ _KINDS: dict[str, _Kind] = {
     ),
     "zoned": _Kind(
         pd.arrays.DatetimeArray,
-        lambda v: {"utc": v.tz_convert(None).to_numpy(), "zone": str(v.tz)},
+        lambda v: {"utc": v.tz_convert(None).to_numpy(), "zone": _zone_name(v.tz)},
         lambda utc, zone: pd.DatetimeIndex(utc, tz="UTC").tz_convert(zone).array,
     ),
     "labels": _Kind(np.ndarray | pd.api.extensions.ExtensionArray, _distinct, _from_distinct),

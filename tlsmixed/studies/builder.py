@@ -9,7 +9,7 @@ import numpy as np
 
 from tlsmixed.errors import DataError
 from tlsmixed.formula import parse
-from tlsmixed.formula.scope import Captured
+from tlsmixed.formula.captured import Captured
 from tlsmixed.models.model import Model
 
 

@@ -13,7 +13,7 @@ from tlsmixed.arrays import Integers
 from tlsmixed.engine.ordering import group_order
 from tlsmixed.errors import DataError, DataWarning, Diagnostic, FormulaError, warn
 from tlsmixed.formula import parse
-from tlsmixed.formula.columns import Column, read_column
+from tlsmixed.formula.columns import Column
 from tlsmixed.formula.expressions import expression
 from tlsmixed.formula.factors import as_list, combine
 from tlsmixed.formula.scope import row_count
@@ -139,7 +139,7 @@ def _table(source: Source, build: Builder, named: list[str]) -> Table:
     columns = {name: source.column(name) for name in source.names if str(name) in build.formula}
     for name in [name for name, value in build.variables.items() if row_count(value) == len(source.index)]:
         if f"cov={name}" not in build.formula.replace(" ", ""):
-            columns[name] = read_column(name, build.variables.pop(name))
+            columns[name] = source.read(name, build.variables.pop(name))
     return Table(source.index, columns | {name: source.column(name) for name in named})
 
 
