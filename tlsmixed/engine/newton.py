@@ -8,7 +8,8 @@ be gained.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,12 @@ from tlsmixed.engine.problem import Objective, Point, Problem
 
 #: The gain in log likelihood below which steps stop.
 TOLERANCE = 1e-7
+#: The most steps from one start, unless the caller says otherwise.
+MAXITER = 200
+#: The most steps between two looks at the observed information.
+ROUND_STEPS = 30
+#: Maxima closer than this in log likelihood count as one.
+SAME_HEIGHT = 1e-4
 # A search that can make no progress has still converged if no more than this remains.
 _ACCEPTABLE = 1e-4
 # A trust region this small, round after round, has met a jump or a pole, which more steps do not get past.
@@ -55,6 +62,15 @@ def scales(problem: Problem, x: Floats) -> Floats:
     return 1 + np.abs(x) * problem.is_theta
 
 
+def invert(information: Floats, scale: Floats, least: float = 1e-7) -> tuple[Floats, Floats]:
+    """The inverse, with at `least` some curvature in every scaled direction, and the true curvatures."""
+    if not len(information) or not np.isfinite(information).all():
+        return np.full(information.shape, np.nan), np.zeros(len(information))
+    roots, vectors, _ = lapack.dsyev(information * scale * scale[:, None])
+    vectors *= scale[:, None]
+    return (vectors / np.maximum(roots, least)) @ vectors.T, roots
+
+
 def stepper(objective: Objective) -> Callable[[Floats, Point | None], Point]:
     """What a step calls: the objective, or its form with some coordinates at their best in closed form."""
     return getattr(objective, "concentrated", objective)
@@ -84,18 +100,29 @@ def solve_within(information: Floats, gradient: Floats, scale: Floats, radius: f
 
 
 def propose(problem: Problem, point: Point, information: Floats, radius: float) -> tuple[Floats, float]:
-    """The next trial point within the bounds and the radius, and the gain expected there."""
-    x, gradient, lower, upper = point.x, point.gradient, problem.lower, problem.upper
-    free = np.where(gradient > 0, x < upper, x > lower).nonzero()[0]
-    scale, target, slope = scales(problem, x), x.copy(), gradient
+    """The next trial point within the bounds, the edges and the radius, and the gain expected there."""
+    x, gradient = point.x, point.gradient
+    within = partial(_within_bounds, problem, x, radius)
+    target = within(gradient, information)
+    if problem.edges and (
+        along := problem.edges.follow(x, gradient, information, target, within, interior(problem, x))
+    ):
+        return np.clip(along[0], problem.lower, problem.upper), along[1]
+    step = target - x
+    return target, float(step @ (gradient - information @ step / 2))
+
+
+def _within_bounds(problem: Problem, x: Floats, radius: float, slope: Floats, information: Floats) -> Floats:
+    lower, upper = problem.lower, problem.upper
+    free = np.where(slope > 0, x < upper, x > lower).nonzero()[0]
+    scale, target = scales(problem, x), x.copy()
     while True:
         block = information if len(free) == len(x) else information[free[:, None], free]
         target[free] = x[free] + solve_within(block, slope[free], scale[free], radius)
         inside = np.minimum(np.maximum(target, lower), upper)
         crossed = ((inside < target) | (inside > target)).nonzero()[0]
         if not len(crossed):
-            step = target - x
-            return target, float(step @ (gradient - information @ step / 2))
+            return target
         first = crossed[np.argmin((inside - x)[crossed] / (target - x)[crossed])]
         target[first], free = inside[first], free[free != first]
         slope = slope - information[first] * (inside[first] - x[first])
@@ -119,7 +146,11 @@ def nudge(objective: Objective, point: Point, j: int, size: float, lean: bool = 
     problem, x = objective.problem, point.x.copy()
     step = size / np.sqrt(abs(point.information[j, j]) + scales(problem, x)[j] ** -2)
     x[j] += step if problem.lower[j] < x[j] + step < problem.upper[j] else -step
-    return objective(x, point, lean), x[j] - point.x[j]
+    moved = objective(x, point, lean)
+    if moved.value == -np.inf and problem.lower[j] < (back := 2 * point.x[j] - x[j]) < problem.upper[j]:
+        x = np.where(np.arange(len(x)) == j, back, x)
+        moved = objective(x, point, lean)
+    return moved, x[j] - point.x[j]
 
 
 def observe(objective: Objective, point: Point, free: Flags, size: float) -> tuple[Floats, dict[int, Floats]]:
@@ -129,6 +160,8 @@ def observe(objective: Objective, point: Point, free: Flags, size: float) -> tup
     changes = {}
     for j in inexact.tolist():
         moved, step = nudge(objective, point, j, size, lean=bool(problem.is_mean[j]))
+        if moved.value == -np.inf and problem.edges:  # wedged between two edges
+            continue
         information[j] = (point.gradient - moved.gradient) / step
         if not problem.is_mean[j]:
             changes[j] = (moved.information - point.information) / step
@@ -156,12 +189,22 @@ def climb(
     maxiter: int,
     tolerance: float = TOLERANCE,
     report: Callable[[Point], None] | None = None,
+    until: Callable[[Floats], bool] | None = None,
+    held: Flags | None = None,
 ) -> Climb:
-    """Step until little is left to gain, or nothing helps."""
+    """Step until little is left to gain, nothing helps, or the next trial point satisfies `until`.
+
+    No step is proposed in the coordinates that are `held`.
+    """
     problem, learns, radius, steps = objective.problem, not objective.exact.all(), 1.0, 0
     while True:
+        if held is not None:
+            lower, upper = np.where(held, point.x, [problem.lower, problem.upper])
+            problem = replace(problem, lower=lower, upper=upper)
         information = point.information + correction
         target, gain = propose(problem, point, information, radius)
+        if until and until(target):
+            return Climb(point, correction, target, gain, steps, radius)
         if not gain > tolerance or steps >= maxiter:
             if radius < 1:
                 target, gain = propose(problem, point, information, 1.0)
@@ -188,7 +231,7 @@ def maximise(
     start: Floats,
     near: Point | None = None,
     *,
-    maxiter: int = 200,
+    maxiter: int = MAXITER,
     report: Callable[[Point], None] | None = None,
 ) -> Optimum:
     """Climb from `start`, and verify the end with the observed information."""
@@ -197,7 +240,7 @@ def maximise(
     correction, steps, before = np.zeros((len(start), len(start))), 0, -np.inf
     free, blocked = interior(problem, point.x), 0
     while point.value > -np.inf:
-        end = climb(objective, point, correction, min(maxiter - steps, 30), report=report)
+        end = climb(objective, point, correction, min(maxiter - steps, ROUND_STEPS), report=report)
         steps += max(end.steps, 1)
         # The last small step also polishes the modes, which differences of the gradient need.
         point = _step_unless_worse(

@@ -6,32 +6,25 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from tlsmixed.arrays import Flags, Floats
 from tlsmixed.engine.conditional import Conditional
+from tlsmixed.engine.edges import Contact, stiffened
 from tlsmixed.engine.linear import LinearGaussian
 from tlsmixed.engine.marginal import Marginal
-from tlsmixed.engine.newton import Optimum, maximise, observe, scales
+from tlsmixed.engine.newton import MAXITER, Optimum, maximise, observe, scales
+from tlsmixed.engine.newton import SAME_HEIGHT as SAME_HEIGHT
+from tlsmixed.engine.newton import invert as invert
 from tlsmixed.engine.problem import Objective, Point
 from tlsmixed.engine.restricted import Restricted
+from tlsmixed.inference.maxima import Maxima
 from tlsmixed.inference.penalised import Penalised, Penalty, Unrestricted
 from tlsmixed.likelihood import Likelihood
 
 #: A standard error of this many plausible steps means that the data do not determine a quantity.
 UNDETERMINED = 10.0
-#: Maxima closer than this in log likelihood count as one.
-SAME_HEIGHT = 1e-4
-_CLEARLY_HIGHER = 2.0
-
-
-def invert(information: Floats, scale: Floats, least: float = 1e-7) -> tuple[Floats, Floats]:
-    """The inverse, with at `least` some curvature in every scaled direction, and the true curvatures."""
-    if not len(information) or not np.isfinite(information).all():
-        return np.full(information.shape, np.nan), np.zeros(len(information))
-    roots, vectors, _ = lapack.dsyev(information * scale * scale[:, None])
-    vectors *= scale[:, None]
-    return (vectors / np.maximum(roots, least)) @ vectors.T, roots
+#: A rival this far below in log likelihood may be the highest once the likelihood is restricted, or is not.
+_WITHIN_REACH = 8.0
 
 
 class Peak(NamedTuple):
@@ -123,16 +116,28 @@ class Fit:
         return self.n_observations - np.count_nonzero(self.estimated) + bool(sigma and sigma.names)
 
     @cached_property
+    def contact(self) -> Contact | None:
+        """The edges of the family's range on which the estimate rests."""
+        edges, point = self.likelihood.problem.edges, self.optimum.point
+        return edges.contact(point.x, point.gradient, self.optimum.free) if edges else None
+
+    @cached_property
     def covariance(self) -> Floats:
         """The inverse observed information, with zeros for coordinates that are held or on a bound.
 
-        Under REML the fixed effects get their covariance given the variance parameters, as in lme4.
+        A mean that rests on an edge is held there. Under REML the fixed effects get their covariance given
+        the variance parameters, as in lme4.
         """
         optimum, objective = self.optimum, self.objective
         free, information = optimum.free.nonzero()[0], optimum.information
+        if (edges := self.likelihood.problem.edges) and self.contact:
+            information = stiffened(
+                information + edges.curvature(self.x, self.contact), self.contact.normals
+            )[0]
         block, covariance = (free[:, None], free), np.zeros(information.shape)
         covariance[block], roots = invert(information[block], self.scale[free])
-        if optimum.converged and len(free) and roots[0] < 0.05 + 1e-3 * np.sqrt(abs(roots[-1])):
+        is_faint = len(free) and roots[0] < 0.05 + 1e-3 * np.sqrt(abs(roots[-1]))
+        if optimum.converged and is_faint and not self.contact:
             # To tell little curvature from none, the error of one-sided differences must cancel.
             backward = observe(objective, optimum.point, optimum.free, -objective.resolution)[0]
             if np.isfinite(backward).all():
@@ -158,6 +163,9 @@ class Fit:
             reach = ((inner * self.scale) ** 2).sum(axis=-1)
             variance = np.where(variance > UNDETERMINED**2 * reach, np.inf, variance)
             on_limit = (np.abs(slopes * self.estimated) > 1e30).any(axis=-1)
+            if self.contact:
+                along = np.linalg.norm(self.contact.along(inner, self.optimum.free), axis=-1)
+                on_limit |= along < 1e-6 * np.linalg.norm(inner, axis=-1)
         return np.where(on_limit | self.is_pinned(slopes), np.nan, variance)
 
     def is_pinned(self, slopes: Floats) -> Flags | bool:
@@ -193,17 +201,30 @@ class Fit:
             return self
         if self.unrestricted:
             return self.unrestricted.calibrated(self.calibration)
-        optimum = maximise(self.marginal, self.x, self.optimum.point)
-        return replace(self, objective=self.marginal, optimum=optimum, rivals=())
+        return self._of(self.marginal)
 
     @cached_property
     def restricted(self) -> "Fit":
         """The maximum of the restricted likelihood."""
         if self.reml:
             return self
-        objective = self._restrict(self.marginal, self.optimum.point)
+        return replace(self, unrestricted=self)._of(self._restrict(self.marginal, self.optimum.point))
+
+    def _of(self, objective: Objective) -> "Fit":
+        """The highest maximum of a like objective, sought from each of this one's."""
         optimum = maximise(objective, self.x, self.optimum.point)
-        return replace(self, objective=objective, optimum=optimum, rivals=(), unrestricted=self)
+        first = replace(self, objective=objective, optimum=optimum, rivals=())
+        near = [rival for rival in self.rivals if rival.value > self.llf - _WITHIN_REACH]
+        return first.at_best(first.maxima().from_starts(near).explored(variances_only=True))
+
+    def maxima(self, maxiter: int = MAXITER, report: Callable[[Point], None] | None = None) -> Maxima:
+        """What this fit's search has found, ready to be taken further."""
+        return Maxima(self.likelihood, self.plain, self.objective, self.optimum, self.rivals, maxiter, report)
+
+    def at_best(self, maxima: Maxima) -> "Fit":
+        if maxima.best is self.optimum and len(maxima.rivals) == len(self.rivals):
+            return self
+        return replace(self, optimum=maxima.best, rivals=maxima.rivals)
 
     def calibrated(self, calibration: str) -> "Fit":
         return self if calibration == self.calibration else replace(self, calibration=calibration)
@@ -226,23 +247,7 @@ class Fit:
 
 
 def best_of(
-    first: Fit, starts: Iterable[Floats], maxiter: int, report: Callable[[Point], None] | None = None
+    first: Fit, starts: Iterable[Floats | Point], maxiter: int, report: Callable[[Point], None] | None = None
 ) -> Fit:
-    """The highest maximum, from a first fit and further starts.
-
-    A converged one beats one that is not, unless that is clearly higher.
-    """
-    optima = [first.optimum, *(maximise(first.objective, x, maxiter=maxiter, report=report) for x in starts)]
-    best = first.optimum
-    for optimum in optima[1:]:
-        bonus = _CLEARLY_HIGHER * (int(optimum.converged) - int(best.converged))
-        if optimum.point.value + bonus > best.point.value + SAME_HEIGHT:
-            best = optimum
-    rivals: list[Point] = []
-    for optimum in sorted(optima, key=lambda each: -each.point.value):
-        heights = [best.point.value, *(rival.value for rival in rivals)]
-        if optimum.converged and all(abs(optimum.point.value - height) > SAME_HEIGHT for height in heights):
-            rivals.append(optimum.point)
-    return (
-        first if best is first.optimum and not rivals else replace(first, optimum=best, rivals=tuple(rivals))
-    )
+    """The highest maximum, from a first fit and further starts."""
+    return first.at_best(first.maxima(maxiter, report).from_starts(starts))

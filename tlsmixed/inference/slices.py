@@ -104,9 +104,13 @@ class Slicer:
             noticed = np.where(steep, noticed / 10, noticed)
         self.variance = float(slope @ fit.covariance @ slope)
         self.reach = float(np.linalg.norm(slope * np.where(steep, noticed, fit.scale * fit.estimated)))
-        self.spread = min(float(np.sqrt(self.variance + np.sum((slope * noticed) ** 2))), self.reach)
+        moves = slope * noticed
+        if contact := fit.contact:
+            moves = np.append(moves, slope @ np.linalg.pinv(contact.normals) / (2 * contact.forces + 1))
+        self.spread = min(float(np.sqrt(self.variance + moves @ moves)), self.reach)
         self.undetermined = bool(np.isinf(fit.variance(slope)))
-        self.regular = not awkward and optimum.converged and fit.is_determined and self.variance > 0
+        is_inside = optimum.converged and not (awkward or contact)
+        self.regular = is_inside and fit.is_determined and self.variance > 0
 
     @property
     def origin(self) -> float:
@@ -146,7 +150,9 @@ class Slicer:
             if optimum.point.value > -np.inf:
                 point, converged = optimum.point, optimum.converged
         value, slopes = value_and_slope(self.target.working, point.x)
-        room = np.linalg.norm(slopes * self.fit.scale * interior(objective.problem, point.x))
+        edges, free = objective.problem.edges, interior(objective.problem, point.x)
+        contact = edges.contact(point.x, point.gradient, free) if edges else None
+        room = np.linalg.norm(self.fit.scale * (contact.along(slopes, free) if contact else slopes * free))
         stuck = room < 1e-3 * self.spread and weight * abs(value - centre) * self.spread > 1
         return Slice(
             value, self.rise(point.modes), weight * (value - centre), point.modes, converged, bool(stuck)

@@ -22,6 +22,8 @@ from tlsmixed.engine.problem import Objective, Point
 from tlsmixed.errors import DataError, Diagnostic, FormulaError
 from tlsmixed.families import Family
 from tlsmixed.formula import Design, Formula, Observed
+from tlsmixed.formula.columns import read_column
+from tlsmixed.formula.table import Table
 from tlsmixed.inference.fit import Fit, Peak, best_of
 from tlsmixed.inference.penalised import Penalised, Unrestricted
 from tlsmixed.inference.quantities import Quantity
@@ -60,6 +62,8 @@ class Model(Stored, ABC):
     options: dict[str, Any]
     #: Whether some option was chosen by looking at the response's values.
     follows_response = False
+    #: Whether nothing is known of the curve's shape, so that every fit is in doubt.
+    is_unstudied = False
     #: The response, if `with_response` has replaced the data's own.
     _replaced: Observed | None = None
 
@@ -160,19 +164,26 @@ class Model(Stored, ABC):
         return f"<{type(self).__name__}: {self.formula} ({self.family.name}, {self.nobs:,} rows)>"
 
     def with_response(self, response: Any) -> Self:
-        """The same model for another response: one value for each fitted row, on the scale of `endog`."""
-        if isinstance(response, pd.Series) and not response.index.equals(self.design.index):
-            if not (response.index.is_unique and self.design.index.isin(response.index).all()):
+        """The same model for another response: one value for each fitted row, on the scale of `endog`.
+
+        It is read as a column of the data would be. A pandas object is matched to the rows by its index, and
+        durations are converted to the model's unit of time.
+        """
+        index, name = self.design.index, "the new response"
+        if getattr(response, "ndim", 1) == 2 and response.shape[1] == 1:
+            response = (
+                response.iloc[:, 0] if isinstance(response, pd.DataFrame) else np.asarray(response)[:, 0]
+            )
+        if isinstance(response, pd.Series) and not response.index.equals(index):
+            if not (index.is_unique and response.index.is_unique and index.isin(response.index).all()):
                 raise DataError(
                     "The new response's index does not match the fitted rows. Pass its .to_numpy()."
                 )
-            response = response.loc[self.design.index]
-        value = np.array(response, dtype=float)
-        value = value[:, 0] if value.shape == (self.nobs, 1) else value
-        if value.shape != (self.nobs,):
-            raise DataError(
-                f"The new response has the shape {value.shape}, but the model has {self.nobs} rows."
-            )
+            response = response.loc[index]
+        if (shape := np.shape(response)) != (self.nobs,):
+            raise DataError(f"The new response has the shape {shape}, but the model has {self.nobs} rows.")
+        unit = None if self.family.counted else self.design.time_unit
+        value = np.array(Table(index, {}).numbers(name, read_column(name, response), unit))
         self.design.reject(
             ~np.isfinite(value), "The new response is not finite", lambda row: f"{value[row]}", "Fill it in."
         )
@@ -208,7 +219,9 @@ class Model(Stored, ABC):
         if start is not None and optimum.iterations < maxiter:  # it must not end lower than our own start
             fit = best_of(fit, [likelihood.start], maxiter, report)
         if optimum.iterations < maxiter or maxiter >= 200:
-            fit = best_of(fit, map(likelihood.start_at, self.other_starts(fit)), maxiter, report)
+            others = [likelihood.start_at(each) for each in self.other_starts(fit)]
+            maxima = fit.maxima(maxiter, report).from_starts(others)
+            fit = fit.at_best(maxima.explored(in_doubt=bool(others) or self.is_unstudied))
         if fit.llf == -np.inf:
             raise DataError(
                 "The likelihood is zero or undefined at every start. Check the data, or give start_params."

@@ -1,6 +1,7 @@
 """The user's own curve, with a formula for each of its parameters."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import copy
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
@@ -16,12 +17,14 @@ from tlsmixed.families import Family
 from tlsmixed.formula import Design, Formula, Layout, build, parse
 from tlsmixed.formula.scan import nearest
 from tlsmixed.formula.table import Source
-from tlsmixed.inference.fit import Fit
+from tlsmixed.inference.fit import SAME_HEIGHT, Fit
+from tlsmixed.inference.rows import distinct_rows
 from tlsmixed.inference.target import slopes
 from tlsmixed.likelihood import Start
 from tlsmixed.models.family_choice import choose_family
+from tlsmixed.models.fitting import Search
 from tlsmixed.models.model import Model, callers_variables, spellings
-from tlsmixed.models.pooled import pooled_fit
+from tlsmixed.models.pooled import descend, pooled_fits
 from tlsmixed.models.starting import check_design, linked_response, refuse_exact_fit
 
 
@@ -29,6 +32,7 @@ class NLMM(Model, kind="nlmm"):
     """A nonlinear mixed model. See `from_formula`."""
 
     curve: Own
+    is_unstudied = True
 
     def __init__(
         self,
@@ -115,22 +119,51 @@ class NLMM(Model, kind="nlmm"):
         check_design(self, list(self.start))
         self._columns, given = self.curve.columns(self.design.covariates), np.array([*self.start.values()])
         self._check_slopes(given)
-        eta, rows = linked_response(self), self.family.informs_mean(self.design.response)
-        free = np.array([name not in self.fixed for name in self.start])
-        found = pooled_fit(
-            lambda values: (self._curve_at(values) - eta)[..., rows],
-            given,
-            free,
-            lambda values: not self._impossible(values).any(),
-        )
+        found, *self._spare = pooled_fits(self._residuals(), given, self._free, self._is_possible)
         self._check_range(found)
+        eta = linked_response(self)
         refuse_exact_fit(self, float(np.abs(self._curve_at(found) - eta).max()), eta)
         return self._start_at(found)
 
     def other_starts(self, fit: Fit) -> Iterable[Start]:
         yield from super().other_starts(fit)
-        if not (fit.optimum.converged and fit.is_determined):
-            yield replace(self._first, values={**self._first.values, **self.start})
+        spare = self._spare or ([] if _is_settled(fit) else [np.array([*self.start.values()])])
+        for values in spare:
+            yield replace(
+                self._first, values={**self._first.values, **dict(zip(self.start, values, strict=True))}
+            )
+
+    def _maximise(self, search: Search, start: Floats | None) -> tuple[Self, Fit]:
+        """Units come from the start. Those of a poor one are replaced, if the fit leads to a good one."""
+        model, fit = super()._maximise(search, start)
+        if _is_settled(fit):
+            return model, fit
+        predictors = (self.likelihood.predictors[name] for name in self.start)
+        typical = np.array([each.linked(fit.x, distinct_rows(each.design)).mean() for each in predictors])
+        found = descend(self._residuals(), typical, self._free) if self._free.any() else None
+        first = [self._first.values[name] for name in self.start]
+        if found is None or not self._is_possible(found) or np.allclose(found, first, rtol=1e-2, atol=0):
+            return model, fit
+        other = copy.copy(self)
+        other.start = dict(zip(self.start, found.tolist(), strict=True))
+        other.options = self.options | {
+            "start": {k: v for k, v in other.start.items() if k not in self.fixed}
+        }
+        other._first = other._start()
+        other._build()
+        _, refit = Model._maximise(other, search, other.likelihood.coordinates(self.likelihood.params(fit.x)))
+        return (other, refit) if refit.llf > fit.llf - SAME_HEIGHT and _is_settled(refit) else (model, fit)
+
+    @property
+    def _free(self) -> Flags:
+        return np.array([name not in self.fixed for name in self.start])
+
+    def _residuals(self) -> Callable[[Floats], Floats]:
+        eta, rows = linked_response(self), self.family.informs_mean(self.design.response)
+        return lambda values: (self._curve_at(values) - eta)[..., rows]
+
+    def _is_possible(self, values: Floats) -> bool:
+        return not self._impossible(values).any()
 
     def _curve_at(self, values: Floats) -> Floats:
         """The curve at every row. `values` holds the parameters, and may be complex with leading axes."""
@@ -185,6 +218,10 @@ class NLMM(Model, kind="nlmm"):
             dict(zip(self.start, units, strict=True)),
             float(np.clip(0.3 * (residual / spread) ** 2, 1e-4, 0.1)),
         )
+
+
+def _is_settled(fit: Fit) -> bool:
+    return fit.optimum.converged and fit.is_determined
 
 
 def _guesses(start: Any) -> dict[str, float]:

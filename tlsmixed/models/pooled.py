@@ -9,25 +9,30 @@ from tlsmixed.inference.target import slopes
 
 #: Beyond this condition number of the scaled slopes, a search has run off along a ridge or onto a plateau.
 _RIDGE = 1e5
+#: At a minimum, the slopes explain no more than this share of the residuals.
+_STATIONARY = 0.05
+_RESTARTS = 3
 _FACTORS = (0.2, 5.0, 0.02, 50.0, -1.0)
 
 
-def pooled_fit(
+def pooled_fits(
     residuals: Callable[[Floats], Floats], given: Floats, free: Flags, allowed: Callable[[Floats], bool]
-) -> Floats:
-    """A well-determined, `allowed` minimum near the `given` values, or those values if there is none.
+) -> list[Floats]:
+    """Well-determined, `allowed` minima: the one near the `given` values, or else others, the least first.
 
-    Where the search from them fails, it is repeated with each value rescaled in turn.
+    Others are sought by rescaling each value in turn. The given values then stay among them, since a rescaled
+    search may have crossed into a region that the caller did not mean.
     """
     if not free.any():
-        return given
-    first = _descend(residuals, given, free)
+        return [given]
+    first = descend(residuals, given, free)
     if first is not None and allowed(first):
-        return first
-    others = (_descend(residuals, start, free) for start in _rescaled(given, free))
+        return [first]
+    others = (descend(residuals, start, free) for start in _rescaled(given, free))
     found = [each for each in others if each is not None and allowed(each)]
-    candidates = [given, *found] if allowed(given) or not found else found
-    return min(candidates, key=lambda values: np.sum(residuals(values) ** 2))
+    best = [min(found, key=lambda values: np.sum(residuals(values) ** 2))] if found else []
+    candidates = [given, *best] if allowed(given) or not found else best
+    return sorted(candidates, key=lambda values: np.sum(residuals(values) ** 2))
 
 
 def _rescaled(given: Floats, free: Flags) -> Iterator[Floats]:
@@ -36,7 +41,7 @@ def _rescaled(given: Floats, free: Flags) -> Iterator[Floats]:
             yield np.where(chosen, factor * given, given)
 
 
-def _descend(residuals: Callable[[Floats], Floats], start: Floats, free: Flags) -> Floats | None:
+def descend(residuals: Callable[[Floats], Floats], start: Floats, free: Flags) -> Floats | None:
     """Levenberg-Marquardt steps, which ignore units. None unless they end at a clear minimum."""
     from scipy.optimize import least_squares
 
@@ -53,9 +58,19 @@ def _descend(residuals: Callable[[Floats], Floats], start: Floats, free: Flags) 
 
     if len(finite(start[free])) < free.sum():
         return None
-    end = least_squares(finite, start[free], jacobian, method="lm", x_scale="jac", max_nfev=200)
-    lengths = np.linalg.norm(end.jac, axis=0)
-    if not (end.success and end.cost < 1e150 and ((lengths > 0) & (lengths < np.inf)).all()):
+    # A search keeps the largest slopes that it has met as its scales. So after a start where the curve is
+    # huge, its steps are tiny and it stops early, and a new search must take over.
+    values = start[free]
+    for _ in range(_RESTARTS):
+        end = least_squares(finite, values, jacobian, method="lm", x_scale="jac", max_nfev=200)
+        values, lengths = end.x, np.linalg.norm(end.jac, axis=0)
+        if not (end.success and end.cost < 1e150 and ((lengths > 0) & (lengths < np.inf)).all()):
+            return None
+        explained = end.jac / lengths @ np.linalg.lstsq(end.jac / lengths, end.fun)[0]
+        rounding = 1e-10 * np.linalg.norm(lengths * values)
+        if np.linalg.norm(explained) <= _STATIONARY * np.linalg.norm(end.fun) + rounding:
+            break
+    else:
         return None
     # On a plateau, even doubling a parameter would do nothing.
     moves = lengths * np.maximum(np.abs(end.x), np.abs(start[free]))

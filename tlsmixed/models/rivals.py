@@ -7,11 +7,12 @@ import numpy as np
 
 from tlsmixed.engine.linear import LinearGaussian
 from tlsmixed.inference.fit import Fit
+from tlsmixed.inference.maxima import FEW_ROWS
 from tlsmixed.likelihood import Start
 from tlsmixed.likelihood.blocks import Factors
 
-_MOST_LEVELS = 30
-_FEW_ROWS = 100
+_MOST_LEVELS = 60
+_FEW_LEVELS = 10
 _CLEAR = 2.0  # standard errors from zero, at which a diagonal entry of Lambda leaves no room for a rival
 
 
@@ -19,13 +20,13 @@ def variance_starts(fit: Fit, first: Start) -> Iterator[Start]:
     """Other sizes for all the variances. A few rows can fit both like groups and very unlike ones."""
     if fit.likelihood.blocks and not fit.optimum.converged:
         yield from (replace(first, variance=variance) for variance in (1.0, 0.003))
-    is_small = fit.likelihood.design.nobs <= _FEW_ROWS
+    is_small = fit.likelihood.design.nobs <= FEW_ROWS
     if fit.likelihood.blocks and is_small and not isinstance(fit.marginal, LinearGaussian):
         yield replace(first, variance=3.0)
 
 
 def singular_starts(fit: Fit, first: Start) -> Iterator[Start]:
-    """For each weakly determined block, nearly singular covariances in which its later effects lead."""
+    """For each weakly determined block, nearly singular covariances along several axes."""
     problem = fit.likelihood.problem
     for term, block in enumerate(fit.likelihood.blocks):
         if not block.pairs or block.held or block.design.structure or block.design.n_levels > _MOST_LEVELS:
@@ -35,11 +36,13 @@ def singular_starts(fit: Fit, first: Start) -> Iterator[Start]:
             each[problem.n_fixed :][span] for each in (fit.x, np.sqrt(fit.covariance.diagonal()))
         )
         is_clear = np.abs(theta) * (1 + covariance.squared[span]) > _CLEAR * errors
-        if (is_clear & (theta != 0))[covariance.on_diagonal[span]].all():
+        is_full_rank = (is_clear & (theta != 0))[covariance.on_diagonal[span]].all()
+        if is_full_rank and block.design.n_levels > _FEW_LEVELS:
             continue
         size = np.sqrt(max(covariance.matrix(term, fit.x[problem.n_fixed :]).trace(), first.variance))
-        for sign in (-1, 1):
-            axis = size * np.r_[0.2 * sign, np.ones(len(block.effects) - 1)]
+        for first_share in (-0.2, 0.2, -1.5, 1.5):
+            axis = size * np.r_[first_share, np.ones(len(block.effects) - 1)]
+            axis /= np.hypot(first_share, 1)
             rest = 0.01 * size**2 * (block.transform**2).sum(axis=1)
             yield replace(
                 first, tiers={**first.tiers, block.design: Factors((block.transform @ axis)[:, None], rest)}

@@ -1,9 +1,11 @@
 """The concerns that any fit can raise: convergence, limits, and what the data do not determine."""
 
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 
+from tlsmixed.arrays import Floats
 from tlsmixed.errors import (
     BoundaryWarning,
     DesignWarning,
@@ -15,6 +17,7 @@ from tlsmixed.errors import (
 from tlsmixed.inference.calibration import ENOUGH_LEVELS
 from tlsmixed.inference.fit import Fit
 from tlsmixed.inference.target import slopes
+from tlsmixed.likelihood.blocks import Block
 from tlsmixed.likelihood.predictors import Cellwise
 
 _FLAT_MODE = 0.3
@@ -26,6 +29,7 @@ def fit_concerns(fit: Fit) -> list[Diagnostic]:
     return [
         *_convergence(fit),
         *_determination(fit),
+        *_fixed_and_random(fit),
         *_parameter_limits(fit),
         *_random_terms(fit),
         *_priors(fit),
@@ -84,7 +88,42 @@ def _determination(fit: Fit) -> Iterator[Diagnostic]:
             )
 
 
+def _fixed_and_random(fit: Fit) -> Iterator[Diagnostic]:
+    for block in fit.likelihood.blocks:
+        if names := [name for e, name in enumerate(block.sd_names) if _is_absorbed(fit, block, e)]:
+            yield Diagnostic(
+                "not_identified",
+                f"The data do not determine {listing(names)}: the fixed terms already give each level of "
+                f"{block.design.group!r} a value of its own.",
+                "That estimate is arbitrary, and so are the standard errors that depend on it. Make "
+                f"{block.design.group!r} either fixed or random.",
+                IdentificationWarning,
+            )
+
+
+def _is_absorbed(fit: Fit, block: Block, effect: int) -> bool:
+    """Whether every level's column for this effect lies in the span of its parameter's fixed terms."""
+    design = block.design
+    if effect in block.held or design.structure == "latent":
+        return False
+    predictor, z = fit.likelihood.predictors[design.parameters[effect]], design.matrix[:, effect]
+    if len(predictor.names) < 2 or len(predictor.names) < np.count_nonzero(np.bincount(design.codes, z != 0)):
+        return False
+    columns = predictor.design.whitened[1]
+    explained = sum(np.bincount(design.codes, z * column) ** 2 for column in columns) / len(z)
+    return bool(np.allclose(explained, np.bincount(design.codes, z**2), rtol=1e-7, atol=0))
+
+
 def _parameter_limits(fit: Fit) -> Iterator[Diagnostic]:
+    if fit.contact:
+        design, family = fit.likelihood.design, fit.likelihood.family
+        rows = [str(label) for label in design.index[np.unique(fit.contact.margins % design.nobs)]]
+        yield Diagnostic(
+            "mean_on_boundary",
+            f"The mean rests on the edge of the {family.name} family's range, at index {listing(rows)}.",
+            "The fit is valid, but standard errors hold the mean there. Use profile intervals.",
+            BoundaryWarning,
+        )
     for name, predictor in fit.likelihood.predictors.items():
         resting = ~fit.optimum.free[predictor.span]
         if not isinstance(predictor, Cellwise) or not resting.any():
@@ -129,10 +168,24 @@ def _random_terms(fit: Fit) -> Iterator[Diagnostic]:
         else:
             yield Diagnostic(
                 "singular_covariance",
-                f"The effects {listing(block.effects)} of {block.group!r} are perfectly correlated.",
+                _dependence(block, likelihood.block_matrix(term, fit.x)),
                 "The fit is valid, but cannot tell these effects apart. Consider `||`, or fewer effects.",
                 BoundaryWarning,
             )
+
+
+def _dependence(block: Block, covariance: Floats) -> str:
+    """What makes a covariance singular: effects that move as one, or some that follow from the others."""
+    varies = covariance.diagonal() > 0
+    effects, sds = list(compress(block.effects, varies)), np.sqrt(covariance.diagonal()[varies])
+    correlations = covariance[varies][:, varies] / sds / sds[:, None]
+    rank = min(np.linalg.matrix_rank(correlations, 1e-9), max(len(effects) - 1, 1))
+    if rank == 1:
+        return f"The effects {listing(effects)} of {block.group!r} are perfectly correlated."
+    return (
+        f"The covariance of the effects {listing(effects)} of {block.group!r} has rank {rank}: "
+        f"{rank} combinations of the {len(effects)} account for all their variation."
+    )
 
 
 def _priors(fit: Fit) -> Iterator[Diagnostic]:
