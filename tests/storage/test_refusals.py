@@ -170,6 +170,6 @@ def test_errors_name_the_callers_path(path, place):
 
 @pytest.mark.parametrize("term", [r"I(x + len('`\\'))", """center(x + len("it's"))"""])
 def test_text_that_formulaic_would_misquote_is_refused(path, term):
-    rewrite(path, lambda manifest: manifest["result"]["model"].update(formula=f"y ~ {term}"))
+    rewrite(path, lambda manifest: manifest["result"]["model"].update(formula=f"{term} ~ 1"))
     with pytest.raises(tm.StorageError, match="only arithmetic"):
         tm.load(path)
