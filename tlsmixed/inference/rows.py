@@ -107,14 +107,20 @@ def _normal_grid(dimensions: int) -> list[tuple[Floats, float]]:
     return [(point, weight) for point, weight in grid if weight > 1e-30]
 
 
-def over_groups(names: Sequence[str], covariance: Term) -> Iterator[tuple[Effects, float]]:
-    """Quadrature nodes and weights for normal random parts with this covariance, which may be singular."""
+def lower_root(covariance: Term) -> Term:
+    """Cholesky's factor of a covariance that may be singular. Each row follows its own variable's unit."""
     rest, root = covariance.copy(), np.zeros_like(covariance)
-    for k in range(len(names)):
+    for k in range(covariance.shape[-1]):
         positive = rest[..., k, k].real > 1e-13 * covariance[..., k, k].real
         pivot = np.sqrt(np.where(positive, rest[..., k, k], 1.0))
         root[..., k:, k] = rest[..., k:, k] * (positive / pivot)[..., None]
         rest -= root[..., :, k, None] * root[..., None, :, k]
+    return root
+
+
+def over_groups(names: Sequence[str], covariance: Term) -> Iterator[tuple[Effects, float]]:
+    """Quadrature nodes and weights for normal random parts with this covariance, which may be singular."""
+    root = lower_root(covariance)
     for point, weight in _normal_grid(len(names)):
         yield dict(zip(names, np.moveaxis(root @ point, -1, 0), strict=True)), weight
 
@@ -126,9 +132,8 @@ class Simulator:
         self._likelihood, self._x, self._rows = likelihood, x, fitted_rows(likelihood.design)
         self._roots = []
         for term, block in enumerate(likelihood.blocks):
-            roots, vectors = np.linalg.eigh(likelihood.block_matrix(term, x))
             between = None if block.design.known is None else covariance_root(block.design.known)
-            self._roots.append((between, (vectors * np.sqrt(np.maximum(roots, 0))) @ vectors.T))
+            self._roots.append((between, lower_root(likelihood.block_matrix(term, x)).T))
         self._typical = distribution(likelihood, x, self._rows, {})
 
     def effects(self, rng: np.random.Generator) -> list[Floats]:
