@@ -89,6 +89,16 @@ class Source:
             )
         return self.read(name, values)
 
+    @property
+    def typed_names(self) -> list[Any]:
+        """One name for each column: as typed, unless that would be another's too."""
+        typed = {self.names.key(name): name for name in self.names}
+        return [typed[key] for key in self.keys]
+
+    def values(self, name: str) -> Any:
+        """A column in its own type, in the order of the rows."""
+        return self._matched(name, self.data[self.names.key(name)])
+
     def read(self, name: str, values: Any) -> Column:
         """Values from outside the frame, in the order of its rows."""
         return read_column(name, self._matched(name, values))
