@@ -8,7 +8,8 @@ ASSAY = "survived | trials(total) ~ time(duration) + temp(temp)"
 
 @pytest.fixture(scope="session")
 def colonies():
-    return tm.tls(f"{ASSAY}; CTmax ~ (1 | colony)", tm.datasets.load("colonies"), time_unit="minutes").fit()
+    data = tm.datasets.load("colonies")
+    return tm.tls(f"{ASSAY}; CTmax ~ (1 | colony)", data, time_unit="minutes", temp_unit="C").fit()
 
 
 @pytest.fixture(scope="session")
@@ -30,4 +31,4 @@ def fit_assay():
 
 @pytest.fixture(scope="session")
 def lines(sheet, fit_assay):
-    return fit_assay(sheet, "; CTmax ~ line")
+    return fit_assay(sheet, "; CTmax ~ line", temp_unit="C")

@@ -63,6 +63,48 @@ def test_logged_temperatures_are_binned_at_their_set_points(fit_assay):
     assert [round(float(label.split()[0])) for label in labels] == list(range(30, 43, 2))
 
 
+@pytest.fixture(scope="module")
+def species():
+    """Simulated times with little scatter, at half degrees around each species' own CTmax."""
+    ctmax = np.repeat(34.0 + np.arange(6), 63)
+    temp = ctmax + np.tile(np.repeat(np.arange(-3, 4) / 2, 9), 6)
+    time = 60 * 10 ** ((ctmax - temp) / 2.5 + 0.03 * np.tile(stats.norm.ppf(np.arange(1, 10) / 10), 42))
+    return pd.DataFrame({"species": [f"s{each:g}" for each in ctmax], "temp": temp, "t": time})
+
+
+@pytest.mark.parametrize(("count", "panels"), [(4, 1), (6, 6)])
+def test_event_times_are_drawn_at_their_temperature(species, count, panels):
+    data = species[: 63 * count]
+    figure = tm.tls("t ~ temp(temp); CTmax ~ species", data, tref=60).fit().plot_tdt()
+    dots = [line.get_xydata() for ax in figure.axes for line in ax.lines if line.get_linestyle() == "None"]
+    assert len(figure.axes) == panels
+    np.testing.assert_array_equal(np.vstack(dots), data[["temp", "t"]])
+
+
+@pytest.mark.parametrize("scatter", [0, 0.25])
+def test_a_good_fit_looks_good_at_many_temperatures(species, scatter):
+    shift = np.random.default_rng(1).uniform(-scatter, scatter, len(species))
+    data = species.assign(temp=species["temp"] + shift, t=species["t"] * 10 ** (-shift / 2.5))
+    panels = tm.tls("t ~ temp(temp); CTmax ~ species", data, tref=60).fit().plot_survival().axes
+    (bar,) = (child for ax in panels for child in ax.child_axes)
+    assert (len(panels), bar.get_ylabel()) == (6, "Temperature")
+    for ax in panels:
+        assert len(ax.lines) >= 14
+        for curve, steps in zip(ax.lines[::2], ax.lines[1::2], strict=True):
+            assert np.abs(np.log10(steps.get_xdata() / np.median(curve.get_xdata()))).max() < 0.16
+
+
+def test_many_durations_share_a_curve_only_if_they_are_close(fit_assay):
+    durations = np.ravel(np.outer([10, 40, 160, 640], [1, 1.05, 1.1]))
+    res = fit_assay(tm.simulate_tls(durations=durations, replicates=1, seed=1), family="binomial")
+    assert legend(res.plot_survival("temp")) == ["10 to 11", "40 to 44", "160 to 176", "640 to 704"]
+    assert legend(res.plot_survival("temp", levels=["2h", np.timedelta64(3, "h"), 10])) == [
+        "10",
+        "120",
+        "180",
+    ]
+
+
 @pytest.mark.parametrize(("survival", "method"), [(None, "wald"), (0.8, "profile")])
 def test_the_tdt_line_is_the_lethal_time_with_its_interval(colonies, survival, method):
     (ax,) = colonies.plot_tdt(survival=survival, method=method).axes

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tlsmixed.arrays import Flags, Floats, Integers
+from tlsmixed.arrays import Floats, Integers
 from tlsmixed.formula import NewRows
 from tlsmixed.formula.response import INTERVAL
 from tlsmixed.inference import rows
@@ -88,26 +88,35 @@ def _label(cell: Mapping[str, Any]) -> str:
     )
 
 
-def classes(values: Floats, most: int, bins: int) -> Integers:
-    """A class for each distinct value, or if there are over `most`, about `bins` classes of equal count."""
+def classes(values: Floats, most: int, width: float) -> Integers:
+    """A rising class for each distinct value, or if there are over `most`, classes no wider than `width`."""
     distinct, codes = np.unique(values, return_inverse=True)
     if len(distinct) <= most:
         return codes
-    edges = np.quantile(values, np.arange(1, bins) / bins, method="lower")
-    # Readings scattered about a few set points part at the gaps between those.
-    gaps = np.diff(distinct)
-    wide: Flags = gaps > np.ptp(distinct) / (2 * most)
-    if 2 <= wide.sum() < most and gaps[wide].sum() > 0.6 * np.ptp(distinct):
-        edges = distinct[:-1][wide]
-    return np.unique(np.searchsorted(edges, values), return_inverse=True)[1]
+    # Readings scattered about set points part at the gaps between those. A wider cluster is cut evenly.
+    cluster = np.r_[0, np.cumsum(np.diff(distinct) > width / 2)]
+    least, greatest = (
+        pd.Series(distinct).groupby(cluster).transform(end).to_numpy() for end in ("min", "max")
+    )
+    pieces = np.ceil((greatest - least) / width).clip(1)
+    piece = np.floor(pieces * (distinct - least) / np.maximum(greatest - least, width)).clip(0, pieces - 1)
+    return np.r_[0, np.cumsum((np.diff(cluster) != 0) | (np.diff(piece) != 0))][codes]
 
 
 def pooled(data: pd.DataFrame, axes: list[str]) -> pd.DataFrame:
     """The weighted mean survival at each point on these axes, or in bins of those that have many values."""
-    sums = data[[*axes, "survival"]].mul(data["weight"], axis=0).assign(weight=data["weight"])
-    most = 20 if len(axes) == 1 else 100
-    sums = sums.groupby([classes(data[name].to_numpy(), most, 10) for name in axes]).sum()
-    return sums[[*axes, "survival"]].div(sums["weight"], axis=0)
+    values = data[[*axes, "survival"]]
+    if "time" in axes:
+        values = values.assign(time=np.log(data["time"]))
+    most, bins = (20, 12) if len(axes) == 1 else (100, 30)
+    cells = [classes(values[name].to_numpy(), most, np.ptp(values[name]) / bins) for name in axes]
+    means = (
+        values.mul(data["weight"], axis=0)
+        .groupby(cells)
+        .sum()
+        .div(data["weight"].groupby(cells).sum(), axis=0)
+    )
+    return means.assign(time=np.exp(means["time"])) if "time" in axes else means
 
 
 def exposed(data: pd.DataFrame) -> pd.DataFrame:

@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
+from tlsmixed.curves.temperature import symbol, temp_unit_of
+
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
+    from matplotlib.colors import Colormap
     from matplotlib.figure import Figure
 
 # Okabe and Ito's colours for all kinds of colour vision, without the faint yellow.
@@ -20,24 +23,20 @@ GREY = "#666666"
 BAND_ALPHA = 0.2
 #: Beyond this many, marks are rasterised, which keeps a PDF small.
 MOST_VECTORS = 2_000
-TEMPERATURE = "Temperature (°C)"
+#: Beyond this many, groups get a panel each.
+MOST_OVERLAID = 4
 
 
 class Style(NamedTuple):
     """The look of one group."""
 
     color: Any
-    marker: str
+    marker: Any
     linestyle: str
 
 
-def styles(count: int, ordered: bool = False) -> list[Style]:
-    """Distinct looks for `count` groups; `ordered` ones run from dark to light."""
-    if ordered:
-        from matplotlib import colormaps
-
-        shades = colormaps["viridis"](np.linspace(0.0, 0.88, count))
-        return [Style(tuple(shade), MARKERS[i % len(MARKERS)], "-") for i, shade in enumerate(shades)]
+def styles(count: int) -> list[Style]:
+    """Distinct looks for `count` groups."""
     return [
         Style(
             COLOURS[i % len(COLOURS)],
@@ -46,6 +45,19 @@ def styles(count: int, ordered: bool = False) -> list[Style]:
         )
         for i in range(count)
     ]
+
+
+def shades() -> "Colormap":
+    """From dark to light, without the faint yellow."""
+    from matplotlib import colormaps, colors
+
+    return colors.ListedColormap(colormaps["viridis"](np.linspace(0.0, 0.88, 256)))
+
+
+def shaded_styles(shares: Iterable[float]) -> list[Style]:
+    """Looks for ordered groups, which lie at these shares of the way along `shades`."""
+    palette = shades()
+    return [Style(palette(float(share)), MARKERS[i % len(MARKERS)], "-") for i, share in enumerate(shares)]
 
 
 def panels(
@@ -172,7 +184,7 @@ def legend(
         frameon=False,
         fontsize="small",
         title_fontsize="small",
-        ncols=math.ceil(len(handles) / 14),
+        ncols=math.ceil(len(handles) / 11),
         **where,
     )
     for entry, label in zip(box.get_texts(), labels, strict=True):
@@ -183,10 +195,25 @@ def key(axes: "Sequence[Axes]", looks: Sequence[Style], labels: Iterable[object]
     """One legend for like panels, right of the top row."""
     from matplotlib.lines import Line2D
 
-    corner = max(axes, key=lambda panel: (round(panel.get_position().y1, 3), panel.get_position().x1))
-    legend(corner, [Line2D([], [], ms=5, **look._asdict()) for look in looks], labels, title, outside=True)
+    handles = [Line2D([], [], ms=5, **look._asdict()) for look in looks]
+    legend(corner(axes), handles, labels, title, outside=True)
+
+
+def corner(axes: "Sequence[Axes]") -> "Axes":
+    """The last panel of the top row."""
+    return max(axes, key=lambda panel: (round(panel.get_position().y1, 3), panel.get_position().x1))
 
 
 def with_unit(name: str, unit: str | None) -> str:
     """An axis label, with its unit in brackets where that is known."""
     return literal(f"{name} ({unit})" if unit else name)
+
+
+def degrees(model: Any) -> str | None:
+    """The symbol of a model's or an injury's unit of temperature, if that was stated."""
+    return symbol(temp_unit_of(model))
+
+
+def temperature(model: Any) -> str:
+    """The label of its temperature axis."""
+    return with_unit("Temperature", degrees(model))

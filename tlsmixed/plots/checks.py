@@ -54,11 +54,11 @@ def plot_ranef(
     named = max((len(part) for part in parts if len(part) <= _MOST_NAMED), default=0)
     figure, axes = canvas.panels(ax, len(parts), 3, (4.0, max(3.4, 0.9 + 0.17 * named)))
     for panel, part in zip(axes, parts, strict=True):
-        _caterpillar(panel, part.sort_values("estimate", kind="stable"), alpha)
+        _caterpillar(panel, part.sort_values("estimate", kind="stable"), alpha, canvas.degrees(self.model))
     return figure
 
 
-def _caterpillar(ax: "Axes", part: pd.DataFrame, alpha: float) -> None:
+def _caterpillar(ax: "Axes", part: pd.DataFrame, alpha: float, degrees: str | None) -> None:
     estimate, reach = part["estimate"].to_numpy(), -special.ndtri(alpha / 2) * part["std_error"].to_numpy()
     count, (group, term) = len(part), part[["group", "term"]].iloc[0]
     rank, few = np.arange(1, count + 1), count <= _MOST_NAMED
@@ -70,7 +70,7 @@ def _caterpillar(ax: "Axes", part: pd.DataFrame, alpha: float) -> None:
     if few:
         ax.set_yticks(rank, [canvas.literal(level) for level in part["level"]], fontsize="small")
     ax.set_ylabel(canvas.literal(group if few else f"{group}, by rank among {count:,}"))
-    unit = "°C" if term in ("CTmax.Intercept", "CTmin.Intercept") else None
+    unit = degrees if term in ("CTmax.Intercept", "CTmin.Intercept") else None
     ax.set_xlabel(f"{canvas.with_unit(term, unit)}: BLUP, {canvas.percent(alpha)} interval")
 
 

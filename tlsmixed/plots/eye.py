@@ -47,7 +47,7 @@ def plot_confidence_eye(
     table = self.confint(parm, alpha, method, **options)
     if table.empty:
         raise ValueError("There is no target to draw. Name one, or leave parm out.")
-    scales = list(table.groupby([_scale(label) for label in table.index], sort=False))
+    scales = list(table.groupby(table.index.map(_scale), sort=False))
     heights = [len(rows) + 0.4 for _, rows in scales]
     size = (6.0, 0.3 * float(np.mean(heights)) + 0.42 + 0.4 / len(scales))
     figure, axes = canvas.panels(ax, len(scales), 1, size, height_ratios=heights)
@@ -68,7 +68,7 @@ def _unit(results: "Results", scale: str) -> str:
     if not isinstance(results.model.curve, DeathTime):
         return ""
     if _IN_DEGREES.fullmatch(scale):
-        return "°C"
+        return canvas.degrees(results.model) or ""
     return results.model.design.time_unit or "" if scale == "LT" else ""
 
 

@@ -85,7 +85,7 @@ def _date_ticks(ax: "Axes", zone: Any) -> None:
 def _draw_trace(ax: "Axes", time: Any, injury: "Injury") -> None:
     """The readings, broken at skipped gaps, over the assayed range and the cutoff."""
     trace = injury.trace
-    breaks = np.flatnonzero(trace.steps == 0) + 1
+    breaks = np.flatnonzero((trace.steps == 0) & (time[1:] > time[:-1])) + 1
     ax.plot(np.insert(time, breaks, time[breaks]), np.insert(trace.temp, breaks, np.nan), "k", linewidth=0.8)
     marks: dict[str, Any] = {
         "Assayed": ax.axhspan(*injury.assayed, color=canvas.GREY, alpha=0.15, linewidth=0)
@@ -93,7 +93,7 @@ def _draw_trace(ax: "Axes", time: Any, injury: "Injury") -> None:
     if injury.cutoff is not None:
         marks["Cutoff"] = ax.axhline(injury.cutoff, color=canvas.GREY, linestyle="--", linewidth=1)
     canvas.legend(ax, list(marks.values()), marks, outside=True)
-    ax.set_ylabel(canvas.TEMPERATURE)
+    ax.set_ylabel(canvas.temperature(injury))
 
 
 def _corners(band: Floats) -> Any:

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from tlsmixed.results.results import Results
 
 _POINTS = 160
-_MOST_OVERLAID = 4
 _MARGIN = 0.15  # of the assayed range, on each side
 
 
@@ -57,7 +56,7 @@ def plot_performance(
     ends = ends if temps is None else np.asarray(temps, dtype=float)
     if ends.shape != (2,) or not -np.inf < ends[0] < ends[1] < np.inf:
         raise ValueError(f"temps must be a lower and a higher temperature, not {temps!r}.")
-    grid, overlaid = np.linspace(ends[0], ends[1], _POINTS), len(groups) <= _MOST_OVERLAID
+    grid, overlaid = np.linspace(ends[0], ends[1], _POINTS), len(groups) <= canvas.MOST_OVERLAID
 
     count, size = (1, (6.2, 3.8)) if overlaid else (len(groups), (3.2, 2.4))
     figure, axes = canvas.panels(ax, count, size=size, sharex=True, sharey=True)
@@ -89,7 +88,9 @@ def plot_performance(
 
     name = design.response.name + (" (proportion)" if self.model.family.counted else "")
     over = ", mean over groups" if effects == "marginal" else ", typical group"
-    canvas.label_edges(axes, canvas.TEMPERATURE, canvas.literal(name + over * bool(design.random)))
+    canvas.label_edges(
+        axes, canvas.temperature(self.model), canvas.literal(name + over * bool(design.random))
+    )
     if overlaid and len(groups) > 1:
         canvas.key(axes, styles, [group.label for group in groups], None)
     return figure

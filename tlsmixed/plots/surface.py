@@ -60,7 +60,9 @@ def plot_surface(
         panel.set(xlim=temps[[0, -1]], ylim=times[[0, -1]])
         panel.set_title(canvas.literal(group.label), fontsize="medium")
         canvas.log_axis(panel, "y")
-    canvas.label_edges(axes, canvas.TEMPERATURE, canvas.with_unit("Exposure", self.model.design.time_unit))
+    canvas.label_edges(
+        axes, canvas.temperature(self.model), canvas.with_unit("Exposure", self.model.design.time_unit)
+    )
     bar = axes[0].figure.colorbar(shading, ax=axes, label="Survival", aspect=20 + 2 * len(axes), pad=0.02)
     for level, dashes in _CONTOURS.items():
         bar.ax.axhline(level, color="black" if level > 0.6 else "white", ls=dashes, lw=1)

@@ -14,9 +14,11 @@ from tlsmixed.inference.calibration import check_alpha
 from tlsmixed.inference.rows import estimable
 from tlsmixed.plots import assay, canvas
 from tlsmixed.plots.tdt import lethal_times
+from tlsmixed.thermal.times import has_unit, read_time
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.colors import Normalize
     from matplotlib.figure import Figure
 
     from tlsmixed.results.results import Results
@@ -24,6 +26,11 @@ if TYPE_CHECKING:
 _OTHER = {"time": "temp", "temp": "time"}
 _CONTROL = canvas.Style("black", "x", ":")
 _POINTS = 60
+# Up to this many assayed values each have a curve, and a legend names up to this many curves.
+_NEVER_POOLED, _MOST_LISTED = 10, 15
+# Values that share a curve span at most this much in log10 of the dose, a factor of 4 / 3, unless a panel
+# would then have more curves than this.
+_WIDEST, _MOST_CURVES = 0.125, 30
 
 
 class _Curve(NamedTuple):
@@ -36,7 +43,7 @@ class _Curve(NamedTuple):
     @property
     def label(self) -> str:
         value, least, most = (f"{float(f'{number:.4g}'):g}" for number in self)
-        return value if least == most else f"{value} ({least} to {most})"
+        return value if least == most else f"{least} to {most}"
 
 
 def plot_survival(
@@ -57,14 +64,15 @@ def plot_survival(
     Parameters
     ----------
     x : {"time", "temp"}
-        The horizontal axis. There is a curve for each assayed value of the other; over 10 values are binned.
-        Event times are drawn against time only.
+        The horizontal axis. There is a curve for each assayed value of the other. If there are over 10, those
+        whose doses differ by less than a third share one. Event times are drawn against time only.
     by : str or list of str, optional
         Covariates whose values get their own panels. The curve's factors always do, unless `at` sets them.
     at : mapping, optional
         Covariate values, which also select the data. Other numeric covariates are at their means.
     levels : list of float, optional
-        The temperatures, or for ``x="temp"`` the durations, at which to draw curves.
+        The temperatures, or for ``x="temp"`` the durations, at which to draw curves. A duration may be text,
+        such as ``"4h"``.
     effects : {None, "marginal", "typical"}
         By default the curves average over random groups, as the points do. Those of event times are typical.
     alpha : float
@@ -81,8 +89,13 @@ def plot_survival(
     groups, other = assay.groups(self, by, at), _OTHER[x]
     shown = pd.concat([group.data for group in groups])
     shown = everything if assay.exposed(shown).empty else shown
-    curves = _curves(assay.exposed(shown)[other].to_numpy(), levels, other)
-    styles = canvas.styles(len(curves), ordered=True)
+    if levels is None:
+        curves = _assayed_curves(self, groups, assay.exposed(shown), other)
+    else:
+        curves = _chosen_curves(levels, other, design.time_unit)
+    scale = _colour_scale(curves, other)
+    shares = scale([curve.value for curve in curves]) if scale else np.linspace(0, 1, len(curves))
+    styles = canvas.shaded_styles(np.asarray(shares))
     grid = (
         assay.time_grid(shown, _POINTS) if x == "time" else np.linspace(*assay.temperatures(shown), _POINTS)
     )
@@ -95,17 +108,18 @@ def plot_survival(
             data = exposed[exposed[other].between(curve.least, curve.most)]
             if data.empty and not exposed.empty and levels is None:
                 continue  # this group was not assayed there
+            value = data[other].median() if len(data) and levels is None else curve.value
             if events:
-                _event_curve(panel, self, group, curve.value, data, style, alpha)
+                _event_curve(panel, self, group, value, data, style, alpha)
             else:
-                where = {x: grid, other: np.full(len(grid), curve.value)}
+                where = {x: grid, other: np.full(len(grid), value)}
                 _assay_curve(panel, grid, _predicted(self, group, where, effects, alpha), style)
                 _points(panel, data, x, style)
         panel.set_title(canvas.literal(group.label), fontsize="medium")
         if x == "time":
             panel.set_xlim(grid[0], grid[-1])
             canvas.log_axis(panel, "x")
-    labels = [curve.label for curve in curves]
+    styles, labels = ([], []) if scale else (styles, [curve.label for curve in curves])
     if len(assay.exposed(shown)) < len(shown):
         _controls(axes, groups, x, grid)
         styles, labels = [*styles, _CONTROL._replace(linestyle="none")], [*labels, "control"]
@@ -113,11 +127,31 @@ def plot_survival(
     heights = [0, 1, *(y for panel in axes for y in panel.dataLim.intervaly if np.isfinite(y))]
     for panel in axes:
         panel.set_ylim(min(heights) - 0.04, max(heights) + 0.04)
-    names = {"time": canvas.with_unit("Exposure", design.time_unit), "temp": canvas.TEMPERATURE}
+    names = {"time": canvas.with_unit("Exposure", design.time_unit), "temp": canvas.temperature(self.model)}
     over = "mean over groups" if effects == "marginal" else "typical group"
     canvas.label_edges(axes, names[x], f"Survival\n({over})" if design.random else "Survival")
-    canvas.key(axes, styles, labels, names[other])
+    if scale:
+        _colour_bar(axes, scale, names[other], bool(labels))
+    else:
+        canvas.key(axes, styles, labels, names[other])
     return figure
+
+
+def _colour_scale(curves: Sequence[_Curve], axis: str) -> "Normalize | None":
+    """The scale of a colour bar, if there are too many curves for a legend."""
+    from matplotlib.colors import LogNorm, Normalize
+
+    if len(curves) <= _MOST_LISTED:
+        return None
+    return (LogNorm if axis == "time" else Normalize)(curves[0].value, curves[-1].value)
+
+
+def _colour_bar(axes: "Sequence[Axes]", scale: "Normalize", name: str, controls: bool) -> None:
+    from matplotlib.cm import ScalarMappable
+
+    label = name + "\n\N{MULTIPLICATION SIGN} marks controls" * controls
+    place = canvas.corner(axes).inset_axes((1.04, 0, 0.04, 1))
+    place.figure.colorbar(ScalarMappable(scale, canvas.shades()), place, label=label, format="{x:g}")
 
 
 def _checked(x: str, effects: str | None, events: bool) -> str:
@@ -136,11 +170,30 @@ def _checked(x: str, effects: str | None, events: bool) -> str:
     return effects or offered[0]
 
 
-def _curves(values: Floats, levels: Sequence[float] | None, axis: str) -> list[_Curve]:
-    if levels is None:
-        binned = pd.Series(values).groupby(assay.classes(values, 10, 6)).agg(["median", "min", "max"])
-        return [_Curve(*row) for row in binned.to_numpy()]
-    wanted = np.unique(np.asarray(levels, dtype=float))
+def _assayed_curves(
+    results: "Results", groups: Sequence[assay.Group], data: pd.DataFrame, axis: str
+) -> list[_Curve]:
+    """A curve for each value on this axis, or for each run of values that give nearly one dose."""
+    values, width = np.log10(data["time"].to_numpy()), _WIDEST
+    if axis == "temp":
+        values, ends = data["temp"].to_numpy(), np.array(assay.temperatures(data))
+        width *= np.fmin.reduce(np.ravel([assay.curve_values(results, group, ends)["z"] for group in groups]))
+    # A z that the data do not determine may be anything.
+    width = np.fmax(np.fmin(width, np.ptp(values) / _NEVER_POOLED), np.ptp(values) / 1000)
+    members = [data.index.isin(group.data.index) | group.data.empty for group in groups]
+    while True:
+        codes = assay.classes(values, _NEVER_POOLED, width)
+        if max(len(np.unique(codes[rows])) for rows in members) <= _MOST_CURVES:
+            break
+        width *= 1.1
+    return [_Curve(*row) for row in data[axis].groupby(codes).agg(["median", "min", "max"]).to_numpy()]
+
+
+def _chosen_curves(levels: Any, axis: str, unit: str | None) -> list[_Curve]:
+    given = list(levels) if pd.api.types.is_list_like(levels) else [levels]
+    if axis == "time":
+        given = [read_time(each, unit, "levels") if has_unit(each) else each for each in given]
+    wanted = np.unique(np.asarray(given, dtype=float))
     if not (len(wanted) and np.isfinite(wanted).all()) or (axis == "time" and wanted[0] <= 0):
         kind = "temperatures" if axis == "temp" else "positive durations"
         raise ValueError(f"levels must be a list of finite {kind}, not {levels!r}.")

@@ -1,7 +1,7 @@
 """The thermal death time line."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -35,8 +35,9 @@ def plot_tdt(
     """Draw the lethal time against temperature, with a pointwise band, over each group's assayed range.
 
     The line meets the dotted reference time at CTmax, and z is the change in temperature that it takes to
-    cross a power of ten. Event times are drawn too, with groups side by side. So are a lone group's assays,
-    filled where survival was below the line's level. Random effects are at zero.
+    cross a power of ten. Up to four groups share a panel; more get one each, over the others' lines in grey.
+    Event times are drawn too. So are the assays of a group that has a panel to itself, filled where survival
+    was below the line's level. Random effects are at zero.
 
     Parameters
     ----------
@@ -47,12 +48,14 @@ def plot_tdt(
         the level cannot be attained, and the band fills the axes where the data set no limit.
     alpha : float
     method : {"wald", "profile"}
-    ax : Axes, optional
+    ax : Axes or sequence of Axes, optional
 
     Returns
     -------
     Figure
     """
+    from matplotlib.markers import MarkerStyle
+
     check_alpha(alpha)
     if method not in _METHODS:
         raise ValueError(f"method must be 'wald' or 'profile', not {method!r}.")
@@ -67,30 +70,39 @@ def plot_tdt(
     if all(np.isnan(times[0]).all() for _, times in lines):
         raise ValueError(f"survival={survival} lies outside the fitted asymptotes, so no time attains it.")
 
-    figure, (panel,) = canvas.panels(ax, size=(5.0 + 2.0 * (len(groups) > 1), 3.8))
-    handles, labels = [], []
-    dodge = 0.012 * np.ptp(everything["temp"]) * (np.arange(len(groups)) - (len(groups) - 1) / 2)
-    for group, (temps, times), style, shift in zip(
-        groups, lines, canvas.styles(len(groups)), dodge, strict=True
-    ):
+    overlaid, model = 1 < len(groups) <= canvas.MOST_OVERLAID, cast(Any, self.model)
+    size = (7.0, 3.8) if overlaid else (5.0, 3.8) if len(groups) == 1 else (3.2, 2.4)
+    figure, axes = canvas.panels(ax, 1 if overlaid else len(groups), size=size, sharex=True, sharey=True)
+    styles = canvas.styles(len(groups)) if overlaid else canvas.styles(1) * len(groups)
+    labels = [
+        group.label + " (not attained)" * bool(np.isnan(times[0]).all())
+        for group, (_, times) in zip(groups, lines, strict=True)
+    ]
+    for k, (group, (temps, times), style) in enumerate(zip(groups, lines, styles, strict=True)):
+        panel = axes[0 if overlaid else k]
         panel.fill_between(temps, *times[1:], color=style.color, alpha=canvas.BAND_ALPHA, lw=0)
-        marks: dict[str, Any] = {"markevery": [0, -1] if len(groups) > 1 else [], "ms": 4}
-        handles += panel.plot(temps, times[0], **style._asdict(), **marks)
-        labels.append(group.label + (" (not attained)" if np.isnan(times[0]).all() else ""))
+        panel.plot(temps, times[0], **style._asdict(), markevery=[0, -1] if overlaid else [], ms=4)
         if "cens" in group.data:
-            _event_times(panel, group.data.assign(temp=group.data["temp"] + shift), style)
-    if len(groups) > 1:
-        canvas.legend(panel, handles, labels, outside=True)
-    else:
-        panel.set_title(canvas.literal(labels[0]), fontsize="medium")
-        if "survival" in everything:
-            _assays(panel, self, groups[0], survival)
-    model: Any = self.model
-    panel.axhline(model.tref, color=canvas.GREY, lw=0.7, ls=":", zorder=0)
-    panel.set_ylim(_view([times for _, times in lines], everything, model.tref))
-    canvas.log_axis(panel, "y")
+            _event_times(panel, group.data, style)
+        if not overlaid:
+            panel.set_title(canvas.literal(labels[k]), fontsize="medium")
+            for other_temps, other_times in lines[:k] + lines[k + 1 :]:
+                panel.plot(other_temps, other_times[0], color=canvas.GREY, alpha=0.25, lw=0.6, zorder=0)
+            if "survival" in everything:
+                _assays(panel, self, group, survival)
+    if overlaid:
+        canvas.key(axes, styles, labels, None)
+    elif "survival" in everything:
+        level = "halfway" if survival is None else f"{100 * survival:g}%"
+        dots = [canvas.Style(canvas.GREY, MarkerStyle("o", fill), "none") for fill in ("full", "none")]
+        canvas.key(axes, dots, [f"below {level}", "above"], "Assayed survival")
+    view = _view([times for _, times in lines], everything, model.tref)
+    for panel in axes:
+        panel.axhline(model.tref, color=canvas.GREY, lw=0.7, ls=":", zorder=0)
+        panel.set_ylim(view)
+        canvas.log_axis(panel, "y")
     name = "Lethal time" if survival is None else f"Time to {100 * survival:g}% survival"
-    panel.set(xlabel=canvas.TEMPERATURE, ylabel=canvas.with_unit(name, model.time_unit))
+    canvas.label_edges(axes, canvas.temperature(model), canvas.with_unit(name, model.time_unit))
     return figure
 
 
@@ -153,11 +165,5 @@ def _assays(ax: "Axes", results: "Results", group: assay.Group, survival: float 
         values = assay.curve_values(results, group, cells["temp"].to_numpy())
         level = (values["low"] + values["up"]) / 2
     below = (cells["survival"] < level).to_numpy()
-    handles = [
-        ax.plot(
-            cells["temp"][which], cells["time"][which], "o", color=canvas.GREY, mfc=face, ms=3.5, mew=0.7
-        )[0]
-        for which, face in ((below, canvas.GREY), (~below, "none"))
-    ]
-    name = "halfway" if survival is None else f"{100 * survival:g}%"
-    canvas.legend(ax, handles, [f"below {name}", "above"], "Assayed survival", outside=True)
+    for which, face in ((below, canvas.GREY), (~below, "none")):
+        ax.plot(cells["temp"][which], cells["time"][which], "o", color=canvas.GREY, mfc=face, ms=3.5, mew=0.7)
