@@ -221,3 +221,10 @@ def test_arviz_gets_names_without_slashes():
     draws = posterior.to_arviz().posterior
     assert not any("/" in name for name in draws.variables)
     np.testing.assert_array_equal(draws["f[T.w%2Fw]"][0], posterior.draws["f[T.w/w]"])
+
+
+def test_a_posterior_refuses_the_traces_that_a_fit_does(colonies):
+    daily = pd.Series([25.0, 27, 26, 28], pd.date_range("2024-07-01", periods=4))
+    with pytest.raises(tm.DataError, match="too coarse"):
+        colonies.heat_injury(daily)
+    assert len(colonies.heat_injury(daily, draws=2, exact=True).frame) == 4

@@ -11,6 +11,7 @@ from tlsmixed.inference.target import Target, slopes
 from tlsmixed.thermal.course import Course, knots_for
 from tlsmixed.thermal.dose import expose
 from tlsmixed.thermal.trace import read_trace
+from tlsmixed.thermal.trace_checks import Assayed
 
 FORMULA = "survived | trials(total) ~ time(duration) + temp(temp)"
 OUTCOMES = ["dose", "survival", "survival_lower", "survival_upper"]
@@ -32,7 +33,7 @@ def parameters(result, temps):
 
 
 def course_of(result, trace, repair=None):
-    record, likelihood = read_trace(trace, (-50, 80)), result.fit.likelihood
+    record, likelihood = read_trace(trace, Assayed(30, 42)), result.fit.likelihood
     knots = knots_for(likelihood, [{}], record.temp)
     return Course(likelihood, {}, knots, expose(record, knots, 1, None, repair))
 
@@ -254,3 +255,11 @@ def test_event_times_survive_by_their_error_distribution():
     np.testing.assert_allclose(frame["survival"], [1, *expected], atol=1e-7)
     # The band reaches one half at the limits of the median time.
     assert [frame["survival_lower"][2], frame["survival_upper"][3]] == pytest.approx([0.5, 0.5], abs=1e-3)
+
+
+def test_a_jump_gives_the_dose_of_its_holds(plain):
+    injury = plain.heat_injury(series([0, 5, 5, 6, 6, 7], [25, 25, 36, 36, 25, 25]))
+    times = plain.confint(["LT[temp=25]", "LT[temp=36]"], method="wald")["estimate"]
+    assert injury.final["dose"][0] == pytest.approx(np.sum([360, 60] / times))
+    assert np.isfinite(injury.frame[OUTCOMES]).all(axis=None)
+    assert np.isfinite(injury.plot().axes[0].lines[0].get_ydata()).all()

@@ -6,12 +6,13 @@ import pytest
 
 from tlsmixed import DataError
 from tlsmixed.thermal.trace import read_trace
+from tlsmixed.thermal.trace_checks import Assayed
 
 HOURLY = pd.Series(np.arange(20.0, 32.0), pd.date_range("2024-10-26 22:00", periods=12, freq="h", tz="UTC"))
 
 
 def read(series, **options):
-    return read_trace(series, (-70, 82), **options)
+    return read_trace(series, Assayed(30, 42), **options)
 
 
 def codes(trace):

@@ -1,7 +1,6 @@
 """Units of temperature. A model knows the one that it was told, or none."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -56,26 +55,32 @@ def stated_unit(given: str | None, temps: Floats) -> str | None:
     return key
 
 
+def temp_unit_of(model: Any) -> str | None:
+    """A model's stated unit. Those without a temperature axis have none."""
+    return getattr(model, "temp_unit", None)
+
+
 def symbol(unit: str | None) -> str | None:
     return None if unit is None else TEMP_UNITS[unit].symbol
 
 
-def needed_unit(unit: str | None, temps: Floats, assay: str, purpose: str) -> TempUnit:
-    """The unit, for a `purpose` that depends on it. If none is stated, the temperatures must suit Celsius."""
-    if unit is None and _middle(temps) > _MIDDLES[assay][1]:
+def described(unit: str | None) -> dict[str, str]:
+    """The summary's row for a stated unit."""
+    return {} if unit is None else {"Temperature unit": TEMP_UNITS[unit].name}
+
+
+def celsius_concerns(unit: str | None, temps: Floats, assay: str, purpose: str) -> list[Diagnostic]:
+    """Check temperatures of no stated unit, before a `purpose` takes them for degrees Celsius.
+
+    Those that are likelier in another unit raise, and those that could be give a diagnostic.
+    """
+    (doubtful, unlikely), least, most = _MIDDLES[assay], temps.min(), temps.max()
+    if unit is not None or (least + most) / 2 < doubtful:
+        return []
+    if (least + most) / 2 > unlikely:
         raise DataError(
-            f"{purpose} depends on the unit of temperature, and assays from {temps.min():g} to "
-            f"{temps.max():g} may not be in degrees Celsius. {_STATE_THE_UNIT}"
+            f"{purpose} depends on the unit of temperature, and assays from {least:g} to {most:g} may not be "
+            f"in degrees Celsius. {_STATE_THE_UNIT}"
         )
-    return TEMP_UNITS[unit or "C"]
-
-
-def unit_concerns(unit: str | None, temps: Floats, assay: str, purpose: str) -> Iterator[Diagnostic]:
-    """Say so wherever `needed_unit` takes for Celsius what could be Fahrenheit."""
-    if unit is None and _middle(temps) >= _MIDDLES[assay][0]:
-        message = f"{purpose} took the temperatures, {temps.min():g} to {temps.max():g}, for degrees Celsius."
-        yield Diagnostic("temp_unit_assumed", message, _STATE_THE_UNIT, DataWarning)
-
-
-def _middle(temps: Floats) -> float:
-    return (temps.min() + temps.max()) / 2
+    message = f"{purpose} took the temperatures, {least:g} to {most:g}, for degrees Celsius."
+    return [Diagnostic("temp_unit_assumed", message, _STATE_THE_UNIT, DataWarning)]

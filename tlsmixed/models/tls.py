@@ -10,6 +10,7 @@ from tlsmixed.arrays import Floats
 from tlsmixed.curves.links import IDENTITY
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.curves.survival import DeathTime, Survival
+from tlsmixed.curves.temperature import described, stated_unit
 from tlsmixed.errors import BoundaryWarning, DataError, Diagnostic, IdentificationWarning
 from tlsmixed.families import Family, family_named
 from tlsmixed.families._event_times import EVENT_TIMES
@@ -56,6 +57,7 @@ class TLS(Model, kind="tls"):
         *,
         tref: Any = None,
         time_unit: str | None = None,
+        temp_unit: str | None = None,
         stress: str = "heat",
         curve: str = "loglogistic",
         bounds: tuple[float, float] | None = None,
@@ -84,6 +86,9 @@ class TLS(Model, kind="tls"):
             ``"4h"``. One hour by default, if the unit is known.
         time_unit : {None, "seconds", "minutes", "hours", "days"}
             The unit of the durations. A timedelta column is read in hours by default.
+        temp_unit : {None, "C", "K", "F"}
+            The unit of the temperatures, and so of CTmax, z and traces. Plots name it, and `Repair` needs it
+            unless it is degrees Celsius.
         stress : {"heat", "cold"}
             Under cold the critical temperature is ``CTmin``.
         curve : {"loglogistic", "lognormal", "weibull1", "weibull2"}
@@ -104,12 +109,17 @@ class TLS(Model, kind="tls"):
         """
         parsed, context = parse(formula), callers_variables(context)
 
-        def read(parameters: Iterable[Parameter], *axes: str) -> tuple[Design, float]:
+        def read(parameters: Iterable[Parameter], *axes: str) -> tuple[Design, dict[str, Any]]:
             layout = Layout(spellings(parameters), axes=axes)
             design = build(
                 parsed, data, layout, subset=subset, missing=missing, context=context, time_unit=time_unit
             )
-            return design, reference_time(tref, design.time_unit)
+            return design, {
+                "tref": reference_time(tref, design.time_unit),
+                "time_unit": time_unit,
+                "temp_unit": stated_unit(temp_unit, design.covariates["temp"]),
+                "stress": stress,
+            }
 
         if has_event_times(parsed, family):
             if curve != "loglogistic" or bounds is not None:
@@ -117,23 +127,24 @@ class TLS(Model, kind="tls"):
                     "curve= and bounds= describe a survival curve. For event times, choose family=."
                 )
             kind = EVENT_TIMES[family or "lognormal"]
-            design, tref = read(DeathTime(stress, 1.0).parameters + kind.parameters, "temp")
+            design, options = read(DeathTime(stress, 1.0).parameters + kind.parameters, "temp")
             assays = np.unique(design.covariates["temp"], return_inverse=True)[1]
-            times = EventTimeTLS(parsed, design, DeathTime(stress, tref), IDENTITY, kind(assays), fixed)
-            return times._built_with(
-                family=family, tref=tref, time_unit=time_unit, stress=stress, fixed=times.fixed
+            times = EventTimeTLS(
+                parsed, design, DeathTime(stress, options["tref"]), IDENTITY, kind(assays), fixed
             )
+            return times._built_with(family=family, fixed=times.fixed, **options)
 
         chosen = None if family is None else choose_family(family, IDENTITY.name, FAMILIES)[0]
         names = chosen or family_named("inflated_beta")  # whose parameters' names include the other families'
-        design, tref = read(
+        design, options = read(
             Survival(stress, 1.0, curve, (0, 1), 0.5).parameters + names.parameters, "time", "temp"
         )
         family, chosen = chosen and chosen.name, family_for(design.response, chosen)
-        shape = Survival(stress, tref, curve, *asymptote_ranges(design.response, chosen, bounds, fixed or {}))
+        ranges = asymptote_ranges(design.response, chosen, bounds, fixed or {})
+        shape = Survival(stress, options["tref"], curve, *ranges)
         model = SurvivalTLS(parsed, design, shape, chosen, fixed)
         model.follows_response = design.response.trials is None and family in (None, "gaussian")
-        options = {"tref": tref, "time_unit": time_unit, "stress": stress, "fixed": model.fixed}
+        options["fixed"] = model.fixed
         return model._built_with(
             family=family, curve=curve, bounds=None if bounds is None else shape.bounds, **options
         )
@@ -157,14 +168,23 @@ class TLS(Model, kind="tls"):
         """The unit of the durations, if it is known."""
         return self.design.time_unit
 
+    @property
+    def temp_unit(self) -> str | None:
+        """The unit of the temperatures, if it was stated: "C", "K" or "F"."""
+        return self.options["temp_unit"]
+
     def derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
         return thermal_quantities(likelihood, self.curve)
 
     def description(self) -> dict[str, str]:
-        return super().description() | {
-            "Curve": f"{getattr(self.curve, 'shape', 'event times')}, {self.curve.stress}",
-            "Reference time": f"{self.tref:g} {self.time_unit or ''}".strip(),
-        }
+        return (
+            super().description()
+            | {
+                "Curve": f"{getattr(self.curve, 'shape', 'event times')}, {self.curve.stress}",
+                "Reference time": f"{self.tref:g} {self.time_unit or ''}".strip(),
+            }
+            | described(self.temp_unit)
+        )
 
 
 class EventTimeTLS(TLS):

@@ -12,6 +12,7 @@ from tlsmixed.curves import numeric
 from tlsmixed.curves.flextpc import SPECIAL_CASES, FlexTPC
 from tlsmixed.curves.links import IDENTITY
 from tlsmixed.curves.performance import Performance, SmoothPerformance, smooth_curves
+from tlsmixed.curves.temperature import TEMP_UNITS, celsius_concerns, described, stated_unit
 from tlsmixed.engine.problem import Point
 from tlsmixed.errors import DataError, Diagnostic
 from tlsmixed.formula import Design, Layout, build, parse
@@ -23,6 +24,7 @@ from tlsmixed.models.fitting import Search
 from tlsmixed.models.model import Model, callers_variables, spellings
 from tlsmixed.models.starting import check_design
 from tlsmixed.results.performance import TPCResults
+from tlsmixed.storage import Record, migration
 from tlsmixed.thermal.performance.cells import PerformanceLikelihood
 from tlsmixed.thermal.performance.checks import check_assay, design_concerns
 from tlsmixed.thermal.performance.search import PerformanceFit, explore, revisit
@@ -30,6 +32,23 @@ from tlsmixed.thermal.performance.start import starts
 from tlsmixed.thermal.performance.targets import Breadth, Height, Optimum
 
 _FAMILIES = ("gaussian", "binomial", "gamma", "gamma_spread")
+
+
+def _needs_unit(curve: str) -> bool:
+    """Whether a curve's form depends on the unit of temperature, as it does if a limit is held."""
+    return "Tmin" in SPECIAL_CASES[curve] if curve in SPECIAL_CASES else smooth_curves()[curve].needs_unit
+
+
+def _unit_concerns(curve: str, unit: str | None, design: Design) -> list[Diagnostic]:
+    temps = design.covariates["temp"]
+    return celsius_concerns(unit, temps, "performance", f"curve={curve!r}") if _needs_unit(curve) else []
+
+
+@migration("tpc", to=2)
+def _always_celsius(record: Record) -> Record:
+    """Version 1 took any temperatures for degrees Celsius."""
+    options = record["options"]
+    return record | {"options": options | {"temp_unit": "C" if _needs_unit(options["curve"]) else None}}
 
 
 class TPC(Model, kind="tpc"):
@@ -47,6 +66,7 @@ class TPC(Model, kind="tpc"):
         family: Any = "gaussian",
         *,
         curve: str = "flextpc",
+        temp_unit: str | None = None,
         fixed: Mapping[str, float] | None = None,
         subset: Any = None,
         missing: str = "drop",
@@ -66,6 +86,9 @@ class TPC(Model, kind="tpc"):
         curve : {"flextpc", "quadratic", "briere", "sharpe_schoolfield"}
             The quadratic holds alpha and beta. Briere's curve, ``c T^2 sqrt(Tmax - T)``, holds Tmin too.
             Sharpe-Schoolfield has the parameters ``log_r20``, ``log_E``, ``log_Eh`` and ``Th`` instead.
+        temp_unit : {None, "C", "K", "F"}
+            The unit of the temperatures, and so of the parameters that are temperatures. Plots name it.
+            Briere's and the Sharpe-Schoolfield curve need it, unless it is degrees Celsius.
         fixed : mapping, optional
             Natural-scale values at which to hold parameters or SDs, such as ``{"Tmin": 5.0}``.
         subset : array-like, optional
@@ -94,20 +117,33 @@ class TPC(Model, kind="tpc"):
         )
         layout, context = Layout(names, axes=("temp",)), callers_variables(context)
         design = build(parsed, data, layout, subset=subset, missing=missing, context=context)
+        temp_unit = stated_unit(temp_unit, design.covariates["temp"])
+        _unit_concerns(curve, temp_unit, design)
+        unit = TEMP_UNITS[temp_unit or "C"]
+        if isinstance(shape, SmoothPerformance):
+            shape = shape.in_unit(unit)
+        elif "Tmin" in special:
+            special = special | {"Tmin": unit.from_celsius(special["Tmin"])}
         model = (FlexibleTPC if is_flexible else SmoothTPC)(
             parsed, design, shape, IDENTITY, chosen, special | held
         )
-        return model._built_with(family=chosen.name, curve=curve, fixed=held)
+        return model._built_with(family=chosen.name, curve=curve, temp_unit=temp_unit, fixed=held)
+
+    @property
+    def temp_unit(self) -> str | None:
+        """The unit of the temperatures, if it was stated: "C", "K" or "F"."""
+        return self.options["temp_unit"]
 
     @property
     def title(self) -> str:
         return "Thermal performance curve"
 
     def description(self) -> dict[str, str]:
-        return super().description() | {"Curve": self.curve.name}
+        return super().description() | {"Curve": self.curve.name} | described(self.temp_unit)
 
     def concerns(self, fit: Fit) -> list[Diagnostic]:
-        return [*super().concerns(fit), *design_concerns(fit, self.curve)]
+        of_unit = _unit_concerns(self.curve.name, self.temp_unit, self.design)
+        return [*super().concerns(fit), *of_unit, *design_concerns(fit, self.curve)]
 
     def _bind(self, design: Design) -> None:
         check_assay(design, self.curve, self.family, self.fixed)

@@ -39,7 +39,7 @@ def heat_injury(
         raise ValueError(f"draws must be a whole number from 2 up, not {draws!r}.")
     x = self.main.pooled().x
     estimate = partial(_quantiles, x[np.linspace(0, len(x) - 1, min(draws, len(x))).astype(int)], alpha)
-    return injury.follow_trace(self.reference.fit, estimate, [], trace, at, cutoff, repair, alpha, reading)
+    return injury.follow_trace(self.reference, estimate, [], trace, at, cutoff, repair, alpha, reading)
 
 
 def _quantiles(x: Floats, alpha: float, course: Course, fitted: Progress) -> tuple[Sequence[Floats], bool]:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats
+from tlsmixed.curves.temperature import TEMP_UNITS, celsius_concerns, temp_unit_of
 from tlsmixed.display import Card, Displayed
 from tlsmixed.errors import DesignWarning, Diagnostic, IdentificationWarning, concerns_frame, listing, warn
 from tlsmixed.inference.calibration import check_alpha
@@ -33,13 +34,14 @@ from tlsmixed.thermal.injury_band import Band
 from tlsmixed.thermal.repair import Repair
 from tlsmixed.thermal.times import one_hour
 from tlsmixed.thermal.trace import Trace, read_trace
+from tlsmixed.thermal.trace_checks import Assayed
 
 if TYPE_CHECKING:
     from tlsmixed.results.results import Results
 
 _OUTCOMES = ("dose", "survival", "survival_lower", "survival_upper")
-# Degrees past the mildest and the harshest assay from which a reading is taken for an error.
-_IMPLAUSIBLE = (100.0, 40.0)
+# A temperature of repair that is this many degrees above the hottest assay, and above 50, is not Celsius.
+_TOO_HOT_TO_REPAIR = 15.0
 # Extrapolated damage matters from this share of a lethal dose, or of all the damage if that is more.
 _MATTERS = 0.05
 
@@ -69,6 +71,7 @@ class Injury(Displayed, Saveable, kind="injury"):
     assayed: tuple[float, float]
     time_unit: str | None
     trace: Trace
+    temp_unit: str | None = None
 
     @property
     def final(self) -> pd.DataFrame:
@@ -96,6 +99,7 @@ def heat_injury(
     gaps: str = "raise",
     max_gap: Any = None,
     valid: tuple[float, float] | None = None,
+    exact: bool = False,
 ) -> Injury:
     """The dose that a record of temperatures delivers, and the survival that it leaves, under heat or cold.
 
@@ -104,15 +108,16 @@ def heat_injury(
     Parameters
     ----------
     trace : Series
-        Temperatures, indexed by datetimes, timedeltas or numbers, in any order. Readings that share a time
-        are averaged, and missing ones are left out.
+        One logger's temperatures, in the assay's unit, indexed by datetimes, timedeltas or numbers, in any
+        order. Missing readings are left out.
     at : mapping, optional
         A value, or a list of values, for any covariates. Other factors take every observed combination of
         levels, and other numeric covariates their means.
     cutoff : float, optional
         No damage is done below this temperature; under cold, above it.
     repair : Repair, optional
-        The rate at which dose is repaired.
+        The rate at which dose is repaired. A model that is not in degrees Celsius must know its
+        `temp_unit`.
     alpha : float
         The bands are pointwise, with the confidence ``1 - alpha`` and the fit's calibration.
     time_unit : {None, "seconds", "minutes", "hours", "days"}
@@ -124,20 +129,29 @@ def heat_injury(
     valid : pair of float, optional
         The range of real readings. Others, such as a logger's -999, count as missing. Without it, a reading
         far from the assayed temperatures raises.
+    exact : bool
+        Whether the trace is right as it stands, as the corners of a programme are. No step is then a gap, two
+        readings at one time are a jump, and no logger's fault is looked for.
 
     Returns
     -------
     Injury
         With `frame`, `final`, `diagnostics` and `plot()`. Each diagnostic is also a warning.
+
+    Raises
+    ------
+    DataError
+        If the trace cannot give the dose: it mixes loggers, holds error codes, has gaps, or is too coarse to
+        follow the day, as daily means are.
     """
-    reading = {"time_unit": time_unit, "gaps": gaps, "max_gap": max_gap, "valid": valid}
+    reading = {"time_unit": time_unit, "gaps": gaps, "max_gap": max_gap, "valid": valid, "exact": exact}
     estimate = partial(_estimate, self.fit, alpha, {})
     concerns = [concern for concern in self.concerns if concern.code == "not_converged"]
-    return follow_trace(self.fit, estimate, concerns, trace, at, cutoff, repair, alpha, reading)
+    return follow_trace(self, estimate, concerns, trace, at, cutoff, repair, alpha, reading)
 
 
 def follow_trace(
-    fit: Fit,
+    results: "Results",
     estimate: Callable[[Course, Progress], tuple[Sequence[Floats], bool]],
     concerns: Sequence[Diagnostic],
     trace: pd.Series,
@@ -155,18 +169,18 @@ def follow_trace(
     check_alpha(alpha)
     if repair is not None and not isinstance(repair, Repair):
         raise ValueError(f"repair must be a Repair, such as tm.Repair(r_ref=0.01), not {repair!r}.")
-    likelihood = fit.likelihood
+    fit, likelihood, stated = results.fit, results.fit.likelihood, temp_unit_of(results.model)
     one_hour(likelihood.design.time_unit, "heat_injury")
     sign, ends = death_time(likelihood).sign, assayed(likelihood.design, {}, ())
-    below, above = _IMPLAUSIBLE[::sign]
-    plausible = (ends[0] - below, ends[1] + above)
-    if cutoff is not None and not plausible[0] < cutoff < plausible[1]:
+    assays = Assayed(*ends, sign, TEMP_UNITS[stated or "C"])
+    concerns = [*_repair_concerns(repair, assays, stated, death_time(likelihood).stress), *concerns]
+    if cutoff is not None and not assays.plausible[0] < cutoff < assays.plausible[1]:
         raise ValueError(f"cutoff must be a temperature on the assay's scale, not {cutoff!r}.")
-    record = read_trace(trace, plausible, **reading)
+    record = read_trace(trace, assays, **reading)
 
     groups, settings = _groups(likelihood, at or {})
     knots = knots_for(likelihood, settings, record.temp)
-    exposure = expose(record, knots, sign, cutoff, repair)
+    exposure = expose(record, knots, sign, cutoff, repair, assays.unit)
     labels = [", ".join(f"{name}={value}" for name, value in group.items()) for group in groups]
     outcomes = np.full((len(_OUTCOMES), len(groups), len(record.time)), np.nan)
     doubts: dict[str, list[str]] = {}
@@ -185,7 +199,22 @@ def follow_trace(
     ]
     warn(concerns)
     frame, unit = _frame(groups, record, outcomes), reading.get("time_unit")
-    return Injury(frame, concerns_frame(concerns), tuple(labels), alpha, cutoff, ends, unit, record)
+    return Injury(frame, concerns_frame(concerns), tuple(labels), alpha, cutoff, ends, unit, record, stated)
+
+
+def _repair_concerns(
+    repair: Repair | None, assays: Assayed, stated: str | None, stress: str
+) -> list[Diagnostic]:
+    """Repair is in degrees Celsius, so the model's unit must be known, and not mistaken for its own."""
+    if repair is None or not repair.temperatures:
+        return []
+    hottest = max(repair.temperatures)
+    if stated == "F" and hottest > max(assays.unit.to_celsius(assays.hottest) + _TOO_HOT_TO_REPAIR, 50):
+        raise ValueError(
+            f"Repair's temperatures are in degrees Celsius whatever the model's unit, but {hottest:g} looks "
+            f"like Fahrenheit. Give {assays.unit.to_celsius(hottest):.4g}."
+        )
+    return celsius_concerns(stated, np.array(assays[:2]), stress, "Repair")
 
 
 def _groups(

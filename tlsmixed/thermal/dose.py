@@ -15,6 +15,7 @@ import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.curves.numeric import Term
+from tlsmixed.curves.temperature import CELSIUS, TempUnit
 from tlsmixed.engine.jit import compiled
 from tlsmixed.thermal.repair import Repair
 from tlsmixed.thermal.trace import Trace
@@ -40,12 +41,21 @@ class Exposure(NamedTuple):
     stops: Integers
 
 
-def expose(trace: Trace, knots: Floats, sign: int, cutoff: float | None, repair: Repair | None) -> Exposure:
+def expose(
+    trace: Trace,
+    knots: Floats,
+    sign: int,
+    cutoff: float | None,
+    repair: Repair | None,
+    unit: TempUnit = CELSIUS,
+) -> Exposure:
     """Cut a trace at the knots, which span it, and at the cutoff. `sign` is -1 under cold."""
     cuts = knots if cutoff is None else np.union1d(knots, [cutoff])
     if repair is not None:
-        first, last = np.floor(np.array([trace.temp.min(), trace.temp.max()]) / _REPAIR_DEGREES)
-        cuts = np.union1d(cuts, np.arange(first, last + 1) * _REPAIR_DEGREES)
+        first, last = np.floor(
+            unit.to_celsius(np.array([trace.temp.min(), trace.temp.max()])) / _REPAIR_DEGREES
+        )
+        cuts = np.union1d(cuts, unit.from_celsius(np.arange(first, last + 1) * _REPAIR_DEGREES))
     hours, start, end, stops = trace.cut(cuts)
     middle = (start + end) / 2
     cell = np.clip(np.searchsorted(knots, middle) - 1, 0, len(knots) - 2)
@@ -55,7 +65,7 @@ def expose(trace: Trace, knots: Floats, sign: int, cutoff: float | None, repair:
         (start - origin) / width,
         (end - origin) / width,
         hours if cutoff is None else hours * (sign * (middle - cutoff) >= 0),
-        hours * (0.0 if repair is None else repair.rate(middle)),
+        hours * (0.0 if repair is None else repair.rate(unit.to_celsius(middle))),
         stops,
     )
 

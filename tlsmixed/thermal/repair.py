@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tlsmixed.arrays import Floats
-
-_KELVIN = 273.15
+from tlsmixed.curves.temperature import KELVIN
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,6 +14,8 @@ class Repair:
     """A Sharpe-Schoolfield rate of repair, for `heat_injury`. With every temperature in kelvin,
 
     ``R = r_ref exp(TA (1/TREF - 1/K)) / (1 + exp(TAL (1/K - 1/TL)) + exp(TAH (1/TH - 1/K)))``
+
+    Its own temperatures are in degrees Celsius, whatever the model's `temp_unit`.
 
     Parameters
     ----------
@@ -45,7 +46,7 @@ class Repair:
         for name in ("t_ref", "t_low", "t_high"):
             if (value := getattr(self, name)) is not None and not -100 < value < 150:
                 raise ValueError(
-                    f"{name} is in degrees Celsius, not {value!r}. From kelvin, subtract {_KELVIN}."
+                    f"{name} is in degrees Celsius, not {value!r}. From kelvin, subtract {KELVIN}."
                 )
         for limit, slope in (("t_low", "tal"), ("t_high", "tah")):
             if (getattr(self, limit) is None) != (getattr(self, slope) is None):
@@ -53,11 +54,17 @@ class Repair:
         if self.t_low is not None and self.t_high is not None and self.t_low >= self.t_high:
             raise ValueError(f"t_low must lie below t_high, but they are {self.t_low:g} and {self.t_high:g}.")
 
+    @property
+    def temperatures(self) -> list[float]:
+        """Those of `t_ref`, `t_low` and `t_high` that play a part: none, if the rate is constant."""
+        pairs = ((self.t_ref, self.ta), (self.t_low, self.tal), (self.t_high, self.tah))
+        return [temp for temp, slope in pairs if temp is not None and slope]
+
     def rate(self, temp: ArrayLike) -> Floats:
         """Lethal doses repaired per hour, at temperatures in degrees Celsius."""
-        coldness = 1 / (np.asarray(temp, dtype=float) + _KELVIN)
+        coldness = 1 / (np.asarray(temp, dtype=float) + KELVIN)
         log_inactive = np.zeros_like(coldness)
         for limit, slope, sign in ((self.t_low, self.tal, 1), (self.t_high, self.tah, -1)):
             if limit is not None and slope is not None:
-                log_inactive = np.logaddexp(log_inactive, sign * slope * (coldness - 1 / (limit + _KELVIN)))
-        return self.r_ref * np.exp(self.ta * (1 / (self.t_ref + _KELVIN) - coldness) - log_inactive)
+                log_inactive = np.logaddexp(log_inactive, sign * slope * (coldness - 1 / (limit + KELVIN)))
+        return self.r_ref * np.exp(self.ta * (1 / (self.t_ref + KELVIN) - coldness) - log_inactive)

@@ -10,7 +10,9 @@ import pandas as pd
 from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.errors import DataError, DataWarning, Diagnostic, listing
 from tlsmixed.storage import Stored
+from tlsmixed.thermal import trace_checks as checks
 from tlsmixed.thermal.times import has_unit, one_hour, read_time
+from tlsmixed.thermal.trace_checks import Assayed, Readings
 
 _UNITS = ("seconds", "minutes", "hours", "days")
 _BRIDGES = {"linear": "crossed by a straight line", "skip": "counted as doing nothing"}
@@ -29,7 +31,7 @@ class Stretches(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Trace(Stored, kind="trace"):
-    """Readings at distinct, rising times. `steps` holds the hours between them, with 0 for a skipped gap."""
+    """Readings at rising times. `steps` holds the hours between them, with 0 for a jump or a skipped gap."""
 
     time: pd.Index
     temp: Floats
@@ -53,13 +55,14 @@ class Trace(Stored, kind="trace"):
 
 def read_trace(
     series: Any,
-    plausible: tuple[float, float],
+    assayed: Assayed,
     time_unit: str | None = None,
     gaps: str = "raise",
     max_gap: Any = None,
     valid: Any = None,
+    exact: bool = False,
 ) -> Trace:
-    """Clean a Series of temperatures. Without `valid`, a reading outside `plausible` raises."""
+    """Clean a Series of temperatures, and refuse one that cannot give the dose. See `heat_injury`."""
     if not isinstance(series, pd.Series):
         raise DataError(
             f"The trace must be a Series of temperatures indexed by time, not a {type(series).__name__}. "
@@ -67,20 +70,51 @@ def read_trace(
         )
     if gaps not in ("raise", *_BRIDGES):
         raise ValueError(f"gaps must be 'raise', 'linear' or 'skip', not {gaps!r}.")
-    readings = pd.Series(_temperatures(series, plausible, valid), _stamps(series.index, time_unit))
-    stamped = readings[readings.index.notna()].groupby(level=0)
-    means = stamped.mean()
-    hours, kept = _hours(means.index, time_unit), means.notna().to_numpy()
-    if np.count_nonzero(kept) < 2:
+    temp, stamps = _temperatures(series, assayed.plausible, valid), _stamps(series.index, time_unit)
+    hours = _hours(stamps, time_unit)
+    given = Readings(stamps, hours, temp).take(~np.isnan(hours + temp))
+    if not len(given.hours) or np.ptp(given.hours) == 0:
         raise DataError("The trace needs usable readings at two or more different times.")
-    time, steps = means.index[kept], np.diff(hours[kept])
+    record, spread = _merged(given, exact)
+    concerns = _omissions(len(given.temp), len(temp), record.time[spread > 0])
+    if not exact:
+        checks.refuse_disagreement(record, spread, assayed, "different readings share their times")
+        checks.refuse_stacked(given, record, assayed)
+        checks.refuse_off_clock(record, assayed)
+        checks.refuse_interleaved(record, assayed)
+        if valid is None:
+            checks.refuse_other_scale(record, assayed)
+        checks.refuse_codes(record, assayed, valid is not None)
+        concerns += checks.sparseness(record, assayed, max_gap is not None)
 
-    concerns = _omissions(readings, (stamped.max() > stamped.min()).to_numpy(), means.index)
-    longest = _longest_step(max_gap, time_unit, np.diff(hours))
+    steps, clock = np.diff(record.hours), np.diff(np.unique(hours[~np.isnan(hours)]))
+    gapless = max_gap is None and (exact or (gaps == "raise" and checks.is_programme(record)))
+    longest = np.inf if gapless else _longest_step(max_gap, time_unit, clock)
     long = steps > longest * (1 + 1e-9)
     if long.any():
-        concerns.append(_bridged(time, steps, long, longest, gaps))
-    return Trace(time, means.to_numpy()[kept], np.where(long & (gaps == "skip"), 0.0, steps), tuple(concerns))
+        concerns.append(_bridged(record.time, steps, long, longest, gaps))
+    return Trace(record.time, record.temp, np.where(long & (gaps == "skip"), 0.0, steps), tuple(concerns))
+
+
+def _merged(given: Readings, exact: bool) -> tuple[Readings, Floats]:
+    """The readings in order of time, and the SD of those that share a time and were averaged.
+
+    They are kept apart if they are the two sides of a programme's jump, to or from a held temperature.
+    """
+    ordered = given.take(np.argsort(given.hours, kind="stable"))
+    distinct = ordered.take(np.r_[True, (np.diff(ordered.hours) > 0) | (np.diff(ordered.temp) != 0)])
+    jumps, held = np.diff(distinct.hours) == 0, np.r_[False, np.diff(distinct.temp) == 0, False]
+    in_order = (np.diff(given.hours) >= 0).all()
+    if not jumps.any() or (in_order and (exact or (held[:-2] | held[2:])[jumps].all())):
+        return distinct, np.zeros(len(distinct.temp))
+    if exact:
+        raise DataError(
+            f"The trace has two temperatures at {distinct.time[jumps.argmax()]}, and is not in order. "
+            "For a programme's jump, give the corners in their order. Pass each logger alone."
+        )
+    shared = pd.Series(ordered.temp).groupby(ordered.hours)
+    firsts = ordered.take(np.r_[True, np.diff(ordered.hours) > 0])
+    return firsts._replace(temp=shared.mean().to_numpy()), shared.std(ddof=0).to_numpy()
 
 
 def _stamps(index: pd.Index, time_unit: str | None) -> pd.Index:
@@ -122,7 +156,7 @@ def _hours(index: pd.Index, time_unit: str | None) -> Floats:
     elapsed = index - index.min() if len(index) else pd.TimedeltaIndex([])
     if isinstance(elapsed, pd.TimedeltaIndex):
         return (elapsed / pd.Timedelta(hours=1)).to_numpy()
-    return elapsed.to_numpy(float) / one_hour(time_unit, "The trace")
+    return elapsed.to_numpy(float, na_value=np.nan) / one_hour(time_unit, "The trace")
 
 
 def _temperatures(series: pd.Series, plausible: tuple[float, float], valid: Any) -> Floats:
@@ -143,7 +177,8 @@ def _temperatures(series: pd.Series, plausible: tuple[float, float], valid: Any)
         reject(
             (temp < plausible[0]) | (temp > plausible[1]),
             "has readings that look like error codes, or another temperature scale than the assay's",
-            "State the range of real readings, as in valid=(-40, 60); the rest then count as missing.",
+            "Convert it to the assay's scale, or state the range of real readings in "
+            "valid=(lowest, highest); the rest then count as missing.",
         )
         return temp
     if np.shape(valid) != (2,) or not -np.inf < valid[0] < valid[1] < np.inf:
@@ -151,21 +186,17 @@ def _temperatures(series: pd.Series, plausible: tuple[float, float], valid: Any)
     return np.where((temp >= valid[0]) & (temp <= valid[1]), temp, np.nan)
 
 
-def _omissions(readings: pd.Series, conflicting: Flags, times: pd.Index) -> list[Diagnostic]:
+def _omissions(kept: int, given: int, averaged: pd.Index) -> list[Diagnostic]:
     concerns = []
-    if missing := np.count_nonzero(readings.isna().to_numpy() | readings.index.isna()):
-        message = f"{missing:,} of {len(readings):,} readings lack a time or a valid temperature."
+    if kept < given:
+        message = f"{given - kept:,} of {given:,} readings lack a time or a valid temperature."
         action = "They were left out, and the readings on either side joined."
         concerns.append(Diagnostic("missing_readings", message, action, DataWarning))
-    if count := np.count_nonzero(conflicting):
-        shown = listing([str(time) for time in times[conflicting][:3]], int(count))
-        action = (
-            "They were averaged. If the clocks went back, give the stamps their zone with tz_localize. "
-            "If they come from several loggers, pass each logger alone: averaging understates injury."
-        )
-        concerns.append(
-            Diagnostic("repeated_times", f"Different readings share the times {shown}.", action, DataWarning)
-        )
+    if len(averaged):
+        shown = listing([str(time) for time in averaged[:3]], len(averaged))
+        message = f"Different readings share the times {shown}."
+        action = "They were averaged. If the clocks went back, give the stamps their zone with tz_localize."
+        concerns.append(Diagnostic("repeated_times", message, action, DataWarning))
     return concerns
 
 
@@ -184,7 +215,7 @@ def _bridged(time: pd.Index, steps: Floats, long: Flags, longest: float, gaps: s
     if gaps == "raise":
         raise DataError(
             f"{message} An extreme there would be missed. Pass gaps='linear' to cross them in a line, "
-            "gaps='skip' to count them as doing nothing, or a longer max_gap."
+            f"gaps='skip' to count them as doing nothing, or a longer max_gap. {checks.IF_EXACT}"
         )
     action = f"These {steps[long].sum():.3g} h were {_BRIDGES[gaps]}. The bands do not allow for that."
     return Diagnostic("gaps_bridged", message, action, DataWarning)
