@@ -303,7 +303,6 @@ def _is_holds_and_ramps(record: Readings) -> bool:
 
 
 def is_programme(record: Readings) -> bool:
-    """Whether a trace ramps between a few held set points, on no logger's clock, so that it has no gaps."""
-    steps = np.diff(record.hours)
-    on_a_clock = len(steps) >= _FEW and steps.all() and _usual_step(steps)[1]
-    return 1 < len(np.unique(record.temp)) <= _FEW and not on_a_clock and _is_holds_and_ramps(record)
+    """Whether a trace is the corners of holds and ramps by turns, so that it has no gaps."""
+    held = np.diff(record.temp) == 0
+    return len(held) > 1 and bool((held[1:] != held[:-1]).all())
