@@ -194,13 +194,17 @@ def _tier(
     )
     if known is None:
         basis, spread = None, covariance(own[:, :, None], own[:, None, :])
+        faint = np.zeros(len(at), dtype=bool)
     else:
         roots, vectors = np.linalg.eigh(known)
-        basis, inverse = vectors * np.sqrt(roots), (vectors / np.sqrt(roots)).T
+        faint = roots < 1e-6 * roots.mean()  # the data say nothing along the null axes of a singular matrix
+        basis = vectors * np.sqrt(np.maximum(roots, 0))
+        inverse = (vectors / np.sqrt(np.where(faint, np.inf, roots))).T
         whole = covariance(own.T[:, None, :, None], own.T[None, :, None, :])
         spread, mean = np.einsum("abjm,jm->jab", inverse @ whole, inverse), np.tensordot(inverse, mean, 1)
     variances, axes = np.linalg.eigh(to_latents @ spread @ to_latents.T)
     gain = (axes * (1 / np.clip(variances, 1e-14, 1) - 1)[:, None]) @ axes.swapaxes(1, 2)
+    gain[faint] = 0
     back = np.linalg.inv(root).T
     pull = back @ (gain + np.eye(len(root))) @ to_latents @ mean
     # An effect whose SD is held at zero has no information to give, and rounding must not pass for any.
