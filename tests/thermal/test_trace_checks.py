@@ -174,6 +174,7 @@ USABLE = {
     "files out of order": pd.concat([logger()[150:300], logger()[:150], logger()[300:]]),
     "files with a hole": pd.concat([logger().drop(logger().index[30:120]), logger()[30:120]]),
     "files that overlap": pd.concat([logger()[:300], logger()[200:]]),
+    "by the time of day": logger(days=9, step="1h").sort_index(key=lambda at: at.hour, kind="stable"),
     "odd and even rows": pd.concat([logger()[::2], logger()[1::2]]),
     "clocks go forward": logger(start="2024-03-30", zone="Europe/Berlin").tz_localize(None),
     "constant": logger(0, noise=0),

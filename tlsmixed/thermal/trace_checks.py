@@ -120,7 +120,7 @@ def refuse_codes(record: Readings, assayed: Assayed, vouched: bool) -> None:
     before, after = np.r_[-rises[0], rises], np.r_[-rises, rises[-1]]
     leap = np.minimum(np.abs(before), np.abs(after))
     # Real heat fades, but after a code the record goes on from where it was.
-    leap[np.abs(before - after) > leap / 2] = 0
+    leap[(before * after < 0) | (single & (np.abs(before - after) > leap / 2))] = 0
     if len(record.temp) < _FEW / 2:  # the ends of a ramp
         leap[[0, -1]] = 0
     past = assayed.past(value)
@@ -183,7 +183,7 @@ def refuse_stacked(given: Readings, record: Readings, assayed: Assayed) -> None:
     count, total, squares = np.zeros((3, len(record.hours)))
     for hours, temp in ((given.hours[part], given.temp[part]) for part in parts):
         usual, regular = _usual_step(np.diff(hours)) if len(hours) >= 5 else (0, False)
-        if regular:
+        if regular and usual < 5:  # not the same hour of each day, as from a melted table
             rows = np.arange(*np.searchsorted(record.hours, hours[[0, -1]]))
             after = np.searchsorted(hours, record.hours[rows], "right").clip(1, len(hours) - 1)
             rows = rows[hours[after] - hours[after - 1] < 2 * usual]  # it says nothing within its gaps
