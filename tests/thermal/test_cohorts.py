@@ -36,7 +36,15 @@ def convert(sheet, **options):
 
 
 @pytest.mark.parametrize(
-    "given", [SHEET, SHEET[::-1].set_axis([0] * 7), pl.from_pandas(SHEET), SHEET.to_dict("list")]
+    "given",
+    [
+        SHEET,
+        SHEET[::-1].set_axis([0] * 7),
+        pl.from_pandas(SHEET),
+        SHEET.to_dict("list"),
+        SHEET.rename(columns=" {} ".format),
+        dict(SHEET) | {"alive": SHEET["alive"][::-1]},
+    ],
 )
 def test_each_interval_gets_its_deaths(given):
     pd.testing.assert_frame_equal(convert(given), EXPECTED, check_dtype=False)

@@ -55,7 +55,12 @@ def cohort_times(
     scored = np.arange(len(table)) if (gaps := table.incomplete([alive])) is None else np.flatnonzero(~gaps)
     table = table.take(scored)
     table.require_complete(used, "Fill it in, or leave that scoring out.")
-    frame = pd.DataFrame({name: data[name] for name in source.names}).iloc[scored].reset_index(drop=True)
+    spellings = {source.names.key(name): name for name in (*source.typed_names, *used)}
+    columns = {name: source.values(name) for name in spellings.values()}
+    by_position = {
+        name: each.array if isinstance(each, pd.Series) else each for name, each in columns.items()
+    }
+    frame = pd.DataFrame(by_position).iloc[scored].reset_index(drop=True)
 
     cohort = frame.groupby(by, observed=True).ngroup().to_numpy() if by else np.zeros(len(frame), np.intp)
     order = np.lexsort((table.numbers(time, table.columns[time], "hours"), cohort))
