@@ -98,6 +98,7 @@ COARSE = {
     "with missing days": (DAILY.drop(DAILY.index[4]), {"gaps": "linear", "max_gap": "3D"}),
     "monthly means": (logger(days=130, step="1h").resample("MS").mean(), {}),
     "half days": (logger(days=5).resample("12h").mean(), {}),
+    "half days, by number": (pd.Series([21.456, 29.987] * 5, 12 * np.arange(10)), {"time_unit": "hours"}),
     "every six hours": (logger(step="6h", start="2024-07-01 03:00"), {}),
     "at visits": (logger(days=20).sample(25, random_state=0), {"gaps": "linear"}),
 }

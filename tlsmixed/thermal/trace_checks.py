@@ -291,7 +291,9 @@ def _is_corners(record: Readings, step: float, regular: bool, dated: bool) -> bo
     count = len(record.temp)
     if regular and step > 22:
         return count < 3 or (not dated and (count < 4 or _is_holds_and_ramps(record)))
-    few_set_points = len(np.unique(record.temp)) <= _FEW and not (dated and regular)
+    points = np.unique(record.temp)
+    typed = not dated and np.allclose(points, points.round(2), rtol=0, atol=1e-9)  # unlike computed means
+    few_set_points = len(points) <= _FEW and (typed or not regular)
     return count < 8 or few_set_points or _is_holds_and_ramps(record)
 
 
