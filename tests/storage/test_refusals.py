@@ -168,7 +168,7 @@ def test_errors_name_the_callers_path(path, place):
     assert list(path.parent.iterdir()) == [path]
 
 
-@pytest.mark.parametrize("term", [r"I(x + len('`\\'))", """center(x + len("it's"))"""])
+@pytest.mark.parametrize("term", [r"abs(x + len('`\\'))", """center(x + len("it's"))"""])
 def test_text_that_formulaic_would_misquote_is_refused(path, term):
     rewrite(path, lambda manifest: manifest["result"]["model"].update(formula=f"{term} ~ 1"))
     with pytest.raises(tm.StorageError, match="only arithmetic"):
