@@ -352,3 +352,24 @@ def test_a_padded_name_is_its_column(linear, data):
     assert_array_equal(linear("y ~ 0 + x + Q('x ')", both).fixed["mu"].matrix, data[["x", "d"]])
     with pytest.raises(DataError, match="Both ' z' and 'z '"):
         linear("y ~ z", both)
+
+
+@pytest.mark.parametrize("other", ["b.", "\uff42", "b\u200b", "\ufeffb"])
+def test_levels_that_differ_by_a_mark_are_named(linear, data, other):
+    data.loc[100, "f"] = other
+    assert [each.code for each in linear("y ~ f", data).diagnostics] == ["similar_levels"]
+
+
+@pytest.mark.parametrize(
+    ("spell", "words"),
+    [
+        (lambda v: f"{400 * v:,}", "thousands separator or a decimal comma"),
+        (lambda v: f"{400 * v:,}.5", r"thousands separator in.*thousands=\."),
+        (lambda v: f"{400 * v:,}".replace(",", "\u202f"), "thousands separator in"),
+        (lambda v: f"{v}%", "not a plain number"),
+        (lambda v: str(v - 12).replace("-", "\u2212"), "not a plain number"),
+    ],
+)
+def test_dressed_numbers_do_not_become_levels(linear, data, spell, words):
+    with pytest.raises(DataError, match=words):
+        linear("y ~ x", data.assign(x=[spell(v) for v in range(24)]))

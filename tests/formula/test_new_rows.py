@@ -3,6 +3,8 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from assays import AXES
+from catalogue import EXAMPLES
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tlsmixed.errors import DataError, FormulaError
@@ -181,3 +183,21 @@ def test_new_dates_are_computed_with_in_the_fitted_zone(linear, data):
     design = linear("y ~ 0 + I(when.dt.hour) + I((when - when.min()).dt.days)")
     new = design.new_rows({"when": [pd.Timestamp("2024-02-01 01:00", tz="UTC")]}, groups=False)
     assert new.fixed["mu"].matrix.tolist() == [[10, 31]]
+
+
+@pytest.mark.parametrize("term", ["demean(x)", "x + offset(demean(x))"])
+def test_a_fit_that_cannot_predict_still_reports_its_coefficients(term):
+    res = EXAMPLES["survival"].fit(formula=f"{AXES}; CTmax ~ {term}", context=OWN, time_unit="minutes")
+    assert "CTmax.Intercept" in str(res.summary())
+    assert {"CTmax.Intercept", "z"} <= set(res.confint(method="wald").index)
+    assert "CTmax" not in res.profile_targets().index
+    with pytest.raises(FormulaError, match="row by row"):
+        res.confint("CTmax[x=1]")
+
+
+def test_a_summary_holds_in_targets():
+    own, plain = (
+        EXAMPLES["survival"].fit(formula=f"{AXES}; CTmax ~ {term}").confint("CTmax[x=2]", method="wald")
+        for term in ("I(x - x.mean())", "x")
+    )
+    pd.testing.assert_frame_equal(own, plain, rtol=1e-4)

@@ -87,6 +87,10 @@ class Coding:
         self.require_finite(table, matrix)
         return matrix
 
+    @property
+    def acts_by_row(self) -> bool:
+        return self._recipe is None or self._recipe.acts_by_row
+
     def require_finite(self, table: Table, matrix: Floats) -> None:
         if not np.isfinite(matrix).all():
             for name, values in zip(self.names, matrix.T, strict=True):

@@ -69,6 +69,11 @@ class FixedDesign:
     def codings(self) -> tuple[Coding, ...]:
         return (self.coding,)
 
+    @property
+    def acts_by_row(self) -> bool:
+        """Whether the terms have values on rows other than the fitted ones."""
+        return all(each.acts_by_row for each in (*self.codings, *self.offsets))
+
     @cached_property
     def whitened(self) -> tuple[Floats, Floats]:
         """The transform that makes the columns orthogonal with a mean square of 1, and those, as rows."""

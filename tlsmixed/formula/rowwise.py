@@ -110,6 +110,10 @@ class Extension:
             "and give that column to predictions too."
         )
 
+    @property
+    def acts_by_row(self) -> bool:
+        return self._coder is not None
+
     @cached_property
     def _fitted(self) -> np.ndarray:
         return _as_rows(self._coders[-1](self._frame), len(self._frame))

@@ -1,6 +1,7 @@
 """Slips of typing and saving that change what a column means, or hide it."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -12,6 +13,9 @@ from tlsmixed.formula.scan import nearest
 from tlsmixed.formula.table import Source, Table
 
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([ ,'\u2019]\d{3})+(\.\d+)?")
+# Percentages, money, and a typeset minus.
+_DRESSED = re.compile(r"[-+]?[\d.]+ ?%|[-+]?[$€£] ?[\d.,]+|[\u2212\u2013][\d.]+")
 _MANY_NUMBERS = 10  # distinct ones, from which a column with a few words in it is a spoilt covariate
 
 
@@ -23,7 +27,10 @@ def _alike(texts: Iterable[str], key: Callable[[str], str]) -> str:
 
 
 def _folded(text: str) -> str:
-    return " ".join(text.casefold().split())
+    """The text without case, spacing, a closing stop, unseen marks, or the wide forms of letters."""
+    if not text.isascii():
+        text = "".join(k for k in unicodedata.normalize("NFKC", text) if unicodedata.category(k) != "Cf")
+    return " ".join(text.casefold().rstrip(".,;").split())
 
 
 def lookalikes(name: str, column: Column) -> list[Diagnostic]:
@@ -34,7 +41,7 @@ def lookalikes(name: str, column: Column) -> list[Diagnostic]:
         found.append(Diagnostic("similar_levels", message, "They were taken as one level.", DataWarning))
     texts = [level for level in levels if isinstance(level, str)] if levels.dtype == object else []
     if len(set(map(_folded, texts))) < len(texts):
-        message = f"Some levels of '{name}' differ only in case or spacing: {_alike(texts, _folded)}."
+        message = f"Some levels of '{name}' differ only in case, spacing or a mark: {_alike(texts, _folded)}."
         action = "They were kept apart. If they are one level, clean the column, as with .str.lower()."
         found.append(Diagnostic("similar_levels", message, action, DataWarning))
     return found
@@ -53,19 +60,29 @@ def numbers_as_text(name: str, table: Table) -> list[Diagnostic]:
         return []
     codes, levels = column.factor.codes, column.factor.levels
     is_number = np.array([as_number(level) is not None for level in levels])
-    has_comma = np.array([bool(_DECIMAL_COMMA.fullmatch(level)) for level in levels])
-    count, as_levels = np.count_nonzero(is_number | has_comma), f"If these are levels, write C({name})."
-    if has_comma.any() and count >= 0.8 * len(levels):
-        mend = f"Read the file with decimal=','. {as_levels}"
+    has_comma, has_thousands, is_dressed = (
+        np.array([bool(pattern.fullmatch(level)) for level in levels])
+        for pattern in (_DECIMAL_COMMA, _THOUSANDS, _DRESSED)
+    )
+    count = np.count_nonzero(is_number | has_comma | has_thousands | is_dressed)
+    as_levels = f"If these are levels, write C({name})."
+    if (has_comma | has_thousands).any() and count >= 0.8 * len(levels):
+        problem, mend = f"'{name}' has a decimal comma", "Read the file with decimal=','."
+        if not (has_comma & ~has_thousands).any():
+            problem = f"'{name}' has a thousands separator" + " or a decimal comma" * bool(has_comma.any())
+            mend = "Read the file with thousands=" + " or decimal=, as it needs" * bool(has_comma.any()) + "."
         table.reject(
-            has_comma[codes], f"'{name}' has a decimal comma", lambda row: repr(levels[codes[row]]), mend
+            (has_comma | has_thousands)[codes],
+            problem,
+            lambda row: repr(levels[codes[row]]),
+            f"{mend} {as_levels}",
         )
     if count >= max(_MANY_NUMBERS, 0.8 * len(levels)):
         mend = f"Write numbers without units, and leave missing cells empty. {as_levels}"
         table.reject(
             ~is_number[codes], f"'{name}' is not a plain number", lambda row: repr(levels[codes[row]]), mend
         )
-    if count == len(levels) > 1:
+    if is_number.all() and count > 1:
         for word in (label for label in column.labels if as_number(label) is None):
             raise DataError(
                 f"'{name}' holds numbers, but is text because of {word!r} in a row that is not used, such "

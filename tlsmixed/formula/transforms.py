@@ -69,6 +69,10 @@ class Recipe:
     def matrix(self, frame: pd.DataFrame) -> Floats:
         return self._extension(frame) if self.doubtful else self._code(frame)
 
+    @property
+    def acts_by_row(self) -> bool:
+        return not self.doubtful or self._extension.acts_by_row
+
     def _code(self, frame: pd.DataFrame) -> Floats:
         with _translated(self.text):
             return _floats(

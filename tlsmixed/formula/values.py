@@ -58,6 +58,12 @@ class Quantity:
             raise DataError(f"'{self.name}' gives {len(column.values)} values for {len(table)} rows.")
         return column
 
+    @property
+    def acts_by_row(self) -> bool:
+        if self._recipe is not None:
+            return self._recipe.acts_by_row
+        return self._fitted is None or self._extension.acts_by_row
+
     def _input(self, table: Table, name: str) -> pd.Series:
         column = table.columns[name]
         compared = column.labels is not None and self.expression.has_text

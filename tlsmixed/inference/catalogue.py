@@ -90,7 +90,13 @@ class Catalogue:
             for name in shown
             if not (likelihood.parameters[name].spread and likelihood.is_scalar(name))
             and name not in likelihood.dispersions
+            and self._has_values(name)
         ]
+
+    def _has_values(self, name: str) -> bool:
+        """Whether a quantity can be worked out at chosen covariates. If not, only coefficients are listed."""
+        designs = (self.likelihood.predictors[each].design for each in self.quantities[name].parameters({}))
+        return all(design.acts_by_row for design in designs)
 
     def listed(self) -> list[Target]:
         """The natural-scale parameters in each observed cell, any total SDs, and then `params`."""
@@ -101,7 +107,9 @@ class Catalogue:
 
     def offered(self) -> list[Target]:
         """As `listed`, with the derived quantities that need no keys."""
-        bare = [t for name in self._bare for t in self.expand(Reference(name), name)]
+        bare = [
+            t for name in filter(self._has_values, self._bare) for t in self.expand(Reference(name), name)
+        ]
         held = [self.named[name] for name in self.likelihood.fixed if name in self.named]
         extra = [self.named[target.label] for target in self._extra]
         return list({target.label: target for target in self.listed() + held + bare + extra}.values())
