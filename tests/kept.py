@@ -64,6 +64,8 @@ def changed_meanings():
     yield "clipped_beta", clipped
     yield "clipped_beta_refitted", clipped.refit(clipped.simulate(seed=1)[0])
     yield "clipped_beta_bootstrap", clipped.bootstrap(40, seed=1)
+    small = data.assign(y=np.random.default_rng(2).beta(16 + 2 * data.x, 2000))
+    yield "small_beta_bootstrap", tm.glmm("y ~ x", small, "beta", "identity").fit().bootstrap(60, seed=1)
     leaves = tm.simulate_tls(low=0.01, seed=1)
     alive = (leaves.survived / leaves.total).clip(0.02, 0.98)
     leaves["y"], leaves["flag"] = rng.beta(12 * alive, 12 * (1 - alive)).clip(0, 0.99), 0

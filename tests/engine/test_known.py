@@ -112,10 +112,10 @@ def test_a_large_matrix_is_added_whole_and_old_factors_are_worked_out_again(monk
     large = pickle.loads(pickle.dumps(fit(matrix, simulated(matrix), formula, "poisson", nagq=1)))
     pd.testing.assert_series_equal(large.params, plain.params, rtol=1e-6)
     pd.testing.assert_frame_equal(large.ranef(), plain.ranef(), rtol=1e-5)
-    assert len(cholesky._LargeFactor._kept) == 1
+    assert len(cholesky._LargeFactor._kept) <= 1
 
 
-def test_a_fit_needs_memory_for_five_such_matrices(monkeypatch):
+def test_a_fit_needs_memory_for_four_such_matrices(monkeypatch):
     size, rng = 900, np.random.default_rng(1)
     matrix = 0.9 ** np.abs(np.subtract.outer(*[np.arange(size)] * 2)) + 0.1
     data = pd.DataFrame({"g": range(size), "x": rng.normal(size=size)})
@@ -126,7 +126,7 @@ def test_a_fit_needs_memory_for_five_such_matrices(monkeypatch):
     tracemalloc.start()
     try:
         fit(matrix, data)
-        assert tracemalloc.get_traced_memory()[1] < 5.5 * matrix.nbytes
+        assert tracemalloc.get_traced_memory()[1] < 4.5 * matrix.nbytes
     finally:
         tracemalloc.stop()
 

@@ -108,7 +108,7 @@ def coded(design):
         "I(d / max(d) + sum(x) / len(x))",
         "I(x > np.median(x))",
         "I(x - x[d > 2].mean())",
-        "I(x - x.iloc[0])",
+        "I(x - x.iloc[0] - x @ d / (d @ d) * d)",
         "np.clip(x, *np.quantile(x, [0.2, 0.8]))",
         "np.log(`d` / `d`.min() + 1)",
         "I(x - g.map(x.groupby(g).mean()))",

@@ -256,8 +256,12 @@ class Factor:
 
     def inverse(self) -> Floats:
         """The inverse at the entries of the matrix."""
-        pattern, store = self.pattern, self.store
-        inverse = store.copy()
+        store = self.store
+        return self._inverse(store, store.copy())
+
+    def _inverse(self, store: Floats, inverse: Floats) -> Floats:
+        """Overwrite `inverse`, a copy of the store. Of `store` itself only the sparse columns are read."""
+        pattern = self.pattern
         if pattern.tail:
             dense.invert(block := pattern.block(inverse))
             if pattern.ties:
@@ -277,7 +281,7 @@ class _LargeFactor(Factor):
     """
 
     _kept: ClassVar[weakref.WeakKeyDictionary["_LargeFactor", int]] = weakref.WeakKeyDictionary()
-    _lock = threading.Lock()
+    _lock = threading.RLock()
 
     def __init__(self, pattern: Pattern, entries: Floats, size: int) -> None:
         self.pattern, self._entries, self._size = pattern, entries, size
@@ -287,6 +291,18 @@ class _LargeFactor(Factor):
     def store(self) -> Floats:
         store = self._store
         return self._factor() if store is None else store
+
+    def solve(self, sides: Floats) -> Floats:
+        with self._lock:  # another thread could be inverting the store
+            return super().solve(sides)
+
+    def inverse(self) -> Floats:
+        if 2 * self._size <= _BUDGET:
+            return super().inverse()
+        with self._lock:  # there is no room for a copy, so the store is used up
+            store, self._store = self.store, None
+            del self._kept[self]
+        return self._inverse(store[: len(self.pattern.rows)].copy(), store)
 
     def _factor(self) -> Floats:
         with self._lock:

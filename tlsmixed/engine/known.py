@@ -34,7 +34,7 @@ class Precision:
     @property
     def is_dense(self) -> bool:
         """Whether to add it to H as a whole, since a list of its entries would take ten times the memory."""
-        return len(self.tied) > 0 or np.count_nonzero(self.matrix) > max(500_000, self.matrix.size / 16)
+        return len(self.tied) > 0 or int(np.count_nonzero(self.matrix)) > max(500_000, self.matrix.size / 16)
 
     def times(self, u: Floats) -> Floats:
         if not len(self.tied):
@@ -115,7 +115,7 @@ def _inverted(root: Floats, free: Integers, tied: Integers, weights: Floats) -> 
 def covariance_root(known: Floats) -> Floats:
     """A square R with ``R R' = K``, for drawing effects."""
     try:
-        return np.linalg.cholesky(known)
+        return np.asarray(np.linalg.cholesky(known), dtype=np.float64)
     except np.linalg.LinAlgError:
         variances, axes = np.linalg.eigh(known)
         return axes * np.sqrt(np.maximum(variances, 0))

@@ -72,7 +72,7 @@ class FixedDesign:
     @property
     def acts_by_row(self) -> bool:
         """Whether the terms have values on rows other than the fitted ones."""
-        return all(each.acts_by_row for each in (*self.codings, *self.offsets))
+        return all(k.acts_by_row for k in self.codings) and all(k.acts_by_row for k in self.offsets)
 
     @cached_property
     def whitened(self) -> tuple[Floats, Floats]:

@@ -68,7 +68,10 @@ class Summaries(ast.NodeTransformer):
     def visit(self, node: ast.AST) -> Any:
         if name_of(node) is not None or not _reads(node, self._frame.columns):
             return node
-        if isinstance(node, ast.Call | ast.Attribute | ast.Subscript) and not _is_stateful(node):
+        is_product = isinstance(getattr(node, "op", None), ast.MatMult)
+        if is_product or (
+            isinstance(node, ast.Call | ast.Attribute | ast.Subscript) and not _is_stateful(node)
+        ):
             with suppress(ValueError):  # a part may have no value alone, as inside a lambda
                 if self._is_summary(value := self._evaluate(ast.unparse(node))):
                     return self._named(value)

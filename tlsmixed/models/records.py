@@ -131,3 +131,26 @@ def _near(model: "Model", x: Floats, effects: list[Floats]) -> Point | None:
         np.linalg.solve(block.transform, b.T).T for block, b in zip(likelihood.blocks, effects, strict=True)
     ]
     return Marginal(likelihood.problem, likelihood.data).near(x, own)
+
+
+@migration("bootstrap", to=2)
+def _refits_in_other_units(record: Record) -> Record:
+    """The engine's coordinates take their units from the start, which for some models has changed since."""
+    likelihood, refits, saved = (
+        record["results"].fit.likelihood,
+        record["refits"],
+        record["params"].to_numpy(),
+    )
+    if np.allclose(likelihood.params(refits["x"]), saved, rtol=1e-6, atol=1e-9, equal_nan=True):
+        return record
+    old, new = refits["x"], np.array([likelihood.coordinates(each) for each in saved])
+    signless = likelihood.problem.is_theta  # a root's sign is lost in `params`
+    before, after = (np.where(signless, np.abs(each), each) for each in (old, new))
+    moved = before.std(axis=0) > 0
+    ratio = np.divide(after.std(axis=0), before.std(axis=0), out=np.ones(len(moved)), where=moved)
+    x = ratio * old + np.where(signless & moved, 0, (after - ratio * before).mean(axis=0))
+    slopes = {
+        "gradient": refits["gradient"] / ratio,
+        "information": refits["information"] / np.outer(ratio, ratio),
+    }
+    return record | {"refits": refits | slopes | {"x": x}}

@@ -63,13 +63,11 @@ def _frame(index: pd.Index, columns: pd.Index, values: list) -> pd.DataFrame:
 
 def _zone_name(zone: datetime.tzinfo) -> str:
     """The zone as pandas reads it on any machine, whichever library it came from."""
-    if not type(zone).__module__.startswith("dateutil") and (
-        getattr(zone, "key", 0) or getattr(zone, "zone", 0)
-    ):
-        return str(zone)
     if path := getattr(zone, "_filename", None):  # dateutil knows a zone only by its file
         path = path if "zoneinfo" in path or not os.path.isabs(path) else os.path.realpath(path)
         return "dateutil/" + path.replace(os.sep, "/").rpartition("zoneinfo/")[2]
+    if name := getattr(zone, "key", None) or getattr(zone, "zone", None):  # zoneinfo and pytz
+        return name
     offset = zone.utcoffset(None)
     return str(zone if offset is None else datetime.timezone(offset))
 
