@@ -182,7 +182,7 @@ def _trimmed(column: Column) -> Column:
     else:
         # Readers of files take ordinary spaces around a number in their stride, but no others, nor a blank.
         is_excused = is_mixed or None in clean or not all(map(str.isascii, labels))
-        is_measured = len(distinct) > len(codes) / 2
+        is_measured = len(distinct) > max(len(codes) / 2, 20)  # too many values for a factor
         spoilt = (is_excused or is_measured) and _are_numbers(distinct.tolist(), is_measured)
         tidy = replace(_from_codes(codes, distinct), spoilt=spoilt)
     is_shared = np.append(np.bincount(places[places >= 0]), 0)[places] > 1

@@ -73,7 +73,7 @@ def evaluated_width(source: str, evaluate: Callable[[str], Any]) -> int:
                 places = ("degree",) if name == "poly" else ("df", "knots", "degree")[: 2 + (name == "bs")]
                 given = dict(zip(places, others, strict=False)) | {k.arg: k.value for k in keywords}
                 values = {key: evaluate(ast.unparse(given[key])) for key in places if key in given}
-                sizes += [math.ceil(each) for each in values.values() if isinstance(each, Real)]
+                sizes += [int(float(each)) for each in values.values() if isinstance(each, Real)]
                 if isinstance(knots := values.get("knots"), Sized):
                     sizes.append(len(knots) + {"bs": values.get("degree", 3), "cc": 1}.get(name, 2))
     return max(sizes)

@@ -17,12 +17,12 @@ from tlsmixed.engine.marginal import Marginal
 from tlsmixed.engine.problem import Point
 from tlsmixed.errors import Diagnostic, StorageError
 from tlsmixed.families.beta import Beta
-from tlsmixed.formula.older import TenthPower, with_intercepts_kept
 from tlsmixed.formula.vetting import Untrusted
 from tlsmixed.inference.fit import Peak
+from tlsmixed.models import migrations  # noqa: F401  (the import registers its steps)
 from tlsmixed.models.fitting import checked, results_of
 from tlsmixed.results.results import Results
-from tlsmixed.storage import Record, migration
+from tlsmixed.storage import Record
 
 if TYPE_CHECKING:
     from tlsmixed.models.model import Model
@@ -82,26 +82,6 @@ def _clip_all(model: "Model", family: Beta) -> None:
         model._bind(replace(model.design, response=response))
 
 
-@migration("glmm", "nlmm", "tls", "tpc", to=2)
-def _beta_moved_all_values(record: Record) -> Record:
-    return record | {"clips_all": True}
-
-
-@migration("glmm", "nlmm", "tls", "tpc", to=2)
-def _exp10_was_a_power(record: Record) -> Record:
-    return record | {"variables": {"exp10": TenthPower()} | record["variables"]}
-
-
-@migration("nlmm", "tls", "tpc", to=2)
-def _parts_kept_their_intercepts(record: Record) -> Record:
-    return record | {"formula": with_intercepts_kept(record["formula"], has_mean=False)}
-
-
-@migration("glmm", to=2)
-def _mean_kept_its_intercept(record: Record) -> Record:
-    return record | {"formula": with_intercepts_kept(record["formula"], has_mean=True)}
-
-
 @np.errstate(all="ignore")
 def to_results(
     self: "Model",
@@ -131,26 +111,3 @@ def _near(model: "Model", x: Floats, effects: list[Floats]) -> Point | None:
         np.linalg.solve(block.transform, b.T).T for block, b in zip(likelihood.blocks, effects, strict=True)
     ]
     return Marginal(likelihood.problem, likelihood.data).near(x, own)
-
-
-@migration("bootstrap", to=2)
-def _refits_in_other_units(record: Record) -> Record:
-    """The engine's coordinates take their units from the start, which for some models has changed since."""
-    likelihood, refits, saved = (
-        record["results"].fit.likelihood,
-        record["refits"],
-        record["params"].to_numpy(),
-    )
-    if np.allclose(likelihood.params(refits["x"]), saved, rtol=1e-6, atol=1e-9, equal_nan=True):
-        return record
-    old, new = refits["x"], np.array([likelihood.coordinates(each) for each in saved])
-    signless = likelihood.problem.is_theta  # a root's sign is lost in `params`
-    before, after = (np.where(signless, np.abs(each), each) for each in (old, new))
-    moved = before.std(axis=0) > 0
-    ratio = np.divide(after.std(axis=0), before.std(axis=0), out=np.ones(len(moved)), where=moved)
-    x = ratio * old + np.where(signless & moved, 0, (after - ratio * before).mean(axis=0))
-    slopes = {
-        "gradient": refits["gradient"] / ratio,
-        "information": refits["information"] / np.outer(ratio, ratio),
-    }
-    return record | {"refits": refits | slopes | {"x": x}}
