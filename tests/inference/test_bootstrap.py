@@ -146,9 +146,11 @@ def test_censoring_carries_over_with_and_without_weights():
     assert (study.summary()["bias"].abs() < 3 * study.summary()["bias_mcse"]).all()
 
 
-@pytest.mark.parametrize(("sd", "warns"), [(0.0, True), (3.0, False)])
-def test_a_faint_variance_with_few_levels_is_named(sd, warns, recwarn):
-    rng, g = np.random.default_rng(1), np.repeat(np.arange(5), 8)
-    res = tm.glmm("y ~ 1 + (1 | g)", {"y": rng.normal(sd * rng.normal(size=5)[g]), "g": g}).fit_quietly()
-    res.confint("Intercept", method="bootstrap", nboot=60, seed=1)
-    assert any("may run short" in str(each.message) for each in recwarn) == warns
+def test_a_faint_variance_with_few_levels_keeps_the_interval_of_the_analysis_of_variance():
+    data = one_way(0.0, groups=3, size=20)
+    means = data.groupby("g")["y"].transform("mean")
+    data["y"] += means * (0.2 / means.std() - 1)  # the groups differ about as chance would have them
+    res = tm.glmm("y ~ 1 + (1 | g)", data).fit_quietly()
+    row = res.confint("Intercept", method="bootstrap", nboot=400, seed=1).iloc[0]
+    exact = 2 * stats.t.ppf(0.975, 2) * data.groupby("g")["y"].mean().sem()
+    assert row["upper"] - row["lower"] == pytest.approx(exact, rel=0.05)

@@ -53,7 +53,7 @@ def test_a_level_without_counts_leaves_the_other_standard_errors(seed):
     assert widening(tm.glmm("y ~ x + f + (1 | g)", data, "negative_binomial")).max() < 1.1
 
 
-@pytest.mark.parametrize("reml", [False])
+@pytest.mark.parametrize("reml", [True, False])
 @pytest.mark.parametrize("sigma", [0.1, 1e-3, 1e-4])
 def test_a_tiny_held_sigma_keeps_the_degrees_of_freedom(sigma, reml):
     formula = "distance ~ Sex * I(age - 11) + (0 + C(age) | Subject)"

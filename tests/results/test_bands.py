@@ -159,3 +159,41 @@ def test_known_and_new_groups_are_covered():
         covered.append([(frame[low] <= y) & (y <= frame[high]) for (low, high), y in truths.items()])
     rates = np.reshape(covered, (200, 2, 2, 8)).mean(axis=(0, 3))
     assert_allclose(rates, 0.95, atol=0.025)
+
+
+@pytest.mark.parametrize(("count", "sd"), [(5, 0.6), (30, 0.25)])
+def test_groups_are_covered_when_their_variance_is_faint(count, sd):
+    rng, groups = np.random.default_rng(3), np.repeat(np.arange(count), 5)
+    model = tm.glmm("y ~ 1 + (1 | g)", {"y": rng.normal(size=len(groups)), "g": groups})
+    covered = []
+    for _ in range(200):
+        effects = sd * rng.normal(size=4 * count)
+        res = model.with_response(rng.normal(effects[groups])).fit_quietly()
+        lower, upper = res.get_prediction({"g": np.arange(4 * count)}, allow_new_levels=True).conf_int().T
+        covered.append((lower <= effects) & (effects <= upper))
+    known, new = (part.mean() for part in np.split(np.array(covered), [count], axis=1))
+    assert 0.93 < known < 0.98
+    assert 0.93 < new < 0.99
+
+
+@pytest.mark.parametrize("term", ["(1 | g)", "(1 + x | g)", "(1 + x || g)"])
+def test_a_new_group_is_less_certain_than_the_typical_one_at_a_variance_of_zero(term):
+    data = pd.DataFrame({"g": np.repeat(np.arange(6), 4), "x": [-1, -1, 1, 1] * 6, "y": [1, 3, 2, 4] * 6})
+    res = tm.glmm(f"y ~ x + {term}", data).fit_quietly()
+    assert_allclose(res.cov_re, 0, atol=1e-20)
+    typical, known, new = (
+        np.ptp(res.get_prediction(data[:1], effects).conf_int())
+        for effects in ("typical", "conditional", "new")
+    )
+    assert 1.5 * typical < known < new < 5 * typical
+
+
+@pytest.mark.parametrize("deaths", [0, 1, 6])
+def test_a_plateau_with_few_deaths_has_the_limit_of_a_proportion(deaths):
+    temps = [20, 20, 20, 20, 35, 36, 37, 50]
+    data = {"temp": temps, "duration": 60, "total": 50, "survived": [50 - deaths, 50, 50, 50, 40, 25, 10, 0]}
+    held = {"z": 4, "low": 0}
+    res = tm.tls(SURVIVAL, pd.DataFrame(data), "binomial", tref=60, fixed=held).fit_quietly()
+    lower = res.get_prediction({"temp": [20], "duration": [60]}).conf_int()[0, 0]
+    wilson = stats.binomtest(0, 200).proportion_ci(method="wilson").high
+    assert 1 - lower == pytest.approx(1 - res.confint("up")["lower"].item() if deaths else wilson, rel=0.1)

@@ -147,11 +147,21 @@ class Band(RowSpread):
         groups = Calibrated(inflation[patterns], df[patterns])
         return _pooled(self._noise, groups, known * (1 - kept) / variance)
 
+    def _ellipsoid(self, spread: tuple[Floats, Calibrated], alpha: float) -> Floats:
+        return spread[0] * spread[1].quantile(alpha)[:, None, None] ** 2 + self.allowance(alpha)
+
+    def _reach(self, alpha: float) -> Floats:
+        """The half-width of the mean's interval by the delta method."""
+        square = quadratic(self._ellipsoid(self._of_mean, alpha), self._slopes)
+        return np.where(np.isinf(self.error), np.inf, np.sqrt(np.maximum(square, 0)))
+
     def _shifts(
         self, function: Callable[[Term], Term], spread: tuple[Floats, Calibrated], alpha: float
     ) -> Floats:
-        ellipsoid = spread[0] * spread[1].quantile(alpha)[:, None, None] ** 2
-        return np.array([farthest(function, self.centre, ellipsoid, sign) for sign in (-1, 1)])
+        """The moves of the predictors that take a function of them to its lower and its upper limit."""
+        moves, gains = self.near_limits(alpha)
+        ellipsoid = self._ellipsoid(spread, alpha) + gains[:, None] * np.eye(len(self.names))
+        return moves + np.array([farthest(function, self.centre + moves, ellipsoid, s) for s in (-1, 1)])
 
     def _unless_undetermined(self, limits: Floats) -> Floats:
         whole_range = np.array(response_scale(self.fit.likelihood).limits)[:, None]
@@ -160,7 +170,7 @@ class Band(RowSpread):
     def limits(self, alpha: float) -> Floats:
         """The lower and the upper limits of the mean."""
         limits = self._expectation(self.centre + self._shifts(self._expectation, self._of_mean, alpha))
-        return self._unless_undetermined(limits)
+        return self._unless_undetermined(np.sort([*limits, self.mean], axis=0)[::2])
 
     def _with_wider_dispersion(self, alpha: float) -> Floats:
         """The predictors at which the family's variance allows for its own bias and uncertainty."""

@@ -19,6 +19,7 @@ import numpy as np
 from scipy import special
 
 from tlsmixed.arrays import Flags, Floats
+from tlsmixed.engine.known import independent_levels
 from tlsmixed.inference.fit import Fit
 from tlsmixed.inference.sensitivity import Sensitivity, at_zero, sensitivity
 
@@ -89,7 +90,8 @@ def variance_df(fit: Fit, moved: Flags) -> float:
         for t, term in enumerate(problem.terms)
         if theta[problem.covariance.span(t)].any() or owners.intersection(term.predictors)
     )
-    return min([max(fit.df_resid, 1.0), *(problem.levels[term.grouping] - 1.0 for term in terms)])
+    levels = (independent_levels(term.known, problem.levels[term.grouping]) for term in terms)
+    return max(min([fit.df_resid, *(count - 1.0 for count in levels)]), 1.0)
 
 
 def variance_cutoff(df: float, alpha: float) -> float:

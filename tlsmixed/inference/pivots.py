@@ -4,6 +4,10 @@ Percentiles of the refits are too narrow with few groups, and too low for a vari
 quantiles of ``(refit - estimate) / the refit's standard error``, on the link scale or, for an SD, that of its
 square. In a balanced normal model this pivot is Student's t for a mean, and a function of a chi-square for a
 variance. Percentiles remain for a target whose refits often have no standard error.
+
+A variance that stops at zero puts a floor under the standard error. The pivot's tails then depend on how near
+zero the truth is, which few groups cannot tell, and refits drawn from a low estimate make them too short. So
+where refits stop there, the pivot's range is stretched to that of the calibrated t, which allows for this.
 """
 
 from collections.abc import Callable
@@ -14,7 +18,7 @@ import numpy as np
 from tlsmixed.arrays import Flags, Floats
 from tlsmixed.curves.numeric import Term
 from tlsmixed.inference.bootstrap import Refits
-from tlsmixed.inference.calibration import ENOUGH_LEVELS
+from tlsmixed.inference.calibration import calibrate
 from tlsmixed.inference.fit import UNDETERMINED, Fit
 from tlsmixed.inference.intervals import Interval, depends_on, limit_status, settled
 from tlsmixed.inference.penalised import natural_limits
@@ -72,9 +76,6 @@ def bootstrap_interval(fit: Fit, refits: Refits, target: Target, alpha: float) -
         fit.penalty is not None
         and fit.penalty.is_kept(depends_on(fit, target))
         and f"its prior pulls every refit the same way, so the interval may run short. {_PREFER_PROFILE}",
-        not is_variance
-        and _has_faint_variance(fit, ends)
-        and f"a variance with few levels is near zero, so the interval may run short. {_PREFER_PROFILE}",
         lost > SOME_FAILURES * nboot and f"{losses}, and are left out",
         len(ends.x) * alpha < 2 and f"{nboot} refits are too few for this level. Raise nboot",
     ]
@@ -91,16 +92,6 @@ def _tails(values: Floats, alpha: float) -> Floats:
     """The order statistics beyond each of which one more draw falls with a chance of at most alpha / 2."""
     rank = max(int((len(values) + 1) * alpha / 2 + 1e-9), 1)
     return np.sort(values)[[rank - 1, -rank]]
-
-
-def _has_faint_variance(fit: Fit, ends: Refits) -> bool:
-    """Whether over a tenth of the refits put the variance of a factor with few levels at zero."""
-    problem, resting = fit.likelihood.problem, (~ends.free).mean(axis=0) * fit.estimated
-    return any(
-        resting[problem.n_fixed :][problem.covariance.span(term)].max() > 0.1
-        for term, block in enumerate(fit.likelihood.blocks)
-        if block.design.n_levels < ENOUGH_LEVELS
-    )
 
 
 def _meets_wall(fit: Fit, ends: Refits, target: Target) -> bool:
@@ -137,8 +128,9 @@ def _studentised_limits(fit: Fit, ends: Refits, target: Target, alpha: float) ->
     usable = (variance > 0) & ~vague
     if usable[0] and np.mean(~usable) < alpha / 4:
         gaps, errors = linked[1:] - linked[0], np.sqrt(variance)
-        pivots = np.where(usable[1:], gaps / errors[1:], np.copysign(np.inf, gaps))
-        return target.link.inverse(linked[0] - errors[0] * _tails(pivots, alpha)), None
+        tails = _tails(np.where(usable[1:], gaps / errors[1:], np.copysign(np.inf, gaps)), alpha)
+        shortfall = np.fmax(_least_range(fit, ends, slope[0], alpha) - np.ptp(tails), 0)
+        return target.link.inverse(linked[0] - errors[0] * (tails + shortfall * np.array([-0.5, 0.5]))), None
 
     values = target.value(ends.x[1:])
     if (
@@ -153,6 +145,15 @@ def _studentised_limits(fit: Fit, ends: Refits, target: Target, alpha: float) ->
             "many refits rest on a limit, so these are plain percentiles, which run short with few groups"
         )
     return _tails(values, alpha), caution and f"{caution}. {_PREFER_PROFILE}"
+
+
+def _least_range(fit: Fit, ends: Refits, slope: Floats, alpha: float) -> float:
+    """The calibrated interval's width in standard errors, if enough refits put a variance on its limit."""
+    resting = ~ends.free & fit.estimated & ~fit.likelihood.problem.is_mean
+    if resting.any(axis=1).mean() < alpha / 2:
+        return 0.0
+    calibrated = calibrate(fit.calibrated("auto"), slope[None])
+    return float(2 * calibrated.quantile(alpha)[0] * np.sqrt(calibrated.inflation[0]))
 
 
 def _variance_limits(fit: Fit, ends: Refits, target: Target, alpha: float) -> tuple[Floats, str | None]:

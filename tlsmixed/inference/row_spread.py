@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from itertools import combinations_with_replacement
 
 import numpy as np
+from scipy import special
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.curves import numeric
@@ -16,6 +17,7 @@ from tlsmixed.curves.links import LOG, LOGIT, Link
 from tlsmixed.curves.numeric import Term
 from tlsmixed.formula import FixedRows, NewRows, RandomRows
 from tlsmixed.inference import rows as at_rows
+from tlsmixed.inference.allowance import allowance
 from tlsmixed.inference.fit import Fit
 from tlsmixed.inference.target import slopes
 from tlsmixed.likelihood import Likelihood
@@ -141,6 +143,42 @@ class RowSpread:
             half = weights[used] * self.fit.conditional.covariance(first[1][used], second[1][used])
             covariance[used, first[0], second[0]] += half
         return covariance + covariance.swapaxes(1, 2)
+
+    def allowance(self, alpha: float) -> Floats:
+        """What the uncertain variances between groups add to the ellipsoid of the predictors' limits."""
+        added = np.zeros((*self.centre.shape, len(self.names)))
+        for term, (matrix, codes) in enumerate(self.rows.random):
+            if codes is not None and (own := allowance(self.fit, term)):
+                block = self.fit.likelihood.blocks[term]
+                owners = np.array(self.names)[:, None] == np.array(block.parameters)
+                # A fitted level's interval already allows for its BLUP's change with the variance.
+                quantiles = np.where(codes < 0, special.stdtrit(own.df, alpha / 2), special.ndtri(alpha / 2))
+                weights = owners * (matrix @ block.transform * quantiles[:, None])[:, None]
+                added += weights @ own.by_level[codes] @ weights.swapaxes(1, 2)
+        return added
+
+    def near_limits(self, alpha: float) -> tuple[Floats, Floats]:
+        """How far the predictors' intervals move for a share near a limit, and what their squares gain.
+
+        The variance of a share, such as an asymptote, grows with its distance from a limit, as that of a rate
+        of rare events does. So its profile interval lies z^2 / 3 events further in than Wald's, and the other
+        predictors follow it. On the limit, where it has no variance, it gets Wilson's interval.
+        """
+        fit, z = self.fit, -special.ndtri(alpha / 2)
+        moves, gains = np.zeros((2, *self.centre.shape))
+        pull, bend = np.abs(fit.optimum.point.gradient) / 2, fit.optimum.point.information.diagonal().clip(0)
+        resting = fit.estimated & ~fit.optimum.free
+        from_limit = np.fmin(z**2 / (pull + np.sqrt(pull**2 + z**2 * bend)), fit.scale) * resting
+        for k, (name, own) in enumerate(fit.likelihood.predictors.items()):
+            if own.direct and own.names and not own.parameter.spread and fit.calibration == "auto":
+                below, above = np.abs(self.centre[:, k] - np.c_[list(own.parameter.working_limits)])
+                variance = self.from_parameters[:, k, k].clip(0)
+                one_event = np.fmin(variance / np.minimum(below, above), np.sqrt(variance))
+                move = z**2 * one_event / 3 * np.where(below < above, 1, -1)
+                moves += self.from_parameters[:, k] * np.nan_to_num(move / variance)[:, None]
+                own_slopes = slopes(partial(own.working, rows=self.rows.fixed[name]), fit.x)
+                gains[:, k] = (np.abs(own_slopes) @ from_limit) ** 2
+        return moves, gains
 
     def between_groups(self, x: Term, seen: bool) -> Term:
         """The covariance, over all groups, of the effects of those terms whose level is `seen`, or is not."""

@@ -74,7 +74,7 @@ class Prediction(Displayed):
 
     @property
     def df(self) -> Floats:
-        """The degrees of freedom of each mean's interval."""
+        """The degrees of freedom of each standard error."""
         return self._estimates[:, 2].copy()
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Floats:

@@ -15,8 +15,8 @@ from tlsmixed.display import as_text
 from tlsmixed.errors import Diagnostic, concerns_frame
 from tlsmixed.inference.calibration import calibrate, check_alpha
 from tlsmixed.inference.catalogue import Catalogue
+from tlsmixed.inference.components import quick_interval
 from tlsmixed.inference.fit import Fit
-from tlsmixed.inference.intervals import wald
 from tlsmixed.inference.target import Target, slopes
 from tlsmixed.plots import checks, eye
 from tlsmixed.results import (
@@ -168,13 +168,20 @@ class Results(Saveable, kind="results"):
         return pd.DataFrame(plain * scale * scale[:, None], self._index.view(), self._index.view())
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Wald limits for `params`, in the columns 0 and 1. Those of variances come from a link scale."""
+        """Limits for `params`, in the columns 0 and 1, as `summary` prints them.
+
+        Fixed effects get Wald limits. Under the default calibration SDs, correlations and dispersions get
+        those of their profiles, or of a closed form where that is as good or the profile would be slow.
+        """
         check_alpha(alpha)
         values, _, errors, df = self._estimates
         limits = values[:, None] + np.outer(errors * special.stdtrit(df, alpha / 2), [1, -1])
-        for j in range(len(self.model.exog_names), len(values)):
-            row = wald(self.fit, self.catalogue.named[self._index[j]], alpha)
-            limits[j] = (row.lower, row.upper) if np.isfinite(errors[j]) else np.nan
+        for j, name in enumerate(self._index):
+            target = self.catalogue.named[name]
+            if j >= len(self.model.exog_names) or target.kind == "dispersion":
+                row = quick_interval(self.fit, target, alpha)
+                is_usable = row.method != "wald" or np.isfinite(errors[j])
+                limits[j] = (row.lower, row.upper) if is_usable else np.nan
         return pd.DataFrame(limits, self._index.view())
 
     @property

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from statsmodels.iolib import summary2
 
-from tlsmixed.inference.intervals import wald
+from tlsmixed.inference.components import quick_interval
 
 if TYPE_CHECKING:
     from tlsmixed.results.results import Results
@@ -53,9 +53,12 @@ class Summary(summary2.Summary):
 
 
 def _number(value: float) -> str:
+    """At least three significant digits, and all those before the point."""
     if np.isnan(value):
         return ""
-    return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e7 else f"{value:.3e}"
+    if 1e7 <= abs(value) < 1e15:
+        return f"{value:.0f}"
+    return f"{value:.4f}" if value == 0 or 1e-2 <= abs(value) < 1e7 else f"{value:.3e}"
 
 
 def _df(value: float) -> str:
@@ -66,7 +69,8 @@ def summarise(results: "Results", alpha: float) -> Summary:
     summary = Summary()
     summary.add_title(results.model.title + ", penalised" * results.penalised)
     summary.add_dict({f"{key}:": value for key, value in _facts(results).items()})
-    tables = [table(results, alpha) for table in (_natural, _coefficients, _components)]
+    limits = results.conf_int(alpha).set_axis(_limit_names(alpha), axis=1)
+    tables = [_natural(results, alpha), _coefficients(results, limits), _components(results, limits)]
     for table in [*tables, _priors(results)] if results.penalised else tables:
         if len(table):
             summary.add_df(table)
@@ -109,14 +113,14 @@ def _natural(results: "Results", alpha: float) -> pd.DataFrame:
     targets = [each for each in listed if not (each.direct or each.label in repeated)][:_MOST_NATURAL_ROWS]
     rows = []
     for target in targets:
-        row = wald(results.fit, target, alpha)
+        row = quick_interval(results.fit, target, alpha)
         limits = ["held", ""] if row.lower_status == "fixed" else [_number(row.lower), _number(row.upper)]
         rows.append([_number(row.estimate), *limits, _df(row.df)])
     return pd.DataFrame(rows, [target.label for target in targets], ["Estimate", *_limit_names(alpha), "df"])
 
 
-def _coefficients(results: "Results", alpha: float) -> pd.DataFrame:
-    names, limits = results.model.exog_names, results.conf_int(alpha)
+def _coefficients(results: "Results", limits: pd.DataFrame) -> pd.DataFrame:
+    names = results.model.exog_names
     letter = "z" if results.fit.calibration == "none" else "t"
     columns = {
         "Coef.": results.params.map(_number),
@@ -126,12 +130,12 @@ def _coefficients(results: "Results", alpha: float) -> pd.DataFrame:
         f"P>|{letter}|": results.pvalues.map(
             lambda p: "" if np.isnan(p) else f"{p:.4f}" if p >= 5e-5 else "<0.0001"
         ),
-    } | {name: limits[side].map(_number) for side, name in enumerate(_limit_names(alpha))}
+    } | {name: limits[name].map(_number) for name in limits}
     return pd.DataFrame(columns).loc[names].drop(columns=["df"] if letter == "z" else [])
 
 
-def _components(results: "Results", alpha: float) -> pd.DataFrame:
-    likelihood, limits = results.fit.likelihood, results.conf_int(alpha)
+def _components(results: "Results", limits: pd.DataFrame) -> pd.DataFrame:
+    likelihood = results.fit.likelihood
     levels = {name: f"{b.design.n_levels:,}" for b in likelihood.blocks for name in b.sd_names + b.cor_names}
     rows = {
         name: [
@@ -143,7 +147,7 @@ def _components(results: "Results", alpha: float) -> pd.DataFrame:
     for name, value in results.model.fixed.items():
         if name in levels or likelihood.parameters[name].spread:
             rows[name] = [_number(value), "held", "", "", levels.get(name, "")]
-    table = pd.DataFrame(rows, ["Estimate", "Std.Err.", *_limit_names(alpha), "Groups"]).T
+    table = pd.DataFrame(rows, ["Estimate", "Std.Err.", *limits, "Groups"]).T
     return table if levels else table.drop(columns="Groups")
 
 
@@ -155,9 +159,11 @@ def _priors(results: "Results") -> pd.DataFrame:
 
 def _notes(results: "Results") -> list[str]:
     design = results.model.design
+    follows = results.fit.calibration == "auto" and not results.fit.likelihood.problem.is_mean.all()
+    variances = ", but those of variances follow the profile" * follows
     notes = [
         f"Formula: {results.model.formula}",
-        "Limits are Wald limits; confint() gives profile intervals.",
+        f"Limits are Wald limits{variances}; confint() gives profile intervals.",
     ]
     if results.penalised:
         notes.append(
