@@ -176,7 +176,8 @@ def _for_predictor(
         mean = np.full(len(predictor.names), centre)
     else:  # where covariates explain far more than a unit, the prior must be as much wider
         mean, offset = predictor.start(centre), predictor.design.offset
-        width *= max(np.std(linked - (0.0 if offset is None else offset)) / unit, 1.0)
+        explained = np.std(linked - (0.0 if offset is None else offset)) / unit
+        width *= max(explained, scales.prior_stretch(likelihood, parameter.name))
     name = "linear predictor" if likelihood.is_bare(parameter.name) else parameter.linked
     text = repr(Normal(centre, width * unit))
     if len(mean) > 1:
@@ -192,9 +193,9 @@ def _for_predictor(
 
 def _for_block(likelihood: Likelihood, term: int) -> Iterator[Factor]:
     block, places = likelihood.blocks[term], scales.slots(likelihood, term)
-    for name, place, unit in zip(
-        block.sd_names, places.diagonal(), scales.effect_units(likelihood, term), strict=True
-    ):
+    stretches = [scales.prior_stretch(likelihood, name) for name in block.design.parameters]
+    units = scales.effect_units(likelihood, term) * stretches
+    for name, place, unit in zip(block.sd_names, places.diagonal(), units, strict=True):
         spread = StudentT(3, 0, unit)
         yield Factor(name, f"half {spread!r}", "default", _axis(likelihood, place), 0.0, LOG, spread)
     for name, (a, b) in zip(block.cor_names, block.pairs, strict=True):

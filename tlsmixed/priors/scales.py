@@ -8,8 +8,11 @@ the inverse hyperbolic tangent of each partial correlation.
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
+from tlsmixed.curves.flextpc import OUTWARD, FlexTPC
+from tlsmixed.curves.survival import DeathTime
+from tlsmixed.inference.rows import distinct_rows
 from tlsmixed.likelihood import Likelihood
-from tlsmixed.likelihood.predictors import Cellwise
+from tlsmixed.likelihood.predictors import Cellwise, Linked
 from tlsmixed.priors.joint import partial_correlation
 
 # A start keeps this far, in plausible steps, from the limits that `y` cannot reach.
@@ -30,6 +33,23 @@ def slots(likelihood: Likelihood, term: int) -> Integers:
 def effect_units(likelihood: Likelihood, term: int) -> Floats:
     """A large but plausible SD for each effect of a block."""
     return np.linalg.norm(likelihood.blocks[term].transform, axis=1)
+
+
+def prior_stretch(likelihood: Likelihood, name: str) -> float:
+    """The unit of a parameter's default priors, over the engine's.
+
+    The engine clips or rounds the unit of a temperature to suit its search. A prior must not, or it would
+    differ between Celsius and Fahrenheit. Its unit is an eighth of the assayed range, or z if that is more.
+    """
+    curve, own, z = likelihood.curve, likelihood.predictors[name], 0.0
+    is_critical = isinstance(curve, DeathTime) and name == curve.critical
+    is_limit = isinstance(curve, FlexTPC) and name in OUTWARD
+    if not (isinstance(own, Linked) and own.names and (is_critical or is_limit)):
+        return 1.0
+    if is_critical:
+        slope = likelihood.predictors["z"]
+        z = slope.working(likelihood.start, distinct_rows(slope.design)).mean()
+    return max(z, np.ptp(likelihood.design.covariates["temp"]) / 8) / own.unit
 
 
 def covariance_root(places: Integers, y: Floats) -> Floats:
