@@ -1,5 +1,6 @@
 """The user's own curve, from a tree of arithmetic that holds none of their text."""
 
+import math
 import operator
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
@@ -20,6 +21,7 @@ _OPERATORS: dict[str, Any] = {
     "**": operator.pow,
     "neg": operator.neg,
 }
+_ONE = ("number", 1)
 _LEAVES = ("parameter", "column", "number")
 #: Stands for zero to a negative power. Its cube is still finite, as third derivatives need.
 _HUGE = 1e60
@@ -70,11 +72,13 @@ class Own(Curve):
         return ("column", self._recipes.index(recipe))
 
     def _prepare(self, tree: Tree) -> Tree:
-        """The tree that is compiled: data are gathered into columns, and powers are made safe at zero."""
+        """The tree that is compiled: data are gathered into columns, and powers and steps are made safe."""
         if "parameter" not in _kinds(tree):
             return (
                 self._column(tree) if "column" in _kinds(tree) else ("number", float(self._settled(tree, {})))
             )
+        if sigmoid := self._sigmoid(tree):
+            return sigmoid
         match tree:
             case ("parameter", _):
                 return tree
@@ -98,6 +102,31 @@ class Own(Curve):
                     self._column(("is_zero", base)),
                 )
         return (tree[0], *map(self._prepare, tree[1:]))
+
+    def _sigmoid(self, tree: Tree) -> Tree | None:
+        """A logistic or Gompertz step in a form that cannot overflow, however steep the step becomes."""
+        match tree:
+            case ("exp", ("neg", inner)) if _is_exponential(inner):
+                return ("gumbel_survival", self._log(inner))
+            case ("/", top, ("+", first, second)):
+                for own, other in ((first, second), (second, first)):
+                    can_log = all(each == _ONE or _is_exponential(each) for each in (own, other))
+                    if can_log and (rest := _without(top, own)):
+                        return ("*", self._prepare(rest), ("expit", ("-", self._log(own), self._log(other))))
+        return None
+
+    def _log(self, tree: Tree) -> Tree:
+        """The prepared logarithm of 1 or of an exponential."""
+        match tree:
+            case ("exp", exponent):
+                return self._prepare(exponent)
+            case ("**", ("/", top, bottom), exponent) if "column" in _kinds(bottom) - _kinds(top):
+                return self._log(("**", ("/", bottom, top), ("neg", exponent)))
+            case ("**", base, exponent) if "column" in _kinds(base):
+                return ("log_power", *map(self._prepare, (base, exponent)), self._column(("is_zero", base)))
+            case ("**", base, exponent):
+                return self._prepare(("*", exponent, ("log", base)))
+        return ("number", 0)
 
     def columns(self, covariates: Values) -> dict[str, Term]:
         return {_place(j): self._settled(recipe, covariates) for j, recipe in enumerate(self._recipes)}
@@ -160,10 +189,27 @@ def _kinds(tree: Tree) -> set[str]:
     return {part[0] for part in _parts(tree)}
 
 
+def _is_exponential(tree: Tree) -> bool:
+    """Whether this is an exp or a power with a parameter in its exponent."""
+    return tree[0] in ("exp", "**") and "parameter" in _kinds(tree[-1])
+
+
+def _without(product: Tree, factor: Tree) -> Tree | None:
+    """What multiplies a factor, if the product has it."""
+    if factor == _ONE:
+        return product
+    if product == factor:
+        return _ONE
+    return product[2 if product[1] == factor else 1] if product[0] == "*" and factor in product[1:] else None
+
+
 def _apply(m: Functions, kind: str, values: Sequence[Term]) -> Term:
     if kind == "power":
         # Where the base is zero whatever the parameters, the usual derivatives would be 0 * inf. There the
         # power is 0 or huge by the exponent's sign, which a steep tanh reads without having a slope.
         base, exponent, zero = values
         return (1 - zero) * m.exp(exponent * m.log(base + zero)) + zero * _HUGE * (1 - m.tanh(1e9 * exponent))
+    if kind == "log_power":
+        base, exponent, zero = values
+        return exponent * m.log(base + zero) - zero * math.log(_HUGE) * m.tanh(1e9 * exponent)
     return (_OPERATORS.get(kind) or getattr(m, "absolute" if kind == "abs" else kind))(*values)

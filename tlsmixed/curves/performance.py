@@ -31,7 +31,7 @@ class SmoothPerformance(Performance):
     """One that is positive and smooth at every temperature, so that an ordinary search serves."""
 
     #: A large but plausible change in each linear predictor, where that is not 1.
-    units: ClassVar[Mapping[str, float]] = {}
+    units: Mapping[str, float] = {}
     #: Whether its form depends on the unit of temperature. It then defines `in_unit`.
     needs_unit: ClassVar[bool] = False
 

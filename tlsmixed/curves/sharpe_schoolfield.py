@@ -30,11 +30,10 @@ class SharpeSchoolfield(SmoothPerformance):
         Parameter("Eh", "log_Eh", LOG),
         Parameter("Th", "Th"),
     )
-    units = {"Th": 4.0}  # noqa: RUF012
     needs_unit = True
 
     def __init__(self, unit: TempUnit = CELSIUS) -> None:
-        self.unit = unit
+        self.unit, self.units = unit, {"Th": 4.0 * unit.degree}
 
     def in_unit(self, unit: TempUnit) -> "SharpeSchoolfield":
         return SharpeSchoolfield(unit)

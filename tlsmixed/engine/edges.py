@@ -19,7 +19,9 @@ from tlsmixed.engine.density import Density
 #: The margin that a row keeps when it rests on an edge, so that rounding cannot take it across.
 _CLEARANCE = 1e-10
 #: The margin within which a row counts as being on an edge.
-_TOUCHING = 1e-6
+_TOUCHING = 1e-8
+#: The least slope of a margin that is held by an edge. A logistic's tail only approaches one, and has less.
+_MOVABLE = 1e-2
 #: The curvature that holds a row on its edge, as a multiple of the likelihood's own.
 _STIFFNESS = 1e7
 
@@ -88,9 +90,10 @@ class Edges:
     def contact(self, x: Floats, gradient: Floats, free: Flags) -> Contact | None:
         """The edges against which the gradient presses at `x`, if any."""
         touching = np.flatnonzero(np.abs(self.margins(x)) < _TOUCHING)
+        if not len(touching):
+            return None
         normals = self.normals(x, touching)
-        # A curve that only approaches an edge, as a logistic's tail does, is not held back by it.
-        movable = np.linalg.norm(normals * free, axis=1) > 1e3 * _TOUCHING
+        movable = np.linalg.norm(normals * free, axis=1) > _MOVABLE
         if not (movable.any() and np.isfinite(gradient).all()):
             return None
         from scipy.optimize import nnls
@@ -102,20 +105,22 @@ class Edges:
     def follow(
         self, x: Floats, gradient: Floats, information: Floats, target: Floats, step: Step, free: Flags
     ) -> tuple[Floats, float] | None:
-        """A `target` that crosses edges, replaced by one along them with its expected gain; otherwise None.
+        """In place of `target`, one along any edges that are in the way, with its expected gain.
 
         Edges are taken in as the step meets them. The step is solved with those made flat, and then bent
         back onto them.
         """
-        margins, met, found = self.margins(x), np.empty(0, np.intp), None
+        margins, resting, found = self.margins(x), self.contact(x, gradient, free), None
+        met = resting.margins if resting else np.empty(0, np.intp)
         # A row may come most of the way at once. If its response is not at the edge, it then stays off it.
         goals = np.where(margins > 1e-3, margins / 100, _CLEARANCE)
         for _ in range(2 * len(x)):
             ahead = self.margins(target)
             crossed = np.setdiff1d(np.flatnonzero((ahead < -numeric.ROUNDING) & (margins >= 0)), met)
-            if not len(crossed):
+            if len(crossed):
+                met = np.append(met, crossed[np.argmin((margins / (margins - ahead))[crossed])])
+            elif found or not resting:
                 break
-            met = np.append(met, crossed[np.argmin((margins / (margins - ahead))[crossed])])
             contact = Contact(met, self.normals(x, met), np.zeros(len(met)))
             if not np.isfinite(contact.normals).all():
                 break

@@ -30,6 +30,8 @@ SAME_HEIGHT = 1e-4
 _ACCEPTABLE = 1e-4
 # A trust region this small, round after round, has met a jump or a pole, which more steps do not get past.
 _BLOCKED = 1e-5
+# Far from its origin, a coefficient takes this many large steps to double its distance.
+_FAR_STEPS = 4.0
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,12 @@ class Optimum:
 def scales(problem: Problem, x: Floats) -> Floats:
     """A large step in each coordinate. For theta it grows with theta itself."""
     return 1 + np.abs(x) * problem.is_theta
+
+
+def strides(objective: Objective, x: Floats) -> Floats:
+    """The scales of steps. If the objective has an `origin`, they grow as a coefficient runs far from it."""
+    scale, origin = scales(objective.problem, x), getattr(objective, "origin", None)
+    return scale if origin is None else np.maximum(scale, np.abs(x - origin) / _FAR_STEPS)
 
 
 def invert(information: Floats, scale: Floats, least: float = 1e-7) -> tuple[Floats, Floats]:
@@ -99,10 +107,12 @@ def solve_within(information: Floats, gradient: Floats, scale: Floats, radius: f
     return scale * (vectors @ step)
 
 
-def propose(problem: Problem, point: Point, information: Floats, radius: float) -> tuple[Floats, float]:
+def propose(
+    problem: Problem, point: Point, information: Floats, radius: float, scale: Floats | None = None
+) -> tuple[Floats, float]:
     """The next trial point within the bounds, the edges and the radius, and the gain expected there."""
     x, gradient = point.x, point.gradient
-    within = partial(_within_bounds, problem, x, radius)
+    within = partial(_within_bounds, problem, x, scales(problem, x) if scale is None else scale, radius)
     target = within(gradient, information)
     if problem.edges and (
         along := problem.edges.follow(x, gradient, information, target, within, interior(problem, x))
@@ -112,10 +122,12 @@ def propose(problem: Problem, point: Point, information: Floats, radius: float) 
     return target, float(step @ (gradient - information @ step / 2))
 
 
-def _within_bounds(problem: Problem, x: Floats, radius: float, slope: Floats, information: Floats) -> Floats:
+def _within_bounds(
+    problem: Problem, x: Floats, scale: Floats, radius: float, slope: Floats, information: Floats
+) -> Floats:
     lower, upper = problem.lower, problem.upper
     free = np.where(slope > 0, x < upper, x > lower).nonzero()[0]
-    scale, target = scales(problem, x), x.copy()
+    target = x.copy()
     while True:
         block = information if len(free) == len(x) else information[free[:, None], free]
         target[free] = x[free] + solve_within(block, slope[free], scale[free], radius)
@@ -144,7 +156,7 @@ def learn(correction: Floats, old: Point, new: Point) -> Floats:
 def nudge(objective: Objective, point: Point, j: int, size: float, lean: bool = False) -> tuple[Point, float]:
     """The objective about `size` standard errors away along one coordinate, and that distance."""
     problem, x = objective.problem, point.x.copy()
-    step = size / np.sqrt(abs(point.information[j, j]) + scales(problem, x)[j] ** -2)
+    step = size / np.sqrt(abs(point.information[j, j]) + strides(objective, x)[j] ** -2)
     x[j] += step if problem.lower[j] < x[j] + step < problem.upper[j] else -step
     moved = objective(x, point, lean)
     if moved.value == -np.inf and problem.lower[j] < (back := 2 * point.x[j] - x[j]) < problem.upper[j]:
@@ -201,16 +213,16 @@ def climb(
         if held is not None:
             lower, upper = np.where(held, point.x, [problem.lower, problem.upper])
             problem = replace(problem, lower=lower, upper=upper)
-        information = point.information + correction
-        target, gain = propose(problem, point, information, radius)
+        information, scale = point.information + correction, strides(objective, point.x)
+        target, gain = propose(problem, point, information, radius, scale)
         if until and until(target):
             return Climb(point, correction, target, gain, steps, radius)
         if not gain > tolerance or steps >= maxiter:
             if radius < 1:
-                target, gain = propose(problem, point, information, 1.0)
+                target, gain = propose(problem, point, information, 1.0, scale)
             return Climb(point, correction, target, gain, steps, radius)
         trial, steps = stepper(objective)(target, point), steps + 1
-        step = (target - point.x) / scales(problem, point.x)
+        step = (target - point.x) / scale
         length, rise = math.sqrt(step @ step), trial.value - point.value
         if rise < 0.1 * gain:
             radius = length / 3
@@ -251,7 +263,7 @@ def maximise(
         if not np.isfinite(information).all():
             break
         correction = information - point.information
-        target, gain = propose(problem, point, information, 1.0)
+        target, gain = propose(problem, point, information, 1.0, strides(objective, point.x))
         stalled, before = point.value - before < TOLERANCE, point.value
         if (gain < TOLERANCE or stalled) and (higher := _escape(objective, point, information, free)):
             point, correction, gain = higher, correction * 0, np.inf

@@ -2,7 +2,8 @@
 
 An endpoint is first solved for directly (Venzon and Moolgavkar 1988): each step moves the other parameters
 to their best and the target to the cutoff, together. If that does not end at a verified solution, slices
-are cut outwards until they bracket the cutoff, reach a limit, or show that there is none.
+are cut outwards until they bracket the cutoff, reach a limit, or show that there is none. Where they give
+out first, the profile is approached from outside.
 
 Both work on the signed root of the deviance, which is nearly linear in the target.
 """
@@ -19,7 +20,15 @@ from tlsmixed.inference.target import value_and_slope
 
 _PRECISION = 3e-4  # of the signed root, before a last Newton step
 _FAR = 50.0  # plausible steps from the estimate, beyond which a flat profile counts as open
-_WALL = 1e4  # the fall in log likelihood, at a ridge's last slope, over its whole length
+_GIVEN_OUT, _ON_RIDGE = 5.0, 0.1  # the same once slices give out, and if the target is also undetermined
+_CLOSE = 0.3  # of the signed root, within which the latest slice is the best start for the next
+_RESOLUTION = 0.004  # the share of its distance from the estimate to which a jump is placed
+_KINK = 1e-5  # the bracket, in standard errors, that ends the search where the tangent misleads
+_LEVEL = 0.05  # the fall in log likelihood over that distance below which a slice lies on a plateau
+_WALL = 1e4  # the fall over that distance, at the slope with which a ridge resists a push, that marks a wall
+_HOPELESS = 4.0  # the multiple of the cutoff from which a search behind a wall need not converge
+_OFFSETS = (0.1, 0.5, 0.02)  # the shares of that distance at which searches start beyond a ridge's end
+_MOST_SLICES, _MOST_SETBACKS, _MOST_RIDGES = 80, 7, 4
 _RIVALS_MATTER = 8.0  # deviance above the cutoff within which another maximum may shape the profile
 
 
@@ -29,6 +38,7 @@ class Endpoint(NamedTuple):
     value: float
     outcome: str
     detour: bool = False  # whether it lies on another maximum's ridge
+    pole: str | None = None  # the parameter at some value of which an open target is infinite
 
 
 def find_endpoint(slicer: Slicer, side: int, cutoff: float) -> Endpoint:
@@ -39,10 +49,10 @@ def find_endpoint(slicer: Slicer, side: int, cutoff: float) -> Endpoint:
     inner = max(
         [slicer.start, *(each for each in rivals if each.rise < cutoff)], key=lambda each: side * each.value
     )
-    end = _bracket(slicer, side, cutoff, inner)._replace(detour=inner is not slicer.start)
+    end = _outwards(slicer, side, cutoff, inner)._replace(detour=inner is not slicer.start)
     for rival in rivals:
         if end.outcome == "crossed" and (other := slicer.at(end.value, rival)).rise < cutoff - 0.01:
-            further = _bracket(slicer, side, cutoff, other)._replace(detour=True)
+            further = _outwards(slicer, side, cutoff, other)._replace(detour=True)
             end = end if side * (further.value - end.value) < 0 else further
     return end
 
@@ -106,86 +116,106 @@ def _newton(piece: Slice, side: int, goal: float) -> float:
     return piece.value - (goal - root) * root / piece.slope if usable else np.nan
 
 
-def _bracket(slicer: Slicer, side: int, cutoff: float, inner: Slice) -> Endpoint:
-    """Any point above the cutoff is inside the interval, but only a converged slice proves one outside it."""
-    goal, outer, most = np.sqrt(cutoff), None, 2 * slicer.spread
+def _outwards(slicer: Slicer, side: int, cutoff: float, inner: Slice) -> Endpoint:
+    """Follow a ridge from a slice inside the interval. Where it gives out, look for another beyond it."""
+    for _ in range(_MOST_RIDGES):
+        end = _bracket(slicer, side, cutoff, inner)
+        if isinstance(end, Endpoint):
+            return end
+        inner, settled = end
+        # Far out on a flat ridge, slices give out because it grows too narrow, with no limit in sight.
+        if _is_open(slicer, side, cutoff, settled, _GIVEN_OUT):
+            return Endpoint(side * np.inf, "open")
+        beyond = _beyond(slicer, side, cutoff, inner)
+        if beyond is None:
+            break
+        if beyond.rise >= cutoff or beyond.stuck:
+            return Endpoint(beyond.value, "crossed" if beyond.rise >= cutoff else "limit")
+        inner = beyond
+    is_flat = slicer.undetermined and _is_open(slicer, side, cutoff, settled, _ON_RIDGE)
+    return Endpoint(side * np.inf, "open") if is_flat else Endpoint(np.nan, "failed")
+
+
+def _bracket(slicer: Slicer, side: int, cutoff: float, inner: Slice) -> Endpoint | tuple[Slice, Slice]:
+    """Cut slices outwards until one is beyond the cutoff, and then between the last two.
+
+    Each is aimed by the tangent, or else by a growing stride or by bisection. Any point below the cutoff is
+    inside the interval, but only a converged slice proves one outside it. If the profile jumps, or slices
+    stop making headway, this returns the furthest inside, and the furthest that converged.
+    """
+    goal, outer, stride = np.sqrt(cutoff), None, 2 * slicer.spread
     settled, latest, setbacks, run = inner, inner, 0, 0
-    for _ in range(80):
+    for _ in range(_MOST_SLICES):
         if outer is None and _is_open(slicer, side, cutoff, settled, _FAR):
             return Endpoint(side * np.inf, "open")
-        if setbacks > 5:
-            break
         aim = tangent = _newton(latest, side, goal)
         if outer is None:
-            aim = aim if 0 < side * (aim - inner.value) < most else inner.value + side * most
+            aim = aim if 0 < side * (aim - inner.value) < stride else inner.value + side * stride
         elif not 0 < (aim - inner.value) / (outer.value - inner.value) < 1:
             aim = (inner.value + outer.value) / 2
-        near = latest if aim == tangent and abs(np.sqrt(latest.rise) - goal) < 0.3 else inner
-        latest = piece = slicer.at(aim, near, near.slope if near.converged or outer else 0.0)
-        if (value := _verified(slicer, piece, side, goal)) is not None:
-            return Endpoint(value, "crossed")
+        near = latest if aim == tangent and abs(np.sqrt(latest.rise) - goal) < _CLOSE else inner
+        piece, has_leapt = slicer.at(aim, near, near.slope if near.converged or outer else 0.0), False
+        if abs(np.sqrt(piece.rise) - goal) < _PRECISION and piece.converged and not piece.stuck:
+            piece = slicer.at(piece.value, piece, piece.slope, verify=True)
+            value = _newton(piece, side, goal)
+            if abs(np.sqrt(piece.rise) - goal) < 10 * _PRECISION and np.isfinite(value):
+                return Endpoint(value, "crossed")
+            has_leapt = True  # to a higher ridge, of which earlier slices say nothing
 
-        step, progress = abs(aim - inner.value), side * (piece.value - inner.value)
-        if piece.rise < cutoff and piece.stuck:
+        latest, step, progress = piece, abs(aim - inner.value), side * (piece.value - inner.value)
+        is_inside = piece.rise < cutoff
+        if is_inside and piece.stuck:
             return Endpoint(piece.value, "limit")
-        if piece.rise < cutoff and progress > 0:
+        if is_inside and progress > 0:
             inner, settled, run = piece, piece if piece.converged else settled, run + 1
-            most = max(most, 3 * progress) if piece.converged else max(progress, step / 4)
+            outer = outer if outer and side * (outer.value - inner.value) > 0 and not has_leapt else None
+            stride = max(stride, 3 * progress) if piece.converged else max(progress, step / 4)
             setbacks += not piece.converged
-        elif piece.rise >= cutoff and piece.converged and progress > 0:
+        elif not is_inside and piece.converged and progress > 0:
             outer, run = piece, 0
         else:
-            outer, most, setbacks = None, step / 4, setbacks + 1
+            outer, stride, setbacks = None, step / 4, setbacks + 1
 
         distance = abs(inner.value - slicer.start.value)
         gap = abs(outer.value - inner.value) if outer else np.inf
-        jumps = outer is not None and gap < 0.004 * distance and outer.rise > inner.rise + 1
-        strains = abs(piece.slope) * step > 20 and not piece.converged
-        blocked = piece.rise < 0.98 * cutoff and (strains or 0 < progress < 1e-3 * distance)
-        if (jumps or blocked) and distance < 5 * slicer.reach:
-            end = _past_edge(
-                slicer, inner.value, side * 0.005 * distance, abs(inner.slope) * distance > _WALL
-            )
-            if end.rise < cutoff and end.stuck:
-                return Endpoint(end.value, "limit")
-            if end.rise < cutoff:
-                inner = latest = end if side * (end.value - inner.value) > 0 else inner
-                outer, most, setbacks = None, 0.2 * distance, setbacks + 1
-            elif end.converged:
-                return Endpoint(end.value, "crossed")
-        if outer and gap < 1e-5 * slicer.spread:  # a kink, where the tangent misleads
-            if jumps:
-                break
+        jumps = outer is not None and gap < _RESOLUTION * distance and outer.rise > inner.rise + 1
+        is_blocked = piece.rise < 0.98 * cutoff and progress < min(_RESOLUTION * distance, step / 2)
+        if jumps or is_blocked or setbacks > _MOST_SETBACKS:
+            break
+        if outer and gap < _KINK * slicer.spread:
             return Endpoint(outer.value, "crossed")
         if outer and run >= 3:  # the outer slice may have slipped onto a lower ridge: cut it again from here
-            outer, most, run = None, 2 * gap, 0
-    # The refits gave out. On a flat ridge that is the ridge growing too narrow, with no limit in sight.
-    if _is_open(slicer, side, cutoff, settled, 0.1 if slicer.undetermined else 5):
-        return Endpoint(side * np.inf, "open")
-    return Endpoint(np.nan, "failed")
+            outer, stride, run = None, 2 * gap, 0
+    return inner, settled
 
 
-def _past_edge(slicer: Slicer, edge: float, margin: float, is_wall: bool) -> Slice:
-    """The profile a `margin` past the end of a ridge, reached from the other side.
+def _beyond(slicer: Slicer, side: int, cutoff: float, last: Slice) -> Slice | None:
+    """The profile just past the end of a ridge, reached from outside; None if no search there can be trusted.
 
     A curve that steepens into a step fits alike wherever the step lies between two assays, and no further.
-    There the profile jumps.
+    There the profile jumps, and only a search from the fit's starting values sees what lies behind.
     """
-    piece = slicer.afresh()
-    for beyond in (20 * margin, margin):
-        piece = slicer.at(edge + beyond, piece, width=abs(beyond))
-    # On a plateau the search sees no way up. That proves nothing, unless the ridge has itself met a wall.
-    arrived, falls = (piece.value - edge) / margin > 0.5, is_wall or piece.slope * margin < -1e-3
-    return piece._replace(converged=piece.converged and arrived and falls and not piece.stuck)
-
-
-def _verified(slicer: Slicer, piece: Slice, side: int, goal: float) -> float | None:
-    """The endpoint, if this slice is at the cutoff and the observed information shows it to be a maximum."""
-    if abs(np.sqrt(piece.rise) - goal) > _PRECISION or piece.stuck or not piece.converged:
-        return None
-    piece = slicer.at(piece.value, piece, piece.slope, verify=True)
-    value = _newton(piece, side, goal)
-    return value if abs(np.sqrt(piece.rise) - goal) < 10 * _PRECISION and np.isfinite(value) else None
+    distance = max(abs(last.value - slicer.start.value), slicer.spread / 10)
+    least = _RESOLUTION * distance / 2
+    pushed = slicer.at(last.value + side * least, last, width=least / 3)
+    if pushed.rise < cutoff and (pushed.stuck or side * (pushed.value - last.value) > least / 2):
+        return pushed
+    # On a plateau a search sees no way up. That proves nothing, unless the ridge has itself met a wall.
+    is_wall = pushed.rise > cutoff + 1 or abs(pushed.slope) * distance > _WALL
+    for offset in distance * np.array(_OFFSETS):
+        piece = slicer.afresh()
+        for gap in np.geomspace(offset, least, 3):
+            piece = slicer.at(last.value + side * gap, piece, width=gap / 3)
+            has_passed = side * (piece.value - last.value) > gap / 2
+            if piece.rise < cutoff and (has_passed or piece.stuck):
+                return piece
+            falls = is_wall or side * piece.slope * distance < -_LEVEL
+            is_sure = piece.converged or (is_wall and piece.rise > _HOPELESS * cutoff)
+            if not (has_passed and falls and is_sure and not piece.stuck):
+                break
+        else:
+            return piece
+    return None
 
 
 def _is_open(slicer: Slicer, side: int, cutoff: float, last: Slice, far: float) -> bool:
@@ -195,11 +225,8 @@ def _is_open(slicer: Slicer, side: int, cutoff: float, last: Slice, far: float) 
     a plateau, so the way back to the starting value does not count.
     """
     distance = abs(last.value - slicer.start.value)
-    if (
-        slicer.undetermined
-        and last.rise < 1e-3
-        and min(distance, side * (last.value - slicer.origin)) > 4 * slicer.reach
-    ):
+    beyond = min(distance, side * (last.value - slicer.origin)) if slicer.undetermined else distance
+    if slicer.undetermined and last.rise < 1e-3 and beyond > 4 * slicer.reach:
         return True
     flat = last.rise + 10 * max(-side * last.slope, 0) * distance < cutoff
-    return distance > slicer.reach * (far if flat else 1e8)
+    return beyond > slicer.reach * (far if flat else 1e8)

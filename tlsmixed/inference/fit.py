@@ -243,7 +243,14 @@ class Fit:
     def improved(self, point: Point) -> "Fit":
         """The fit reached from a higher point."""
         optimum = maximise(self.objective, point.x, point)
+        if optimum.point.value == -np.inf:  # its modes were about to vanish
+            optimum = replace(self.optimum, point=point, converged=False)
         return replace(self, optimum=optimum, rivals=(self.optimum.point, *self.rivals))
+
+    def or_higher(self, point: Point) -> "Fit":
+        """The fit reached from a maximum of a like objective, if it converges above this one."""
+        other = self.improved(self.objective(point.x, point))
+        return other if other.optimum.converged and other.llf > self.llf + SAME_HEIGHT else self
 
 
 def best_of(

@@ -1,34 +1,74 @@
 """The profile-likelihood interval of any target."""
 
+from collections.abc import Sequence
 from functools import singledispatch
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
+from tlsmixed.curves.survival import Survival
 from tlsmixed.inference import calibration
 from tlsmixed.inference.endpoints import Endpoint, find_endpoint
 from tlsmixed.inference.fit import Fit
 from tlsmixed.inference.intervals import Interval, depends_on, limit_status, settled
 from tlsmixed.inference.penalised import natural_limits
+from tlsmixed.inference.poles import poles_within
 from tlsmixed.inference.slices import HigherPoint, Slicer
 from tlsmixed.inference.target import Target, slopes
 
 _RESTARTS = 4
+_UNTRUSTED = "the refits could not be trusted, so an endpoint is NaN. See confint_inspect"
+_NO_MAXIMUM = "the profile met a likelihood above the fit's that leads to no maximum, so an endpoint is NaN"
 
 
 class Profile(NamedTuple):
-    """An interval, with how it was found. `ends` are the endpoints below and above on the working scale."""
+    """An interval, with how it was found. `ends` are the endpoints below and above on the working scale.
+
+    `fit` is the one that was profiled, or the higher maximum that has taken its place.
+    """
 
     interval: Interval
     slicer: Slicer
     cutoff: float
     ends: tuple[Endpoint, Endpoint]
-    improved: bool
+    fit: Fit
 
 
 def profile_interval(fit: Fit, target: Target, alpha: float) -> Interval:
-    return settled(fit, target, "profile") or profile(fit, target, alpha).interval
+    return profile_intervals(fit, [target], alpha)[0]
+
+
+def profile_intervals(fit: Fit, targets: Sequence[Target], alpha: float) -> list[Interval]:
+    """The rows of one table. If some profile meets a higher maximum, all of them come from there."""
+    best, rows, restarts = fit, list[Interval](), 0
+    while len(rows) < len(targets):
+        target = targets[len(rows)]
+        if row := settled(best, target, "profile"):
+            rows.append(row)
+        elif (found := profile(best, target, alpha)).fit is best or len(targets) == 1:
+            best, rows = found.fit, [*rows, found.interval]
+        elif restarts < _RESTARTS:
+            best, rows, restarts = found.fit, [], restarts + 1
+        else:
+            rows.append(_failed(best, target))
+    return [noted(row, fit, best) for row in rows]
+
+
+def noted(row: Interval, fit: Fit, best: Fit) -> Interval:
+    """A row that says so if it comes from another maximum than the fit's."""
+    if best.optimum is fit.optimum:
+        return row
+    note = (
+        f"a profile found a log likelihood {best.llf - fit.llf:.3g} above the fit's, and the estimate and "
+        "interval come from there. Refit with other start_params"
+    )
+    return row._replace(note=note)
+
+
+def _failed(fit: Fit, target: Target) -> Interval:
+    return Interval(
+        float(target.value(fit.x)), np.nan, np.nan, "profile", np.nan, "failed", "failed", _UNTRUSTED
+    )
 
 
 def profile(fit: Fit, target: Target, alpha: float, base: Fit | None = None) -> Profile:
@@ -38,13 +78,8 @@ def profile(fit: Fit, target: Target, alpha: float, base: Fit | None = None) -> 
     calibration those are profiled on the restricted one. A `base` is a better maximum of that likelihood.
     """
     is_variance = not (depends_on(fit, target) & fit.likelihood.problem.is_mean).any()
-    first = (
-        fit.full
-        if not is_variance
-        else fit.restricted
-        if fit.calibration == "auto" and fit.is_restrictable
-        else fit
-    )
+    restricts = fit.calibration == "auto" and fit.is_restrictable
+    first = fit.full if not is_variance else fit.restricted if restricts else fit
     base, ends = base or first, (Endpoint(np.nan, "failed"),) * 2
     for _ in range(_RESTARTS):
         cutoff, df = _cutoff(base, target, alpha, is_variance)
@@ -60,19 +95,28 @@ def profile(fit: Fit, target: Target, alpha: float, base: Fit | None = None) -> 
     if not base.optimum.converged:  # a crossing means nothing without the height of the maximum
         ends = tuple(end._replace(outcome="failed") if end.outcome == "crossed" else end for end in ends)  # type: ignore[assignment]
 
-    improved = base is not first
-    estimate = float(target.value(base.x if improved else fit.x))
+    if base is not first and base.optimum.converged:
+        fit = base if first is fit else fit.or_higher(base.optimum.point)
+    estimate = float(target.value(fit.x))
     (lower, lower_status), (upper, upper_status) = _natural(slicer, ends, estimate)
-    note = None
-    if improved:
-        note = (
-            f"the profile found a log likelihood {base.llf - first.llf:.3g} above the fit's, and the "
-            "estimate and interval come from there. Refit with other start_params"
-        )
-    elif "failed" in (lower_status, upper_status):
-        note = "the refits could not be trusted, so an endpoint is NaN. See confint_inspect"
+    note = _pole_note(fit, ends)
+    if "failed" in (lower_status, upper_status):
+        note = _UNTRUSTED if base is first or base.optimum.converged else _NO_MAXIMUM
     interval = Interval(estimate, lower, upper, "profile", df, lower_status, upper_status, note)
-    return Profile(confined(fit, target, interval), slicer, cutoff, ends, improved)
+    return Profile(confined(fit, target, interval), slicer, cutoff, ends, fit)
+
+
+def _pole_note(fit: Fit, ends: tuple[Endpoint, Endpoint]) -> str | None:
+    name = next((end.pole for end in ends if end.pole), None)
+    if name not in ("low", "up") or not isinstance(curve := fit.likelihood.curve, Survival):
+        return (
+            name and f"the interval is open, because the data allow values of `{name}` at which it has none"
+        )
+    return (
+        f"the interval is open, because the data allow `{name}` to reach this level of survival, which then "
+        f'no exposure gives. If you know the asymptote, hold it, as with fixed={{"{name}": '
+        f"{curve.bounds[name == 'up']:g}}}"
+    )
 
 
 def confined(fit: Fit, target: Target, row: Interval) -> Interval:
@@ -92,7 +136,13 @@ def _endpoints(slicer: Slicer, cutoff: float) -> tuple[Endpoint, Endpoint]:
     if any(_can_vanish(slicer.fit, variance, cutoff) for variance in slicer.target.lost_with):
         lower, upper = slicer.target.link.limits
         return Endpoint(lower, "limit"), Endpoint(upper, "limit")
-    below, above = (_at_wall(slicer, s, cutoff) or endpoint(slicer.fit, slicer, s, cutoff) for s in (-1, 1))
+    poles = {} if slicer.target.direct else poles_within(slicer, cutoff)
+    below, above = (
+        Endpoint(side * np.inf, "open", pole=poles[side].parameter(slicer.fit))
+        if side in poles
+        else _at_wall(slicer, side, cutoff) or endpoint(slicer.fit, slicer, side, cutoff)
+        for side in (-1, 1)
+    )
     return below, above
 
 
@@ -125,9 +175,9 @@ def _can_vanish(fit: Fit, variance: Target, cutoff: float) -> bool:
 
 def _cutoff(fit: Fit, target: Target, alpha: float, is_variance: bool) -> tuple[float, float]:
     """The rise in deviance at the endpoints, and the degrees of freedom behind it."""
-    if is_variance and fit.calibration == "auto":  # chi-square, with Bartlett's factor for a normal variance
+    if is_variance and fit.calibration == "auto":
         df = calibration.variance_df(fit, depends_on(fit, target))
-        return float(special.chdtri(1, alpha) * (1 + 1 / (3 * df))), df
+        return calibration.variance_cutoff(df, alpha), df
     slope = slopes(target.working, fit.x) * fit.optimum.free
     return calibration.cutoff(fit, slope, alpha), float(calibration.calibrate(fit, slope[None]).df[0])
 

@@ -11,13 +11,14 @@ import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.engine.newton import climb, interior, maximise
-from tlsmixed.engine.problem import Objective, Point
+from tlsmixed.engine.problem import Point
 from tlsmixed.inference.fit import Fit
 from tlsmixed.inference.target import Target, value_and_slope
 
 _STIFFNESS = 400.0
 _HIGHER = 1e-3  # the gain in log likelihood that makes a point a better optimum
 _INFINITE = 1e30
+_VANISHED = 1e-4  # of its standard error
 
 
 class HigherPoint(Exception):
@@ -42,10 +43,15 @@ class Slice(NamedTuple):
 
 
 class _Pulled:
-    """An objective less ``weight (target - centre)^2 / 2``. A point's modes are the plain point."""
+    """A fit's objective less ``weight (target - centre)^2 / 2``. A point's modes are the plain point."""
 
-    def __init__(self, objective: Objective, target: Target, centre: float, weight: float) -> None:
-        self.problem, self.resolution = objective.problem, objective.resolution
+    def __init__(self, fit: Fit, target: Target, centre: float, weight: float) -> None:
+        objective = fit.objective
+        self.problem, self.resolution, self.origin = (
+            objective.problem,
+            objective.resolution,
+            fit.likelihood.start,
+        )
         self.exact = np.zeros_like(objective.exact)
         self._objective, self._target, self._centre, self._weight = objective, target, centre, weight
 
@@ -83,6 +89,8 @@ class Slicer:
         Where to search from. It is just inside any limit at which the target is flat or infinitely steep.
     spread, reach
         A change in the target that the data would notice, and one that is large but plausible.
+    noticed
+        For each coordinate that rests on a limit, a move that the data would notice.
     regular
         Whether the likelihood is locally quadratic around the estimate, as far as can be told.
     """
@@ -102,6 +110,7 @@ class Slicer:
             value, slope = value_and_slope(target.working, point.x)
             self.start = Slice(value, self.rise(point), 0.0, point)
             noticed = np.where(steep, noticed / 10, noticed)
+        self.noticed = noticed
         self.variance = float(slope @ fit.covariance @ slope)
         self.reach = float(np.linalg.norm(slope * np.where(steep, noticed, fit.scale * fit.estimated)))
         moves = slope * noticed
@@ -139,7 +148,7 @@ class Slicer:
         width = width or max(abs(aim - near.value), 0.3 / (1 / self.spread + steepness / 10))
         weight = max(_STIFFNESS / width**2, 40 * slope**2)
         centre = aim - slope / weight
-        objective = _Pulled(self.fit.objective, self.target, centre, weight)
+        objective = _Pulled(self.fit, self.target, centre, weight)
         point = objective.pull(near.point)
         if point.value == -np.inf:
             return near._replace(converged=False)
@@ -154,6 +163,9 @@ class Slicer:
         contact = edges.contact(point.x, point.gradient, free) if edges else None
         room = np.linalg.norm(self.fit.scale * (contact.along(slopes, free) if contact else slopes * free))
         stuck = room < 1e-3 * self.spread and weight * abs(value - centre) * self.spread > 1
+        # A correlated variance is flat at zero in its coordinates, so it only ever comes close.
+        is_variance = self.target.kind == "variance" and self.target.link.limits[0] == 0
+        stuck |= is_variance and centre < 0 <= value < _VANISHED * self.spread
         return Slice(
             value, self.rise(point.modes), weight * (value - centre), point.modes, converged, bool(stuck)
         )

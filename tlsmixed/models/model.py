@@ -62,8 +62,6 @@ class Model(Stored, ABC):
     options: dict[str, Any]
     #: Whether some option was chosen by looking at the response's values.
     follows_response = False
-    #: Whether nothing is known of the curve's shape, so that every fit is in doubt.
-    is_unstudied = False
     #: The response, if `with_response` has replaced the data's own.
     _replaced: Observed | None = None
 
@@ -198,6 +196,10 @@ class Model(Stored, ABC):
     def _is_reml_by_default(self) -> bool:
         return False
 
+    def _is_in_doubt(self) -> bool:
+        """Whether every fit may have a second maximum, as when terms trade extra zeros against low means."""
+        return any(not (p.spread or self.design.fixed[p.name].constant) for p in self.family.parameters)
+
     def _objectives(self, search: Search) -> tuple[Unrestricted, Objective]:
         """The likelihood times any priors, and what is searched: that, or its closed restricted form."""
         likelihood, plain = self.likelihood, self.likelihood.objective(search.nagq)
@@ -221,7 +223,7 @@ class Model(Stored, ABC):
         if optimum.iterations < maxiter or maxiter >= 200:
             others = [likelihood.start_at(each) for each in self.other_starts(fit)]
             maxima = fit.maxima(maxiter, report).from_starts(others)
-            fit = fit.at_best(maxima.explored(in_doubt=bool(others) or self.is_unstudied))
+            fit = fit.at_best(maxima.explored(in_doubt=bool(others) or self._is_in_doubt()))
         if fit.llf == -np.inf:
             raise DataError(
                 "The likelihood is zero or undefined at every start. Check the data, or give start_params."

@@ -32,7 +32,6 @@ class NLMM(Model, kind="nlmm"):
     """A nonlinear mixed model. See `from_formula`."""
 
     curve: Own
-    is_unstudied = True
 
     def __init__(
         self,
@@ -132,6 +131,9 @@ class NLMM(Model, kind="nlmm"):
             yield replace(
                 self._first, values={**self._first.values, **dict(zip(self.start, values, strict=True))}
             )
+
+    def _is_in_doubt(self) -> bool:
+        return True
 
     def _maximise(self, search: Search, start: Floats | None) -> tuple[Self, Fit]:
         """Units come from the start. Those of a poor one are replaced, if the fit leads to a good one."""

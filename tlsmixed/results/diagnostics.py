@@ -6,6 +6,7 @@ from itertools import compress
 import numpy as np
 
 from tlsmixed.arrays import Floats
+from tlsmixed.engine.known import independent_levels
 from tlsmixed.errors import (
     BoundaryWarning,
     DesignWarning,
@@ -14,12 +15,12 @@ from tlsmixed.errors import (
     convergence_warning,
     listing,
 )
-from tlsmixed.inference.calibration import ENOUGH_LEVELS
 from tlsmixed.inference.fit import Fit
 from tlsmixed.inference.target import slopes
 from tlsmixed.likelihood.blocks import Block
 from tlsmixed.likelihood.predictors import Cellwise
 
+_ENOUGH_LEVELS = 8
 _FLAT_MODE = 0.3
 _CLOSE_RIVAL = 3.0  # in log likelihood
 _MOSTLY_PRIOR = 0.9  # of the information on a target
@@ -145,12 +146,13 @@ def _parameter_limits(fit: Fit) -> Iterator[Diagnostic]:
 
 def _random_terms(fit: Fit) -> Iterator[Diagnostic]:
     likelihood = fit.likelihood
-    for group, count in {block.design.group: block.design.n_levels for block in likelihood.blocks}.items():
-        if count < ENOUGH_LEVELS:
+    designs = [block.design for block in likelihood.blocks]
+    for group, count in dict.fromkeys((d.group, independent_levels(d.known, d.n_levels)) for d in designs):
+        if count < _ENOUGH_LEVELS:
             yield Diagnostic(
                 "few_levels",
                 f"The random factor {group!r} has only {count} levels, so its variance is poorly determined.",
-                "Keep calibration='auto', which allows for this, and prefer profile intervals.",
+                "Keep calibration='auto', which allows for this.",
                 DesignWarning,
             )
     resting = (fit.estimated & ~fit.optimum.free)[likelihood.problem.n_fixed :]

@@ -11,7 +11,7 @@ from tlsmixed.display import Card, Displayed
 from tlsmixed.errors import DataError
 from tlsmixed.inference.calibration import check_alpha
 from tlsmixed.inference.intervals import settled, wald
-from tlsmixed.inference.profile import Profile, profile
+from tlsmixed.inference.profile import Profile, noted, profile
 from tlsmixed.inference.slices import HigherPoint, Slice
 from tlsmixed.plots.profile import plot_profile
 from tlsmixed.results.interval_frame import as_frame
@@ -80,7 +80,7 @@ def confint_inspect(self: "Results", parm: str, alpha: float = 0.05) -> Inspecti
         except HigherPoint as higher:
             found = profile(fit, target, alpha, found.slicer.fit.improved(higher.point))
     sides = sides or [[], []]
-    interval, simple = found.interval, wald(fit, target, alpha)
+    interval, simple = noted(found.interval, fit, found.fit), wald(found.fit, target, alpha)
     as_frame([target], [interval])  # for its warning
 
     ends, limits = np.array([interval.lower, interval.upper]), np.array([simple.lower, simple.upper])
@@ -99,7 +99,7 @@ def confint_inspect(self: "Results", parm: str, alpha: float = 0.05) -> Inspecti
             "converged": [bool(each.converged) for each in slices],
         }
     )
-    flags = _flags(found, sides, statuses, bool(bounds["disagrees"].any()))
+    flags = _flags(found, sides, statuses, bool(bounds["disagrees"].any()), found.fit is not fit)
     return Inspection(target.label, interval.estimate, alpha, found.cutoff, bounds, curve, flags)
 
 
@@ -123,7 +123,9 @@ def _trace(found: Profile, side: int) -> Iterator[Slice]:
         near = piece if piece.converged else near
 
 
-def _flags(found: Profile, sides: list[list[Slice]], statuses: list[str], disagrees: bool) -> list[str]:
+def _flags(
+    found: Profile, sides: list[list[Slice]], statuses: list[str], disagrees: bool, improved: bool
+) -> list[str]:
     rises = [np.array([0.0, *(each.rise for each in side if each.converged)]) for side in sides]
     is_open = [end.outcome == "open" for end in found.ends]
     raised = {
@@ -137,7 +139,7 @@ def _flags(found: Profile, sides: list[list[Slice]], statuses: list[str], disagr
         )
         or max(side.max() for side in rises) < 0.1 * found.cutoff,
         "non_monotone": any((np.maximum.accumulate(side) - side).max() > 0.02 for side in rises),
-        "better_optimum": found.improved,
+        "better_optimum": improved,
         "refit_failed": "failed" in statuses or not all(each.converged for side in sides for each in side),
     }
     return [flag for flag, is_raised in raised.items() if is_raised]

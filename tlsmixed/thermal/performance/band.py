@@ -39,9 +39,6 @@ class PerformanceBand(_WithLimits):
     ridge. Their Wald ellipsoid leaves that ridge, so the curve's range over it would be much too wide.
     """
 
-    def _reach(self, alpha: float) -> Floats:
-        return self._of_mean[1].quantile(alpha) * self.error
-
     def limits(self, alpha: float) -> Floats:
         ends = self.mean + np.c_[[-1, 1]] * self._reach(alpha)
         return np.clip(ends, 0, self.fit.likelihood.family.mean_limits[1])
