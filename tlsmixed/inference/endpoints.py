@@ -210,7 +210,7 @@ def _beyond(slicer: Slicer, side: int, cutoff: float, last: Slice) -> Slice | No
             if piece.rise < cutoff and (has_passed or piece.stuck):
                 return piece
             falls = is_wall or side * piece.slope * distance < -_LEVEL
-            is_sure = piece.converged or (is_wall and piece.rise > _HOPELESS * cutoff)
+            is_sure = piece.converged or (is_wall and _HOPELESS * cutoff < piece.rise < np.inf)
             if not (has_passed and falls and is_sure and not piece.stuck):
                 break
         else:
