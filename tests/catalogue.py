@@ -6,20 +6,28 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from assays import AXES
+from assays import AXES, survival
+from scipy import special
 
 import tlsmixed as tm
 
 
 @dataclass(frozen=True)
 class Example:
-    """In every example `g` is a random factor, `f` a fixed one and `x` a covariate."""
+    """In every example `g` is a random factor, `f` a fixed one and `x` a covariate.
+
+    `dimensions` gives those of the "response", of a glmm's linear predictor ("mean"), and of any column or
+    parameter that `invariance.units` does not know. Each pair in `spellings` is a piece of the formula, and
+    another way to write it.
+    """
 
     entry: Callable
     formula: str
     simulate: Callable
     options: dict = field(default_factory=dict)
     fit_options: dict = field(default_factory=dict)
+    dimensions: dict = field(default_factory=dict)
+    spellings: tuple = ()
 
     def data(self, seed=0):
         return self.simulate(np.random.default_rng(seed))
@@ -92,30 +100,273 @@ def traits(rng):
     return data.assign(**{name: rng.normal(0.3 * data.x + value, 0.5) for name, value in own.items()})
 
 
+def chilled(rng):
+    """Counts after cold exposures, with controls, and a curve that is steeper in the colder ones."""
+    layouts = [
+        tm.simulate_tls(
+            temps=[temp], durations=[0, 15, 40, 100, 250, 600], replicates=1, n_groups=2, ctmax=[0.5, 1.5],
+            k=5 - 0.3 * temp, low=0.08, up=0.9, total=40, stress="cold", seed=rng,
+        )
+        for temp in (-2.0, -0.5, 1.0, 2.5, 4.0)
+    ]  # fmt: skip
+    data = pd.concat(layouts, ignore_index=True)
+    g = pd.factorize(data.pop("colony"))[0]
+    return data.assign(g=g, f=np.where(g, "b", "a"), x=rng.normal(size=len(g)))
+
+
+def exposures(rng, groups, rows, sd):
+    """Exposures around the lethal ones, and the survival that each leaves."""
+    data, b = layout(rng, groups, rows)
+    data["temp"] = rng.choice([33.0, 34.5, 36, 37.5, 39], len(data))
+    data["duration"] = rng.choice([20.0, 60, 180], len(data))
+    ctmax = 36 + sd * b[0] + 0.3 * data.x + 0.5 * (data.f == "b")
+    return data, survival(data, ctmax, low=0.08, up=0.92)
+
+
+def individuals(rng):
+    data, alive = exposures(rng, 60, 4, 1.0)
+    return data.assign(alive=rng.binomial(1, alive))
+
+
+def proportions(rng):
+    data, mean = exposures(rng, 6, 15, 0.0)
+    return data.assign(y=(1.04 * rng.beta(12 * mean, 12 * (1 - mean)) - 0.02).clip(0, 1))
+
+
+def percentages(rng):
+    data, mean = exposures(rng, 6, 15, 0.0)
+    return data.assign(y=rng.normal(100 * mean, 6))
+
+
+def inspections(rng):
+    """Knockdowns that are known only to lie between two looks, each row standing for `count` animals."""
+    data, looks = knockdowns(rng), np.array([0, 10, 20, 40, 80, 160, 300.0])
+    last = np.searchsorted(looks, data.t, "right") - 1
+    upper = np.r_[looks, np.nan][last + 1]
+    return data.assign(t=looks[last], upper=upper, cut=2 - data.cut, count=rng.integers(1, 4, len(data)))
+
+
+def enzyme(rng):
+    data, _ = layout(rng, 4, 14)
+    data["temp"] = np.resize(np.linspace(8, 41, 14), len(data))
+    coldness = 11604.5 / (data.temp + 273.15)
+    rate = np.exp(0.6 * (39.585 - coldness) + 0.2 * (data.f == "b")) / (1 + np.exp(4 * (37.9 - coldness)))
+    return data.assign(y=rng.normal(2 * rate, 0.15))
+
+
+def amounts(rng):
+    data, b = layout(rng)
+    mean = np.exp(1 + 0.4 * data.x + 0.3 * (data.f == "b") + 0.6 * b[0])
+    return data.assign(y=mean * rng.gamma(5, 0.2, len(data)))
+
+
+def catches(rng):
+    """Counts over unequal times, with extra zeros."""
+    data, b = layout(rng)
+    data["duration"] = rng.uniform(30, 120, len(data))
+    mean = data.duration / 15 * np.exp(0.4 * data.x + 0.3 * (data.f == "b") + 0.6 * b[0])
+    return data.assign(y=rng.poisson(mean) * (rng.random(len(data)) > 0.25))
+
+
+def presences(rng, groups, rows, second):
+    """Binary rows in small groups. `second` gives the levels of `h`, and its effects."""
+    data, b = layout(rng, groups, rows)
+    data["h"], effect = second(data)
+    return data.assign(y=rng.binomial(1, special.expit(0.6 * data.x + 1.3 * b[0] + effect)))
+
+
+def sires_and_dams(rng):
+    dams = np.repeat(np.arange(60), 4)
+    return presences(rng, 20, 12, lambda _: (dams % 3, rng.normal(0, 1.2, 60)[dams]))
+
+
+def matings(rng):
+    mates = rng.permutation(np.repeat(np.arange(30), 6))
+    return presences(rng, 30, 6, lambda _: (mates, rng.normal(0, 1.2, 30)[mates]))
+
+
+#: Ten families of four, whose members are related by one half.
+KINSHIP = pd.DataFrame(np.kron(np.eye(10), 0.5 + 0.5 * np.eye(4)))
+
+
+def kin(rng):
+    return presences(rng, 40, 4, lambda data: (data.h, rng.normal(0, 1.0, 10)[data.g // 4]))
+
+
+def species(rng):
+    """Traits of related species, which share a latent variable that `site` predicts."""
+    data, b = layout(rng, 40, 3)
+    data["site"] = rng.normal(size=40)[data.g]
+    inherited = (np.linalg.cholesky(KINSHIP) @ rng.normal(0, 0.7, (40, 3)) + rng.normal(0, 0.5, (40, 3))).T
+    own = zip("uvw", (1, 0.8, -0.7), inherited[:, data.g], strict=True)
+    return data.assign(
+        **{name: rng.normal(load * (b[0] + 0.6 * data.site) + value, 0.4) for name, load, value in own}
+    )
+
+
 MINUTES = {"tref": 60}
+ML = {"reml": False}
+LEVELS = {"response": "level", "mean": "level", "sigma": "amount"}
+AMOUNTS = {"response": "amount", "sigma": "amount"}
+TIMES = {"response": "time"}
+
+#: The files that `kept.py` has saved rest on these, so their formulas, options and data never change.
 EXAMPLES = {
-    "ols": Example(tm.glmm, "y ~ x + f", linear),
-    "slopes": Example(tm.glmm, "y ~ x + f + (1 + x | g)", linear),
-    "crossed": Example(tm.glmm, "y ~ x + f + (1 | g) + (1 | h)", linear, {}, {"reml": False}),
-    "counts": Example(tm.glmm, "y ~ x + f + (1 | g)", counts, {"family": "negative_binomial"}),
+    "ols": Example(
+        tm.glmm, "y ~ x + f", linear, dimensions=LEVELS, spellings=[("x + f", "f + I(x) + 1; sigma ~ 1")]
+    ),
+    "slopes": Example(
+        tm.glmm,
+        "y ~ x + f + (1 + x | g)",
+        linear,
+        dimensions=LEVELS,
+        spellings=[("(1 + x | g)", "(1 | p | g) + (0 + x | p | g)")],
+    ),
+    "crossed": Example(
+        tm.glmm,
+        "y ~ x + f + (1 | g) + (1 | h)",
+        linear,
+        fit_options=ML,
+        dimensions=LEVELS,
+        spellings=[("(1 | g) + (1 | h)", "(1 | h) + (1 || g)")],
+    ),
+    "counts": Example(
+        tm.glmm,
+        "y ~ x + f + (1 | g)",
+        counts,
+        {"family": "negative_binomial"},
+        spellings=[("x + f", "Q('x') + C(f)")],
+    ),
     "quadrature": Example(
-        tm.glmm, "y | trials(n) ~ x + f + (1 | g)", successes, {"family": "binomial"}, {"nagq": 7}
+        tm.glmm,
+        "y | trials(n) ~ x + f + (1 | g)",
+        successes,
+        {"family": "binomial"},
+        {"nagq": 7},
+        spellings=[("y | trials(n)", "cbind(y, n - y)")],
     ),
-    "survival": Example(tm.tls, f"{AXES}; CTmax ~ x + f + (1 | g)", assay, MINUTES),
+    "survival": Example(
+        tm.tls,
+        f"{AXES}; CTmax ~ x + f + (1 | g)",
+        assay,
+        MINUTES,
+        spellings=[("time(duration) + temp(temp); ", "temp(temp) + time(duration)\nz + log_k ~ 1\n")],
+    ),
     "event times": Example(
-        tm.tls, "t | cens(cut) ~ temp(temp); CTmax ~ x + f + (1 | g)", knockdowns, MINUTES
+        tm.tls,
+        "t | cens(cut) ~ temp(temp); CTmax ~ x + f + (1 | g)",
+        knockdowns,
+        MINUTES,
+        dimensions=TIMES,
+        spellings=[("cens(cut)", "cens(cut > 0)")],
     ),
-    "performance": Example(tm.tpc, "y ~ temp(temp); log_rmax ~ x + f + (1 | g)", performance),
+    "performance": Example(
+        tm.tpc,
+        "y ~ temp(temp); log_rmax ~ x + f + (1 | g)",
+        performance,
+        dimensions=AMOUNTS,
+        spellings=[("log_rmax", "rmax")],
+    ),
     "own curve": Example(
         tm.nlmm,
         "y ~ top / (1 + exp((mid - age) / scale)); top ~ x + f + (1 | g)",
         growth,
         {"start": {"top": 15, "mid": 10, "scale": 2}},
+        dimensions=AMOUNTS | {"top": "amount", "age": "time", "mid": "time", "scale": "time"},
+        spellings=[("top / (1 + exp((mid - age) / scale))", "top * expit((age - mid) / scale)")],
     ),
-    "traits": Example(tm.glmm, "traits(u, v, w) ~ x + f + latent(1 | g, d=1)", traits, {}, {"reml": False}),
+    "traits": Example(
+        tm.glmm,
+        "traits(u, v, w) ~ x + f + latent(1 | g, d=1)",
+        traits,
+        fit_options=ML,
+        dimensions=LEVELS,
+        spellings=[("latent(1 | g, d=1)", "latent(1 | C(g), unique=True)")],
+    ),
+}
+
+#: Every example. A new kind of model goes here, and the test of invariance then puts every call to it.
+CATALOGUE = EXAMPLES | {
+    "cold": Example(
+        tm.tls,
+        f"{AXES}; CTmin ~ x + f; log_k ~ center(temp)",
+        chilled,
+        MINUTES | {"family": "binomial", "stress": "cold"},
+        spellings=[("survived | trials(total)", "cbind(survived, total - survived)")],
+    ),
+    "penalised": Example(
+        tm.tls,
+        f"{AXES}; CTmax ~ x + f + (1 | g)",
+        assay,
+        MINUTES | {"fixed": {"low": 0.05}},
+        {"priors": {"z": tm.priors.Normal(4.5, 0.2)}},
+    ),
+    "proportions": Example(tm.tls, "y ~ time(duration) + temp(temp); CTmax ~ x + f", proportions, MINUTES),
+    "percentages": Example(
+        tm.tls,
+        "y ~ time(duration) + temp(temp); CTmax ~ x + f",
+        percentages,
+        MINUTES | {"family": "gaussian", "bounds": (0, 125)},
+        dimensions=AMOUNTS | dict.fromkeys(["low", "up", "survival"], "amount"),
+    ),
+    "inspections": Example(
+        tm.tls,
+        "t | cens(cut, upper) + weights(count) ~ temp(temp); CTmax ~ x + f",
+        inspections,
+        MINUTES | {"family": "weibull"},
+        dimensions=TIMES,
+    ),
+    "enzyme": Example(
+        tm.tpc, "y ~ temp(temp); r20 ~ x + f", enzyme, {"curve": "sharpe_schoolfield"}, dimensions=AMOUNTS
+    ),
+    "amounts": Example(
+        tm.glmm,
+        "y ~ x + f + (1 | g)",
+        amounts,
+        {"family": "gamma"},
+        dimensions={"response": "amount", "mean": "log amount"},
+    ),
+    "extra zeros": Example(
+        tm.glmm,
+        "y ~ x + f + offset(np.log(duration)) + (1 | g)",
+        catches,
+        {"family": "zero_inflated_poisson"},
+        dimensions={"mean.Intercept": "log rate"},
+    ),
+    "species": Example(
+        tm.glmm,
+        "traits(u, v, w) ~ x + f + indep(1 | gr(g, cov=A)) + latent(1 | g, lv='site')",
+        species,
+        {"context": {"A": KINSHIP}},
+        dimensions=LEVELS,
+    ),
+    # In small groups Laplace's approximation is poor, and the default integrates by other rules.
+    "families": Example(
+        tm.tls,
+        "alive ~ time(duration) + temp(temp); CTmax ~ x + f + (1 | g)",
+        individuals,
+        MINUTES | {"fixed": {"low": 0.08, "up": 0.92}},
+    ),
+    "sires and dams": Example(
+        tm.glmm,
+        "y ~ x + f + (1 | g/h)",
+        sires_and_dams,
+        {"family": "binomial"},
+        spellings=[("(1 | g/h)", "(1 | g:h) + (1 | g)")],
+    ),
+    "matings": Example(
+        tm.glmm,
+        "y ~ x + f + (1 | g) + (1 | h)",
+        matings,
+        {"family": "binomial"},
+        spellings=[("(1 | g) + (1 | h)", "(1 | h) + (1 | g)")],
+    ),
+    "kin": Example(
+        tm.glmm, "y ~ x + f + (1 | gr(g, cov=A))", kin, {"family": "binomial", "context": {"A": KINSHIP}}
+    ),
 }
 
 
 @functools.cache
 def fitted(name):
-    return EXAMPLES[name].fit()
+    return CATALOGUE[name].fit()

@@ -37,25 +37,26 @@ def has_event_times(formula: Formula, family: Any) -> bool:
     return family is None and not (exposed or formula.response.trials or formula.response.failures)
 
 
-def plateau_of(response: Observed) -> float:
-    """Roughly the value of an unharmed sample, which for a ratio is at least 1."""
-    return max(1.0, float(np.quantile(response.value, 0.8)))
+def plateau_of(response: Observed, scale: float = 1.0) -> float:
+    """Roughly the value of an unharmed sample, which is at least the response's `scale`."""
+    return max(scale, float(np.quantile(response.value, 0.8)))
 
 
 def asymptote_ranges(
     response: Observed, family: Family, bounds: Any, fixed: Mapping[str, float]
-) -> tuple[tuple[float, float], float]:
-    """The bounds and the split between the asymptotes."""
+) -> tuple[tuple[float, float], float, float]:
+    """The bounds, the split between the asymptotes, and the response's scale, which stated bounds imply."""
     if family.name != "gaussian":
-        return split.first((0, 1) if bounds is None else bounds, fixed)
+        return *split.first((0, 1) if bounds is None else bounds, fixed), 1.0
     if bounds is not None:
-        return split.first(bounds, fixed, np.inf)
+        scale = float(np.ptp(bounds)) / _HEADROOM
+        return *split.first(bounds, fixed, np.inf, scale), scale
     if (plateau := plateau_of(response)) > _LARGEST_RATIO:
         raise DataError(
             f"{response.name!r} is often above {plateau:.3g}, so it is no ratio. Divide percentages by 100, "
-            "or give the range of the asymptotes, such as bounds=(0, 120)."
+            "or give the range of the asymptotes, such as bounds=(0, 125)."
         )
-    return (0.0, _HEADROOM * max(1.0, response.value.max())), split.first((0, plateau), fixed, np.inf)[1]
+    return (0.0, _HEADROOM * max(1.0, response.value.max())), split.first((0, plateau), fixed, np.inf)[1], 1.0
 
 
 def family_for(response: Observed, chosen: Family | None) -> Family:

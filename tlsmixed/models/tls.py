@@ -150,8 +150,10 @@ class TLS(Model, kind="tls"):
         )
 
     @classmethod
-    def _restore(cls, split: float | None = None, **record: Any) -> Any:
+    def _restore(cls, split: float | None = None, scale: float = 1.0, **record: Any) -> Any:
         model = super()._restore(**record)
+        if isinstance(model, SurvivalTLS) and scale != model.curve.scale:  # format 1 had the scale 1 always
+            model = model._with_scale(scale)
         return model if split is None else model._with_split(split)
 
     @property
@@ -219,9 +221,9 @@ class SurvivalTLS(TLS):
         curve = self.curve
         if self.family.name != "gaussian":
             return curve
-        (lower, upper), plateau = curve.bounds, plateau_of(self.design.response)
-        top = plateau if curve.split + 0.1 < plateau < upper else upper
-        return Survival(curve.stress, curve.tref, curve.shape, (lower, top), curve.split)
+        (lower, upper), plateau = curve.bounds, plateau_of(self.design.response, curve.scale)
+        top = plateau if curve.split + 0.1 * curve.scale < plateau < upper else upper
+        return Survival(curve.stress, curve.tref, curve.shape, (lower, top), curve.split, curve.scale)
 
     def _bind(self, design: Design) -> None:
         self.curve = self.curve.with_split(self._first_split)
@@ -273,9 +275,16 @@ class SurvivalTLS(TLS):
         moved._build()
         return moved
 
+    def _with_scale(self, scale: float) -> Self:
+        other, curve = copy.copy(self), self.curve
+        bounds, other._first_split = split.first(curve.bounds, self.fixed, np.inf, scale)
+        other.curve = Survival(curve.stress, curve.tref, curve.shape, bounds, other._first_split, scale)
+        return other._with_split(other._first_split)
+
     def _record(self) -> Record:
         return super()._record() | {
-            "split": None if self.curve.split == self._first_split else self.curve.split
+            "split": None if self.curve.split == self._first_split else self.curve.split,
+            "scale": self.curve.scale,
         }
 
     def concerns(self, fit: Fit) -> list[Diagnostic]:

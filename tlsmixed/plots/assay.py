@@ -25,6 +25,11 @@ class Group(NamedTuple):
     data: pd.DataFrame
 
 
+def unharmed(results: "Results") -> float:
+    """The response that stands for full survival: 1, unless `bounds` put it on another scale."""
+    return getattr(results.model.curve, "scale", 1.0)
+
+
 def observations(results: "Results") -> pd.DataFrame:
     """`temp`, `weight` and `time` for each row, with its `survival`, or an event time's `cens` and `end`."""
     design = results.model.design

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from tlsmixed.results.injury import Injury
 
-_VISIBLE = 1e-3  # in survival
+_VISIBLE = 1e-3  # as a share of the highest survival
 
 
 def plot_injury(self: "Injury", ax: Any = None) -> "Figure":
@@ -98,5 +98,6 @@ def _draw_trace(ax: "Axes", time: Any, injury: "Injury") -> None:
 
 def _corners(band: Floats) -> Any:
     """The readings around each visible move of a band. Matplotlib simplifies long lines, but not areas."""
-    moved = np.flatnonzero(np.diff(np.floor(np.nan_to_num(band) / _VISIBLE)).any(axis=0))
+    heights = np.nan_to_num(band)
+    moved = np.flatnonzero(np.diff(np.floor(heights / (heights.max() or 1) / _VISIBLE + 0.5)).any(axis=0))
     return np.unique(np.concatenate([[0, band.shape[1] - 1], moved, moved + 1]))

@@ -44,14 +44,15 @@ def plot_surface(
     temps, times = np.linspace(coolest - margin, warmest + margin, 80), assay.time_grid(everything, 80)
     size = (5.5, 3.8) if len(groups) == 1 else (3.3, 2.6)
     figure, axes = canvas.panels(ax, len(groups), size=size, sharex=True, sharey=True)
-    scale: dict[str, Any] = {"cmap": "viridis", "vmin": 0, "vmax": 1}
+    full = assay.unharmed(self)
+    scale: dict[str, Any] = {"cmap": "viridis", "vmin": 0, "vmax": full}
     for panel, group in zip(axes, groups, strict=True):
         fitted = _survival(self, group, temps, times)
         shading = panel.pcolormesh(temps, times, fitted, shading="gouraud", rasterized=True, **scale)
         for level, dashes in _CONTOURS.items():
-            if (fitted < level).any() and (fitted > level).any():
-                colour = "black" if level > 0.6 else "white"
-                panel.contour(temps, times, fitted, [level], colors=colour, linestyles=dashes, linewidths=1)
+            if (fitted < level * full).any() and (fitted > level * full).any():
+                look: dict[str, Any] = {"colors": "black" if level > 0.6 else "white", "linestyles": dashes}
+                panel.contour(temps, times, fitted / full, [level], linewidths=1, **look)
         if "survival" in everything and len(exposed := assay.exposed(group.data)):
             cells = assay.pooled(exposed, ["temp", "time"])
             panel.scatter(
@@ -65,7 +66,7 @@ def plot_surface(
     )
     bar = axes[0].figure.colorbar(shading, ax=axes, label="Survival", aspect=20 + 2 * len(axes), pad=0.02)
     for level, dashes in _CONTOURS.items():
-        bar.ax.axhline(level, color="black" if level > 0.6 else "white", ls=dashes, lw=1)
+        bar.ax.axhline(level * full, color="black" if level > 0.6 else "white", ls=dashes, lw=1)
     return figure
 
 

@@ -124,9 +124,10 @@ def plot_survival(
         _controls(axes, groups, x, grid)
         styles, labels = [*styles, _CONTROL._replace(linestyle="none")], [*labels, "control"]
 
-    heights = [0, 1, *(y for panel in axes for y in panel.dataLim.intervaly if np.isfinite(y))]
+    full = assay.unharmed(self)
+    heights = [0, full, *(y for panel in axes for y in panel.dataLim.intervaly if np.isfinite(y))]
     for panel in axes:
-        panel.set_ylim(min(heights) - 0.04, max(heights) + 0.04)
+        panel.set_ylim(min(heights) - 0.04 * full, max(heights) + 0.04 * full)
     names = {"time": canvas.with_unit("Exposure", design.time_unit), "temp": canvas.temperature(self.model)}
     over = "mean over groups" if effects == "marginal" else "typical group"
     canvas.label_edges(axes, names[x], f"Survival\n({over})" if design.random else "Survival")
@@ -174,9 +175,11 @@ def _assayed_curves(
     results: "Results", groups: Sequence[assay.Group], data: pd.DataFrame, axis: str
 ) -> list[_Curve]:
     """A curve for each value on this axis, or for each run of values that give nearly one dose."""
-    values, width = np.log10(data["time"].to_numpy()), _WIDEST
-    if axis == "temp":
-        values, ends = data["temp"].to_numpy(), np.array(assay.temperatures(data))
+    values, width = data[axis].to_numpy(), _WIDEST
+    if axis == "time":
+        values = np.log10(values)
+    else:
+        ends = np.array(assay.temperatures(data))
         width *= np.fmin.reduce(np.ravel([assay.curve_values(results, group, ends)["z"] for group in groups]))
     # A z that the data do not determine may be anything.
     width = np.fmax(np.fmin(width, np.ptp(values) / _NEVER_POOLED), np.ptp(values) / 1000)

@@ -90,10 +90,12 @@ def plot_tdt(
                 panel.plot(other_temps, other_times[0], color=canvas.GREY, alpha=0.25, lw=0.6, zorder=0)
             if "survival" in everything:
                 _assays(panel, self, group, survival)
+    level = "halfway"
+    if survival is not None:
+        level = f"{100 * survival:g}%" if assay.unharmed(self) == 1 else f"{survival:g}"
     if overlaid:
         canvas.key(axes, styles, labels, None)
     elif "survival" in everything:
-        level = "halfway" if survival is None else f"{100 * survival:g}%"
         dots = [canvas.Style(canvas.GREY, MarkerStyle("o", fill), "none") for fill in ("full", "none")]
         canvas.key(axes, dots, [f"below {level}", "above"], "Assayed survival")
     view = _view([times for _, times in lines], everything, model.tref)
@@ -101,7 +103,7 @@ def plot_tdt(
         panel.axhline(model.tref, color=canvas.GREY, lw=0.7, ls=":", zorder=0)
         panel.set_ylim(view)
         canvas.log_axis(panel, "y")
-    name = "Lethal time" if survival is None else f"Time to {100 * survival:g}% survival"
+    name = "Lethal time" if survival is None else f"Time to {level} survival"
     canvas.label_edges(axes, canvas.temperature(model), canvas.with_unit(name, model.time_unit))
     return figure
 
