@@ -149,3 +149,14 @@ def test_the_prior_predictive_plot_follows_the_priors(fit):
     assert np.interp(35, *figure.axes[0].lines[-1].get_data()) == pytest.approx(0.5, abs=1e-3)
     with pytest.raises(ValueError, match="along= takes"):
         p.plot_curves(fit.model, along="sex")
+
+
+@pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ConvergenceWarning")
+def test_a_saved_posterior_names_the_defaults_that_it_was_drawn_with(monkeypatch, tmp_path):
+    with monkeypatch.context() as earlier:
+        earlier.setattr("tlsmixed.priors.scales.prior_stretch", lambda *_: 3.0)
+        posterior = fitted("crossed").model.sample(draws=20, chains=2, seed=1, pilot=0)
+        used = posterior.priors
+        posterior.save(tmp_path / "posterior")
+    assert tm.load(tmp_path / "posterior").priors.equals(used)
+    assert not fitted("crossed").model.sample(draws=20, chains=2, seed=1, pilot=0).priors.equals(used)

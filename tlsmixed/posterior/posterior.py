@@ -1,7 +1,7 @@
 """The result of sampling."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -85,9 +85,11 @@ class Posterior(Displayed, Saveable, kind="posterior"):
     _stated: Mapping[Key, Any]
     cut_off: Mapping[str, float]
     noise_seed: int
+    #: The default priors in words, from a file. Those of the release that reads it may differ.
+    _defaults: Mapping[str, str] = field(default_factory=dict)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def _record(self) -> Record:
         likelihood = self.reference.fit.likelihood
@@ -101,7 +103,9 @@ class Posterior(Displayed, Saveable, kind="posterior"):
         stages = (
             record[name] and Stage.of(reference.fit.likelihood, **record[name]) for name in ("main", "pilot")
         )
-        return cls(reference, *stages, *rest)  # type: ignore[arg-type]
+        used = record["priors_used"]
+        defaults = used["prior"][used["source"] == "default"].to_dict()
+        return cls(reference, *stages, *rest, defaults)  # type: ignore[arg-type, call-arg]
 
     def _card(self) -> Card:
         chains, draws = self.main.x.shape[:2]
@@ -159,7 +163,12 @@ class Posterior(Displayed, Saveable, kind="posterior"):
     @np.errstate(all="ignore")
     def _factors(self) -> list[Factor]:
         factors = factors_of(self._prior, self.reference.catalogue)
-        return with_windows(factors, self.reference) if self.cut_off else factors
+        return [
+            replace(each, prior=self._defaults.get(each.name, each.prior))
+            if each.source == "default"
+            else each
+            for each in (with_windows(factors, self.reference) if self.cut_off else factors)
+        ]
 
     @cached_property
     def _linearity(self) -> Linearity:

@@ -45,8 +45,8 @@ class PosteriorPrediction:
         extended = []
         for term, (block, seen) in enumerate(zip(likelihood.blocks, fitted, strict=True)):
             known = 1.0 if block.design.known is None else block.design.known.diagonal().mean()
-            roots, vectors = np.linalg.eigh(known * likelihood.block_matrix(term, x))
-            unseen = vectors @ (np.sqrt(np.maximum(roots, 0)) * rng.standard_normal(roots.shape))[..., None]
+            root = at_rows.lower_root(known * likelihood.block_matrix(term, x))
+            unseen = root @ rng.standard_normal((*root.shape[:-1], 1))
             extended.append(np.concatenate([seen, unseen.swapaxes(1, 2)], axis=1))
         return extended
 
