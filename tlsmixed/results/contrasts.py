@@ -175,6 +175,10 @@ def _tests(fit: Fit, pairs: Sequence[Pair]) -> tuple[Floats, Floats]:
 
 @np.errstate(divide="ignore")
 def _adjusted(pvalues: Floats, adjust: str) -> Floats:
+    if adjust == "holm":  # statsmodels' own runs the garbage collector, which takes far longer than the tests
+        order = np.argsort(pvalues)
+        raised = np.maximum.accumulate(pvalues[order] * np.arange(len(pvalues), 0, -1))
+        return np.minimum(raised, 1)[np.argsort(order)]
     from statsmodels.stats.multitest import multipletests
 
     return multipletests(pvalues, method=adjust)[1]
