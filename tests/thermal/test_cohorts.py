@@ -82,3 +82,10 @@ def test_weights_stand_for_individuals():
 def test_impossible_sheets_are_refused(change, options, message):
     with pytest.raises(tm.DataError, match=message):
         convert(SHEET.assign(**change), **options)
+
+
+def test_a_padded_label_does_not_split_a_cohort():
+    clean = pd.DataFrame({"vial": ["1.1"] * 3 + ["1.10"] * 3, "t": [1, 2, 3] * 2, "n": [8, 6, 2, 9, 5, 1]})
+    padded = clean.assign(vial=clean.vial.mask(clean.index == 1, "1.1 "))
+    rows = (tm.cohort_times(each, time="t", alive="n", by="vial", total=10) for each in (padded, clean))
+    pd.testing.assert_frame_equal(*rows)

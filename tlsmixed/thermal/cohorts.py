@@ -8,6 +8,7 @@ import pandas as pd
 
 from tlsmixed.errors import DataError
 from tlsmixed.families._censoring import RIGHT
+from tlsmixed.formula.factors import combine
 from tlsmixed.formula.response import INTERVAL
 from tlsmixed.formula.table import Source, Table
 from tlsmixed.inference.grid import listed
@@ -62,7 +63,9 @@ def cohort_times(
     }
     frame = pd.DataFrame(by_position).iloc[scored].reset_index(drop=True)
 
-    cohort = frame.groupby(by, observed=True).ngroup().to_numpy() if by else np.zeros(len(frame), np.intp)
+    for name in (name for name in by if table.columns[name].merged):  # a padded label is the same cohort
+        frame[name] = table.columns[name].series()
+    cohort = combine([table.columns[name].factor for name in by], len(table))[0]
     order = np.lexsort((table.numbers(time, table.columns[time], "hours"), cohort))
     table, frame, cohort = table.take(order), frame.iloc[order].reset_index(drop=True), cohort[order]
     first = np.diff(cohort, prepend=-1) > 0
