@@ -213,7 +213,11 @@ TIMES = {"response": "time"}
 #: The files that `kept.py` has saved rest on these, so their formulas, options and data never change.
 EXAMPLES = {
     "ols": Example(
-        tm.glmm, "y ~ x + f", linear, dimensions=LEVELS, spellings=[("x + f", "f + I(x) + 1; sigma ~ 1")]
+        tm.glmm,
+        "y ~ x + f",
+        linear,
+        dimensions=LEVELS,
+        spellings=[("x + f", "f + x + 1; sigma ~ 1"), ("x", "I(x)")],
     ),
     "slopes": Example(
         tm.glmm,
@@ -235,7 +239,7 @@ EXAMPLES = {
         "y ~ x + f + (1 | g)",
         counts,
         {"family": "negative_binomial"},
-        spellings=[("x + f", "Q('x') + C(f)")],
+        spellings=[("~ x", "~ Q('x')"), ("+ f", "+ C(f)")],
     ),
     "quadrature": Example(
         tm.glmm,

@@ -1,4 +1,4 @@
-"""Seven properties that every class of model must have."""
+"""What every class of model must do, beyond the invariance that `invariance/` tests."""
 
 import re
 
@@ -17,81 +17,17 @@ few = settings(max_examples=6, derandomize=True, deadline=None, database=None)
 seeds = st.integers(0, 2**32 - 1)
 every_model = pytest.mark.parametrize("name", EXAMPLES)
 MIXED = [name for name in EXAMPLES if "(1 | g)" in EXAMPLES[name].formula]
-ID_TYPES = {
-    "text": lambda g: "id" + (100 - g).astype(str),
-    "float": lambda g: g / 8,
-    "category": lambda g: pd.Categorical(g, categories=range(60, -1, -1)),
-    "nullable": lambda g: g.astype("Int64"),
-    "arrow": lambda g: g.astype(str).astype("string[pyarrow]"),
-}
 
 
-def by_ml(name, data=None, formula=None, **options):
-    """REML's constant depends on the coding, so comparisons use the full likelihood."""
+def by_ml(name, data, **options):
     example = EXAMPLES[name]
-    data = example.data() if data is None else data
-    model = example.entry(formula or example.formula, data, **example.options | options)
+    model = example.entry(example.formula, data, **example.options | options)
     return model.fit_quietly(**example.fit_options | {"reml": False})
-
-
-def slope_test(res):
-    return res.tvalues[[each for each in res.params.index if re.search(r"(^|[.:])x$", each)]].to_numpy()
-
-
-@every_model
-@few
-@given(
-    seed=seeds,
-    ids=st.sampled_from(list(ID_TYPES)),
-    terms=st.sampled_from(["f + x", "x + C(f, Sum)", "C(f, Treatment('b')) + x"]),
-    scale=st.sampled_from([1e-6, 1, 1e6]),
-    shift=st.sampled_from([0, 2000]),
-)
-def test_1_nothing_depends_on_order_labels_coding_or_units(name, seed, ids, terms, scale, shift):
-    data = EXAMPLES[name].data(seed)
-    plain, order = by_ml(name, data), np.random.default_rng(seed).permutation(len(data))
-    other = data.assign(g=ID_TYPES[ids](data.g), x=(data.x + shift) * scale).iloc[order]
-    if "temp" in data:
-        other["temp"] += 273.15
-    changed = by_ml(
-        name, other.set_axis(np.arange(len(data)) // 7), EXAMPLES[name].formula.replace("x + f", terms)
-    )
-    assert changed.converged
-    assert changed.llf == pytest.approx(plain.llf, abs=1e-4)
-    np.testing.assert_allclose(slope_test(changed), slope_test(plain), rtol=2e-3, atol=2e-3)
-    expected = plain.fittedvalues.to_numpy().reshape(len(data), -1)[order].ravel()
-    np.testing.assert_allclose(changed.fittedvalues, expected, rtol=1e-3, atol=1e-3)
-
-
-SPELLINGS = [
-    ("slopes", "(1 + x | g)", "(x | g)"),
-    ("slopes", "(1 + x | g)", "(1 | p | g) + (0 + x | p | g)"),
-    ("crossed", "(1 | g) + (1 | h)", "(1 | h) + (1 || g)"),
-    ("ols", "x + f", "f + I(x) + 1; sigma ~ 1"),
-    ("counts", "x + f", "Q('x') + C(f)"),
-    ("quadrature", "y | trials(n)", "cbind(y, n - y)"),
-    ("survival", "time(duration) + temp(temp); ", "temp(temp) + time(duration)\nz + log_k ~ 1\n"),
-    ("event times", "cens(cut)", "cens(cut > 0)"),
-    ("performance", "log_rmax", "rmax"),
-    ("own curve", "top / (1 + exp((mid - age) / scale))", "top * expit((age - mid) / scale)"),
-    ("traits", "latent(1 | g, d=1)", "latent(1 | C(g), unique=True)"),
-]
-
-
-@pytest.mark.parametrize(("name", "old", "new"), SPELLINGS)
-@few
-@given(seed=seeds)
-def test_2_equivalent_spellings_agree(name, old, new, seed):
-    example, data = EXAMPLES[name], EXAMPLES[name].data(seed)
-    assert old in example.formula
-    first, second = example.fit(data), example.fit(data, example.formula.replace(old, new))
-    assert second.llf == pytest.approx(first.llf, abs=1e-4)
-    np.testing.assert_allclose(second.fittedvalues, first.fittedvalues, rtol=1e-3, atol=1e-3)
 
 
 @few
 @given(seed=seeds, groups=st.integers(3, 30), rows=st.integers(2, 9))
-def test_3_a_balanced_one_way_model_has_its_closed_form(seed, groups, rows):
+def test_a_balanced_one_way_model_has_its_closed_form(seed, groups, rows):
     rng = np.random.default_rng(seed)
     y = rng.normal(size=(groups, rows)) + rng.normal(size=(groups, 1))
     within, between = y.var(axis=1, ddof=1).mean(), rows * y.mean(axis=1).var(ddof=1)
@@ -103,7 +39,7 @@ def test_3_a_balanced_one_way_model_has_its_closed_form(seed, groups, rows):
 @pytest.mark.parametrize("name", MIXED)
 @few
 @given(seed=seeds)
-def test_3_a_variance_held_at_zero_is_the_model_without_it(name, seed):
+def test_a_variance_held_at_zero_is_the_model_without_it(name, seed):
     example, data = EXAMPLES[name], EXAMPLES[name].data(seed)
     (sd,) = (each for each in fitted(name).params.index if each.endswith("|g)"))
     without = example.entry(example.formula.replace(" + (1 | g)", ""), data, **example.options)
@@ -114,7 +50,7 @@ def test_3_a_variance_held_at_zero_is_the_model_without_it(name, seed):
 
 @few
 @given(seed=seeds)
-def test_3_without_random_terms_it_is_statsmodels(seed):
+def test_without_random_terms_it_is_statsmodels(seed):
     linear, counts = EXAMPLES["ols"].data(seed), EXAMPLES["counts"].data(seed)
     pairs = [
         (tm.glmm("y ~ f + x", linear).fit(), smf.ols("y ~ f + x", linear).fit()),
@@ -127,7 +63,7 @@ def test_3_without_random_terms_it_is_statsmodels(seed):
 @pytest.mark.parametrize("name", ["quadrature", "own curve", "event times"])
 @settings(few, max_examples=2)
 @given(seed=seeds)
-def test_3_quadrature_is_direct_integration(name, seed):
+def test_quadrature_is_direct_integration(name, seed):
     example, data = EXAMPLES[name], EXAMPLES[name].data(seed)
     res = example.entry(example.formula, data, **example.options).fit_quietly(nagq=25)
     (sd,) = (each for each in res.params.index if each.endswith("|g)"))
@@ -147,19 +83,9 @@ def test_3_quadrature_is_direct_integration(name, seed):
 
 
 @every_model
-@few
-@given(rows=st.lists(st.integers(0, 111), min_size=1, max_size=9))
-def test_4_any_fitted_rows_predict_their_fitted_values(name, rows):
-    res, data = fitted(name), EXAMPLES[name].data()
-    expected = res.fittedvalues.to_numpy().reshape(len(data), -1)[rows].ravel()
-    np.testing.assert_allclose(res.predict(data.iloc[rows]), expected, rtol=1e-12)
-    np.testing.assert_allclose(res.get_prediction(data.iloc[rows]).predicted_mean, expected, rtol=1e-9)
-
-
-@every_model
 @settings(few, max_examples=3)
 @given(seed=seeds)
-def test_5_a_refit_a_reloaded_result_and_a_fresh_fit_agree(name, seed, tmp_path_factory):
+def test_a_refit_a_reloaded_result_and_a_fresh_fit_agree(name, seed, tmp_path_factory):
     res, data, path = fitted(name), EXAMPLES[name].data(), tmp_path_factory.mktemp("saved") / "file"
     refit = res.refit(res.simulate(seed=seed)[0])
     response = refit.model.design.response
@@ -177,7 +103,7 @@ def test_5_a_refit_a_reloaded_result_and_a_fresh_fit_agree(name, seed, tmp_path_
 @every_model
 @settings(few, max_examples=25)
 @given(seed=seeds)
-def test_6_ordinary_designs_converge_with_tame_standard_errors(name, seed):
+def test_ordinary_designs_converge_with_tame_standard_errors(name, seed):
     res, usual = EXAMPLES[name].fit(EXAMPLES[name].data(seed)), fitted(name)
     assert res.converged
     assert "not_converged" not in set(res.diagnostics["code"])
@@ -220,7 +146,7 @@ def other_values(name):
 
 
 @every_model
-def test_7_every_option_changes_the_result_or_raises(name):
+def test_every_option_changes_the_result_or_raises(name):
     example, ignored = EXAMPLES[name], []
     for options, fit_options in other_values(name):
         try:
