@@ -6,8 +6,6 @@ from pathlib import Path
 
 import pytest
 from catalogue import CATALOGUE, EXAMPLES
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from invariance.analysis import Analysis
 from invariance.answers import Answers, Uncovered, differences
 from invariance.calls import CALLS, INTERNAL
@@ -37,13 +35,12 @@ def test_no_answer_depends_on(name, change, baseline, tmp_path):
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
-@settings(max_examples=6, derandomize=True, deadline=None, database=None)
-@given(seed=st.integers(0, 2**32 - 1), change=st.sampled_from(list(CHANGES.values())))
-def test_nor_does_the_fit_of_other_data(name, seed, change, tmp_path_factory):
-    folder, names = tmp_path_factory.mktemp("fit"), ["converged", "llf", "params", "bse", "fittedvalues"]
-    plain, changed = (Analysis(name, each, folder, seed) for each in (BASELINE, change))
-    assert changed.res.converged
-    require_none(differences(*(Answers(a.res, a, names) for a in (changed, plain)), changed.spared))
+def test_nor_does_the_fit_of_other_data(name, tmp_path):
+    names = ["converged", "llf", "params", "bse", "fittedvalues"]
+    for seed, change in enumerate(CHANGES.values(), 1):
+        plain, changed = (Analysis(name, each, tmp_path, seed) for each in (BASELINE, change))
+        assert changed.res.converged
+        require_none(differences(*(Answers(a.res, a, names) for a in (changed, plain)), changed.spared))
 
 
 def test_every_spelling_is_of_its_formula():
@@ -51,14 +48,11 @@ def test_every_spelling_is_of_its_formula():
     assert all("x + f" in each.formula for each in CATALOGUE.values())
 
 
-def test_every_public_name_has_an_entry_and_answers(baseline):
+def test_the_entries_and_the_public_names_are_the_same(baseline):
     answers = ((name, *each) for name in CATALOGUE for each in baseline(name).items())
     require_none(
         f"{name}, {path}: {value!r}" for name, path, value in answers if isinstance(value, Exception)
     )
-
-
-def test_every_entry_is_used(baseline):
     used = set().union(*(baseline(name).used for name in CATALOGUE))
     assert {(owner, name) for owner in CALLS for name in CALLS[owner]} - used == set()
 
