@@ -4,15 +4,17 @@ import numpy as np
 import pytest
 
 from validation.reliability.__main__ import one
-from validation.reliability.designs import problem
+from validation.reliability.designs import event_times, linear, problem, survival
 
 
-def model_of(seed, number):
-    return problem(np.random.default_rng([seed, number]))[0].build()
+def model_of(seed, number, kind=linear):
+    return problem(np.random.default_rng([seed, number]), kind)[0].build()
 
 
 def test_a_poor_maximum_does_not_hide_higher_ground_where_laplace_has_none():
-    res = model_of(2, 2293).fit()  # five colonies of 21 individuals; Laplace converges only at -41.1
+    res = model_of(
+        2, 2293, survival
+    ).fit()  # five colonies of 21 individuals; Laplace converges only at -41.1
     assert res.converged
     assert "quadrature_used" in set(res.diagnostics["code"])
     assert res.llf == pytest.approx(res.model.fit(nagq=61).llf, abs=0.1)
@@ -20,7 +22,7 @@ def test_a_poor_maximum_does_not_hide_higher_ground_where_laplace_has_none():
 
 
 def test_laplace_never_gives_counts_a_probability_above_one():
-    model = model_of(2, 514)  # near a pole of the approximation, its log likelihood reaches 141
+    model = model_of(2, 514, survival)  # near a pole of the approximation, its log likelihood reaches 141
     assert model.fit_quietly(maxiter=90).llf < -350
 
 
@@ -36,9 +38,12 @@ def test_a_small_sample_that_heavy_tails_fit_better_than_normal_ones():
 
 
 def test_four_groups_that_fit_better_when_very_unlike():
-    assert model_of(11, 8553).fit().llf == pytest.approx(-61.807, abs=1e-3)  # a smaller SD gives -62.296
+    assert model_of(11, 8553, event_times).fit().llf == pytest.approx(
+        -61.807, abs=1e-3
+    )  # a smaller SD gives -62.296
 
 
-def test_random_problems_reach_their_best_or_say_so():
+def test_random_problems_reach_their_best():
     with np.errstate(all="ignore"):
-        assert {one(0, 2, number)["outcome"] for number in range(25)} <= {"reached", "said so", "refused"}
+        outcomes = [one(0, 3, number)["outcome"] for number in range(25)]
+    assert outcomes == ["reached"] * 25

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Collection, Iterator, Sequence
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -109,7 +110,7 @@ class Own(Curve):
             case ("exp", ("neg", inner)) if _is_exponential(inner):
                 return ("gumbel_survival", self._log(inner))
             case ("/", top, ("+", first, second)):
-                for own, other in ((first, second), (second, first)):
+                for own, other in permutations(sorted((first, second), key=lambda each: each == _ONE)):
                     can_log = all(each == _ONE or _is_exponential(each) for each in (own, other))
                     if can_log and (rest := _without(top, own)):
                         return ("*", self._prepare(rest), ("expit", ("-", self._log(own), self._log(other))))

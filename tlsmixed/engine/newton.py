@@ -225,7 +225,7 @@ def climb(
         step = (target - point.x) / scale
         length, rise = math.sqrt(step @ step), trial.value - point.value
         if rise < 0.1 * gain:
-            radius = length / 3
+            radius = min(length, radius) / 3  # a step that is bent onto an edge can exceed the radius
         elif rise > 0.6 * gain:
             radius = max(radius, 2 * length)
         if rise > -1e-13 * abs(point.value):

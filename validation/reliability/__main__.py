@@ -1,7 +1,8 @@
 """Hold default fits of random simulated problems against the best of several other searches.
 
-The other searches start from the fit's own start and from its estimate, each moved at random, and only one
-that converges counts. A fit "reaches" if it has converged and none of them ends over 0.001 higher.
+The other searches start from the fit's own start and from its estimate, each moved at random, and with each
+variance at zero, small or large. Only one that converges counts. A fit "reaches" if it has converged and none
+of them ends over 0.001 higher.
 """
 
 import argparse
@@ -17,7 +18,7 @@ import pandas as pd
 import tlsmixed as tm
 from tlsmixed.engine.newton import maximise
 from tlsmixed.inference.parallel import spread
-from validation.reliability.designs import problem
+from validation.reliability.designs import KINDS, Kind, problem
 
 #: The diagnostics by which a fit says that it may not be at the highest point.
 ADMISSIONS = {
@@ -35,17 +36,22 @@ ADMISSIONS = {
 def best_other(res: Any, rng: np.random.Generator, searches: int) -> float:
     fit = res.fit.unrestricted or res.fit
     box, best = fit.likelihood.problem, -np.inf
+    sizes = [0.0, 0.01, 0.3, 3.0]
     for k in range(searches):
         x = (fit.x if k % 2 else fit.likelihood.start) + rng.normal(0, 0.5, len(fit.x))
         x = np.where(box.is_theta & (box.lower == 0), np.abs(x), x)
+        if k % 3 == 2 and box.terms:
+            drawn = rng.choice(sizes, box.covariance.size)
+            roots = np.sqrt(drawn + 1e-3) * rng.choice([-1, 1], len(drawn))
+            x = np.concatenate([fit.x[: box.n_fixed], np.where(box.covariance.squared, drawn, roots)])
         optimum = maximise(fit.objective, x, maxiter=60)
         best = max(best, optimum.point.value) if optimum.converged else best
     return best - fit.llf
 
 
-def one(seed: int, searches: int, number: int) -> dict[str, Any]:
+def one(seed: int, searches: int, number: int, kind: Kind | None = None) -> dict[str, Any]:
     rng = np.random.default_rng([seed, number])
-    (label, build, options), hard = problem(rng)
+    (label, build, options), hard = problem(rng, kind)
     row, began = {"number": number, "kind": label, "hard": hard}, time.process_time()
     try:
         res = build().fit_quietly(**options)
@@ -64,12 +70,14 @@ def one(seed: int, searches: int, number: int) -> dict[str, Any]:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m validation.reliability", description=__doc__)
     parser.add_argument("--nsim", type=int, default=10_000)
-    parser.add_argument("--searches", type=int, default=4)
+    parser.add_argument("--searches", type=int, default=6)
+    parser.add_argument("--kind", choices=[kind.__name__ for kind in KINDS], help="draw only this kind")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--n-jobs", type=int, default=1)
     parser.add_argument("--csv", type=Path, help="a file for every fit's row")
     options = parser.parse_args()
-    task = partial(one, options.seed, options.searches)
+    kind = next((each for each in KINDS if each.__name__ == options.kind), None)
+    task = partial(one, options.seed, options.searches, kind=kind)
     runs = pd.DataFrame(spread(task, range(options.nsim), options.nsim, options.n_jobs, "reliability"))
     if options.csv:
         runs.to_csv(options.csv, index=False)
@@ -81,7 +89,9 @@ def main() -> int:
     print(f"{highest:.2%} ended as high as any other search that converged.")
     print(f"{share:.2%} reached it and converged.")
     print(f"CPU seconds a fit: median {seconds.median():.3f}, most {seconds.max():.1f}.")
-    return int(share < 0.998 or fitted["outcome"].isin(["SILENT", "CRASHED"]).any())
+    return int(
+        share < 0.998 or len(fitted) < 0.98 * len(runs) or fitted["outcome"].isin(["SILENT", "CRASHED"]).any()
+    )
 
 
 if __name__ == "__main__":

@@ -164,9 +164,67 @@ def traits(rng: Rng, hard: bool) -> Problem:
     return Problem("traits", lambda: tm.glmm(f"traits(t0, t1, t2, t3, t4) ~ 1 + {term}", data, family), {})
 
 
-KINDS = {linear: 0.55, survival: 0.25, event_times: 0.06, own_curve: 0.06, performance: 0.04, traits: 0.04}
+def unbalanced(rng: Rng, hard: bool) -> Problem:
+    """Levels of very different sizes. In the hard ones, the small levels differ more than the large."""
+    groups = choice(rng, [5, 8, 15, 40])
+    sizes = rng.choice(choice(rng, [[1, 2, 3, 30, 60], [1, 1, 2, 2, 120], [2, 3, 5, 8, 25]]), groups)
+    g, large = np.repeat(np.arange(groups), sizes), choice(rng, [0, 0.15]) if hard else 1
+    h = rng.choice(8, len(g), p=np.array([40, 30, 20, 4, 2, 2, 1, 1]) / 100)
+    data = pd.DataFrame({"g": g, "h": h, "x": rng.normal(size=len(g)), "n": 5})
+    family = choice(rng, ["gaussian", "gaussian", "poisson", "binomial", "negative_binomial"])
+    structure, sd = choice(rng, list(STRUCTURES)[1:]), choice(rng, [0.3, 1, 2])
+    b = (rng.normal(0, sd, (2, groups)) * np.where(sizes < 6, 1, large))[:, g]
+    eta = 0.5 + b[0] + data["x"] * b[1] / 2 * (structure in ("slopes", "independent"))
+    eta += (rng.normal(0, sd, 8) * np.where(np.arange(8) > 2, 1, large))[h] * ("h" in STRUCTURES[structure])
+    data["y"] = respond(rng, family, eta.clip(-5, 5).to_numpy(), 5)
+    formula = f"y{' | trials(n)' * (family == 'binomial')} ~ x{STRUCTURES[structure]}"
+    return Problem("unbalanced", lambda: tm.glmm(formula, data, family), {})
 
 
-def problem(rng: Rng) -> tuple[Problem, bool]:
-    kind, hard = list(KINDS)[rng.choice(len(KINDS), p=list(KINDS.values()))], rng.random() < 1 / 3
-    return kind(rng, hard), hard
+def small_groups(rng: Rng, hard: bool) -> Problem:
+    """Families of a few animals, each scored alive or dead after one exposure."""
+    groups, size = (
+        rng.integers(30, 60) if hard else rng.integers(60, 150),
+        choice(rng, [2, 4] if hard else [4, 10]),
+    )
+    g = np.repeat(np.arange(groups), size)
+    data = pd.DataFrame({"g": g, "total": 1, "temp": rng.choice([33.0, 34.5, 36, 37.5, 39], len(g))})
+    data["duration"] = rng.choice([20.0, 60, 180], len(g))
+    critical = 36 + rng.normal(0, choice(rng, [0.5, 1]), groups)[g]
+    excess = np.log10(data["duration"] / 60) + (data["temp"] - critical) / 4
+    data["survived"] = rng.binomial(1, 0.02 + 0.96 * expit(-choice(rng, [4, 8]) * excess))
+    return Problem("small groups", lambda: tm.tls(f"{ASSAY}; CTmax ~ (1 | g)", data, tref=60), {})
+
+
+def growth(rng: Rng, hard: bool) -> Problem:
+    """Logistic growth with three random parameters. In the hard ones, some animals drop out early."""
+    groups, ages = rng.integers(10, 25), np.linspace(0, 21, choice(rng, [7, 12]))
+    seen = np.where(hard & (rng.random(groups) < 0.2), rng.integers(2, 6, groups), len(ages))
+    g = np.repeat(np.arange(groups), seen)
+    age = np.concatenate([ages[:count] for count in seen])
+    root = np.linalg.cholesky(np.eye(3) + choice(rng, [0, 0.7]) * (1 - np.eye(3)))
+    sds = np.array([0.3, 0.2, 0.15]) * choice(rng, [0.5, 1])
+    top, mid, scale = (np.array([300, 13, 5]) * np.exp(rng.normal(size=(groups, 3)) @ root.T * sds))[g].T
+    data = {"g": g, "age": age, "y": rng.normal(top * expit((age - mid) / scale), 6)}
+    formula = "y ~ top / (1 + exp((mid - age) / scale)); top + mid + scale ~ (1 | p | g)"
+    return Problem("growth", lambda: tm.nlmm(formula, data, {"top": 250, "mid": 10, "scale": 4}), {})
+
+
+Kind = Callable[[Rng, bool], Problem]
+KINDS: dict[Kind, float] = {
+    linear: 0.42,
+    survival: 0.18,
+    event_times: 0.05,
+    own_curve: 0.05,
+    performance: 0.03,
+    traits: 0.03,
+    unbalanced: 0.16,
+    small_groups: 0.05,
+    growth: 0.03,
+}
+
+
+def problem(rng: Rng, kind: Kind | None = None) -> tuple[Problem, bool]:
+    """A problem of any kind, or of the one given, and whether it is hard."""
+    drawn, hard = list(KINDS)[rng.choice(len(KINDS), p=list(KINDS.values()))], rng.random() < 1 / 3
+    return (kind or drawn)(rng, hard), hard
