@@ -27,6 +27,7 @@ _KINK = 1e-5  # the bracket, in standard errors, that ends the search where the 
 _LEVEL = 0.05  # the fall in log likelihood over that distance below which a slice lies on a plateau
 _WALL = 1e4  # the fall over that distance, at the slope with which a ridge resists a push, that marks a wall
 _HOPELESS = 4.0  # the multiple of the cutoff from which a search behind a wall need not converge
+_CLOSING = 0.8  # the most of the way back to the origin that one stride takes
 _OFFSETS = (0.1, 0.5, 0.02)  # the shares of that distance at which searches start beyond a ridge's end
 _MOST_SLICES, _MOST_SETBACKS, _MOST_RIDGES = 80, 7, 4
 _RIVALS_MATTER = 8.0  # deviance above the cutoff within which another maximum may shape the profile
@@ -150,6 +151,9 @@ def _bracket(slicer: Slicer, side: int, cutoff: float, inner: Slice) -> Endpoint
             return Endpoint(side * np.inf, "open")
         aim = tangent = _newton(latest, side, goal)
         if outer is None:
+            # On the way back from an estimate that has run off, strides shrink again towards the origin.
+            if (ahead := side * (slicer.origin - inner.value)) > 0 and slicer.undetermined:
+                stride = min(stride, max(_CLOSING * ahead, slicer.reach))
             aim = aim if 0 < side * (aim - inner.value) < stride else inner.value + side * stride
         elif not 0 < (aim - inner.value) / (outer.value - inner.value) < 1:
             aim = (inner.value + outer.value) / 2
@@ -169,14 +173,15 @@ def _bracket(slicer: Slicer, side: int, cutoff: float, inner: Slice) -> Endpoint
         if is_inside and progress > 0:
             inner, settled, run = piece, piece if piece.converged else settled, run + 1
             outer = outer if outer and side * (outer.value - inner.value) > 0 and not has_leapt else None
-            stride = max(stride, 3 * progress) if piece.converged else max(progress, step / 4)
+            has_arrived = piece.converged and progress > step / 2
+            stride = max(stride, 3 * progress) if has_arrived else max(progress, step / 4)
             setbacks += not piece.converged
         elif not is_inside and piece.converged and progress > 0:
             outer, run = piece, 0
         else:
             outer, stride, setbacks = None, step / 4, setbacks + 1
 
-        distance = abs(inner.value - slicer.start.value)
+        distance = slicer.distance(inner.value)
         gap = abs(outer.value - inner.value) if outer else np.inf
         jumps = outer is not None and gap < _RESOLUTION * distance and outer.rise > inner.rise + 1
         is_blocked = piece.rise < 0.98 * cutoff and progress < min(_RESOLUTION * distance, step / 2)
@@ -195,7 +200,7 @@ def _beyond(slicer: Slicer, side: int, cutoff: float, last: Slice) -> Slice | No
     A curve that steepens into a step fits alike wherever the step lies between two assays, and no further.
     There the profile jumps, and only a search from the fit's starting values sees what lies behind.
     """
-    distance = max(abs(last.value - slicer.start.value), slicer.spread / 10)
+    distance = max(slicer.distance(last.value), slicer.spread / 10)
     least = _RESOLUTION * distance / 2
     pushed = slicer.at(last.value + side * least, last, width=least / 3)
     if pushed.rise < cutoff and (pushed.stuck or side * (pushed.value - last.value) > least / 2):

@@ -46,7 +46,7 @@ def poles_within(slicer: Slicer, cutoff: float) -> dict[int, Pole]:
         if pole.side in found or any(pole.normal @ other > 0.999 for other in tried):
             continue
         tried.append(pole.normal)
-        across = Slicer(fit, Target("", lambda x, pole=pole: (x - pole.x) @ pole.normal))  # type: ignore[misc]
+        across = Slicer(fit, Target("", lambda x, pole=pole: (x - pole.x) @ pole.normal), slicer.slack)  # type: ignore[misc]
         piece = across.at(0.0, across.start)
         piece = across.at(0.0, piece, piece.slope, width=abs(across.start.value) / 30)
         if piece.rise < cutoff and abs(piece.value) < 1e-3 * abs(across.peak.value):

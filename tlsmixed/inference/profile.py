@@ -1,6 +1,7 @@
 """The profile-likelihood interval of any target."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import singledispatch
 from typing import NamedTuple
 
@@ -17,6 +18,9 @@ from tlsmixed.inference.slices import HigherPoint, Slicer
 from tlsmixed.inference.target import Target, slopes
 
 _RESTARTS = 4
+#: Ground that rises without a maximum, as while a slope runs to infinity, counts as level up to this height.
+#: An interval measured from the fit's lower height can only be the wider for it.
+_SLACK = 0.25
 _UNTRUSTED = "the refits could not be trusted, so an endpoint is NaN. See confint_inspect"
 _NO_MAXIMUM = "the profile met a likelihood above the fit's that leads to no maximum, so an endpoint is NaN"
 
@@ -92,6 +96,13 @@ def profile(fit: Fit, target: Target, alpha: float, base: Fit | None = None) -> 
             base = base.improved(higher.point)
     else:
         slicer = Slicer(base, target)
+    if first.optimum.converged and not base.optimum.converged and base.llf < first.llf + _SLACK:
+        with suppress(HigherPoint):
+            level, (rise, level_df) = (
+                Slicer(first, target, _SLACK),
+                _cutoff(first, target, alpha, is_variance),
+            )
+            ends, base, slicer, cutoff, df = _endpoints(level, rise), first, level, rise, level_df
     if not base.optimum.converged:  # a crossing means nothing without the height of the maximum
         ends = tuple(end._replace(outcome="failed") if end.outcome == "crossed" else end for end in ends)  # type: ignore[assignment]
 
@@ -133,7 +144,7 @@ def confined(fit: Fit, target: Target, row: Interval) -> Interval:
 
 
 def _endpoints(slicer: Slicer, cutoff: float) -> tuple[Endpoint, Endpoint]:
-    if any(_can_vanish(slicer.fit, variance, cutoff) for variance in slicer.target.lost_with):
+    if any(_can_vanish(slicer, variance, cutoff) for variance in slicer.target.lost_with):
         lower, upper = slicer.target.link.limits
         return Endpoint(lower, "limit"), Endpoint(upper, "limit")
     poles = {} if slicer.target.direct else poles_within(slicer, cutoff)
@@ -165,12 +176,13 @@ def endpoint(fit: Fit, slicer: Slicer, side: int, cutoff: float) -> Endpoint:
     return find_endpoint(slicer, side, cutoff) if slicer.spread > 0 else Endpoint(np.nan, "failed")
 
 
-def _can_vanish(fit: Fit, variance: Target, cutoff: float) -> bool:
+def _can_vanish(slicer: Slicer, variance: Target, cutoff: float) -> bool:
+    fit = slicer.fit
     if variance.working(fit.x) == 0:
         return True
     if not depends_on(fit, variance).any():
         return False
-    return find_endpoint(Slicer(fit, variance), -1, cutoff).outcome == "limit"
+    return find_endpoint(Slicer(fit, variance, slicer.slack), -1, cutoff).outcome == "limit"
 
 
 def _cutoff(fit: Fit, target: Target, alpha: float, is_variance: bool) -> tuple[float, float]:

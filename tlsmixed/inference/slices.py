@@ -5,6 +5,7 @@ constrained maximum at the value that the target has there, and the penalty's pu
 So any target, however nonlinear, needs only the ordinary optimiser.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from tlsmixed.inference.target import Target, value_and_slope
 
 _STIFFNESS = 400.0
 _HIGHER = 1e-3  # the gain in log likelihood that makes a point a better optimum
+_HIGHER_ON_RIDGE = 0.02  # the same where the likelihood may creep upwards for ever
 _INFINITE = 1e30
 _VANISHED = 1e-4  # of its standard error
 
@@ -83,6 +85,8 @@ class Slicer:
 
     Attributes
     ----------
+    slack
+        How far above the fit a point may lie without counting as a better optimum.
     peak
         The slice at the estimate.
     start
@@ -95,8 +99,9 @@ class Slicer:
         Whether the likelihood is locally quadratic around the estimate, as far as can be told.
     """
 
-    def __init__(self, fit: Fit, target: Target) -> None:
+    def __init__(self, fit: Fit, target: Target, slack: float | None = None) -> None:
         self.fit, self.target = fit, target
+        self.slack = slack or (_HIGHER if fit.is_determined else _HIGHER_ON_RIDGE)
         optimum, problem = fit.optimum, fit.likelihood.problem
         value, slope = value_and_slope(target.working, fit.x)
         self.peak = self.start = Slice(value, 0.0, 0.0, optimum.point)
@@ -121,17 +126,22 @@ class Slicer:
         is_inside = optimum.converged and not (awkward or contact)
         self.regular = is_inside and fit.is_determined and self.variance > 0
 
-    @property
+    @cached_property
     def origin(self) -> float:
         """The target at the fit's starting values."""
         return float(self.target.working(self.fit.likelihood.start))
+
+    def distance(self, value: float) -> float:
+        """How far a value lies from the estimate, or from the origin if the estimate may have run off."""
+        own = abs(value - self.start.value)
+        return min(own, abs(value - self.origin) + self.reach) if self.undetermined else own
 
     def afresh(self) -> Slice:
         """The fit's starting values, as a place to search from."""
         return Slice(self.origin, np.inf, 0.0, self.fit.objective(self.fit.likelihood.start), converged=False)
 
     def rise(self, point: Point) -> float:
-        if point.value > self.fit.llf + _HIGHER:
+        if point.value > self.fit.llf + self.slack:
             raise HigherPoint(point)
         return max(2 * (self.fit.llf - point.value), 0.0)
 
