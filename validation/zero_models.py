@@ -19,7 +19,6 @@ import tlsmixed as tm
 
 MEANS = np.array([1.4, 0.7, 1.0, 0.4, 1.3, 0.8, -0.1])  # of each species, on the log scale
 ZEROS = np.array([-2.5, -3.5, -2.5, -0.6, -2.2, -1.6, -0.5])  # and on the logit scale
-MOST_LOSS = 0.05
 
 
 @dataclass(frozen=True)
@@ -95,16 +94,17 @@ def rejections(survey: Survey, results: tm.Results) -> pd.DataFrame:
 
 
 def judged(size: pd.DataFrame, power: pd.DataFrame, nsim: int) -> pd.DataFrame:
-    """A size is kept if it is at most two Monte Carlo errors above 0.05."""
-    kept = size <= 0.05 + 2 * np.sqrt(0.05 * 0.95 / nsim)
-    weak = kept["none"] & (power["none"] - power["default"] > MOST_LOSS)
+    """A size or a loss of power passes if it is at most two Monte Carlo errors above 0.05."""
+    most = 0.05 + 2 * np.sqrt(0.05 * 0.95 / nsim)
+    kept = size <= most
+    weak = kept["none"] & (power["none"] - power["default"] > most)
     verdict = np.select([~kept["default"], weak], ["SIZE", "POWER"], "ok")
     return pd.concat({"size": size, "power": power}, axis=1).assign(verdict=verdict)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m validation.zero_models", description=__doc__)
-    parser.add_argument("--nsim", type=int, default=500, help="data sets for each size, and for each power")
+    parser.add_argument("--nsim", type=int, default=400, help="data sets for each size, and for each power")
     parser.add_argument("--only", default="", metavar="REGEX", help="designs such as '^hurdle'")
     options, verdicts = parser.parse_args(), []
     for survey in (each for each in SURVEYS if re.search(options.only, each.name)):

@@ -24,8 +24,6 @@ from tlsmixed.inference.fit import Fit
 from tlsmixed.inference.sensitivity import Sensitivity, at_zero, sensitivity
 
 CALIBRATIONS = ("auto", "residual", "none")
-#: A random factor with fewer levels has a poorly determined variance.
-ENOUGH_LEVELS = 8
 _MOST_INFLATION = 4.0
 
 

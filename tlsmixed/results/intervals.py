@@ -8,7 +8,7 @@ import pandas as pd
 
 from tlsmixed.inference.calibration import check_alpha
 from tlsmixed.inference.intervals import Interval, settled, wald
-from tlsmixed.inference.profile import profile_interval
+from tlsmixed.inference.profile import profile_intervals
 from tlsmixed.inference.target import Target, slopes
 from tlsmixed.results import resampling
 from tlsmixed.results.interval_frame import as_frame
@@ -72,9 +72,10 @@ def compute(
         raise ValueError(f"method must be one of {', '.join(map(repr, METHODS))}, not {method!r}.")
     if method == "bootstrap":
         return resampling.intervals(results, targets, alpha, nboot, seed, n_jobs)
-    rows = [
-        (profile_interval if method == "profile" else wald)(results.fit, target, alpha) for target in targets
-    ]
+    if method == "profile":
+        rows = profile_intervals(results.fit, targets, alpha)
+    else:
+        rows = [wald(results.fit, target, alpha) for target in targets]
     open_ended = [
         k for k, row in enumerate(rows) if {row.lower_status, row.upper_status} & {"unbounded", "failed"}
     ]
