@@ -163,4 +163,5 @@ def _held_step(
         forces = weights * (changes[which] - normals @ (target - x))
         if not forces.min(initial=0) < 0:
             return target, Contact(which, normals, forces)
-        which, normals = (np.delete(each, forces.argmin(), axis=0) for each in (which, normals))
+        kept = np.arange(len(which)) != forces.argmin()
+        which, normals = which[kept], normals[kept]

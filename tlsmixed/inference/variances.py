@@ -40,7 +40,7 @@ class _Variance(NamedTuple):
     def df(self, x: Floats, covariance: Floats) -> float:
         """Satterthwaite's degrees of freedom."""
         slope = np.where(self.squared, 1.0, 2 * x[self.at])
-        return self(x) and 2 * self(x) ** 2 / (slope @ covariance[self.at[:, None], self.at] @ slope)
+        return self(x) and float(2 * self(x) ** 2 / (slope @ covariance[self.at[:, None], self.at] @ slope))
 
     def lower(self, x: Floats) -> None:
         """Take it to zero, or just short of there in entries that would have no slope."""

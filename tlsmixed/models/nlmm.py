@@ -143,7 +143,7 @@ class NLMM(Model, kind="nlmm"):
         predictors = (self.likelihood.predictors[name] for name in self.start)
         typical = np.array([each.linked(fit.x, distinct_rows(each.design)).mean() for each in predictors])
         found = descend(self._residuals(), typical, self._free) if self._free.any() else None
-        first = [self._first.values[name] for name in self.start]
+        first = np.array([self._first.values[name] for name in self.start])
         if found is None or not self._is_possible(found) or np.allclose(found, first, rtol=1e-2, atol=0):
             return model, fit
         other = copy.copy(self)
