@@ -97,11 +97,10 @@ def test_a_product_grid_is_direct_integration():
 )
 def test_shards_and_threads_change_nothing(terms, monkeypatch):
     data = assay().sample(frac=1, random_state=0)
-    model = tm.tls(f"{AXES}; CTmax ~ {terms}", data, tref=60)
-    whole = model.fit()
+    whole = tm.tls(f"{AXES}; CTmax ~ {terms}", data, tref=60).fit()
     monkeypatch.setattr(shards, "SHARD_ROWS", 50)
     monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", 2)
-    cut = model.fit()
+    cut = tm.tls(f"{AXES}; CTmax ~ {terms}", data, tref=60).fit()
     assert len(cut.fit.marginal.shards) == (1 if "+ (1 | tank)" in terms else 4)
     assert cut.llf == pytest.approx(whole.llf, abs=1e-8)
     pd.testing.assert_series_equal(cut.bse, whole.bse, rtol=1e-3)

@@ -1,17 +1,39 @@
-"""The random effects given the data: their modes, their covariance, and how they follow the parameters."""
+"""The random effects given the data: their centre, their covariance, and how they follow the parameters."""
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any, Protocol
 
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
-from tlsmixed.engine import sweeps
-from tlsmixed.engine.modes import Modes
+from tlsmixed.engine.modes import effect_covariances
 from tlsmixed.engine.problem import Problem
 from tlsmixed.engine.scores import ScoredProblem
+from tlsmixed.engine.structure import Structure
 
 _BATCH = 256
+
+
+class Effects(Protocol):
+    """One shard's latents given the data. Their centre `u` is the mode or the mean, as the rule has it."""
+
+    @property
+    def structure(self) -> Structure: ...
+
+    @property
+    def values(self) -> Floats:
+        """The entries of Lambda."""
+
+    @property
+    def u(self) -> Floats: ...
+
+    @property
+    def factor(self) -> Any:
+        """Their covariance: `inverse()` gives it at the entries of H, and `solve` multiplies by it."""
+
+    def moves(self) -> Floats:
+        """The derivative of the effects' centre in each coefficient and each entry of Lambda."""
 
 
 class Conditional:
@@ -24,7 +46,7 @@ class Conditional:
     """
 
     def __init__(
-        self, problem: Problem, x: Floats, shards: Sequence[Modes], levels: Sequence[Sequence[Integers]]
+        self, problem: Problem, x: Floats, shards: Sequence[Effects], levels: Sequence[Sequence[Integers]]
     ) -> None:
         self._problem, self._x, self._shards = problem, x, shards
         self._starts = np.cumsum([0, *(modes.structure.n_effects for modes in self._shards)])
@@ -40,10 +62,12 @@ class Conditional:
 
     @cached_property
     def response(self) -> Floats:
-        """The derivative of the modes in each parameter: an array of parameters by effects."""
-        moves = np.concatenate([modes.response()[1] for modes in self._shards], axis=1)
+        """The derivative of the centre in each parameter: an array of parameters by effects."""
+        moves = np.concatenate([modes.moves() for modes in self._shards], axis=1)
         problem = self._problem
-        moves[len(self._shards[0].cross) :] *= problem.covariance.slopes(self._shards[0].values)[:, None]
+        moves[len(moves) - problem.covariance.size :] *= problem.covariance.slopes(self._shards[0].values)[
+            :, None
+        ]
         return problem.lift(self._x)[1].T @ moves if isinstance(problem, ScoredProblem) else moves
 
     @cached_property
@@ -53,11 +77,9 @@ class Conditional:
         for modes, start in zip(self._shards, self._starts, strict=False):
             structure = modes.structure
             rows, columns = structure.a_positions
-            slopes = sweeps.sandwich_slopes(
-                structure.products, self._values, modes.curvature, modes.factor.inverse()
-            )
+            spread = effect_covariances(structure, self._values, modes.factor.inverse())
             keys.append((start + rows) * len(self.mean) + start + columns)
-            values.append(np.where(rows == columns, 1.0, 0.5) * slopes[0])
+            values.append(np.where(rows == columns, 1.0, 0.5) * spread)
         order = np.argsort(np.concatenate(keys))
         return np.concatenate(keys)[order], np.concatenate(values)[order]
 

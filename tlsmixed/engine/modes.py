@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
+from tlsmixed.engine import sweeps
 from tlsmixed.engine.cholesky import Factor
 from tlsmixed.engine.jit import compiled
 from tlsmixed.engine.shards import Shard
@@ -65,6 +66,10 @@ class Modes(NamedTuple):
         moves[count:] += shifts
         return loads, moves, np.array([score[strip] @ spread[strip] for strip in strips])
 
+    def moves(self) -> Floats:
+        """The derivative of the effects' modes in each coefficient and each entry of Lambda."""
+        return self.response()[1]
+
     def marginalise(self, information: Floats) -> Floats:
         """Take from the rows' `information` what the effects absorb, in place. Returns the scores' energy.
 
@@ -75,6 +80,13 @@ class Modes(NamedTuple):
         information -= loads @ moves.T
         information[count:, :count] = information[:count, count:].T
         return energy
+
+
+def effect_covariances(structure: Structure, values: Floats, inverse: Floats) -> Floats:
+    """The covariance of b at the entries of A, doubled off the diagonal, from that of u at those of H."""
+    return sweeps.sandwich_slopes(
+        structure.products, values, np.zeros(len(structure.a_positions[0])), inverse
+    )[0]
 
 
 class KnownModes(NamedTuple):
@@ -151,7 +163,7 @@ def _advance(
 
 
 def find_modes(
-    shard: Shard, at: Callable[[Floats], tuple[Floats, Floats, Floats, Floats]], values: Floats, u: Floats
+    shard: Shard, at: Callable[[Floats], tuple[Floats, ...]], values: Floats, u: Floats
 ) -> Search | None:
     """Damped Newton steps from `u`; None if they reach no maximum.
 

@@ -12,9 +12,8 @@ from functools import partial
 import numpy as np
 
 from tlsmixed.arrays import Floats
-from tlsmixed.engine import sweeps
 from tlsmixed.engine.marginal import Marginal
-from tlsmixed.engine.modes import KnownModes, Search, find_modes
+from tlsmixed.engine.modes import KnownModes, Search
 from tlsmixed.engine.problem import Point
 from tlsmixed.engine.shards import Shard
 
@@ -28,10 +27,9 @@ def heavier_modes(marginal: Marginal, point: Point) -> Point | None:
     """A warm start at the same parameters, if some cluster has a mode with more probability than its own."""
     problem, starts, is_better = marginal.problem, [], False
     beta, values = point.x[: problem.n_fixed], problem.covariance.values(point.x[problem.n_fixed :])
-    for shard, columns, modes in zip(marginal.shards, marginal._columns, marginal.modes(point), strict=True):
-        fixed = sweeps.fixed_predictors(problem.n_predictors, shard.design, problem.owners, beta)
-        joint = partial(marginal._joint, shard, columns, fixed, values, 2)
-        search, u = partial(find_modes, shard, joint, values), modes.u.copy()
+    for joint, modes in zip(marginal.joints, marginal.modes(point), strict=True):
+        shard, u = joint.shard, modes.u.copy()
+        search = partial(joint.find_modes, joint.predictors(beta), values)
         if own := search(modes.u.copy()):
             best = _log_masses(shard, own)
             for other in filter(None, map(search, _starts(shard))):

@@ -20,7 +20,9 @@ class Restricted:
         self.problem, self.exact = objective.problem, np.zeros_like(objective.exact)
         self._objective, self._anchor, self._constant = objective, anchor.point, constant
         self._steps: tuple[float, ...] = (3e-4,)
-        if (least := least_step(objective, anchor.point)) > 1e-3:  # a long step needs both sides
+        if (
+            least := max(least_step(objective, anchor.point), objective.resolution)
+        ) > 1e-3:  # a long step needs both sides
             self._steps, self.resolution = (3 * least, -3 * least), max(least / 4, 1e-3)
         # Directions that the data do not determine use up no information, and S is only noise along them.
         kept = np.eye(len(anchor.free))[:, self.problem.is_mean & anchor.free]

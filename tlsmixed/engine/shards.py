@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
+from tlsmixed.engine.integration.forest import Forest, Nesting, nesting
 from tlsmixed.engine.ordering import group_order
 from tlsmixed.engine.problem import Problem
 from tlsmixed.engine.structure import Structure
@@ -60,6 +61,18 @@ class Shard:
             pooled[j] = np.bincount(pools, part[j] * part[-1])
         pooled[-1] = 1
         return pooled
+
+    @cached_property
+    def nesting(self) -> Nesting | None:
+        return nesting(self.structure)
+
+    @cached_property
+    def sites(self) -> tuple[Integers, Integers, Forest]:
+        """The sets of rows with the same random part: the first of each, each row's set, and their chains."""
+        structure, every = self.structure, np.arange(self.design.shape[1])
+        points = np.vstack([structure.z, structure.cells[: len(structure.levels)]])
+        firsts, sets = _repeated_points(points) or (every, every)
+        return firsts, sets, Forest.chains(sets, len(firsts), len(self.problem.density.random))
 
     @cached_property
     def n_clusters(self) -> int:

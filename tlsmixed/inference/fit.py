@@ -10,6 +10,7 @@ import numpy as np
 from tlsmixed.arrays import Flags, Floats
 from tlsmixed.engine.conditional import Conditional
 from tlsmixed.engine.edges import Contact, stiffened
+from tlsmixed.engine.integration.rules import LAPLACE, Nagq
 from tlsmixed.engine.linear import LinearGaussian
 from tlsmixed.engine.marginal import Marginal
 from tlsmixed.engine.newton import MAXITER, Optimum, maximise, observe, scales
@@ -50,8 +51,10 @@ class Fit:
         Other local maxima that the search met.
     unrestricted
         The maximum of the full likelihood, if a restricted fit was reached from there.
-    rescued
-        Whether quadrature stands in for Laplace's approximation, which had no maximum.
+    nagq, is_automatic
+        The rule of integration, and whether it was chosen for its accuracy rather than by the caller.
+    integration_error
+        How many standard errors the true maximum lies away, if no rule was accurate; NaN if that is unknown.
     """
 
     likelihood: Likelihood
@@ -59,10 +62,11 @@ class Fit:
     objective: Objective
     optimum: Optimum
     calibration: str
-    nagq: int = 1
+    nagq: Nagq = LAPLACE
     rivals: tuple[Point, ...] = ()
     unrestricted: "Fit | None" = None
-    rescued: bool = False
+    is_automatic: bool = False
+    integration_error: float = 0.0
 
     def __repr__(self) -> str:
         return f"<Fit: {len(self.x)} coordinates, {self.optimum.iterations} steps, height {self.llf:.3f}>"

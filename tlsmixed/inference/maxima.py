@@ -9,6 +9,7 @@ import numpy as np
 
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.linear import Linear
+from tlsmixed.engine.integration.hermite import Hermite
 from tlsmixed.engine.marginal import Marginal
 from tlsmixed.engine.newton import (
     MAXITER,
@@ -144,7 +145,11 @@ class Maxima:
     def _at_heaviest_modes(self, optimum: Optimum) -> Optimum:
         plain = self.plain
         for _ in range(_ROUNDS if self.likelihood.blocks else 0):
-            if type(plain) is not Marginal or optimum.point.value == -np.inf:
+            if (
+                type(plain) is not Marginal
+                or not isinstance(plain.rule, Hermite)
+                or optimum.point.value == -np.inf
+            ):
                 break
             if not (start := heavier_modes(plain, optimum.point)):
                 break

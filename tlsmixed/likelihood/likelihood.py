@@ -12,10 +12,10 @@ from tlsmixed.curves.curve import Curve
 from tlsmixed.curves.linear import Linear
 from tlsmixed.curves.links import Link
 from tlsmixed.curves.numeric import Term
-from tlsmixed.engine import quadrature
 from tlsmixed.engine.covariance import Covariance
 from tlsmixed.engine.density import Density
 from tlsmixed.engine.edges import Edges
+from tlsmixed.engine.integration.rules import LAPLACE, Nagq
 from tlsmixed.engine.linear import LinearGaussian
 from tlsmixed.engine.marginal import Marginal
 from tlsmixed.engine.problem import Data, Problem
@@ -225,21 +225,33 @@ class Likelihood:
         count = sum(np.count_nonzero(self.problem.is_mean[each.span]) for each in fixed)
         return sum(each.log_jacobian for each in fixed) + count * np.log(2 * np.pi) / 2
 
-    def objective(self, nagq: int = 1) -> Marginal | LinearGaussian:
-        """The marginal likelihood, with `nagq` quadrature nodes in each dimension."""
-        quadrature.check_nodes(self.problem, nagq)
-        problem = self.problem
-        if not isinstance(problem, ScoredProblem):
-            return self._objective(problem, self.start, nagq)
-        wider = self._objective(problem.wider(), problem.lift(self.start)[0], nagq)
-        return ScoredLinear(problem, wider) if self.is_linear else cast(Marginal, Scored(problem, wider))
+    @property
+    def is_integrated(self) -> bool:
+        """Whether there are random effects that no closed form integrates out."""
+        return bool(self.blocks) and not self.is_linear
 
-    def _objective(self, problem: Problem, start: Floats, nagq: int) -> Marginal | LinearGaussian:
+    @cached_property
+    def marginal(self) -> Marginal:
+        """Laplace's approximation, whose shards every rule shares."""
+        problem = self.problem
+        return Marginal(problem.wider() if isinstance(problem, ScoredProblem) else problem, self.data)
+
+    def objective(self, nagq: Nagq = LAPLACE) -> Marginal | LinearGaussian:
+        """The marginal likelihood, by the rule that `nagq` names unless it has a closed form."""
+        problem = self.problem
+        if not self.is_linear:
+            marginal = self.marginal.with_rule(nagq)
+            return (
+                cast(Marginal, Scored(problem, marginal)) if isinstance(problem, ScoredProblem) else marginal
+            )
+        if isinstance(problem, ScoredProblem):
+            return ScoredLinear(problem, self._closed_form(problem.wider(), problem.lift(self.start)[0]))
+        return self._closed_form(problem, self.start)
+
+    def _closed_form(self, problem: Problem, start: Floats) -> LinearGaussian:
         if self.strata and self.design.traits:
             return Stratified(problem, self.data, start, self.design.traits.codes, self.strata.units)
-        if self.is_linear:  # every rule is exact
-            return LinearGaussian(problem, self.data, start)
-        return Marginal(problem, self.data, nagq)
+        return LinearGaussian(problem, self.data, start)
 
     def is_scalar(self, name: str) -> bool:
         """Whether a parameter has one value for all rows."""

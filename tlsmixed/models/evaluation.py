@@ -45,7 +45,7 @@ def _point(self: "Model", params: Any) -> Point:
 
 
 def loglike(self: "Model", params: Any) -> float:
-    """The log likelihood at a vector like `params`: Laplace's, or the one that a result maximised."""
+    """The log likelihood at a vector like `params`: the one that a default fit, or a result, maximised."""
     return float(_point(self, params).value)
 
 

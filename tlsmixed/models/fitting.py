@@ -7,35 +7,45 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from tlsmixed.engine.integration.rules import AUTOMATIC, LAPLACE, Nagq, check
+from tlsmixed.engine.newton import MAXITER
 from tlsmixed.engine.problem import Point
-from tlsmixed.engine.quadrature import rescuing_nodes
 from tlsmixed.errors import warn
 from tlsmixed.inference.calibration import CALIBRATIONS
 from tlsmixed.inference.fit import Fit
 from tlsmixed.models import evaluation
+from tlsmixed.models.integration import maximise_accurately, refine
 from tlsmixed.priors.penalty import as_parts
 from tlsmixed.results.results import Results
 
 if TYPE_CHECKING:
     from tlsmixed.models.model import Model
 
-_RESCUE_STEPS = 70
-
 
 class Search(NamedTuple):
-    """The options of a fit, once they have been checked."""
+    """The options of a fit, once they have been checked.
 
-    nagq: int
+    Attributes
+    ----------
+    near
+        Where earlier searches ended. They take the place of the model's own first start.
+    is_thorough
+        Whether further starts are tried, should the first maximum leave any doubt.
+    """
+
+    nagq: Nagq
     reml: bool
     calibration: str
     priors: tuple
     maxiter: int
     report: Callable[[Point], None] | None
+    near: tuple[Point, ...] = ()
+    is_thorough: bool = True
 
 
 def fit(
     self: "Model",
-    nagq: int = 1,
+    nagq: Nagq = AUTOMATIC,
     reml: bool | None = None,
     calibration: str = "auto",
     priors: Any = None,
@@ -47,9 +57,11 @@ def fit(
 
     Parameters
     ----------
-    nagq : int
-        Quadrature nodes in each dimension; 1 is Laplace's approximation. More need one grouping factor
-        with up to three effects. Should Laplace's have no maximum, quadrature is used, with a diagnostic.
+    nagq : "auto", "quadrature", "ep" or int
+        How the random effects are integrated out. The default takes the cheapest rule that gives the maximum
+        of the true likelihood. 1 is Laplace's approximation, and a greater number is that many Gauss-Hermite
+        nodes in each dimension, for one grouping factor. The others force error-controlled quadrature, for
+        nested effects, or expectation propagation. See docs/integration.md.
     reml : bool, optional
         Whether to estimate variances by the restricted likelihood. By default only a Gaussian linear
         model with random terms does.
@@ -78,7 +90,7 @@ def fit(
 
 def fit_quietly(
     self: "Model",
-    nagq: int = 1,
+    nagq: Nagq = AUTOMATIC,
     reml: bool | None = None,
     calibration: str = "auto",
     priors: Any = None,
@@ -90,30 +102,24 @@ def fit_quietly(
     search = checked(self, nagq, reml, calibration, priors, maxiter, disp)
     start = None if start_params is None else evaluation.given_start(self, start_params)
     with np.errstate(all="ignore"):
-        model, fit = self._maximise(search, start)
-        if not fit.optimum.converged and nagq == 1 and maxiter >= 200:
-            model, fit = _rescue(self, search) or (model, fit)
+        if nagq == AUTOMATIC and self.likelihood.is_integrated:
+            model, fit = maximise_accurately(self, search, start)
+        else:
+            model, fit = self._maximise(search._replace(nagq=LAPLACE) if nagq == AUTOMATIC else search, start)
+        fit = replace(fit, is_automatic=nagq == AUTOMATIC)
         return results_of(model, fit.restricted if search.reml else fit)
-
-
-def _rescue(self: "Model", search: Search) -> tuple["Model", Fit] | None:
-    """A fit by quadrature. Laplace's approximation jumps where a group's effect has two modes."""
-    for nodes in () if self.likelihood.is_linear else rescuing_nodes(self.likelihood.problem):
-        model, fit = self._maximise(search._replace(nagq=nodes, maxiter=_RESCUE_STEPS), None)
-        if fit.optimum.converged:
-            return model, replace(fit, rescued=True)
-    return None
 
 
 def checked(
     self: "Model",
-    nagq: int,
+    nagq: Nagq,
     reml: bool | None,
     calibration: str,
     priors: Any,
     maxiter: int = 1,
     disp: bool = False,
 ) -> Search:
+    check(self.likelihood.problem, nagq)
     if calibration not in CALIBRATIONS:
         raise ValueError(
             f"calibration must be one of {', '.join(map(repr, CALIBRATIONS))}, not {calibration!r}."
@@ -126,8 +132,24 @@ def checked(
 
 
 def results_of(self: "Model", fit: Fit) -> Results:
-    model = self
-    if fit.reml or fit.nagq > 1:  # so that the result's model gives the result's likelihood
+    """A result whose model's `loglike` is the result's likelihood."""
+    model, is_usual = self, not (fit.reml or fit.likelihood.is_integrated)
+    if fit.is_automatic and fit.optimum.converged and not (is_usual or fit.reml or fit.penalty):
+        is_usual = vars(self).setdefault("_default_nagq", fit.nagq) == fit.nagq
+    if not is_usual:
         model = copy.copy(self)
         model._objective = fit.unpenalised
     return self.results_class(model, fit)
+
+
+def by_rule(self: "Model", fit: Fit, nagq: Nagq) -> Fit:
+    """A fit of this model without priors, taken to the maximum under another rule of integration."""
+    if fit.nagq == nagq or not fit.likelihood.is_integrated:
+        return fit
+    refined = refine(self, fit.full, Search(nagq, False, fit.calibration, (), MAXITER, None), nagq)
+    return fit if not refined else refined[1].restricted if fit.reml else refined[1]
+
+
+def default_nagq(self: "Model") -> Nagq:
+    """The rule that a default fit of this model takes."""
+    return self.fit_quietly(reml=False).fit.nagq if self.likelihood.is_integrated else LAPLACE

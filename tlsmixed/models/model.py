@@ -99,7 +99,8 @@ class Model(Stored, ABC):
         held = {name: value for name, value in absent.items() if name not in self.design.specified}
         parts = (self.design, self.curve, self.link, self.family, self._first)
         self.likelihood = self.likelihood_class(*parts, held | self.fixed)
-        self.__dict__.pop("_objective", None)
+        for cached in ("_objective", "_default_nagq"):
+            self.__dict__.pop(cached, None)
 
     def _built_with(self, **options: Any) -> Self:
         self.options = options
@@ -213,14 +214,14 @@ class Model(Stored, ABC):
     def _maximise(self, search: Search, start: Floats | None) -> tuple[Self, Fit]:
         """The best maximum found, and the model that it belongs to."""
         likelihood, (marginal, objective) = self.likelihood, self._objectives(search)
-        nagq, _, calibration, _, maxiter, report = search
-        optimum = maximise(
-            objective, likelihood.start if start is None else start, maxiter=maxiter, report=report
-        )
-        fit = Fit(likelihood, marginal, objective, optimum, calibration, nagq)
+        maxiter, report, near = search.maxiter, search.report, search.near if start is None else ()
+        first = near[0].x if near else likelihood.start if start is None else start
+        optimum = maximise(objective, first, near[0] if near else None, maxiter=maxiter, report=report)
+        fit = Fit(likelihood, marginal, objective, optimum, search.calibration, search.nagq)
+        fit = best_of(fit, near[1:], maxiter, report) if near[1:] else fit
         if start is not None and optimum.iterations < maxiter:  # it must not end lower than our own start
             fit = best_of(fit, [likelihood.start], maxiter, report)
-        if optimum.iterations < maxiter or maxiter >= 200:
+        if search.is_thorough and (optimum.iterations < maxiter or maxiter >= 200):
             others = [likelihood.start_at(each) for each in self.other_starts(fit)]
             maxima = fit.maxima(maxiter, report).from_starts(others)
             fit = fit.at_best(maxima.explored(in_doubt=bool(others) or self._is_in_doubt()))
@@ -239,8 +240,11 @@ class Model(Stored, ABC):
 
     @cached_property
     def _objective(self) -> Objective:
-        return self.likelihood.objective()
+        return self.likelihood.objective(self._default_nagq)
 
+    _default_nagq = cached_property(fitting.default_nagq)
+
+    _by_rule = fitting.by_rule
     fit = fitting.fit
     fit_quietly = fitting.fit_quietly
     loglike = evaluation.loglike

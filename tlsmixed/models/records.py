@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats
-from tlsmixed.engine.marginal import Marginal
 from tlsmixed.engine.problem import Point
 from tlsmixed.errors import Diagnostic, StorageError
 from tlsmixed.families.beta import Beta
@@ -88,7 +87,7 @@ def to_results(
     options: Record,
     names: list[str],
     maxima: Sequence[Record],
-    rescued: bool,
+    integration: Record,
     effects: list[Floats],
 ) -> Results:
     likelihood, search = self.likelihood, checked(self, **options)
@@ -98,7 +97,8 @@ def to_results(
         Peak(likelihood.coordinates(each["params"]), each["converged"], each["iterations"], each["stretches"])
         for each in maxima
     ]
-    fit = replace(self._fit_at(search, peaks, _near(self, peaks[0].x, effects)), rescued=rescued)
+    fit = self._fit_at(search._replace(nagq=integration["nagq"]), peaks, _near(self, peaks[0].x, effects))
+    fit = replace(fit, is_automatic=search.nagq == "auto", integration_error=integration["error"])
     return results_of(self, fit.restricted if search.reml else fit)
 
 
@@ -110,4 +110,4 @@ def _near(model: "Model", x: Floats, effects: list[Floats]) -> Point | None:
     own: list[Any] = [
         np.linalg.solve(block.transform, b.T).T for block, b in zip(likelihood.blocks, effects, strict=True)
     ]
-    return Marginal(likelihood.problem, likelihood.data).near(x, own)
+    return likelihood.marginal.near(x, own)

@@ -200,11 +200,13 @@ class FlexibleTPC(TPC):
 
     def _maximise(self, search: Search, start: Floats | None) -> tuple[Self, Fit]:
         likelihood, marginal = self.likelihood, self._objectives(search)[0]
-        nagq, _, calibration, _, maxiter, report = search
+        maxiter, report = search.maxiter, search.report
         given = [] if start is None else [start]
-        summits = explore(
-            likelihood, marginal, [*given, *map(likelihood.start_at, self._starts)], maxiter, report
-        )
+        if search.is_thorough or not search.near:
+            given += map(likelihood.start_at, self._starts)
+        else:
+            given += [point.x for point in search.near]
+        summits = explore(likelihood, marginal, given, maxiter, report)
         if not summits[0].optimum.converged and self.design.random and maxiter >= 200:
             others = (replace(each, variance=v) for each in self._starts[:2] for v in (0.3, 1e-4))
             retries = [summits[0].chart.x(summits[0].optimum.point.x), *map(likelihood.start_at, others)]
@@ -213,7 +215,7 @@ class FlexibleTPC(TPC):
             raise DataError(
                 "The likelihood is zero or undefined at every start. Check the data, or give start_params."
             )
-        return self, PerformanceFit.at(summits, marginal, calibration, nagq)
+        return self, PerformanceFit.at(summits, marginal, search.calibration, search.nagq)
 
     def _fit_at(self, search: Search, peaks: Sequence[Peak], near: Point | None) -> Fit:
         marginal = self._objectives(search)[0]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from tlsmixed.engine.integration.rules import PROPAGATION, QUADRATURE, ladder, rank, refusal
 from tlsmixed.errors import Diagnostic, IdentificationWarning, warn
 from tlsmixed.inference.fit import SAME_HEIGHT, Fit
 from tlsmixed.inference.joint import f_tail, joint_test
@@ -39,16 +40,35 @@ def _comparable(results: Sequence["Results"]) -> list[Fit]:
         if not isinstance(getattr(each, "fit", None), Fit):
             raise TypeError(f"Only the results of fit() can be compared, not a {type(each).__name__}.")
         refuse_penalised(each.fit, "A comparison of likelihoods")
-    fits = [each.fit for each in results]
+    fits = _by_one_rule(results)
     same = [same_fixed_effects(fits[0].likelihood, fit.likelihood) for fit in fits[1:]]
     restricted = all(same) and any(fit.reml for fit in fits)
     with np.errstate(all="ignore"):
         fits = [fit.restricted if restricted else fit.full for fit in fits]
     if not all(fit.optimum.converged for fit in fits):
         _doubt("A fit did not converge, so its likelihood may be too low.", "Do not rely on this comparison.")
-    if len({fit.nagq for fit in fits if fit.likelihood.blocks and not fit.likelihood.is_linear}) > 1:
-        _doubt("The fits differ in nagq, so the comparison includes an integration error.", "Use one nagq.")
+    if len({fit.nagq for fit in fits if fit.likelihood.is_integrated}) > 1:
+        message = "No one rule integrates all these fits, so the comparison includes an error of integration."
+        _doubt(message, "Do not rely on a small difference in their likelihoods.")
     return fits
+
+
+@np.errstate(all="ignore")
+def _by_one_rule(results: Sequence["Results"]) -> list[Fit]:
+    """The fits by the most accurate rule of integration that any has used, or by the like that all can."""
+    integrated = [each.fit for each in results if each.fit.likelihood.is_integrated]
+    if len(rules := {fit.nagq for fit in integrated}) > 1:
+        marginals = [fit.likelihood.marginal for fit in integrated]
+        for nagq in (max(rules, key=rank), QUADRATURE, PROPAGATION):
+            suits = (
+                nagq in (fit.nagq, *ladder(each.problem, each.shards, True))
+                if nagq == QUADRATURE  # which may be too dear
+                else not refusal(each.problem, each.shards, nagq)
+                for fit, each in zip(integrated, marginals, strict=True)
+            )
+            if all(suits):
+                return [each.model._by_rule(each.fit, nagq) for each in results]
+    return [each.fit for each in results]
 
 
 def _doubt(message: str, action: str) -> None:
@@ -99,7 +119,8 @@ def _p_value(large: Fit, added: Difference, statistic: float) -> tuple[float, st
 def compare_lr_test(self: "Results", restricted: "Results") -> tuple[float, float, int]:
     """Test this model against a smaller one nested in it, by their likelihood ratio.
 
-    REML fits are refitted by ML if their fixed effects differ. Where the smaller model holds a variance or
+    REML fits are refitted by ML if their fixed effects differ, and fits by different rules of integration
+    are brought to the more accurate. Where the smaller model holds a variance or
     another parameter on its limit, the p-value comes from a mixture of chi-squares. Where it only lacks fixed
     effects, the p-value follows this fit's calibration, as a profile interval does; ``calibration="none"``
     gives the usual chi-square one.

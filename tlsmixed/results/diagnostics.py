@@ -6,6 +6,7 @@ from itertools import compress
 import numpy as np
 
 from tlsmixed.arrays import Floats
+from tlsmixed.engine.integration.rules import LAPLACE
 from tlsmixed.engine.known import independent_levels
 from tlsmixed.errors import (
     BoundaryWarning,
@@ -15,6 +16,7 @@ from tlsmixed.errors import (
     convergence_warning,
     listing,
 )
+from tlsmixed.inference.accuracy import ALLOWED_ERROR
 from tlsmixed.inference.fit import Fit
 from tlsmixed.inference.target import slopes
 from tlsmixed.likelihood.blocks import Block
@@ -46,18 +48,28 @@ def _convergence(fit: Fit) -> Iterator[Diagnostic]:
             "Do not use these estimates. Raise maxiter, give start_params, or simplify the model.",
             convergence_warning(),
         )
-    if fit.rescued:
-        yield Diagnostic(
-            "quadrature_used",
-            f"Laplace's approximation has no maximum here, so {fit.nagq} quadrature nodes were used.",
-            "Some groups' effects have two modes, so this likelihood may have small jumps, and a slightly "
-            f"higher maximum. Pass nagq={fit.nagq} to any fit that you compare with it.",
+    if optimum.converged and not fit.integration_error < ALLOWED_ERROR:
+        size = (
+            "an unknown distance"
+            if np.isnan(fit.integration_error)
+            else f"about {fit.integration_error:.2g} standard errors"
         )
-    elif optimum.converged and fit.nagq == 1 and _flattest_mode(fit) < _FLAT_MODE:
+        yield Diagnostic(
+            "integration_inexact",
+            f"No affordable rule integrates these random effects accurately. The estimates lie {size} from "
+            "the true likelihood's maximum.",
+            "Check the fit with model.sample(), or simplify the random terms.",
+        )
+    if (
+        optimum.converged
+        and fit.nagq == LAPLACE
+        and not fit.is_automatic
+        and _flattest_mode(fit) < _FLAT_MODE
+    ):
         yield Diagnostic(
             "laplace_rough",
             "Some group's effect has a very flat mode, where Laplace's approximation is poor.",
-            "Check the fit with nagq=15, or with model.sample().",
+            "Use the default, nagq='auto'.",
         )
     if fit.rivals and (gap := fit.llf - max(rival.value for rival in fit.rivals)) < _CLOSE_RIVAL:
         yield Diagnostic(

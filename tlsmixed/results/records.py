@@ -8,7 +8,7 @@ import pandas as pd
 from tlsmixed.errors import StorageError
 from tlsmixed.inference.fit import Peak
 from tlsmixed.priors.adapters import storable
-from tlsmixed.storage import Record
+from tlsmixed.storage import Record, migration
 
 if TYPE_CHECKING:
     from tlsmixed.models.model import Model
@@ -29,9 +29,15 @@ def of_results(self: "Results") -> Record:
         "maxima": [
             {"params": params(x), **dict(zip(_PEAK, rest, strict=True))} for x, *rest in searched.peaks()
         ],
-        "rescued": searched.rescued,
+        "integration": {"nagq": searched.nagq, "error": searched.integration_error},
         "effects": searched.blups,
     }
+
+
+@migration("results", to=2)
+def _rule_was_the_option(record: Record) -> Record:
+    kept = {key: value for key, value in record.items() if key != "rescued"}
+    return kept | {"integration": {"nagq": record["options"]["nagq"], "error": 0.0}}
 
 
 def to_results(model: "Model", params: pd.Series, bse: pd.Series, llf: float, **search: Any) -> "Results":

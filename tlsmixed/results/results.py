@@ -213,7 +213,8 @@ class Results(Saveable, kind="results"):
         """The arguments of `Model.fit` that give this kind of fit."""
         fit = self.fit
         priors = copy.deepcopy(fit.penalty.priors) if fit.penalty else None
-        return {"nagq": fit.nagq, "reml": fit.reml, "calibration": fit.calibration, "priors": priors}
+        nagq = "auto" if fit.is_automatic else fit.nagq
+        return {"nagq": nagq, "reml": fit.reml, "calibration": fit.calibration, "priors": priors}
 
     @property
     def df_modelwc(self) -> int:

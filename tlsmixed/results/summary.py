@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from statsmodels.iolib import summary2
 
+from tlsmixed.engine.integration.rules import rule_of
 from tlsmixed.inference.components import quick_interval
 
 if TYPE_CHECKING:
@@ -87,8 +88,8 @@ def _facts(results: "Results") -> dict[str, str]:
         if results.penalised
         else {"AIC": f"{results.aic:.2f}", "BIC": f"{results.bic:.2f}"}
     )
-    if fit.likelihood.blocks and not fit.likelihood.is_linear:
-        method += ", Laplace" if fit.nagq == 1 else f", {fit.nagq} nodes"
+    if fit.likelihood.is_integrated:
+        method += f", {rule_of(fit.nagq).name}"
     return {"Response": model.endog_names} | model.description() | {
         "Method": method,
         "Calibration": fit.calibration,

@@ -10,6 +10,7 @@ import numpy as np
 
 from tlsmixed.arrays import Flags, Floats
 from tlsmixed.curves.flextpc import exponents
+from tlsmixed.engine.integration.rules import Nagq
 from tlsmixed.engine.newton import Optimum, examine, maximise
 from tlsmixed.engine.problem import Objective, Point
 from tlsmixed.engine.restricted import Restricted
@@ -130,7 +131,7 @@ class PerformanceFit(Fit):
     summits: tuple[Summit, ...] = ()
 
     @classmethod
-    def at(cls, summits: list[Summit], marginal: Any, calibration: str, nagq: int) -> "PerformanceFit":
+    def at(cls, summits: list[Summit], marginal: Any, calibration: str, nagq: Nagq) -> "PerformanceFit":
         best, chart = summits[0], summits[0].chart
         plain = best.optimum.point.modes or best.optimum.point
         free = best.optimum.free.copy()
@@ -248,7 +249,8 @@ class PerformanceFit(Fit):
         return replace(
             self.at(summits, self.marginal, self.calibration, self.nagq),
             unrestricted=self,
-            rescued=self.rescued,
+            is_automatic=self.is_automatic,
+            integration_error=self.integration_error,
         )
 
     def improved(self, point: Point) -> "PerformanceFit":

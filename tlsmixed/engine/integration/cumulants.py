@@ -1,0 +1,49 @@
+"""An estimate of the error of expectation propagation, from how far its sites are from normal.
+
+With k3 and k4 the standardised cumulants of each site, and rho the correlation of two sites, the log
+likelihood lacks the sum over pairs of ``k3 k3' rho^3 / 6 + k4 k4' rho^4 / 24``, and higher terms
+(Opper, Paquet and Winther 2013).
+"""
+
+import numpy as np
+
+from tlsmixed.arrays import Floats
+from tlsmixed.engine import stacks
+from tlsmixed.engine.integration.propagation import FixedPoint, Sites
+from tlsmixed.engine.joint import Joint
+
+_MOST_PAIRS = 2e7
+_BATCH = 1e6  # pairs
+
+
+def missing_likelihood(joint: Joint, beta: Floats, state: FixedPoint) -> float:
+    """With very many sites, the pairs of an evenly spaced sample stand for all."""
+    structure, cavities, values = joint.structure, state.cavities, state.modes.values
+    sites = Sites(joint, beta, values)
+    variances, third, fourth = sites.integrate(cavities, state.placed, False).cumulants()
+    count, size = cavities.mean.shape
+
+    # Each standardised latent of a site's integral is a combination of the effects.
+    from scipy.sparse import csr_array
+
+    whitening = stacks.solve(cavities.root, np.broadcast_to(np.eye(size), cavities.root.shape))
+    predictors, groupings, starts = structure.effects.T
+    weights = whitening[:, :, np.searchsorted(joint.random, predictors)] * structure.z.T[sites.firsts, None]
+    weights /= np.sqrt(variances).reshape(count, size, 1)
+    effects = np.repeat(starts + structure.cells[groupings].T[sites.firsts], size, axis=0)
+    edges = np.arange(count * size + 1) * len(starts)
+    combinations = csr_array((weights.ravel(), effects.ravel(), edges), (count * size, structure.n_effects))
+
+    total, every = 0.0, np.arange(count * size)
+    sample = (
+        every[:: int(np.ceil(len(every) ** 2 / _MOST_PAIRS)) * size + 1]
+        if len(every) ** 2 > _MOST_PAIRS
+        else every
+    )
+    for batch in np.array_split(sample, int(np.ceil(len(sample) * len(every) / _BATCH))):
+        latents = cavities.factor.solve(structure.to_latents(values, combinations[batch].toarray()))
+        rho = combinations @ structure.to_effects(values, latents).T
+        rho[every[:, None] // size == batch // size] = 0
+        cubes = rho * rho * rho
+        total += third @ cubes @ third[batch] / 6 + fourth @ (cubes * rho) @ fourth[batch] / 24
+    return total / 2 * len(every) / len(sample)

@@ -1,0 +1,145 @@
+"""Integrate over a forest, with the conditional expectations that the gradient and the Hessian need.
+
+Nodes from an earlier evaluation are kept for as long as they are accurate enough. So near a maximum the rule
+is fixed, and the likelihood is exactly smooth.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tlsmixed.arrays import Floats
+from tlsmixed.engine.integration import loops
+from tlsmixed.engine.integration.integrand import Directions, Integrand
+from tlsmixed.engine.integration.nodes import Nodes, joined, part, runs, under
+from tlsmixed.engine.integration.placement import BLOCK, USUAL_NODES, TooRoughError, place
+
+_STILL_ACCURATE = 30.0  # times the tolerance to which nodes are placed
+_PLACED_AT_ONCE = 1_000_000  # pairs
+
+
+class Placed(NamedTuple):
+    """Nodes, and by root the error in tolerances that they had when new. It is over 1 only beside a jump."""
+
+    nodes: Nodes
+    errors: Floats
+
+
+class Expectations:
+    """The log of the integral, and moments given the data.
+
+    Attributes
+    ----------
+    placed
+        What was used, for the next evaluation to try first.
+    scores
+        For each direction and each root, the expected score.
+    variance
+        The covariance of the scores.
+    rows, mixed
+        The expectation of the kernel's output, and of the second derivatives in each entry of Lambda and any
+        direction up to it. With `moments_only` these and `variance` are left at zero.
+    """
+
+    def __init__(
+        self,
+        integrand: Integrand,
+        directions: Directions,
+        guess: Floats,
+        earlier: Placed | None,
+        moments_only: bool = False,
+    ) -> None:
+        self._integrand, self._directions, self._moments_only = integrand, directions, moments_only
+        forest, count = integrand.forest, len(directions.owners)
+        self.value, self.scores = 0.0, np.zeros((count, len(forest.parent)))
+        self.variance, self.mixed = np.zeros((count, count)), np.zeros((len(directions.depths), count))
+        self.rows = np.zeros((len(integrand.joint.problem.derivative_rows), len(forest.home)))
+        self._sums = np.zeros((len(forest.parent), loops.POWERS + forest.height + count))
+
+        pieces, roots, work = [], forest.roots, np.zeros(len(forest.parent))
+        errors = np.ones(len(forest.parent))
+        if earlier:
+            errors, nodes = earlier.errors.copy(), earlier.nodes
+            stale = ~(self._add(nodes, _STILL_ACCURATE * errors) < np.inf)
+            roots = nodes[0].latent[stale]
+            pieces.append(under(nodes, np.flatnonzero(~stale)) if len(roots) else nodes)
+        if len(roots):
+            work[forest.roots] = forest.work(USUAL_NODES)
+            for first, end in runs(work[roots], _PLACED_AT_ONCE):
+                try:
+                    pieces.append(place(integrand, roots[first:end], guess, work[roots[first:end]].sum()))
+                except TooRoughError:
+                    self.value, self.placed = np.nan, Placed([], errors)
+                    return
+                errors[roots[first:end]] = np.fmax(self._add(pieces[-1], None) / 3, 1)
+        self.placed = Placed(joined(pieces, [len(each[0].latent) for each in pieces]), errors)
+
+    @property
+    def mean(self) -> Floats:
+        return self._sums[:, 0]
+
+    @property
+    def with_scores(self) -> Floats:
+        """The covariance of each latent with the score in each direction."""
+        return self._sums[:, loops.POWERS + self._integrand.forest.height :]
+
+    def with_ancestors(self) -> Floats:
+        """The covariance of each latent with its ancestor of each depth, itself included."""
+        forest = self._integrand.forest
+        covariances, latents = (
+            self._sums[:, loops.POWERS :][:, : forest.height].copy(),
+            np.arange(len(forest.parent)),
+        )
+        covariances[latents, forest.depth] = self._sums[:, 1]
+        ancestors = latents
+        while len(latents):
+            covariances[latents, forest.depth[ancestors]] -= self.mean[latents] * self.mean[ancestors]
+            goes_on = forest.parent[ancestors] >= 0
+            latents, ancestors = latents[goes_on], forest.parent[ancestors[goes_on]]
+        return covariances
+
+    def cumulants(self) -> tuple[Floats, Floats, Floats]:
+        """Each latent's variance, skewness and excess kurtosis."""
+        mean, second, third, fourth = self._sums[:, : loops.POWERS].T
+        variance = second - mean**2
+        skewness = (third - 3 * mean * variance - mean**3) / variance**1.5
+        kurtosis = (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance**2 - 3
+        is_resolved = variance > 1e-6 * second  # a narrower density is normal, and has lost its digits
+        return variance, np.where(is_resolved, skewness, 0.0), np.where(is_resolved, kurtosis, 0.0)
+
+    def _add(self, nodes: Nodes, allowed: Floats | None) -> Floats:
+        """Add the trees whose error is within what their root is `allowed`. Returns each error, or inf."""
+        roots = np.arange(len(nodes[0].latent))
+        pairs, row_counts = np.zeros(len(roots)), self._integrand.forest.row_counts
+        for level in nodes:
+            roots = roots[level.parent]
+            pairs += np.bincount(roots, row_counts[level.latent] * level.sizes, len(pairs))
+            roots = roots if level is nodes[-1] else np.repeat(roots, level.sizes)
+        return np.concatenate([self._add_part(part(nodes, *each), allowed) for each in runs(pairs, BLOCK)])
+
+    def _add_part(self, nodes: Nodes, allowed: Floats | None) -> Floats:
+        integrand, directions, scores = self._integrand, self._directions, self._integrand.n_slopes
+        outputs, jets = zip(*(integrand.evaluate(level, directions) for level in nodes), strict=True)
+        totals = np.zeros((len(jets[0]), len(nodes[0].latent)))
+        upwards = reversed(list(zip(nodes, jets, (totals, *jets), strict=False)))
+        shares = [integrand.integrate(*each) for each in upwards][::-1]
+        stale = np.zeros(len(nodes[0].latent), dtype=bool)
+        if allowed is not None:
+            stale = ~((totals[loops.ERROR] <= allowed[nodes[0].latent]) & np.isfinite(totals[loops.HEIGHT]))
+        self.value += totals[loops.HEIGHT, ~stale].sum()
+        self.scores[:, nodes[0].latent] = totals[scores:]
+
+        # A node's score is centred within its integral. With those of its ancestors, it is centred overall.
+        weights, centred = 1.0 - stale, None
+        for level, out, jet, share in zip(nodes, outputs, jets, shares, strict=True):
+            parent, own = np.repeat(level.parent, level.sizes), jet[scores:]
+            weights = weights[parent] * share
+            if not self._moments_only:
+                self.variance += (own * weights) @ own.T
+                pair_rows = integrand.joint.problem.pair_rows
+                loops.add_averages(
+                    *integrand.pairs(level), weights, pair_rows, *directions, out, self.rows, self.mixed
+                )
+            centred = own if centred is None else own + centred.take(parent, axis=1)
+            loops.add_moments(level.latent, level.above, level.starts, level.u, weights, centred, self._sums)
+        return np.where(stale, np.inf, totals[loops.ERROR])

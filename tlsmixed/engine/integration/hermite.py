@@ -1,0 +1,176 @@
+"""Gauss-Hermite quadrature around the modes. Laplace's approximation is the rule with one node.
+
+With h the joint log density and H minus its Hessian in u, Laplace's approximation is
+``h(mode) - log det H / 2``. H depends on the parameters directly and through the mode, which is why kernels
+give third derivatives. One more solve with H carries the second dependence back to every row.
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tlsmixed.arrays import Floats
+from tlsmixed.engine import sweeps
+from tlsmixed.engine.cholesky import Factor
+from tlsmixed.engine.joint import Joint, Share
+from tlsmixed.engine.modes import Modes, Search
+from tlsmixed.engine.structure import Structure
+
+_FLATTEST = 0.05
+
+
+@dataclass(frozen=True)
+class Hermite:
+    """The rule with `nodes` points in each dimension. More than one needs a single grouping factor."""
+
+    nodes: int
+    resolution = 5e-5
+    is_exact_in_coefficients = False
+
+    @property
+    def name(self) -> str:
+        return "Laplace" if self.nodes == 1 else f"{self.nodes} nodes"
+
+    def conditional(self, state: Modes) -> Modes:
+        return state
+
+    def share(
+        self, joint: Joint, earlier: Any, beta: Floats, values: Floats, move: Floats, lean: bool
+    ) -> Share | None:
+        problem, structure, count = joint.problem, joint.structure, joint.problem.n_predictors
+        fixed, lean = joint.predictors(beta), lean and isinstance(earlier, Modes)
+        start = earlier.predict(values, move) if earlier else np.zeros((1, structure.n_latent))
+        search = joint.find_modes(fixed, values, start)
+        if search is None or (not problem.has_known_covariance and self._is_near_pole(search.factor)):
+            return None
+        if self.nodes == 1:
+            average = _one_node(structure, search, count)
+        else:
+            at = functools.partial(joint.at, fixed, values, 1)
+            average = _many_nodes(structure, search, values, at, self.nodes)
+
+        # The slope through H: first with the modes held, then through the modes, by one adjoint solve.
+        rows, factor, u = search.rows, search.factor, search.u + search.step
+        spread, in_values = sweeps.sandwich_slopes(
+            structure.products, values, search.curvature, average.inverse
+        )
+        slopes = sweeps.determinant_slopes(
+            structure.couplings, structure.cells, structure.z, spread, rows, count
+        )
+        pull = joint.score(slopes)
+        tilt = structure.to_latents(values, pull) + average.gradient
+        value = average.value + tilt[0] @ search.step[0] + (structure.log_det_precision - factor.log_det) / 2
+        adjoint = factor.solve(tilt)
+        shift = structure.to_effects(values, adjoint)
+        moved = structure.add_effects(np.zeros(fixed.shape), shift)
+        sweeps.add_bends(slopes, problem.pair_rows, joint.random, moved, rows)
+        pull -= structure.times_curvature(search.curvature, shift)
+        slopes += average.slopes
+
+        gradient, information = joint.in_coefficients(slopes, rows, lean)
+        gradient[len(beta) :] = (
+            average.in_values
+            - in_values
+            + sweeps.strip_products(structure.strips, pull, u)
+            + sweeps.strip_products(structure.strips, search.score, adjoint)
+        )
+        score = search.score - structure.times_curvature(
+            search.curvature, structure.to_effects(values, search.step)
+        )
+        cross = earlier.cross if lean else joint.cross(rows)
+        modes = Modes(structure, values, u, score, search.curvature, cross, factor)
+        return Share(value, gradient, information, None if lean else modes.marginalise(information), modes)
+
+    def _is_near_pole(self, factor: Factor) -> bool:
+        """Whether some level's mode is so flat that the rule overstates its integral without bound.
+
+        The prior alone gives a pivot of 1, and log-concave rows only add to it. Others can take it to 0,
+        where a mode is about to split or vanish. There the rule has false maxima, far above the truth.
+        """
+        return factor.pivots().min(initial=1) * self.nodes < _FLATTEST
+
+
+class _Average(NamedTuple):
+    """A rule's result, and the averages over its nodes that the exact gradient needs.
+
+    Attributes
+    ----------
+    value
+        The log of the integral, less ``-log det H / 2``.
+    slopes, in_values, gradient
+        The joint log density's slopes in each row's predictors, in the entries of Lambda and in u.
+    inverse
+        M such that the slope in H, through the determinant and the nodes' spread, is ``-M / 2``.
+    """
+
+    value: float
+    slopes: Floats
+    in_values: Floats
+    gradient: Floats
+    inverse: Floats
+
+
+def _one_node(structure: Structure, search: Search, count: int) -> _Average:
+    # The caller adds gradient . step for the search's last step, of which the height gains only half.
+    value = search.heights.sum() - 0.5 * search.gradient[0] @ search.step[0]
+    in_values = sweeps.strip_products(structure.strips, search.score, search.u)
+    return _Average(value, search.rows[1 : 1 + count], in_values, search.gradient, search.factor.inverse())
+
+
+@functools.cache
+def _grid(nodes: int, dimensions: int) -> list[tuple[Floats, float]]:
+    """Gauss-Hermite points, and the logs of their weights over the standard normal's kernel."""
+    points, weights = np.polynomial.hermite_e.hermegauss(nodes)
+    logs = np.log(weights / weights.sum()) + points**2 / 2
+    return [(points[list(at)], logs[list(at)].sum()) for at in product(range(nodes), repeat=dimensions)]
+
+
+def _many_nodes(
+    structure: Structure,
+    search: Search,
+    values: Floats,
+    at: Callable[[Floats], tuple[Floats, ...]],
+    nodes: int,
+) -> _Average:
+    """Adaptive Gauss-Hermite quadrature on one factor, at ``u = mode + B x`` with ``B B' = H^-1``."""
+    levels, codes = structure.levels[0], structure.cells[0]
+    size = structure.n_latent // levels
+    absent = len(structure.precision)  # the place of the zero between effects that share no row
+    places = np.full((levels, size, size), absent)
+    for (first, second), start in structure.h_strips.starts.items():
+        a, b = first // levels, second // levels
+        places[:, a, b] = places[:, b, a] = start + np.arange(levels)
+    hessian = np.append(structure.hessian(values, search.curvature), 0.0)
+    spread = np.linalg.inv(np.linalg.cholesky(hessian[places])).mT
+    effect_of, latent_of = (structure.strips[:, :2] // levels).T
+
+    total, slopes, in_values, gradient, moments = (np.zeros(()) for _ in range(5))
+    for x, log_weight in _grid(nodes, size):
+        u = search.u.reshape(size, levels) + (spread @ x).T
+        rows, heights, score, pull = at(u.reshape(1, -1))
+        weight = np.exp(heights - search.heights + log_weight)
+        if not (weight.min() > 0 and np.isfinite(pull.sum())):  # far nodes may overflow, without weight
+            weight = np.where(weight > 0, weight, 0.0)
+            rows, score, pull = (np.nan_to_num(each, posinf=0, neginf=0) for each in (rows, score, pull))
+        pull = weight * pull.reshape(size, levels)
+        total = total + weight
+        slopes = slopes + weight[codes] * rows[1:]
+        in_values = in_values + weight * score.reshape(-1, levels)[effect_of] * u[latent_of]
+        gradient = gradient + pull
+        moments = moments + x[:, None, None] * pull
+
+    tilt = np.tril((moments / total).transpose(2, 0, 1) @ spread)
+    inverse = np.empty(absent + 1)
+    inverse[places] = spread @ (np.eye(size) + tilt + np.tril(tilt, -1).mT) @ spread.mT
+    value = (search.heights + np.log(total)).sum()
+    return _Average(
+        value,
+        slopes / total[codes],
+        (in_values / total).sum(axis=1),
+        (gradient / total).reshape(1, -1),
+        inverse[:absent],
+    )
