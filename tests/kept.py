@@ -28,8 +28,8 @@ def figures(result):
         table = getattr(result, TABLES[kind])
     elif kind in ("Posterior", "Coverage"):
         table = result.summary().drop(columns="r_hat", errors="ignore")
-    elif kind == "Bootstrap":
-        table = result.confint()
+    elif kind == "Bootstrap":  # its draws, since the intervals that are made of them may improve
+        table = result.params.describe().T.assign(estimate=result.results.params, failures=result.failures)
     else:
         table = result.params.to_frame("estimate").assign(bse=result.bse, llf=result.llf)
         table = table.assign(first=result.fittedvalues.iloc[0], rows=result.nobs)

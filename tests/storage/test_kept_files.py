@@ -46,3 +46,8 @@ def test_an_old_formula_is_shown_as_it_would_be_written_today():
 def test_an_old_fit_predicts_its_own_rows(name):
     res = old(name)
     np.testing.assert_allclose(res.predict(res.model.design.frame.head(3)), res.fittedvalues.head(3))
+
+
+def test_refits_in_other_units_give_the_limits_that_they_gave():
+    then = [[0.0074019, 0.0081926], [0.0005028, 0.0011802], [1237.2524689, 2128.9134105]]
+    np.testing.assert_allclose(old("small_beta_bootstrap").confint()[["lower", "upper"]], then, rtol=1e-3)
