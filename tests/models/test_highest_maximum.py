@@ -1,5 +1,7 @@
 """Likelihoods with several maxima, and starts that mislead a search."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -106,3 +108,15 @@ def test_good_start_params_replace_the_units_of_a_hopeless_start(tmp_path):
     res.save(tmp_path / "fit.tlsmixed")
     for each in (res, tm.load(tmp_path / "fit.tlsmixed")):
         pd.testing.assert_series_equal(each.bse, good.bse, rtol=1e-3)
+
+
+def test_one_table_comes_from_one_maximum():
+    g, effects, rng = uneven(73)
+    best = tm.glmm("y ~ 1 + (1 | g)", {"y": effects + rng.normal(size=len(g)), "g": g}).fit(
+        calibration="none"
+    )
+    stale = type(best)(best.model, dataclasses.replace(best.fit.improved(best.fit.rivals[0]), rivals=()))
+    assert stale.llf < best.llf - 1e-3
+    with pytest.warns(tm.IdentificationWarning, match="above the fit's"):
+        table = stale.confint(["sigma", "Intercept", "sd(Intercept|g)"])
+    np.testing.assert_allclose(table["estimate"], best.params[table.index], atol=1e-5)
