@@ -55,6 +55,8 @@ class Fit:
         The rule of integration, and whether it was chosen for its accuracy rather than by the caller.
     integration_error
         How many standard errors the true maximum lies away, if no rule was accurate; NaN if that is unknown.
+    stalled
+        Where other searches stopped without converging. A better rule may have a maximum near there.
     """
 
     likelihood: Likelihood
@@ -67,6 +69,7 @@ class Fit:
     unrestricted: "Fit | None" = None
     is_automatic: bool = False
     integration_error: float = 0.0
+    stalled: tuple[Point, ...] = ()
 
     def __repr__(self) -> str:
         return f"<Fit: {len(self.x)} coordinates, {self.optimum.iterations} steps, height {self.llf:.3f}>"
@@ -217,18 +220,20 @@ class Fit:
     def _of(self, objective: Objective) -> "Fit":
         """The highest maximum of a like objective, sought from each of this one's."""
         optimum = maximise(objective, self.x, self.optimum.point)
-        first = replace(self, objective=objective, optimum=optimum, rivals=())
+        first = replace(self, objective=objective, optimum=optimum, rivals=(), stalled=())
         near = [rival for rival in self.rivals if rival.value > self.llf - _WITHIN_REACH]
         return first.at_best(first.maxima().from_starts(near).explored(variances_only=True))
 
     def maxima(self, maxiter: int = MAXITER, report: Callable[[Point], None] | None = None) -> Maxima:
         """What this fit's search has found, ready to be taken further."""
-        return Maxima(self.likelihood, self.plain, self.objective, self.optimum, self.rivals, maxiter, report)
+        found = self.optimum, self.rivals, self.stalled
+        return Maxima(self.likelihood, self.plain, self.objective, *found, maxiter, report)
 
     def at_best(self, maxima: Maxima) -> "Fit":
-        if maxima.best is self.optimum and len(maxima.rivals) == len(self.rivals):
+        is_same = (len(maxima.rivals), len(maxima.stalled)) == (len(self.rivals), len(self.stalled))
+        if is_same and maxima.best is self.optimum:
             return self
-        return replace(self, optimum=maxima.best, rivals=maxima.rivals)
+        return replace(self, optimum=maxima.best, rivals=maxima.rivals, stalled=maxima.stalled)
 
     def calibrated(self, calibration: str) -> "Fit":
         return self if calibration == self.calibration else replace(self, calibration=calibration)

@@ -24,7 +24,7 @@ from tlsmixed.engine.newton import (
 )
 from tlsmixed.engine.other_modes import heavier_modes
 from tlsmixed.engine.problem import Objective, Point
-from tlsmixed.inference.variances import other_variances
+from tlsmixed.inference.variances import other_variances, without_each_effect
 from tlsmixed.likelihood import Likelihood
 
 #: Up to this many rows, further starts cost little and are often needed.
@@ -42,7 +42,7 @@ _ROUNDS, _FURTHER_STEPS = 8, 60
 class Maxima:
     """The `best` end of any search of an objective so far, and the other local maxima, highest first.
 
-    `plain` is the likelihood under any penalty or restriction.
+    `plain` is the likelihood under any penalty or restriction. Searches that did not converge are `stalled`.
     """
 
     likelihood: Likelihood
@@ -50,6 +50,7 @@ class Maxima:
     objective: Objective
     best: Optimum
     rivals: tuple[Point, ...] = ()
+    stalled: tuple[Point, ...] = ()
     maxiter: int = MAXITER
     report: Callable[[Point], None] | None = None
 
@@ -73,13 +74,15 @@ class Maxima:
             return self
         settle = self._at_heaviest_modes if is_thorough else lambda optimum: optimum
         if (best := settle(self.best)) is not self.best:  # then what was found before was no true maximum
-            found = replace(self, best=best, rivals=())
+            found = replace(self, best=best, rivals=(), stalled=())
+            # Groups that can be fitted in two ways let whole sets of effects stand in for one another.
+            ends = map(found._further, without_each_effect(self.objective.problem, best.point.x))
+            found = found._with([settle(end) for end in ends if end])
         for _ in range(_ROUNDS):
             last, of = found, (likelihood, self.objective, found.best, found._covariance)
             starts: list[Floats | Point] = [*other_variances(*of, is_thorough or is_small)]
             starts += last._weak_axes() if is_thorough else []
-            ends = (last._search(start, min(self.maxiter, _FURTHER_STEPS)) for start in starts)
-            found = last._with([settle(end) for end in ends if end])
+            found = last._with([settle(end) for end in map(last._further, starts) if end])
             if found.best is last.best or not found.best.converged:
                 break
         return found
@@ -101,12 +104,13 @@ class Maxima:
         best = self.best
         for end in ends:
             best = end if _is_better(end, best) else best
-        peaks = [*self.rivals, *(each.point for each in (self.best, *ends) if each.converged)]
-        rivals: list[Point] = []
-        for peak in sorted(peaks, key=lambda each: -each.value):
-            if all(abs(peak.value - other.value) > SAME_HEIGHT for other in (best.point, *rivals)):
-                rivals.append(peak)
-        return replace(self, best=best, rivals=tuple(rivals))
+        others = [each for each in (self.best, *ends) if each is not best]
+        rivals = [*self.rivals, *(each.point for each in others if each.converged)]
+        stalled = [*self.stalled, *(each.point for each in others if not each.converged)]
+        return replace(self, best=best, rivals=_distinct(rivals, best), stalled=_distinct(stalled, best))
+
+    def _further(self, start: Floats | Point) -> Optimum | None:
+        return self._search(start, min(self.maxiter, _FURTHER_STEPS))
 
     def _search(self, start: Floats | Point, maxiter: int) -> Optimum | None:
         """Where a search from a start ends; None if it cannot begin, or as soon as it joins the best."""
@@ -158,6 +162,15 @@ class Maxima:
                 break
             optimum = higher
         return optimum
+
+
+def _distinct(points: list[Point], best: Optimum) -> tuple[Point, ...]:
+    """Those that differ in height from the best and from one another, the highest first."""
+    kept: list[Point] = []
+    for point in sorted(points, key=lambda each: -each.value):
+        if all(SAME_HEIGHT < abs(point.value - other.value) < np.inf for other in (best.point, *kept)):
+            kept.append(point)
+    return tuple(kept)
 
 
 def _is_better(optimum: Optimum, other: Optimum) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 
 from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.engine.newton import Optimum, climb, stepper
-from tlsmixed.engine.problem import Objective, Point
+from tlsmixed.engine.problem import Objective, Point, Problem
 from tlsmixed.likelihood import Likelihood
 
 #: The degrees of freedom of a variance's estimate from which no rival is sought.
@@ -58,24 +58,37 @@ def other_variances(
 
     Even levels cannot disagree in this way, so they are tried only if the caller is `in_doubt`.
     """
-    problem, peak, doubtful = objective.problem, optimum.point, []
-    theta = problem.covariance
-    for t, term in enumerate(problem.terms):
-        for e in range(len(term.predictors)):
-            row = np.flatnonzero(theta.effect == theta.effect_starts[t] + e)
-            variance = _Variance(problem.n_fixed + row, theta.squared[row])
-            is_held, df = (problem.lower == problem.upper)[variance.at].any(), variance.df(peak.x, covariance)
-            if not (is_held or df > _AMPLE_DF) and (in_doubt or _is_uneven(likelihood, t, e)):
-                # With the degrees of freedom of most of its levels, the small ones have had their say.
-                doubtful.append((variance, df < problem.levels[term.grouping] / 2))
-    falling = [variance for variance, _ in doubtful if variance(peak.x) > 0]
-    rising = [variance for variance, can_rise in doubtful if can_rise]
+    peak, falling, rising = optimum.point, [], []
+    for variance, t, effect in _estimated(objective.problem):
+        df = variance.df(peak.x, covariance)
+        if not df > _AMPLE_DF and (in_doubt or _is_uneven(likelihood, t, effect)):
+            falling += [variance] * (variance(peak.x) > 0)
+            # With the degrees of freedom of most of its levels, the small ones have had their say.
+            rising += [variance] * bool(df < likelihood.blocks[t].design.n_levels / 2)
     for variances, move in ((falling, _Variance.lower), (rising, _Variance.enlarge)):
         for moved in [[each] for each in variances] + [variances] * (len(variances) > 1):
             start = peak.x.copy()
             for variance in moved:
                 move(variance, start)
             yield from _approach(objective, peak, moved, start)
+
+
+def without_each_effect(problem: Problem, x: Floats) -> Iterator[Floats]:
+    """Starts at which one effect after another hardly varies, so that groups must differ in the others."""
+    for variance, _, _ in _estimated(problem):
+        if variance(x) > 0:
+            variance.lower(start := x.copy())
+            yield start
+
+
+def _estimated(problem: Problem) -> Iterator[tuple[_Variance, int, int]]:
+    """Each variance that is not held, with the numbers of its term and its effect."""
+    theta, is_held = problem.covariance, problem.lower == problem.upper
+    for t, term in enumerate(problem.terms):
+        for effect in range(len(term.predictors)):
+            row = np.flatnonzero(theta.effect == theta.effect_starts[t] + effect)
+            if not is_held[problem.n_fixed + row].any():
+                yield _Variance(problem.n_fixed + row, theta.squared[row]), t, effect
 
 
 def _approach(objective: Objective, peak: Point, moved: list[_Variance], start: Floats) -> Iterator[Point]:

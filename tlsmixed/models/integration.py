@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 _FIRST_STEPS, _FIRST_GAIN = 12, 1e-3
 #: How far below the best a rival maximum may lie and still be tried under a better rule.
 _WITHIN_REACH = 5.0
+#: How many are tried with up to two random parameters, and by how many plausible steps they must differ.
+_MOST_LEADS, _APART = 2, 0.02
 #: A better rule that moves the maximum by this many plausible steps had a false one to start from.
 _FALSE = 0.5
 
@@ -62,8 +64,7 @@ def refine(
 
     `point` is the other rule's at this maximum. The data's own start is tried too if this maximum was false.
     """
-    rivals = [rival for rival in fit.rivals if rival.value > fit.llf - _WITHIN_REACH][:2]
-    near, found = (point or fit.optimum.point, *rivals), None
+    near, found = (point or fit.optimum.point, *_other_leads(fit)), None
     search = search._replace(nagq=nagq, is_thorough=False)
     for starts in (near, ()) if fit.optimum.converged or point else ((), near):
         try:
@@ -79,6 +80,17 @@ def refine(
         if refit.optimum.converged and (is_near or not starts):
             break
     return found
+
+
+def _other_leads(fit: Fit) -> list[Point]:
+    """The other places, nearly as high and well apart, at which searches converged or else stalled."""
+    leads = [fit.optimum.point]
+    for point in (*fit.rivals, *fit.stalled):
+        is_apart = all((np.abs(point.x - each.x) > _APART * fit.scale).any() for each in leads)
+        if is_apart and point.value > fit.llf - _WITHIN_REACH:
+            leads.append(point)
+    is_dear = len(fit.likelihood.problem.density.random) > 2
+    return leads[1 : 2 if is_dear else 1 + _MOST_LEADS]
 
 
 def _first_verdict(model: "Model", search: "Search") -> tuple[Verdict, Point | None]:

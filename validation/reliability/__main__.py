@@ -2,7 +2,8 @@
 
 The other searches start from the fit's own start and from its estimate, each moved at random, and with each
 variance at zero, small or large. Only one that converges counts. A fit "reaches" if it has converged and none
-of them ends over 0.001 higher.
+of them ends over 0.001 higher. Where a rule better than Laplace's must integrate several parameters, they
+climb Laplace's approximation first, and go on only if that ends over a standard error away and nearly as high.
 """
 
 import argparse
@@ -44,7 +45,14 @@ def best_other(res: Any, rng: np.random.Generator, searches: int) -> float:
             drawn = rng.choice(sizes, box.covariance.size)
             roots = np.sqrt(drawn + 1e-3) * rng.choice([-1, 1], len(drawn))
             x = np.concatenate([fit.x[: box.n_fixed], np.where(box.covariance.squared, drawn, roots)])
-        optimum = maximise(fit.objective, x, maxiter=60)
+        near = None
+        if fit.nagq != 1 and len(box.density.random) > 1:
+            near = maximise(fit.likelihood.objective(1), x, maxiter=60).point
+            x, gap = near.x, near.x - fit.x
+            is_same = gap @ fit.optimum.information @ gap < 1
+            if is_same or near.value == -np.inf or not fit.objective(x, near).value > fit.llf - 5:
+                continue
+        optimum = maximise(fit.objective, x, near, maxiter=60)
         best = max(best, optimum.point.value) if optimum.converged else best
     return best - fit.llf
 
