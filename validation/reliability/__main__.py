@@ -3,7 +3,7 @@
 The other searches start from the fit's own start and from its estimate, each moved at random, and with each
 variance at zero, small or large. Only one that converges counts. A fit "reaches" if it has converged and none
 of them ends over 0.001 higher. Where a rule better than Laplace's must integrate several parameters, they
-climb Laplace's approximation first, and go on only if that ends over a standard error away and nearly as high.
+climb Laplace's approximation first, and go on only from a standard error away and nearly as high.
 """
 
 import argparse
@@ -26,7 +26,6 @@ ADMISSIONS = {
     "not_converged",
     "not_identified",
     "several_maxima",
-    "quadrature_used",
     "laplace_rough",
     "weak_shape",
     "limit_not_identified",
