@@ -98,3 +98,10 @@ def test_other_calibrations_keep_wald_limits():
     res = tm.glmm("y ~ 1 + (1 | g)", grouped(5, 8, 2.0)).fit_quietly(calibration="none")
     reach = stats.norm.ppf([0.025, 0.975]) * res.bse[SD] / res.params[SD]
     assert_allclose(res.conf_int().loc[SD], res.params[SD] * np.exp(reach))
+
+
+def test_the_means_of_a_dispersion_follow_its_profile():
+    res = tm.glmm("y ~ C(w); sigma ~ C(w)", grouped(2, 5, 0.0)).fit()
+    default, profile = res.means("w", parm="sigma"), res.means("w", parm="sigma", method="profile")
+    assert_allclose(default[["lower", "upper"]], profile[["lower", "upper"]], 1e-3)
+    assert set(res.means("w")["method"]) == {"wald"}

@@ -6,6 +6,8 @@ import numpy as np
 
 from tlsmixed.engine.problem import Point
 
+_HARMLESS = 1e5  # a ratio that leaves enough digits for the usual steps
+
 
 def least_step(objective: Any, point: Point) -> float:
     """The step, in standard errors, below which differences of a point's information drown in rounding.
@@ -15,4 +17,4 @@ def least_step(objective: Any, point: Point) -> float:
     """
     shards = objective.modes(point) if objective.problem.terms and point.modes else ()
     ratio = max((modes.factor.pivots().max(initial=1) for modes in shards), default=1)
-    return float(min(5 * np.cbrt(np.finfo(float).eps * ratio), 0.1))
+    return float(min(9 * np.cbrt(np.finfo(float).eps * ratio), 0.1)) if ratio > _HARMLESS else 0.0

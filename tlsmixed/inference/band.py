@@ -169,8 +169,9 @@ class Band(RowSpread):
 
     def limits(self, alpha: float) -> Floats:
         """The lower and the upper limits of the mean."""
-        limits = self._expectation(self.centre + self._shifts(self._expectation, self._of_mean, alpha))
-        return self._unless_undetermined(np.sort([*limits, self.mean], axis=0)[::2])
+        lower, upper = self._expectation(self.centre + self._shifts(self._expectation, self._of_mean, alpha))
+        ends = np.array([np.minimum(lower, self.mean), np.maximum(upper, self.mean)])
+        return self._unless_undetermined(ends)
 
     def _with_wider_dispersion(self, alpha: float) -> Floats:
         """The predictors at which the family's variance allows for its own bias and uncertainty."""

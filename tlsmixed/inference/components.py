@@ -26,7 +26,7 @@ from tlsmixed.inference.target import Target, slopes
 
 # The standard error of a log variance on 30 degrees of freedom. Below it the closed form is the profile.
 _PRECISE = np.sqrt(2 / 30)
-_MOST_WORK = 16e6  # rows visited by the profiles of all of a fit's variance parameters: a second or two
+_MOST_WORK = 6e6  # rows visited by the profiles of all of a fit's variance parameters: about a second
 _FEW_STEPS, _MOST_STEPS = 40, 400  # of one profile, which usually takes under 20
 
 

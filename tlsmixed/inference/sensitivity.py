@@ -125,9 +125,10 @@ def _change(fit: Fit, j: int, fixed: Integers, conditional: Floats) -> Floats:
     """
     optimum, problem = fit.optimum, fit.likelihood.problem
     point, follows = optimum.point, not (problem.is_theta[j] or fit.likelihood.is_linear)
-    size = 1e-4 if fit.likelihood.is_linear else max(1e-4, least_step(fit.marginal, point))
-    if j in optimum.changes and not follows and size < 1e-3:
+    least = 0.0 if fit.likelihood.is_linear else least_step(fit.marginal, point)
+    if j in optimum.changes and not (follows or least):
         return optimum.changes[j]
+    size = max(1e-4, least, fit.marginal.resolution)
     direction = np.eye(len(fit.x))[j]
     direction[fixed] = -conditional @ optimum.information[fixed, j] * follows
     step = size / np.sqrt(abs(point.information[j, j]) + fit.scale[j] ** -2)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.inference.calibration import check_alpha
+from tlsmixed.inference.components import quick_interval
 from tlsmixed.inference.intervals import Interval, settled, wald
 from tlsmixed.inference.profile import profile_intervals
 from tlsmixed.inference.target import Target, slopes
@@ -60,29 +61,33 @@ def compute(
     results: "Results",
     targets: Sequence[Target],
     alpha: float = 0.05,
-    method: str = "profile",
+    method: str | None = "profile",
     fallback: bool = False,
     nboot: int = 1000,
     seed: Any = None,
     n_jobs: int = 1,
 ) -> list[Interval]:
-    """The intervals of targets that have been read. Their notes are not yet warned of."""
+    """The intervals of targets that have been read. Their notes are not yet warned of.
+
+    Without a `method` they are those of the summary.
+    """
     check_alpha(alpha)
-    if method not in METHODS:
+    if method is not None and method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(map(repr, METHODS))}, not {method!r}.")
     if method == "bootstrap":
         return resampling.intervals(results, targets, alpha, nboot, seed, n_jobs)
     if method == "profile":
         rows = profile_intervals(results.fit, targets, alpha)
     else:
-        rows = [wald(results.fit, target, alpha) for target in targets]
+        rows = [(wald if method else quick_interval)(results.fit, target, alpha) for target in targets]
     open_ended = [
         k for k, row in enumerate(rows) if {row.lower_status, row.upper_status} & {"unbounded", "failed"}
     ]
     if fallback and open_ended:
         drawn = resampling.intervals(results, [targets[k] for k in open_ended], alpha, nboot, seed, n_jobs)
         for k, row in zip(open_ended, drawn, strict=True):
-            note = f"the {method} interval did not close. A finite bootstrap one does not make it identified"
+            first = rows[k].method
+            note = f"the {first} interval did not close. A finite bootstrap one does not make it identified"
             rows[k] = row._replace(note=row.note or note)
     return rows
 

@@ -23,7 +23,7 @@ def means(
     parm: str | None = None,
     scale: str = "response",
     alpha: float = 0.05,
-    method: str = "wald",
+    method: str | None = None,
     **bootstrap: Any,
 ) -> pd.DataFrame:
     """Estimated marginal means for a typical group: one for each combination of the levels of `by`.
@@ -43,7 +43,8 @@ def means(
         The expected response or the parameter's natural value; or the linear predictor. Wald intervals are
         formed on the link scale in both cases.
     alpha : float
-    method : {"wald", "profile", "bootstrap"}
+    method : {"wald", "profile", "bootstrap"}, optional
+        By default as in `summary`: Wald's, but a dispersion's intervals follow its profile.
     **bootstrap
         `fallback`, `nboot`, `seed` and `n_jobs`, as in `confint`.
 
