@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+import tlsmixed as tm
 from validation.reliability.__main__ import one
-from validation.reliability.designs import event_times, linear, problem, survival
+from validation.reliability.designs import event_times, linear, problem, small_groups, survival
 
 
 def model_of(seed, number, kind=linear):
@@ -46,3 +47,12 @@ def test_random_problems_reach_their_best():
     with np.errstate(all="ignore"):
         outcomes = [one(0, 3, number)["outcome"] for number in range(25)]
     assert outcomes == ["reached"] * 25
+
+
+def test_an_sd_is_profiled_by_ml_where_the_restricted_likelihood_runs_wild():
+    model, name = model_of(77, 8, small_groups), "sd(CTmax.Intercept|g)"
+    res = model.fit()  # k is steep, so with no variance its information, which the restriction uses, vanishes
+    row = res.confint(name).iloc[0]
+    held = tm.tls(model.formula, model.design.frame, tref=60, fixed={name: row["upper"]}).fit()
+    assert 2 * (res.llf - held.llf) == pytest.approx(3.84 * (1 + 1 / (3 * row["df"])), abs=0.02)
+    assert row["lower_status"] == "crossed"

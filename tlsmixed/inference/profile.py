@@ -21,6 +21,7 @@ _RESTARTS = 4
 #: Ground that rises without a maximum, as while a slope runs to infinity, counts as level up to this height.
 #: An interval measured from the fit's lower height can only be the wider for it.
 _SLACK = 0.25
+_FAILED = Endpoint(np.nan, "failed")
 _UNTRUSTED = "the refits could not be trusted, so an endpoint is NaN. See confint_inspect"
 _NO_MAXIMUM = "the profile met a likelihood above the fit's that leads to no maximum, so an endpoint is NaN"
 
@@ -79,42 +80,54 @@ def profile(fit: Fit, target: Target, alpha: float, base: Fit | None = None) -> 
     """Profile a target that has an estimate. A higher maximum met on the way takes the fit's place.
 
     Fixed effects are profiled on the full likelihood. ML puts variances too low, so under the automatic
-    calibration those are profiled on the restricted one. A `base` is a better maximum of that likelihood.
+    calibration those are profiled on the restricted one, unless that fails. It can, far from the estimates
+    at which its adjustment is taken. A `base` is a better maximum of the likelihood that is profiled.
     """
     is_variance = not (depends_on(fit, target) & fit.likelihood.problem.is_mean).any()
-    restricts = fit.calibration == "auto" and fit.is_restrictable
-    first = fit.full if not is_variance else fit.restricted if restricts else fit
-    base, ends = base or first, (Endpoint(np.nan, "failed"),) * 2
-    for _ in range(_RESTARTS):
-        cutoff, df = _cutoff(base, target, alpha, is_variance)
-        try:
-            slicer = Slicer(base, target)
-            if base.optimum.converged or base is first:
-                ends = _endpoints(slicer, cutoff)
-            break
-        except HigherPoint as higher:
-            base = base.improved(higher.point)
-    else:
-        slicer = Slicer(base, target)
-    if first.optimum.converged and not base.optimum.converged and base.llf < first.llf + _SLACK:
-        with suppress(HigherPoint):
-            level, (rise, level_df) = (
-                Slicer(first, target, _SLACK),
-                _cutoff(first, target, alpha, is_variance),
-            )
-            ends, base, slicer, cutoff, df = _endpoints(level, rise), first, level, rise, level_df
-    if not base.optimum.converged:  # a crossing means nothing without the height of the maximum
-        ends = tuple(end._replace(outcome="failed") if end.outcome == "crossed" else end for end in ends)  # type: ignore[assignment]
+    restricts = is_variance and fit.calibration == "auto" and fit.is_restrictable
+    first = fit.restricted if restricts else fit if is_variance else fit.full
+    slicer, cutoff, df, ends = _search(first, base or first, target, alpha, is_variance)
+    if restricts and first is not fit and any(end.outcome == "failed" for end in ends):
+        first = fit
+        slicer, cutoff, df, ends = _search(fit, fit, target, alpha, is_variance)
 
-    if base is not first and base.optimum.converged:
-        fit = base if first is fit else fit.or_higher(base.optimum.point)
+    top = slicer.fit
+    if top is not first and top.optimum.converged:
+        fit = top if first is fit else fit.or_higher(top.optimum.point)
     estimate = float(target.value(fit.x))
     (lower, lower_status), (upper, upper_status) = _natural(slicer, ends, estimate)
     note = _pole_note(fit, ends)
     if "failed" in (lower_status, upper_status):
-        note = _UNTRUSTED if base is first or base.optimum.converged else _NO_MAXIMUM
+        note = _UNTRUSTED if top is first or top.optimum.converged else _NO_MAXIMUM
     interval = Interval(estimate, lower, upper, "profile", df, lower_status, upper_status, note)
     return Profile(confined(fit, target, interval), slicer, cutoff, ends, fit)
+
+
+def _search(
+    first: Fit, base: Fit, target: Target, alpha: float, is_variance: bool
+) -> tuple[Slicer, float, float, tuple[Endpoint, Endpoint]]:
+    """The slicer, cutoff, degrees of freedom and endpoints, from `base` or any higher maximum that is met."""
+
+    def attempt(
+        top: Fit, slack: float | None = None
+    ) -> tuple[Slicer, float, float, tuple[Endpoint, Endpoint]]:
+        slicer, (cutoff, df) = Slicer(top, target, slack), _cutoff(top, target, alpha, is_variance)
+        below, above = _endpoints(slicer, cutoff)
+        if not top.optimum.converged:  # a crossing means nothing without the height of the maximum
+            below, above = (_FAILED if end.outcome == "crossed" else end for end in (below, above))
+        return slicer, cutoff, df, (below, above)
+
+    for _ in range(_RESTARTS):
+        if not (base.optimum.converged or base is first):
+            break
+        try:
+            return attempt(base)
+        except HigherPoint as higher:
+            base = base.improved(higher.point)
+    if first.optimum.converged and base.llf < first.llf + _SLACK:
+        with suppress(HigherPoint):
+            return attempt(first, _SLACK)
+    return Slicer(base, target, np.inf), *_cutoff(base, target, alpha, is_variance), (_FAILED, _FAILED)
 
 
 def _pole_note(fit: Fit, ends: tuple[Endpoint, Endpoint]) -> str | None:
@@ -173,7 +186,7 @@ def _at_wall(slicer: Slicer, side: int, cutoff: float) -> Endpoint | None:
 @singledispatch
 def endpoint(fit: Fit, slicer: Slicer, side: int, cutoff: float) -> Endpoint:
     """One end of a profile. A kind of fit whose likelihood is not smooth registers its own search."""
-    return find_endpoint(slicer, side, cutoff) if slicer.spread > 0 else Endpoint(np.nan, "failed")
+    return find_endpoint(slicer, side, cutoff) if slicer.spread > 0 else _FAILED
 
 
 def _can_vanish(slicer: Slicer, variance: Target, cutoff: float) -> bool:
