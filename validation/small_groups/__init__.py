@@ -1,0 +1,1 @@
+"""Estimates and intervals when each group holds few animals."""
