@@ -3,14 +3,26 @@
 It adds ``-log det S / 2``, where S is their information given the variance parameters. S is taken with the
 coefficients at an anchor, their ML estimate, so that the adjustment moves only the variance parameters. For
 a Gaussian linear model S does not depend on the anchor, and this is REML exactly.
+
+In small groups the coefficients trade off against the variances, and at the anchor S soon stops being
+positive. There the inverse of S is taken to be linear in the variances, as it is in a balanced normal model.
 """
 
 import numpy as np
 
 from tlsmixed.arrays import Floats
+from tlsmixed.engine.integration.rules import Nagq, rule_of
 from tlsmixed.engine.newton import Optimum, nudge
 from tlsmixed.engine.problem import Objective, Point
 from tlsmixed.engine.rounding import least_step
+
+_STEP = 0.01  # standard errors
+_LEAST_RATIO = 0.02
+
+
+def restricted(objective: Objective, anchor: Optimum, constant: float, nagq: Nagq) -> "Restricted":
+    """The restricted form of a likelihood that is integrated by the rule `nagq`."""
+    return (_Linearised if rule_of(nagq).serves_small_groups else Restricted)(objective, anchor, constant)
 
 
 class Restricted:
@@ -20,9 +32,7 @@ class Restricted:
         self.problem, self.exact = objective.problem, np.zeros_like(objective.exact)
         self._objective, self._anchor, self._constant = objective, anchor.point, constant
         self._steps: tuple[float, ...] = (3e-4,)
-        if (
-            least := max(least_step(objective, anchor.point), objective.resolution)
-        ) > 1e-3:  # a long step needs both sides
+        if (least := least_step(objective, anchor.point)) > 1e-3:  # a long step needs both sides
             self._steps, self.resolution = (3 * least, -3 * least), max(least / 4, 1e-3)
         # Directions that the data do not determine use up no information, and S is only noise along them.
         kept = np.eye(len(anchor.free))[:, self.problem.is_mean & anchor.free]
@@ -59,3 +69,52 @@ class Restricted:
                 moved, step = nudge(objective, anchored, j, size)
                 result[j] += (self._adjustment(moved) - result[-1]) / step / len(self._steps)
         return result
+
+
+class _Linearised(Restricted):
+    """``S^-1`` grows in step with each effect's variance, and in no direction faster than that variance.
+
+    A dispersion that can be zero counts as a variance. The adjustment is linear in any other.
+    """
+
+    def __init__(self, objective: Objective, anchor: Optimum, constant: float) -> None:
+        super().__init__(objective, anchor, constant)
+        problem, point, covariance = self.problem, anchor.point, objective.problem.covariance
+        self.resolution, self.exact = objective.resolution, objective.exact
+        roots, vectors = np.linalg.eigh(self._basis.T @ point.information @ self._basis)
+        whitening = self._basis @ vectors / np.sqrt(roots)
+
+        def growth(moved: Point, step: float) -> Floats:
+            return np.nan_to_num(whitening.T @ (point.information - moved.information) @ whitening / step)
+
+        # Each variance is a sum of coordinates, or of their squares.
+        self._is_root, rows = problem.is_theta & np.isinf(problem.lower), np.arange(len(point.x))
+        rows[problem.n_fixed :] = problem.n_fixed + covariance.effect
+        is_variance = problem.is_theta[self._moving] | (problem.lower[self._moving] == 0)
+        self._sums = np.unique(rows[self._moving[is_variance]])[:, None] == rows
+        self._slope, growths = np.zeros(len(point.x)), []
+        for j in self._moving[~is_variance].tolist():
+            self._slope[j] = growth(*nudge(objective, point, j, _STEP)).trace() / 2
+        for summed, variance in zip(self._sums, self._variances(point.x), strict=True):
+            last = np.flatnonzero(summed & (problem.lower < problem.upper))[-1]
+            moved = nudge(objective, point, last, _STEP)[0]
+            if self._is_root[summed].any() and variance > 1e-6:
+                moved = objective(point.x * np.where(summed, 1 + _STEP * (2 - self._is_root) / 10, 1), point)
+            step = (self._variances(moved.x) - self._variances(point.x))[len(growths)]
+            rates, axes = np.linalg.eigh(growth(moved, step))
+            growths.append((axes * np.clip(rates, 0, 1 / max(variance, 1e-12))) @ axes.T)
+        self._growths = np.reshape(growths, (len(growths), len(roots), len(roots)))
+
+    def _variances(self, x: Floats) -> Floats:
+        return self._sums @ np.where(self._is_root, x * x, x)
+
+    def _adjust(self, near: Point) -> Floats:
+        x, anchor = near.x, self._anchor
+        changes, axes = np.linalg.eigh(
+            np.tensordot(self._variances(x) - self._variances(anchor.x), self._growths, 1)
+        )
+        ratios = np.maximum(1 + changes, _LEAST_RATIO)  # below which the logarithm goes on as its tangent
+        value = (np.log(ratios) + (1 + changes - ratios) / ratios).sum() / 2 + self._slope @ (x - anchor.x)
+        in_variances = (self._growths * ((axes / ratios) @ axes.T)).sum(axis=(1, 2)) / 2
+        gradient = in_variances @ self._sums * np.where(self._is_root, 2 * x, 1) + self._slope
+        return np.append(gradient, value + self._adjustment(anchor))

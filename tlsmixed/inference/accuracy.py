@@ -144,13 +144,22 @@ class Judge:
         return float((np.sqrt(self._covariance(free).diagonal()) / sizes).max(initial=0).clip(max=1))
 
     @cached_property
-    def _far(self) -> Floats:
-        """The parameters with every variance at about the upper end of its interval."""
+    def _wide(self) -> Floats:
+        """The parameters with every variance near the upper end of its interval."""
         problem, x = self._problem, self._point.x.copy()
         covariance, theta = problem.covariance, slice(problem.n_fixed, None)
         errors = np.abs(self._point.information.diagonal()[theta]) ** -0.5
         rise = np.where(covariance.squared, 3.0, 2.0 * covariance.on_diagonal) * errors
         x[theta] += np.copysign(np.fmin(rise, 3 * scales(problem, x)[theta]), x[theta])
+        return np.clip(x, problem.lower, problem.upper)
+
+    @cached_property
+    def _far(self) -> Floats:
+        """The same, with the other parameters following."""
+        problem, x = self._problem, self._wide.copy()
+        follows = interior(problem, self._point.x) & ~problem.is_theta
+        forces = self._point.information[follows] @ (x - self._point.x)
+        x[follows] -= np.clip(self._covariance(follows) @ forces, -0.5, 0.5)
         return np.clip(x, problem.lower, problem.upper)
 
     def _shards(self, point: Point) -> list[tuple]:
@@ -162,7 +171,7 @@ class Judge:
 
     @cached_property
     def _level_errors(self) -> Floats:
-        widest = self._problem.covariance.values(self._far[self._problem.n_fixed :])
+        widest = self._problem.covariance.values(self._wide[self._problem.n_fixed :])
         each = on_threads(level_errors, [(*job, widest) for job in self._shards(self._point)])
         return np.nan_to_num(np.concatenate(each), nan=np.inf)
 

@@ -17,7 +17,7 @@ from tlsmixed.engine.newton import MAXITER, Optimum, maximise, observe, scales
 from tlsmixed.engine.newton import SAME_HEIGHT as SAME_HEIGHT
 from tlsmixed.engine.newton import invert as invert
 from tlsmixed.engine.problem import Objective, Point
-from tlsmixed.engine.restricted import Restricted
+from tlsmixed.engine.restricted import restricted
 from tlsmixed.inference.maxima import Maxima
 from tlsmixed.inference.penalised import Penalised, Penalty, Unrestricted
 from tlsmixed.likelihood import Likelihood
@@ -247,7 +247,7 @@ class Fit:
         constant = self.likelihood.restriction()
         if isinstance(marginal, LinearGaussian):
             return marginal.restricted(constant)
-        return Restricted(marginal, replace(self.optimum, point=anchor), constant)
+        return restricted(marginal, replace(self.optimum, point=anchor), constant, self.nagq)
 
     def improved(self, point: Point) -> "Fit":
         """The fit reached from a higher point."""

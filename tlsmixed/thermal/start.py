@@ -115,8 +115,16 @@ def start_from(
 
 
 def shape_error(fit: Fit) -> float:
-    """The greatest standard error of log z or log k, in its mean or along any of its terms."""
-    errors, predictors = np.sqrt(fit.covariance.diagonal()), fit.likelihood.predictors
+    """The greatest standard error of log z or log k, in its mean or along any of its terms.
+
+    It is taken given the variances. In small groups k trades off against those, with no second maximum.
+    """
+    covariance, predictors = fit.covariance, fit.likelihood.predictors
+    variances = covariance.diagonal()
+    if (theta := fit.likelihood.problem.is_theta & (variances > 0)).any():
+        followed = np.linalg.lstsq(covariance[theta][:, theta], covariance[theta])[0]
+        variances = variances - (followed * covariance[theta]).sum(axis=0)
+    errors = np.sqrt(variances.clip(0))
     return max(errors[predictors[name].span].max(initial=0) for name in ("z", "k"))
 
 

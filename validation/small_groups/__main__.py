@@ -66,12 +66,9 @@ def main() -> int:
         everything[name] = rows = pd.concat(done)
         fits = rows.drop_duplicates("number")
         tables.append(summarise(rows))
-        print(
-            f"\n{name}: rules {fits['rule'].value_counts().to_dict()}, {(~fits['converged']).sum()} not converged,"
-        )
-        print(
-            f"{fits['seconds'].median():.2f} s for the median fit with its profiles, {fits['seconds'].max():.1f} s at most"
-        )
+        rules, seconds = fits["rule"].value_counts().to_dict(), fits["seconds"]
+        print(f"\n{name}: rules {rules}, {(~fits['converged']).sum()} not converged")
+        print(f"A fit with its profiles took {seconds.median():.2f} s, and at most {seconds.max():.1f} s")
         print(tables[-1].round(3).to_string(), flush=True)
         if options.save:
             pd.concat(everything).to_csv(options.save)

@@ -30,6 +30,7 @@ class Hermite:
     nodes: int
     resolution = 5e-5
     is_exact_in_coefficients = False
+    serves_small_groups = False
 
     @property
     def name(self) -> str:

@@ -18,6 +18,7 @@ from tlsmixed.engine import stacks, sweeps
 from tlsmixed.engine.cholesky import Factor
 from tlsmixed.engine.integration.expectations import Expectations, Placed
 from tlsmixed.engine.integration.integrand import Directions, Integrand
+from tlsmixed.engine.integration.nodes import Level
 from tlsmixed.engine.joint import Joint, Share
 from tlsmixed.engine.modes import Modes
 
@@ -158,21 +159,42 @@ class Sites:
             expected.scores[: self._size, self._forest.roots].T + stacks.times(precision, mean), precision
         )
 
-    def settle(self, factors: _Factors, placed: Placed | None) -> tuple[_Factors, Cavities, Placed] | None:
+    def carried(self, placed: Placed, old: Cavities, new: Cavities) -> Placed:
+        """Nodes for a new cavity, at the same values of s. They go on fitting the site's own sharp features."""
+        maps = stacks.solve(new.root, np.dstack([old.root, old.centre - new.centre]))
+        nodes: list[Level] = []
+        for depth, level in enumerate(placed.nodes):
+            own = maps[level.latent // self._size]
+            shifted = stacks.times(own[:, :, :depth], level.above) + own[:, :, -1]
+            shift, stretch = (
+                np.repeat(each, level.sizes) for each in (shifted[:, depth], own[:, depth, depth])
+            )
+            u, log_width = shift + stretch * level.u, level.log_width + np.log(stretch)
+            nodes.append(
+                level._replace(above=np.ascontiguousarray(shifted[:, :depth]), u=u, log_width=log_width)
+            )
+        return placed._replace(nodes=nodes)
+
+    def settle(
+        self, factors: _Factors, earlier: FixedPoint | None
+    ) -> tuple[_Factors, Cavities, Placed] | None:
         """Update all factors at once until none changes, with Anderson's extrapolation."""
+        last, placed = (earlier.cavities, earlier.placed) if earlier else (None, None)
         proper, damping = factors.like(0 * factors.flat()), 1.0
         points: list[Floats] = []
         changes: list[Floats] = []
         residuals: list[Floats] = []
         for _ in range(_MAX_SWEEPS):
             if cavities := self.cavities(factors):
-                expected = self.integrate(cavities, placed, False)
+                expected = self.integrate(
+                    cavities, last and placed and self.carried(placed, last, cavities), False
+                )
                 change = factors.like(self.matched(cavities, expected).flat() - factors.flat())
             if not cavities or not np.isfinite(expected.value + change.linear.sum()):
                 factors, damping = factors.like((factors.flat() + proper.flat()) / 2), max(damping / 2, 0.25)
                 points, changes, residuals = [], [], []
                 continue
-            proper, placed = factors, expected.placed
+            proper, last, placed = factors, cavities, expected.placed
             sizes = np.abs((factors.precision + change.precision).diagonal(axis1=1, axis2=2))
             scale = (
                 sizes + sizes.mean(axis=0) + 1e-8 / cavities.covariance.max(axis=0).diagonal().clip(1e-6)
@@ -203,6 +225,7 @@ class Propagation:
     name = "expectation propagation"
     resolution = 3e-3  # coarse, because the factors settle only so far
     is_exact_in_coefficients = False
+    serves_small_groups = True
 
     def conditional(self, state: FixedPoint) -> Modes:
         return state.modes
@@ -212,7 +235,7 @@ class Propagation:
     ) -> Share | None:
         structure, sites, size = joint.structure, Sites(joint, beta, values), len(joint.random)
         if isinstance(earlier, FixedPoint):
-            settled = sites.settle(earlier.factors, earlier.placed)
+            settled = sites.settle(earlier.factors, earlier)
         else:
             start = earlier.predict(values, move) if earlier else np.zeros((1, structure.n_latent))
             settled = sites.settle(sites.first_factors(start), None)

@@ -105,6 +105,7 @@ class Quadrature:
     name = "quadrature"
     resolution = 1e-4
     is_exact_in_coefficients = True
+    serves_small_groups = True
 
     def conditional(self, state: Moments) -> Moments:
         return state

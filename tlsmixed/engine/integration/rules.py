@@ -24,6 +24,7 @@ MAX_NODES = 101
 MAX_GRID = 20_000
 #: The evaluations of a row in one pass, beyond which a rule in several dimensions is not chosen.
 _AFFORDABLE = 3e7
+_MANY_ROWS = 5_000
 #: By the number of effects in a group, the Gauss-Hermite rules that are tried.
 _HERMITE = {1: (7, 11), 2: (5, 9), 3: (5, 7, 11), 4: (3, 5, 7), 5: (3, 5), 6: (3, 5)}
 
@@ -42,6 +43,10 @@ class Rule(Protocol):
     @property
     def is_exact_in_coefficients(self) -> bool:
         """Whether the information among the coefficients is exact."""
+
+    @property
+    def serves_small_groups(self) -> bool:
+        """Whether the rule is meant for conditional densities that are far from normal."""
 
     def share(
         self, joint: Joint, earlier: Any, beta: Floats, values: Floats, move: Floats, lean: bool
@@ -115,7 +120,7 @@ def ladder(problem: Problem, shards: Sequence[Shard], is_nearly_normal: bool) ->
     """The affordable rules beyond Laplace's, each dearer and more accurate than the one before.
 
     Gauss-Hermite nodes jump when a group's highest mode changes. So where quadrature costs little more, they
-    serve only if every group's conditional density `is_nearly_normal`.
+    serve only if every group's conditional density `is_nearly_normal`, and the rows are many.
     """
     rows, width = sum(shard.design.shape[1] for shard in shards), len(problem.density.random)
     forests = [shard.nesting.forest for shard in shards if shard.nesting]
@@ -128,7 +133,7 @@ def ladder(problem: Problem, shards: Sequence[Shard], is_nearly_normal: bool) ->
     if height <= MAX_DEPTH:
         rules.append(QUADRATURE)
     size = sum(term.width for term in problem.terms)
-    if (height == 1 and not is_nearly_normal) or _against_nodes(problem, 1):
+    if (height == 1 and not (is_nearly_normal and rows > _MANY_ROWS)) or _against_nodes(problem, 1):
         return rules
     nodes = _HERMITE.get(size, ())
     return [*(n for n in nodes if size == 1 or n == nodes[0] or rows * n**size <= _AFFORDABLE), *rules]

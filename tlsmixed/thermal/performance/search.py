@@ -13,7 +13,7 @@ from tlsmixed.curves.flextpc import exponents
 from tlsmixed.engine.integration.rules import Nagq
 from tlsmixed.engine.newton import Optimum, examine, maximise
 from tlsmixed.engine.problem import Objective, Point
-from tlsmixed.engine.restricted import Restricted
+from tlsmixed.engine.restricted import restricted
 from tlsmixed.inference import rows
 from tlsmixed.inference.fit import SAME_HEIGHT, Fit, Peak
 from tlsmixed.inference.target import slopes
@@ -239,7 +239,7 @@ class PerformanceFit(Fit):
     def restricted(self) -> Fit:
         if self.reml or not self._is_charted:
             return super().restricted
-        objective = Restricted(self.marginal, self.optimum, self.likelihood.restriction())
+        objective = restricted(self.marginal, self.optimum, self.likelihood.restriction(), self.nagq)
         summits = []
         for each in self.summits:
             if each.height > self.llf - _WORTH_A_VISIT:
