@@ -23,6 +23,9 @@ from tlsmixed.engine.joint import Joint, Share
 from tlsmixed.engine.modes import Modes
 
 _TOLERANCE = 3e-7  # of the relative change in any factor
+#: After a move in the parameters, the share of its first change that may be left. A search needs no more
+#: until its steps are small, and the value errs only by the square.
+_REDUCTION = 1e-3
 _MAX_SWEEPS = 80
 _MEMORY = 8  # the sweeps that Anderson's extrapolation draws on
 
@@ -180,7 +183,7 @@ class Sites:
     ) -> tuple[_Factors, Cavities, Placed] | None:
         """Update all factors at once until none changes, with Anderson's extrapolation."""
         last, placed = (earlier.cavities, earlier.placed) if earlier else (None, None)
-        proper, damping = factors.like(0 * factors.flat()), 1.0
+        proper, damping, enough = factors.like(0 * factors.flat()), 1.0, 0.0
         points: list[Floats] = []
         changes: list[Floats] = []
         residuals: list[Floats] = []
@@ -202,7 +205,9 @@ class Sites:
             relative = _Factors(
                 change.slope(cavities.mean) * scale, change.precision * scale[:, None] * scale[..., None]
             )
-            if np.abs(residual := relative.flat()).max() < _TOLERANCE:
+            size = np.abs(residual := relative.flat()).max()
+            enough = enough or max(_TOLERANCE, _REDUCTION * min(size, 0.1) if earlier else 0)
+            if size < enough:
                 return factors, cavities, placed
             for history, latest in (points, factors.flat()), (changes, change.flat()), (residuals, residual):
                 history[:] = [*history[-_MEMORY:], latest]
