@@ -29,7 +29,7 @@ def one_assay(seed: np.random.SeedSequence) -> dict[str, float]:
     asymptotes = [likelihood.parameters[name].link.forward(v) for name, v in (("low", 0.02), ("up", 0.98))]
     truth = np.array([36, np.log(4), *asymptotes, np.log(5), design["sd_ctmax"], design["phi"]])
     with np.errstate(all="ignore"):
-        reference = maximise(likelihood.objective(), likelihood.coordinates(truth))
+        reference = maximise(likelihood.objective(result.fit.nagq), likelihood.coordinates(truth))
     shortfall = reference.point.value - result.llf
     steps = result.fit.optimum.iterations
     return design | {"converged": result.converged, "steps": steps, "shortfall": shortfall}

@@ -35,7 +35,7 @@ def heavier_modes(marginal: Marginal, point: Point) -> Point | None:
             for other in filter(None, map(search, _starts(shard))):
                 heavier = (masses := _log_masses(shard, other)) > best + _HEAVIER
                 u = np.where(heavier[shard.latent_clusters], other.u, u)
-                best, is_better = np.where(heavier, masses, best), is_better or heavier.any()
+                best, is_better = np.where(heavier, masses, best), is_better or bool(heavier.any())
         starts.append(KnownModes(u))
     return Point.rejected(point.x)._replace(modes=starts) if is_better else None
 
