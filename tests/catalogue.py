@@ -18,7 +18,7 @@ class Example:
 
     `dimensions` gives those of the "response", of a glmm's linear predictor ("mean"), and of any column or
     parameter that `invariance.units` does not know. Each pair in `spellings` is a piece of the formula, and
-    another way to write it.
+    another way to write it. `rule` is how the fit integrates, if its groups are small.
     """
 
     entry: Callable
@@ -28,6 +28,7 @@ class Example:
     fit_options: dict = field(default_factory=dict)
     dimensions: dict = field(default_factory=dict)
     spellings: tuple = ()
+    rule: str | None = None
 
     def data(self, seed=0):
         return self.simulate(np.random.default_rng(seed))
@@ -114,17 +115,17 @@ def chilled(rng):
     return data.assign(g=g, f=np.where(g, "b", "a"), x=rng.normal(size=len(g)))
 
 
-def exposures(rng, groups, rows, sd):
+def exposures(rng, groups, rows, sd, k=5.0):
     """Exposures around the lethal ones, and the survival that each leaves."""
     data, b = layout(rng, groups, rows)
     data["temp"] = rng.choice([33.0, 34.5, 36, 37.5, 39], len(data))
     data["duration"] = rng.choice([20.0, 60, 180], len(data))
     ctmax = 36 + sd * b[0] + 0.3 * data.x + 0.5 * (data.f == "b")
-    return data, survival(data, ctmax, low=0.08, up=0.92)
+    return data, survival(data, ctmax, k=k, low=0.08, up=0.92)
 
 
 def individuals(rng):
-    data, alive = exposures(rng, 60, 4, 1.0)
+    data, alive = exposures(rng, 40, 5, 1.8, k=8.0)
     return data.assign(alive=rng.binomial(1, alive))
 
 
@@ -176,8 +177,8 @@ def presences(rng, groups, rows, second):
 
 
 def sires_and_dams(rng):
-    dams = np.repeat(np.arange(60), 4)
-    return presences(rng, 20, 12, lambda _: (dams % 3, rng.normal(0, 1.2, 60)[dams]))
+    dams = np.repeat(np.arange(30), 4)
+    return presences(rng, 10, 12, lambda _: (dams % 3, rng.normal(0, 1.2, 30)[dams]))
 
 
 def matings(rng):
@@ -344,19 +345,22 @@ CATALOGUE = EXAMPLES | {
         {"context": {"A": KINSHIP}},
         dimensions=LEVELS,
     ),
-    # In small groups Laplace's approximation is poor, and the default integrates by other rules.
+    # Groups too small for Laplace's approximation.
     "families": Example(
         tm.tls,
         "alive ~ time(duration) + temp(temp); CTmax ~ x + f + (1 | g)",
         individuals,
         MINUTES | {"fixed": {"low": 0.08, "up": 0.92}},
+        rule="quadrature",
     ),
     "sires and dams": Example(
         tm.glmm,
         "y ~ x + f + (1 | g/h)",
         sires_and_dams,
         {"family": "binomial"},
+        {"nagq": "quadrature"},
         spellings=[("(1 | g/h)", "(1 | g:h) + (1 | g)")],
+        rule="quadrature",
     ),
     "matings": Example(
         tm.glmm,
@@ -364,9 +368,14 @@ CATALOGUE = EXAMPLES | {
         matings,
         {"family": "binomial"},
         spellings=[("(1 | g) + (1 | h)", "(1 | h) + (1 | g)")],
+        rule="ep",
     ),
     "kin": Example(
-        tm.glmm, "y ~ x + f + (1 | gr(g, cov=A))", kin, {"family": "binomial", "context": {"A": KINSHIP}}
+        tm.glmm,
+        "y ~ x + f + (1 | gr(g, cov=A))",
+        kin,
+        {"family": "binomial", "context": {"A": KINSHIP}},
+        rule="ep",
     ),
 }
 

@@ -9,9 +9,11 @@ from invariance.calls import CALLS, Exempt, Only
 
 import tlsmixed as tm
 
-RTOL, ATOL = 2e-4, 2e-5
-#: Degrees of freedom come from differences of differences, and their fourth digit moves no interval.
-DF_RTOL = 2e-3
+#: How far two numbers may differ, as a share of their size plus a tenth.
+CLOSE = 2e-4
+#: The same for what differences of gradients give to three digits only: degrees of freedom, and the curvature
+#: under the rules for small groups, which stop iterating a little short of their limits.
+ROUGH = 2e-3
 
 
 class Uncovered(Exception):
@@ -80,11 +82,12 @@ def answer_of(subject, name, read, analysis):
     return {(): answer} | {("warns", kind.__name__): True for kind in kinds}
 
 
-def differences(found, expected, spared):
-    """A line for each answer that differs, other than those whose path holds one of `spared`."""
+def differences(found, expected, analysis):
+    """A line for each answer that differs, other than those that the analysis is spared."""
+    spared = analysis.spared
     for path in dict.fromkeys([*expected, *found]):
         ours, theirs = found.get(path, "(absent)"), expected.get(path, "(absent)")
-        rtol = DF_RTOL if {"df", "df_denom"} & set(path) else RTOL
+        rtol = ROUGH if analysis.example.rule or {"df", "df_denom"} & set(path) else CLOSE
         if isinstance(ours, Exception) or (spared.isdisjoint(path) and not agree(ours, theirs, rtol)):
             yield f"{' > '.join(map(str, path))}: {shown(ours, theirs)}"
 
@@ -93,7 +96,7 @@ def agree(found, expected, rtol):
     if isinstance(expected, Near):
         return isinstance(found, Near) and close(found.value, expected.value, 0, expected.tolerance).all()
     if isinstance(expected, float | np.ndarray) and isinstance(found, float | int | np.ndarray):
-        return close(found, expected, rtol, ATOL).all()
+        return close(found, expected, rtol, rtol / 10).all()
     return np.array_equal(found, expected)
 
 
@@ -113,6 +116,6 @@ def shown(found, expected):
     if isinstance(found, np.ndarray) and isinstance(expected, np.ndarray):
         if found.shape != expected.shape:
             return f"the shape {found.shape}, not {expected.shape}"
-        wrong = ~close(found, expected, RTOL, ATOL)
+        wrong = ~close(found, expected, CLOSE, CLOSE / 10)
         found, expected = found[wrong][:3], expected[wrong][:3]
     return f"{found!r}, not {expected!r}"

@@ -311,7 +311,8 @@ def fit_many(call, a):
 def compare(call, a):
     table = call(a.smaller, a.res)
     criteria = table[["llf", "aic", "bic"]]
-    return a.table(table.assign(**(criteria - criteria.iloc[0])))
+    kinds = table["reference"].str.replace(r"[\d.]+\)", "", regex=True)  # the p-value shows the last number
+    return a.table(table.assign(**(criteria - criteria.iloc[0]), reference=kinds))
 
 
 def side_by_side(call, a):
@@ -522,7 +523,7 @@ CALLS = {
         **each("tvalues pvalues", lambda values, a: tested(values.to_frame("test"), a)),
         "cov_params": lambda call, a: a.matrix(call()),
         "cov_re": lambda frame, a: a.matrix(frame),
-        "conf_int": lambda call, a: a.targets(call(0.1)),
+        "conf_int": lambda call, a: a.targets(call()),
         **each("llf penalised_llf", lambda value, a: a.likelihood(value)),
         **each("aic bic", Only(unpenalised, lambda value, a: a.likelihood(value, times=-2))),
         "priors": lambda frame, a: a.table(frame),

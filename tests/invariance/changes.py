@@ -124,3 +124,8 @@ CHANGES = {
     "polars, centring": POLARS + CENTRED,
     "saving": SAVED,
 }
+#: For models of small groups, whose fits cost ten times as much.
+FEWER_CHANGES = {
+    "all at once": DAYS + FAHRENHEIT + SMALL + SHUFFLED + TEXT_IDS + SPARE_ROWS + TEXT + SPELLING,
+    "saving": SAVED,
+}

@@ -9,7 +9,7 @@ from catalogue import CATALOGUE, EXAMPLES
 from invariance.analysis import Analysis
 from invariance.answers import Answers, Uncovered, differences
 from invariance.calls import CALLS, INTERNAL
-from invariance.changes import BASELINE, CHANGES, SMALL
+from invariance.changes import BASELINE, CHANGES, FEWER_CHANGES, SMALL
 
 import tlsmixed as tm
 
@@ -27,11 +27,18 @@ def require_none(lines):
         pytest.fail("\n".join([f"{len(lines)} are wrong:", *lines[:40]]), pytrace=False)
 
 
-@pytest.mark.parametrize("change", CHANGES)
-@pytest.mark.parametrize("name", CATALOGUE)
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        pytest.param(name, change, id=f"{name}: {label}")
+        for name, example in CATALOGUE.items()
+        for label, change in (FEWER_CHANGES if example.rule else CHANGES).items()
+    ],
+)
 def test_no_answer_depends_on(name, change, baseline, tmp_path):
-    analysis = Analysis(name, CHANGES[change], tmp_path)
-    require_none(differences(Answers(tm, analysis), baseline(name), analysis.spared))
+    analysis = Analysis(name, change, tmp_path)
+    require_none(differences(Answers(tm, analysis), baseline(name), analysis))
+    assert analysis.example.rule in (None, analysis.res.fit.nagq)
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -40,7 +47,7 @@ def test_nor_does_the_fit_of_other_data(name, tmp_path):
     for seed, change in enumerate(CHANGES.values(), 1):
         plain, changed = (Analysis(name, each, tmp_path, seed) for each in (BASELINE, change))
         assert changed.res.converged
-        require_none(differences(*(Answers(a.res, a, names) for a in (changed, plain)), changed.spared))
+        require_none(differences(*(Answers(a.res, a, names) for a in (changed, plain)), changed))
 
 
 def test_every_spelling_is_of_its_formula():
@@ -76,5 +83,5 @@ def test_a_new_public_name_fails(monkeypatch, tmp_path):
 def test_an_answer_that_ignores_its_unit_fails(baseline, monkeypatch, tmp_path):
     expected, analysis = baseline("ols"), Analysis("ols", SMALL, tmp_path)
     monkeypatch.setattr(tm.Results, "resid_pearson", tm.Results.resid)
-    (line,) = differences(Answers(tm, analysis), expected, analysis.spared)
+    (line,) = differences(Answers(tm, analysis), expected, analysis)
     assert line.startswith("glmm > resid_pearson: ")
