@@ -98,12 +98,16 @@ def plot_curves(
 def _grid(
     design: Design, along: str | None, at: Mapping[str, Any], limits: tuple[float, float] | None
 ) -> tuple[pd.DataFrame, str]:
-    frame = design.frame
+    # Numbers as the model read them: a column may hold them as text, categories or timedeltas.
+    numbers = {
+        name: variable.values for name, variable in design.variables.items() if variable.levels is None
+    }
+    numbers |= {name: design.covariates[role] for role, name in design.covariate_names.items()}
+    frame = design.frame.assign(**{name: values for name, values in numbers.items() if name in design.frame})
     factors = [name for name, variable in design.variables.items() if variable.levels is not None]
     measured = [name for name in frame if name not in factors and frame[name].dtype.kind in "iufm"]
     axes = sorted(design.covariate_names.items(), key=lambda pair: pair[0] != "temp")
     usable = [name for name in dict.fromkeys([*dict(axes).values(), *design.variables]) if name in measured]
-    usable = [name for name in usable if frame[name].dtype.kind != "m"]
     if not usable or along not in (None, *usable):
         raise ValueError(
             f"along= takes a numeric covariate of the model, which has: {', '.join(usable) or 'none'}."
