@@ -115,18 +115,18 @@ def chilled(rng):
     return data.assign(g=g, f=np.where(g, "b", "a"), x=rng.normal(size=len(g)))
 
 
-def exposures(rng, groups, rows, sd, k=5.0):
+def exposures(rng, groups, rows, sd):
     """Exposures around the lethal ones, and the survival that each leaves."""
     data, b = layout(rng, groups, rows)
     data["temp"] = rng.choice([33.0, 34.5, 36, 37.5, 39], len(data))
     data["duration"] = rng.choice([20.0, 60, 180], len(data))
     ctmax = 36 + sd * b[0] + 0.3 * data.x + 0.5 * (data.f == "b")
-    return data, survival(data, ctmax, k=k, low=0.08, up=0.92)
+    return data, survival(data, ctmax, low=0.08, up=0.92)
 
 
-def individuals(rng):
-    data, alive = exposures(rng, 40, 5, 1.8, k=8.0)
-    return data.assign(alive=rng.binomial(1, alive))
+def vials(rng):
+    data, alive = exposures(rng, 24, 3, 1.5)
+    return data.assign(total=10, survived=rng.binomial(10, alive))
 
 
 def proportions(rng):
@@ -346,11 +346,11 @@ CATALOGUE = EXAMPLES | {
         dimensions=LEVELS,
     ),
     # Groups too small for Laplace's approximation.
-    "families": Example(
+    "vials": Example(
         tm.tls,
-        "alive ~ time(duration) + temp(temp); CTmax ~ x + f + (1 | g)",
-        individuals,
-        MINUTES | {"fixed": {"low": 0.08, "up": 0.92}},
+        f"{AXES}; CTmax ~ x + f + (1 | g)",
+        vials,
+        MINUTES | {"family": "binomial", "fixed": {"low": 0.08, "up": 0.92}},
         rule="quadrature",
     ),
     "sires and dams": Example(

@@ -60,7 +60,7 @@ def unpenalised(a):
 
 
 def counted_assay(a):
-    return a.is_a(tm.tls) and a.has("trials")
+    return a.is_a(tm.tls) and a.has("trials") and not a.example.rule
 
 
 #: Calls that take no model are made beside one example. So are some costly ones that treat all models alike.
@@ -385,6 +385,16 @@ def prior_draws(call, a):
     return {(SEEDED, CODED): {key: Near(each, 0.02 * each.std() + 1e-9) for key, each in draws.items()}}
 
 
+def plot_curves(call, a):
+    """Only a survival curve's axis is compared: its default priors agree just roughly between units."""
+    if a.is_a(tm.nlmm):
+        return {CODED: drawn(call(a.res.model, along="age", lines=2, seed=1), (a.time, a.response))}
+    (line, *_) = drawn(call(a.res.model, along="duration", lines=1, seed=1), (a.time, NONE))[
+        "panel 0"
+    ].values()
+    return line["x"]
+
+
 def flextpc(call, a):
     limits = {"Tmin": tuple(map(a.temp, (0, 10))), "Tmax": tuple(map(a.temp, (35, 45)))}
     priors = call("informative", rmax=a.response(10), **limits)
@@ -450,12 +460,7 @@ CALLS = {
         ),
         "flextpc": Only(among("performance"), flextpc),
         "draw": Only(lambda a: not latent(a), prior_draws),
-        "plot_curves": Only(
-            among("own curve"),
-            lambda call, a: {
-                CODED: drawn(call(a.res.model, along="age", lines=2, seed=1), (a.time, a.response))
-            },
-        ),
+        "plot_curves": Only(among("own curve", "cold"), plot_curves),
     },
     "Distribution": {
         **each("mean sd scale lower upper value", lambda value, a: a.own.back(value)),
