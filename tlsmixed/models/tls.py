@@ -29,10 +29,8 @@ from tlsmixed.thermal.checks import design_concerns
 from tlsmixed.thermal.derived import thermal_quantities
 from tlsmixed.thermal.events import event_concerns, event_start
 from tlsmixed.thermal.start import (
-    OTHER_SHAPES,
-    TILTED_SHAPES,
     guess_curve,
-    is_doubtful,
+    other_shapes,
     shape_error,
     start_from,
 )
@@ -249,9 +247,8 @@ class SurvivalTLS(TLS):
 
     def other_starts(self, fit: Fit) -> Iterable[Start]:
         yield from super().other_starts(fit)
-        if is_doubtful(fit, self._spanned):
-            for shape in OTHER_SHAPES + (() if self.design.fixed["k"].constant else TILTED_SHAPES):
-                yield start_from(self._guess, self.design, self._spanned, self.family, shape)
+        for shape in other_shapes(fit, self._spanned):
+            yield start_from(self._guess, self.design, self._spanned, self.family, shape)
 
     def _maximise(self, search: Search, start: Floats | None) -> tuple[Self, Fit]:
         """While an asymptote rests on its inner limit, move the split between the two out of its way."""

@@ -8,6 +8,7 @@ from scipy.linalg import lapack
 from tlsmixed.arrays import Floats
 from tlsmixed.curves import numeric
 from tlsmixed.curves.survival import Survival
+from tlsmixed.engine.integration.rules import LAPLACE
 from tlsmixed.errors import DataError
 from tlsmixed.families import Family
 from tlsmixed.formula import Design
@@ -42,6 +43,8 @@ OTHER_SHAPES = (
     Shape(0.3, 0.2, 15.0),
     Shape(0.6, 0.05, 12.0, 1.5),
 )
+STEP_SHAPE = Shape(0.04, 0.04, 20.0)
+_DOUBTFUL_SHAPE, _HUNDREDS = 0.25, 200
 #: For a steepness that has covariates: a step at one end of the assay, and a gentle fall at the other.
 TILTED_SHAPES = tuple(
     Shape(low, up, 4.0, tilt=tilt) for low, up in ((0.1, 0.4), (0.4, 0.05)) for tilt in (-2, 2)
@@ -115,32 +118,29 @@ def start_from(
 
 
 def shape_error(fit: Fit) -> float:
-    """The greatest standard error of log z or log k, in its mean or along any of its terms.
-
-    It is taken given the variances. In small groups k trades off against those, with no second maximum.
-    """
-    covariance, predictors = fit.covariance, fit.likelihood.predictors
-    variances = covariance.diagonal()
-    if (theta := fit.likelihood.problem.is_theta & (variances > 0)).any():
-        followed = np.linalg.lstsq(covariance[theta][:, theta], covariance[theta])[0]
-        variances = variances - (followed * covariance[theta]).sum(axis=0)
-    errors = np.sqrt(variances.clip(0))
+    """The greatest standard error of log z or log k, in its mean or along any of its terms."""
+    errors, predictors = np.sqrt(fit.covariance.diagonal()), fit.likelihood.predictors
     return max(errors[predictors[name].span].max(initial=0) for name in ("z", "k"))
 
 
-def is_doubtful(fit: Fit, curve: Survival) -> bool:
-    """Whether another maximum is plausible, as it is when the asymptotes trade off against the slope."""
-    if not (fit.optimum.converged and fit.is_determined):
-        return True
-    if shape_error(fit) > 0.25:
-        return True
-    predictors = fit.likelihood.predictors
-    (lower, upper), values = curve.bounds, asymptotes(fit)
-    return any(
-        predictors[name].names
+def other_shapes(fit: Fit, curve: Survival) -> tuple[Shape, ...]:
+    """Where another maximum is plausible, as it is when the asymptotes trade off against the slope.
+
+    Hundreds of animals in small groups can leave k weak too, but only beside the groups' variance. The one
+    rival is then a step, with all variation between the groups.
+    """
+    likelihood, (lower, upper), values = fit.likelihood, curve.bounds, asymptotes(fit)
+    is_tilted = not likelihood.design.fixed["k"].constant
+    is_unusual = not (fit.optimum.converged and fit.is_determined) or any(
+        likelihood.predictors[name].names
         and (len(values[name]) > 1 or abs(values[name][0] - end) > 0.15 * (upper - lower))
         for name, end in (("low", lower), ("up", upper))
     )
+    if not is_unusual and shape_error(fit) <= _DOUBTFUL_SHAPE:
+        return ()
+    if not (is_unusual or is_tilted) and fit.nagq != LAPLACE and fit.n_observations >= _HUNDREDS:
+        return (STEP_SHAPE,)
+    return OTHER_SHAPES + TILTED_SHAPES * is_tilted
 
 
 def _check_direction(design: Design, curve: Survival, survival: Floats, columns: dict[str, Floats]) -> None:

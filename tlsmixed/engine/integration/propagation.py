@@ -163,7 +163,7 @@ class Sites:
         )
 
     def carried(self, placed: Placed, old: Cavities, new: Cavities) -> Placed:
-        """Nodes for a new cavity, at the same values of s. They go on fitting the site's own sharp features."""
+        """Nodes for a new cavity, at the same values of s. They still fit the site's own sharp features."""
         maps = stacks.solve(new.root, np.dstack([old.root, old.centre - new.centre]))
         nodes: list[Level] = []
         for depth, level in enumerate(placed.nodes):
