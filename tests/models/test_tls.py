@@ -326,7 +326,7 @@ def test_bad_options_are_named(formula, options, message):
         (AXES, {"nagq": 5}, "this model has none"),
         (MIXED, {"nagq": 0}, "whole number from 1"),
         (MIXED + " + (1 | temp)", {"nagq": 5}, "one grouping factor"),
-        (MIXED + "; z + k + up ~ (1 | colony)", {"nagq": 3}, "up to 3 effects"),
+        (MIXED + "; z + k + up ~ (1 | colony)", {"nagq": "quadrature"}, "at most 3 deep"),
         (MIXED + "; z + k ~ (1 | colony)", {"nagq": 40}, "at most 27"),
         (MIXED, {"calibration": "exact"}, "calibration must be"),
         (MIXED, {"start_params": [1, 2]}, "Expected 7 parameters"),

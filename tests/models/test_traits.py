@@ -199,7 +199,7 @@ def test_lv_effects_are_loadings_times_slopes_and_ignore_the_predictors_origin(d
 
 def test_counts_agree_with_glmmtmb_and_add_the_links_variance():
     data = simulate_traits(40, family="poisson", means=[0.5, 1.0, 1.5], within_sd=0, seed=5)
-    result = tm.glmm(MEANS + "latent(0 + trait | site)", data, family="poisson").fit()
+    result = tm.glmm(MEANS + "latent(0 + trait | site)", data, family="poisson").fit(nagq=1)
     assert result.llf == pytest.approx(-1001.04655, abs=1e-3)  # glmmTMB 1.1.14, with rr() and diag()
     among = tier_covariance(result, "site", 3).diagonal()
     link = np.log1p(np.exp(-result.fe_params.to_numpy() - among / 2))
@@ -209,7 +209,8 @@ def test_counts_agree_with_glmmtmb_and_add_the_links_variance():
 
 def test_presences_agree_with_glmmtmb():
     data = simulate_traits(80, family="binomial", loadings=LOADINGS, unique_sd=0, within_sd=0, seed=6)
-    result = tm.glmm(MEANS + "latent(0 + trait | site, d=2, unique=False)", data, family="binomial").fit()
+    model = tm.glmm(MEANS + "latent(0 + trait | site, d=2, unique=False)", data, family="binomial")
+    result = model.fit(nagq=1)
     assert result.llf == pytest.approx(-1101.37019, abs=1e-3)  # glmmTMB 1.1.14, with rr()
     shared = (result.loadings() ** 2).sum(axis=1)
     assert_allclose(result.communality(method="wald")["estimate"], shared / (shared + np.pi**2 / 3))

@@ -48,6 +48,8 @@ class Judge:
     def __init__(self, likelihood: Likelihood, penalty: Penalty | None, nagq: Nagq, point: Point) -> None:
         self._likelihood, self._penalty, self._nagq, self._point = likelihood, penalty, nagq, point
         self._problem, self._points = likelihood.problem, {nagq: point}
+        # Then Laplace's approximation is exact, and any error that it seems to have is rounding.
+        self._is_normal = likelihood.is_normal and likelihood.problem.density.random == (0,)
         self._far_points: dict[Nagq, Point] = {}
         self._height = max(_HEIGHT, _HEIGHT_A_ROW * likelihood.design.nobs)
 
@@ -77,6 +79,8 @@ class Judge:
 
     def better_rules(self) -> list[Nagq]:
         nagq, marginal = self._nagq, self._likelihood.marginal
+        if self._is_normal:
+            return []
         is_nearly_normal = self._level_errors.max() < _NEARLY_NORMAL if nagq == LAPLACE else True
         rules = ladder(marginal.problem, marginal.shards, is_nearly_normal)
         return [each for each in rules if rank(each) > rank(nagq)]
@@ -171,6 +175,8 @@ class Judge:
 
     @cached_property
     def _level_errors(self) -> Floats:
+        if self._is_normal:
+            return np.zeros(1)
         widest = self._problem.covariance.values(self._wide[self._problem.n_fixed :])
         each = on_threads(level_errors, [(*job, widest) for job in self._shards(self._point)])
         return np.nan_to_num(np.concatenate(each), nan=np.inf)
