@@ -45,6 +45,7 @@ nav:
       - own-curves.md
       - Several traits: traits.md
   - Inference:
+      - integration.md
       - intervals.md
       - Bootstrap: bootstrap.md
       - Tests and contrasts: tests-and-contrasts.md
