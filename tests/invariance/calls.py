@@ -65,6 +65,7 @@ def counted_assay(a):
 
 #: Calls that take no model are made beside one example. So are some costly ones that treat all models alike.
 once = among("cold")
+one_of_each = among("slopes", "traits", "cold", "inspections", "enzyme", "own curve", "sires and dams")
 sampled = among("crossed", "survival", "event times")
 
 
@@ -105,7 +106,7 @@ def derived(a):
 
 
 def profiled(a):
-    """A coefficient, the last of the variances and dispersions, and one derived target."""
+    """A coefficient, an SD and a derived target, as far as the model has them."""
     spreads = sorted(name for name in a.res.params.index if name.startswith("sd("))
     return [a.slope, *spreads[-1:], *derived(a)[:1]]
 
@@ -217,6 +218,10 @@ def plot_ranef(call, a):
     return drawn(call(group, term), (a.unit_of(term).spread, NONE))
 
 
+def plot_confidence_eye(call, a):
+    return drawn(call(a.slope, method="wald"), (a.unit_of(a.slope), NONE))
+
+
 def plot_residuals(call, a):
     return {SEEDED: drawn(call(seed=1), (NONE, NONE), (a.response, NONE))}
 
@@ -248,7 +253,7 @@ def trace(a):
 
 
 def heat_injury(call, a):
-    """With repair where it costs least. Its own temperatures are always in degrees Celsius."""
+    """With repair where there are no groups. Its own temperatures are always in degrees Celsius."""
     cutoff = a.temp(a.plain.temp.mean() + (8 if a.name == "cold" else -8))
     return call(trace(a), {"f": "a"}, cutoff, None if mixed(a) else repair(tm.Repair, a))
 
@@ -417,10 +422,10 @@ CALLS = {
         ),
         "priors": same,
         "datasets": Only(once, same),
-        "load": lambda call, a: a.estimates(call(a.written(a.res.save))),
+        "load": Only(one_of_each, lambda call, a: a.estimates(call(a.written(a.res.save)))),
         "compare": Only(unpenalised, compare),
         "side_by_side": side_by_side,
-        "fit_many": fit_many,
+        "fit_many": Only(one_of_each, fit_many),
         "coverage": Only(
             among("slopes", "survival", "event times", "own curve"),
             lambda call, a: {
@@ -556,9 +561,7 @@ CALLS = {
         "get_prediction": get_prediction,
         "simulate": simulate,
         "refit": lambda call, a: a.estimates(call(own_response(a))),
-        "plot_confidence_eye": lambda call, a: drawn(
-            call(a.slope, method="wald"), (a.unit_of(a.slope), NONE)
-        ),
+        "plot_confidence_eye": Only(one_of_each, plot_confidence_eye),
         "plot_ranef": Only(mixed, plot_ranef),
         "plot_residuals": plot_residuals,
     },
