@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
+from tlsmixed.engine.integration.corners import has_corners
 from tlsmixed.engine.integration.forest import Forest, Nesting, nesting
 from tlsmixed.engine.ordering import group_order
 from tlsmixed.engine.problem import Problem
@@ -65,6 +66,10 @@ class Shard:
     @cached_property
     def nesting(self) -> Nesting | None:
         return nesting(self.structure)
+
+    @cached_property
+    def has_corners(self) -> bool:
+        return has_corners(self.problem)
 
     @cached_property
     def sites(self) -> tuple[Integers, Integers, Forest]:

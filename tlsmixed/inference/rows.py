@@ -9,6 +9,7 @@ import numpy as np
 from tlsmixed.arrays import Flags, Floats
 from tlsmixed.curves import numeric
 from tlsmixed.curves.numeric import Term
+from tlsmixed.engine.integration.corners import is_clipped
 from tlsmixed.engine.known import covariance_root
 from tlsmixed.formula import Design, FixedDesign, FixedRows, NewRows, RandomRows
 from tlsmixed.likelihood import Likelihood
@@ -67,6 +68,9 @@ def distribution(
     """The two arguments of a family's methods: its mean, and its other values by name."""
     values, curve = working_values(likelihood, x, rows, effects), likelihood.curve
     mean = likelihood.link.inverse(curve.mean(numeric, values | curve.columns(rows.covariates)))
+    if is_clipped(likelihood.problem):
+        lower, upper = likelihood.family.mean_limits
+        mean = np.where(np.real(mean) < lower, lower, np.where(np.real(mean) > upper, upper, mean))
     return mean, family_values(likelihood, rows, values)
 
 

@@ -82,7 +82,9 @@ def residuals(fit: Fit, pearson: bool) -> pd.Series:
         likelihood, fit.x, fitted, rows.effects_at(likelihood, fitted, fit.blups)
     )
     gap = family.scaled(likelihood.design.response) - family.expectation(mean, values)
-    return pd.Series(gap / np.sqrt(family.variance(mean, values)) if pearson else gap, fitted.index)
+    if pearson:  # a mean on an edge of its range fits its row exactly, and has no variance
+        gap = gap / np.sqrt(np.where(gap == 0, 1.0, family.variance(mean, values)))
+    return pd.Series(gap, fitted.index)
 
 
 def simulate(fit: Fit, nsim: int, seed: Any, effects: str) -> pd.DataFrame:

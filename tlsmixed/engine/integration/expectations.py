@@ -10,12 +10,16 @@ import numpy as np
 
 from tlsmixed.arrays import Floats
 from tlsmixed.engine.integration import loops
+from tlsmixed.engine.integration.forest import ranges
 from tlsmixed.engine.integration.integrand import Directions, Integrand
-from tlsmixed.engine.integration.nodes import Nodes, joined, part, runs, under
+from tlsmixed.engine.integration.nodes import Level, Nodes, joined, part, runs, under
 from tlsmixed.engine.integration.placement import BLOCK, USUAL_NODES, TooRoughError, place
 
 _STILL_ACCURATE = 30.0  # times the tolerance to which nodes are placed
+#: Nodes that were new with more tolerances of error lie beside a jump, and would not show that it has moved.
+_ROUGHEST_KEPT = 10.0
 _PLACED_AT_ONCE = 1_000_000  # pairs
+_LEAST_LOAD = 1e-3  # below which integration by parts loses its digits
 
 
 class Placed(NamedTuple):
@@ -71,7 +75,9 @@ class Expectations:
                 except TooRoughError:
                     self.value, self.placed = np.nan, Placed([], errors)
                     return
-                errors[roots[first:end]] = np.fmax(self._add(pieces[-1], None) / 3, 1)
+                errors[roots[first:end]] = np.fmax(self._add(pieces[-1], None) / 3, 1).clip(
+                    max=_ROUGHEST_KEPT
+                )
         self.placed = Placed(joined(pieces, [len(each[0].latent) for each in pieces]), errors)
 
     @property
@@ -137,9 +143,33 @@ class Expectations:
             if not self._moments_only:
                 self.variance += (own * weights) @ own.T
                 pair_rows = integrand.joint.problem.pair_rows
+                if integrand.joint.shard.has_corners:
+                    self._bend_by_parts(level, out, jet[loops.SLOPES] - level.u, weights)
                 loops.add_averages(
                     *integrand.pairs(level), weights, pair_rows, *directions, out, self.rows, self.mixed
                 )
             centred = own if centred is None else own + centred.take(parent, axis=1)
             loops.add_moments(level.latent, level.above, level.starts, level.u, weights, centred, self._sums)
         return np.where(stale, np.inf, totals[loops.ERROR])
+
+    def _bend_by_parts(self, level: Level, out: Floats, slope: Floats, weights: Floats) -> None:
+        """Replace the second derivative in the one random predictor by what has the same expectations.
+
+        With s a row's score and h the log integrand, whose `slope` is given, ``E[u^p ds/du]`` is
+        ``-E[u^p s dh/du + p u^(p - 1) s]``. The first part goes into `out`, and the second into `mixed`.
+        """
+        integrand, (values, owners, depths) = self._integrand, self._directions
+        forest, (k,) = integrand.forest, integrand.joint.random
+        counts = forest.row_counts[level.latent]
+        sizes = np.repeat(level.sizes, counts)
+        row = np.repeat(forest.row_order[ranges(forest.row_starts[level.latent], counts)], sizes)
+        node, load = ranges(np.repeat(level.starts[:-1], counts), sizes), integrand.loads[0, k, row]
+        pairs = np.flatnonzero((np.abs(load) > _LEAST_LOAD) & (weights[node] > 0))
+        row, node, ratio = row[pairs], node[pairs], out[1 + k, pairs] / load[pairs]
+        out[integrand.joint.problem.pair_rows[k, k], pairs] = -ratio * slope[node]
+
+        plain, terms = len(owners) - len(depths), weights[node] * ratio
+        once, twice = (np.bincount(row, each, len(forest.home)) for each in (terms, terms * level.u[node]))
+        entries = values[plain:] * (depths == 0)
+        self.mixed[:, :plain] -= (entries * once) @ values[:plain].T * (owners[:plain] == k)
+        self.mixed[:, plain:] -= 2 * np.tril((entries * twice) @ entries.T)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
-from tlsmixed.engine.integration import loops
+from tlsmixed.engine.integration import corners, loops
 from tlsmixed.engine.integration.forest import Forest
 from tlsmixed.engine.integration.nodes import Level
 from tlsmixed.engine.joint import Joint
@@ -58,7 +58,10 @@ class Integrand:
         """The kernel's output for a level's pairs, and the jets of those rows."""
         joint, pairs = self.joint, self.pairs(level)
         eta, data = loops.expand(*pairs, self.fixed, self.loads, joint.columns)
+        beyond = corners.clip(joint.problem, eta) if corners.is_clipped(joint.problem) else None
         out = joint.rows(eta, columns=data)
+        if beyond is not None:  # as in simulation, a mean on an edge makes a response certain or impossible
+            out[:, beyond] = np.where(out[0, beyond] > -1e-3, 0.0, np.nan)
         return out, loops.gather(*pairs, self.loads, joint.random, joint.problem.pair_rows, *directions, out)
 
     def tolerance(self, depth: int, steepness: Any) -> Any:
@@ -72,7 +75,7 @@ class Integrand:
 
     def errors(self, depth: int, sums: Floats, whole: Floats) -> Floats:
         """The error, in tolerances, of the part of an integral with these `sums` from `loops.weigh`."""
-        measured = SLOPE_WEIGHT * np.abs(sums[2]) + np.abs(sums[3])
+        measured = SLOPE_WEIGHT * np.abs(sums[2]) + (0 if self.joint.shard.has_corners else np.abs(sums[3]))
         return np.maximum(measured / self.allowed(depth, whole), sums[5]) / whole[1]
 
     def integrate(self, level: Level, jets: Floats, into: Floats) -> Floats:

@@ -90,9 +90,20 @@ def refusal(problem: Problem, shards: Sequence[Shard], nagq: Nagq) -> str | None
             f"Quadrature needs independent levels, and effects that nest at most {MAX_DEPTH} deep. "
             "Use nagq='auto'."
         )
+    if isinstance(nagq, str) and shards[0].has_corners and _dimensions(problem, shards, nagq) > 1:
+        return (
+            "This likelihood has corners, at a curve's limits or where a mean leaves its range, and "
+            f"nagq={nagq!r} follows them along one random effect only. Use nagq='auto'."
+        )
     if nagq == PROPAGATION and len(problem.density.random) > MAX_DEPTH:
         return f"Expectation propagation takes up to {MAX_DEPTH} random parameters. Use nagq='auto'."
     return None if isinstance(nagq, str) or nagq == LAPLACE else _against_nodes(problem, nagq)
+
+
+def _dimensions(problem: Problem, shards: Sequence[Shard], nagq: str) -> int:
+    """The random predictors, or under quadrature the deepest nesting if that is more."""
+    heights = [shard.nesting.forest.height for shard in shards if nagq == QUADRATURE and shard.nesting]
+    return max([len(problem.density.random), *heights])
 
 
 def _against_nodes(problem: Problem, nodes: int) -> str | None:
@@ -125,10 +136,12 @@ def ladder(problem: Problem, shards: Sequence[Shard], is_nearly_normal: bool) ->
     rows, width = sum(shard.design.shape[1] for shard in shards), len(problem.density.random)
     forests = [shard.nesting.forest for shard in shards if shard.nesting]
     height = max(forest.height for forest in forests) if len(forests) == len(shards) else np.inf
-    if height > 1 and sum(forest.work(USUAL_NODES).sum() for forest in forests) > _AFFORDABLE:
+    is_dear = height > 1 and sum(forest.work(USUAL_NODES).sum() for forest in forests) > _AFFORDABLE
+    if is_dear or refusal(problem, shards, QUADRATURE):
         height = np.inf
     rules: list[Nagq] = []
-    if width < height and width <= MAX_DEPTH and (width == 1 or rows * USUAL_NODES**width <= _AFFORDABLE):
+    is_cheap = width == 1 or rows * USUAL_NODES**width <= _AFFORDABLE
+    if width < height and is_cheap and not refusal(problem, shards, PROPAGATION):
         rules.append(PROPAGATION)
     if height <= MAX_DEPTH:
         rules.append(QUADRATURE)
