@@ -3,17 +3,19 @@
 import copy
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numba
 import numpy as np
 
 from tlsmixed.arrays import Floats
+from tlsmixed.engine.conditional import Effects
 from tlsmixed.engine.integration.rules import LAPLACE, Nagq, refusal, rule_of
 from tlsmixed.engine.joint import Joint, Share
 from tlsmixed.engine.modes import KnownModes
 from tlsmixed.engine.problem import Data, Point, Problem
 from tlsmixed.engine.shards import Shard, split
+from tlsmixed.engine.structure import Structure
 
 T = TypeVar("T")
 
@@ -55,6 +57,7 @@ class Marginal:
             raise ValueError(reason)
         self.rule = rule = rule_of(nagq if self.problem.terms else LAPLACE)
         self.resolution = rule.resolution
+        self._ceilings = self.problem.ceilings if rule.serves_small_groups else None
         self.exact = ~self.problem.is_theta & (rule.is_exact_in_coefficients or not self.problem.terms)
 
     def with_data(self, data: Data) -> Self:
@@ -73,7 +76,10 @@ class Marginal:
         problem, count = self.problem, self.problem.n_fixed
         beta, values = x[:count], problem.covariance.values(x[count:]) if problem.terms else x[count:]
         earlier = near.modes if near and near.modes else [None] * len(self.shards)
-        move = beta - near.x[:count] if near else beta
+        before = near.x[:count] if near else np.zeros(count)
+        if ceilings := self._ceilings:
+            beta, before = ceilings.bent(beta), ceilings.bent(before)
+        move = beta - before
         jobs = [(*job, beta, values, move, lean) for job in zip(self.joints, earlier, strict=True)]
         shares = [share for share in on_threads(self.rule.share if problem.terms else _plain, jobs) if share]
         if len(shares) < len(jobs):
@@ -89,11 +95,19 @@ class Marginal:
             problem.covariance.complete(values, gradient, information, energy)
         elif problem.terms:
             gradient[count:] *= problem.covariance.slopes(values)
+        if ceilings:
+            ceilings.carry_back(x, gradient, information)
         return Point(x, value + self._constant, gradient, information, [share.state for share in shares])
 
     def modes(self, point: Point) -> list[Any]:
         """A point's random effects given the data, shard by shard."""
-        return [self.rule.conditional(state) for state in point.modes]
+        effects = [self.rule.conditional(state) for state in point.modes]
+        if not self._ceilings:
+            return effects
+        return [
+            _Bent(each.structure, each.values, each.u, each.factor, each, self._ceilings.slopes(point.x))
+            for each in effects
+        ]
 
     def near(self, x: Floats, effects: Sequence[Floats]) -> Point:
         """A warm start at known modes: for each term, an array of levels by effects."""
@@ -107,6 +121,20 @@ class Marginal:
                 u[0, strip] = latents[t][levels, k - covariance.latent_starts[t]]
             starts.append(KnownModes(u))
         return Point.rejected(x)._replace(modes=starts)
+
+
+class _Bent(NamedTuple):
+    """The effects of a likelihood with ceilings, which follow a coordinate as far as it is not bent."""
+
+    structure: Structure
+    values: Floats
+    u: Floats
+    factor: Any
+    effects: Effects
+    slopes: Floats
+
+    def moves(self) -> Floats:
+        return self.effects.moves() * self.slopes[:, None]
 
 
 def _plain(joint: Joint, earlier: None, beta: Floats, values: Floats, move: Floats, lean: bool) -> Share:

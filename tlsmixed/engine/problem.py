@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats, Integers
+from tlsmixed.engine.ceilings import Ceilings
 from tlsmixed.engine.covariance import Covariance, Term
 from tlsmixed.engine.density import Density, derivatives
 from tlsmixed.engine.edges import Edges
@@ -34,6 +35,7 @@ class Problem:
     upper: Floats
     #: Constraints beyond the bounds, if the mean can leave its family's range.
     edges: Edges | None = field(default=None, kw_only=True)
+    ceilings: Ceilings | None = field(default=None, kw_only=True)
 
     @property
     def n_predictors(self) -> int:

@@ -12,6 +12,7 @@ import numpy as np
 from tlsmixed.arrays import Flags, Floats
 from tlsmixed.engine.integration.cumulants import missing_likelihood
 from tlsmixed.engine.integration.normality import level_errors
+from tlsmixed.engine.integration.propagation import FixedPoint
 from tlsmixed.engine.integration.rules import LAPLACE, PROPAGATION, QUADRATURE, Nagq, ladder, rank
 from tlsmixed.engine.marginal import on_threads
 from tlsmixed.engine.newton import interior, invert, nudge, scales
@@ -170,7 +171,8 @@ class Judge:
         """For each shard: its joint density, the coefficients, and the rule's state."""
         marginal = self._likelihood.marginal
         point = point.modes if isinstance(self._problem, ScoredProblem) else point
-        beta = point.x[: marginal.problem.n_fixed]
+        beta, ceilings = point.x[: marginal.problem.n_fixed], marginal.problem.ceilings
+        beta = ceilings.bent(beta) if ceilings and isinstance(point.modes[0], FixedPoint) else beta
         return [(joint, beta, state) for joint, state in zip(marginal.joints, point.modes, strict=True)]
 
     @cached_property

@@ -12,6 +12,7 @@ from tlsmixed.curves.curve import Curve
 from tlsmixed.curves.linear import Linear
 from tlsmixed.curves.links import Link
 from tlsmixed.curves.numeric import Term
+from tlsmixed.engine.ceilings import Ceilings
 from tlsmixed.engine.covariance import Covariance
 from tlsmixed.engine.density import Density
 from tlsmixed.engine.edges import Edges
@@ -45,6 +46,8 @@ class Start:
         The starting variance of each random effect, in those units.
     trait_units, tiers
         With several traits: the mean's unit for each, and the starting covariance of each structured term.
+    ceilings
+        Natural values beyond which a parameter is as good as infinite.
     """
 
     values: Mapping[str, Floats | float]
@@ -52,6 +55,7 @@ class Start:
     variance: float = 0.1
     trait_units: Floats = field(default_factory=lambda: np.empty(0))
     tiers: Mapping[RandomDesign, Factors] = field(default_factory=dict)
+    ceilings: Mapping[str, float] = field(default_factory=dict)
 
 
 class Likelihood:
@@ -88,7 +92,7 @@ class Likelihood:
         self._covariates = curve.columns(design.covariates)
         columns = family.columns(design.response)
         self.data = self.data_of(design.response, columns)
-        self.problem = self._problem(tuple(columns))
+        self.problem = self._problem(tuple(columns), self._ceilings(start.ceilings))
         if self.scored:
             self.problem = self._with_scores(self.scored)
         self.start = self.start_at(start)
@@ -143,7 +147,7 @@ class Likelihood:
             tensor=mean.tensor,
         )
 
-    def _problem(self, columns: tuple[str, ...]) -> Problem:
+    def _problem(self, columns: tuple[str, ...], ceilings: Ceilings | None) -> Problem:
         numbers = {name: k for k, name in enumerate(self.parameters)}
         groupings = {block.design.group: block.design for block in self.blocks}
         terms = tuple(block.term(list(groupings).index(block.design.group), numbers) for block in self.blocks)
@@ -170,7 +174,17 @@ class Likelihood:
             np.concatenate([*(predictor.lower for predictor in predictors), lower]),
             np.concatenate([*(predictor.upper for predictor in predictors), upper]),
             edges=None if self.scored else Edges.of(density, matrix, owners, self._covariates),
+            ceilings=ceilings,
         )
+
+    def _ceilings(self, values: Mapping[str, float]) -> Ceilings | None:
+        """Those of the parameters that have one estimated value for all rows."""
+        names = [name for name in values if name not in self.fixed and self.is_scalar(name)]
+        heights = [
+            self.predictors[name].start(self.parameters[name].link.forward(values[name])) for name in names
+        ]
+        at = np.array([self.predictors[name].span.start for name in names], dtype=np.intp)
+        return Ceilings(at, np.concatenate(heights)) if names else None
 
     def data_of(self, response: Observed, columns: Mapping[str, Floats] | None = None) -> Data:
         """A response, as the kernels read it."""

@@ -43,6 +43,8 @@ OTHER_SHAPES = (
     Shape(0.3, 0.2, 15.0),
     Shape(0.6, 0.05, 12.0, 1.5),
 )
+#: The k at which survival falls from 90% to 10% within 0.5% of the time, which no assay can tell from a step.
+_STEP = 2000.0
 STEP_SHAPE = Shape(0.04, 0.04, 20.0)
 _DOUBTFUL_SHAPE, _HUNDREDS = 0.25, 200
 #: For a steepness that has covariates: a step at one end of the assay, and a gentle fall at the other.
@@ -114,7 +116,7 @@ def start_from(
         values |= family.start(
             design.response, curve.mean(numeric, values | curve.columns(design.covariates))
         )
-    return Start(values, {curve.critical: min(max(guess.z, 1.0), 5.0)})
+    return Start(values, {curve.critical: min(max(guess.z, 1.0), 5.0)}, ceilings={"k": _STEP})
 
 
 def shape_error(fit: Fit) -> float:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tlsmixed.arrays import Floats
+from tlsmixed.curves.linear import Linear
 from tlsmixed.engine import stacks, sweeps
 from tlsmixed.engine.cholesky import Factor
 from tlsmixed.engine.integration.expectations import Expectations, Placed
@@ -26,6 +27,7 @@ _TOLERANCE = 3e-7  # of the relative change in any factor
 #: After a move in the parameters, the share of its first change that may be left. A search needs no more
 #: until its steps are small, and the value errs only by the square.
 _REDUCTION = 1e-3
+_FEW_VARIANCES, _NUDGE = 4, 0.01
 _MAX_SWEEPS = 80
 _MEMORY = 8  # the sweeps that Anderson's extrapolation draws on
 
@@ -162,6 +164,15 @@ class Sites:
             expected.scores[: self._size, self._forest.roots].T + stacks.times(precision, mean), precision
         )
 
+    def in_lambda(self, factors: _Factors, cavities: Cavities) -> tuple[Floats, Floats]:
+        """The factors' score in b, and the gradient in the entries of Lambda of their Gaussian integral."""
+        structure = self.joint.structure
+        score = self.joint.score(self.as_rows(factors.slope(cavities.mean), factors.precision)[1:])
+        in_determinant = sweeps.sandwich_slopes(
+            structure.products, self.values, cavities.curvature, cavities.inverse
+        )
+        return score, sweeps.strip_products(structure.strips, score, cavities.u) - in_determinant[1]
+
     def carried(self, placed: Placed, old: Cavities, new: Cavities) -> Placed:
         """Nodes for a new cavity, at the same values of s. They still fit the site's own sharp features."""
         maps = stacks.solve(new.root, np.dstack([old.root, old.centre - new.centre]))
@@ -247,20 +258,18 @@ class Propagation:
         if not settled:
             return None
         factors, cavities, placed = settled
-        u, curvature, factor, inverse, mean, covariance, centre, _ = cavities
+        u, curvature, factor, _, mean, spread, centre, _ = cavities
         expected = sites.integrate(cavities, placed, True)
 
         # Each factor is scaled to have its site's integral against the cavity.
         slope = factors.slope(centre)
-        heights = ((factors.linear + slope) * centre + slope * stacks.times(covariance, slope)).sum()
-        heights += np.linalg.slogdet(np.eye(size) - covariance @ factors.precision)[1].sum()
+        heights = ((factors.linear + slope) * centre + slope * stacks.times(spread, slope)).sum()
+        heights += np.linalg.slogdet(np.eye(size) - spread @ factors.precision)[1].sum()
         gaussian = (factors.linear * mean).sum() + structure.log_det_precision - factor.log_det
         value = expected.value + (gaussian - heights) / 2
 
         gradient, information = joint.in_coefficients(expected.rows[1:], expected.rows, lean)
-        score = joint.score(sites.as_rows(factors.slope(mean), factors.precision)[1:])
-        gradient[len(beta) :] = sweeps.strip_products(structure.strips, score, u)
-        gradient[len(beta) :] -= sweeps.sandwich_slopes(structure.products, values, curvature, inverse)[1]
+        score, gradient[len(beta) :] = sites.in_lambda(factors, cavities)
 
         # What a site's s does not explain of its scores' variance is lost to the information. The effects
         # then absorb their part, as they do in any Gaussian approximation.
@@ -273,7 +282,43 @@ class Propagation:
         which = size * np.arange(len(beta))[:, None] + places
         cross = structure.sum_by_level(np.ones_like(joint.shard.design), which, np.concatenate(at_rows))
         modes = Modes(structure, values, u, score, curvature, cross, factor)
-        energy = None if lean else modes.marginalise(information)
-        return Share(
-            value, gradient, information, energy, FixedPoint(modes, factors, cavities, expected.placed)
+        state, covariance = FixedPoint(modes, factors, cavities, expected.placed), joint.problem.covariance
+        if not lean:
+            covariance.complete(values, gradient.copy(), information, modes.marginalise(information))
+            if covariance.size <= _FEW_VARIANCES and not isinstance(joint.problem.density.curve, Linear):
+                _observe_variances(joint, beta, state, information)
+        return Share(value, gradient, information, None, state)
+
+
+def _observe_variances(joint: Joint, beta: Floats, state: FixedPoint, information: Floats) -> None:
+    """Replace the information's rows for theta by differences of the gradient, each after one sweep.
+
+    A Gaussian approximation cannot see that a steeper curve and a larger variance fit alike. A variance at
+    zero keeps its expected information.
+    """
+    covariance, count = joint.problem.covariance, len(beta)
+    theta = np.where(covariance.squared, state.modes.values**2, state.modes.values)
+    steps = _NUDGE / np.sqrt(np.abs(information.diagonal()[count:]) + 1)
+
+    def gradient_at(moved: Floats) -> Floats:
+        sites = Sites(joint, beta, covariance.values(moved))
+        factors, last, placed = state.factors, state.cavities, state.placed
+        for is_last in (False, True):
+            if not (cavities := sites.cavities(factors)):
+                return np.full(len(information), np.nan)
+            expected = sites.integrate(cavities, sites.carried(placed, last, cavities), is_last)
+            if not is_last:
+                factors, last, placed = sites.matched(cavities, expected), cavities, expected.placed
+        gradient = joint.in_coefficients(expected.rows[1:], expected.rows, True)[0]
+        gradient[count:] = sites.in_lambda(factors, cavities)[1] * covariance.slopes(sites.values)
+        return gradient
+
+    if (moving := np.flatnonzero(np.abs(theta) > 1e-6)).size:
+        here = gradient_at(theta)
+        rows = np.array(
+            [(here - gradient_at(theta + steps * (np.arange(len(theta)) == j))) / steps[j] for j in moving]
         )
+        if np.isfinite(rows).all():
+            at = count + moving
+            rows[:, at] = (rows[:, at] + rows[:, at].T) / 2
+            information[at], information[:, at] = rows, rows.T
