@@ -150,7 +150,8 @@ def test_quadrature_finds_a_very_narrow_peak():
     assert_agrees(tm.glmm("y ~ 1 + (1 | g)", data, "poisson"), [13.0, 2.0], truth, 1e-4, information=False)
 
 
-def test_a_mean_that_leaves_its_range_is_clipped():
+@pytest.mark.parametrize("is_own", [False, True])
+def test_a_mean_that_leaves_its_range_is_clipped(is_own):
     """The groups of zeros have much of their mass where the mean would be negative."""
     data = pd.DataFrame({"y": [0, 0, 0, 0, 3, 5, 1, 0], "g": np.arange(8) // 2, "x": np.resize([-1, 1], 8)})
     u, logs = normal_grid(20_001)
@@ -161,6 +162,8 @@ def test_a_mean_that_leaves_its_range_is_clipped():
         return special.logsumexp(by_level(heights, data["g"]) + logs[:, None], axis=0).sum()
 
     model = tm.glmm("y ~ x + (1 | g)", data, "poisson", "identity")
+    if is_own:
+        model = tm.nlmm("y ~ a + b * x; a ~ (1 | g)", data, {"a": 1, "b": 0.1}, "poisson")
     assert_agrees(model, [1.5, 0.3, 1.2], truth, 1e-4, step=3e-3)
 
 
@@ -201,13 +204,23 @@ def test_corners_in_two_dimensions_are_refused():
         model.fit(nagq="quadrature")
 
 
-def test_nodes_beside_a_jump_are_not_kept_when_it_moves():
-    """An own curve has no likelihood where it is negative, and at a small variance that is out of reach."""
-    data = pd.DataFrame({"y": [0, 0, 0, 0, 3, 5], "g": np.arange(6) // 2, "x": np.resize([0.0, 1], 6)})
-    likelihood = tm.nlmm("y ~ a + b * x; a ~ (1 | g)", data, {"a": 1, "b": 0.1}, "poisson").likelihood
-    wide, narrow = (likelihood.coordinates(np.array([1.0, 0.1, sd])) for sd in (1.5, 0.01))
+def test_a_probability_above_one_is_clipped():
+    data, (u, logs) = presences(), normal_grid(20_001)
+
+    def truth(intercept, slope, sd):
+        p = np.exp(intercept + slope * data["x"].to_numpy() + sd * u[:, None]).clip(max=1)
+        heights = np.log(np.where(data["y"] == 1, p, 1 - p).clip(1e-300))
+        return special.logsumexp(by_level(heights, data["g"]) + logs[:, None], axis=0).sum()
+
+    model = tm.glmm("y ~ x + (1 | g)", data, "binomial", "log")
+    assert_agrees(model, [-0.6, 0.1, 0.6], truth, 1e-4, information=False)
+
+
+def test_nodes_beside_a_cusp_are_not_kept_when_it_moves():
+    likelihood = tm.tpc("y ~ temp(temp); Tmax ~ 1 + (1 | g)", limits(), curve="briere").likelihood
+    here, there = (likelihood.coordinates(np.array([tmax, 2.3, 2.0, 1.2])) for tmax in (37, 36.3))
     objective = likelihood.objective("quadrature")
-    assert objective(narrow, objective(wide)).value == pytest.approx(objective(narrow).value, abs=1e-5)
+    assert objective(here, objective(there)).value == pytest.approx(objective(here).value, abs=1e-5)
 
 
 def prior_draws(size):

@@ -9,20 +9,17 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from tlsmixed.arrays import Floats, Integers
+from tlsmixed.arrays import Floats
 from tlsmixed.curves import numeric
 from tlsmixed.curves.linear import Linear
 from tlsmixed.curves.numeric import Term
 from tlsmixed.engine.problem import Problem
 
-#: How far inside an edge of its range a mean is put, to see whether the response is then certain.
-_INSIDE = 1e-13
-
 
 def is_clipped(problem: Problem) -> bool:
-    """Whether random effects can carry a linear model's mean out of its family's range."""
+    """Whether random effects can carry the mean out of its family's range."""
     density = problem.density
-    return bool(problem.edges) and isinstance(density.curve, Linear) and 0 in density.random
+    return bool(problem.edges) and any(k < len(density.curve.parameters) for k in density.random)
 
 
 @np.errstate(all="ignore")
@@ -43,14 +40,21 @@ def has_corners(problem: Problem) -> bool:
     for k, parameter in enumerate(density.parameters):
         values[parameter.name] = np.full((1,) if k in density.random else (), 0.5)
     density.curve.mean(SimpleNamespace(**vars(numeric) | {"absolute": absolute, "cases": cases}), values)
-    return is_clipped(problem) or any(map(np.ndim, deciding))
+    # Most own curves never leave their range, so none is denied a rule in several dimensions on that account.
+    may_leave = isinstance(density.curve, Linear) or sum(term.width for term in problem.terms) == 1
+    return (may_leave and is_clipped(problem)) or any(map(np.ndim, deciding))
 
 
-def clip(problem: Problem, eta: Floats) -> Integers:
-    """Move the means that have left their range to just inside its edge. Returns where they are."""
-    assert problem.edges
-    is_beyond = np.zeros(eta.shape[1], dtype=bool)
-    for limit, sign in zip(problem.edges.limits, problem.edges.signs, strict=True):
-        crossed = sign * (eta[0] - limit) < _INSIDE
-        eta[0, crossed], is_beyond = limit + sign * _INSIDE, is_beyond | crossed
-    return np.flatnonzero(is_beyond)
+def clip(problem: Problem, eta: Floats, data: Floats, out: Floats) -> None:
+    """Where a mean has left its range, give the kernel's output `out` for a mean on the edge.
+
+    There a count of none, or of all, is certain. Any other stays impossible.
+    """
+    density, edges, lost = problem.density, problem.edges, np.flatnonzero(~np.isfinite(out[0]))
+    assert edges
+    values = dict(zip(density.columns, data[:, lost], strict=False))
+    values |= {each.name: eta[k, lost] for k, each in enumerate(density.curve.parameters)}
+    curve = density.curve.mean(numeric, values)
+    for limit, sign in zip(edges.limits, edges.signs, strict=True):
+        count = values["failures"] if sign < 0 else values.get("successes", values.get("y"))
+        out[:, lost[(sign * (curve - limit) <= 0) & (count == 0)]] = 0

@@ -4,6 +4,7 @@ Nodes from an earlier evaluation are kept for as long as they are accurate enoug
 is fixed, and the likelihood is exactly smooth.
 """
 
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ _STILL_ACCURATE = 30.0  # times the tolerance to which nodes are placed
 _ROUGHEST_KEPT = 10.0
 _PLACED_AT_ONCE = 1_000_000  # pairs
 _LEAST_LOAD = 1e-3  # below which integration by parts loses its digits
+_LEAST_CORNER = 1e-4  # of expected curvature, below which it is the rule's error
 
 
 class Placed(NamedTuple):
@@ -153,23 +155,31 @@ class Expectations:
         return np.where(stale, np.inf, totals[loops.ERROR])
 
     def _bend_by_parts(self, level: Level, out: Floats, slope: Floats, weights: Floats) -> None:
-        """Replace the second derivative in the one random predictor by what has the same expectations.
+        """Replace the second derivatives in the one random predictor by what has the same expectations.
 
         With s a row's score and h the log integrand, whose `slope` is given, ``E[u^p ds/du]`` is
         ``-E[u^p s dh/du + p u^(p - 1) s]``. The first part goes into `out`, and the second into `mixed`.
+        What this gains is a corner's curvature. That has rank one, which gives it among the other predictors.
         """
         integrand, (values, owners, depths) = self._integrand, self._directions
-        forest, (k,) = integrand.forest, integrand.joint.random
+        forest, (k,), places = integrand.forest, integrand.joint.random, integrand.joint.problem.pair_rows
         counts = forest.row_counts[level.latent]
         sizes = np.repeat(level.sizes, counts)
         row = np.repeat(forest.row_order[ranges(forest.row_starts[level.latent], counts)], sizes)
         node, load = ranges(np.repeat(level.starts[:-1], counts), sizes), integrand.loads[0, k, row]
         pairs = np.flatnonzero((np.abs(load) > _LEAST_LOAD) & (weights[node] > 0))
-        row, node, ratio = row[pairs], node[pairs], out[1 + k, pairs] / load[pairs]
-        out[integrand.joint.problem.pair_rows[k, k], pairs] = -ratio * slope[node]
+        row, node, ratios = row[pairs], node[pairs], out[1 : 1 + len(places), pairs] / load[pairs]
 
-        plain, terms = len(owners) - len(depths), weights[node] * ratio
-        once, twice = (np.bincount(row, each, len(forest.home)) for each in (terms, terms * level.u[node]))
+        def expected(terms: Floats) -> Floats:
+            return np.array([np.bincount(row, each, len(forest.home)) for each in terms * weights[node]])
+
+        own, bends = np.ix_(places[k], pairs), -ratios * slope[node]
+        corner, out[own] = expected(bends - out[own]), bends
+        inverse = corner[k] / (corner[k] ** 2 + _LEAST_CORNER**2)
+        for a, b in combinations_with_replacement(np.delete(np.arange(len(places)), k), 2):
+            self.rows[places[a, b]] += corner[a] * corner[b] * inverse
+
+        plain = len(owners) - len(depths)
         entries = values[plain:] * (depths == 0)
-        self.mixed[:, :plain] -= (entries * once) @ values[:plain].T * (owners[:plain] == k)
-        self.mixed[:, plain:] -= 2 * np.tril((entries * twice) @ entries.T)
+        self.mixed[:, :plain] -= entries @ (values[:plain] * expected(ratios)[owners[:plain]]).T
+        self.mixed[:, plain:] -= 2 * np.tril((entries * expected(ratios[[k]] * level.u[node])) @ entries.T)

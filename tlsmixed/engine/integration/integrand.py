@@ -58,10 +58,9 @@ class Integrand:
         """The kernel's output for a level's pairs, and the jets of those rows."""
         joint, pairs = self.joint, self.pairs(level)
         eta, data = loops.expand(*pairs, self.fixed, self.loads, joint.columns)
-        beyond = corners.clip(joint.problem, eta) if corners.is_clipped(joint.problem) else None
         out = joint.rows(eta, columns=data)
-        if beyond is not None:  # as in simulation, a mean on an edge makes a response certain or impossible
-            out[:, beyond] = np.where(out[0, beyond] > -1e-3, 0.0, np.nan)
+        if corners.is_clipped(joint.problem):  # as it is in simulation
+            corners.clip(joint.problem, eta, data, out)
         return out, loops.gather(*pairs, self.loads, joint.random, joint.problem.pair_rows, *directions, out)
 
     def tolerance(self, depth: int, steepness: Any) -> Any:
