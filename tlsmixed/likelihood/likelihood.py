@@ -1,7 +1,7 @@
 """A model's likelihood: its engine problem, its objectives and the names of its parameters."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import cast
 
@@ -92,7 +92,9 @@ class Likelihood:
         self._covariates = curve.columns(design.covariates)
         columns = family.columns(design.response)
         self.data = self.data_of(design.response, columns)
-        self.problem = self._problem(tuple(columns), self._ceilings(start.ceilings))
+        self.problem = self._problem(tuple(columns))
+        if self.blocks and start.ceilings:
+            self.problem = replace(self.problem, ceilings=self._ceilings(start.ceilings))
         if self.scored:
             self.problem = self._with_scores(self.scored)
         self.start = self.start_at(start)
@@ -147,7 +149,7 @@ class Likelihood:
             tensor=mean.tensor,
         )
 
-    def _problem(self, columns: tuple[str, ...], ceilings: Ceilings | None) -> Problem:
+    def _problem(self, columns: tuple[str, ...]) -> Problem:
         numbers = {name: k for k, name in enumerate(self.parameters)}
         groupings = {block.design.group: block.design for block in self.blocks}
         terms = tuple(block.term(list(groupings).index(block.design.group), numbers) for block in self.blocks)
@@ -174,7 +176,6 @@ class Likelihood:
             np.concatenate([*(predictor.lower for predictor in predictors), lower]),
             np.concatenate([*(predictor.upper for predictor in predictors), upper]),
             edges=None if self.scored else Edges.of(density, matrix, owners, self._covariates),
-            ceilings=ceilings,
         )
 
     def _ceilings(self, values: Mapping[str, float]) -> Ceilings | None:

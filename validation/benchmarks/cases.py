@@ -29,6 +29,14 @@ distinct = replace(colonies, data=data.distinct_temperatures)
 large = replace(colonies, data=data.colonies(2_000))
 huge = replace(colonies, data=data.colonies(30_000))
 bundled = Model("tls", COLONY_FORMULA, data.bundled, "beta_binomial", tref=60)
+families = Model(
+    "tls",
+    "alive | trials(total) ~ time(minutes) + temp(temp); CTmax ~ 1 + (1 | group)",
+    data.real("sim_families_of_four.csv", factors=("group",)),
+    "binomial",
+    tref=60,
+)
+FAMILY_TARGETS = ("CTmax", "sd(CTmax.Intercept|group)")
 
 gaussian = Model("glmm", "y ~ x1 + x2 + (1 | g)", data.many_groups(binary=False), reml=True)
 bernoulli = Model("glmm", "y ~ x1 + x2 + (1 | g)", data.many_groups(binary=True), "binomial")
@@ -82,6 +90,9 @@ CASES = (
     Case("fit 7,000 distinct temperatures, 200 colonies", distinct, FREQTLS),
     Case("fit 70,000 rows, 2,000 colonies", large, FREQTLS, memory=True, slow=FREQTLS),
     Case("fit 1,050,000 rows, 30,000 colonies", huge, memory=True, slow=(OURS,)),
+    Case("fit the bundled colonies", bundled),
+    Case("fit 150 families of 4", families),
+    Case("profile CTmax and the SD, 150 families of 4", families, work="profile", targets=FAMILY_TARGETS),
     Case("new process, kernel cache filled", bundled, work="start"),
     Case("new process, kernel cache empty", bundled, work="first_start", slow=(OURS,)),
     Case("profile CTmax and z, shrimp", shrimp, FREQTLS, "profile", ("CTmax", "z"), "residual"),
@@ -90,7 +101,14 @@ CASES = (
     Case("one bootstrap refit, sim_colonies", colonies, FREQTLS, "bootstrap", nboot=50, slow=FREQTLS),
     Case("fit Gaussian, 250,000 rows, 50,000 groups", gaussian, MIXED + MIXEDLM, slow=R_MIXED + MIXEDLM),
     # Not lme4: at its default tolPwrss, glmer's log likelihood is 0.65 below the Laplace value here.
-    Case("fit Bernoulli, 250,000 rows, 50,000 groups", bernoulli, ("glmm", "glmmTMB"), slow=R_MIXED),
+    Case(
+        "fit Bernoulli, the same design, by Laplace",
+        replace(bernoulli, nagq=1),
+        ("glmm", "glmmTMB"),
+        slow=R_MIXED,
+    ),
+    # With 5 nodes, the SD is 0.08 standard errors short.
+    Case("fit Bernoulli, the same design, accurately", replace(bernoulli, peer_nodes=7), ("glmm",)),
     Case("fit insteval, three crossed factors", insteval, MIXED, slow=R_MIXED),
     Case("fit sleepstudy, random slopes", sleepstudy, MIXED + MIXEDLM),
     Case("fit sim_traits, 80 sites by 5 traits, d = 1", five_traits, ("glmmTMB",)),

@@ -38,7 +38,7 @@ def ours(job: Job, frame: pd.DataFrame) -> Task:
 
     def fit(_: None = None) -> Any:
         model = getattr(tm, job.entry)(job.formula, frame, family=job.family, **options)
-        result = model.fit(reml=job.reml, calibration=job.calibration)
+        result = model.fit(job.nagq, reml=job.reml, calibration=job.calibration)
         _ = result.bse
         return result
 
@@ -62,7 +62,9 @@ def rust_glmm(job: Job, frame: pd.DataFrame) -> Task:
     import glmm
 
     # Satterthwaite's degrees of freedom are not part of the work, so the peer is spared them.
-    options = {"reml": job.reml, "satterthwaite": False} if job.family == "gaussian" else {}
+    options = (
+        {"reml": job.reml, "satterthwaite": False} if job.family == "gaussian" else {"nagq": job.peer_nodes}
+    )
     return Task(
         lambda _: glmm.fit(frame, job.formula, job.family, **options), lambda fit: {"llf": fit.loglik}
     )

@@ -26,6 +26,8 @@ class Model:
     family: str = "gaussian"
     tref: float | None = None
     reml: bool = False
+    nagq: int | str = "auto"
+    peer_nodes: int = 1  # as many as a peer needs to come as near to the true maximum as the default does
     peer_formula: str | None = None  # where the peers spell it otherwise; a second part is the dispersion's
 
 
@@ -55,6 +57,8 @@ class Job:
     family: str
     tref: float | None
     reml: bool
+    nagq: int | str
+    peer_nodes: int
     targets: list[str]
     calibration: str
     nboot: int

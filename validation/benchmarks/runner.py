@@ -61,6 +61,8 @@ def _job(case: Case, program: str, frame: pd.DataFrame, budget: float) -> Job:
         family=model.family,
         tref=model.tref,
         reml=model.reml,
+        nagq=model.nagq,
+        peer_nodes=model.peer_nodes,
         targets=list(case.targets),
         calibration=case.calibration,
         nboot=case.nboot,

@@ -307,10 +307,10 @@ def _observe_variances(joint: Joint, beta: Floats, state: FixedPoint, informatio
             if not (cavities := sites.cavities(factors)):
                 return np.full(len(information), np.nan)
             expected = sites.integrate(cavities, sites.carried(placed, last, cavities), is_last)
-            if not is_last:
-                factors, last, placed = sites.matched(cavities, expected), cavities, expected.placed
+            last, placed = cavities, expected.placed
+            factors = factors if is_last else sites.matched(cavities, expected)
         gradient = joint.in_coefficients(expected.rows[1:], expected.rows, True)[0]
-        gradient[count:] = sites.in_lambda(factors, cavities)[1] * covariance.slopes(sites.values)
+        gradient[count:] = sites.in_lambda(factors, last)[1] * covariance.slopes(sites.values)
         return gradient
 
     if (moving := np.flatnonzero(np.abs(theta) > 1e-6)).size:
