@@ -92,7 +92,8 @@ class _Linearised(Restricted):
         rows[problem.n_fixed :] = problem.n_fixed + covariance.effect
         is_variance = problem.is_theta[self._moving] | (problem.lower[self._moving] == 0)
         self._sums = np.unique(rows[self._moving[is_variance]])[:, None] == rows
-        self._slope, growths = np.zeros(len(point.x)), []
+        self._slope = np.zeros(len(point.x))
+        growths: list[Floats] = []
         for j in self._moving[~is_variance].tolist():
             self._slope[j] = growth(*nudge(objective, point, j, _STEP)).trace() / 2
         for summed, variance in zip(self._sums, self._variances(point.x), strict=True):

@@ -54,8 +54,11 @@ class Judge:
         self._far_points: dict[Nagq, Point] = {}
         self._height = max(_HEIGHT, _HEIGHT_A_ROW * likelihood.design.nobs)
 
-    def verdict(self, unusable: set[Nagq]) -> Verdict:
-        """`unusable` rules are passed over. One with no value here, where a lesser has one, joins them."""
+    def verdict(self, unusable: set[Nagq], is_final: bool = True) -> Verdict:
+        """`unusable` rules are passed over. One with no value here, where a lesser has one, joins them.
+
+        Unless the verdict `is_final`, the next rule is taken on trust, to be judged at its own maximum.
+        """
         nagq, error = self._nagq, np.nan
         if nagq == LAPLACE and self._is_negligible(self._level_errors.sum(), 0.75):
             return Verdict(nagq, self._point)
@@ -68,8 +71,10 @@ class Judge:
                 unusable.add(better)
             elif self._agree(nagq, better):
                 return Verdict(nagq, self._at(nagq))
-            else:
+            elif is_final:
                 nagq = better
+            else:
+                return Verdict(better, self._at(better))
         if nagq == QUADRATURE or nagq != self._nagq:
             error = 0.0
         elif nagq == PROPAGATION:

@@ -41,7 +41,10 @@ def _coordinates(self: "Model", params: Any) -> Floats:
 def _point(self: "Model", params: Any) -> Point:
     x, problem = _coordinates(self, params), self.likelihood.problem
     inside = (x >= problem.lower - 1e-9) & (x <= problem.upper + 1e-9)
-    return self._objective(np.clip(x, problem.lower, problem.upper)) if inside.all() else Point.rejected(x)
+    if not inside.all():
+        return Point.rejected(x)
+    objective = self._objective  # which fits the model first, if the rule is not yet known
+    return objective(np.clip(x, problem.lower, problem.upper), self._near)
 
 
 def loglike(self: "Model", params: Any) -> float:

@@ -138,7 +138,9 @@ def results_of(self: "Model", fit: Fit) -> Results:
         is_usual = vars(self).setdefault("_default_nagq", fit.nagq) == fit.nagq
     if not is_usual:
         model = copy.copy(self)
-        model._objective = fit.unpenalised
+        model._objective, model._near = fit.unpenalised, None
+    if fit.likelihood.is_integrated and model._near is None:
+        model._near = fit.optimum.point
     return self.results_class(model, fit)
 
 

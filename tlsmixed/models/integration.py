@@ -114,7 +114,7 @@ def _first_verdict(model: "Model", search: "Search") -> tuple[Verdict, Point | N
     judge = Judge(likelihood, penalty, LAPLACE, end.point)
     if judge.is_misleading() and (rules := judge.better_rules()):
         return Verdict(rules[0], None), None
-    return judge.verdict(set()), end.point
+    return judge.verdict(set(), is_final=False), end.point
 
 
 def _is_beside(fit: Fit, point: Point) -> bool:

@@ -64,6 +64,8 @@ class Model(Stored, ABC):
     follows_response = False
     #: The response, if `with_response` has replaced the data's own.
     _replaced: Observed | None = None
+    #: A fitted point, whose modes `loglike` starts from. A curve can have others.
+    _near: Point | None = None
 
     def __init__(
         self,
@@ -99,7 +101,7 @@ class Model(Stored, ABC):
         held = {name: value for name, value in absent.items() if name not in self.design.specified}
         parts = (self.design, self.curve, self.link, self.family, self._first)
         self.likelihood = self.likelihood_class(*parts, held | self.fixed)
-        for cached in ("_objective", "_default_nagq"):
+        for cached in ("_objective", "_default_nagq", "_near"):
             self.__dict__.pop(cached, None)
 
     def _built_with(self, **options: Any) -> Self:

@@ -52,7 +52,7 @@ class Hermite:
             average = _one_node(structure, search, count)
         else:
             at = functools.partial(joint.at, fixed, values, 1)
-            average = _many_nodes(structure, search, values, at, self.nodes)
+            average = _many_nodes(structure, search, values, at, self.nodes, count)
 
         # The slope through H: first with the modes held, then through the modes, by one adjoint solve.
         rows, factor, u = search.rows, search.factor, search.u + search.step
@@ -136,6 +136,7 @@ def _many_nodes(
     values: Floats,
     at: Callable[[Floats], tuple[Floats, ...]],
     nodes: int,
+    count: int,
 ) -> _Average:
     """Adaptive Gauss-Hermite quadrature on one factor, at ``u = mode + B x`` with ``B B' = H^-1``."""
     levels, codes = structure.levels[0], structure.cells[0]
@@ -150,9 +151,10 @@ def _many_nodes(
     effect_of, latent_of = (structure.strips[:, :2] // levels).T
 
     total, slopes, in_values, gradient, moments = (np.zeros(()) for _ in range(5))
+    centre = search.rows[: 1 + count], search.heights, search.score, search.gradient
     for x, log_weight in _grid(nodes, size):
         u = search.u.reshape(size, levels) + (spread @ x).T
-        rows, heights, score, pull = at(u.reshape(1, -1))
+        rows, heights, score, pull = centre if np.abs(x).max() < 1e-12 else at(u.reshape(1, -1))
         weight = np.exp(heights - search.heights + log_weight)
         if not (weight.min() > 0 and np.isfinite(pull.sum())):  # far nodes may overflow, without weight
             weight = np.where(weight > 0, weight, 0.0)

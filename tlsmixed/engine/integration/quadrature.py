@@ -76,7 +76,8 @@ class _Root:
     def _root(self) -> Any:
         from scipy.sparse import csr_array
 
-        (size, height), structure, turn = self._paths.shape, self._moments.structure, self._moments.axes.turn
+        size, height = len(self._paths), self._moments.forest.height
+        structure, turn = self._moments.structure, self._moments.axes.turn
         strips = [np.arange(size)[strip] for _, strip in structure.latents]
         pieces = [
             (
