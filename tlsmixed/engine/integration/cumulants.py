@@ -9,7 +9,8 @@ import numpy as np
 
 from tlsmixed.arrays import Floats
 from tlsmixed.engine import stacks
-from tlsmixed.engine.integration.propagation import FixedPoint, Sites
+from tlsmixed.engine.integration.propagation import FixedPoint
+from tlsmixed.engine.integration.sites import Sites
 from tlsmixed.engine.joint import Joint
 
 _MOST_PAIRS = 2e7
