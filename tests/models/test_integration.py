@@ -240,3 +240,19 @@ def test_a_mean_that_random_effects_take_out_of_range_is_fitted_and_saved(tmp_pa
     assert result.get_prediction().summary_frame().min().min() >= 0
     result.save(tmp_path / "fit.zip")
     assert tm.load(tmp_path / "fit.zip").llf == pytest.approx(truth(result.params.to_numpy()), abs=0.01)
+
+
+def test_a_group_of_zeros_under_the_identity_link_is_fitted():
+    """Its mode lies on the edge of the range, where Laplace's approximation has no value."""
+    data = pd.DataFrame({"g": np.arange(120) // 40, "y": np.r_[np.zeros(40), np.resize([3, 4, 5], 80)]})
+    result = tm.glmm("y ~ 1 + (1 | g)", data, "poisson", "identity").fit()
+    mean = np.maximum(result.params.iloc[0] + result.params.iloc[1] * U, 0)
+    heights = on_grid(stats.poisson.logpmf(data["y"].to_numpy(), mean).clip(-1e3), data["g"])
+    assert result.converged
+    assert result.llf == pytest.approx(special.logsumexp(heights, axis=0).sum(), abs=0.01)
+
+
+def test_many_effects_in_a_group_take_no_grid(rules):
+    data = pairs().assign(g=lambda d: d["g"] // 4, k=np.resize(list("abcde"), 240))
+    assert tm.glmm("y ~ x + (0 + k | g)", data, "binomial").fit().converged
+    assert set(rules) == {"Laplace", "expectation propagation"}

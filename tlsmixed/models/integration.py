@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tlsmixed.arrays import Floats
-from tlsmixed.engine.integration.rules import LAPLACE, Nagq
+from tlsmixed.engine.integration.rules import LAPLACE, Nagq, ladder
 from tlsmixed.engine.newton import climb, scales
 from tlsmixed.engine.problem import Point
 from tlsmixed.errors import DataError
@@ -101,15 +101,18 @@ def _first_verdict(model: "Model", search: "Search") -> tuple[Verdict, Point | N
     part, so that it does not change the rule.
     """
     likelihood = model.likelihood
-    if len(likelihood.problem.density.random) > 1 or search.maxiter <= _FIRST_STEPS:
+    problem = likelihood.problem
+    is_dear = len(problem.density.random) > 1 or any(term.width > 2 for term in problem.terms)
+    if is_dear or search.maxiter <= _FIRST_STEPS:
         return Verdict(LAPLACE, None), None
     objective = model._objectives(search._replace(nagq=LAPLACE))[0]
     penalty, point = (
         objective.penalty if isinstance(objective, Penalised) else None,
         objective(likelihood.start),
     )
-    if point.value == -np.inf:
-        return Verdict(LAPLACE, None), None
+    if point.value == -np.inf:  # a mode on the edge of the family's range stops only Laplace's approximation
+        rules = ladder(problem, likelihood.marginal.shards, False) if problem.edges else []
+        return Verdict(rules[0] if rules else LAPLACE, None), None
     end = climb(objective, point, np.zeros_like(point.information), _FIRST_STEPS, _FIRST_GAIN, search.report)
     judge = Judge(likelihood, penalty, LAPLACE, end.point)
     if judge.is_misleading() and (rules := judge.better_rules()):

@@ -25,6 +25,8 @@ MAX_GRID = 20_000
 #: The evaluations of a row in one pass, beyond which a rule in several dimensions is not chosen.
 _AFFORDABLE = 3e7
 _MANY_ROWS = 5_000
+#: With more effects in a group, expectation propagation is cheaper than any grid that is as accurate.
+_FEW_EFFECTS = 4
 #: By the number of effects in a group, the Gauss-Hermite rules that are tried.
 _HERMITE = {1: (7, 11), 2: (5, 9), 3: (5, 7, 11), 4: (3, 5, 7), 5: (3, 5), 6: (3, 5)}
 
@@ -146,6 +148,8 @@ def ladder(problem: Problem, shards: Sequence[Shard], is_nearly_normal: bool) ->
     if height <= MAX_DEPTH:
         rules.append(QUADRATURE)
     size = sum(term.width for term in problem.terms)
+    if size > _FEW_EFFECTS and PROPAGATION in rules:
+        return rules
     if (height == 1 and not (is_nearly_normal and rows > _MANY_ROWS)) or _against_nodes(problem, 1):
         return rules
     nodes = _HERMITE.get(size, ())
