@@ -256,3 +256,25 @@ def test_many_effects_in_a_group_take_no_grid(rules):
     data = pairs().assign(g=lambda d: d["g"] // 4, k=np.resize(list("abcde"), 240))
     assert tm.glmm("y ~ x + (0 + k | g)", data, "binomial").fit().converged
     assert set(rules) == {"Laplace", "expectation propagation"}
+
+
+def test_the_error_beside_cusps_in_two_dimensions_is_reported():
+    rng, g = np.random.default_rng(0), np.arange(80) // 8
+    temp = np.resize(np.linspace(8, 40, 8), 80)
+
+    def curve(tmax, rmax):
+        x = np.clip(temp / tmax, 0, 1)
+        return rmax * (x / 0.8) ** 2 * np.sqrt((1 - x) / 0.2)
+
+    y = rng.normal(curve(rng.normal(38, 2, 10)[g], rng.lognormal(2.3, 0.2, 10)[g]), 0.8)
+    formula = "y ~ temp(temp); Tmax + log_rmax ~ (1 | g)"
+    result = tm.tpc(formula, {"y": y, "temp": temp, "g": g}, curve="briere").fit_quietly(calibration="none")
+    tmax, u = np.arange(31.001, 47, 0.05)[:, None, None], np.linspace(-4, 4, 33)[:, None]
+
+    def truth(p):
+        heights = -(((y - curve(tmax, np.exp(p[1] + p[3] * u))) / p[4]) ** 2) / 2 - np.log(p[4])
+        heights = heights.reshape(len(tmax), len(u), 10, 8).sum(axis=-1)
+        return special.logsumexp(heights + stats.norm.logpdf(tmax, p[0], p[2]) - u**2 / 2, axis=(0, 1)).sum()
+
+    assert distance(result, truth) > 0.15
+    assert "integration_inexact" in set(result.diagnostics["code"])

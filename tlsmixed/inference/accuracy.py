@@ -13,7 +13,16 @@ from tlsmixed.arrays import Flags, Floats
 from tlsmixed.engine.integration.cumulants import missing_likelihood
 from tlsmixed.engine.integration.normality import level_errors
 from tlsmixed.engine.integration.propagation import FixedPoint
-from tlsmixed.engine.integration.rules import LAPLACE, PROPAGATION, QUADRATURE, Nagq, ladder, rank
+from tlsmixed.engine.integration.rules import (
+    LAPLACE,
+    PROPAGATION,
+    QUADRATURE,
+    SLOPES_ONLY,
+    Nagq,
+    affords_slopes,
+    ladder,
+    rank,
+)
 from tlsmixed.engine.marginal import on_threads
 from tlsmixed.engine.newton import interior, invert, nudge, scales
 from tlsmixed.engine.problem import Objective, Point
@@ -59,9 +68,20 @@ class Judge:
 
         Unless the verdict `is_final`, the next rule is taken on trust, to be judged at its own maximum.
         """
+        if self._nagq == LAPLACE and self._is_negligible(self._level_errors.sum(), 0.75):
+            return Verdict(LAPLACE, self._point)
+        verdict, shards = self._by_ladder(unusable, is_final), self._likelihood.marginal.shards
+        # Beside corners, two Gauss-Hermite rules can agree and both be wrong.
+        if (
+            verdict.nagq != self._nagq
+            or not shards[0].has_corners
+            or self._points.keys() & {PROPAGATION, QUADRATURE}
+        ):
+            return verdict
+        return verdict._replace(error=self.gap(SLOPES_ONLY) if affords_slopes(shards) else np.nan)
+
+    def _by_ladder(self, unusable: set[Nagq], is_final: bool) -> Verdict:
         nagq, error = self._nagq, np.nan
-        if nagq == LAPLACE and self._is_negligible(self._level_errors.sum(), 0.75):
-            return Verdict(nagq, self._point)
         for better in (each for each in self.better_rules() if each not in unusable):
             if nagq == PROPAGATION and self._is_propagation_accurate():
                 return Verdict(nagq, self._at(nagq))

@@ -145,7 +145,10 @@ class Expectations:
             if not self._moments_only:
                 self.variance += (own * weights) @ own.T
                 pair_rows = integrand.joint.problem.pair_rows
-                if integrand.joint.shard.has_corners:
+                if (
+                    integrand.joint.shard.has_corners
+                    and integrand.forest.height == len(integrand.joint.random) == 1
+                ):
                     self._bend_by_parts(level, out, jet[loops.SLOPES] - level.u, weights)
                 loops.add_averages(
                     *integrand.pairs(level), weights, pair_rows, *directions, out, self.rows, self.mixed

@@ -19,12 +19,15 @@ from tlsmixed.engine.shards import Shard
 #: A number of Gauss-Hermite nodes, or the name of another rule.
 Nagq = int | str
 LAPLACE, PROPAGATION, QUADRATURE, AUTOMATIC = 1, "ep", "quadrature", "auto"
+#: Quadrature over corners in two dimensions. It has no information to search by, but it can judge a rule.
+SLOPES_ONLY = "quadrature of slopes"
 
 MAX_NODES = 101
 MAX_GRID = 20_000
 #: The evaluations of a row in one pass, beyond which a rule in several dimensions is not chosen.
 _AFFORDABLE = 3e7
 _MANY_ROWS = 5_000
+_CORNER_NODES = 150.0
 #: With more effects in a group, expectation propagation is cheaper than any grid that is as accurate.
 _FEW_EFFECTS = 4
 #: By the number of effects in a group, the Gauss-Hermite rules that are tried.
@@ -64,7 +67,7 @@ class Rule(Protocol):
 
 def rule_of(nagq: Nagq) -> Rule:
     if isinstance(nagq, str):
-        return Quadrature() if nagq == QUADRATURE else Propagation()
+        return Propagation() if nagq == PROPAGATION else Quadrature()
     return Hermite(int(nagq))
 
 
@@ -92,7 +95,7 @@ def refusal(problem: Problem, shards: Sequence[Shard], nagq: Nagq) -> str | None
             f"Quadrature needs independent levels, and effects that nest at most {MAX_DEPTH} deep. "
             "Use nagq='auto'."
         )
-    if isinstance(nagq, str) and shards[0].has_corners and _dimensions(problem, shards, nagq) > 1:
+    if nagq in (QUADRATURE, PROPAGATION) and shards[0].has_corners and _dimensions(problem, shards, nagq) > 1:
         return (
             "This likelihood has corners, at a curve's limits or where a mean leaves its range, and "
             f"nagq={nagq!r} follows them along one random effect only. Use nagq='auto'."
@@ -102,7 +105,7 @@ def refusal(problem: Problem, shards: Sequence[Shard], nagq: Nagq) -> str | None
     return None if isinstance(nagq, str) or nagq == LAPLACE else _against_nodes(problem, nagq)
 
 
-def _dimensions(problem: Problem, shards: Sequence[Shard], nagq: str) -> int:
+def _dimensions(problem: Problem, shards: Sequence[Shard], nagq: Nagq) -> int:
     """The random predictors, or under quadrature the deepest nesting if that is more."""
     heights = [shard.nesting.forest.height for shard in shards if nagq == QUADRATURE and shard.nesting]
     return max([len(problem.density.random), *heights])
@@ -150,7 +153,15 @@ def ladder(problem: Problem, shards: Sequence[Shard], is_nearly_normal: bool) ->
     size = sum(term.width for term in problem.terms)
     if size > _FEW_EFFECTS and PROPAGATION in rules:
         return rules
-    if (height == 1 and not (is_nearly_normal and rows > _MANY_ROWS)) or _against_nodes(problem, 1):
+    is_smooth = is_nearly_normal and not shards[0].has_corners
+    if (height == 1 and not (is_smooth and rows > _MANY_ROWS)) or _against_nodes(problem, 1):
         return rules
     nodes = _HERMITE.get(size, ())
     return [*(n for n in nodes if size == 1 or n == nodes[0] or rows * n**size <= _AFFORDABLE), *rules]
+
+
+def affords_slopes(shards: Sequence[Shard]) -> bool:
+    """Whether `SLOPES_ONLY` applies, and one pass of it is affordable."""
+    forests = [shard.nesting.forest for shard in shards if shard.nesting and shard.nesting.forest.height <= 2]
+    work = sum(forest.work(_CORNER_NODES).sum() for forest in forests)
+    return len(forests) == len(shards) and work <= _AFFORDABLE
