@@ -324,6 +324,7 @@ def test_bad_options_are_named(formula, options, message):
     ("formula", "options", "message"),
     [
         (AXES, {"nagq": 5}, "this model has none"),
+        (AXES, {"nagq": "ep"}, "this model has none"),
         (MIXED, {"nagq": 0}, "whole number from 1"),
         (MIXED + " + (1 | temp)", {"nagq": 5}, "one grouping factor"),
         (MIXED + "; z + k + up ~ (1 | colony)", {"nagq": "quadrature"}, "at most 3 deep"),

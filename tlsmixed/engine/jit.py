@@ -55,8 +55,9 @@ class _MachineCode(NullCache):
 
     def _entry(self, signature: Any, codegen: Any) -> str:
         versions = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
+        checks = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
         code = (_code_digest(self._module), self._module, self._name, str(signature))
-        return f"{cache.digest(code, versions, codegen.magic_tuple())}.code"
+        return f"{cache.digest(code, versions, checks, codegen.magic_tuple())}.code"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()

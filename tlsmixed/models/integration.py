@@ -7,7 +7,7 @@ import numpy as np
 
 from tlsmixed.arrays import Floats
 from tlsmixed.engine.integration.rules import LAPLACE, Nagq, ladder
-from tlsmixed.engine.newton import climb, scales
+from tlsmixed.engine.newton import SAME_HEIGHT, climb, scales
 from tlsmixed.engine.problem import Point
 from tlsmixed.errors import DataError
 from tlsmixed.inference.accuracy import Judge, Verdict
@@ -45,11 +45,9 @@ def maximise_accurately(model: "Model", search: "Search", start: Floats | None) 
         judge = Judge(fit.likelihood, fit.penalty, fit.nagq, fit.optimum.point)
         verdict = judge.verdict(unusable)
         if not fit.optimum.converged and verdict.nagq == fit.nagq and search.maxiter > _FIRST_STEPS:
-            verdict = Verdict(
-                next((each for each in judge.better_rules() if each not in unusable), fit.nagq),
-                None,
-                verdict.error,
-            )
+            # A rule that has no maximum has gone wrong somewhere, however well it agrees here.
+            untried = [each for each in judge.better_rules() if each not in unusable]
+            verdict = Verdict(untried[0], None) if untried else verdict
         if verdict.nagq == fit.nagq:
             return model, replace(fit, integration_error=verdict.error)
         if not (refined := refine(model, fit, search, verdict.nagq, verdict.point)):
@@ -71,15 +69,16 @@ def refine(
             other, refit = model._maximise(search._replace(near=starts), None)
         except DataError:
             continue
-        if not found or (refit.optimum.converged, refit.llf) > (
-            found[1].optimum.converged,
-            found[1].llf + 1e-4,
-        ):
+        if not found or _is_better(refit, found[1]):
             found = other, refit
         is_near = other is not model or (np.abs(refit.x - fit.x) < _FALSE * fit.scale).all()
         if refit.optimum.converged and (is_near or not starts):
             break
     return found
+
+
+def _is_better(fit: Fit, other: Fit) -> bool:
+    return (fit.optimum.converged, fit.llf) > (other.optimum.converged, other.llf + SAME_HEIGHT)
 
 
 def _other_leads(fit: Fit) -> list[Point]:

@@ -78,13 +78,14 @@ def rank(nagq: Nagq) -> float:
 
 def check(problem: Problem, nagq: Any) -> None:
     """Refuse what names no rule, and a number of nodes that does not suit the problem."""
-    if isinstance(nagq, str) and nagq in (AUTOMATIC, QUADRATURE, PROPAGATION):
-        return
-    if not isinstance(nagq, int | np.integer) or not 1 <= nagq <= MAX_NODES:
+    is_named = isinstance(nagq, str) and nagq in (AUTOMATIC, QUADRATURE, PROPAGATION)
+    if not (is_named or (isinstance(nagq, int | np.integer) and 1 <= nagq <= MAX_NODES)):
         raise ValueError(
             f"nagq must be 'auto', 'quadrature', 'ep' or a whole number from 1 to {MAX_NODES}, not {nagq!r}."
         )
-    if nagq != LAPLACE and (reason := _against_nodes(problem, int(nagq))):
+    if nagq not in (AUTOMATIC, LAPLACE) and not problem.terms:
+        raise ValueError("nagq applies to random effects, and this model has none. Leave it at 'auto'.")
+    if not is_named and nagq != LAPLACE and (reason := _against_nodes(problem, int(nagq))):
         raise ValueError(reason)
 
 
@@ -113,8 +114,6 @@ def _dimensions(problem: Problem, shards: Sequence[Shard], nagq: Nagq) -> int:
 
 def _against_nodes(problem: Problem, nodes: int) -> str | None:
     size = sum(term.width for term in problem.terms)
-    if not size:
-        return "nagq applies to random effects, and this model has none. Leave it at 'auto'."
     if len(problem.levels) > 1 or problem.has_known_covariance:
         return "A number of nodes needs one grouping factor, with independent levels. Use nagq='auto'."
     if int(nodes) ** size > MAX_GRID:
