@@ -49,10 +49,13 @@ def test_random_problems_reach_their_best():
     assert outcomes == ["reached"] * 25
 
 
-def test_an_sd_is_profiled_by_ml_where_the_restricted_likelihood_runs_wild():
+def test_the_restriction_does_not_run_wild_where_k_is_steep():
     model, name = model_of(77, 8, small_groups), "sd(CTmax.Intercept|g)"
-    res = model.fit()  # k is steep, so with no variance its information, which the restriction uses, vanishes
+    res = model.fit()  # at this k, no variance would leave the coefficients no information
     row = res.confint(name).iloc[0]
-    held = tm.tls(model.formula, model.design.frame, tref=60, fixed={name: row["upper"]}).fit()
-    assert 2 * (res.llf - held.llf) == pytest.approx(3.84 * (1 + 1 / (3 * row["df"])), abs=0.02)
-    assert row["lower_status"] == "crossed"
+    assert (row["lower_status"], row["upper_status"]) == ("crossed", "crossed")
+    for end in row[["lower", "upper"]]:
+        held = tm.tls(model.formula, model.design.frame, tref=60, fixed={name: end}).fit()
+        # One coefficient's variance grows at most in step with the groups', which bounds the adjustment.
+        most = abs(np.log(end**2 / res.params[name] ** 2))
+        assert abs(2 * (res.llf - held.llf) - 3.84 * (1 + 1 / (3 * row["df"]))) < most

@@ -17,6 +17,7 @@ from tlsmixed.engine.problem import Objective, Point
 from tlsmixed.engine.rounding import least_step
 
 _STEP = 0.01  # standard errors
+_UNDETERMINED = 0.05  # information, in plausible steps
 _LEAST_RATIO = 0.02
 
 
@@ -37,7 +38,7 @@ class Restricted:
         # Directions that the data do not determine use up no information, and S is only noise along them.
         kept = np.eye(len(anchor.free))[:, self.problem.is_mean & anchor.free]
         roots, vectors = np.linalg.eigh(kept.T @ anchor.point.information @ kept)
-        self._basis = kept @ vectors[:, roots > 0.05]
+        self._basis = kept @ vectors[:, roots > _UNDETERMINED]
         self._moving = np.flatnonzero(~self.problem.is_mean & (self.problem.lower < self.problem.upper))
         self._latest = b"?", np.zeros(len(anchor.free) + 1)  # steps in the fixed effects alone reuse it
 
@@ -74,6 +75,8 @@ class Restricted:
 class _Linearised(Restricted):
     """``S^-1`` grows in step with each effect's variance, and in no direction faster than that variance.
 
+    Only the coefficients of parameters with random effects count, and the others follow to their best values.
+    Were a curve's steepness held or counted, the adjustment would keep every SD away from zero.
     A dispersion that can be zero counts as a variance. The adjustment is linear in any other.
     """
 
@@ -81,11 +84,20 @@ class _Linearised(Restricted):
         super().__init__(objective, anchor, constant)
         problem, point, covariance = self.problem, anchor.point, objective.problem.covariance
         self.resolution, self.exact = objective.resolution, objective.exact
-        roots, vectors = np.linalg.eigh(self._basis.T @ point.information @ self._basis)
-        whitening = self._basis @ vectors / np.sqrt(roots)
+        is_mixed = problem.is_mean & anchor.free
+        is_mixed[: problem.n_fixed] &= np.isin(problem.owners, problem.density.random)
+        roots, vectors = np.linalg.eigh(point.information[is_mixed][:, is_mixed])
+        whitening = np.eye(len(point.x))[:, is_mixed] @ vectors[:, roots > _UNDETERMINED]
+        whitening /= np.sqrt(roots := roots[roots > _UNDETERMINED])
 
-        def growth(moved: Point, step: float) -> Floats:
-            return np.nan_to_num(whitening.T @ (point.information - moved.information) @ whitening / step)
+        def growth(step: Floats) -> Floats:
+            """The relative change in the inverse of S over a step, which the coefficients follow."""
+            basis = self._basis
+            follows = basis @ np.linalg.solve(
+                basis.T @ point.information @ basis, basis.T @ anchor.information @ step
+            )
+            moved = objective(np.clip(point.x + step - follows, problem.lower, problem.upper), point)
+            return np.nan_to_num(whitening.T @ (point.information - moved.information) @ whitening)
 
         # Each variance is a sum of coordinates, or of their squares.
         self._is_root, rows = problem.is_theta & np.isinf(problem.lower), np.arange(len(point.x))
@@ -94,15 +106,15 @@ class _Linearised(Restricted):
         self._sums = np.unique(rows[self._moving[is_variance]])[:, None] == rows
         self._slope = np.zeros(len(point.x))
         growths: list[Floats] = []
+        steps = np.diag(_STEP / np.sqrt(np.abs(point.information.diagonal()) + 1))
         for j in self._moving[~is_variance].tolist():
-            self._slope[j] = growth(*nudge(objective, point, j, _STEP)).trace() / 2
+            self._slope[j] = growth(steps[j]).trace() / 2 / steps[j, j]
         for summed, variance in zip(self._sums, self._variances(point.x), strict=True):
-            last = np.flatnonzero(summed & (problem.lower < problem.upper))[-1]
-            moved = nudge(objective, point, last, _STEP)[0]
-            if self._is_root[summed].any() and variance > 1e-6:
-                moved = objective(point.x * np.where(summed, 1 + _STEP * (2 - self._is_root) / 10, 1), point)
-            step = (self._variances(moved.x) - self._variances(point.x))[len(growths)]
-            rates, axes = np.linalg.eigh(growth(moved, step))
+            step = steps[np.flatnonzero(summed & (problem.lower < problem.upper))[-1]]
+            if self._is_root[summed].any() and variance > 1e-6:  # its covariances grow with it
+                step = point.x * summed * _STEP * (2 - self._is_root) / 10
+            rise = (self._variances(point.x + step) - self._variances(point.x))[len(growths)]
+            rates, axes = np.linalg.eigh(growth(step) / rise)
             growths.append((axes * np.clip(rates, 0, 1 / max(variance, 1e-12))) @ axes.T)
         self._growths = np.reshape(growths, (len(growths), len(roots), len(roots)))
 
