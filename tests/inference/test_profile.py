@@ -9,6 +9,7 @@ from scipy import optimize, stats
 
 import tlsmixed as tm
 from tlsmixed.engine.newton import maximise
+from tlsmixed.engine.restricted import Restricted
 from tlsmixed.inference import endpoints
 from validation.interval_coverage.cells import cells
 
@@ -233,3 +234,18 @@ def test_the_inspection_traces_the_interval():
     assert curve["inside"].equals(curve["value"].between(lower, upper))
     assert not curve["inside"].iloc[[0, -1]].any()
     assert colonies().confint_inspect("z").diagnostics == []
+
+
+def test_an_sd_is_profiled_by_ml_where_its_restricted_profile_fails(monkeypatch):
+    adjust, name = Restricted._adjust, "sd(CTmax.Intercept|colony)"
+
+    def only_near_the_estimate(self, near):
+        return adjust(self, near) * (1 if abs(np.log(near.x[-1] / self._anchor.x[-1])) < 0.5 else np.nan)
+
+    monkeypatch.setattr(Restricted, "_adjust", only_near_the_estimate)
+    data = tm.simulate_tls(n_groups=8, sd_ctmax=1, seed=1)
+    res = tm.tls(MIXED, data, "binomial", tref=60).fit()
+    row = res.confint(name).iloc[0]
+    for end in row[["lower", "upper"]]:
+        held = tm.tls(MIXED, data, "binomial", tref=60, fixed={name: end}).fit()
+        assert 2 * (res.llf - held.llf) == pytest.approx(3.8415 * (1 + 1 / (3 * row["df"])), abs=0.01)

@@ -49,11 +49,9 @@ class _Pulled:
 
     def __init__(self, fit: Fit, target: Target, centre: float, weight: float) -> None:
         objective = fit.objective
-        self.problem, self.resolution, self.origin = (
-            objective.problem,
-            objective.resolution,
-            fit.likelihood.start,
-        )
+        self.problem = objective.problem
+        self.resolution = objective.resolution
+        self.origin = fit.likelihood.start
         self.exact = np.zeros_like(objective.exact)
         self._objective, self._target, self._centre, self._weight = objective, target, centre, weight
 

@@ -105,10 +105,8 @@ def _first_verdict(model: "Model", search: "Search") -> tuple[Verdict, Point | N
     if is_dear or search.maxiter <= _FIRST_STEPS:
         return Verdict(LAPLACE, None), None
     objective = model._objectives(search._replace(nagq=LAPLACE))[0]
-    penalty, point = (
-        objective.penalty if isinstance(objective, Penalised) else None,
-        objective(likelihood.start),
-    )
+    penalty = objective.penalty if isinstance(objective, Penalised) else None
+    point = objective(likelihood.start)
     if point.value == -np.inf:  # a mode on the edge of the family's range stops only Laplace's approximation
         rules = ladder(problem, likelihood.marginal.shards, False) if problem.edges else []
         return Verdict(rules[0] if rules else LAPLACE, None), None

@@ -29,11 +29,9 @@ def _mean_kept_its_intercept(record: Record) -> Record:
 @migration("bootstrap", to=2)
 def _refits_in_other_units(record: Record) -> Record:
     """The engine's coordinates take their units from the start, which for some models has changed since."""
-    likelihood, refits, saved = (
-        record["results"].fit.likelihood,
-        record["refits"],
-        record["params"].to_numpy(),
-    )
+    likelihood = record["results"].fit.likelihood
+    refits = record["refits"]
+    saved = record["params"].to_numpy()
     if np.allclose(likelihood.params(refits["x"]), saved, rtol=1e-6, atol=1e-9, equal_nan=True):
         return record
     old, new = refits["x"], np.array([likelihood.coordinates(each) for each in saved])

@@ -94,10 +94,8 @@ class Expectations:
     def with_ancestors(self) -> Floats:
         """The covariance of each latent with its ancestor of each depth, itself included."""
         forest = self._integrand.forest
-        covariances, latents = (
-            self._sums[:, loops.POWERS :][:, : forest.height].copy(),
-            np.arange(len(forest.parent)),
-        )
+        covariances = self._sums[:, loops.POWERS :][:, : forest.height].copy()
+        latents = np.arange(len(forest.parent))
         covariances[latents, forest.depth] = self._sums[:, 1]
         ancestors = latents
         while len(latents):

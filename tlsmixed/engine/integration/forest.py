@@ -121,10 +121,8 @@ def nesting(structure: Structure) -> Nesting | None:
     for k in turns:
         joined = touched[k] & (latest >= 0)
         edges.append((latest[joined], ranks[k, joined]))
-        home, latest = (
-            np.where(touched[k] & (home < 0), ranks[k], home),
-            np.where(touched[k], ranks[k], latest),
-        )
+        home = np.where(touched[k] & (home < 0), ranks[k], home)
+        latest = np.where(touched[k], ranks[k], latest)
     earlier, later = map(np.concatenate, zip(*edges, strict=True))
     parent, depth = _tree(*group_order(later, len(rank)), earlier)
     if depth.max() >= MAX_DEPTH:

@@ -18,7 +18,8 @@ from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.curves.linear import Linear
 from tlsmixed.engine.integration import loops
 from tlsmixed.engine.integration.forest import ranges
-from tlsmixed.engine.integration.integrand import SLOPE_WEIGHT, Directions, Integrand
+from tlsmixed.engine.integration.integrand import Directions, Integrand
+from tlsmixed.engine.integration.lattices import Lattices
 from tlsmixed.engine.integration.nodes import Level, Nodes, joined, runs, starts_of, under
 
 #: The pairs of rows and nodes that are evaluated at once, so that they stay in the processor's cache.
@@ -83,11 +84,9 @@ class _Batch(NamedTuple):
     def at(self, nodes: Integers | slice) -> tuple[Floats, Floats, Floats]:
         """The log of the integrand at some nodes, and its first two derivatives. NaN counts as no mass."""
         u, jets, row = self.level.u[nodes], self.jets, loops.SLOPES + 2 * self.level.above.shape[1]
-        height, slope, bend = (
-            jets[loops.HEIGHT, nodes] - u * u / 2,
-            jets[row, nodes] - u,
-            jets[row + 1, nodes] - 1,
-        )
+        height = jets[loops.HEIGHT, nodes] - u * u / 2
+        slope = jets[row, nodes] - u
+        bend = jets[row + 1, nodes] - 1
         usable = np.isfinite(height + slope + bend)
         return np.where(usable, height, -np.inf), np.where(usable, slope, 0.0), np.where(usable, bend, 0.0)
 
@@ -100,6 +99,13 @@ def place(integrand: Integrand, roots: Integers, guess: Floats, usual: float) ->
     return under(
         nodes, every, _LEAST_IMPORTANCE * float(integrand.tolerance(integrand.forest.height - 1, 0.0))
     )
+
+
+def _no_sums(count: int) -> Floats:
+    """The sums of `loops.weigh` for integrals that have no nodes yet."""
+    sums = np.zeros((6, count))
+    sums[0] = -1e300
+    return sums
 
 
 def _add(totals: Floats, owner: Integers, sums: Floats) -> Floats:
@@ -242,67 +248,41 @@ class _Integrals:
 
     def _even_rule(self, centre: Floats, spread: Floats, is_rough: Flags) -> None:
         """Refine evenly spaced nodes until they suffice. Those that would need too many become rough."""
-        integrand, depth, count = self._integrand, self._depth, self._count
-        # The step and the reach that a normal density needs, with a margin for others.
-        digits = -np.log(integrand.tolerance(depth, spread**-2) * spread**2 * self._slack(self._logs)).clip(
-            max=-3
-        )
-        step = spread * 2 * np.pi / np.sqrt(2 * digits + 16)
-        half = np.ceil(spread * np.sqrt(2 * digits + 6) / step).astype(np.intp)
-        ends, heights, slopes = centre + np.outer([-1, 1], half * step), *np.empty((2, 2, count))
-        totals, batches = np.zeros((6, count)), []
-        totals[0] = -1e300
-        active = owner = np.arange(count)
-        first, gap, sizes = ends[0], step, 2 * half + 1
-        closing = [owner, owner]  # the runs that hold a new lower end, and a new upper one
-        while True:
-            u = np.repeat(first, sizes) + np.repeat(gap, sizes) * ranges(np.zeros_like(sizes), sizes)
-            batches.append(batch := self._evaluate(owner, sizes, u))
-            _add(totals, owner, batch.sums)
-            for side, each in enumerate(closing):
-                heights[side, owner[each]], slopes[side, owner[each]], _ = batch.at(
-                    batch.level.starts[each + side] - side
+        integrand, depth, batches = self._integrand, self._depth, []
+        tolerance = integrand.tolerance(depth, spread**-2) * self._slack(self._logs)
+        lattices, totals = Lattices(centre, spread, tolerance), _no_sums(self._count)
+        active, new = np.arange(self._count), lattices.first()
+        while len(active):
+            batches.append(batch := self._evaluate(new.owner, new.sizes, new.nodes()))
+            _add(totals, new.owner, batch.sums)
+            for side, ending in enumerate(new.ends):
+                lattices.note_ends(
+                    side, new.owner[ending], *batch.at(batch.level.starts[ending + side] - side)[:2]
                 )
 
-            sums, h, falling = totals[:, active], step[active], slopes[:, active] * [[1], [-1]]
-            self._logs[active] = sums[0] + np.log(sums[1] * h)
+            sums, step = totals[:, active], lattices.step[active]
+            self._logs[active] = sums[0] + np.log(sums[1] * step)
             slack = self._slack(self._logs)[active]
-            allowed = slack * integrand.allowed(depth, sums) * sums[1] * h
-            excess = heights[:, active] - sums[0] + np.log((SLOPE_WEIGHT + np.abs(falling)) / allowed)
-            # Past an end, the log integrand is taken to fall by its slope and by the prior's curvature.
-            further = np.where(excess > 0, np.sqrt(falling**2 + 2 * excess + 2) - falling, 0.0)
-            added, present = np.ceil(further / h), np.rint((ends[1, active] - ends[0, active]) / h)
-            halved = ~added.any(axis=0) & (integrand.errors(depth, sums, sums) > slack)
-            fits = present * (1 + halved) + added.sum(axis=0) < _MOST_EVEN_NODES
-            fits &= ~is_rough[active]
-            is_rough[active[~fits]] = True
-            lower, upper, halved = (added[0] > 0) & fits, (added[1] > 0) & fits, halved & fits
-            if not (owner := np.concatenate([active[lower], active[upper], active[halved]])).size:
-                break
-            gap, sizes = step[owner], np.concatenate([added[0, lower], added[1, upper], present[halved]])
-            first = np.concatenate(
-                [
-                    (ends[0, active] - added[0] * h)[lower],
-                    (ends[1, active] + h)[upper],
-                    (ends[0, active] + h / 2)[halved],
-                ]
+            added = lattices.lacking(
+                active, self._logs[active] + np.log(slack * integrand.allowed(depth, sums))
             )
-            sizes, edge = sizes.astype(np.intp), np.count_nonzero(lower)
-            closing = [np.arange(edge), edge + np.arange(np.count_nonzero(upper))]
-            ends[:, active] += added * h * [[-1], [1]]
-            step[active[halved]] /= 2
-            active = active[lower | upper | halved]
+            halved = ~added.any(axis=0) & (integrand.errors(depth, sums, sums) > slack)
+            is_rough[active] |= ~(
+                lattices.spans(active) * (1 + halved) + added.sum(axis=0) < _MOST_EVEN_NODES
+            )
+            goes_on = (added.any(axis=0) | halved) & ~is_rough[active]
+            active = active[goes_on]
+            new = lattices.refined(active, added[:, goes_on], halved[goes_on])
         for batch in batches:
             kept = np.flatnonzero(~is_rough[batch.owner])
-            self._kept.append((batch, kept, np.log(step[batch.owner[kept]])))
+            self._kept.append((batch, kept, np.log(lattices.step[batch.owner[kept]])))
 
     def _panels(self, owner: Integers, centre: Floats, spread: Floats) -> None:
         """Cover the prior and the peaks with panels, and cut each in three until its error is small."""
         ends = centre.min(axis=0, initial=0) - _PRIOR_REACH, centre.max(axis=0, initial=0) + _PRIOR_REACH
         edges = np.sort(np.vstack([*ends, centre - 3 * spread, centre, centre + 3 * spread]).T)
-        totals, size = np.zeros((6, self._count)), len(_PANEL_NODES)
+        totals, size = _no_sums(self._count), len(_PANEL_NODES)
         most = _MOST_CUTS[self._integrand.forest.height]
-        totals[0] = -1e300
         for cuts in range(most + 1):
             which, place = np.nonzero(np.diff(edges) > 0)
             owner, first, width = owner[which], edges[which, place], np.diff(edges)[which, place]

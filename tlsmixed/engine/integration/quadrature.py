@@ -125,11 +125,9 @@ class Quadrature:
                 guess = search.u
             axes, placed = Axes.choose(joint, nesting, fixed, values, guess), None
 
-        z, moved, depths = (
-            structure.z[axes.effect],
-            structure.effects[axes.effect, 0],
-            nesting.depths[axes.latent],
-        )
+        z = structure.z[axes.effect]
+        moved = structure.effects[axes.effect, 0]
+        depths = nesting.depths[axes.latent]
         jacobian, loads = axes.jacobian(structure), np.zeros((forest.height, *fixed.shape))
         for j, value in enumerate(jacobian @ values):
             loads[:, moved[j]] += (depths[j] == np.arange(forest.height)[:, None]) * (value * z[j])

@@ -55,10 +55,8 @@ class Sites:
     def __init__(self, joint: Joint, beta: Floats, values: Floats) -> None:
         self.joint, self.values, self._fixed = joint, values, joint.predictors(beta)
         self.firsts, self._of_row, self._forest = joint.shard.sites
-        self._size, self._pairs = (
-            len(joint.random),
-            joint.problem.pair_rows[np.ix_(joint.random, joint.random)],
-        )
+        self._size = len(joint.random)
+        self._pairs = joint.problem.pair_rows[np.ix_(joint.random, joint.random)]
         self._shifts = Directions.of_columns(np.ones((self._size, len(self._of_row))), joint.random)
 
     def as_rows(self, slope: Floats, precision: Floats) -> Floats:
