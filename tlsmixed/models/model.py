@@ -17,7 +17,7 @@ from tlsmixed.curves.curve import Curve
 from tlsmixed.curves.links import Link
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.engine.linear import LinearGaussian
-from tlsmixed.engine.newton import examine, maximise
+from tlsmixed.engine.newton import examine, maximise, propose
 from tlsmixed.engine.problem import Objective, Point
 from tlsmixed.errors import DataError, Diagnostic, FormulaError
 from tlsmixed.families import Family
@@ -35,6 +35,8 @@ from tlsmixed.posterior import sampling
 from tlsmixed.priors.penalty import penalty_of
 from tlsmixed.results.results import Results
 from tlsmixed.storage import Stored
+
+_SAFE_STEP = 0.2  # plausible steps
 
 
 def callers_variables(context: Mapping[str, Any] | None = None) -> Mapping[str, Any]:
@@ -218,6 +220,8 @@ class Model(Stored, ABC):
         likelihood, (marginal, objective) = self.likelihood, self._objectives(search)
         maxiter, report, near = search.maxiter, search.report, search.near if start is None else ()
         first = near[0].x if near else likelihood.start if start is None else start
+        if near and search.is_thorough:  # a climb under this rule has been there, so take its next step
+            first = propose(likelihood.problem, near[0], near[0].information, _SAFE_STEP)[0]
         optimum = maximise(objective, first, near[0] if near else None, maxiter=maxiter, report=report)
         fit = Fit(likelihood, marginal, objective, optimum, search.calibration, search.nagq)
         fit = best_of(fit, near[1:], maxiter, report) if near[1:] else fit

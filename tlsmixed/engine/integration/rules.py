@@ -31,7 +31,7 @@ _CORNER_NODES = 150.0
 #: With more effects in a group, expectation propagation is cheaper than any grid that is as accurate.
 _FEW_EFFECTS = 4
 #: By the number of effects in a group, the Gauss-Hermite rules that are tried.
-_HERMITE = {1: (7, 11), 2: (5, 9), 3: (5, 7, 11), 4: (3, 5, 7), 5: (3, 5), 6: (3, 5)}
+_HERMITE = {1: (7, 9), 2: (5, 9), 3: (5, 7, 11), 4: (3, 5, 7), 5: (3, 5), 6: (3, 5)}
 
 
 class Rule(Protocol):
