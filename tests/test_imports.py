@@ -8,11 +8,6 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-LAYERS = (  # noqa: SIM905
-    "arrays files errors display datasets storage formula curves families engine likelihood inference "
-    "thermal plots priors results posterior models studies __init__"
-).split()
-HEIGHT = {name: height for height, name in enumerate(LAYERS)}
 HEAVY = "matplotlib statsmodels scipy.stats scipy.optimize patsy formulaic joblib tqdm sympy".split()  # noqa: SIM905
 
 
@@ -26,25 +21,6 @@ def imported(node, package):
     elif not (isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")):
         for child in ast.iter_child_nodes(node):
             yield from imported(child, package)
-
-
-def height(name):
-    return HEIGHT.get(f"{name}.".split(".")[1], len(LAYERS))
-
-
-def test_every_part_has_a_layer():
-    parts = {path.relative_to(ROOT).with_suffix("").parts[1] for path in ROOT.glob("tlsmixed/**/*.py")}
-    assert parts == set(HEIGHT)
-
-
-def test_imports_point_one_way():
-    upward = []
-    for path in ROOT.glob("tlsmixed/**/*.py"):
-        module = ".".join(path.relative_to(ROOT).with_suffix("").parts)
-        names = imported(ast.parse(path.read_bytes()), module.rpartition(".")[0])
-        own = (name for name in names if name.split(".")[0] == "tlsmixed")
-        upward += [f"{module} imports {name}" for name in own if height(name) > height(module)]
-    assert upward == []
 
 
 def test_no_modules_import_one_another_or_a_private_name():

@@ -10,12 +10,12 @@ import pytest
 from assays import AXES
 
 import tlsmixed as tm
-from tlsmixed.posterior.posterior import Posterior
-from tlsmixed.results.bands import Prediction
-from tlsmixed.results.performance import TPCResults
+from tlsmixed.models.tls.tls_results import TLSResults
+from tlsmixed.models.tpc.tpc_results import TPCResults
+from tlsmixed.models.traits.trait_results import TraitResults
+from tlsmixed.results.posterior import Posterior
+from tlsmixed.results.prediction_intervals import Prediction
 from tlsmixed.results.resampling import Bootstrap
-from tlsmixed.results.thermal import TLSResults
-from tlsmixed.results.traits import TraitResults
 
 # docs/reference.md gives the reason for each.
 OWN_DEFAULTS = {

@@ -1,6 +1,7 @@
 """Formula-driven mixed models for thermal load sensitivity, in the statsmodels style."""
 
 from tlsmixed import datasets, priors
+from tlsmixed.data.phylogeny import phylo_covariance
 from tlsmixed.errors import (
     BoundaryWarning,
     DataError,
@@ -11,22 +12,21 @@ from tlsmixed.errors import (
     IdentificationWarning,
     StorageError,
 )
-from tlsmixed.formula.phylogeny import phylo_covariance
 from tlsmixed.models.glmm import GLMM
 from tlsmixed.models.nlmm import NLMM
-from tlsmixed.models.tls import TLS
-from tlsmixed.models.tpc import TPC
-from tlsmixed.posterior.comparison import side_by_side
+from tlsmixed.models.tls.cohorts import cohort_times
+from tlsmixed.models.tls.injury.repair import Repair
+from tlsmixed.models.tls.simulate_assay import simulate_tls
+from tlsmixed.models.tls.tls_model import TLS
+from tlsmixed.models.tls.two_stage import two_stage
+from tlsmixed.models.tpc.tpc_model import TPC
+from tlsmixed.models.traits.simulate_traits import simulate_traits
 from tlsmixed.results.comparison import compare
 from tlsmixed.results.results import Results
+from tlsmixed.results.side_by_side import side_by_side
 from tlsmixed.storage import load
 from tlsmixed.studies.coverage import coverage
 from tlsmixed.studies.many import fit_many
-from tlsmixed.studies.traits import simulate_traits
-from tlsmixed.studies.two_stage import two_stage
-from tlsmixed.thermal.cohorts import cohort_times
-from tlsmixed.thermal.repair import Repair
-from tlsmixed.thermal.simulate import simulate_tls
 
 tls = TLS.from_formula
 tpc = TPC.from_formula

@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 
 import tlsmixed as tm
-from tlsmixed.inference import components
-from tlsmixed.inference.intervals import wald
+from tlsmixed.intervals import components
+from tlsmixed.intervals.interval import wald
 from tlsmixed.studies.sources import FromModel
 from validation.interval_coverage.cells import ASSAY, Cell
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tlsmixed as tm
-from tlsmixed.curves import numeric
+from tlsmixed.numerics import functions
 
 
 @pytest.mark.parametrize(
@@ -29,6 +29,6 @@ def test_a_rewritten_step_keeps_its_values_and_stays_finite(curve):
         values = {"a": 2.0, "b": b, "e": np.float64(3)}
         with np.errstate(all="ignore"):  # a zero stands for the limit from above
             written = eval(curve, {"exp": np.exp, "x": np.maximum(x, 1e-100)} | values)
-        np.testing.assert_allclose(own.mean(numeric, values | own.columns({"x": x})), written, atol=1e-12)
-    steep = own.mean(numeric, values | {"b": 1e6 + 1e-100j} | own.columns({"x": x}))
+        np.testing.assert_allclose(own.mean(functions, values | own.columns({"x": x})), written, atol=1e-12)
+    steep = own.mean(functions, values | {"b": 1e6 + 1e-100j} | own.columns({"x": x}))
     assert np.isfinite(steep).all()

@@ -5,7 +5,7 @@ import pytest
 from catalogue import CATALOGUE, fitted
 
 import tlsmixed as tm
-from tlsmixed.models.tls import SurvivalTLS
+from tlsmixed.models.tls.tls_model import SurvivalTLS
 
 EXAMPLE = CATALOGUE["percentages"]
 

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import tlsmixed as tm
-from tlsmixed.plots.checks import quantile_residuals
+from tlsmixed.plots.fit_checks import quantile_residuals
 
 
 def test_caterpillar_holds_the_blups_in_order(colonies):

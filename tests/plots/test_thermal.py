@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 import tlsmixed as tm
-from tlsmixed.plots import assay
-from tlsmixed.plots.checks import quantile_residuals
+from tlsmixed.plots import assay_rows
+from tlsmixed.plots.fit_checks import quantile_residuals
 
 
 def legend(figure):
@@ -147,7 +147,7 @@ def test_censored_rows_give_normal_residuals(knockdown):
 def test_the_share_surviving_is_kaplan_and_meiers():
     rng = np.random.default_rng(1)
     time, cens = rng.integers(1, 15, 60).astype(float), rng.integers(0, 2, 60)
-    steps, share = assay.share_surviving(
+    steps, share = assay_rows.share_surviving(
         pd.DataFrame({"time": time, "cens": cens, "end": time, "weight": 1.0})
     )
     truth = stats.ecdf(stats.CensoredData.right_censored(time, cens == 1)).sf.evaluate(steps)

@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 
-from tlsmixed.curves.numeric import Functions, Term
 from tlsmixed.curves.parameter import Parameter
+from tlsmixed.numerics.functions import Functions, Term
 
 Values = Mapping[str, Term]
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import LOG, LOGIT
-from tlsmixed.curves.numeric import Functions, Term
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.curves.performance import Performance
+from tlsmixed.numerics.functions import Functions, Term
 
 #: What each named curve holds. The exponents (a, b) are (1, 1) for the quadratic and (2, 1/2) for Briere's.
 SPECIAL_CASES: dict[str, dict[str, float]] = {

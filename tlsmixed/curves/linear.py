@@ -1,8 +1,8 @@
 """The curve of a (generalised) linear model: one parameter, passed to the family's link as it is."""
 
 from tlsmixed.curves.curve import Curve, Values
-from tlsmixed.curves.numeric import Functions, Term
 from tlsmixed.curves.parameter import Parameter
+from tlsmixed.numerics.functions import Functions, Term
 
 
 class Linear(Curve):

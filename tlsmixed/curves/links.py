@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tlsmixed.curves import numeric
-from tlsmixed.curves.numeric import Functions, Term
+from tlsmixed.numerics import functions
+from tlsmixed.numerics.functions import Functions, Term
 
 Expression = Callable[[Functions, Term], Term]
 
@@ -28,19 +28,19 @@ _FORMS = {
     "atanh": _Form(lambda m, eta: m.tanh(eta), np.arctanh, (-1.0, 1.0)),
     "logit": _Form(
         lambda m, eta: m.expit(eta),
-        numeric.logit,
+        functions.logit,
         (0.0, 1.0),
         (lambda m, eta: -m.softplus(-eta), lambda m, eta: -m.softplus(eta)),
     ),
     "probit": _Form(
         lambda m, eta: m.ndtr(eta),
-        numeric.ndtri,
+        functions.ndtri,
         (0.0, 1.0),
         (lambda m, eta: m.log_ndtr(eta), lambda m, eta: m.log_ndtr(-eta)),
     ),
     "cloglog": _Form(
         lambda m, eta: -m.expm1(-m.exp(eta)),
-        lambda p: np.log(-numeric.log1p(-p)),
+        lambda p: np.log(-functions.log1p(-p)),
         (0.0, 1.0),
         (lambda m, eta: m.log_gumbel_below(eta), lambda m, eta: -m.finite_exp(eta)),
     ),
@@ -64,7 +64,7 @@ class Link:
     shift: Term = 0
     span: Term = 1
 
-    def inverse(self, eta: Term, m: Functions = numeric) -> Term:
+    def inverse(self, eta: Term, m: Functions = functions) -> Term:
         value = _FORMS[self.name].inverse(m, eta)
         return value if (self.shift, self.span) == (0, 1) else self.shift + self.span * value
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from tlsmixed.curves import numeric
 from tlsmixed.curves.curve import Curve, Values
-from tlsmixed.curves.numeric import Functions, Term
 from tlsmixed.curves.parameter import Parameter
-from tlsmixed.formula.curve import Tree
+from tlsmixed.formula.curve_expression import Tree
+from tlsmixed.numerics import functions
+from tlsmixed.numerics.functions import Functions, Term
 
 _OPERATORS: dict[str, Any] = {
     "+": operator.add,
@@ -154,7 +154,7 @@ class Own(Curve):
         values = [self._settled(part, covariates) for part in parts]
         if kind == "is_zero":
             return 1.0 * (values[0] == 0)
-        value = _apply(numeric, kind, values)
+        value = _apply(functions, kind, values)
         if kind in ("*", "/", "**") and "parameter" in _kinds(tree):
             zero = (values[0] == 0) | ((values[1] == 0) & (kind == "*"))
             return np.where(zero & np.isnan(value), 0.0, value)

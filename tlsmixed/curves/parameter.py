@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tlsmixed.curves import numeric
 from tlsmixed.curves.links import IDENTITY, Link
-from tlsmixed.curves.numeric import Functions, Term
+from tlsmixed.numerics import functions
+from tlsmixed.numerics.functions import Functions, Term
 
 # name -> (natural to working, working to natural)
 _WORKING_SCALES: dict[str, tuple[Callable[..., Term], Callable[..., Term]]] = {
@@ -50,7 +50,7 @@ class Parameter:
     spread: int = 0
     limit: str = ""
 
-    def working(self, value: Term, m: Functions = numeric) -> Term:
+    def working(self, value: Term, m: Functions = functions) -> Term:
         return _WORKING_SCALES[self.scale][0](m, value)
 
     def natural(self, work: Term) -> Term:

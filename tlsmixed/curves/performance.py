@@ -13,8 +13,8 @@ from typing import ClassVar
 
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.curve import Curve, Values
-from tlsmixed.curves.numeric import Term
-from tlsmixed.curves.temperature import TempUnit
+from tlsmixed.data.temperature import TempUnit
+from tlsmixed.numerics.functions import Term
 
 
 class Performance(Curve):

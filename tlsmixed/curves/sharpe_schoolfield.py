@@ -13,11 +13,11 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import LOG
-from tlsmixed.curves.numeric import Functions, Term
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.curves.performance import SmoothPerformance
-from tlsmixed.curves.temperature import CELSIUS, KELVIN, TempUnit
+from tlsmixed.data.temperature import CELSIUS, KELVIN, TempUnit
 from tlsmixed.errors import DataError
+from tlsmixed.numerics.functions import Functions, Term
 
 BOLTZMANN, REFERENCE = 8.617333262e-5, 20.0
 

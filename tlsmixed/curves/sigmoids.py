@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tlsmixed.curves import numeric
-from tlsmixed.curves.numeric import Functions, Term
+from tlsmixed.numerics import functions
+from tlsmixed.numerics.functions import Functions, Term
 
 GUMBEL_MEDIAN = math.log(math.log(2))
 _LOG_CAP = 42.0
@@ -25,16 +25,16 @@ def _gumbel_below(m: Functions, x: Term) -> Term:
 
 
 SIGMOIDS = {
-    "loglogistic": Sigmoid(lambda m, x: m.expit(-x), lambda m, x: m.expit(x), lambda p: -numeric.logit(p)),
-    "lognormal": Sigmoid(lambda m, x: m.ndtr(-x), lambda m, x: m.ndtr(x), lambda p: -numeric.ndtri(p)),
+    "loglogistic": Sigmoid(lambda m, x: m.expit(-x), lambda m, x: m.expit(x), lambda p: -functions.logit(p)),
+    "lognormal": Sigmoid(lambda m, x: m.ndtr(-x), lambda m, x: m.ndtr(x), lambda p: -functions.ndtri(p)),
     "weibull1": Sigmoid(
         lambda m, x: m.gumbel_survival(x + GUMBEL_MEDIAN),
         lambda m, x: _gumbel_below(m, x + GUMBEL_MEDIAN),
-        lambda p: numeric.log(-numeric.log(p)) - GUMBEL_MEDIAN,
+        lambda p: functions.log(-functions.log(p)) - GUMBEL_MEDIAN,
     ),
     "weibull2": Sigmoid(
         lambda m, x: _gumbel_below(m, GUMBEL_MEDIAN - x),
         lambda m, x: m.gumbel_survival(GUMBEL_MEDIAN - x),
-        lambda p: GUMBEL_MEDIAN - numeric.log(-numeric.log1p(-p)),
+        lambda p: GUMBEL_MEDIAN - functions.log(-functions.log1p(-p)),
     ),
 }

@@ -9,9 +9,9 @@ import numpy as np
 
 from tlsmixed.curves.curve import Curve, Values
 from tlsmixed.curves.links import LOG, between
-from tlsmixed.curves.numeric import Functions, Term
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.curves.sigmoids import SIGMOIDS
+from tlsmixed.numerics.functions import Functions, Term
 
 #: How far each asymptote stays from the bounds and from the split between the two, as a share of `scale`.
 MARGIN = 0.001

@@ -7,10 +7,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
+from tlsmixed.engine.linalg.sparse_layout import Structure
 from tlsmixed.engine.modes import effect_covariances
 from tlsmixed.engine.problem import Problem
 from tlsmixed.engine.scores import ScoredProblem
-from tlsmixed.engine.structure import Structure
 
 _BATCH = 256
 

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats, Integers
-from tlsmixed.curves import numeric
-from tlsmixed.curves.numeric import Term
-from tlsmixed.engine.density import Density
+from tlsmixed.engine.kernels.row_density import Density
+from tlsmixed.numerics import functions
+from tlsmixed.numerics.functions import Term
 
 #: The margin that a row keeps when it rests on an edge, so that rounding cannot take it across.
 _CLEARANCE = 1e-10
@@ -69,7 +69,9 @@ class Edges:
     def _curve(self, x: Term, rows: Integers | slice) -> Term:
         curve, beta, design = self.density.curve, x[..., : len(self.owners)], self.design[:, rows]
         values = {each.name: (beta * (self.owners == k)) @ design for k, each in enumerate(curve.parameters)}
-        return curve.mean(numeric, values | {name: column[rows] for name, column in self.covariates.items()})
+        return curve.mean(
+            functions, values | {name: column[rows] for name, column in self.covariates.items()}
+        )
 
     def margins(self, x: Floats) -> Floats:
         """How far inside each edge each row lies."""
@@ -116,7 +118,7 @@ class Edges:
         goals = np.where(margins > 1e-3, margins / 100, _CLEARANCE)
         for _ in range(2 * len(x)):
             ahead = self.margins(target)
-            crossed = np.setdiff1d(np.flatnonzero((ahead < -numeric.ROUNDING) & (margins >= 0)), met)
+            crossed = np.setdiff1d(np.flatnonzero((ahead < -functions.ROUNDING) & (margins >= 0)), met)
             if len(crossed):
                 met = np.append(met, crossed[np.argmin((margins / (margins - ahead))[crossed])])
             elif found or not resting:

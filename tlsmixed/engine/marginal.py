@@ -11,11 +11,11 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.engine.conditional import Effects
 from tlsmixed.engine.integration.rules import LAPLACE, Nagq, refusal, rule_of
-from tlsmixed.engine.joint import Joint, Share
+from tlsmixed.engine.joint_density import Joint, Share
+from tlsmixed.engine.linalg.sparse_layout import Structure
 from tlsmixed.engine.modes import KnownModes
 from tlsmixed.engine.problem import Data, Point, Problem
 from tlsmixed.engine.shards import Shard, split
-from tlsmixed.engine.structure import Structure
 
 T = TypeVar("T")
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
-from tlsmixed.engine import sweeps
-from tlsmixed.engine.cholesky import Factor
-from tlsmixed.engine.jit import compiled
+from tlsmixed.engine.linalg import row_loops
+from tlsmixed.engine.linalg.cholesky import Factor
+from tlsmixed.engine.linalg.sparse_layout import Structure
 from tlsmixed.engine.shards import Shard
-from tlsmixed.engine.structure import Structure
+from tlsmixed.numerics.jit import compiled
 
 # The search ends when every cluster's squared Newton step, in conditional SDs, is below this. The value
 # and gradient are corrected for that last step, so their errors are of the same order.
@@ -84,7 +84,7 @@ class Modes(NamedTuple):
 
 def effect_covariances(structure: Structure, values: Floats, inverse: Floats) -> Floats:
     """The covariance of b at the entries of A, doubled off the diagonal, from that of u at those of H."""
-    return sweeps.sandwich_slopes(
+    return row_loops.sandwich_slopes(
         structure.products, values, np.zeros(len(structure.a_positions[0])), inverse
     )[0]
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats, Integers
+from tlsmixed.covariance.structure import Covariance, Term
 from tlsmixed.engine.ceilings import Ceilings
-from tlsmixed.engine.covariance import Covariance, Term
-from tlsmixed.engine.density import Density, derivatives
 from tlsmixed.engine.edges import Edges
+from tlsmixed.engine.kernels.row_density import Density, derivatives
 
 
 @dataclass(frozen=True)

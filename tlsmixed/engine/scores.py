@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats, Integers
-from tlsmixed.engine.linear import LinearGaussian
+from tlsmixed.engine.gaussian.closed_form import LinearGaussian
 from tlsmixed.engine.modes import Modes
 from tlsmixed.engine.problem import Data, Point, Problem
 

@@ -9,9 +9,9 @@ import numpy as np
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.engine.integration.corners import has_corners
 from tlsmixed.engine.integration.forest import Forest, Nesting, nesting
-from tlsmixed.engine.ordering import group_order
+from tlsmixed.engine.linalg.sparse_layout import Structure
 from tlsmixed.engine.problem import Problem
-from tlsmixed.engine.structure import Structure
+from tlsmixed.numerics.ordering import group_order
 
 SHARD_ROWS = 16_384
 

@@ -11,12 +11,12 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import Mean
-from tlsmixed.curves.numeric import Functions, Term
 from tlsmixed.errors import Diagnostic
 from tlsmixed.families._censoring import EXACT, RIGHT, censor_alike, flags_of
 from tlsmixed.families.beta import MARGIN, Beta, beta_log_density
 from tlsmixed.formula import Design, Observed
 from tlsmixed.formula.response import INTERVAL
+from tlsmixed.numerics.functions import Functions, Term
 
 #: An event whose complement has a log probability below minus this is certain, to every digit.
 _CERTAIN = 40

@@ -10,16 +10,16 @@ from typing import ClassVar
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
-from tlsmixed.curves import numeric
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import LOG, Mean
-from tlsmixed.curves.numeric import Functions, Term
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.curves.sigmoids import GUMBEL_MEDIAN, SIGMOIDS, Sigmoid
 from tlsmixed.families._censoring import EXACT, LEFT, RIGHT, censor_alike, ends_of, flags_of
 from tlsmixed.families.family import Family
 from tlsmixed.formula import Design, Observed
 from tlsmixed.formula.response import INTERVAL
+from tlsmixed.numerics import functions
+from tlsmixed.numerics.functions import Functions, Term
 
 _LN10 = math.log(10)
 #: Below this width in log10 t, an interval's density times its width is more exact than a difference.
@@ -107,7 +107,7 @@ class EventTime(Family):
 
     @np.errstate(divide="ignore")
     def cdf(self, y: Floats, mean: Floats, v: Values) -> tuple[Floats, Floats]:
-        below = self.sigmoid.dying(numeric, (np.log10(np.maximum(y, 0)) - mean) / v["sigma"])
+        below = self.sigmoid.dying(functions, (np.log10(np.maximum(y, 0)) - mean) / v["sigma"])
         return below, below
 
 

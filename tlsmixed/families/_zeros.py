@@ -8,11 +8,11 @@ import numpy as np
 from tlsmixed.arrays import Flags, Floats
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import LOGIT, Mean
-from tlsmixed.curves.numeric import Functions, Term
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.errors import DataError
 from tlsmixed.families.family import Family
 from tlsmixed.formula import Design, Observed
+from tlsmixed.numerics.functions import Functions, Term
 
 
 class ExtraZeros(Family):

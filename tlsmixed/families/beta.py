@@ -7,11 +7,11 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import LOG, Mean
-from tlsmixed.curves.numeric import Functions, Term
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.errors import DataWarning, Diagnostic
 from tlsmixed.families.family import Family
 from tlsmixed.formula import Design, Observed
+from tlsmixed.numerics.functions import Functions, Term
 
 #: How far an exact 0 or 1 is moved, unless some other value lies nearer to it.
 MARGIN = 0.001

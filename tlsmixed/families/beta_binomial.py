@@ -9,11 +9,11 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import LOG, Mean
-from tlsmixed.curves.numeric import TINY, Functions, Term
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.errors import DataError
 from tlsmixed.families.binomial import Binomial, trials_of
 from tlsmixed.formula import Design, Observed
+from tlsmixed.numerics.functions import TINY, Functions, Term
 
 # Below this 1 / phi, beta shapes are so large that library routines lose more digits than the binomial does.
 _BINOMIAL_LIMIT = 1e-9

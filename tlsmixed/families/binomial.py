@@ -7,10 +7,10 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import Mean
-from tlsmixed.curves.numeric import Functions, Term
 from tlsmixed.errors import Diagnostic
 from tlsmixed.families.family import Family
 from tlsmixed.formula import Design, Observed
+from tlsmixed.numerics.functions import Functions, Term
 
 
 def trials_of(response: Observed) -> Floats:

@@ -9,10 +9,10 @@ import numpy as np
 from tlsmixed.arrays import Flags, Floats
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import Mean
-from tlsmixed.curves.numeric import Functions, Term
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.errors import Diagnostic
 from tlsmixed.formula import Design, Observed
+from tlsmixed.numerics.functions import Functions, Term
 
 
 class Family(ABC):

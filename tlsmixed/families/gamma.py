@@ -5,10 +5,10 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import LOG, Mean
-from tlsmixed.curves.numeric import Functions, Term
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.families._positive import Positive
 from tlsmixed.formula import Observed
+from tlsmixed.numerics.functions import Functions, Term
 
 
 class Gamma(Positive):

@@ -3,13 +3,13 @@
 import numpy as np
 
 from tlsmixed.arrays import Floats
-from tlsmixed.curves import numeric
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import LOG, Mean
-from tlsmixed.curves.numeric import Functions, Term
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.families.gamma import Gamma
 from tlsmixed.formula import Observed
+from tlsmixed.numerics import functions
+from tlsmixed.numerics.functions import Functions, Term
 
 
 def _with_shape(m: Functions, mean: Term, v: Values) -> Values:
@@ -31,10 +31,10 @@ class GammaSpread(Gamma):
         return (v["sd0"] * np.exp(v["sd_slope"] * mean)) ** 2
 
     def sample(self, rng: np.random.Generator, mean: Floats, v: Values) -> Floats:
-        return super().sample(rng, mean, _with_shape(numeric, mean, v))
+        return super().sample(rng, mean, _with_shape(functions, mean, v))
 
     def cdf(self, y: Floats, mean: Floats, v: Values) -> tuple[Floats, Floats]:
-        return super().cdf(y, mean, _with_shape(numeric, mean, v))
+        return super().cdf(y, mean, _with_shape(functions, mean, v))
 
 
 FAMILY = GammaSpread()

@@ -3,13 +3,13 @@
 import numpy as np
 
 from tlsmixed.arrays import Floats
-from tlsmixed.curves import numeric
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import LOG, Mean
-from tlsmixed.curves.numeric import Functions, Term
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.families.family import Family
 from tlsmixed.formula import Design, Observed
+from tlsmixed.numerics import functions
+from tlsmixed.numerics.functions import Functions, Term
 
 
 class Gaussian(Family):
@@ -44,7 +44,7 @@ class Gaussian(Family):
         return rng.normal(mean, np.sqrt(self.variance(mean, v)))
 
     def cdf(self, y: Floats, mean: Floats, v: Values) -> tuple[Floats, Floats]:
-        below = numeric.ndtr((y - mean) / np.sqrt(self.variance(mean, v)))
+        below = functions.ndtr((y - mean) / np.sqrt(self.variance(mean, v)))
         return below, below
 
 

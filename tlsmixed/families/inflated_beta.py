@@ -10,11 +10,11 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import LOG, Link, Mean
-from tlsmixed.curves.numeric import Functions, Term
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.errors import DataError
 from tlsmixed.families.beta import Beta, beta_log_density
 from tlsmixed.formula import Design, Observed
+from tlsmixed.numerics.functions import Functions, Term
 
 
 class InflatedBeta(Beta):

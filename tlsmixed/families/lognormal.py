@@ -3,13 +3,13 @@
 import numpy as np
 
 from tlsmixed.arrays import Floats
-from tlsmixed.curves import numeric
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import Mean
-from tlsmixed.curves.numeric import Functions, Term
 from tlsmixed.families._positive import Positive
 from tlsmixed.families.gaussian import Gaussian
 from tlsmixed.formula import Observed
+from tlsmixed.numerics import functions
+from tlsmixed.numerics.functions import Functions, Term
 
 
 class Lognormal(Positive):
@@ -41,7 +41,7 @@ class Lognormal(Positive):
 
     @np.errstate(divide="ignore")
     def cdf(self, y: Floats, mean: Floats, v: Values) -> tuple[Floats, Floats]:
-        below = numeric.ndtr((np.log(y) - mean) / v["sigma"])
+        below = functions.ndtr((np.log(y) - mean) / v["sigma"])
         return below, below
 
 

@@ -4,10 +4,10 @@ As `inflated_beta`, but the beta between 0 and 1 has the mean p itself, and only
 """
 
 from tlsmixed.curves.curve import Values
-from tlsmixed.curves.numeric import Term
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.families.beta import Beta
 from tlsmixed.families.inflated_beta import InflatedBeta
+from tlsmixed.numerics.functions import Term
 
 
 class OrderedBeta(InflatedBeta):

@@ -5,9 +5,9 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import Mean
-from tlsmixed.curves.numeric import Functions, Term
 from tlsmixed.families.family import Family
 from tlsmixed.formula import Design, Observed
+from tlsmixed.numerics.functions import Functions, Term
 
 
 class Poisson(Family):

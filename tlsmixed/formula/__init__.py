@@ -1,7 +1,7 @@
 """Formula text to terms, a clean frame and design arrays. docs/formulas.md has the grammar."""
 
 from tlsmixed.formula.builder import build
-from tlsmixed.formula.curve import OwnCurve
+from tlsmixed.formula.curve_expression import OwnCurve
 from tlsmixed.formula.design import Design, NewRows, Variable
 from tlsmixed.formula.fixed import FixedDesign, FixedRows
 from tlsmixed.formula.parser import Formula, Response, parse

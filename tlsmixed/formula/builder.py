@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tlsmixed.arrays import Flags
+from tlsmixed.data.table import UNITS, Source, Table
 from tlsmixed.errors import DataError, Diagnostic
 from tlsmixed.formula.captured import Captured
 from tlsmixed.formula.design import Design, axis_unit
@@ -15,11 +16,10 @@ from tlsmixed.formula.parser import Formula
 from tlsmixed.formula.plan import Layout, Plan, plan
 from tlsmixed.formula.random import RandomDesign, random_designs
 from tlsmixed.formula.response import Observed, observe, refuse_censored_gaps, uninformative
+from tlsmixed.formula.row_values import Quantity
 from tlsmixed.formula.scope import Scope
-from tlsmixed.formula.slips import lookalikes
-from tlsmixed.formula.table import UNITS, Source, Table
-from tlsmixed.formula.traits import find_traits, with_scores
-from tlsmixed.formula.values import Quantity
+from tlsmixed.formula.trait_design import find_traits, with_scores
+from tlsmixed.formula.typing_errors import lookalikes
 from tlsmixed.formula.wide import TRAIT, stack
 
 _MISSING = "missing values"

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tlsmixed.formula.vetting import Untrusted
+from tlsmixed.formula.safe_expressions import Untrusted
 
 
 class Captured(dict[str, Any]):

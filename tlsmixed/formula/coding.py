@@ -8,15 +8,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tlsmixed.arrays import Floats, Integers
+from tlsmixed.data.columns import Column
+from tlsmixed.data.levels import as_list, match
+from tlsmixed.data.table import Table
 from tlsmixed.errors import DataError, DesignWarning, Diagnostic, FormulaError
 from tlsmixed.formula import transforms
-from tlsmixed.formula.columns import Column
 from tlsmixed.formula.expressions import as_python
-from tlsmixed.formula.factors import as_list, match
-from tlsmixed.formula.slips import lookalikes, numbers_as_text
-from tlsmixed.formula.table import Table
+from tlsmixed.formula.row_values import blame_text
 from tlsmixed.formula.terms import Terms
-from tlsmixed.formula.values import blame_text
+from tlsmixed.formula.typing_errors import lookalikes, numbers_as_text
 
 
 class Coding:

@@ -11,16 +11,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tlsmixed.arrays import Flags, Floats, Integers
+from tlsmixed.data.levels import Factor, as_list, combine
+from tlsmixed.data.table import Source, Table
 from tlsmixed.errors import DataError, Diagnostic
-from tlsmixed.formula.factors import Factor, as_list, combine
 from tlsmixed.formula.fixed import FixedDesign, FixedRows
 from tlsmixed.formula.random import RandomDesign, RandomRows
 from tlsmixed.formula.response import Observed, observe
+from tlsmixed.formula.row_values import Quantity
 from tlsmixed.formula.rowwise import NotRowByRowError
 from tlsmixed.formula.scan import nearest
-from tlsmixed.formula.table import Source, Table
-from tlsmixed.formula.traits import Traits
-from tlsmixed.formula.values import Quantity
+from tlsmixed.formula.trait_design import Traits
 from tlsmixed.formula.wide import TRAIT, stack
 
 

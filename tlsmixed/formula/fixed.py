@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Flags, Floats
+from tlsmixed.data.columns import Column, read_column
+from tlsmixed.data.table import Table
 from tlsmixed.errors import DataError, DesignWarning, Diagnostic
 from tlsmixed.formula.coding import Coding
-from tlsmixed.formula.columns import Column, read_column
-from tlsmixed.formula.limits import check_size
 from tlsmixed.formula.plan import Predictor
 from tlsmixed.formula.rank import Aliasing, clearly_full_rank, find_aliasing, whiten
-from tlsmixed.formula.table import Table
-from tlsmixed.formula.values import Quantity
+from tlsmixed.formula.row_values import Quantity
+from tlsmixed.limits import check_size
 
 _SETTINGS_CACHED = 256
 

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats, Integers
+from tlsmixed.data.columns import as_typed
+from tlsmixed.data.levels import as_list, combine, match
+from tlsmixed.data.table import Table
 from tlsmixed.errors import DataError
-from tlsmixed.formula.columns import as_typed
-from tlsmixed.formula.factors import as_list, combine, match
-from tlsmixed.formula.limits import MAX_KNOWN
-from tlsmixed.formula.table import Table
+from tlsmixed.limits import MAX_KNOWN
 
 _UNSEEN = "Pass allow_new_levels=True to treat such a group as a typical one."
 _EXACT = 1e-10  # a negative eigenvalue above minus this share of the variances is zero

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from tlsmixed.errors import FormulaError
-from tlsmixed.formula.curve import OwnCurve, read_curve
+from tlsmixed.formula.curve_expression import OwnCurve, read_curve
 from tlsmixed.formula.expressions import read_expression
 from tlsmixed.formula.scan import Span, nearest, normalise, whole
 from tlsmixed.formula.terms import RightSide, only_argument, read_right_side

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats, Integers
+from tlsmixed.data.table import Table
 from tlsmixed.errors import DataError
 from tlsmixed.formula.coding import Coding
 from tlsmixed.formula.groups import Grouping, known_covariance
-from tlsmixed.formula.limits import MAX_EFFECTS, check_size
 from tlsmixed.formula.plan import Block
 from tlsmixed.formula.rank import clearly_full_rank, find_aliasing
-from tlsmixed.formula.table import Table
 from tlsmixed.formula.terms import RandomTerm
+from tlsmixed.limits import MAX_EFFECTS, check_size
 
 
 class RandomRows(NamedTuple):

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats
+from tlsmixed.data.levels import as_list, as_number
+from tlsmixed.data.table import Table
 from tlsmixed.formula.expressions import Expression
-from tlsmixed.formula.factors import as_list, as_number
-from tlsmixed.formula.table import Table
-from tlsmixed.formula.values import Quantity
+from tlsmixed.formula.row_values import Quantity
 
 INTERVAL = 2
 _CENSORING = {"none": 0, "right": 1, "left": -1, "interval": INTERVAL, "false": 0, "true": 1}

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from functools import cached_property
 
 from tlsmixed.errors import FormulaError
-from tlsmixed.formula.limits import MAX_CHARACTERS, MAX_NESTING
+from tlsmixed.limits import MAX_CHARACTERS, MAX_NESTING
 
 QUOTED = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|`[^`\n]*`"""
 NAME = r"[^\W\d][\w.]*"

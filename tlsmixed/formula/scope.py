@@ -8,16 +8,16 @@ from typing import Any
 
 import pandas as pd
 
+from tlsmixed.data.columns import Column
+from tlsmixed.data.table import Source
 from tlsmixed.errors import DataError
 from tlsmixed.formula import transforms
 from tlsmixed.formula.captured import Captured, UntrustedCaptured
-from tlsmixed.formula.columns import Column
 from tlsmixed.formula.expressions import Expression
 from tlsmixed.formula.parser import Formula
+from tlsmixed.formula.safe_expressions import Untrusted
 from tlsmixed.formula.scan import nearest
-from tlsmixed.formula.slips import not_found
-from tlsmixed.formula.table import Source
-from tlsmixed.formula.vetting import Untrusted
+from tlsmixed.formula.typing_errors import not_found
 
 
 class Scope:

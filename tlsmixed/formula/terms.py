@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from math import prod
 
 from tlsmixed.formula.expressions import Expression, read_expression
-from tlsmixed.formula.limits import MAX_TERMS
 from tlsmixed.formula.scan import NAME, Span, whole
+from tlsmixed.limits import MAX_TERMS
 
 STRUCTURES = {"latent": ("d", "unique", "lv"), "indep": (), "dep": ()}
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"

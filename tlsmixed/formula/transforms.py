@@ -18,11 +18,11 @@ from tlsmixed.arrays import Floats
 from tlsmixed.errors import DataError, FormulaError
 from tlsmixed.formula.captured import Captured
 from tlsmixed.formula.expressions import expression
-from tlsmixed.formula.limits import MAX_BASIS
 from tlsmixed.formula.rowwise import Coder, Extension, Summaries, is_plainly_rowwise
+from tlsmixed.formula.safe_expressions import Untrusted, vet
 from tlsmixed.formula.scan import QUOTED, whole
 from tlsmixed.formula.sizes import basis_width, evaluated_width
-from tlsmixed.formula.vetting import Untrusted, vet
+from tlsmixed.limits import MAX_BASIS
 
 # formulaic looks functions up among the columns first, so C() needs another name beside a column 'C'.
 _ALIAS = "_function_"

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats
-from tlsmixed.formula.columns import Column, read_column
-from tlsmixed.formula.table import Table
+from tlsmixed.data.columns import Column, read_column
+from tlsmixed.data.table import Table
 from tlsmixed.formula.terms import RightSide, read_terms, signed_text, terms_of
 
 #: The factor that tells the traits apart once they are stacked.

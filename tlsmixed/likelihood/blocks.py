@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tlsmixed.arrays import Floats
-from tlsmixed.curves.numeric import Term as Value
-from tlsmixed.engine.covariance import Covariance, Entries, Term, diagonal, triangle
+from tlsmixed.covariance.structure import Covariance, Entries, Term, diagonal, triangle
 from tlsmixed.formula import RandomDesign
 from tlsmixed.formula.rank import whiten
+from tlsmixed.numerics.functions import Term as Value
 
 
 class Factors(NamedTuple):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tlsmixed.errors import FormulaError
-from tlsmixed.likelihood.traits import LatentBlock
+from tlsmixed.likelihood.trait_blocks import LatentBlock
 
 if TYPE_CHECKING:
     from tlsmixed.likelihood.likelihood import Likelihood

@@ -8,28 +8,28 @@ from typing import cast
 import numpy as np
 
 from tlsmixed.arrays import Floats
+from tlsmixed.covariance.structure import Covariance
 from tlsmixed.curves.curve import Curve
 from tlsmixed.curves.linear import Linear
 from tlsmixed.curves.links import Link
-from tlsmixed.curves.numeric import Term
 from tlsmixed.engine.ceilings import Ceilings
-from tlsmixed.engine.covariance import Covariance
-from tlsmixed.engine.density import Density
 from tlsmixed.engine.edges import Edges
+from tlsmixed.engine.gaussian.closed_form import LinearGaussian
+from tlsmixed.engine.gaussian.strata import Stratified
 from tlsmixed.engine.integration.rules import LAPLACE, Nagq
-from tlsmixed.engine.linear import LinearGaussian
+from tlsmixed.engine.kernels.row_density import Density
 from tlsmixed.engine.marginal import Marginal
 from tlsmixed.engine.problem import Data, Problem
 from tlsmixed.engine.scores import Scored, ScoredLinear, ScoredProblem
-from tlsmixed.engine.strata import Stratified
 from tlsmixed.errors import FormulaError
 from tlsmixed.families import Family
 from tlsmixed.formula import Design, Observed, RandomDesign
-from tlsmixed.formula.traits import ScoredDesign
+from tlsmixed.formula.trait_design import ScoredDesign
 from tlsmixed.likelihood.blocks import Block, Factors
 from tlsmixed.likelihood.held import check_held
 from tlsmixed.likelihood.predictors import ONE_ROW, Held, Linked, Predictor, estimated
-from tlsmixed.likelihood.traits import LatentBlock, ScoredMean, Strata
+from tlsmixed.likelihood.trait_blocks import LatentBlock, ScoredMean, Strata
+from tlsmixed.numerics.functions import Term
 
 
 @dataclass(frozen=True)

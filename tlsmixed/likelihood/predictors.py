@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
-from tlsmixed.curves.numeric import Term
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.formula import FixedDesign, FixedRows
+from tlsmixed.numerics.functions import Term
 
 #: The link-scale value that stands for a limit. Its inverse link is the limit to every digit.
 AT_LIMIT = 50.0

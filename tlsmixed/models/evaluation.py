@@ -8,7 +8,7 @@ import pandas as pd
 
 from tlsmixed.arrays import Floats
 from tlsmixed.engine.problem import Point
-from tlsmixed.inference.target import slopes
+from tlsmixed.targets.target import slopes
 
 if TYPE_CHECKING:
     from tlsmixed.models.model import Model

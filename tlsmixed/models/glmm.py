@@ -10,18 +10,18 @@ from tlsmixed.arrays import Floats
 from tlsmixed.curves.linear import Linear
 from tlsmixed.engine.newton import maximise
 from tlsmixed.errors import DataError
+from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula import FixedDesign, Layout, build, parse
-from tlsmixed.formula.traits import ScoredDesign
-from tlsmixed.inference.fit import Fit
+from tlsmixed.formula.trait_design import ScoredDesign
 from tlsmixed.likelihood import Start
 from tlsmixed.likelihood.predictors import project
-from tlsmixed.likelihood.traits import LatentBlock
+from tlsmixed.likelihood.trait_blocks import LatentBlock
 from tlsmixed.models.family_choice import choose_family
-from tlsmixed.models.fitting import Search
+from tlsmixed.models.fit_options import Search
 from tlsmixed.models.model import Model, callers_variables, spellings
-from tlsmixed.models.starting import check_design, in_range, linked_response, refuse_exact_fit
-from tlsmixed.models.tiers import starting_tiers, trait_spreads, with_residual
-from tlsmixed.results.traits import TraitResults
+from tlsmixed.models.response_checks import check_design, in_range, linked_response, refuse_exact_fit
+from tlsmixed.models.traits.tier_start import starting_tiers, trait_spreads, with_residual
+from tlsmixed.models.traits.trait_results import TraitResults
 
 
 class GLMM(Model, kind="glmm"):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tlsmixed.formula.older import TenthPower, with_intercepts_kept
+from tlsmixed.formula.version_1 import TenthPower, with_intercepts_kept
 from tlsmixed.storage import Record, migration
 
 

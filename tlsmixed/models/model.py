@@ -13,28 +13,28 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats
+from tlsmixed.bayes.penalty import penalty_of
+from tlsmixed.bayes.sampler import sampling
 from tlsmixed.curves.curve import Curve
 from tlsmixed.curves.links import Link
 from tlsmixed.curves.parameter import Parameter
-from tlsmixed.engine.linear import LinearGaussian
+from tlsmixed.data.columns import read_column
+from tlsmixed.data.table import Table
+from tlsmixed.engine.gaussian.closed_form import LinearGaussian
 from tlsmixed.engine.newton import examine, maximise, propose
 from tlsmixed.engine.problem import Objective, Point
 from tlsmixed.errors import DataError, Diagnostic, FormulaError
 from tlsmixed.families import Family
+from tlsmixed.fitting.effect_starts import singular_starts, variance_starts
+from tlsmixed.fitting.fit import Fit, Peak, best_of
+from tlsmixed.fitting.penalised import Penalised, Unrestricted
 from tlsmixed.formula import Design, Formula, Observed
-from tlsmixed.formula.columns import read_column
-from tlsmixed.formula.table import Table
-from tlsmixed.inference.fit import Fit, Peak, best_of
-from tlsmixed.inference.penalised import Penalised, Unrestricted
-from tlsmixed.inference.quantities import Quantity
 from tlsmixed.likelihood import Likelihood, Start
-from tlsmixed.models import evaluation, fitting, records
-from tlsmixed.models.fitting import Search
-from tlsmixed.models.rivals import singular_starts, variance_starts
-from tlsmixed.posterior import sampling
-from tlsmixed.priors.penalty import penalty_of
+from tlsmixed.models import evaluation, fit_options, saved_model
+from tlsmixed.models.fit_options import Search
 from tlsmixed.results.results import Results
 from tlsmixed.storage import Stored
+from tlsmixed.targets.quantities import Quantity
 
 _SAFE_STEP = 0.2  # plausible steps
 
@@ -248,19 +248,19 @@ class Model(Stored, ABC):
     def _objective(self) -> Objective:
         return self.likelihood.objective(self._default_nagq)
 
-    _default_nagq = cached_property(fitting.default_nagq)
+    _default_nagq = cached_property(fit_options.default_nagq)
 
-    _by_rule = fitting.by_rule
-    fit = fitting.fit
-    fit_quietly = fitting.fit_quietly
+    _by_rule = fit_options.by_rule
+    fit = fit_options.fit
+    fit_quietly = fit_options.fit_quietly
     loglike = evaluation.loglike
     score = evaluation.score
     hessian = evaluation.hessian
     sample = sampling.sample
 
-    _record = records.of_model
-    _results_at = records.to_results
+    _record = saved_model.of_model
+    _results_at = saved_model.to_results
 
     @classmethod
     def _restore(cls, **record: Any) -> Any:
-        return records.to_model(cls, **record)
+        return saved_model.to_model(cls, **record)

@@ -9,23 +9,23 @@ from typing import Any, Self
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats
-from tlsmixed.curves import numeric
 from tlsmixed.curves.links import Link
 from tlsmixed.curves.own import Own
+from tlsmixed.data.table import Source
 from tlsmixed.errors import FormulaError
 from tlsmixed.families import Family
+from tlsmixed.fitting.fit import SAME_HEIGHT, Fit
 from tlsmixed.formula import Design, Formula, Layout, build, parse
 from tlsmixed.formula.scan import nearest
-from tlsmixed.formula.table import Source
-from tlsmixed.inference.fit import SAME_HEIGHT, Fit
-from tlsmixed.inference.rows import distinct_rows
-from tlsmixed.inference.target import slopes
 from tlsmixed.likelihood import Start
 from tlsmixed.models.family_choice import choose_family
-from tlsmixed.models.fitting import Search
+from tlsmixed.models.fit_options import Search
 from tlsmixed.models.model import Model, callers_variables, spellings
 from tlsmixed.models.pooled import descend, pooled_fits
-from tlsmixed.models.starting import check_design, linked_response, refuse_exact_fit
+from tlsmixed.models.response_checks import check_design, linked_response, refuse_exact_fit
+from tlsmixed.numerics import functions
+from tlsmixed.targets.rows import distinct_rows
+from tlsmixed.targets.target import slopes
 
 
 class NLMM(Model, kind="nlmm"):
@@ -170,7 +170,7 @@ class NLMM(Model, kind="nlmm"):
     def _curve_at(self, values: Floats) -> Floats:
         """The curve at every row. `values` holds the parameters, and may be complex with leading axes."""
         named = {name: values[..., k, None] for k, name in enumerate(self.start)}
-        return self.curve.mean(numeric, named | self._columns) + np.zeros(self.nobs)
+        return self.curve.mean(functions, named | self._columns) + np.zeros(self.nobs)
 
     def _mean_at(self, values: Floats) -> Floats:
         return self.link.inverse(self._curve_at(values))

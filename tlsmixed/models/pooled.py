@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats
-from tlsmixed.inference.target import slopes
+from tlsmixed.targets.target import slopes
 
 #: Beyond this condition number of the scaled slopes, a search has run off along a ridge or onto a plateau.
 _RIDGE = 1e5

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
-from tlsmixed.curves.temperature import symbol, temp_unit_of
+from tlsmixed.data.temperature import symbol, temp_unit_of
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tlsmixed.arrays import Floats
-from tlsmixed.plots import assay, canvas
-from tlsmixed.thermal.lethal_time import log_lethal_time, survival_at
+from tlsmixed.models.tls.lethal_time import log_lethal_time, survival_at
+from tlsmixed.plots import assay_rows, canvas
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,13 +38,13 @@ def plot_surface(
     -------
     Figure
     """
-    groups, everything = assay.groups(self, by, at), assay.observations(self)
-    coolest, warmest = assay.temperatures(everything)
+    groups, everything = assay_rows.groups(self, by, at), assay_rows.observations(self)
+    coolest, warmest = assay_rows.temperatures(everything)
     margin = 0.04 * (warmest - coolest)
-    temps, times = np.linspace(coolest - margin, warmest + margin, 80), assay.time_grid(everything, 80)
+    temps, times = np.linspace(coolest - margin, warmest + margin, 80), assay_rows.time_grid(everything, 80)
     size = (5.5, 3.8) if len(groups) == 1 else (3.3, 2.6)
     figure, axes = canvas.panels(ax, len(groups), size=size, sharex=True, sharey=True)
-    full = assay.unharmed(self)
+    full = assay_rows.unharmed(self)
     scale: dict[str, Any] = {"cmap": "viridis", "vmin": 0, "vmax": full}
     for panel, group in zip(axes, groups, strict=True):
         fitted = _survival(self, group, temps, times)
@@ -53,8 +53,8 @@ def plot_surface(
             if (fitted < level * full).any() and (fitted > level * full).any():
                 look: dict[str, Any] = {"colors": "black" if level > 0.6 else "white", "linestyles": dashes}
                 panel.contour(temps, times, fitted / full, [level], linewidths=1, **look)
-        if "survival" in everything and len(exposed := assay.exposed(group.data)):
-            cells = assay.pooled(exposed, ["temp", "time"])
+        if "survival" in everything and len(exposed := assay_rows.exposed(group.data)):
+            cells = assay_rows.pooled(exposed, ["temp", "time"])
             panel.scatter(
                 cells["temp"], cells["time"], 22, cells["survival"], ec="white", lw=0.6, zorder=3, **scale
             )
@@ -70,8 +70,8 @@ def plot_surface(
     return figure
 
 
-def _survival(results: "Results", group: assay.Group, temps: Floats, times: Floats) -> Floats:
+def _survival(results: "Results", group: assay_rows.Group, temps: Floats, times: Floats) -> Floats:
     model: Any = results.model
-    values = assay.curve_values(results, group, temps)
+    values = assay_rows.curve_values(results, group, temps)
     excess = np.log10(times)[:, None] - log_lethal_time(model.curve, model.family, values, temps)
     return survival_at(model.curve, model.family, values, excess)

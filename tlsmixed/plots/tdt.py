@@ -8,10 +8,10 @@ import pandas as pd
 
 from tlsmixed.arrays import Floats
 from tlsmixed.formula.response import INTERVAL
-from tlsmixed.inference.calibration import check_alpha
-from tlsmixed.inference.intervals import wald
-from tlsmixed.inference.profile import profile_interval
-from tlsmixed.plots import assay, canvas
+from tlsmixed.intervals.calibration import check_alpha
+from tlsmixed.intervals.interval import wald
+from tlsmixed.intervals.profile import profile_interval
+from tlsmixed.plots import assay_rows, canvas
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -59,11 +59,11 @@ def plot_tdt(
     check_alpha(alpha)
     if method not in _METHODS:
         raise ValueError(f"method must be 'wald' or 'profile', not {method!r}.")
-    groups, everything = assay.groups(self, by, at), assay.observations(self)
+    groups, everything = assay_rows.groups(self, by, at), assay_rows.observations(self)
     lines = []
     for group in groups:
-        assayed = assay.temperatures(
-            group.data if assay.exposed(group.data)["temp"].nunique() > 1 else everything
+        assayed = assay_rows.temperatures(
+            group.data if assay_rows.exposed(group.data)["temp"].nunique() > 1 else everything
         )
         temps = np.linspace(*assayed, 25)
         lines.append((temps, lethal_times(self, group, ((t, survival) for t in temps), alpha, method)))
@@ -92,7 +92,7 @@ def plot_tdt(
                 _assays(panel, self, group, survival)
     level = "halfway"
     if survival is not None:
-        level = f"{100 * survival:g}%" if assay.unharmed(self) == 1 else f"{survival:g}"
+        level = f"{100 * survival:g}%" if assay_rows.unharmed(self) == 1 else f"{survival:g}"
     if overlaid:
         canvas.key(axes, styles, labels, None)
     elif "survival" in everything:
@@ -111,7 +111,7 @@ def plot_tdt(
 @np.errstate(all="ignore")
 def lethal_times(
     results: "Results",
-    group: assay.Group,
+    group: assay_rows.Group,
     points: Iterable[tuple[float, float | None]],
     alpha: float,
     method: str = "wald",
@@ -136,7 +136,7 @@ def lethal_times(
 def _view(lines: Sequence[Floats], data: pd.DataFrame, tref: float) -> tuple[float, float]:
     """The lines and the data, and the bands as far as a decade beyond those."""
     estimate, lower, upper = np.hstack(lines)
-    core = np.r_[estimate, assay.time_grid(data, 2), tref]
+    core = np.r_[estimate, assay_rows.time_grid(data, 2), tref]
     least, most = np.nanmin(core), np.nanmax(core)
     return np.clip(np.nanmin(lower), least / 10, least) / 1.2, np.clip(
         np.nanmax(upper), most, most * 10
@@ -157,14 +157,14 @@ def _event_times(ax: "Axes", data: pd.DataFrame, style: canvas.Style) -> None:
     ax.vlines(spans["temp"], spans["time"], spans["end"], lw=1.5, **look)
 
 
-def _assays(ax: "Axes", results: "Results", group: assay.Group, survival: float | None) -> None:
-    exposed = assay.exposed(group.data)
+def _assays(ax: "Axes", results: "Results", group: assay_rows.Group, survival: float | None) -> None:
+    exposed = assay_rows.exposed(group.data)
     if exposed.empty:
         return
-    cells = assay.pooled(exposed, ["temp", "time"])
+    cells = assay_rows.pooled(exposed, ["temp", "time"])
     level: Any = survival
     if survival is None:
-        values = assay.curve_values(results, group, cells["temp"].to_numpy())
+        values = assay_rows.curve_values(results, group, cells["temp"].to_numpy())
         level = (values["low"] + values["up"]) / 2
     below = (cells["survival"] < level).to_numpy()
     for which, face in ((below, canvas.GREY), (~below, "none")):

@@ -10,10 +10,10 @@ from scipy import special
 
 from tlsmixed.engine.integration.rules import PROPAGATION, QUADRATURE, ladder, rank, refusal
 from tlsmixed.errors import Diagnostic, IdentificationWarning, warn
-from tlsmixed.inference.fit import SAME_HEIGHT, Fit
-from tlsmixed.inference.joint import f_tail, joint_test
-from tlsmixed.inference.nesting import Difference, NotNestedError, difference, same_fixed_effects
-from tlsmixed.inference.target import slopes
+from tlsmixed.fitting.fit import SAME_HEIGHT, Fit
+from tlsmixed.intervals.wald_tests import f_tail, joint_test
+from tlsmixed.likelihood.nesting import Difference, NotNestedError, difference, same_fixed_effects
+from tlsmixed.targets.target import slopes
 
 if TYPE_CHECKING:
     from tlsmixed.results.results import Results

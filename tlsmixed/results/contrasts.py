@@ -10,12 +10,12 @@ from scipy import special
 
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.links import LOG
-from tlsmixed.inference.fit import Fit
-from tlsmixed.inference.grid import Cell, as_names, marginal_means, quantity_cells
-from tlsmixed.inference.joint import errors_and_df
-from tlsmixed.inference.target import Target, slopes
+from tlsmixed.fitting.fit import Fit
+from tlsmixed.intervals.wald_tests import errors_and_df
 from tlsmixed.results.interval_frame import as_frame
-from tlsmixed.results.intervals import compute
+from tlsmixed.results.interval_tables import compute
+from tlsmixed.targets.reference_grid import Cell, as_names, marginal_means, quantity_cells
+from tlsmixed.targets.target import Target, slopes
 
 if TYPE_CHECKING:
     from tlsmixed.results.results import Results

@@ -6,8 +6,8 @@ from itertools import compress
 import numpy as np
 
 from tlsmixed.arrays import Floats
+from tlsmixed.covariance.known import independent_levels
 from tlsmixed.engine.integration.rules import LAPLACE
-from tlsmixed.engine.known import independent_levels
 from tlsmixed.errors import (
     BoundaryWarning,
     DesignWarning,
@@ -16,11 +16,11 @@ from tlsmixed.errors import (
     convergence_warning,
     listing,
 )
-from tlsmixed.inference.accuracy import ALLOWED_ERROR
-from tlsmixed.inference.fit import Fit
-from tlsmixed.inference.target import slopes
+from tlsmixed.fitting.accuracy import ALLOWED_ERROR
+from tlsmixed.fitting.fit import Fit
 from tlsmixed.likelihood.blocks import Block
 from tlsmixed.likelihood.predictors import Cellwise
+from tlsmixed.targets.target import slopes
 
 _ENOUGH_LEVELS = 8
 _FLAT_MODE = 0.3

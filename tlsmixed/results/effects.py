@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tlsmixed.inference.fit import Fit
+from tlsmixed.fitting.fit import Fit
 
 _COLUMNS = ["group", "level", "term", "estimate", "cond_sd", "std_error"]
 

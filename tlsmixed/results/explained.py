@@ -11,12 +11,12 @@ from tlsmixed.arrays import Flags, Floats
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.linear import Linear
 from tlsmixed.curves.links import LOGIT
-from tlsmixed.curves.numeric import Term
 from tlsmixed.families import Family
 from tlsmixed.families._event_times import EventTime
-from tlsmixed.inference import rows
-from tlsmixed.inference.fit import Fit
-from tlsmixed.inference.target import Target
+from tlsmixed.fitting.fit import Fit
+from tlsmixed.numerics.functions import Term
+from tlsmixed.targets import rows
+from tlsmixed.targets.target import Target
 
 if TYPE_CHECKING:
     from tlsmixed.results.results import Results

@@ -9,8 +9,8 @@ import pandas as pd
 from tlsmixed.arrays import Floats
 from tlsmixed.errors import Diagnostic, FormulaError, IdentificationWarning, listing, warn
 from tlsmixed.formula.rank import find_aliasing
-from tlsmixed.inference.joint import errors_and_df, f_tail, joint_test
-from tlsmixed.inference.target import slopes
+from tlsmixed.intervals.wald_tests import errors_and_df, f_tail, joint_test
+from tlsmixed.targets.target import slopes
 
 if TYPE_CHECKING:
     from statsmodels.stats.contrast import ContrastResults, WaldTestResults

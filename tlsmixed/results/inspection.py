@@ -9,11 +9,11 @@ import pandas as pd
 
 from tlsmixed.display import Card, Displayed
 from tlsmixed.errors import DataError
-from tlsmixed.inference.calibration import check_alpha
-from tlsmixed.inference.intervals import settled, wald
-from tlsmixed.inference.profile import Profile, noted, profile
-from tlsmixed.inference.slices import HigherPoint, Slice
-from tlsmixed.plots.profile import plot_profile
+from tlsmixed.intervals.calibration import check_alpha
+from tlsmixed.intervals.interval import settled, wald
+from tlsmixed.intervals.profile import Profile, noted, profile
+from tlsmixed.intervals.slices import HigherPoint, Slice
+from tlsmixed.plots.profile_plot import plot_profile
 from tlsmixed.results.interval_frame import as_frame
 from tlsmixed.storage import Saveable
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import pandas as pd
 
 from tlsmixed.errors import Diagnostic, IdentificationWarning, warn
-from tlsmixed.inference.intervals import Interval
-from tlsmixed.inference.target import Target
+from tlsmixed.intervals.interval import Interval
+from tlsmixed.targets.target import Target
 
 
 def as_frame(targets: Sequence[Target], rows: Sequence[Interval]) -> pd.DataFrame:

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from tlsmixed.inference.grid import as_names, marginal_means
-from tlsmixed.inference.joint import errors_and_df
-from tlsmixed.inference.target import slopes
+from tlsmixed.intervals.wald_tests import errors_and_df
 from tlsmixed.results.interval_frame import as_frame
-from tlsmixed.results.intervals import compute
+from tlsmixed.results.interval_tables import compute
+from tlsmixed.targets.reference_grid import as_names, marginal_means
+from tlsmixed.targets.target import slopes
 
 if TYPE_CHECKING:
     from tlsmixed.results.results import Results

@@ -8,10 +8,10 @@ import pandas as pd
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.survival import Survival
 from tlsmixed.errors import DataError, Diagnostic, IdentificationWarning, warn
+from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula import NewRows
-from tlsmixed.inference import rows
-from tlsmixed.inference.fit import Fit
-from tlsmixed.inference.parallel import check_count
+from tlsmixed.parallel import check_count
+from tlsmixed.targets import rows
 
 EFFECTS = ("conditional", "typical", "marginal")
 

@@ -11,14 +11,14 @@ import pandas as pd
 from tlsmixed.arrays import Floats
 from tlsmixed.display import Card, Displayed
 from tlsmixed.errors import StorageError
-from tlsmixed.inference.bootstrap import Refits, resample
-from tlsmixed.inference.calibration import check_alpha
-from tlsmixed.inference.fit import Fit
-from tlsmixed.inference.intervals import Interval
-from tlsmixed.inference.pivots import bootstrap_interval
-from tlsmixed.inference.target import Target
+from tlsmixed.fitting.fit import Fit
+from tlsmixed.intervals.bootstrap import Refits, resample
+from tlsmixed.intervals.calibration import check_alpha
+from tlsmixed.intervals.interval import Interval
+from tlsmixed.intervals.pivots import bootstrap_interval
 from tlsmixed.results.interval_frame import as_frame
 from tlsmixed.storage import Record, Saveable
+from tlsmixed.targets.target import Target
 
 if TYPE_CHECKING:
     from tlsmixed.models.model import Model

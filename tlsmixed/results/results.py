@@ -13,28 +13,28 @@ from scipy import special
 from tlsmixed.arrays import Floats
 from tlsmixed.display import as_text
 from tlsmixed.errors import Diagnostic, concerns_frame
-from tlsmixed.inference.calibration import calibrate, check_alpha
-from tlsmixed.inference.catalogue import Catalogue
-from tlsmixed.inference.components import quick_interval
-from tlsmixed.inference.fit import Fit
-from tlsmixed.inference.target import Target, slopes
-from tlsmixed.plots import checks, eye
+from tlsmixed.fitting.fit import Fit
+from tlsmixed.intervals.calibration import calibrate, check_alpha
+from tlsmixed.intervals.components import quick_interval
+from tlsmixed.plots import eye, fit_checks
 from tlsmixed.results import (
-    bands,
     comparison,
     contrasts,
     effects,
     explained,
     hypotheses,
     inspection,
-    intervals,
+    interval_tables,
     means,
     prediction,
-    records,
+    prediction_intervals,
     resampling,
+    saved_results,
 )
 from tlsmixed.results.diagnostics import fit_concerns
 from tlsmixed.storage import Saveable
+from tlsmixed.targets.catalogue import Catalogue
+from tlsmixed.targets.target import Target, slopes
 
 if TYPE_CHECKING:
     from statsmodels.iolib.summary2 import Summary
@@ -330,11 +330,11 @@ class Results(Saveable, kind="results"):
         """Fit the same model, with the same options, to another response for the same rows."""
         return self.model.with_response(new_response).fit(**self.fit_options)
 
-    _record = records.of_results
-    _restore = staticmethod(records.to_results)  # type: ignore[assignment]
+    _record = saved_results.of_results
+    _restore = staticmethod(saved_results.to_results)  # type: ignore[assignment]
 
-    confint = intervals.confint
-    profile_targets = intervals.profile_targets
+    confint = interval_tables.confint
+    profile_targets = interval_tables.profile_targets
     confint_inspect = inspection.confint_inspect
     bootstrap = resampling.bootstrap
 
@@ -345,10 +345,10 @@ class Results(Saveable, kind="results"):
     compare_lr_test = comparison.compare_lr_test
     contrasts = contrasts.contrasts
 
-    get_prediction = bands.get_prediction
+    get_prediction = prediction_intervals.get_prediction
     means = means.means
     r_squared = explained.r_squared
 
     plot_confidence_eye = eye.plot_confidence_eye
-    plot_ranef = checks.plot_ranef
-    plot_residuals = checks.plot_residuals
+    plot_ranef = fit_checks.plot_ranef
+    plot_residuals = fit_checks.plot_residuals

@@ -9,7 +9,7 @@ import pandas as pd
 from statsmodels.iolib import summary2
 
 from tlsmixed.engine.integration.rules import rule_of
-from tlsmixed.inference.components import quick_interval
+from tlsmixed.intervals.components import quick_interval
 
 if TYPE_CHECKING:
     from tlsmixed.results.results import Results

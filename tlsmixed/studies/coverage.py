@@ -9,17 +9,17 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.errors import DataError, FormulaError
-from tlsmixed.inference.calibration import CALIBRATIONS, check_alpha
-from tlsmixed.inference.grid import listed
-from tlsmixed.inference.intervals import Interval
-from tlsmixed.inference.parallel import check_count, replicate
+from tlsmixed.intervals.calibration import CALIBRATIONS, check_alpha
+from tlsmixed.intervals.interval import Interval
 from tlsmixed.models.model import Model, callers_variables
-from tlsmixed.models.tls import TLS
-from tlsmixed.results.intervals import METHODS, compute
+from tlsmixed.models.tls.tls_model import TLS
+from tlsmixed.parallel import check_count, replicate
+from tlsmixed.results.interval_tables import METHODS, compute
 from tlsmixed.results.results import Results
-from tlsmixed.studies.builder import Builder
-from tlsmixed.studies.performance import KEYS, Coverage
+from tlsmixed.studies.measures import KEYS, Coverage
+from tlsmixed.studies.model_factory import Builder
 from tlsmixed.studies.sources import Assay, FromFrames, FromModel, catalogue_of
+from tlsmixed.targets.reference_grid import listed
 
 Names = str | Iterable[str]
 Draw = Callable[[np.random.Generator], Model]

@@ -10,25 +10,25 @@ import pandas as pd
 from scipy import special
 
 from tlsmixed.arrays import Integers
-from tlsmixed.engine.ordering import group_order
+from tlsmixed.data.columns import Column
+from tlsmixed.data.levels import as_list, combine
+from tlsmixed.data.table import Source, Table
 from tlsmixed.errors import DataError, DataWarning, Diagnostic, FormulaError, warn
 from tlsmixed.formula import parse
-from tlsmixed.formula.columns import Column
 from tlsmixed.formula.expressions import expression
-from tlsmixed.formula.factors import as_list, combine
 from tlsmixed.formula.scope import row_count
-from tlsmixed.formula.slips import lookalikes, not_found
-from tlsmixed.formula.table import Source, Table
-from tlsmixed.inference.calibration import check_alpha
-from tlsmixed.inference.grid import listed
-from tlsmixed.inference.intervals import Interval
-from tlsmixed.inference.joint import errors_and_df
-from tlsmixed.inference.parallel import spread
-from tlsmixed.inference.target import Target, slopes
+from tlsmixed.formula.typing_errors import lookalikes, not_found
+from tlsmixed.intervals.calibration import check_alpha
+from tlsmixed.intervals.interval import Interval
+from tlsmixed.intervals.wald_tests import errors_and_df
 from tlsmixed.models.model import Model, callers_variables
-from tlsmixed.results.intervals import compute
+from tlsmixed.numerics.ordering import group_order
+from tlsmixed.parallel import spread
+from tlsmixed.results.interval_tables import compute
 from tlsmixed.results.results import Results
-from tlsmixed.studies.builder import Builder, is_front
+from tlsmixed.studies.model_factory import Builder, is_front
+from tlsmixed.targets.reference_grid import listed
+from tlsmixed.targets.target import Target, slopes
 
 COLUMNS = [
     "target",

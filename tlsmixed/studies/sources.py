@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.errors import DataError
-from tlsmixed.inference.catalogue import Catalogue
-from tlsmixed.inference.rows import Simulator
 from tlsmixed.models.model import Model
-from tlsmixed.models.tls import TLS
-from tlsmixed.studies.builder import Builder
-from tlsmixed.thermal.simulate import simulate_tls
+from tlsmixed.models.tls.simulate_assay import simulate_tls
+from tlsmixed.models.tls.tls_model import TLS
+from tlsmixed.studies.model_factory import Builder
+from tlsmixed.targets.catalogue import Catalogue
+from tlsmixed.targets.rows import Simulator
 
 _ASSAY = "survived | trials(total) ~ time(duration) + temp(temp)"
 _PILOTS = 20

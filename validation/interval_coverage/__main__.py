@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import tlsmixed as tm
-from tlsmixed.inference.calibration import CALIBRATIONS
+from tlsmixed.intervals.calibration import CALIBRATIONS
 from validation.interval_coverage.cells import Cell, cells
 
 SHOWN = ["nsim", "coverage", "too_low", "too_high", "failed", "open", "median_width", "bias", "verdict"]

@@ -18,7 +18,7 @@ import pandas as pd
 
 import tlsmixed as tm
 from tlsmixed.engine.newton import maximise
-from tlsmixed.inference.parallel import spread
+from tlsmixed.parallel import spread
 from validation.reliability.designs import KINDS, Kind, problem
 
 #: The diagnostics by which a fit says that it may not be at the highest point.

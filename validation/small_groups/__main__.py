@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.engine.integration.rules import QUADRATURE, refusal
-from tlsmixed.inference.parallel import replicate
+from tlsmixed.parallel import replicate
 from validation.interval_coverage.__main__ import verdict
 from validation.small_groups.designs import DESIGNS
 

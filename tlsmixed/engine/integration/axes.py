@@ -12,8 +12,8 @@ import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.engine.integration.forest import Nesting
-from tlsmixed.engine.joint import Joint
-from tlsmixed.engine.structure import Structure
+from tlsmixed.engine.joint_density import Joint
+from tlsmixed.engine.linalg.sparse_layout import Structure
 
 #: How much of an effect's loading on its own innermost axis the axes within may take before they are turned.
 _ASKEW = 0.2

@@ -10,10 +10,10 @@ from types import SimpleNamespace
 import numpy as np
 
 from tlsmixed.arrays import Floats
-from tlsmixed.curves import numeric
 from tlsmixed.curves.linear import Linear
-from tlsmixed.curves.numeric import Term
 from tlsmixed.engine.problem import Problem
+from tlsmixed.numerics import functions
+from tlsmixed.numerics.functions import Term
 
 
 def is_clipped(problem: Problem) -> bool:
@@ -39,7 +39,7 @@ def has_corners(problem: Problem) -> bool:
     values: dict[str, Term] = dict.fromkeys(density.columns, np.float64(0.5))
     for k, parameter in enumerate(density.parameters):
         values[parameter.name] = np.full((1,) if k in density.random else (), 0.5)
-    density.curve.mean(SimpleNamespace(**vars(numeric) | {"absolute": absolute, "cases": cases}), values)
+    density.curve.mean(SimpleNamespace(**vars(functions) | {"absolute": absolute, "cases": cases}), values)
     # Most own curves never leave their range, so none is denied a rule in several dimensions on that account.
     may_leave = isinstance(density.curve, Linear) or sum(term.width for term in problem.terms) == 1
     return (may_leave and is_clipped(problem)) or any(map(np.ndim, deciding))
@@ -54,7 +54,7 @@ def clip(problem: Problem, eta: Floats, data: Floats, out: Floats) -> None:
     assert edges
     values = dict(zip(density.columns, data[:, lost], strict=False))
     values |= {each.name: eta[k, lost] for k, each in enumerate(density.curve.parameters)}
-    curve = density.curve.mean(numeric, values)
+    curve = density.curve.mean(functions, values)
     for limit, sign in zip(edges.limits, edges.signs, strict=True):
         count = values["failures"] if sign < 0 else values.get("successes", values.get("y"))
         out[:, lost[(sign * (curve - limit) <= 0) & (count == 0)]] = 0

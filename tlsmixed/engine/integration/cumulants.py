@@ -8,10 +8,10 @@ likelihood lacks the sum over pairs of ``k3 k3' rho^3 / 6 + k4 k4' rho^4 / 24``,
 import numpy as np
 
 from tlsmixed.arrays import Floats
-from tlsmixed.engine import stacks
 from tlsmixed.engine.integration.propagation import FixedPoint
 from tlsmixed.engine.integration.sites import Sites
-from tlsmixed.engine.joint import Joint
+from tlsmixed.engine.joint_density import Joint
+from tlsmixed.numerics import stacks
 
 _MOST_PAIRS = 2e7
 _BATCH = 1e6  # pairs

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
-from tlsmixed.engine.jit import compiled
-from tlsmixed.engine.ordering import group_order
-from tlsmixed.engine.structure import Structure
+from tlsmixed.engine.linalg.sparse_layout import Structure
+from tlsmixed.numerics.jit import compiled
+from tlsmixed.numerics.ordering import group_order
 
 #: The longest path that is integrated by quadrature.
 MAX_DEPTH = 3

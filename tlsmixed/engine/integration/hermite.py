@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tlsmixed.arrays import Floats
-from tlsmixed.engine import sweeps
-from tlsmixed.engine.cholesky import Factor
-from tlsmixed.engine.joint import Joint, Share
+from tlsmixed.engine.joint_density import Joint, Share
+from tlsmixed.engine.linalg import row_loops
+from tlsmixed.engine.linalg.cholesky import Factor
+from tlsmixed.engine.linalg.sparse_layout import Structure
 from tlsmixed.engine.modes import Modes, Search
-from tlsmixed.engine.structure import Structure
 
 _FLATTEST = 0.05
 
@@ -56,10 +56,10 @@ class Hermite:
 
         # The slope through H: first with the modes held, then through the modes, by one adjoint solve.
         rows, factor, u = search.rows, search.factor, search.u + search.step
-        spread, in_values = sweeps.sandwich_slopes(
+        spread, in_values = row_loops.sandwich_slopes(
             structure.products, values, search.curvature, average.inverse
         )
-        slopes = sweeps.determinant_slopes(
+        slopes = row_loops.determinant_slopes(
             structure.couplings, structure.cells, structure.z, spread, rows, count
         )
         pull = joint.score(slopes)
@@ -68,7 +68,7 @@ class Hermite:
         adjoint = factor.solve(tilt)
         shift = structure.to_effects(values, adjoint)
         moved = structure.add_effects(np.zeros(fixed.shape), shift)
-        sweeps.add_bends(slopes, problem.pair_rows, joint.random, moved, rows)
+        row_loops.add_bends(slopes, problem.pair_rows, joint.random, moved, rows)
         pull -= structure.times_curvature(search.curvature, shift)
         slopes += average.slopes
 
@@ -76,8 +76,8 @@ class Hermite:
         gradient[len(beta) :] = (
             average.in_values
             - in_values
-            + sweeps.strip_products(structure.strips, pull, u)
-            + sweeps.strip_products(structure.strips, search.score, adjoint)
+            + row_loops.strip_products(structure.strips, pull, u)
+            + row_loops.strip_products(structure.strips, search.score, adjoint)
         )
         score = search.score - structure.times_curvature(
             search.curvature, structure.to_effects(values, search.step)
@@ -118,7 +118,7 @@ class _Average(NamedTuple):
 def _one_node(structure: Structure, search: Search, count: int) -> _Average:
     # The caller adds gradient . step for the search's last step, of which the height gains only half.
     value = search.heights.sum() - 0.5 * search.gradient[0] @ search.step[0]
-    in_values = sweeps.strip_products(structure.strips, search.score, search.u)
+    in_values = row_loops.strip_products(structure.strips, search.score, search.u)
     return _Average(value, search.rows[1 : 1 + count], in_values, search.gradient, search.factor.inverse())
 
 

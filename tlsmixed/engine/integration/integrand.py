@@ -13,7 +13,7 @@ from tlsmixed.arrays import Floats, Integers
 from tlsmixed.engine.integration import corners, loops
 from tlsmixed.engine.integration.forest import Forest
 from tlsmixed.engine.integration.nodes import Level
-from tlsmixed.engine.joint import Joint
+from tlsmixed.engine.joint_density import Joint
 
 #: By the forest's height and an integral's depth, the error allowed in the derivatives of its logarithm.
 _TOLERANCES = {1: (1e-6,), 2: (1e-5, 3e-6), 3: (1e-3, 3e-4, 1e-4)}

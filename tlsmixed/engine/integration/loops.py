@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
-from tlsmixed.engine.jit import compiled, compiled_sums
+from tlsmixed.numerics.jit import compiled, compiled_sums
 
 HEIGHT, ERROR, SLOPES = 0, 1, 2
 POWERS = 4

@@ -8,9 +8,9 @@ read off the rows' curvature on either side of the mode.
 import numpy as np
 
 from tlsmixed.arrays import Floats
-from tlsmixed.engine import stacks
-from tlsmixed.engine.joint import Joint
+from tlsmixed.engine.joint_density import Joint
 from tlsmixed.engine.modes import Modes
+from tlsmixed.numerics import stacks
 
 _REACH = 2.5  # conditional SDs
 

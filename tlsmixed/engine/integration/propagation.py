@@ -13,7 +13,7 @@ from tlsmixed.arrays import Floats
 from tlsmixed.curves.linear import Linear
 from tlsmixed.engine.integration.expectations import Placed
 from tlsmixed.engine.integration.sites import Cavities, SiteFactors, Sites
-from tlsmixed.engine.joint import Joint, Share
+from tlsmixed.engine.joint_density import Joint, Share
 from tlsmixed.engine.modes import Modes
 
 _TOLERANCE = 3e-7  # of the relative change in any factor

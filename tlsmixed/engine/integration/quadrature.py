@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tlsmixed.arrays import Floats
-from tlsmixed.engine import sweeps
 from tlsmixed.engine.integration.axes import Axes
 from tlsmixed.engine.integration.expectations import Expectations, Placed
 from tlsmixed.engine.integration.forest import Forest
 from tlsmixed.engine.integration.integrand import Directions, Integrand
-from tlsmixed.engine.joint import Joint, Share
-from tlsmixed.engine.structure import Structure
+from tlsmixed.engine.joint_density import Joint, Share
+from tlsmixed.engine.linalg import row_loops
+from tlsmixed.engine.linalg.sparse_layout import Structure
 
 # Where an entry of Lambda takes less than this share of its levels' variance, the Hessian in its square is
 # a difference of nearly equal numbers.
@@ -148,7 +148,7 @@ class Quadrature:
         # The mean of u is Lambda' times the mean score. Put so, it keeps its digits as Lambda vanishes.
         u, score = axes.turned(structure, expected.mean[None].copy()), joint.score(expected.rows[1:])
         gradient[count:] = expected.scores[count:, forest.roots].sum(axis=1) @ jacobian
-        gradient[count:] -= sweeps.strip_products(
+        gradient[count:] -= row_loops.strip_products(
             structure.strips, score, u - structure.to_latents(values, score)
         )
         with_scores = axes.turned(structure, in_lambda(expected.with_scores.T))

@@ -12,7 +12,7 @@ from tlsmixed.engine.integration.hermite import Hermite
 from tlsmixed.engine.integration.placement import USUAL_NODES
 from tlsmixed.engine.integration.propagation import Propagation
 from tlsmixed.engine.integration.quadrature import Quadrature
-from tlsmixed.engine.joint import Joint, Share
+from tlsmixed.engine.joint_density import Joint, Share
 from tlsmixed.engine.problem import Problem
 from tlsmixed.engine.shards import Shard
 

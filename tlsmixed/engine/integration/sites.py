@@ -11,12 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tlsmixed.arrays import Floats
-from tlsmixed.engine import stacks, sweeps
-from tlsmixed.engine.cholesky import Factor
 from tlsmixed.engine.integration.expectations import Expectations, Placed
 from tlsmixed.engine.integration.integrand import Directions, Integrand
 from tlsmixed.engine.integration.nodes import Level
-from tlsmixed.engine.joint import Joint
+from tlsmixed.engine.joint_density import Joint
+from tlsmixed.engine.linalg import row_loops
+from tlsmixed.engine.linalg.cholesky import Factor
+from tlsmixed.numerics import stacks
 
 
 class SiteFactors(NamedTuple):
@@ -145,10 +146,10 @@ class Sites:
         """The factors' score in b, and the gradient in the entries of Lambda of their Gaussian integral."""
         structure = self.joint.structure
         score = self.joint.score(self.as_rows(factors.slope(cavities.mean), factors.precision)[1:])
-        in_determinant = sweeps.sandwich_slopes(
+        in_determinant = row_loops.sandwich_slopes(
             structure.products, self.values, cavities.curvature, cavities.inverse
         )
-        return score, sweeps.strip_products(structure.strips, score, cavities.u) - in_determinant[1]
+        return score, row_loops.strip_products(structure.strips, score, cavities.u) - in_determinant[1]
 
     def carried(self, placed: Placed, old: Cavities, new: Cavities) -> Placed:
         """Nodes for a new cavity, at the same values of s. They still fit the site's own sharp features."""

@@ -1,0 +1,1 @@
+"""Priors, their use as penalties, and the sampler."""

@@ -1,0 +1,1 @@
+"""Prior distributions, and their joint density for a model's parameters."""

@@ -1,0 +1,1 @@
+"""Covariance structures of the random effects. Each is one module."""

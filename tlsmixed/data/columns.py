@@ -1,0 +1,201 @@
+"""One column of the caller's data, from any library and dtype, as plain numpy arrays."""
+
+import re
+import unicodedata
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from tlsmixed.arrays import Flags, Integers
+from tlsmixed.data.levels import Factor, as_number, factorise
+from tlsmixed.errors import DataError
+
+_NUMERIC_OBJECTS: dict[str, Any] = {
+    "integer": np.int64,
+    "floating": np.float64,
+    "mixed-integer-float": np.float64,
+    "decimal": np.float64,
+    "boolean": np.bool_,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Numbers, Booleans, durations or dates in `values`; or, for text and categories, codes into `labels`."""
+
+    values: NDArray[Any]
+    missing: Flags | None = None
+    labels: NDArray[Any] | None = None
+    declared: bool = False  # the caller made it categorical, so numbers as labels are intended
+    merged: tuple[str, ...] = ()  # labels that nothing visible told from another
+    spoilt: bool = False  # the labels are numbers, and may be text only because of a blank or a space
+
+    def take(self, rows: Integers) -> "Column":
+        missing = None if self.missing is None else _if_any(self.missing[rows])
+        return replace(self, values=self.values[rows], missing=missing)
+
+    @cached_property
+    def factor(self) -> Factor:
+        """The levels that occur, in the declared order or else sorted. The column must be complete."""
+        factor = factorise(self.values)
+        return factor if self.labels is None else Factor(factor.codes, self.labels[factor.levels])
+
+    def array(self) -> NDArray[Any]:
+        """Each row's own value. Missing rows hold an arbitrary one."""
+        return self.values if self.labels is None else self.labels[self.values]
+
+    def series(self) -> pd.Series:
+        """A copy for pandas' methods to work on."""
+        if self.labels is not None and not len(self.labels):
+            return pd.Series(np.full(len(self.values), np.nan))
+        series = pd.Series(self.array(), copy=True)
+        return series if self.missing is None else series.mask(self.missing)
+
+    def unspoilt(self) -> "Column":
+        """The numbers that a clean sheet would have given."""
+        if not self.spoilt:
+            return self
+        return replace(_from_numpy(pd.to_numeric(self.labels)).take(self.values), missing=self.missing)
+
+    def equals(self, other: "Column") -> bool:
+        parts = ((self.values, other.values), (self.missing, other.missing), (self.labels, other.labels))
+        alike = (self.declared, self.values.dtype) == (other.declared, other.values.dtype)
+        return alike and all(own is its or np.array_equal(own, its) for own, its in parts)  # type: ignore[arg-type]
+
+    def holds_numbers(self) -> bool:
+        """Whether every row that is present is a number, or the plain text of one."""
+        if self.labels is None:
+            return self.values.dtype.kind in "biuf"
+        codes = self.values if self.missing is None else self.values[~self.missing]
+        return all(as_number(label) is not None for label in self.labels[factorise(codes).levels].tolist())
+
+
+def read_column(name: str, source: Any) -> Column:
+    """Read a pandas, polars, Arrow or numpy column, or a list. The values are not copied."""
+    if type(source).__module__.startswith("polars"):
+        source = _from_polars(source)
+    if np.ma.isMaskedArray(source):
+        source = source.tolist()
+    if isinstance(source, list | tuple):
+        # numpy would turn NaN among text into the word 'nan'.
+        source = np.fromiter(source, dtype=object, count=len(source))
+    if getattr(source, "ndim", 1) != 1:
+        raise DataError(f"'{name}' stands for several columns. Give each column a name of its own.")
+    dtype = getattr(source, "dtype", None)
+    try:
+        if isinstance(dtype, pd.api.extensions.ExtensionDtype):
+            return _from_extension(getattr(source, "array", source))
+        return _from_numpy(source.values if isinstance(source, pd.Series) else np.asarray(source))
+    except TypeError as error:
+        raise DataError(f"'{name}' must hold one real number or label in each row ({error}).") from None
+
+
+def _from_polars(series: Any) -> Any:
+    if type(series.dtype).__name__ == "Enum":
+        return pd.Categorical(series.to_numpy(), categories=list(series.dtype.categories))
+    if type(series.dtype).__name__ == "Categorical":
+        return pd.Categorical(series.to_numpy())
+    return series.to_list() if series.dtype.is_integer() and series.null_count() else series.to_numpy()
+
+
+def _from_numpy(values: NDArray[Any]) -> Column:
+    kind = values.dtype.kind
+    if kind == "f":
+        values = values.astype(np.float64, copy=False)
+        return Column(values, _if_any(np.isnan(values)))
+    if kind in "biu":
+        return Column(
+            values if kind == "b" or values.dtype == np.uint64 else values.astype(np.int64, copy=False)
+        )
+    if kind in "mM":
+        return Column(values, _if_any(np.isnat(values)))
+    if kind == "c":
+        raise TypeError("it is complex")
+    inferred = pd.api.types.infer_dtype(values, skipna=True)
+    if inferred == "timedelta":
+        return _from_numpy(pd.to_timedelta(values).to_numpy())
+    if (dtype := _NUMERIC_OBJECTS.get(inferred)) is not None:
+        missing = pd.isna(values)
+        try:
+            return Column(np.where(missing, 0, values).astype(dtype), _if_any(missing))
+        except OverflowError:
+            pass  # integers beyond 64 bits can only be ids
+    return _from_codes(*pd.factorize(values.astype(object, copy=False)))
+
+
+def _from_extension(array: Any) -> Column:
+    if isinstance(array, pd.Categorical):
+        codes = array.codes.astype(np.intp)
+        return _trimmed(
+            Column(codes, _if_any(codes < 0), array.categories.to_numpy(copy=True), declared=True)
+        )
+    kind = array.dtype.kind
+    if kind == "m":
+        return _from_numpy(np.asarray(pd.Series(array).astype("timedelta64[ns]")))
+    if kind in "biuf":
+        dtype = {"b": np.bool_, "i": np.int64, "u": np.uint64, "f": np.float64}[kind]
+        if kind == "f":
+            return _from_numpy(array.to_numpy(dtype=dtype, na_value=np.nan))
+        values = array.to_numpy(dtype=dtype, na_value=dtype(0).item())
+        return Column(values, _if_any(np.asarray(array.isna())))
+    if isinstance(array.dtype, pd.StringDtype):
+        return _from_codes(*array.factorize())
+    return _from_numpy(np.asarray(array, dtype=object))
+
+
+def _from_codes(codes: Integers, distinct: Any) -> Column:
+    labels = np.asarray(distinct, dtype=object)
+    listed = labels.tolist()
+    try:
+        order = sorted(range(len(listed)), key=listed.__getitem__)
+    except TypeError:
+        order = sorted(range(len(listed)), key=lambda i: (type(listed[i]).__name__, str(listed[i])))
+    rank = np.full(len(order) + 1, -1, dtype=np.intp)
+    rank[order] = np.arange(len(order))
+    return _trimmed(Column(rank[codes], _if_any(codes < 0), labels[order]))
+
+
+def as_typed(text: str) -> str:
+    """Text without what cannot be seen: outer spaces, special spaces, and accents stored apart."""
+    return text.strip() if text.isascii() else re.sub(r"\s", " ", unicodedata.normalize("NFC", text)).strip()
+
+
+def _trimmed(column: Column) -> Column:
+    """Text as if it had been typed plainly. A blank is missing."""
+    labels = [] if column.labels is None or column.labels.dtype != object else column.labels.tolist()
+    clean = [(as_typed(label) or None) if isinstance(label, str) else label for label in labels]
+    if clean == labels:
+        return column
+    is_mixed = not all(isinstance(label, str) for label in labels)
+    if is_mixed and not column.declared and all(k is None or as_number(k) is not None for k in clean):
+        # A spreadsheet's padded cell is text among numbers, and is the same level as those that it spells.
+        clean = [k if k is None or isinstance(k, str) else str(k).removesuffix(".0") for k in clean]
+    places, distinct = pd.factorize(np.fromiter(clean, object, len(clean)))
+    codes = np.append(places, -1)[column.values]
+    if column.declared:
+        tidy = Column(codes, _if_any(codes < 0), distinct, declared=True)
+    else:
+        # Readers of files take ordinary spaces around a number in their stride, but no others, nor a blank.
+        is_excused = is_mixed or None in clean or not all(map(str.isascii, labels))
+        is_measured = len(distinct) > max(len(codes) / 2, 20)  # too many values for a factor
+        spoilt = (is_excused or is_measured) and _are_numbers(distinct.tolist(), is_measured)
+        tidy = replace(_from_codes(codes, distinct), spoilt=spoilt)
+    is_shared = np.append(np.bincount(places[places >= 0]), 0)[places] > 1
+    return replace(tidy, merged=tuple(k for k in compress(labels, is_shared) if isinstance(k, str)))
+
+
+def _are_numbers(labels: list[Any], is_measured: bool) -> bool:
+    """Whether reading them as numbers loses nothing, as it would of the ids '1.1' and '1.10', or '007'."""
+    numbers = set(map(as_number, labels))
+    if not labels or None in numbers:
+        return False
+    return is_measured or (len(numbers) == len(labels) and not any(re.match(r"0\d", k) for k in labels))
+
+
+def _if_any(flags: Flags) -> Flags | None:
+    return flags if flags.any() else None

@@ -1,0 +1,1 @@
+"""The likelihood of a Gaussian linear model, in closed form."""

@@ -1,0 +1,66 @@
+"""Find a row kernel in memory or on disk, or else derive and compile it.
+
+Its source is kept under the density's key and a digest of the code that defines expressions. With that in
+place, sympy is not even imported.
+"""
+
+import functools
+import sys
+import threading
+import types
+from collections.abc import Callable
+from pathlib import Path
+
+from tlsmixed.arrays import Floats
+from tlsmixed.engine.kernels.row_density import Density
+from tlsmixed.numerics import cache
+from tlsmixed.numerics.jit import announce_compiling, compiled
+
+Kernel = Callable[[Floats, Floats, Floats, Floats], None]
+
+_PACKAGE = Path(__file__).parents[2]
+_EXPRESSIONS = (
+    "curves/*.py",
+    "families/*.py",
+    "numerics/functions.py",
+    "engine/kernels/codegen.py",
+    "engine/kernels/row_density.py",
+    "engine/kernels/symbolic.py",
+)
+
+_loaded: dict[tuple[str, int], Kernel] = {}
+_lock = threading.Lock()
+
+
+def kernel_for(density: Density, order: int) -> Kernel:
+    """The compiled ``kernel(eta, data, settings, out)`` of a density, to the first or the full order."""
+    key = (density.key, order)
+    if key not in _loaded:
+        with _lock:
+            _loaded[key] = _loaded.get(key) or _compile(_source(density, order))
+    return _loaded[key]
+
+
+def _source(density: Density, order: int) -> str:
+    name = f"{cache.digest(density.key, order, _expressions_digest())}.source"
+    if stored := cache.read(name):
+        return stored.decode()
+    announce_compiling()
+    from tlsmixed.engine.kernels.codegen import kernel_source
+
+    source = kernel_source(density, order)
+    cache.write(name, source.encode())
+    return source
+
+
+def _compile(source: str) -> Kernel:
+    name = f"tlsmixed_kernel_{cache.digest(source)}"
+    module = sys.modules[name] = types.ModuleType(name)  # numba imports it by name when it loads the code
+    exec(compile(source, f"<{name}>", "exec"), module.__dict__)
+    return compiled(module.kernel)
+
+
+@functools.cache
+def _expressions_digest() -> str:
+    files = (file for pattern in _EXPRESSIONS for file in sorted(_PACKAGE.glob(pattern)))
+    return cache.digest(*map(cache.file_digest, files))

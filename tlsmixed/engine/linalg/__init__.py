@@ -1,0 +1,1 @@
+"""Sparse and dense linear algebra on the random effects."""

@@ -1,0 +1,319 @@
+"""Factor a sparse symmetric matrix as L D L', with a dense tail that LAPACK handles.
+
+With effects ordered by falling number of levels, one grouping factor or a nest of them gives independent
+small blocks and no tail. Crossed factors fill in once the largest is eliminated, and that part is dense.
+The same storage yields the inverse on the matrix's own pattern (Takahashi, Fagan and Chen 1973).
+
+Storage is one array: the sparse columns, each beginning with its diagonal, then the tail column by column.
+"""
+
+import math
+import threading
+import weakref
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import ClassVar
+
+import numpy as np
+from scipy.linalg import lapack
+
+from tlsmixed.arrays import Floats, Integers
+from tlsmixed.covariance.known import Precision
+from tlsmixed.engine.linalg import dense
+from tlsmixed.errors import DataError
+from tlsmixed.numerics.jit import compiled
+from tlsmixed.numerics.ordering import group_order
+
+#: The most effects in the dense part. Its factor and inverse then take about 2 GiB each.
+MAX_DENSE = 16_000
+_RUN = 200_000_000  # sparse operations
+_LARGE, _BUDGET = 2**24, 2**30  # bytes: of a factor that may be forgotten, and of all such that are kept
+
+
+@compiled
+def _trace_fill(
+    order: Integers, row_starts: Integers, columns: Integers, ends: Integers, rows: Integers, slots: Integers
+) -> bool:
+    """Walk the elimination tree row by row, advancing `ends` by one for each entry of a sparse column.
+
+    There are as many sparse columns as `ends`. With an empty `rows` the entries are only counted, and the
+    walk gives up when they are too many. Otherwise they are written, with the slots of the matrix's own.
+    """
+    size, head, writing = len(row_starts) - 1, len(ends), len(rows) > 0
+    parent, seen = np.full(size, size, np.intp), np.full(size, size, np.intp)
+    total = 0
+    for row in range(size):
+        for entry in order[row_starts[row] : row_starts[row + 1]]:
+            column = columns[entry]
+            while column < head and column <= row and seen[column] != row:
+                if writing:
+                    rows[ends[column]] = row
+                ends[column] += 1
+                total += 1
+                seen[column] = row
+                if parent[column] == size and column < row:
+                    parent[column] = row
+                column = parent[column]
+            if writing and columns[entry] < head:
+                slots[entry] = ends[columns[entry]] - 1
+        if not writing and total > MAX_DENSE * MAX_DENSE // 2 + len(columns):
+            return False
+    return True
+
+
+@compiled
+def _eliminate(
+    starts: Integers, rows: Integers, store: Floats, tail: int, begin: int, stop: int
+) -> tuple[float, bool]:
+    """Factor a run of sparse columns, and update the rest. A pivot that is not positive is replaced."""
+    head = len(starts) - 1
+    log_det, product, definite = 0.0, 1.0, True
+    for column in range(begin, stop):
+        first, end = starts[column], starts[column + 1]
+        if not store[first] > 0:
+            store[first], definite = max(1.0, -store[first]), False
+        product *= store[first]
+        if not 1e-100 < product < 1e100:
+            log_det, product = log_det + math.log(product), 1.0
+        store[first] = 1 / store[first]
+        for k in range(first + 1, end):
+            multiplier, target = store[k] * store[first], rows[k]
+            if target < head:
+                slot = starts[target]
+                for i in range(k, end):
+                    while rows[slot] != rows[i]:
+                        slot += 1
+                    store[slot] -= multiplier * store[i]
+            else:
+                slot = starts[head] + (target - head) * tail - head
+                for i in range(k, end):
+                    store[slot + rows[i]] -= multiplier * store[i]
+            store[k] = multiplier
+    return log_det + math.log(product), definite
+
+
+@compiled
+def _substitute(starts: Integers, rows: Integers, store: Floats, sides: Floats, forward: bool) -> None:
+    head = len(starts) - 1
+    for index in range(len(sides)):
+        side = sides[index]
+        if forward:
+            for column in range(head):
+                for k in range(starts[column] + 1, starts[column + 1]):
+                    side[rows[k]] -= store[k] * side[column]
+                side[column] *= store[starts[column]]
+        elif starts[head] > head:
+            for column in range(head - 1, -1, -1):
+                for k in range(starts[column] + 1, starts[column + 1]):
+                    side[column] -= store[k] * side[rows[k]]
+
+
+@compiled
+def _invert(
+    starts: Integers, rows: Integers, store: Floats, inverse: Floats, tail: int, begin: int, stop: int
+) -> None:
+    """Fill a run of sparse columns of `inverse`, from its last to its first. All after it are in place."""
+    head = len(starts) - 1
+    for column in range(stop - 1, begin - 1, -1):
+        first, end = starts[column], starts[column + 1]
+        for k in range(first + 1, end):
+            inverse[k] = 0.0
+        diagonal = store[first]
+        for k in range(first + 1, end):
+            target, total = rows[k], 0.0
+            slot = starts[target] if target < head else starts[head] + (target - head) * tail - head
+            for i in range(k, end):
+                if target < head:
+                    while rows[slot] != rows[i]:
+                        slot += 1
+                known = inverse[slot if target < head else slot + rows[i]]
+                total += store[i] * known
+                if i > k:
+                    inverse[i] -= store[k] * known
+            inverse[k] -= total
+            diagonal -= store[k] * inverse[k]
+        inverse[first] = diagonal
+
+
+class Pattern:
+    """Where the factor of a matrix with entries at ``(rows, columns)`` is not zero.
+
+    The entries are those of the lower triangle, with the whole diagonal, each given once. To them are added
+    the `precisions`, each at its own run of rows and columns.
+    """
+
+    def __init__(
+        self, size: int, rows: Integers, columns: Integers, precisions: Sequence[tuple[slice, Precision]] = ()
+    ) -> None:
+        order, row_starts = group_order(rows, size)
+        counts, self.slots = np.zeros(size, np.intp), np.empty(len(rows), np.intp)
+        counted = _trace_fill(order, row_starts, columns, counts, self.slots[:0], self.slots)
+        first = min((strip.start for strip, _ in precisions), default=size)
+        counts[first:] = np.arange(size - first, 0, -1)
+        head = min(_cheapest_split(counts), first)
+        self.tail = size - head
+        #: The same, by their places in the tail; and those that have tied levels.
+        self.precisions = [(slice(at.start - head, at.stop - head), each) for at, each in precisions]
+        self.ties = [(at, each) for at, each in self.precisions if len(each.tied)]
+        if not counted or self.tail > MAX_DENSE:
+            least = max(self.tail, MAX_DENSE + 1)
+            raise DataError(
+                f"Crossing or a known covariance joins at least {least:,} of the {size:,} random effects "
+                f"in one dense block, which needs {16 * least**2 / 2**30:,.0f} GiB or more. The limit is "
+                f"{MAX_DENSE:,} effects. Drop or coarsen the factor with the second most levels, or give the "
+                "known covariance fewer effects."
+            )
+        self.starts = np.zeros(head + 1, np.intp)
+        np.cumsum(counts[:head], out=self.starts[1:])
+        self.rows = np.empty(self.starts[-1], np.intp)
+        _trace_fill(order, row_starts, columns, self.starts[:-1].copy(), self.rows, self.slots)
+        if self.tail:
+            dense_slots = len(self.rows) + (columns - head) * self.tail + rows - head
+            self.slots = np.where(columns < head, self.slots, dense_slots)
+        #: The sparse columns, in runs that are short enough for Ctrl-C to be heard between them.
+        self.runs = [(0, head)]
+        if (work := int(counts[:head] @ counts[:head])) > _RUN:
+            edges = np.searchsorted(np.cumsum(counts[:head] ** 2), np.arange(0, work, _RUN))
+            self.runs = list(pairwise([*edges.tolist(), head]))
+
+    def block(self, store: Floats) -> Floats:
+        """The tail's part of a store, as LAPACK reads it."""
+        return store[len(self.rows) :].reshape(self.tail, self.tail).T
+
+    def factor(self, entries: Floats) -> "Factor":
+        """Factor the matrix, or a positive definite one near it if it is not."""
+        size = len(self.rows) + self.tail**2
+        if 8 * size < _LARGE:
+            return Factor(self, *self.factored(entries))
+        return _LargeFactor(self, entries, 8 * size)
+
+    def factored(self, entries: Floats) -> tuple[Floats, float, bool]:
+        """The store, the log determinant, and whether the matrix is positive definite."""
+        store = np.zeros(len(self.rows) + self.tail**2)
+        for shift in (0.0, *(10.0**power for power in range(13))):
+            if shift:
+                store[:] = 0
+            store[self.slots] = entries
+            log_det, definite = 0.0, True
+            for run in self.runs:
+                part, is_definite = _eliminate(self.starts, self.rows, store, self.tail, *run)
+                log_det, definite = log_det + part, definite and is_definite
+            if not self.tail:
+                return store, log_det, definite
+            self._add_precisions(self.block(store))
+            pivots = store[len(self.rows) :: self.tail + 1]
+            pivots += shift
+            if dense.factor(self.block(store)):
+                return store, log_det + 2 * np.log(pivots).sum(), definite and shift == 0
+        store[:] = np.nan
+        return store, np.nan, False
+
+    def _add_precisions(self, block: Floats) -> None:
+        if self.ties:
+            dense.mirror(block)
+        for at, precision in self.ties:
+            precision.gather(block[:, at])
+            precision.gather(block.T[:, at])
+        for at, precision in self.precisions:
+            precision.add_to(block[at, at])
+
+
+def _cheapest_split(counts: Integers) -> int:
+    """How many columns to keep sparse. A dense operation is about forty times as fast as a sparse one."""
+    if not len(counts) or counts.max() <= 32:
+        return len(counts)
+    sparse = np.concatenate([[0], np.cumsum(counts.astype(float) ** 2)])
+    return int(np.argmin(sparse + np.arange(len(counts), -1.0, -1) ** 3 / 120))
+
+
+class Factor:
+    def __init__(self, pattern: Pattern, store: Floats, log_det: float, definite: bool) -> None:
+        self.pattern, self.log_det, self.definite = pattern, log_det, definite
+        self._store: Floats | None = store
+
+    @property
+    def store(self) -> Floats:
+        assert self._store is not None
+        return self._store
+
+    def pivots(self) -> Floats:
+        """D for the sparse columns."""
+        return 1 / self.store[self.pattern.starts[:-1]]
+
+    def solve(self, sides: Floats) -> Floats:
+        """Overwrite each row of `sides` with its solution."""
+        pattern, store = self.pattern, self.store
+        _substitute(pattern.starts, pattern.rows, store, sides, True)
+        if pattern.tail and len(sides):
+            tail = sides[:, -pattern.tail :]
+            for at, precision in pattern.ties:
+                precision.gather(tail[:, at])
+            tail[:] = lapack.dpotrs(pattern.block(store), tail.T, lower=True)[0].T
+            for at, precision in pattern.ties:
+                precision.spread(tail[:, at])
+        _substitute(pattern.starts, pattern.rows, store, sides, False)
+        return sides
+
+    def inverse(self) -> Floats:
+        """The inverse at the entries of the matrix."""
+        store = self.store
+        return self._inverse(store, store.copy())
+
+    def _inverse(self, store: Floats, inverse: Floats) -> Floats:
+        """Overwrite `inverse`, a copy of the store. Of `store` itself only the sparse columns are read."""
+        pattern = self.pattern
+        if pattern.tail:
+            dense.invert(block := pattern.block(inverse))
+            if pattern.ties:
+                dense.mirror(block)
+            for at, precision in pattern.ties:
+                precision.spread(block[:, at])
+                precision.spread(block.T[:, at])
+        for run in reversed(pattern.runs):
+            _invert(pattern.starts, pattern.rows, store, inverse, pattern.tail, *run)
+        return inverse[pattern.slots]
+
+
+class _LargeFactor(Factor):
+    """A search holds many points, each with its factor. Only the latest of these keep their stores.
+
+    An older one factors its entries again if it is asked, which gives the very same numbers.
+    """
+
+    _kept: ClassVar[weakref.WeakKeyDictionary["_LargeFactor", int]] = weakref.WeakKeyDictionary()
+    _lock = threading.RLock()
+
+    def __init__(self, pattern: Pattern, entries: Floats, size: int) -> None:
+        self.pattern, self._entries, self._size = pattern, entries, size
+        self._factor()
+
+    @property
+    def store(self) -> Floats:
+        store = self._store
+        return self._factor() if store is None else store
+
+    def solve(self, sides: Floats) -> Floats:
+        with self._lock:  # another thread could be inverting the store
+            return super().solve(sides)
+
+    def inverse(self) -> Floats:
+        if 2 * self._size <= _BUDGET:
+            return super().inverse()
+        with self._lock:  # there is no room for a copy, so the store is used up
+            store, self._store = self.store, None
+            del self._kept[self]
+        return self._inverse(store[: len(self.pattern.rows)].copy(), store)
+
+    def _factor(self) -> Floats:
+        with self._lock:
+            while sum((kept := dict(self._kept)).values()) + self._size > _BUDGET and kept:
+                oldest = next(iter(kept))
+                oldest._store = None
+                del self._kept[oldest]
+        store, self.log_det, self.definite = self.pattern.factored(self._entries)
+        with self._lock:
+            self._store, self._kept[self] = store, self._size
+        return store
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_store": None}

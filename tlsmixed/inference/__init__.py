@@ -1,1 +1,0 @@
-"""From an optimum to answers: targets, their Wald, profile and bootstrap intervals, and calibration."""

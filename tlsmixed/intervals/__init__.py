@@ -1,0 +1,1 @@
+"""Wald, profile and bootstrap intervals, their small-sample calibration, and bands."""

@@ -1,0 +1,96 @@
+"""An allowance, in the limits of a group's mean, for a variance that may be larger than it seems.
+
+The data show a variance v only through t = v + c, where c is the sampling variance of one level's effect.
+Unless v dwarfs c, it is far less certain than a t quantile on the levels supposes, and it is often estimated
+at zero. With S the estimate of t on nu degrees of freedom, t is distributed as nu S over a chi-square, given
+that it is at least c (Box and Tiao's posterior). The allowance raises S to the harmonic mean of that, and
+adds c / nu for the part of t's bias and spread that v alone does not carry. It fades as v grows.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy import special
+
+from tlsmixed.arrays import Floats
+from tlsmixed.covariance.known import independent_levels
+from tlsmixed.fitting.fit import Fit
+
+_PROBE = 1e-3  # a variance at which the effects are not held at zero, in the engine's units
+
+
+class Allowance(NamedTuple):
+    """The covariance to add to a level's effects, in the engine's units, and its degrees of freedom.
+
+    `by_level` has a matrix for each fitted level, and then one for a new level.
+    """
+
+    by_level: Floats
+    df: float
+
+
+_known: WeakKeyDictionary[Fit, dict[int, Allowance | None]] = WeakKeyDictionary()
+
+
+def allowance(fit: Fit, term: int) -> Allowance | None:
+    """One random term's allowance. Held variances and latent variables have none."""
+    known, problem = _known.setdefault(fit, {}), fit.likelihood.problem
+    if term not in known:
+        is_estimated = fit.estimated[problem.n_fixed :][problem.covariance.span(term)].any()
+        is_latent = fit.likelihood.blocks[term].design.structure == "latent"
+        known[term] = (
+            _allowance(fit, term) if fit.calibration == "auto" and is_estimated and not is_latent else None
+        )
+    return known[term]
+
+
+def _allowance(fit: Fit, term: int) -> Allowance | None:
+    problem = fit.likelihood.problem
+    between = problem.covariance.matrix(term, fit.x[problem.n_fixed :])
+    if (precisions := _precisions(fit, term, between)) is None:
+        return None
+    shrinkage = np.linalg.inv(np.eye(len(between)) + between @ precisions)  # c / t for each level
+    inverses = precisions @ shrinkage  # and 1 / t
+
+    # Unequal levels count by what each says of the variance.
+    weights = np.einsum("lab,ba->l", inverses, np.linalg.pinv(inverses.mean(axis=0), hermitian=True))
+    if not weights.sum() > 0:
+        return None
+    levels = independent_levels(problem.terms[term].known, len(weights))
+    df = max(min(weights.sum() ** 2 / (weights @ weights), levels) - 1, 1.0)
+    roots, vectors = np.linalg.eigh(np.average(inverses, axis=0, weights=weights))
+    kept = roots > 1e-9 * roots[-1]
+    whitening = vectors[:, kept] * np.sqrt(roots[kept])
+    shares, axes = np.linalg.eigh(whitening.T @ between @ whitening)  # v / t, along independent axes
+    floors = np.clip(1 - shares, 1e-12, 1)
+    extra = special.chdtr(df, df / floors) / special.chdtr(df + 2, df / floors) - 1
+    extra += floors / df * (1 if fit.reml else 2)
+    axes = (whitening / roots[kept]) @ axes
+    new = (axes * extra) @ axes.T
+    # A fitted level's BLUP is off by the share of its effect that shrinkage takes away.
+    return Allowance(np.concatenate([shrinkage @ new @ shrinkage.swapaxes(1, 2), new[None]]), df)
+
+
+def _precisions(fit: Fit, term: int, between: Floats) -> Floats | None:
+    """What the data alone say of each level's effects, 1 / c. It is read off their conditional covariance."""
+    problem, x, size = fit.likelihood.problem, fit.x.copy(), len(between)
+    covariance, theta = problem.covariance, x[problem.n_fixed :]
+    theta[covariance.span(term)] = covariance.parameters(term, between + _PROBE * np.eye(size))
+    x = np.clip(x, problem.lower, problem.upper)
+    point = fit.marginal(x, fit.optimum.point)
+    if point.value == -np.inf:
+        return None
+    conditional = replace(fit, optimum=replace(fit.optimum, point=point)).conditional
+    first, second = np.broadcast_arrays(
+        conditional.places[term][:, None], conditional.places[term][..., None]
+    )
+    posterior = conditional.covariance(first.ravel(), second.ravel()).reshape(first.shape)
+    if (known := problem.terms[term].known) is not None:
+        posterior /= known.diagonal()[:, None, None]
+    prior = covariance.matrix(term, x[problem.n_fixed :])
+    roots, vectors = np.linalg.eigh(
+        np.linalg.pinv(posterior, hermitian=True) - np.linalg.pinv(prior, hermitian=True)
+    )
+    return (vectors * np.maximum(roots, 0)[:, None]) @ vectors.swapaxes(1, 2)

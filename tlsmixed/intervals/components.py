@@ -1,0 +1,175 @@
+"""The limits that a summary gives to SDs, correlations and dispersions.
+
+Wald limits of a variance cover only if it is well determined, and a profile can cost many fits. So a closed
+form stands in for the profile wherever the two agree, and also where the profile would be slow or fails.
+
+In a balanced normal model a variance v enters the restricted likelihood through t = v + c, where c is the
+sampling variance of one level's effect. With S the estimate of t on nu degrees of freedom, the deviance is
+``nu (log t + S / t)``. The closed form gives that curve the fit's own slope and curvature at the estimate.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from tlsmixed.arrays import Flags, Floats
+from tlsmixed.engine.integration.rules import relative_cost
+from tlsmixed.engine.problem import Objective, Point
+from tlsmixed.fitting.fit import Fit
+from tlsmixed.intervals.calibration import variance_cutoff, variance_df
+from tlsmixed.intervals.interval import Interval, depends_on, limit_status, wald
+from tlsmixed.intervals.profile import confined, profile_interval
+from tlsmixed.intervals.sensitivity import at_zero, sensitivity
+from tlsmixed.targets.target import Target, slopes
+
+# The standard error of a log variance on 30 degrees of freedom. Below it the closed form is the profile.
+_PRECISE = np.sqrt(2 / 30)
+_MOST_WORK = 6e6  # rows visited by the profiles of all of a fit's variance parameters: about a second
+_FEW_STEPS, _MOST_STEPS = 40, 400  # of one profile, which usually takes under 20
+
+
+class _Local(NamedTuple):
+    """A target's working value near the estimate: its standard error, ML's bias, and a step past zero."""
+
+    value: float
+    error: float
+    bias: float
+    step: float
+
+
+class _TooSlow(Exception):
+    """A profile has used up its steps."""
+
+
+class _Rationed:
+    """An objective that gives out after so many calls."""
+
+    def __init__(self, objective: Objective, calls: int) -> None:
+        self.problem, self.exact, self.resolution = objective.problem, objective.exact, objective.resolution
+        self._objective, self._calls = objective, calls
+
+    def __call__(self, x: Floats, near: Point | None = None, lean: bool = False) -> Point:
+        self._calls -= 1
+        if self._calls < 0:
+            raise _TooSlow
+        return self._objective(x, near, lean)
+
+
+@np.errstate(all="ignore")
+def quick_interval(fit: Fit, target: Target, alpha: float) -> Interval:
+    """A Wald interval or, for variance parameters under the automatic calibration, one like the profile's."""
+    plain, moved = wald(fit, target, alpha), depends_on(fit, target)
+    if (
+        fit.calibration != "auto"
+        or target.kind not in ("variance", "correlation", "dispersion")
+        or np.isnan(plain.estimate)
+        or not moved.any()
+        or _varies_between_groups(fit, moved)
+    ):
+        return plain
+    row, is_accurate = _closed_form(fit, target, plain, alpha)
+    return row if is_accurate else _profiled(fit, target, alpha) or row
+
+
+def _varies_between_groups(fit: Fit, moved: Flags) -> bool:
+    """Whether these are coefficients of a dispersion with random effects, which act as fixed effects do."""
+    likelihood = fit.likelihood
+    return any(moved[likelihood.predictors[name].span].any() for name in likelihood.mixed)
+
+
+def _profiled(fit: Fit, target: Target, alpha: float) -> Interval | None:
+    """The profile interval, if it is quick and ends well."""
+    if not (fit.optimum.converged and fit.is_determined):
+        return None
+    if (steps := int(_MOST_WORK / _work(fit))) < _FEW_STEPS or not (base := fit.restricted).optimum.converged:
+        return None
+    rationed = replace(base, objective=_Rationed(base.objective, min(steps, _MOST_STEPS)))
+    try:
+        row = profile_interval(rationed, target, alpha)
+    except _TooSlow:
+        return None
+    return None if row.note else row._replace(estimate=float(target.value(fit.x)))
+
+
+def _work(fit: Fit) -> float:
+    """The cost of one step in the profile of each variance parameter, in rows of a likelihood."""
+    likelihood, problem = fit.likelihood, fit.likelihood.problem
+    count = np.count_nonzero(fit.estimated & ~problem.is_mean)
+    rows = 0.0 if likelihood.is_linear and not likelihood.strata else likelihood.design.nobs
+    entries = sum(problem.levels[term.grouping] * len(term.entries) for term in problem.terms)
+    shards = fit.marginal.modes(fit.optimum.point) if problem.terms else ()
+    dense = sum(modes.structure.pattern.tail**3 for modes in shards)
+    if likelihood.is_integrated:
+        cost = relative_cost(problem, likelihood.marginal.shards, fit.nagq)
+        rows, dense = rows * cost, dense * min(cost, 8)
+    one = 1500 + rows * (1 + (problem.n_fixed / 20) ** 2) + 2 * entries + dense / 3000
+    return float(one * count * (2 if likelihood.is_linear else 2 + count))
+
+
+def _local(fit: Fit, target: Target) -> _Local | None:
+    """None if the likelihood says nothing about the target near the estimate."""
+    slope = slopes(target.working, fit.x) * fit.estimated
+    link = sensitivity(fit, at_zero(fit) & (slope != 0))
+    if link is None or np.isinf(fit.variance(slope)) or fit.is_pinned(slope):
+        return None
+    own, value = slope[link.spread], float(target.working(fit.x))
+    error = np.sqrt(own @ link.covariance @ own)
+    step = own @ link.step if target.limit_at(float(target.value(fit.x))) is not None else 0.0
+    return _Local(value, float(error), float(own @ link.bias), float(step)) if 0 < error < np.inf else None
+
+
+def _closed_form(fit: Fit, target: Target, plain: Interval, alpha: float) -> tuple[Interval, bool]:
+    """An interval that needs no search, and whether it is as good as the profile's."""
+    moved = depends_on(fit, target)
+    df, local, power = variance_df(fit, moved), _local(fit, target), _power(fit, moved)
+    if any(not _closed_form(fit, sd, wald(fit, sd, alpha), alpha)[0].lower > 0 for sd in target.lost_with):
+        ends, error = np.array(target.link.limits), np.inf
+    elif local is None:
+        return plain, False
+    elif target.kind == "correlation" and abs(local.value) == 1:  # its distance from there acts as a variance
+        sign, error = local.value, np.inf
+        distance = _Local(0.0, local.error, 0.0, -sign * local.step)
+        ends = sign * np.maximum(1 - _variance_limits(fit, distance, _total(fit, distance, df), alpha), -1)
+    elif target.kind == "correlation":
+        ends, error = np.array([plain.lower, plain.upper]), max(local.error / (1 - local.value**2), df**-0.5)
+    elif target.natural(np.float64(0)) in target.link.limits:  # the working value is a variance
+        error = local.error / local.value if local.value else np.inf
+        ends = target.natural(_variance_limits(fit, local, _total(fit, local, df + 1), alpha))
+    elif target.link.name == "log":  # a dispersion whose working value is its log
+        error, bias = abs(power) * local.error, power * local.bias
+        ratios = _variance_limits(fit, _Local(1.0, error, bias, 0.0), 1.0, alpha)
+        ends = plain.estimate * ratios ** (1 / power)
+    else:  # a coefficient, whose limits agree with its test
+        return plain, abs(power) * local.error < _PRECISE and (fit.reml or abs(local.bias) < local.error / 4)
+
+    lower, upper = np.sort(ends).tolist()
+    statuses = (limit_status(end) if end in target.link.limits else "crossed" for end in (lower, upper))
+    row = Interval(plain.estimate, lower, upper, "closed form", df, *statuses)
+    return confined(fit, target, row) if lower < upper else plain, error < _PRECISE
+
+
+def _power(fit: Fit, moved: Flags) -> float:
+    """The power of a dispersion that is a variance: 2 for an SD, and -1 for a precision."""
+    own = (each.parameter.spread for each in fit.likelihood.predictors.values() if moved[each.span].any())
+    return -1.0 if next(own, 2) == 1 else 2.0
+
+
+def _total(fit: Fit, local: _Local, levels: float) -> float:
+    """The estimate of t, whose variance is 2 t^2 / nu. Under REML the fixed effects use up some levels."""
+    lost = max(local.bias / local.error, 0.0) / np.sqrt(2) * fit.reml
+    count = max((np.sqrt(lost**2 + levels) - lost) ** 2, 1.0)
+    return max(local.value, local.error * np.sqrt(count / 2))
+
+
+def _variance_limits(fit: Fit, local: _Local, total: float, alpha: float) -> Floats:
+    """Where the deviance of a variance reaches its cutoff, if `total` is the estimate of t."""
+    floor, count = total - local.value, 2 * (total / local.error) ** 2
+    df = count if fit.reml else max(count * min(1 - local.bias / total, 1), min(count, 1))
+    square = max(total + min(local.step, 0), 1e-6 * total) * count / df  # S
+    best = square / max(square, floor)
+    # With u = S / t the deviance is nu (u - log u), whose two solutions are the branches of Lambert's W.
+    height = best - np.log(best) + variance_cutoff(df, alpha) / df
+    ratios = -special.lambertw(-np.exp(-height), [-1, 0], tol=1e-12).real
+    return np.maximum(square / ratios - floor, 0.0)

@@ -1,0 +1,75 @@
+"""What every kind of interval reports, and the Wald interval."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tlsmixed.arrays import Flags
+from tlsmixed.fitting.fit import Fit
+from tlsmixed.intervals.calibration import calibrate
+from tlsmixed.targets.target import Target, slopes
+
+ON_LIMIT = "its estimate rests on a limit, where a Wald interval means nothing. Use method='profile'"
+UNDETERMINED = "the data do not determine it, so a Wald interval is unusable. Use method='profile'"
+
+
+class Interval(NamedTuple):
+    """One row of `confint`. `note` says what the caller should be warned of."""
+
+    estimate: float
+    lower: float
+    upper: float
+    method: str
+    df: float
+    lower_status: str
+    upper_status: str
+    note: str | None = None
+
+
+def settled(fit: Fit, target: Target, method: str) -> Interval | None:
+    """The row of a target that needs no method: one that has no estimate, or that is held."""
+    estimate = float(target.value(fit.x))
+    if np.isnan(estimate):
+        note = target.refusal or "it cannot be attained at the estimates"
+        return Interval(np.nan, np.nan, np.nan, method, np.nan, "unavailable", "unavailable", note)
+    if depends_on(fit, target).any():
+        return None
+    return Interval(estimate, estimate, estimate, method, np.nan, "fixed", "fixed")
+
+
+def depends_on(fit: Fit, target: Target) -> Flags:
+    """The estimated coordinates that move a target."""
+    moves = (slopes(target.working, fit.x) != 0) & fit.estimated
+    if moves.any():
+        return moves
+    # A zero slope may be chance, as for a correlation whose SD is zero. A held target is flat everywhere.
+    elsewhere = fit.x + 0.01 * fit.estimated * np.where(fit.x < fit.likelihood.problem.upper, 1, -1)
+    return (slopes(target.working, elsewhere) != 0) & fit.estimated
+
+
+def wald(fit: Fit, target: Target, alpha: float) -> Interval:
+    """The delta-method interval, formed on the target's link scale."""
+    if row := settled(fit, target, "wald"):
+        return row
+    estimate, slope = float(target.value(fit.x)), slopes(target.linked, fit.x)[None]
+    variance, limit = fit.variance(slope)[0], target.limit_at(estimate)
+    if limit is not None and not np.isinf(variance):
+        ends = [
+            (limit, limit_status(limit)) if limit == end else (np.nan, "unavailable")
+            for end in target.link.limits
+        ]
+        return Interval(estimate, ends[0][0], ends[1][0], "wald", np.nan, ends[0][1], ends[1][1], ON_LIMIT)
+    if not 0 < variance < np.inf:
+        note = UNDETERMINED if np.isinf(variance) or not fit.optimum.converged else ON_LIMIT
+        return Interval(estimate, np.nan, np.nan, "wald", np.nan, "unavailable", "unavailable", note)
+    calibrated = calibrate(fit, slope)
+    reach = calibrated.quantile(alpha)[0] * np.sqrt(calibrated.inflation[0] * variance)
+    with np.errstate(all="ignore"):
+        lower, upper = np.sort(target.link.inverse(target.linked(fit.x) + np.array([-reach, reach])))
+    statuses = ("crossed" if np.isfinite(end) else "unbounded" for end in (lower, upper))
+    return Interval(estimate, lower, upper, "wald", calibrated.df[0], *statuses)
+
+
+def limit_status(limit: float) -> str:
+    """The status of an endpoint that is a limit of the target's range."""
+    return "boundary" if np.isfinite(limit) else "unbounded"

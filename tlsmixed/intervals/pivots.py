@@ -1,0 +1,186 @@
+"""Confidence limits from bootstrap refits.
+
+Percentiles of the refits are too narrow with few groups, and too low for a variance. So limits come from the
+quantiles of ``(refit - estimate) / the refit's standard error``, on the link scale or, for an SD, that of its
+square. In a balanced normal model this pivot is Student's t for a mean, and a function of a chi-square for a
+variance. Percentiles remain for a target whose refits often have no standard error.
+
+A variance that stops at zero puts a floor under the standard error. The pivot's tails then depend on how near
+zero the truth is, which few groups cannot tell, and refits drawn from a low estimate make them too short. So
+where refits stop there, the pivot's range is stretched to that of the calibrated t, which allows for this.
+"""
+
+from collections.abc import Callable
+from functools import singledispatch
+
+import numpy as np
+
+from tlsmixed.arrays import Flags, Floats
+from tlsmixed.fitting.fit import UNDETERMINED, Fit
+from tlsmixed.fitting.penalised import natural_limits
+from tlsmixed.intervals.bootstrap import Refits
+from tlsmixed.intervals.calibration import calibrate
+from tlsmixed.intervals.interval import Interval, depends_on, limit_status, settled
+from tlsmixed.intervals.profile import confined
+from tlsmixed.likelihood.predictors import AT_LIMIT
+from tlsmixed.numerics.functions import Term
+from tlsmixed.targets.target import Target, slopes
+
+#: The shares of refits without an estimate from which an interval is warned of, and given up.
+SOME_FAILURES, MOST_FAILURES = 0.01, 0.1
+_PREFER_PROFILE = "Prefer method='profile'"
+
+
+@singledispatch
+@np.errstate(all="ignore")
+def bootstrap_interval(fit: Fit, refits: Refits, target: Target, alpha: float) -> Interval:
+    """The interval of any target, without further fitting."""
+    if row := settled(fit, target, "bootstrap"):
+        return row
+    estimate = float(target.value(fit.x))
+
+    def without_limits(status: str, note: str) -> Interval:
+        return Interval(estimate, np.nan, np.nan, "bootstrap", np.nan, status, status, note)
+
+    if not fit.optimum.converged:
+        return without_limits("failed", "the fit did not converge, so resampling from it means nothing")
+    if np.isinf(fit.variance(slopes(target.linked, fit.x))):
+        note = "the data do not determine it, so its refits would only echo an arbitrary estimate"
+        return without_limits("unavailable", f"{note}. {_PREFER_PROFILE}")
+    nboot = len(refits.x) + refits.failures
+    kept = ~np.isnan(target.value(refits.x)) if len(refits.x) else np.zeros(0, dtype=bool)
+    lost = nboot - int(kept.sum())
+    losses = f"{lost} of {nboot} refits failed or gave it no value"
+    if lost > MOST_FAILURES * nboot:
+        return without_limits("failed", losses)
+
+    point = fit.optimum.point
+    ends = Refits(
+        np.concatenate([point.x[None], refits.x[kept]]),
+        np.concatenate([point.gradient[None], refits.gradient[kept]]),
+        np.concatenate([point.information[None], refits.information[kept]]),
+        np.concatenate([fit.optimum.free[None], refits.free[kept]]),
+        lost,
+    )
+    is_variance = (
+        target.kind in ("variance", "dispersion") and target.natural(np.float64(0)) in target.link.limits
+    )
+    rule = _variance_limits if is_variance else _studentised_limits
+    if _meets_wall(fit, ends, target):
+        rule = _percentile_limits
+    limits, caution = rule(fit, ends, target, alpha)
+    notes = [
+        caution,
+        target.limit_at(estimate) is not None
+        and f"its estimate rests on a limit, where the bootstrap is rough. {_PREFER_PROFILE}",
+        fit.penalty is not None
+        and fit.penalty.is_kept(depends_on(fit, target))
+        and f"its prior pulls every refit the same way, so the interval may run short. {_PREFER_PROFILE}",
+        lost > SOME_FAILURES * nboot and f"{losses}, and are left out",
+        len(ends.x) * alpha < 2 and f"{nboot} refits are too few for this level. Raise nboot",
+    ]
+    sides = [(float(end), target.limit_at(end)) for end in np.sort(limits)]
+    (lower, lower_status), (upper, upper_status) = (
+        (end, "crossed") if limit is None else (limit, limit_status(limit)) for end, limit in sides
+    )
+    remark = "; ".join(each for each in notes if isinstance(each, str)) or None
+    row = Interval(estimate, lower, upper, "bootstrap", np.nan, lower_status, upper_status, remark)
+    return confined(fit, target, row)
+
+
+def _tails(values: Floats, alpha: float) -> Floats:
+    """The order statistics beyond each of which one more draw falls with a chance of at most alpha / 2."""
+    rank = max(int((len(values) + 1) * alpha / 2 + 1e-9), 1)
+    return np.sort(values)[[rank - 1, -rank]]
+
+
+def _meets_wall(fit: Fit, ends: Refits, target: Target) -> bool:
+    """Whether some refit rests on the end of a prior's support, where it has no standard error."""
+    if not fit.penalty:
+        return False
+    values, (lower, upper) = target.value(ends.x), natural_limits(fit.penalty, fit.x, target)
+    return bool(np.minimum(values - lower, upper - values).min() < 1e-2 * values.std())
+
+
+def _percentile_limits(fit: Fit, ends: Refits, target: Target, alpha: float) -> tuple[Floats, str | None]:
+    caution = f"refits rest on the end of its prior, so these are plain percentiles. {_PREFER_PROFILE}"
+    return _tails(target.value(ends.x[1:]), alpha), caution
+
+
+def _slopes_at(function: Callable[[Term], Term], x: Floats) -> Floats:
+    return slopes(lambda step: function(x + step[:, None]), np.zeros(x.shape[1]))
+
+
+def _solve(fit: Fit, information: Floats, moving: Flags, slope: Floats) -> Floats:
+    """Each covariance among the `moving` coordinates, times its row of `slope`."""
+    ridge = np.where(moving, 1e-7 / fit.scale**2, 1.0)[:, None] * np.eye(len(fit.x))
+    inner = np.where(moving[:, None] & moving[..., None], information, 0.0) + ridge
+    return np.asarray(np.linalg.solve(inner, np.where(moving, slope, 0.0)[..., None])[..., 0], np.float64)
+
+
+def _studentised_limits(fit: Fit, ends: Refits, target: Target, alpha: float) -> tuple[Floats, str | None]:
+    """Bootstrap-t limits. Here and below, the first row of `ends` is the fit itself."""
+    linked, slope = target.linked(ends.x), _slopes_at(target.linked, ends.x)
+    on_limit = ~np.isfinite(linked) | ~(np.abs(slope[:, fit.estimated]) < 1e30).all(axis=1)
+    slope = np.where(ends.free & ~on_limit[:, None], slope, 0.0)
+    variance = (_solve(fit, ends.information, ends.free, slope) * slope).sum(axis=1)
+    vague = variance > UNDETERMINED**2 * ((slope * fit.scale) ** 2).sum(axis=1)
+    usable = (variance > 0) & ~vague
+    if usable[0] and np.mean(~usable) < alpha / 4:
+        gaps, errors = linked[1:] - linked[0], np.sqrt(variance)
+        tails = _tails(np.where(usable[1:], gaps / errors[1:], np.copysign(np.inf, gaps)), alpha)
+        shortfall = np.fmax(_least_range(fit, ends, slope[0], alpha) - np.ptp(tails), 0)
+        return target.link.inverse(linked[0] - errors[0] * (tails + shortfall * np.array([-0.5, 0.5]))), None
+
+    values = target.value(ends.x[1:])
+    if (
+        target.kind != "derived" and target.link.name == "identity"
+    ):  # a coefficient whose link is at its limit
+        values = np.where(on_limit[1:] & (np.abs(values) > AT_LIMIT / 2), values * np.inf, values)
+    caution = None
+    if vague.mean() > alpha / 2:
+        caution = f"{vague.mean():.0%} of the refits did not determine it, so a limit may be arbitrary"
+    elif target.kind in ("derived", "correlation") and not slope[:, fit.likelihood.problem.is_mean].any():
+        caution = (
+            "many refits rest on a limit, so these are plain percentiles, which run short with few groups"
+        )
+    return _tails(values, alpha), caution and f"{caution}. {_PREFER_PROFILE}"
+
+
+def _least_range(fit: Fit, ends: Refits, slope: Floats, alpha: float) -> float:
+    """The calibrated interval's width in standard errors, if enough refits put a variance on its limit."""
+    resting = ~ends.free & fit.estimated & ~fit.likelihood.problem.is_mean
+    if resting.any(axis=1).mean() < alpha / 2:
+        return 0.0
+    calibrated = calibrate(fit.calibrated("auto"), slope[None])
+    return float(2 * calibrated.quantile(alpha)[0] * np.sqrt(calibrated.inflation[0]))
+
+
+def _variance_limits(fit: Fit, ends: Refits, target: Target, alpha: float) -> tuple[Floats, str | None]:
+    """Bootstrap-t limits on a working scale that is a variance, such as an SD's square or 1 / phi.
+
+    How far below zero a refit would go is what sets the upper limit. So one that stopped at zero is carried
+    on by a Newton step, and its standard error along the line that the other refits' follow.
+    """
+    variances, slope = target.working(ends.x), _slopes_at(target.working, ends.x)
+    solved = _solve(fit, ends.information, ends.free | (fit.estimated & (slope != 0)), slope)
+    errors = np.sqrt((solved * slope).sum(axis=1))
+    percentiles, inside = _tails(variances[1:], alpha), (variances > 0) & (errors > 0)
+    if np.count_nonzero(inside) < 4 or not errors[0] > 0:
+        return target.natural(percentiles), f"these are plain percentiles, which run low. {_PREFER_PROFILE}"
+    steps = np.where(slope != 0, slope * ends.gradient / np.abs(ends.information.diagonal(0, 1, 2)), 0.0)
+    beyond = np.where(variances > 0, 0, np.minimum(steps.sum(axis=1), 0))
+    gaps, carried = (
+        variances + beyond - variances[0],
+        errors + _rise(variances[inside], errors[inside]) * beyond,
+    )
+    pivots = np.where(carried > 0, gaps / carried, np.copysign(np.inf, gaps))[1:]
+    upper, lower = variances[0] - errors[0] * _tails(pivots, alpha)
+    return target.natural(np.clip([lower, max(upper, percentiles[1])], 0, None)), None
+
+
+def _rise(variances: Floats, errors: Floats) -> float:
+    """The slope of the standard error in the variance. Medians resist the odd wild one."""
+    halves = np.array_split(np.argsort(variances), 2)
+    (v0, e0), (v1, e1) = (np.median([variances[half], errors[half]], axis=1) for half in halves)
+    return max((e1 - e0) / (v1 - v0), 0.0)

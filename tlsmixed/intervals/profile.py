@@ -1,0 +1,227 @@
+"""The profile-likelihood interval of any target."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import singledispatch
+from typing import NamedTuple
+
+import numpy as np
+
+from tlsmixed.curves.survival import Survival
+from tlsmixed.fitting.fit import Fit
+from tlsmixed.fitting.penalised import natural_limits
+from tlsmixed.intervals import calibration
+from tlsmixed.intervals.endpoints import Endpoint, find_endpoint
+from tlsmixed.intervals.interval import Interval, depends_on, limit_status, settled
+from tlsmixed.intervals.poles import poles_within
+from tlsmixed.intervals.slices import HigherPoint, Slicer
+from tlsmixed.targets.target import Target, slopes
+
+_RESTARTS = 4
+#: Ground that rises without a maximum, as while a slope runs to infinity, counts as level up to this height.
+#: An interval measured from the fit's lower height can only be the wider for it.
+_SLACK = 0.25
+_FAILED = Endpoint(np.nan, "failed")
+_UNTRUSTED = "the refits could not be trusted, so an endpoint is NaN. See confint_inspect"
+_NO_MAXIMUM = "the profile met a likelihood above the fit's that leads to no maximum, so an endpoint is NaN"
+
+
+class Profile(NamedTuple):
+    """An interval, with how it was found. `ends` are the endpoints below and above on the working scale.
+
+    `fit` is the one that was profiled, or the higher maximum that has taken its place.
+    """
+
+    interval: Interval
+    slicer: Slicer
+    cutoff: float
+    ends: tuple[Endpoint, Endpoint]
+    fit: Fit
+
+
+def profile_interval(fit: Fit, target: Target, alpha: float) -> Interval:
+    return profile_intervals(fit, [target], alpha)[0]
+
+
+def profile_intervals(fit: Fit, targets: Sequence[Target], alpha: float) -> list[Interval]:
+    """The rows of one table. If some profile meets a higher maximum, all of them come from there."""
+    best, rows, restarts = fit, list[Interval](), 0
+    while len(rows) < len(targets):
+        target = targets[len(rows)]
+        if row := settled(best, target, "profile"):
+            rows.append(row)
+        elif (found := profile(best, target, alpha)).fit is best or len(targets) == 1:
+            best, rows = found.fit, [*rows, found.interval]
+        elif restarts < _RESTARTS:
+            best, rows, restarts = found.fit, [], restarts + 1
+        else:
+            rows.append(_failed(best, target))
+    return [noted(row, fit, best) for row in rows]
+
+
+def noted(row: Interval, fit: Fit, best: Fit) -> Interval:
+    """A row that says so if it comes from another maximum than the fit's."""
+    if best.optimum is fit.optimum:
+        return row
+    note = (
+        f"a profile found a log likelihood {best.llf - fit.llf:.3g} above the fit's, and the estimate and "
+        "interval come from there. Refit with other start_params"
+    )
+    return row._replace(note=note)
+
+
+def _failed(fit: Fit, target: Target) -> Interval:
+    return Interval(
+        float(target.value(fit.x)), np.nan, np.nan, "profile", np.nan, "failed", "failed", _UNTRUSTED
+    )
+
+
+def profile(fit: Fit, target: Target, alpha: float, base: Fit | None = None) -> Profile:
+    """Profile a target that has an estimate. A higher maximum met on the way takes the fit's place.
+
+    Fixed effects are profiled on the full likelihood. ML puts variances too low, so under the automatic
+    calibration those are profiled on the restricted one, unless that fails. It can, far from the estimates
+    at which its adjustment is taken. A `base` is a better maximum of the likelihood that is profiled.
+    """
+    is_variance = not (depends_on(fit, target) & fit.likelihood.problem.is_mean).any()
+    restricts = is_variance and fit.calibration == "auto" and fit.is_restrictable
+    first = fit.restricted if restricts else fit if is_variance else fit.full
+    slicer, cutoff, df, ends = _search(first, base or first, target, alpha, is_variance)
+    if restricts and first is not fit and any(end.outcome == "failed" for end in ends):
+        first = fit
+        slicer, cutoff, df, ends = _search(fit, fit, target, alpha, is_variance)
+
+    top = slicer.fit
+    if top is not first and top.optimum.converged:
+        fit = top if first is fit else fit.or_higher(top.optimum.point)
+    estimate = float(target.value(fit.x))
+    (lower, lower_status), (upper, upper_status) = _natural(slicer, ends, estimate)
+    note = _pole_note(fit, ends)
+    if "failed" in (lower_status, upper_status):
+        note = _UNTRUSTED if top is first or top.optimum.converged else _NO_MAXIMUM
+    interval = Interval(estimate, lower, upper, "profile", df, lower_status, upper_status, note)
+    return Profile(confined(fit, target, interval), slicer, cutoff, ends, fit)
+
+
+def _search(
+    first: Fit, base: Fit, target: Target, alpha: float, is_variance: bool
+) -> tuple[Slicer, float, float, tuple[Endpoint, Endpoint]]:
+    """The slicer, cutoff, degrees of freedom and endpoints, from `base` or any higher maximum that is met."""
+
+    def attempt(
+        top: Fit, slack: float | None = None
+    ) -> tuple[Slicer, float, float, tuple[Endpoint, Endpoint]]:
+        slicer, (cutoff, df) = Slicer(top, target, slack), _cutoff(top, target, alpha, is_variance)
+        below, above = _endpoints(slicer, cutoff)
+        if not top.optimum.converged:  # a crossing means nothing without the height of the maximum
+            below, above = (_FAILED if end.outcome == "crossed" else end for end in (below, above))
+        return slicer, cutoff, df, (below, above)
+
+    for _ in range(_RESTARTS):
+        if not (base.optimum.converged or base is first):
+            break
+        try:
+            return attempt(base)
+        except HigherPoint as higher:
+            base = base.improved(higher.point)
+    if first.optimum.converged and base.llf < first.llf + _SLACK:
+        with suppress(HigherPoint):
+            return attempt(first, _SLACK)
+    return Slicer(base, target, np.inf), *_cutoff(base, target, alpha, is_variance), (_FAILED, _FAILED)
+
+
+def _pole_note(fit: Fit, ends: tuple[Endpoint, Endpoint]) -> str | None:
+    name = next((end.pole for end in ends if end.pole), None)
+    if name not in ("low", "up") or not isinstance(curve := fit.likelihood.curve, Survival):
+        return (
+            name and f"the interval is open, because the data allow values of `{name}` at which it has none"
+        )
+    return (
+        f"the interval is open, because the data allow `{name}` to reach this level of survival, which then "
+        f'no exposure gives. If you know the asymptote, hold it, as with fixed={{"{name}": '
+        f"{curve.bounds[name == 'up']:g}}}"
+    )
+
+
+def confined(fit: Fit, target: Target, row: Interval) -> Interval:
+    """An interval that ends where the support of a prior does, if it reaches that far."""
+    if not fit.penalty:
+        return row
+    lower, upper = natural_limits(fit.penalty, fit.x, target)
+    near = np.nan_to_num(1e-3 * (row.upper - row.lower), posinf=0.0)
+    if lower > -np.inf and row.lower <= lower + near:
+        row = row._replace(lower=lower, lower_status="boundary")
+    if upper < np.inf and row.upper >= upper - near:
+        row = row._replace(upper=upper, upper_status="boundary")
+    return row
+
+
+def _endpoints(slicer: Slicer, cutoff: float) -> tuple[Endpoint, Endpoint]:
+    if any(_can_vanish(slicer, variance, cutoff) for variance in slicer.target.lost_with):
+        lower, upper = slicer.target.link.limits
+        return Endpoint(lower, "limit"), Endpoint(upper, "limit")
+    poles = {} if slicer.target.direct else poles_within(slicer, cutoff)
+    below, above = (
+        Endpoint(side * np.inf, "open", pole=poles[side].parameter(slicer.fit))
+        if side in poles
+        else _at_wall(slicer, side, cutoff) or endpoint(slicer.fit, slicer, side, cutoff)
+        for side in (-1, 1)
+    )
+    return below, above
+
+
+def _at_wall(slicer: Slicer, side: int, cutoff: float) -> Endpoint | None:
+    """The end of a prior's support, if the interval reaches it. The ordinary search would meet a cliff."""
+    fit, start = slicer.fit, slicer.start
+    if not fit.penalty or np.isinf(wall := fit.penalty.limits(fit.x, slicer.target)[side > 0]):
+        return None
+    gap = wall - start.value
+    if not fit.is_pinned(slopes(slicer.target.working, fit.x)) or abs(gap) > slicer.spread:
+        piece = slicer.at(wall - 2e-3 * gap, start, width=abs(gap) / 30)
+        if not (piece.rise < cutoff and (piece.value - start.value) / gap > 0.99):
+            return None
+    return Endpoint(wall, "limit")
+
+
+@singledispatch
+def endpoint(fit: Fit, slicer: Slicer, side: int, cutoff: float) -> Endpoint:
+    """One end of a profile. A kind of fit whose likelihood is not smooth registers its own search."""
+    return find_endpoint(slicer, side, cutoff) if slicer.spread > 0 else _FAILED
+
+
+def _can_vanish(slicer: Slicer, variance: Target, cutoff: float) -> bool:
+    fit = slicer.fit
+    if variance.working(fit.x) == 0:
+        return True
+    if not depends_on(fit, variance).any():
+        return False
+    return find_endpoint(Slicer(fit, variance, slicer.slack), -1, cutoff).outcome == "limit"
+
+
+def _cutoff(fit: Fit, target: Target, alpha: float, is_variance: bool) -> tuple[float, float]:
+    """The rise in deviance at the endpoints, and the degrees of freedom behind it."""
+    if is_variance and fit.calibration == "auto":
+        df = calibration.variance_df(fit, depends_on(fit, target))
+        return calibration.variance_cutoff(df, alpha), df
+    slope = slopes(target.working, fit.x) * fit.optimum.free
+    return calibration.cutoff(fit, slope, alpha), float(calibration.calibrate(fit, slope[None]).df[0])
+
+
+def _natural(slicer: Slicer, ends: tuple[Endpoint, Endpoint], estimate: float) -> list[tuple[float, str]]:
+    """The endpoints on the natural scale with their statuses, the lower first."""
+    target, found = slicer.target, []
+    for end, limit in zip(ends[:: target.direction], target.link.limits, strict=True):
+        value = float(target.natural(np.float64(end.value)))
+        if end.outcome == "failed":
+            found.append((np.nan, "failed"))
+        elif end.outcome == "crossed":
+            found.append((value, "crossed"))
+        elif (
+            end.outcome == "open"
+            or value == limit
+            or abs(value - limit) <= 1e-2 * abs(estimate - limit) < np.inf
+        ):
+            found.append((limit, limit_status(limit)))
+        else:  # arithmetic on bounded parameters has limits of its own
+            found.append((value, "boundary"))
+    return found

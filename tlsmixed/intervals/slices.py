@@ -1,0 +1,185 @@
+"""Slices of a profile: the highest likelihood at one value of a target.
+
+A target is held by a quadratic penalty. Whatever maximises the penalised likelihood is exactly the
+constrained maximum at the value that the target has there, and the penalty's pull is the profile's slope.
+So any target, however nonlinear, needs only the ordinary optimiser.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tlsmixed.arrays import Floats, Integers
+from tlsmixed.engine.newton import climb, interior, maximise
+from tlsmixed.engine.problem import Point
+from tlsmixed.fitting.fit import Fit
+from tlsmixed.targets.target import Target, value_and_slope
+
+_STIFFNESS = 400.0
+_HIGHER = 1e-3  # the gain in log likelihood that makes a point a better optimum
+_HIGHER_ON_RIDGE = 0.02  # the same where the likelihood may creep upwards for ever
+_INFINITE = 1e30
+_VANISHED = 1e-4  # of its standard error
+
+
+class HigherPoint(Exception):
+    """A profile met a point above the fit's own maximum."""
+
+    def __init__(self, point: Point) -> None:
+        self.point = point
+
+
+class Slice(NamedTuple):
+    """The profile at one working `value`: its `rise` in deviance, and the `slope` of its log likelihood.
+
+    `stuck` means that the target could go no further, because it has reached a limit.
+    """
+
+    value: float
+    rise: float
+    slope: float
+    point: Point
+    converged: bool = True
+    stuck: bool = False
+
+
+class _Pulled:
+    """A fit's objective less ``weight (target - centre)^2 / 2``. A point's modes are the plain point."""
+
+    def __init__(self, fit: Fit, target: Target, centre: float, weight: float) -> None:
+        objective = fit.objective
+        self.problem = objective.problem
+        self.resolution = objective.resolution
+        self.origin = fit.likelihood.start
+        self.exact = np.zeros_like(objective.exact)
+        self._objective, self._target, self._centre, self._weight = objective, target, centre, weight
+
+    def __call__(self, x: Floats, near: Point | None = None, lean: bool = False) -> Point:
+        return self.pull(self._objective(x, near.modes if near else None, lean))
+
+    def pull(self, plain: Point) -> Point:
+        value, slope = value_and_slope(self._target.working, plain.x)
+        force = self._weight * (value - self._centre)
+        if not np.isfinite(plain.value + force + slope.sum()):
+            return Point.rejected(plain.x)
+        height = plain.value - force * (value - self._centre) / 2
+        information = plain.information + self._weight * slope * slope[:, None]
+        bending = (self.problem.is_theta & (slope != 0)).nonzero()[0]
+        if len(bending) > 1:
+            information[bending[:, None], bending] += self._bend(plain.x, force, slope, bending)
+        return Point(plain.x, height, plain.gradient - force * slope, information, plain)
+
+    def _bend(self, x: Floats, force: float, slope: Floats, along: Integers) -> Floats:
+        """The positive part of the curvature that a target adds by bending, as variances do in Lambda."""
+        moves = np.eye(len(x))[along]
+        stepped = self._target.working(x + 1e-7 * moves[:, None] + 1e-100j * moves).imag / 1e-100
+        roots, vectors = np.linalg.eigh(np.nan_to_num(force * (stepped - slope[along]) / 1e-7))
+        return (vectors * np.maximum(roots, 0)) @ vectors.T
+
+
+class Slicer:
+    """Cuts slices of one target's profile.
+
+    Attributes
+    ----------
+    slack
+        How far above the fit a point may lie without counting as a better optimum.
+    peak
+        The slice at the estimate.
+    start
+        Where to search from. It is just inside any limit at which the target is flat or infinitely steep.
+    spread, reach
+        A change in the target that the data would notice, and one that is large but plausible.
+    noticed
+        For each coordinate that rests on a limit, a move that the data would notice.
+    regular
+        Whether the likelihood is locally quadratic around the estimate, as far as can be told.
+    """
+
+    def __init__(self, fit: Fit, target: Target, slack: float | None = None) -> None:
+        self.fit, self.target = fit, target
+        self.slack = slack or (_HIGHER if fit.is_determined else _HIGHER_ON_RIDGE)
+        optimum, problem = fit.optimum, fit.likelihood.problem
+        value, slope = value_and_slope(target.working, fit.x)
+        self.peak = self.start = Slice(value, 0.0, 0.0, optimum.point)
+        resting = fit.estimated & ~optimum.free
+        vanished, steep = resting & interior(problem, fit.x), np.abs(slope * resting) > _INFINITE
+        bends = np.sqrt(np.abs(optimum.point.information.diagonal()))
+        noticed = resting / (2 * np.abs(optimum.point.gradient) + bends + 1 / fit.scale)
+        if awkward := (vanished.any() or steep.any() or not slope[fit.estimated].any()):
+            inward = np.where(fit.x < problem.upper, 0.1, -0.1) * noticed
+            point = fit.objective(fit.x + inward, optimum.point)
+            value, slope = value_and_slope(target.working, point.x)
+            self.start = Slice(value, self.rise(point), 0.0, point)
+            noticed = np.where(steep, noticed / 10, noticed)
+        self.noticed = noticed
+        self.variance = float(slope @ fit.covariance @ slope)
+        self.reach = float(np.linalg.norm(slope * np.where(steep, noticed, fit.scale * fit.estimated)))
+        moves = slope * noticed
+        if contact := fit.contact:
+            moves = np.append(moves, slope @ np.linalg.pinv(contact.normals) / (2 * contact.forces + 1))
+        self.spread = min(float(np.sqrt(self.variance + moves @ moves)), self.reach)
+        self.undetermined = bool(np.isinf(fit.variance(slope)))
+        is_inside = optimum.converged and not (awkward or contact)
+        self.regular = is_inside and fit.is_determined and self.variance > 0
+
+    @cached_property
+    def origin(self) -> float:
+        """The target at the fit's starting values."""
+        return float(self.target.working(self.fit.likelihood.start))
+
+    def distance(self, value: float) -> float:
+        """How far a value lies from the estimate, or from the origin if the estimate may have run off."""
+        own = abs(value - self.start.value)
+        return min(own, abs(value - self.origin) + self.reach) if self.undetermined else own
+
+    def afresh(self) -> Slice:
+        """The fit's starting values, as a place to search from."""
+        return Slice(self.origin, np.inf, 0.0, self.fit.objective(self.fit.likelihood.start), converged=False)
+
+    def rise(self, point: Point) -> float:
+        if point.value > self.fit.llf + self.slack:
+            raise HigherPoint(point)
+        return max(2 * (self.fit.llf - point.value), 0.0)
+
+    def at(
+        self, aim: float, near: Slice, slope: float = 0.0, verify: bool = False, width: float = 0.0
+    ) -> Slice:
+        """The slice at about `aim`, searched from `near`. A guess at its `slope` brings it closer.
+
+        With `verify`, the observed information must confirm that it is a maximum. The target is held to
+        within a small part of `width`, which is by default the length of the move.
+        """
+        # The hold must be stiff beside the profile, which grows very steep as a correlated SD vanishes.
+        steepness = max(abs(slope), abs(near.slope))
+        width = width or max(abs(aim - near.value), 0.3 / (1 / self.spread + steepness / 10))
+        weight = max(_STIFFNESS / width**2, 40 * slope**2)
+        centre = aim - slope / weight
+        objective = _Pulled(self.fit, self.target, centre, weight)
+        point = objective.pull(near.point)
+        if point.value == -np.inf:
+            return near._replace(converged=False)
+        end = climb(objective, point, np.zeros_like(point.information), 25)
+        point, converged = end.point, end.gain < 1e-6
+        if verify or not converged:
+            optimum = maximise(objective, point.x, point, maxiter=30)
+            if optimum.point.value > -np.inf:
+                point, converged = optimum.point, optimum.converged
+        value, slopes = value_and_slope(self.target.working, point.x)
+        edges, free = objective.problem.edges, interior(objective.problem, point.x)
+        contact = edges.contact(point.x, point.gradient, free) if edges else None
+        room = np.linalg.norm(self.fit.scale * (contact.along(slopes, free) if contact else slopes * free))
+        stuck = room < 1e-3 * self.spread and weight * abs(value - centre) * self.spread > 1
+        # A correlated variance is flat at zero in its coordinates, so it only ever comes close.
+        is_variance = self.target.kind == "variance" and self.target.link.limits[0] == 0
+        stuck |= is_variance and centre < 0 <= value < _VANISHED * self.spread
+        return Slice(
+            value, self.rise(point.modes), weight * (value - centre), point.modes, converged, bool(stuck)
+        )
+
+    def rivals(self) -> list[Slice]:
+        """The fit's other maxima."""
+        values = (float(self.target.working(point.x)) for point in self.fit.rivals)
+        found = (Slice(value, self.rise(p), 0.0, p) for value, p in zip(values, self.fit.rivals, strict=True))
+        return [each for each in found if np.isfinite(each.value)]

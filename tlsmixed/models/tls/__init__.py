@@ -1,0 +1,1 @@
+"""The thermal-load-sensitivity model, with all that is particular to it."""

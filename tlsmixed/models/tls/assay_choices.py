@@ -1,0 +1,75 @@
+"""What `tls` reads off its response: the kind of assay, the family and the asymptotes' ranges."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tlsmixed.curves.links import IDENTITY
+from tlsmixed.errors import DataError, FormulaError
+from tlsmixed.families import Family, family_named
+from tlsmixed.families._censored_beta import CensoredBeta
+from tlsmixed.families._event_times import EVENT_TIMES
+from tlsmixed.families.beta import Beta
+from tlsmixed.formula import Formula, Observed
+from tlsmixed.models.family_choice import choose_family
+from tlsmixed.models.tls import asymptote_split
+
+FAMILIES = ("binomial", "beta_binomial", "beta", "inflated_beta", "gaussian")
+#: How far above the largest ratio `up` may lie, as a factor.
+_HEADROOM = 1.25
+#: A Gaussian response whose usual plateau is above this is not a ratio.
+_LARGEST_RATIO = 5.0
+
+
+def has_event_times(formula: Formula, family: Any) -> bool:
+    """Whether the response is a time, as it is when the formula names no exposure and no counts."""
+    exposed = any(term.call()[0] == "time" for _, term in formula.first.fixed)
+    if isinstance(family, str) and family in EVENT_TIMES:
+        if exposed:
+            raise FormulaError(
+                f"family={family!r} is for event times, whose formula is `t ~ temp(temp)`, without time(). "
+                "The shape of a survival curve is set by curve=."
+            )
+        return True
+    if family is not None and not exposed:
+        choose_family(family, IDENTITY.name, (*FAMILIES, *EVENT_TIMES))
+    return family is None and not (exposed or formula.response.trials or formula.response.failures)
+
+
+def plateau_of(response: Observed, scale: float = 1.0) -> float:
+    """Roughly the value of an unharmed sample, which is at least the response's `scale`."""
+    return max(scale, float(np.quantile(response.value, 0.8)))
+
+
+def asymptote_ranges(
+    response: Observed, family: Family, bounds: Any, fixed: Mapping[str, float]
+) -> tuple[tuple[float, float], float, float]:
+    """The bounds, the split between the asymptotes, and the response's scale, which stated bounds imply."""
+    if family.name != "gaussian":
+        return *asymptote_split.first((0, 1) if bounds is None else bounds, fixed), 1.0
+    if bounds is not None:
+        scale = float(np.ptp(bounds)) / _HEADROOM
+        return *asymptote_split.first(bounds, fixed, np.inf, scale), scale
+    if (plateau := plateau_of(response)) > _LARGEST_RATIO:
+        raise DataError(
+            f"{response.name!r} is often above {plateau:.3g}, so it is no ratio. Divide percentages by 100, "
+            "or give the range of the asymptotes, such as bounds=(0, 125)."
+        )
+    return (
+        (0.0, _HEADROOM * max(1.0, response.value.max())),
+        asymptote_split.first((0, plateau), fixed, np.inf)[1],
+        1.0,
+    )
+
+
+def family_for(response: Observed, chosen: Family | None) -> Family:
+    if response.cens is not None and (chosen is None or chosen.name == "beta"):
+        return CensoredBeta(clips=True)
+    if chosen is not None:
+        return chosen
+    y, trials = response.value, response.trials
+    if trials is not None:
+        return family_named("binomial" if trials.max() == 1 else "beta_binomial")
+    ends = (y == 0) | (y == 1)
+    return family_named("binomial") if ends.all() else family_named("inflated_beta") if ends.any() else Beta()

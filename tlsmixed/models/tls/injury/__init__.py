@@ -1,0 +1,1 @@
+"""Dose and survival under a record of temperatures."""

@@ -1,0 +1,306 @@
+"""The thermal-load-sensitivity model."""
+
+import copy
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from tlsmixed.arrays import Floats
+from tlsmixed.curves.links import IDENTITY
+from tlsmixed.curves.parameter import Parameter
+from tlsmixed.curves.survival import DeathTime, Survival
+from tlsmixed.data.durations import reference_time
+from tlsmixed.data.temperature import described, stated_unit
+from tlsmixed.errors import BoundaryWarning, DataError, Diagnostic, IdentificationWarning
+from tlsmixed.families import Family, family_named
+from tlsmixed.families._event_times import EVENT_TIMES
+from tlsmixed.fitting.fit import SAME_HEIGHT, Fit
+from tlsmixed.formula import Design, Formula, Layout, build, parse
+from tlsmixed.likelihood import Likelihood, Start
+from tlsmixed.models.family_choice import choose_family
+from tlsmixed.models.fit_options import Search
+from tlsmixed.models.model import Model, callers_variables, spellings
+from tlsmixed.models.tls import asymptote_split as split
+from tlsmixed.models.tls.assay_checks import design_concerns
+from tlsmixed.models.tls.assay_choices import (
+    FAMILIES,
+    asymptote_ranges,
+    family_for,
+    has_event_times,
+    plateau_of,
+)
+from tlsmixed.models.tls.event_start import event_concerns, event_start
+from tlsmixed.models.tls.survival_start import guess_curve, other_shapes, shape_error, start_from
+from tlsmixed.models.tls.tls_results import TLSResults
+from tlsmixed.models.tls.tls_targets import thermal_quantities
+from tlsmixed.storage import Record
+from tlsmixed.targets.quantities import Quantity
+
+#: The standard error of log z or log k from which its interval spans a factor of three.
+_WEAK_SHAPE = 0.28
+
+
+class TLS(Model, kind="tls"):
+    """Survival or event times against temperature, in terms of CTmax and z. See `from_formula`."""
+
+    results_class = TLSResults
+    curve: DeathTime
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str | Sequence[str],
+        data: Any,
+        family: Any = None,
+        *,
+        tref: Any = None,
+        time_unit: str | None = None,
+        temp_unit: str | None = None,
+        stress: str = "heat",
+        curve: str = "loglogistic",
+        bounds: tuple[float, float] | None = None,
+        fixed: Mapping[str, float] | None = None,
+        subset: Any = None,
+        missing: str = "drop",
+        context: Mapping[str, Any] | None = None,
+    ) -> "TLS":
+        """Build a thermal-load-sensitivity model.
+
+        Parameters
+        ----------
+        formula : str or list of str
+            ``survived | trials(total) ~ time(duration) + temp(temp)``, then a part for any of ``CTmax``,
+            ``log_z``, ``low``, ``up``, ``log_k`` and the dispersion, as in ``CTmax ~ sex + (1 | colony)``.
+            For knockdown or death times, ``t ~ temp(temp)``, ``t | cens(flag) ~ ...`` or
+            ``t | cens(flag, upper) ~ ...``, where the dispersion is ``log_sigma``.
+        data : DataFrame or dict of columns
+        family : str, optional
+            By default ``beta_binomial`` for counts, ``binomial`` when every row is one individual, ``beta``
+            for proportions inside (0, 1), and ``inflated_beta`` when exact zeros or ones occur. ``gaussian``
+            suits ratios that pass 1, and ``beta`` takes ``cens()`` for a detection limit. Event times are
+            ``lognormal`` by default, or ``loglogistic`` or ``weibull``.
+        tref : float or str, optional
+            The exposure at which CTmax is stated: a number in the duration column's unit, or text such as
+            ``"4h"``. One hour by default, if the unit is known.
+        time_unit : {None, "seconds", "minutes", "hours", "days"}
+            The unit of the durations. A timedelta column is read in hours by default.
+        temp_unit : {None, "C", "K", "F"}
+            The unit of the temperatures, and so of CTmax, z and traces. Plots name it, and `Repair` needs it
+            unless it is degrees Celsius.
+        stress : {"heat", "cold"}
+            Under cold the critical temperature is ``CTmin``.
+        curve : {"loglogistic", "lognormal", "weibull1", "weibull2"}
+        bounds : pair of float, optional
+            The range within which both asymptotes lie: (0, 1), or for a Gaussian response from 0 to a quarter
+            above its largest value.
+        fixed : mapping, optional
+            Natural-scale values at which to hold parameters or SDs, such as ``{"low": 0.0}``.
+        subset : array-like, optional
+            A Boolean mask or index labels.
+        missing : {"drop", "raise"}
+        context : mapping, optional
+            The variables that the formula may use beside the columns. By default, the caller's.
+
+        Raises
+        ------
+        FormulaError, DataError
+        """
+        parsed, context = parse(formula), callers_variables(context)
+
+        def read(parameters: Iterable[Parameter], *axes: str) -> tuple[Design, dict[str, Any]]:
+            layout = Layout(spellings(parameters), axes=axes)
+            design = build(
+                parsed, data, layout, subset=subset, missing=missing, context=context, time_unit=time_unit
+            )
+            return design, {
+                "tref": reference_time(tref, design.time_unit),
+                "time_unit": time_unit,
+                "temp_unit": stated_unit(temp_unit, design.covariates["temp"]),
+                "stress": stress,
+            }
+
+        if has_event_times(parsed, family):
+            if curve != "loglogistic" or bounds is not None:
+                raise ValueError(
+                    "curve= and bounds= describe a survival curve. For event times, choose family=."
+                )
+            kind = EVENT_TIMES[family or "lognormal"]
+            design, options = read(DeathTime(stress, 1.0).parameters + kind.parameters, "temp")
+            assays = np.unique(design.covariates["temp"], return_inverse=True)[1]
+            times = EventTimeTLS(
+                parsed, design, DeathTime(stress, options["tref"]), IDENTITY, kind(assays), fixed
+            )
+            return times._built_with(family=family, fixed=times.fixed, **options)
+
+        chosen = None if family is None else choose_family(family, IDENTITY.name, FAMILIES)[0]
+        names = chosen or family_named("inflated_beta")  # whose parameters' names include the other families'
+        design, options = read(
+            Survival(stress, 1.0, curve, (0, 1), 0.5).parameters + names.parameters, "time", "temp"
+        )
+        family, chosen = chosen and chosen.name, family_for(design.response, chosen)
+        ranges = asymptote_ranges(design.response, chosen, bounds, fixed or {})
+        shape = Survival(stress, options["tref"], curve, *ranges)
+        model = SurvivalTLS(parsed, design, shape, chosen, fixed)
+        model.follows_response = design.response.trials is None and family in (None, "gaussian")
+        options["fixed"] = model.fixed
+        return model._built_with(
+            family=family, curve=curve, bounds=None if bounds is None else shape.bounds, **options
+        )
+
+    @classmethod
+    def _restore(cls, split: float | None = None, scale: float = 1.0, **record: Any) -> Any:
+        model = super()._restore(**record)
+        if isinstance(model, SurvivalTLS) and scale != model.curve.scale:  # format 1 had the scale 1 always
+            model = model._with_scale(scale)
+        return model if split is None else model._with_split(split)
+
+    @property
+    def title(self) -> str:
+        return "Thermal load sensitivity"
+
+    @property
+    def tref(self) -> float:
+        """The reference time, in the unit of the durations."""
+        return self.curve.tref
+
+    @property
+    def time_unit(self) -> str | None:
+        """The unit of the durations, if it is known."""
+        return self.design.time_unit
+
+    @property
+    def temp_unit(self) -> str | None:
+        """The unit of the temperatures, if it was stated: "C", "K" or "F"."""
+        return self.options["temp_unit"]
+
+    def derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
+        return thermal_quantities(likelihood, self.curve)
+
+    def description(self) -> dict[str, str]:
+        return (
+            super().description()
+            | {
+                "Curve": f"{getattr(self.curve, 'shape', 'event times')}, {self.curve.stress}",
+                "Reference time": f"{self.tref:g} {self.time_unit or ''}".strip(),
+            }
+            | described(self.temp_unit)
+        )
+
+
+class EventTimeTLS(TLS):
+    """Knockdown or death times, scattered about the thermal death time line."""
+
+    def _start(self) -> Start:
+        return event_start(self.design, self.curve, self.family, self.fixed)
+
+    def concerns(self, fit: Fit) -> list[Diagnostic]:
+        return super().concerns(fit) + event_concerns(fit, self.curve)
+
+
+class SurvivalTLS(TLS):
+    """Survival after set exposures, between two asymptotes."""
+
+    curve: Survival
+
+    def __init__(
+        self,
+        formula: Formula,
+        design: Design,
+        curve: Survival,
+        family: Family,
+        fixed: Mapping[str, float] | None,
+    ) -> None:
+        self._first_split = curve.split
+        super().__init__(formula, design, curve, IDENTITY, family, fixed)
+
+    @property
+    def _spanned(self) -> Survival:
+        """The curve with the bounds that the data should span. Those of ratios leave `up` some headroom."""
+        curve = self.curve
+        if self.family.name != "gaussian":
+            return curve
+        (lower, upper), plateau = curve.bounds, plateau_of(self.design.response, curve.scale)
+        top = plateau if curve.split + 0.1 * curve.scale < plateau < upper else upper
+        return Survival(curve.stress, curve.tref, curve.shape, (lower, top), curve.split, curve.scale)
+
+    def _bind(self, design: Design) -> None:
+        self.curve = self.curve.with_split(self._first_split)
+        time, name = design.covariates["time"], design.covariate_names["time"]
+        design.reject(
+            time < 0, f"{name!r} is negative", lambda row: f"{time[row]:g}", "A control has the duration 0."
+        )
+        if not time.any():
+            raise DataError(f"Every row is a control: {name!r} is 0 throughout. Add rows that were exposed.")
+        super()._bind(design)
+        if self.fixed.get("up") == 1 and not time.all() and self.family.name != "gaussian":
+            survival = self.family.scaled(self.design.response)
+            design.reject(
+                (time == 0) & (survival < 1),
+                "`up` is held at 1, but a control has deaths",
+                lambda row: f"survival {survival[row]:.3g}",
+                "Estimate `up`, or hold it below 1.",
+            )
+
+    def _start(self) -> Start:
+        self._guess = guess_curve(self.design, self._spanned, self.family.scaled(self.design.response))
+        return start_from(self._guess, self.design, self._spanned, self.family)
+
+    def other_starts(self, fit: Fit) -> Iterable[Start]:
+        yield from super().other_starts(fit)
+        for shape in other_shapes(fit, self._spanned):
+            yield start_from(self._guess, self.design, self._spanned, self.family, shape)
+
+    def _maximise(self, search: Search, start: Floats | None) -> tuple[Self, Fit]:
+        """While an asymptote rests on its inner limit, move the split between the two out of its way."""
+        model, fit = super()._maximise(search, start)
+        for _ in range(6):
+            moved_to = split.better(fit, model.curve)
+            if moved_to is None:
+                break
+            moved = model._with_split(moved_to)
+            carried = split.carry_over(fit, moved.likelihood)
+            _, refit = Model._maximise(moved, search, carried)
+            if refit.llf < fit.llf + SAME_HEIGHT or refit.optimum.converged < fit.optimum.converged:
+                break
+            model, fit = moved, refit
+        return model, fit
+
+    def _with_split(self, moved_to: float) -> Self:
+        moved = copy.copy(self)
+        moved.curve = self.curve.with_split(moved_to)
+        moved._first = moved._start()
+        moved._build()
+        return moved
+
+    def _with_scale(self, scale: float) -> Self:
+        other, curve = copy.copy(self), self.curve
+        bounds, other._first_split = split.first(curve.bounds, self.fixed, np.inf, scale)
+        other.curve = Survival(curve.stress, curve.tref, curve.shape, bounds, other._first_split, scale)
+        return other._with_split(other._first_split)
+
+    def _record(self) -> Record:
+        return super()._record() | {
+            "split": None if self.curve.split == self._first_split else self.curve.split,
+            "scale": self.curve.scale,
+        }
+
+    def concerns(self, fit: Fit) -> list[Diagnostic]:
+        found = super().concerns(fit) + design_concerns(fit, self._spanned)
+        if fit.optimum.converged and fit.is_determined and shape_error(fit) > _WEAK_SHAPE:
+            message = (
+                "The data say little about z or k, so the likelihood may have maxima that were not found."
+            )
+            action = "Use profile intervals. More individuals or durations, or a prior on k, would help."
+            found.append(Diagnostic("weak_shape", message, action, IdentificationWarning))
+        if self.curve.split != self._first_split:
+            found.append(
+                Diagnostic(
+                    "split_moved",
+                    f"An asymptote reached the split between `low` and `up` at {self._first_split:g}, so the "
+                    f"split was moved to {self.curve.split:.3g} and the model refitted.",
+                    f"{self.curve.critical} is halfway between the asymptotes, far from 50% survival here.",
+                    BoundaryWarning,
+                )
+            )
+        return found

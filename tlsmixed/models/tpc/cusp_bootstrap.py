@@ -1,0 +1,43 @@
+"""Bootstrap refits that search across the cusps, as the fit itself did."""
+
+from functools import partial
+
+import numpy as np
+
+from tlsmixed.curves.flextpc import OUTWARD
+from tlsmixed.engine.problem import Objective
+from tlsmixed.fitting.fit import Fit
+from tlsmixed.intervals.bootstrap import Refits, Refitter, Starts, refitter
+from tlsmixed.intervals.interval import Interval, depends_on
+from tlsmixed.intervals.pivots import bootstrap_interval
+from tlsmixed.models.tpc.cusp_coordinates import FARTHEST
+from tlsmixed.models.tpc.cusp_search import PerformanceFit, explore
+from tlsmixed.targets.target import Target
+
+
+def _refit(fit: PerformanceFit, marginal: Objective) -> Fit:
+    likelihood = fit.summits[0].chart.likelihood
+    summits = explore(likelihood, marginal, [fit.x, likelihood.start])
+    return PerformanceFit.at(summits, marginal, fit.calibration, fit.nagq)
+
+
+@refitter.register
+def _across_boxes(fit: PerformanceFit, starts: Starts) -> Refitter:
+    return refitter.dispatch(Fit)(fit, starts) if fit.is_clear else partial(_refit, fit)
+
+
+@bootstrap_interval.register
+def _opened(fit: PerformanceFit, refits: Refits, target: Target, alpha: float) -> Interval:
+    """The interval of a limit is unbounded on a side where its end only echoes refits that ran off."""
+    row = bootstrap_interval.dispatch(Fit)(fit, refits, target, alpha)
+    if fit.is_clear:
+        return row
+    moves = depends_on(fit, target)
+    for name in OUTWARD:
+        moves[fit.likelihood.predictors[name].span] = False
+    far = np.inf if moves.any() else FARTHEST / 10 * np.ptp(fit.likelihood.design.covariates["temp"])
+    if row.lower < row.estimate - far:
+        row = row._replace(lower=-np.inf, lower_status="unbounded")
+    if row.upper > row.estimate + far:
+        row = row._replace(upper=np.inf, upper_status="unbounded")
+    return row

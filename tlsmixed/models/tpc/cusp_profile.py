@@ -1,0 +1,191 @@
+"""Profile intervals across the cusps of a performance curve.
+
+The values of a target that the data allow are the union of those that each box of stretches allows, and
+within a box the likelihood is smooth. So the ordinary search for an endpoint runs in every box that reaches
+above the cutoff, and the outermost endpoint stands.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from tlsmixed.arrays import Floats
+from tlsmixed.curves.links import IDENTITY
+from tlsmixed.engine.newton import maximise, scales
+from tlsmixed.engine.problem import Point
+from tlsmixed.fitting.fit import Fit
+from tlsmixed.intervals.endpoints import Endpoint, find_endpoint
+from tlsmixed.intervals.profile import endpoint
+from tlsmixed.intervals.slices import HigherPoint, Slice, Slicer
+from tlsmixed.models.tpc.cusp_coordinates import Chart, Charted
+from tlsmixed.models.tpc.cusp_search import TOUCHING, PerformanceFit, Summit, drift
+from tlsmixed.numerics.functions import Term
+from tlsmixed.targets.target import Target, slopes
+
+_HALVINGS = 4
+
+
+class _Open(Exception):
+    """A point above the cutoff carries the target off to its limit."""
+
+
+class _BoxSlicer(Slicer):
+    """Slices within one box, on one `side` of the estimate, with rises from the best of all boxes."""
+
+    def __init__(
+        self, best: PerformanceFit, summit: Summit, target: Target, side: int, cutoff: float
+    ) -> None:
+        self._best, self._plain, self._side, self._cutoff = best, target, side, cutoff
+        self.chart, start = summit.chart, best.likelihood.start
+        slope = slopes(target.working, start) * best.estimated
+        reach = float(np.linalg.norm(slope * scales(best.likelihood.problem, start)))
+        # A limit's profile is smooth in its reciprocal far away, so it is cut on a scale that ends there.
+        self._of_limits = slope.any() and not np.delete(slope, self.chart.at).any()
+        self._centre, self._width = float(target.working(start)), 8 * reach
+        own = replace(target, natural=IDENTITY.inverse, link=IDENTITY) if self._of_limits else target
+        super().__init__(summit.as_fit(best.calibration), replace(own, working=self._working))
+        reach = 1 / 8 if self._of_limits else reach
+        self.start = self.farthest = self.start._replace(rise=self.rise(self.start.point))
+        self.regular = False
+        if not best.likelihood.problem.is_theta[slope != 0].any():
+            self.reach = max(self.reach, reach)
+            touching = (summit.clearance < TOUCHING * self.chart.span).any()
+            self.spread = min(max(self.spread, 0.03 * reach * touching), reach) or self.spread
+
+    def _working(self, z: Term) -> Term:
+        return self.cut_scale(self._plain.working(self.chart.x(z)))
+
+    def cut_scale(self, value: Term) -> Term:
+        return np.arctan((value - self._centre) / self._width) if self._of_limits else value
+
+    def plain_scale(self, value: float) -> float:
+        return self._centre + self._width * np.tan(value) if self._of_limits and np.isfinite(value) else value
+
+    def afresh(self) -> Slice:
+        """The point of this box that is nearest to the model's starting values."""
+        z = self.chart.z(self._best.likelihood.start)
+        return Slice(float(self._working(z)), np.inf, 0.0, self.fit.objective(z), converged=False)
+
+    def rise(self, point: Point) -> float:
+        if point.value > self._best.llf + 0.005:
+            raise HigherPoint(point.modes)
+        return max(2 * (self._best.llf - point.value), 0.0)
+
+    def note(self, piece: Slice) -> Slice:
+        """Keep the farthest slice that is inside the interval, and see whether it proves that side open."""
+        if piece.rise < self._cutoff:
+            z = piece.point.x
+            if self._side in drift(self.chart, z, slopes(lambda z: self._plain.working(self.chart.x(z)), z)):
+                raise _Open
+            self.farthest = max(self.farthest, piece, key=lambda each: self._side * each.value)
+        return piece
+
+    def at(
+        self, aim: float, near: Slice, slope: float = 0.0, verify: bool = False, width: float = 0.0
+    ) -> Slice:
+        """A long step can land on a plateau, where alpha is 0 or 1. So one that goes astray is halved.
+
+        A slice with a `width` is wanted at its aim and nowhere else.
+        """
+        for _ in range(_HALVINGS):
+            piece = self.cut(aim, near, slope, verify, width)
+            if (
+                verify
+                or width
+                or piece.rise < self._cutoff
+                or (piece.converged and piece.rise < 2 * self._cutoff)
+            ):
+                break
+            near, slope = self.farthest, 0.0
+            aim = (near.value + aim) / 2
+        return piece
+
+    def cut(
+        self, aim: float, near: Slice, slope: float = 0.0, verify: bool = False, width: float = 0.0
+    ) -> Slice:
+        """Close to its knot a limit's coordinate has no leverage, so a second search starts clear of it."""
+        piece, chart = super().at(aim, near, slope, verify, width), self.chart
+        clear = chart.of_distance(np.minimum(10 * TOUCHING * chart.span, chart.gap / 2))
+        decisive = piece.stuck or not piece.converged or piece.rise > 0.99 * self._cutoff
+        if decisive and not verify and (chart.distance(piece.point.x) < TOUCHING * chart.span).any():
+            z = piece.point.x.copy()
+            z[chart.at] = np.maximum(z[chart.at], clear)
+            if (lifted := self.fit.objective(z, piece.point)).value > -np.inf:
+                other = super().at(aim, near._replace(point=lifted), slope, width=width)
+                advance = self._side * (other.value - piece.value)
+                gained = advance * abs(piece.slope + other.slope) - (other.rise - piece.rise)
+                piece = other if other.converged and (gained > 1e-4 or not piece.converged) else piece
+        return self.note(piece)
+
+
+@endpoint.register
+def _across_boxes(fit: PerformanceFit, slicer: Slicer, side: int, cutoff: float) -> Endpoint:
+    if slicer.target.lost_with:  # a correlation, which no cusp affects
+        return endpoint.dispatch(Fit)(fit, slicer, side, cutoff)
+    return (
+        _outermost(fit, slicer.target, side, cutoff) if fit.optimum.converged else Endpoint(np.nan, "failed")
+    )
+
+
+def _outermost(best: PerformanceFit, target: Target, side: int, cutoff: float) -> Endpoint:
+    inside = [each for each in best.summits if 2 * (best.llf - each.height) < cutoff]
+    queue: list[tuple[Summit, Point | None]] = [(each, None) for each in inside]
+    ends: list[Endpoint] = []
+    doubt, entered = -np.inf, set()
+    try:
+        while queue:
+            summit, door = queue.pop(0)
+            slicer = _BoxSlicer(best, summit, target, side, cutoff)
+            if door:
+                slicer.start = Slice(float(slicer.target.working(door.x)), slicer.rise(door), 0.0, door)
+            slicer.note(slicer.start)
+            if ends and not _might_pass(slicer, side, cutoff, max(side * end.value for end in ends) * side):
+                continue
+            end = find_endpoint(slicer, side, cutoff)
+            if end.outcome == "open":
+                return end
+            reached = slicer.plain_scale(slicer.farthest.value)
+            if end.outcome == "failed":
+                doubt = max(doubt, side * reached)
+            else:
+                ends.append(_across_walls(end._replace(value=slicer.plain_scale(end.value)), slicer, target))
+            for objective, z in _doors(summit.objective, slicer.farthest.point):
+                point = objective(z, slicer.farthest.point)
+                if objective.chart.box not in entered and slicer.rise(point) < cutoff:
+                    entered.add(objective.chart.box)
+                    queue.append((Summit(objective, maximise(objective, z, point)), point))
+    except _Open:
+        return Endpoint(side * np.inf, "open")
+    end = max(ends, key=lambda each: side * each.value, default=Endpoint(np.nan, "failed"))
+    return end if side * end.value > doubt else Endpoint(np.nan, "failed")
+
+
+def _might_pass(slicer: _BoxSlicer, side: int, cutoff: float, value: float) -> bool:
+    """Whether a box may hold points above the cutoff beyond the endpoint found so far."""
+    aim = float(slicer.cut_scale(value))
+    if side * (slicer.start.value - aim) >= 0:
+        return True
+    piece = slicer.cut(aim, slicer.start)
+    return not piece.converged or piece.rise < cutoff
+
+
+def _across_walls(end: Endpoint, slicer: _BoxSlicer, target: Target) -> Endpoint:
+    """A wall of a box is no limit of the target. If no neighbour goes further, the likelihood drops there."""
+    at_wall = (
+        end.outcome == "limit"
+        and slopes(target.working, slicer.farthest.point.modes.x)[slicer.chart.at].any()
+    )
+    return end._replace(outcome="crossed") if at_wall else end
+
+
+def _doors(objective: Charted, point: Point) -> Iterator[tuple[Charted, Floats]]:
+    """The same point in each neighbouring box whose wall it touches."""
+    chart = objective.chart
+    distance, near = chart.distance(point.x), TOUCHING * chart.span
+    steps = 1 * ((chart.gap - distance < near) & ~chart.outer) - (distance < near)
+    for k in np.flatnonzero(steps):
+        if chart.box[k] + steps[k] >= 0:
+            box = (*chart.box[:k], int(chart.box[k] + steps[k]), *chart.box[k + 1 :])
+            other = Chart(chart.likelihood, box)
+            yield Charted(objective.plain, other), other.z(point.modes.x)

@@ -1,0 +1,140 @@
+"""The optimum, the peak and the breadth of a performance curve, as targets."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tlsmixed.curves.curve import Values
+from tlsmixed.curves.flextpc import FlexTPC, exponents
+from tlsmixed.curves.links import IDENTITY, LOG, Link
+from tlsmixed.curves.performance import Performance
+from tlsmixed.errors import FormulaError
+from tlsmixed.likelihood import Likelihood
+from tlsmixed.numerics import functions
+from tlsmixed.numerics.functions import Term
+from tlsmixed.targets.quantities import ParameterValue
+from tlsmixed.targets.settings import number
+from tlsmixed.targets.target import Target
+
+_NEWTON_STEPS = 60
+_NEAR_PEAK = np.exp(-1 / 8)  # the share of the peak above which flexTPC's own breadth lies
+_WIDEST = 128.0  # degrees from the peak
+
+
+def width_above(v: Values, fraction: float) -> Term:
+    """The length of the range of temperatures in which the curve exceeds a `fraction` of its peak."""
+    powers, alpha = exponents(v), v["alpha"]
+    cool = _reach(powers["Tmin"], powers["Tmax"], np.log(fraction))
+    warm = _reach(powers["Tmax"], powers["Tmin"], np.log(fraction))
+    return (v["Tmax"] - v["Tmin"]) * (alpha * cool + (1 - alpha) * warm)
+
+
+def _reach(near: Term, far: Term, level: float) -> Term:
+    """The share of the way from the peak to a limit, ``1 - exp(u)``, where the curve's log is `level`.
+
+    That log, ``near u + far log(1 - near / far expm1(u))``, is concave in u, so Newton's steps from the left
+    cannot overshoot. They run on real values. One more, on the complex ones, carries the derivatives.
+    """
+
+    def step(u: Term, a: Term, b: Term) -> Term:
+        shift = -a / b * np.expm1(u)
+        return u - (a * u + b * functions.log1p(shift) - level) / (a * (1 - np.exp(u) / (1 + shift)))
+
+    a, b = np.real(near), np.real(far)
+    u = (level - b * np.log1p(a / b)) / a
+    for _ in range(_NEWTON_STEPS):
+        before, u = u, step(u, a, b)
+        if not (np.abs(u - before) > 1e-10 * np.abs(u)).any():
+            break
+    return -np.expm1(step(u, near, far))
+
+
+def _side(curve: Performance, v: Values, fraction: float, sign: int) -> Term:
+    """Where a smooth curve falls to a `fraction` of its peak, by bisection and then one step of Newton's."""
+
+    def excess(values: Values, temp: Term) -> Term:
+        return curve.mean(functions, {**values, "temp": temp}) / peak(curve, values) - fraction
+
+    real = {name: np.real(value) for name, value in v.items()}
+    inner, step = curve.optimum(real), sign * _WIDEST
+    reached = excess(real, inner + step) < 0
+    for _ in range(45):
+        step /= 2
+        inner = np.where(excess(real, inner + step) > 0, inner + step, inner)
+    slope = excess(real, inner + 1e-100j).imag / 1e-100
+    return np.where(reached, inner - excess(v, inner) / slope, np.nan)
+
+
+def peak(curve: Performance, v: Values) -> Term:
+    return curve.mean(functions, {**v, "temp": curve.optimum(v)})
+
+
+@dataclass(frozen=True)
+class _OfCurve:
+    """A function of some of a curve's parameters, which are all of them unless `reads` names fewer."""
+
+    likelihood: Likelihood
+    curve: Performance
+    reads: tuple[str, ...] = ()
+    listed: bool = True
+    keys: tuple[str, ...] = ()
+
+    def parameters(self, keys: Mapping[str, str]) -> tuple[str, ...]:
+        return self.reads or tuple(each.name for each in self.curve.parameters)
+
+    def _target(
+        self,
+        label: str,
+        at: Mapping[str, Any],
+        keys: Mapping[str, str],
+        function: Callable[[Values], Term],
+        link: Link,
+    ) -> Target:
+        parts = {
+            name: ParameterValue(self.likelihood, name).target(name, at, {}) for name in self.parameters(keys)
+        }
+
+        def linked(x: Term) -> Term:
+            return link.forward(function({name: part.value(x) for name, part in parts.items()}))
+
+        refusal = next((part.refusal for part in parts.values() if part.refusal), None)
+        return Target(label, linked, link.inverse, link, refusal=refusal)
+
+
+class Optimum(_OfCurve):
+    """``Topt``, the temperature of the peak."""
+
+    def target(self, label: str, at: Mapping[str, Any], keys: Mapping[str, str]) -> Target:
+        return self._target(label, at, keys, self.curve.optimum, IDENTITY)
+
+
+class Height(_OfCurve):
+    """``rmax``, for a curve that does not have it as a parameter."""
+
+    def target(self, label: str, at: Mapping[str, Any], keys: Mapping[str, str]) -> Target:
+        return self._target(label, at, keys, partial(peak, self.curve), LOG)
+
+
+@dataclass(frozen=True)
+class Breadth(_OfCurve):
+    """The width above a ``fraction`` of the peak. For flexTPC without one, ``beta (Tmax - Tmin)``."""
+
+    keys: tuple[str, ...] = ("fraction",)
+
+    def parameters(self, keys: Mapping[str, str]) -> tuple[str, ...]:
+        return (*self.reads, *["alpha"] * ("fraction" in keys)) if self.reads else super().parameters(keys)
+
+    def target(self, label: str, at: Mapping[str, Any], keys: Mapping[str, str]) -> Target:
+        fraction = number("fraction", keys["fraction"]) if "fraction" in keys else _NEAR_PEAK
+        if not 0 < fraction < 1:
+            raise FormulaError(f"fraction= is a share of the peak between 0 and 1, not {keys['fraction']}.")
+
+        def width(v: Values) -> Term:
+            if isinstance(self.curve, FlexTPC):
+                return width_above(v, fraction) if "fraction" in keys else v["beta"] * (v["Tmax"] - v["Tmin"])
+            return _side(self.curve, v, fraction, 1) - _side(self.curve, v, fraction, -1)
+
+        return self._target(label, at, keys, width, LOG)

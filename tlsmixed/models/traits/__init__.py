@@ -1,0 +1,1 @@
+"""Models of several traits, with all that is particular to them."""

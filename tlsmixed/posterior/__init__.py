@@ -1,1 +1,0 @@
-"""Posterior sampling on the same formulas."""

@@ -1,0 +1,280 @@
+"""The result of sampling."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from tlsmixed.arrays import Floats
+from tlsmixed.bayes.priors.factors import Factor, Linearity, describe, factors_of
+from tlsmixed.bayes.priors.joint_prior import Key, Prior, resolve
+from tlsmixed.bayes.sampler import convergence
+from tlsmixed.bayes.sampler.chains import optional
+from tlsmixed.bayes.sampler.windows import with_windows
+from tlsmixed.display import Card, Displayed
+from tlsmixed.errors import (
+    DataWarning,
+    DesignWarning,
+    Diagnostic,
+    IdentificationWarning,
+    concerns_frame,
+    listing,
+    warn,
+)
+from tlsmixed.intervals.calibration import check_alpha
+from tlsmixed.likelihood import Likelihood
+from tlsmixed.models.tls.injury import posterior_injury
+from tlsmixed.results import posterior_prediction
+from tlsmixed.results.results import Results
+from tlsmixed.storage import Record, Saveable
+from tlsmixed.targets.target import Target
+
+if TYPE_CHECKING:
+    from tlsmixed.models.model import Model
+
+_ESTIMATES = ["mean", "sd", "median", "lower", "upper"]
+# The share of the posterior that windows may cut off without a warning.
+_MOST_CUT_OFF = 0.05
+
+
+class Stage(NamedTuple):
+    """One run of chains, as arrays whose first two axes are chains and draws.
+
+    `x` holds the engine's coordinates, and `effects` each block's levels by effects, in the user's units.
+    """
+
+    x: Floats
+    effects: list[Floats]
+    statistics: dict[str, Floats]
+
+    def pooled(self) -> "Stage":
+        """The same draws along one axis."""
+        return Stage(np.concatenate(list(self.x)), [np.concatenate(list(b)) for b in self.effects], {})
+
+    def record(self, likelihood: Likelihood) -> Record:
+        return {"params": likelihood.params(self.x), "effects": self.effects, "statistics": self.statistics}
+
+    @classmethod
+    def of(cls, likelihood: Likelihood, params: Floats, effects: list[Floats], statistics: Record) -> "Stage":
+        return cls(np.apply_along_axis(likelihood.coordinates, -1, params), effects, statistics)
+
+
+@np.errstate(all="ignore")
+def estimates(values: Floats, alpha: float) -> Floats:
+    """The mean, SD, median and central credible limits of draws along the first axis."""
+    ends = np.quantile(values, [0.5, alpha / 2, 1 - alpha / 2], axis=0)
+    return np.array([values.mean(axis=0), (values - values[0]).std(axis=0, ddof=1), *ends])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior(Displayed, Saveable, kind="posterior"):
+    """Draws from a posterior, and everything that follows from them. Its intervals are credible intervals.
+
+    Attributes
+    ----------
+    reference : Results
+        The fit of the same model without priors.
+    cut_off : dict
+        With ``window=True``, the share of the unconfined posterior outside each SD's window, and "any".
+    """
+
+    reference: Results
+    main: Stage
+    _pilot: Stage | None
+    _stated: Mapping[Key, Any]
+    cut_off: Mapping[str, float]
+    noise_seed: int
+    #: The default priors in words, from a file. Those of the release that reads it may differ.
+    _defaults: Mapping[str, str] = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    def _record(self) -> Record:
+        likelihood = self.reference.fit.likelihood
+        main, pilot = (stage and stage.record(likelihood) for stage in (self.main, self._pilot))
+        stages = {"main": main, "pilot": pilot, "priors": self._stated, "priors_used": self.priors}
+        return {"reference": self.reference, **stages, "cut_off": self.cut_off, "noise_seed": self.noise_seed}
+
+    @classmethod
+    def _restore(cls, **record: Any) -> Self:
+        reference, rest = record["reference"], (record[name] for name in ("priors", "cut_off", "noise_seed"))
+        stages = (
+            record[name] and Stage.of(reference.fit.likelihood, **record[name]) for name in ("main", "pilot")
+        )
+        used = record["priors_used"]
+        defaults = used["prior"][used["source"] == "default"].to_dict()
+        return cls(reference, *stages, *rest, defaults)  # type: ignore[arg-type, call-arg]
+
+    def _card(self) -> Card:
+        chains, draws = self.main.x.shape[:2]
+        return Card(
+            f"Posterior: {self.model.formula} ({chains} chains of {draws:,} draws, {self.method})",
+            self.summary().round({"r_hat": 3, "ess_bulk": 0, "ess_tail": 0}),
+            ["lower and upper are 95% credible limits.", *(f"{c.message} {c.action}" for c in self.concerns)],
+        )
+
+    @property
+    def model(self) -> "Model":
+        """The model that was sampled."""
+        return self.reference.model
+
+    @property
+    def method(self) -> str:
+        """How the draws were made: "nuts", or "exact" for independent draws from a normal posterior."""
+        return "nuts" if self.main.statistics else "exact"
+
+    def targets(self, parm: str | Iterable[str] | None = None) -> list[Target]:
+        """The targets that some texts stand for; by default the rows of `summary()`."""
+        catalogue = self.reference.catalogue
+        return catalogue.listed() if parm is None else catalogue.find(parm)
+
+    def _frame(self, stage: Stage, targets: Sequence[Target]) -> pd.DataFrame:
+        index = pd.MultiIndex.from_product(map(range, stage.x.shape[:2]), names=["chain", "draw"])
+        x = stage.pooled().x
+        return pd.DataFrame({target.label: target.value(x) for target in targets}, index)
+
+    @property
+    def draws(self) -> pd.DataFrame:
+        """One row for each chain and draw, and a column for each row of `summary()`."""
+        return self.draws_of(None)
+
+    def draws_of(self, parm: str | Iterable[str] | None) -> pd.DataFrame:
+        """As `draws`, for any targets."""
+        return self._frame(self.main, self.targets(parm))
+
+    @property
+    def pilot(self) -> pd.DataFrame:
+        """As `draws`, for the discarded pilot chains. It has no rows if none ran."""
+        return self.draws.iloc[:0] if self._pilot is None else self._frame(self._pilot, self.targets())
+
+    @property
+    def priors(self) -> pd.DataFrame:
+        """Every prior that was used, by the name that it is on, with its `source`: "stated" or "default"."""
+        rows = dict.fromkeys((f.name, f.prior, f.source) for f in self._factors if f.source != "held")
+        return pd.DataFrame(list(rows), columns=["target", "prior", "source"]).set_index("target")
+
+    @cached_property
+    def _prior(self) -> Prior:
+        return resolve(self._stated, self.reference.catalogue)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _factors(self) -> list[Factor]:
+        factors = factors_of(self._prior, self.reference.catalogue)
+        return [
+            replace(each, prior=self._defaults.get(each.name, each.prior))
+            if each.source == "default"
+            else each
+            for each in (with_windows(factors, self.reference) if self.cut_off else factors)
+        ]
+
+    @cached_property
+    def _linearity(self) -> Linearity:
+        return Linearity(self.reference.fit.likelihood)
+
+    @cached_property
+    def _mixing(self) -> dict[str, tuple[float, float, float]]:
+        return {target.label: convergence.mixing(target.value(self.main.x)) for target in self.targets()}
+
+    def summary(self, parm: str | Iterable[str] | None = None, alpha: float = 0.05) -> pd.DataFrame:
+        """Summarise any targets; by default the natural-scale parameters and all of `params`.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by target. `lower` and `upper` are the central ``1 - alpha`` credible limits. `r_hat`
+            should be at most 1.01, and `ess_bulk` and `ess_tail` at least 400. `prior` tells the priors that
+            a parameter has, defaults included, and is empty for a derived quantity.
+        """
+        check_alpha(alpha)
+        targets, x, rows, doubts = self.targets(parm), self.main.pooled().x, [], []
+        for target in targets:
+            values = target.value(x).reshape(self.main.x.shape[:2])
+            measures = self._mixing.get(target.label) or convergence.mixing(values)
+            rows.append([*estimates(values.ravel(), alpha), *measures])
+            if share := np.isnan(values).mean():
+                doubts.append(f"{target.label} ({target.refusal or f'in {100 * share:.3g}% of the draws'})")
+        if doubts:
+            message = f"There is no value for {listing(doubts)}."
+            action = "Such a row is NaN, because the other draws alone would mislead. draws_of() has them."
+            warn([Diagnostic("not_attainable", message, action, IdentificationWarning)])
+        index = pd.Index([target.label for target in targets], name="target")
+        frame = pd.DataFrame(rows, index, [*_ESTIMATES, "r_hat", "ess_bulk", "ess_tail"], dtype=float)
+        return frame.assign(prior=describe(targets, self._factors, self._linearity))
+
+    def ranef(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The random effects by `group`, `level` and `term`, with the first five columns of `summary`."""
+        check_alpha(alpha)
+        pooled = self.main.pooled()
+        values = np.hstack([pooled.x[:, :0], *(b.reshape(len(b), -1) for b in pooled.effects)])
+        names = self.reference.ranef()[["group", "level", "term"]]
+        return names.assign(**dict(zip(_ESTIMATES, estimates(values, alpha), strict=True)))
+
+    get_prediction = posterior_prediction.get_prediction
+    heat_injury = posterior_injury.heat_injury
+
+    def to_arviz(self) -> Any:
+        """`draws`, the random effects and the sampler's statistics, as ArviZ holds them.
+
+        There and in netCDF files a "/" parts the names of groups, so in a name it becomes "%2F".
+        """
+
+        def escaped(name: str) -> str:
+            return name.replace("%2F", "%252F").replace("/", "%2F")
+
+        variables = {escaped(target.label): target.value(self.main.x) for target in self.targets()}
+        coords, dims = {}, {}
+        for block, values in zip(self.reference.fit.likelihood.blocks, self.main.effects, strict=True):
+            axis = escaped(f"{block.group}_level")
+            coords[axis] = block.design.levels.to_numpy()
+            for e, effect in enumerate(block.effects):
+                name = escaped(f"{effect}|{block.group}")
+                variables[name], dims[name] = values[..., e].copy(), [axis]
+        statistics = {name: values.copy() for name, values in self.main.statistics.items()}
+        arviz = optional("arviz")
+        groups = {"posterior": variables} | ({"sample_stats": statistics} if statistics else {})
+        if arviz.__version__.startswith("0."):  # the last that Python 3.11 has
+            return arviz.from_dict(**groups, coords=coords, dims=dims)
+        return arviz.from_dict(groups, coords=coords, dims=dims)
+
+    @cached_property
+    def concerns(self) -> tuple[Diagnostic, ...]:
+        """The rows of `diagnostics`, with their warning classes."""
+        measures = dict(self._mixing)
+        for block, values in zip(self.reference.fit.likelihood.blocks, self.main.effects, strict=True):
+            flat = values.reshape(*values.shape[:2], -1)
+            for position in convergence.suspects(flat):
+                level, e = divmod(position, len(block.effects))
+                name = f"{block.effects[e]}|{block.group}[{block.design.levels[level]}]"
+                measures[name] = convergence.mixing(flat[..., position])
+        of_model = self.model.concerns(self.reference.fit)
+        return (
+            *convergence.chain_concerns(measures, self.main.statistics),
+            *self._prior_concerns(),
+            *(each for each in of_model if issubclass(each.category, DataWarning | DesignWarning)),
+        )
+
+    def _prior_concerns(self) -> Iterator[Diagnostic]:
+        if self._prior.from_data:
+            message = "Some priors come from a fit. If that was of these data, they are used twice."
+            yield Diagnostic(
+                "data_used_twice", message, "The intervals are then too narrow. Say so with them."
+            )
+        if self.cut_off.get("any", 0) > _MOST_CUT_OFF:
+            message = f"The windows cut off {self.cut_off['any']:.0%} of the posterior."
+            yield Diagnostic("window_cuts_mass", message, "The intervals are too narrow. Use window=False.")
+        if not self.reference.fit.is_determined:
+            message = (
+                "The data alone do not determine every parameter, so some intervals come from the priors."
+            )
+            action = "See which with tm.side_by_side(posterior.reference, posterior), and state those priors."
+            yield Diagnostic("prior_decides", message, action, IdentificationWarning)
+
+    @property
+    def diagnostics(self) -> pd.DataFrame:
+        """One row for each concern, with the columns `code`, `message` and `action`."""
+        return concerns_frame(self.concerns)

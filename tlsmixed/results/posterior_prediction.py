@@ -1,0 +1,121 @@
+"""Credible intervals for a mean, and prediction intervals for a new response."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from tlsmixed.arrays import Floats
+from tlsmixed.formula import NewRows, RandomRows
+from tlsmixed.intervals.calibration import check_alpha
+from tlsmixed.intervals.row_spread import take
+from tlsmixed.results.prediction import in_place
+from tlsmixed.targets import rows as at_rows
+
+if TYPE_CHECKING:
+    from tlsmixed.results.posterior import Posterior
+
+_MOST_VALUES = 1_000_000  # rows times simulated responses, at one time
+_RESPONSES = 16_000  # at least, for each row
+_COLUMNS = ["mean", "mean_sd", "credible_lower", "credible_upper", "prediction_lower", "prediction_upper"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PosteriorPrediction:
+    """What `Posterior.get_prediction` returns. Rows that are incomplete or not estimable are NaN.
+
+    Attributes
+    ----------
+    effects : str
+        Whose mean is predicted: "conditional", "typical", "marginal" or "new".
+    """
+
+    _posterior: "Posterior"
+    _rows: NewRows
+    effects: str
+
+    def __repr__(self) -> str:
+        return f"<PosteriorPrediction: {len(self._rows.index):,} rows, effects={self.effects!r}>"
+
+    def _by_level(self, rng: np.random.Generator) -> list[Floats]:
+        """Each block's draws of its fitted levels, and last of a level that was not seen."""
+        likelihood, (x, fitted, _) = self._posterior.reference.fit.likelihood, self._posterior.main.pooled()
+        extended = []
+        for term, (block, seen) in enumerate(zip(likelihood.blocks, fitted, strict=True)):
+            known = 1.0 if block.design.known is None else block.design.known.diagonal().mean()
+            root = at_rows.lower_root(known * likelihood.block_matrix(term, x))
+            unseen = root @ rng.standard_normal((*root.shape[:-1], 1))
+            extended.append(np.concatenate([seen, unseen.swapaxes(1, 2)], axis=1))
+        return extended
+
+    def _batches(self) -> Iterator[tuple[Floats, Floats, dict[str, Floats]]]:
+        """For some rows at a time: draws of the mean that is wanted, and of the family's two arguments."""
+        likelihood, x = self._posterior.reference.fit.likelihood, self._posterior.main.pooled().x
+        by_level = self._by_level(np.random.default_rng([self._posterior.noise_seed, 0]))
+        size = 1 + _MOST_VALUES // max(len(x), _RESPONSES)
+        for first in range(0, np.count_nonzero(self._rows.complete), size):
+            rows, effects = take(self._rows, slice(first, first + size)), {}
+            if self.effects != "typical":
+                pairs = zip(rows.random, by_level, strict=True)
+                last = tuple(RandomRows(z, np.mod(codes, b.shape[1])) for (z, codes), b in pairs)  # type: ignore[arg-type]
+                effects = at_rows.effects_at(likelihood, replace(rows, random=last), by_level)
+            mean, values = at_rows.distribution(likelihood, x, rows, effects)
+            expected = likelihood.family.expectation(mean, values)
+            if self.effects == "marginal" and likelihood.blocks:
+                nodes = at_rows.over_groups(*at_rows.effect_covariance(likelihood, x, rows))
+                expected = sum(weight * at_rows.expectation(likelihood, x, rows, at) for at, weight in nodes)
+            yield expected, mean, values
+
+    def _placed(self, parts: list[Floats], count: int) -> Floats:
+        return np.array([in_place(self._rows, each) for each in np.hstack([np.empty((count, 0)), *parts])])
+
+    @property
+    @np.errstate(all="ignore")
+    def draws(self) -> pd.DataFrame:
+        """Draws of the mean: one row for each draw, and one column for each row that was asked for."""
+        count = len(self._posterior.main.pooled().x)
+        return pd.DataFrame(
+            self._placed([batch[0] for batch in self._batches()], count), columns=self._rows.index
+        )
+
+    @np.errstate(all="ignore")
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The posterior of each row's mean, and limits for a new response there.
+
+        Returns
+        -------
+        DataFrame
+            `mean` and `mean_sd`; `credible_lower` and `credible_upper`, which hold the mean; and
+            `prediction_lower` and `prediction_upper`, which hold a new response. Those two are quantiles of
+            at least 16,000 simulated responses.
+        """
+        check_alpha(alpha)
+        family, tails, parts = self._posterior.model.family, [alpha / 2, 1 - alpha / 2], []
+        rng = np.random.default_rng([self._posterior.noise_seed, 1])
+        for expected, mean, values in self._batches():
+            shape, usable = (-(-_RESPONSES // len(mean)), *mean.shape), np.isfinite(mean).all(axis=0)
+            given = {name: np.broadcast_to(value, shape)[..., usable] for name, value in values.items()}
+            responses = family.sample(rng, np.broadcast_to(mean, shape)[..., usable], given) / given["trials"]
+            limits = np.full((2, mean.shape[1]), np.nan)
+            limits[:, usable] = np.quantile(
+                np.concatenate(list(responses)), tails, axis=0, method="inverted_cdf"
+            )
+            moments = expected.mean(axis=0), expected.std(axis=0, ddof=1)
+            parts.append(np.vstack([*moments, np.quantile(expected, tails, axis=0), limits]))
+        return pd.DataFrame(self._placed(parts, len(_COLUMNS)).T, self._rows.index, _COLUMNS)
+
+
+def get_prediction(
+    self: "Posterior", exog: Any = None, effects: str | None = None, allow_new_levels: bool = False
+) -> PosteriorPrediction:
+    """Predict the fitted rows or new ones. The arguments are those of `Results.get_prediction`.
+
+    Returns
+    -------
+    PosteriorPrediction
+        Its ``summary_frame(alpha)`` holds credible and prediction intervals, and `draws` those of the mean.
+    """
+    checked = self.reference.get_prediction(exog, effects, allow_new_levels)
+    return PosteriorPrediction(self, checked.rows, checked.effects)

@@ -1,0 +1,1 @@
+"""The quantities that can be named, each a smooth function of the parameters."""

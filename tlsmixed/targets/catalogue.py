@@ -1,0 +1,220 @@
+"""The targets of a model, found by their text."""
+
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from tlsmixed.curves.links import LOG, Link
+from tlsmixed.errors import FormulaError
+from tlsmixed.likelihood import Likelihood
+from tlsmixed.likelihood.blocks import correlation
+from tlsmixed.numerics import functions
+from tlsmixed.numerics.functions import Term
+from tlsmixed.targets import target_text
+from tlsmixed.targets.quantities import ParameterValue, Quantity
+from tlsmixed.targets.settings import Settings
+from tlsmixed.targets.target import Target
+from tlsmixed.targets.target_text import Reference, Tree
+from tlsmixed.targets.tiers import root, tiers_of
+
+_OPERATIONS: dict[str, Callable[..., Term]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": np.divide,
+    "**": np.power,
+    **{name: getattr(functions, name) for name in target_text.FUNCTIONS},
+}
+_MAX_OPERATIONS = 200
+
+
+class Catalogue:
+    """Every name that a target may use: those of `params`, the parameters, and `derived` quantities."""
+
+    def __init__(
+        self, likelihood: Likelihood, derived: Mapping[str, Quantity], extra: Iterable[Target] = ()
+    ) -> None:
+        self.likelihood, self._extra = likelihood, list(extra)
+        self.quantities: dict[str, Quantity] = {}
+        for name, parameter in likelihood.parameters.items():
+            if likelihood.is_bare(name):
+                continue
+            self.quantities[parameter.linked] = ParameterValue(likelihood, name, linked=True)
+            self.quantities[name] = ParameterValue(likelihood, name)
+        self._bare = [name for name, each in derived.items() if each.listed and name not in self.quantities]
+        self.quantities |= derived
+        self.settings = Settings(likelihood.design)
+
+    @cached_property
+    def named(self) -> dict[str, Target]:
+        """The targets that need no covariate values: all of `params`, and what is held or hidden."""
+        likelihood, targets = self.likelihood, list(self._extra)
+        for name, predictor in likelihood.predictors.items():
+            for j, column in enumerate(predictor.names):
+                coefficient = partial(predictor.one_named, j)
+                kind = "dispersion" if predictor.parameter.spread else "fixed_effect"
+                kind = "loading" if likelihood.scored and column in likelihood.scored.score_names else kind
+                targets.append(Target(likelihood.label(name, column), coefficient, kind=kind))
+        targets += [each.target for tier in tiers_of(likelihood) for each in tier.reported]
+        for term, block in enumerate(likelihood.blocks):
+            if block.design.structure:
+                continue
+            matrix = partial(likelihood.block_matrix, term)
+            for e, name in enumerate(block.sd_names):
+                variance = partial(lambda matrix, e, x: matrix(x)[..., e, e], matrix, e)
+                held = partial(lambda sd, x: np.full(x.shape[:-1], sd**2, x.dtype), block.held.get(e))
+                targets.append(Target(name, held if e in block.held else variance, root, LOG, "variance"))
+            sds = targets[-len(block.sd_names) :]
+            for pair, name in zip(block.pairs, block.cor_names, strict=True):
+                working = partial(lambda matrix, pair, x: correlation(matrix(x), *pair), matrix, pair)
+                both = (sds[pair[0]], sds[pair[1]])
+                targets.append(Target(name, working, link=Link("atanh"), kind="correlation", lost_with=both))
+        targets += [self.quantities[name].target(name, {}, {}) for name in likelihood.dispersions]
+        shown = set(likelihood.names)
+        return {target.label: replace(target, direct=target.label in shown) for target in targets}
+
+    @cached_property
+    def natural_names(self) -> list[str]:
+        """The parameters whose natural-scale values are worth showing beside `params`."""
+        likelihood = self.likelihood
+        unused = [*likelihood.family.absent(likelihood.design.response), *["sigma"] * bool(likelihood.strata)]
+        shown = (
+            name for name in likelihood.parameters if not likelihood.is_bare(name) and name not in unused
+        )
+        return [
+            name
+            for name in shown
+            if not (likelihood.parameters[name].spread and likelihood.is_scalar(name))
+            and name not in likelihood.dispersions
+            and self._has_values(name)
+        ]
+
+    def _has_values(self, name: str) -> bool:
+        """Whether a quantity can be worked out at chosen covariates. If not, only coefficients are listed."""
+        designs = (self.likelihood.predictors[each].design for each in self.quantities[name].parameters({}))
+        return all(design.acts_by_row for design in designs)
+
+    def listed(self) -> list[Target]:
+        """The natural-scale parameters in each observed cell, any total SDs, and then `params`."""
+        natural = [target for name in self.natural_names for target in self.expand(Reference(name), name)]
+        latent = [block for block in self.likelihood.blocks if block.design.structure == "latent"]
+        totals = [name for block in latent for name in block.sd_names]
+        return natural + [self.named[name] for name in totals + self.likelihood.names]
+
+    def offered(self) -> list[Target]:
+        """As `listed`, with the derived quantities that need no keys."""
+        bare = [
+            t for name in filter(self._has_values, self._bare) for t in self.expand(Reference(name), name)
+        ]
+        held = [self.named[name] for name in self.likelihood.fixed if name in self.named]
+        extra = [self.named[target.label] for target in self._extra]
+        return list({target.label: target for target in self.listed() + held + bare + extra}.values())
+
+    def usual(self) -> list[Target]:
+        """What users report: as `listed`, less loadings and the coefficients behind natural scales."""
+        likelihood = self.likelihood
+        covered = {
+            likelihood.label(name, c)
+            for name in self.natural_names
+            for c in likelihood.predictors[name].names
+        }
+        return [
+            target for target in self.listed() if target.label not in covered and target.kind != "loading"
+        ]
+
+    def find(self, parm: str | Iterable[str]) -> list[Target]:
+        """The targets that one text or several stand for."""
+        texts = [parm] if isinstance(parm, str) or not isinstance(parm, Iterable) else list(parm)
+        return [target for text in texts for target in self._find(text)]
+
+    def one(self, text: str) -> Target:
+        """The target of a text that must stand for exactly one."""
+        targets = self._find(text)
+        if len(targets) > 1:
+            raise FormulaError(
+                f"{text!r} stands for {len(targets)} targets. Name one, as in {targets[0].label!r}."
+            )
+        return targets[0]
+
+    def _find(self, text: str) -> list[Target]:
+        if not isinstance(text, str):
+            raise TypeError(f"A target is given as text, such as 'CTmax', not as {text!r}.")
+        if text in self.named:
+            return [self.named[text]]
+        if text in self.quantities:
+            return self.expand(Reference(text), text)
+        tree = target_text.read(text, [*self.named, *self.quantities])
+        return self.expand(tree, text) if isinstance(tree, Reference) else [self._expression(tree, text)]
+
+    def expand(self, reference: Reference, label: str) -> list[Target]:
+        """One target for each observed combination of the levels that a reference leaves open."""
+        if reference.name in self.named and not reference.keys:
+            return [replace(self.named[reference.name], label=label)]
+        if reference.name not in self.quantities:
+            raise FormulaError(
+                f"{reference.name!r} does not depend on covariates. Leave out its square brackets."
+            )
+        quantity = self.quantities[reference.name]
+        keys, given = self.settings.sort(reference, quantity.keys)
+        return [
+            quantity.target(
+                target_text.spell(reference.name, (*added, *reference.keys)) if added else label, at, keys
+            )
+            for added, at in self.settings.complete(given, quantity.parameters(keys))
+        ]
+
+    def _expression(self, tree: Tree, text: str) -> Target:
+        """Flatten the arithmetic into steps, each of which reads the results of earlier ones."""
+        steps: list[Any] = []
+
+        def add(node: Tree) -> int:
+            if isinstance(node, Reference):
+                first, *others = self.expand(node, target_text.spell(*node))
+                if others:
+                    raise FormulaError(
+                        f"Inside {text!r}, {node.name!r} must be specific, as in {first.label!r}."
+                    )
+                steps.append(first)
+            else:
+                steps.append(
+                    node if isinstance(node, float) else (_OPERATIONS[node[0]], [*map(add, node[1:])])
+                )
+            return len(steps) - 1
+
+        if sum(map(text.count, "+-*/^")) > _MAX_OPERATIONS:
+            raise FormulaError(f"A target may hold at most {_MAX_OPERATIONS} operations.")
+        add(tree)
+        parts = [step for step in steps if isinstance(step, Target)]
+        if not parts:
+            raise FormulaError(f"The target {text!r} names no parameter.")
+
+        def working(x: Term) -> Term:
+            results: list[Term] = []
+            for step in steps:
+                if isinstance(step, tuple):
+                    results.append(step[0](*(results[k] for k in step[1])))
+                else:
+                    results.append(step.value(x) if isinstance(step, Target) else step)
+            return results[-1]
+
+        refusal = next((part.refusal for part in parts if part.refusal), None)
+        return Target(
+            text, working, link=LOG if _is_product(steps, -1) else Link("identity"), refusal=refusal
+        )
+
+
+def _is_product(steps: list[Any], at: int) -> bool:
+    """Whether a step is a product, ratio or power of positive quantities, whose Wald scale is the log."""
+    step = steps[at]
+    if isinstance(step, Target):
+        return step.link.limits == (0, np.inf)
+    if isinstance(step, float):
+        return step > 0
+    function, operands = step
+    if function in (operator.mul, np.divide, np.sqrt):
+        return all(_is_product(steps, k) for k in operands)
+    return function is np.exp or (function is np.power and _is_product(steps, operands[0]))

@@ -1,0 +1,63 @@
+"""Quantities: families of targets, one for each setting of the covariates."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from tlsmixed.likelihood import Likelihood
+from tlsmixed.likelihood.predictors import ONE_ROW
+from tlsmixed.numerics.functions import Term
+from tlsmixed.targets.target import Target
+
+NOT_ESTIMABLE = "it is not estimable, because it needs an empty cell or an aliased column of the design"
+
+
+class Quantity(Protocol):
+    @property
+    def listed(self) -> bool:
+        """Whether it has a value without any keys, and so belongs in `profile_targets`."""
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The reserved keys that it takes in its square brackets, such as ``time`` and ``survival``."""
+
+    def parameters(self, keys: Mapping[str, str]) -> tuple[str, ...]:
+        """The parameters that it reads, given those keys. Their covariates must be set."""
+
+    def target(self, label: str, at: Mapping[str, Any], keys: Mapping[str, str]) -> Target:
+        """The target at a value for each of those covariates, with the text of each reserved key."""
+
+
+@dataclass(frozen=True)
+class ParameterValue:
+    """A parameter for a typical group, on its natural scale or its `linked` one."""
+
+    likelihood: Likelihood
+    name: str
+    linked: bool = False
+    keys: tuple[str, ...] = ()
+    listed: bool = True
+
+    def parameters(self, keys: Mapping[str, str]) -> tuple[str, ...]:
+        return (self.name,)
+
+    def target(self, label: str, at: Mapping[str, Any], keys: Mapping[str, str]) -> Target:
+        predictor = self.likelihood.predictors[self.name]
+        parameter, design = predictor.parameter, predictor.design
+        rows = ONE_ROW if design.constant else design.at([at])
+        described: dict[str, Any] = {
+            "kind": "curve" if parameter in self.likelihood.curve.parameters else "dispersion",
+            "refusal": None if rows.estimable[0] else NOT_ESTIMABLE,
+        }
+
+        def linked(x: Term) -> Term:
+            return predictor.linked(x, rows)[..., 0]
+
+        def working(x: Term) -> Term:
+            return predictor.working(x, rows)[..., 0]
+
+        if self.linked:
+            return Target(label, linked, **described)
+        if predictor.is_direct_at(rows):
+            return Target(label, working, parameter.natural, parameter.link, **described)
+        return Target(label, linked, parameter.link.inverse, parameter.link, **described)

@@ -1,0 +1,157 @@
+"""Parameters, means and new responses at some rows. Coordinates may be complex, with leading axes."""
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+
+import numpy as np
+
+from tlsmixed.arrays import Flags, Floats
+from tlsmixed.covariance.known import covariance_root
+from tlsmixed.engine.integration.corners import is_clipped
+from tlsmixed.formula import Design, FixedDesign, FixedRows, NewRows, RandomRows
+from tlsmixed.likelihood import Likelihood
+from tlsmixed.likelihood.predictors import ONE_ROW
+from tlsmixed.numerics import functions
+from tlsmixed.numerics.functions import Term
+
+#: The random part of each parameter's predictor, for each row.
+Effects = Mapping[str, Term]
+
+# Gauss-Hermite nodes in each dimension, by the number of parameters that have random effects.
+_NODES = {1: 101, 2: 41, 3: 15, 4: 7}
+
+
+def fitted_rows(design: Design) -> NewRows:
+    everywhere, response = np.ones(design.nobs, dtype=bool), design.response
+    return NewRows(
+        design.index,
+        everywhere,
+        design.covariates,
+        response.trials,
+        response.weights,
+        {name: FixedRows(each.matrix, each.offset, everywhere) for name, each in design.fixed.items()},
+        tuple(RandomRows(block.matrix, block.codes) for block in design.random),
+    )
+
+
+def distinct_rows(design: FixedDesign) -> FixedRows:
+    """The fitted rows of one parameter's design, or just one if they are all alike."""
+    return ONE_ROW if design.constant else FixedRows(design.matrix, design.offset, ONE_ROW.estimable)
+
+
+def estimable(rows: NewRows) -> Flags:
+    return np.logical_and.reduce([each.estimable for each in rows.fixed.values()])
+
+
+def effects_at(likelihood: Likelihood, rows: NewRows, by_level: Sequence[Term]) -> dict[str, Term]:
+    """Spread each block's effects (..., levels, effects) over the rows. An unseen level has none."""
+    effects: dict[str, Term] = {}
+    for block, (matrix, codes), values in zip(likelihood.blocks, rows.random, by_level, strict=True):
+        assert codes is not None
+        for e, name in enumerate(block.design.parameters):
+            effects[name] = effects.get(name, 0.0) + values[..., codes, e] * (matrix[:, e] * (codes >= 0))
+    return effects
+
+
+@np.errstate(all="ignore")
+def working_values(likelihood: Likelihood, x: Term, rows: NewRows, effects: Effects) -> dict[str, Term]:
+    """Every parameter on its working scale."""
+    predictors = likelihood.predictors.items()
+    return {name: each.working(x, rows.fixed[name], effects.get(name, 0.0)) for name, each in predictors}
+
+
+@np.errstate(all="ignore")
+def distribution(
+    likelihood: Likelihood, x: Term, rows: NewRows, effects: Effects
+) -> tuple[Term, dict[str, Term]]:
+    """The two arguments of a family's methods: its mean, and its other values by name."""
+    values, curve = working_values(likelihood, x, rows, effects), likelihood.curve
+    mean = likelihood.link.inverse(curve.mean(functions, values | curve.columns(rows.covariates)))
+    if is_clipped(likelihood.problem):
+        lower, upper = likelihood.family.mean_limits
+        mean = np.where(np.real(mean) < lower, lower, np.where(np.real(mean) > upper, upper, mean))
+    return mean, family_values(likelihood, rows, values)
+
+
+def family_values(likelihood: Likelihood, rows: NewRows, values: Mapping[str, Term]) -> dict[str, Term]:
+    """The family's own of these parameters, with each row's trials and precision."""
+    own = {parameter.name: values[parameter.name] for parameter in likelihood.family.parameters}
+    precision = rows.weights if likelihood.family.precision_weights and rows.weights is not None else 1.0
+    return own | {"trials": 1.0 if rows.trials is None else rows.trials, "precision": precision}
+
+
+def expectation(likelihood: Likelihood, x: Term, rows: NewRows, effects: Effects) -> Term:
+    return likelihood.family.expectation(*distribution(likelihood, x, rows, effects))
+
+
+def effect_covariance(likelihood: Likelihood, x: Term, rows: NewRows) -> tuple[list[str], Term]:
+    """The parameters with random parts, and the covariance of those: (..., rows, names, names)."""
+    names = list(dict.fromkeys(name for block in likelihood.blocks for name in block.design.parameters))
+    covariance = np.zeros((*x.shape[:-1], np.count_nonzero(rows.complete), len(names), len(names)), x.dtype)
+    for term, (block, (matrix, _)) in enumerate(zip(likelihood.blocks, rows.random, strict=True)):
+        known = block.design.known
+        sigma = likelihood.block_matrix(term, x) * (1.0 if known is None else known.diagonal().mean())
+        owners = np.array([names.index(name) for name in block.design.parameters])
+        for a, b in product(np.unique(owners).tolist(), repeat=2):
+            part = sigma[..., owners == a, :][..., owners == b]
+            covariance[..., a, b] += np.einsum(
+                "...if,if->...i", matrix[:, owners == a] @ part, matrix[:, owners == b]
+            )
+    return names, covariance
+
+
+@functools.cache
+def _normal_grid(dimensions: int) -> list[tuple[Floats, float]]:
+    points, weights = np.polynomial.hermite_e.hermegauss(_NODES.get(dimensions, 5))
+    weights /= weights.sum()
+    grid = (
+        (points[list(at)], weights[list(at)].prod()) for at in product(range(len(points)), repeat=dimensions)
+    )
+    return [(point, weight) for point, weight in grid if weight > 1e-30]
+
+
+def lower_root(covariance: Term) -> Term:
+    """Cholesky's factor of a covariance that may be singular. Each row follows its own variable's unit."""
+    rest, root = covariance.copy(), np.zeros_like(covariance)
+    for k in range(covariance.shape[-1]):
+        positive = rest[..., k, k].real > 1e-13 * covariance[..., k, k].real
+        pivot = np.sqrt(np.where(positive, rest[..., k, k], 1.0))
+        root[..., k:, k] = rest[..., k:, k] * (positive / pivot)[..., None]
+        rest -= root[..., :, k, None] * root[..., None, :, k]
+    return root
+
+
+def over_groups(names: Sequence[str], covariance: Term) -> Iterator[tuple[Effects, float]]:
+    """Quadrature nodes and weights for normal random parts with this covariance, which may be singular."""
+    root = lower_root(covariance)
+    for point, weight in _normal_grid(len(names)):
+        yield dict(zip(names, np.moveaxis(root @ point, -1, 0), strict=True)), weight
+
+
+class Simulator:
+    """Draws new responses at the fitted rows, with every random tier drawn afresh."""
+
+    def __init__(self, likelihood: Likelihood, x: Floats) -> None:
+        self._likelihood, self._x, self._rows = likelihood, x, fitted_rows(likelihood.design)
+        self._roots = []
+        for term, block in enumerate(likelihood.blocks):
+            between = None if block.design.known is None else covariance_root(block.design.known)
+            self._roots.append((between, lower_root(likelihood.block_matrix(term, x)).T))
+        self._typical = distribution(likelihood, x, self._rows, {})
+
+    def effects(self, rng: np.random.Generator) -> list[Floats]:
+        """Each block's effects, as an array of levels by effects."""
+        drawn = []
+        for block, (between, within) in zip(self._likelihood.blocks, self._roots, strict=True):
+            values = rng.standard_normal((block.design.n_levels, len(within))) @ within
+            drawn.append(values if between is None else between @ values)
+        return drawn
+
+    def response(self, rng: np.random.Generator, by_level: Sequence[Floats] | None = None) -> Floats:
+        """A response for each row, given each block's effects or else new ones."""
+        likelihood, rows = self._likelihood, self._rows
+        if not likelihood.blocks:
+            return likelihood.family.sample(rng, *self._typical)
+        effects = effects_at(likelihood, rows, self.effects(rng) if by_level is None else by_level)
+        return likelihood.family.sample(rng, *distribution(likelihood, self._x, rows, effects))

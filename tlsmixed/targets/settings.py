@@ -1,0 +1,104 @@
+"""The covariate values at which a target is read."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tlsmixed.data.levels import match
+from tlsmixed.errors import FormulaError
+from tlsmixed.formula import Design, Variable
+from tlsmixed.targets.target_text import Key, Reference
+
+RESERVED = ("time", "temp", "survival", "rate", "fraction")
+
+
+def number(key: str, text: str) -> float:
+    """The value of a key that takes a number."""
+    try:
+        value = float(text)
+    except ValueError:
+        value = np.nan
+    if not np.isfinite(value):
+        raise FormulaError(f"{key}= takes a finite number, not {text!r}.")
+    return value
+
+
+class Settings:
+    """Turns a reference's keys into covariate values, and fills in those that it leaves open."""
+
+    def __init__(self, design: Design) -> None:
+        self.design = design
+        #: The column on the temperature axis, which ``temp=`` sets in every formula.
+        self.temperature = design.covariate_names.get("temp")
+        self._reserved = RESERVED if self.temperature else ()
+
+    def sort(self, reference: Reference, accepted: Iterable[str]) -> tuple[dict[str, str], dict[str, Any]]:
+        """The text of each reserved key, and the value of each covariate."""
+        keys: dict[str, str] = {}
+        given: dict[str, Any] = {}
+        variables = self.design.variables
+        for name, text, quoted in reference.keys:
+            reserved = not quoted and (name in self._reserved or name in accepted)
+            if name in (keys if reserved else given):
+                raise FormulaError(f"In {reference.name}[...], {name!r} is given twice.")
+            if not reserved:
+                given[name] = self.value(name, text)
+                continue
+            keys[name] = text
+            if name == "temp" and self.temperature in variables:
+                given[self.temperature] = self.value(self.temperature, text)
+            elif name not in accepted and name != "temp":
+                hint = f' A covariate of that name is written Q("{name}").' if name in variables else ""
+                raise FormulaError(f"{reference.name!r} does not take {name}=.{hint}")
+        return keys, given
+
+    def value(self, name: str, given: Any) -> Any:
+        """A covariate's value as the data hold it, from text or from a value of another type."""
+        variables = self.design.variables
+        if name not in variables:
+            known = difflib.get_close_matches(name, variables, 5, 0.0)
+            listed = f"Its covariates include: {', '.join(known)}." if known else "It has none."
+            raise FormulaError(f"The model has no covariate {name!r}. {listed}")
+        levels = variables[name].levels
+        if levels is None:
+            return number(name, given)
+        spelled = [str(level) for level in levels]
+        position = spelled.index(str(given)) if str(given) in spelled else match([given], list(levels))[0]
+        if position < 0:
+            nearest = difflib.get_close_matches(str(given), spelled, 8, 0.0)
+            raise FormulaError(f"{name!r} has no level {given!r}. Its levels include: {', '.join(nearest)}.")
+        return levels[position]
+
+    def variables(self, parameters: Iterable[str]) -> list[Variable]:
+        """The covariates that the fixed parts of these parameters read."""
+        names = dict.fromkeys(
+            name for parameter in parameters for name in self.design.fixed[parameter].variables
+        )
+        return [self.design.variables[name] for name in names]
+
+    def complete(
+        self, given: Mapping[str, Any], parameters: Iterable[str]
+    ) -> list[tuple[tuple[Key, ...], dict[str, Any]]]:
+        """A full setting for each observed combination of the open factors, with the keys that name it.
+
+        Open numeric covariates are at their means.
+        """
+        variables = self.variables(parameters)
+        means = {variable.name: variable.mean for variable in variables if variable.levels is None}
+        factors = [variable.name for variable in variables if variable.levels is not None]
+        unset = [name for name in factors if name not in given]
+        if not unset:
+            return [((), means | dict(given))]
+        cells = self.design.cells(factors)[0]
+        cells = [
+            cell for cell in cells if all(given.get(name, level) == level for name, level in cell.items())
+        ]
+        return [
+            (
+                tuple(Key(name, str(cell[name]), name in self._reserved) for name in unset),
+                means | cell | dict(given),
+            )
+            for cell in cells or self.design.cells(unset)[0]
+        ]

@@ -1,0 +1,95 @@
+"""A target: any smooth scalar function of the parameters."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from tlsmixed.arrays import Floats
+from tlsmixed.curves.links import IDENTITY, Link
+from tlsmixed.numerics.functions import Term
+
+_STEP = 1e-100
+
+
+@np.errstate(all="ignore")
+def slopes(function: Callable[[Term], Term], x: Floats) -> Floats:
+    """A function's derivatives in the coordinates, along a new last axis. A complex step makes them exact."""
+    stepped = function(x + _steps(len(x))[:-1])
+    return np.moveaxis(stepped.imag, 0, -1) / _STEP if stepped.ndim > 1 else stepped.imag / _STEP
+
+
+def value_and_slope(function: Callable[[Term], Term], x: Floats) -> tuple[float, Floats]:
+    """A scalar function and its derivatives, from one call. The caller silences floating-point warnings."""
+    stepped = function(x + _steps(len(x)))
+    return stepped[-1].real, stepped[:-1].imag / _STEP
+
+
+@functools.lru_cache(8)
+def _steps(size: int) -> Term:
+    return (1j * _STEP) * np.eye(size + 1, size)
+
+
+def _same(value: Term) -> Term:
+    return value
+
+
+@dataclass(frozen=True)
+class Target:
+    """One quantity to estimate, as a function of the engine's coordinates.
+
+    Attributes
+    ----------
+    working
+        The quantity on a scale that stays smooth at its limits, such as an SD's square. It maps coordinates
+        of the shape (..., P) to the shape (...), and must be analytic in complex ones. Profiles run on it.
+    natural
+        The monotone map from the working scale to the quantity itself.
+    link
+        The scale of its Wald interval. Its limits are the quantity's.
+    kind
+        One of fixed_effect, variance, correlation, dispersion, curve, loading and derived.
+    direct
+        Whether it is a name in `params`.
+    refusal
+        Why it has no estimate, if it has none.
+    lost_with
+        Variances beside whose zero every value of this target fits alike, as a correlation's do.
+    """
+
+    label: str
+    working: Callable[[Term], Term]
+    natural: Callable[[Term], Term] = _same
+    link: Link = IDENTITY
+    kind: str = "derived"
+    direct: bool = False
+    refusal: str | None = None
+    lost_with: tuple["Target", ...] = ()
+
+    @np.errstate(all="ignore")
+    def value(self, x: Term) -> Term:
+        return np.full(x.shape[:-1], np.nan) if self.refusal else self.natural(self.working(x))
+
+    @np.errstate(all="ignore")
+    def linked(self, x: Term) -> Term:
+        """The quantity on the scale of its Wald interval."""
+        if self.natural == self.link.inverse:
+            return self.working(x)
+        return self.link.forward(self.natural(self.working(x)))
+
+    @property
+    def direction(self) -> int:
+        """Whether the quantity rises (1) or falls (-1) with its working value."""
+        return 1 if self.natural(np.float64(0.25)) < self.natural(np.float64(0.5)) else -1
+
+    def limit_at(self, value: float, tolerance: float = 1e-12) -> float | None:
+        """The limit on which a value rests, if it does."""
+        return next(
+            (
+                end
+                for end in self.link.limits
+                if value == end or abs(value - end) <= tolerance * abs(end) < np.inf
+            ),
+            None,
+        )

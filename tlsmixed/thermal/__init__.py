@@ -1,1 +1,0 @@
-"""What is particular to thermal assays: starting values, design checks and simulation."""
