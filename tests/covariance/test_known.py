@@ -113,7 +113,7 @@ def test_a_large_matrix_is_added_whole_and_old_factors_are_worked_out_again(monk
     large = pickle.loads(pickle.dumps(fit(matrix, simulated(matrix), formula, "poisson", nagq=1)))
     pd.testing.assert_series_equal(large.params, plain.params, rtol=1e-6)
     pd.testing.assert_frame_equal(large.ranef(), plain.ranef(), rtol=1e-5)
-    assert len(cholesky._LargeFactor._kept) <= 1
+    assert len(cholesky._LargeCholesky._kept) <= 1
 
 
 def test_a_fit_needs_memory_for_four_such_matrices(monkeypatch):

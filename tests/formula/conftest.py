@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tlsmixed.formula import Layout, build, parse
+from tlsmixed.formula import ModelSyntax, build, parse
 
-LINEAR = Layout({"sigma": "log_sigma", "log_sigma": "log_sigma"}, mean="mu")
-THERMAL = Layout({"CTmax": "CTmax", "z": "log_z", "log_z": "log_z", "low": "low"}, axes=("time", "temp"))
+LINEAR = ModelSyntax({"sigma": "log_sigma", "log_sigma": "log_sigma"}, mean="mu")
+THERMAL = ModelSyntax({"CTmax": "CTmax", "z": "log_z", "log_z": "log_z", "low": "low"}, axes=("time", "temp"))
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tlsmixed.errors import DataError, FormulaError
-from tlsmixed.formula import Layout, build, parse
+from tlsmixed.formula import ModelSyntax, build, parse
 
 
 def test_one_mask_over_used_columns_comes_before_transforms(linear, data):
@@ -169,7 +169,7 @@ def test_a_unit_is_never_guessed(thermal, data):
 
 
 def test_own_curve_columns(data):
-    design = build(parse("y ~ a * x**2 / k; a ~ f"), data, Layout({"a": "a", "k": "k"}, columns=("x",)))
+    design = build(parse("y ~ a * x**2 / k; a ~ f"), data, ModelSyntax({"a": "a", "k": "k"}, columns=("x",)))
     assert_array_equal(design.covariates["x"], data.x)
     assert design.specified == {"a"}
     assert design.fixed["k"].constant

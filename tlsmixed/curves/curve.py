@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 
 from tlsmixed.curves.parameter import Parameter
-from tlsmixed.numerics.functions import Functions, Term
+from tlsmixed.numerics.functions import Functions, Numeric
 
-Values = Mapping[str, Term]
+Values = Mapping[str, Numeric]
 
 
 class Curve(ABC):
@@ -24,14 +24,14 @@ class Curve(ABC):
         """Text that differs whenever the expression does. It names the compiled kernel."""
         return type(self).__qualname__
 
-    def columns(self, covariates: Values) -> dict[str, Term]:
+    def columns(self, covariates: Values) -> dict[str, Numeric]:
         """The row data that the expression reads, computed once from the covariates."""
         return dict(covariates)
 
     @abstractmethod
-    def mean(self, m: Functions, v: Values) -> Term:
+    def mean(self, m: Functions, v: Values) -> Numeric:
         """The curve, where `v` holds the parameters and the columns by name."""
 
-    def complement(self, m: Functions, v: Values) -> Term | None:
+    def complement(self, m: Functions, v: Values) -> Numeric | None:
         """One minus the curve, if there is a more accurate form than subtraction."""
         return None

@@ -11,7 +11,7 @@ from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import LOG, LOGIT
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.curves.performance import Performance
-from tlsmixed.numerics.functions import Functions, Term
+from tlsmixed.numerics.functions import Functions, Numeric
 
 #: What each named curve holds. The exponents (a, b) are (1, 1) for the quadratic and (2, 1/2) for Briere's.
 SPECIAL_CASES: dict[str, dict[str, float]] = {
@@ -25,7 +25,7 @@ OUTWARD = {"Tmin": -1, "Tmax": 1}
 _TINY = 1e-30
 
 
-def exponents(v: Values) -> dict[str, Term]:
+def exponents(v: Values) -> dict[str, Numeric]:
     """The power of the distance from each limit. Below 1, the curve meets that limit vertically."""
     alpha = v["alpha"]
     total = alpha * (1 - alpha) / v["beta"] ** 2
@@ -52,24 +52,24 @@ class FlexTPC(Performance):
     def key(self) -> str:
         return f"{super().key} {self._zero}"
 
-    def optimum(self, v: Values) -> Term:
+    def optimum(self, v: Values) -> Numeric:
         return v["Tmin"] + v["alpha"] * (v["Tmax"] - v["Tmin"])
 
     @np.errstate(all="ignore")
-    def _inside(self, m: Functions, v: Values) -> Term:
+    def _inside(self, m: Functions, v: Values) -> Numeric:
         powers, span = exponents(v), v["Tmax"] - v["Tmin"]
         rise = m.log((v["temp"] - v["Tmin"]) / (v["alpha"] * span))
         fall = m.log((v["Tmax"] - v["temp"]) / ((1 - v["alpha"]) * span))
         return v["rmax"] * m.exp(powers["Tmin"] * rise + powers["Tmax"] * fall)
 
-    def mean(self, m: Functions, v: Values) -> Term:
+    def mean(self, m: Functions, v: Values) -> Numeric:
         return _by_range(m, v, self._inside(m, v) + self._zero, self._zero)
 
-    def complement(self, m: Functions, v: Values) -> Term | None:
+    def complement(self, m: Functions, v: Values) -> Numeric | None:
         if not self.is_probability:
             return None
         return _by_range(m, v, m.absolute(1 - self._inside(m, v)) + _TINY, 1.0)
 
 
-def _by_range(m: Functions, v: Values, inside: Term, outside: float) -> Term:
+def _by_range(m: Functions, v: Values, inside: Numeric, outside: float) -> Numeric:
     return m.cases((v["temp"] <= v["Tmin"], outside), (v["temp"] >= v["Tmax"], outside), otherwise=inside)

@@ -2,12 +2,12 @@
 
 from tlsmixed.curves.curve import Curve, Values
 from tlsmixed.curves.parameter import Parameter
-from tlsmixed.numerics.functions import Functions, Term
+from tlsmixed.numerics.functions import Functions, Numeric
 
 
 class Linear(Curve):
     parameters = (Parameter("mu", "mu"),)
     keeps_range = False
 
-    def mean(self, m: Functions, v: Values) -> Term:
+    def mean(self, m: Functions, v: Values) -> Numeric:
         return v["mu"]

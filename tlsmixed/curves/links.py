@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from tlsmixed.numerics import functions
-from tlsmixed.numerics.functions import Functions, Term
+from tlsmixed.numerics.functions import Functions, Numeric
 
-Expression = Callable[[Functions, Term], Term]
+Expression = Callable[[Functions, Numeric], Numeric]
 
 
 class _Form(NamedTuple):
     inverse: Expression
-    forward: Callable[[Term], Term]
+    forward: Callable[[Numeric], Numeric]
     limits: tuple[float, float]
     #: For a distribution function F: log F and log(1 - F), in forms that hold far into the tails.
     logs: tuple[Expression, Expression] | None = None
@@ -50,10 +50,10 @@ _FORMS = {
 class Mean(NamedTuple):
     """A family's mean, as symbolic expressions that stay accurate near 0 and 1."""
 
-    value: Term
-    complement: Term
-    log: Term
-    log_complement: Term
+    value: Numeric
+    complement: Numeric
+    log: Numeric
+    log_complement: Numeric
 
 
 @dataclass(frozen=True)
@@ -61,14 +61,14 @@ class Link:
     """The natural value is ``shift + span * F(eta)``, where F is the inverse of the named link."""
 
     name: str
-    shift: Term = 0
-    span: Term = 1
+    shift: Numeric = 0
+    span: Numeric = 1
 
-    def inverse(self, eta: Term, m: Functions = functions) -> Term:
+    def inverse(self, eta: Numeric, m: Functions = functions) -> Numeric:
         value = _FORMS[self.name].inverse(m, eta)
         return value if (self.shift, self.span) == (0, 1) else self.shift + self.span * value
 
-    def forward(self, value: Term) -> Term:
+    def forward(self, value: Numeric) -> Numeric:
         is_plain = (self.shift, self.span) == (0, 1)
         return _FORMS[self.name].forward(value if is_plain else (value - self.shift) / self.span)
 
@@ -77,7 +77,7 @@ class Link:
         lower, upper = sorted(self.shift + self.span * limit for limit in _FORMS[self.name].limits)
         return lower, upper
 
-    def mean(self, m: Functions, eta: Term, complement: Term) -> Mean:
+    def mean(self, m: Functions, eta: Numeric, complement: Numeric) -> Mean:
         """The mean at `eta`. Under the identity link, `complement` is the curve's own form of 1 - eta."""
         value, logs = self.inverse(eta, m), _FORMS[self.name].logs
         if logs is None:

@@ -12,7 +12,7 @@ from tlsmixed.curves.curve import Curve, Values
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.formula.curve_expression import Tree
 from tlsmixed.numerics import functions
-from tlsmixed.numerics.functions import Functions, Term
+from tlsmixed.numerics.functions import Functions, Numeric
 
 _OPERATORS: dict[str, Any] = {
     "+": operator.add,
@@ -129,14 +129,14 @@ class Own(Curve):
                 return self._prepare(("*", exponent, ("log", base)))
         return ("number", 0)
 
-    def columns(self, covariates: Values) -> dict[str, Term]:
+    def columns(self, covariates: Values) -> dict[str, Numeric]:
         return {_place(j): self._settled(recipe, covariates) for j, recipe in enumerate(self._recipes)}
 
-    def is_pinned(self, covariates: Values) -> Term:
+    def is_pinned(self, covariates: Values) -> Numeric:
         """Whether each row's value is the same whatever the parameters, signs of exponents aside."""
         return ~np.isnan(self._settled(self._whole, covariates))
 
-    def meets_infinity(self, covariates: Values) -> Term:
+    def meets_infinity(self, covariates: Values) -> Numeric:
         """Whether some part is infinite at each row whatever the parameters, so that it has no slope."""
         infinite = False
         for part in _parts(self._whole):
@@ -144,7 +144,7 @@ class Own(Curve):
         return infinite
 
     @np.errstate(all="ignore")
-    def _settled(self, tree: Tree, covariates: Values) -> Term:
+    def _settled(self, tree: Tree, covariates: Values) -> Numeric:
         """The value of an expression at the rows where no parameter can change it, and NaN elsewhere."""
         kind, *parts = tree
         if kind == "column":
@@ -160,7 +160,7 @@ class Own(Curve):
             return np.where(zero & np.isnan(value), 0.0, value)
         return value
 
-    def _value(self, tree: Tree, m: Functions, v: Values) -> Term:
+    def _value(self, tree: Tree, m: Functions, v: Values) -> Numeric:
         kind, *parts = tree
         if kind == "number":
             return parts[0]
@@ -168,11 +168,11 @@ class Own(Curve):
             return v[self.parameters[parts[0]].name if kind == "parameter" else _place(parts[0])]
         return _apply(m, kind, [self._value(part, m, v) for part in parts])
 
-    def mean(self, m: Functions, v: Values) -> Term:
+    def mean(self, m: Functions, v: Values) -> Numeric:
         value = self._value(self._tree, m, v)
         return m.above_zero(value) if self._bounded else value
 
-    def complement(self, m: Functions, v: Values) -> Term | None:
+    def complement(self, m: Functions, v: Values) -> Numeric | None:
         return m.above_zero(1 - self._value(self._tree, m, v)) if self._bounded else None
 
 
@@ -204,7 +204,7 @@ def _without(product: Tree, factor: Tree) -> Tree | None:
     return product[2 if product[1] == factor else 1] if product[0] == "*" and factor in product[1:] else None
 
 
-def _apply(m: Functions, kind: str, values: Sequence[Term]) -> Term:
+def _apply(m: Functions, kind: str, values: Sequence[Numeric]) -> Numeric:
     if kind == "power":
         # Where the base is zero whatever the parameters, the usual derivatives would be 0 * inf. There the
         # power is 0 or huge by the exponent's sign, which a steep tanh reads without having a slope.

@@ -7,10 +7,10 @@ import numpy as np
 
 from tlsmixed.curves.links import IDENTITY, Link
 from tlsmixed.numerics import functions
-from tlsmixed.numerics.functions import Functions, Term
+from tlsmixed.numerics.functions import Functions, Numeric
 
 # name -> (natural to working, working to natural)
-_WORKING_SCALES: dict[str, tuple[Callable[..., Term], Callable[..., Term]]] = {
+_WORKING_SCALES: dict[str, tuple[Callable[..., Numeric], Callable[..., Numeric]]] = {
     "natural": (lambda m, value: value, lambda work: work),
     "reciprocal": (lambda m, value: 1 / value, lambda work: 1 / work),
     "exp": (lambda m, value: m.exp(value), np.log),
@@ -50,10 +50,10 @@ class Parameter:
     spread: int = 0
     limit: str = ""
 
-    def working(self, value: Term, m: Functions = functions) -> Term:
+    def working(self, value: Numeric, m: Functions = functions) -> Numeric:
         return _WORKING_SCALES[self.scale][0](m, value)
 
-    def natural(self, work: Term) -> Term:
+    def natural(self, work: Numeric) -> Numeric:
         return _WORKING_SCALES[self.scale][1](work)
 
     @property

@@ -14,7 +14,7 @@ from typing import ClassVar
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.curve import Curve, Values
 from tlsmixed.data.temperature import TempUnit
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 
 
 class Performance(Curve):
@@ -23,7 +23,7 @@ class Performance(Curve):
     name: str
 
     @abstractmethod
-    def optimum(self, v: Values) -> Term:
+    def optimum(self, v: Values) -> Numeric:
         """The temperature of the peak; NaN if there is none."""
 
 

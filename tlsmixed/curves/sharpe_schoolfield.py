@@ -17,7 +17,7 @@ from tlsmixed.curves.parameter import Parameter
 from tlsmixed.curves.performance import SmoothPerformance
 from tlsmixed.data.temperature import CELSIUS, KELVIN, TempUnit
 from tlsmixed.errors import DataError
-from tlsmixed.numerics.functions import Functions, Term
+from tlsmixed.numerics.functions import Functions, Numeric
 
 BOLTZMANN, REFERENCE = 8.617333262e-5, 20.0
 
@@ -42,18 +42,18 @@ class SharpeSchoolfield(SmoothPerformance):
     def key(self) -> str:
         return f"{super().key} in {self.unit.name}"
 
-    def _kelvin(self, temp: Term) -> Term:
+    def _kelvin(self, temp: Numeric) -> Numeric:
         return self.unit.to_celsius(temp) + KELVIN
 
-    def _warmth(self, temp: Term) -> Term:
+    def _warmth(self, temp: Numeric) -> Numeric:
         """``(1 / T20 - 1 / T) / k``."""
         return (1 / (REFERENCE + KELVIN) - 1 / self._kelvin(temp)) / BOLTZMANN
 
-    def mean(self, m: Functions, v: Values) -> Term:
+    def mean(self, m: Functions, v: Values) -> Numeric:
         active = m.expit(v["Eh"] * (self._warmth(v["Th"]) - self._warmth(v["temp"])))
         return v["r20"] * m.exp(v["E"] * self._warmth(v["temp"])) * active
 
-    def optimum(self, v: Values) -> Term:
+    def optimum(self, v: Values) -> Numeric:
         excess = np.where((v["Eh"] - v["E"]).real > 0, v["Eh"] / v["E"] - 1, np.nan)
         kelvin = 1 / (1 / self._kelvin(v["Th"]) + BOLTZMANN * np.log(excess) / v["Eh"])
         return self.unit.from_celsius(kelvin - KELVIN)

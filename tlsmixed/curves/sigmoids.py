@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tlsmixed.numerics import functions
-from tlsmixed.numerics.functions import Functions, Term
+from tlsmixed.numerics.functions import Functions, Numeric
 
 GUMBEL_MEDIAN = math.log(math.log(2))
 _LOG_CAP = 42.0
@@ -14,12 +14,12 @@ _LOG_CAP = 42.0
 class Sigmoid(NamedTuple):
     """`surviving(m, x)` is the shape and `dying(m, x)` one minus it. `quantile(p)` inverts `surviving`."""
 
-    surviving: Callable[[Functions, Term], Term]
-    dying: Callable[[Functions, Term], Term]
-    quantile: Callable[[Term], Term]
+    surviving: Callable[[Functions, Numeric], Numeric]
+    dying: Callable[[Functions, Numeric], Numeric]
+    quantile: Callable[[Numeric], Numeric]
 
 
-def _gumbel_below(m: Functions, x: Term) -> Term:
+def _gumbel_below(m: Functions, x: Numeric) -> Numeric:
     """1 - exp(-exp(x)), accurate in its lower tail. The inner exponential is capped against overflow."""
     return -m.expm1(-math.exp(_LOG_CAP) * m.expit(x - _LOG_CAP))
 

@@ -11,7 +11,7 @@ from tlsmixed.curves.curve import Curve, Values
 from tlsmixed.curves.links import LOG, between
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.curves.sigmoids import SIGMOIDS
-from tlsmixed.numerics.functions import Functions, Term
+from tlsmixed.numerics.functions import Functions, Numeric
 
 #: How far each asymptote stays from the bounds and from the split between the two, as a share of `scale`.
 MARGIN = 0.001
@@ -34,17 +34,17 @@ class DeathTime(Curve):
     def key(self) -> str:
         return f"{super().key} {self.stress}"
 
-    def columns(self, covariates: Values) -> dict[str, Term]:
+    def columns(self, covariates: Values) -> dict[str, Numeric]:
         return {
             "temp": covariates["temp"],
             "log_tref": np.full(np.shape(covariates["temp"]), np.log10(self.tref)),
         }
 
-    def relative_mid(self, v: Values) -> Term:
+    def relative_mid(self, v: Values) -> Numeric:
         """``mid - log10 tref``."""
         return self.sign * (v[self.critical] - v["temp"]) / v["z"]
 
-    def mean(self, m: Functions, v: Values) -> Term:
+    def mean(self, m: Functions, v: Values) -> Numeric:
         return v["log_tref"] + self.relative_mid(v)
 
 
@@ -85,22 +85,22 @@ class Survival(DeathTime):
             return self
         return Survival(self.stress, self.tref, self.shape, self.bounds, split, self.scale)
 
-    def columns(self, covariates: Values) -> dict[str, Term]:
+    def columns(self, covariates: Values) -> dict[str, Numeric]:
         time = covariates["time"]
         relative = np.where(time > 0, time / self.tref, 1.0)
         return {"temp": covariates["temp"], "log_time": np.log10(relative), "exposed": np.sign(time)}
 
-    def _excess(self, v: Values) -> Term:
+    def _excess(self, v: Values) -> Numeric:
         return v["k"] * (v["log_time"] - self.relative_mid(v))
 
-    def mean(self, m: Functions, v: Values) -> Term:
+    def mean(self, m: Functions, v: Values) -> Numeric:
         fall = (v["up"] - v["low"]) * SIGMOIDS[self.shape].surviving(m, self._excess(v))
         return m.cases((v["exposed"] > 0, v["low"] + fall + _TINY), otherwise=v["up"])
 
-    def complement(self, m: Functions, v: Values) -> Term:
+    def complement(self, m: Functions, v: Values) -> Numeric:
         fall = (v["up"] - v["low"]) * SIGMOIDS[self.shape].dying(m, self._excess(v))
         return m.cases((v["exposed"] > 0, _dead_anyway(m, v) + fall), otherwise=_dead_anyway(m, v))
 
 
-def _dead_anyway(m: Functions, v: Values) -> Term:
+def _dead_anyway(m: Functions, v: Values) -> Numeric:
     return m.absolute(1 - v["up"]) + _TINY  # the call keeps the tiny term from being rounded into the 1

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tlsmixed.arrays import Flags, Integers
-from tlsmixed.data.levels import Factor, as_number, factorise
+from tlsmixed.data.levels import CodedFactor, as_number, factorise
 from tlsmixed.errors import DataError
 
 _NUMERIC_OBJECTS: dict[str, Any] = {
@@ -40,10 +40,10 @@ class Column:
         return replace(self, values=self.values[rows], missing=missing)
 
     @cached_property
-    def factor(self) -> Factor:
+    def factor(self) -> CodedFactor:
         """The levels that occur, in the declared order or else sorted. The column must be complete."""
         factor = factorise(self.values)
-        return factor if self.labels is None else Factor(factor.codes, self.labels[factor.levels])
+        return factor if self.labels is None else CodedFactor(factor.codes, self.labels[factor.levels])
 
     def array(self) -> NDArray[Any]:
         """Each row's own value. Missing rows hold an arbitrary one."""

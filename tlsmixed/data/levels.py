@@ -15,14 +15,14 @@ _PLAIN_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 
 
 @dataclass(frozen=True, eq=False)
-class Factor:
+class CodedFactor:
     """Row ``i`` has the level ``levels[codes[i]]``. Every level occurs."""
 
     codes: Integers
     levels: NDArray[Any]
 
 
-def factorise(values: NDArray[Any]) -> Factor:
+def factorise(values: NDArray[Any]) -> CodedFactor:
     """Code numbers or dates by their rank among the distinct values."""
     if values.dtype.kind == "i" and len(values):
         low, high = int(values.min()), int(values.max())
@@ -34,15 +34,15 @@ def factorise(values: NDArray[Any]) -> Factor:
             present[shifted] = True
             levels = present.nonzero()[0]
             if len(levels) == len(present):
-                return Factor(shifted, levels + low)
+                return CodedFactor(shifted, levels + low)
             ranks = np.empty(len(present), dtype=np.intp)
             ranks[levels] = np.arange(len(levels))
-            return Factor(ranks[shifted], levels + low)
+            return CodedFactor(ranks[shifted], levels + low)
     codes, levels = pd.factorize(values, sort=True)
-    return Factor(codes, levels)
+    return CodedFactor(codes, levels)
 
 
-def combine(factors: Sequence[Factor], rows: int) -> tuple[Integers, Integers]:
+def combine(factors: Sequence[CodedFactor], rows: int) -> tuple[Integers, Integers]:
     """Each row's combination of levels, and for each observed combination the codes of its levels."""
     codes, members = np.zeros(rows, dtype=np.intp), np.zeros((1, 0), dtype=np.intp)
     for factor in factors:

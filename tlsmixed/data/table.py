@@ -24,7 +24,7 @@ UNITS = {
 _ROWS_SHOWN = 3
 
 
-class _Names(Collection[Any]):
+class _ColumnNames(Collection[Any]):
     """The names of columns. One with spaces around it, or other unseen marks, also answers to it as typed."""
 
     def __init__(self, keys: Collection[Any]) -> None:
@@ -71,7 +71,7 @@ class Source:
             raise DataError(
                 f"The data must be a pandas or polars frame or a dict of columns, not {type(data).__name__}."
             )
-        self.names = _Names(self.keys)
+        self.names = _ColumnNames(self.keys)
 
     def column(self, name: str) -> Column:
         key = self.names.key(name)

@@ -6,7 +6,7 @@ import numpy as np
 
 from tlsmixed.arrays import Floats
 from tlsmixed.errors import DataError, DataWarning, Diagnostic
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 
 #: The freezing point of water, in kelvin.
 KELVIN = 273.15
@@ -20,10 +20,10 @@ class TempUnit(NamedTuple):
     freezing: float
     degree: float
 
-    def to_celsius(self, temp: Term) -> Term:
+    def to_celsius(self, temp: Numeric) -> Numeric:
         return (temp - self.freezing) / self.degree
 
-    def from_celsius(self, temp: Term) -> Term:
+    def from_celsius(self, temp: Numeric) -> Numeric:
         return self.freezing + self.degree * temp
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.data.temperature import CELSIUS, TEMP_UNITS, TempUnit
 from tlsmixed.errors import DataError, DataWarning, Diagnostic, listing
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 
 #: How to overrule any of these checks.
 IF_EXACT = "If the trace is right as it stands, as the corners of a programme are, pass exact=True."
@@ -59,7 +59,7 @@ class Assayed(NamedTuple):
         below, above = _IMPLAUSIBLE[:: self.sign]
         return self.coolest - below * self.unit.degree, self.hottest + above * self.unit.degree
 
-    def past(self, temp: Term) -> Term:
+    def past(self, temp: Numeric) -> Numeric:
         """Celsius degrees beyond the harshest assay."""
         return (temp - self.hottest if self.sign > 0 else self.coolest - temp) / self.unit.degree
 

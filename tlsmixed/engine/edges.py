@@ -14,7 +14,7 @@ import numpy as np
 from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.engine.kernels.row_density import Density
 from tlsmixed.numerics import functions
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 
 #: The margin that a row keeps when it rests on an edge, so that rounding cannot take it across.
 _CLEARANCE = 1e-10
@@ -66,7 +66,7 @@ class Edges:
         signs = np.array([1.0, -1.0])[reachable]
         return cls(density, design, owners, covariates, limits[reachable], signs) if len(signs) else None
 
-    def _curve(self, x: Term, rows: Integers | slice) -> Term:
+    def _curve(self, x: Numeric, rows: Integers | slice) -> Numeric:
         curve, beta, design = self.density.curve, x[..., : len(self.owners)], self.design[:, rows]
         values = {each.name: (beta * (self.owners == k)) @ design for k, each in enumerate(curve.parameters)}
         return curve.mean(

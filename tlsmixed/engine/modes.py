@@ -7,7 +7,7 @@ import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.engine.linalg import row_loops
-from tlsmixed.engine.linalg.cholesky import Factor
+from tlsmixed.engine.linalg.cholesky import Cholesky
 from tlsmixed.engine.linalg.sparse_layout import Structure
 from tlsmixed.engine.shards import Shard
 from tlsmixed.numerics.jit import compiled
@@ -35,7 +35,7 @@ class Modes(NamedTuple):
     score: Floats
     curvature: Floats
     cross: Floats
-    factor: Factor
+    factor: Cholesky
 
     def predict(self, values: Floats, move: Floats) -> Floats:
         """The modes for a new Lambda and a `move` in the coefficients, were the rows quadratic in b."""
@@ -108,7 +108,7 @@ class Search(NamedTuple):
     score: Floats
     gradient: Floats
     curvature: Floats
-    factor: Factor
+    factor: Cholesky
 
 
 @compiled

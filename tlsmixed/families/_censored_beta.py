@@ -13,16 +13,16 @@ from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import Mean
 from tlsmixed.errors import Diagnostic
 from tlsmixed.families._censoring import EXACT, RIGHT, censor_alike, flags_of
-from tlsmixed.families.beta import MARGIN, Beta, beta_log_density
+from tlsmixed.families.beta import MARGIN, BetaFamily, beta_log_density
 from tlsmixed.formula import Design, Observed
 from tlsmixed.formula.response import INTERVAL
-from tlsmixed.numerics.functions import Functions, Term
+from tlsmixed.numerics.functions import Functions, Numeric
 
 #: An event whose complement has a log probability below minus this is certain, to every digit.
 _CERTAIN = 40
 
 
-class CensoredBeta(Beta):
+class CensoredBeta(BetaFamily):
     accepts = ("cens",)
 
     def check(self, design: Design) -> None:
@@ -56,7 +56,7 @@ class CensoredBeta(Beta):
         mirrored = replace(response, value=np.where(flags == RIGHT, 1 - response.value, response.value))
         return super().columns(mirrored) | {"censored": np.abs(flags), "mirrored": 1.0 * (flags == RIGHT)}
 
-    def log_density(self, m: Functions, mean: Mean, v: Values) -> Term:
+    def log_density(self, m: Functions, mean: Mean, v: Values) -> Numeric:
         flip, phi = v["mirrored"], v["phi"]
         p = (1 - flip) * mean.value + flip * mean.complement
         q = (1 - flip) * mean.complement + flip * mean.value

@@ -19,7 +19,7 @@ from tlsmixed.families.family import Family
 from tlsmixed.formula import Design, Observed
 from tlsmixed.formula.response import INTERVAL
 from tlsmixed.numerics import functions
-from tlsmixed.numerics.functions import Functions, Term
+from tlsmixed.numerics.functions import Functions, Numeric
 
 _LN10 = math.log(10)
 #: Below this width in log10 t, an interval's density times its width is more exact than a difference.
@@ -40,19 +40,19 @@ class EventTime(Family):
         self.assays = assays
 
     @abstractmethod
-    def log_at(self, m: Functions, e: Term) -> Term:
+    def log_at(self, m: Functions, e: Numeric) -> Numeric:
         """The error's log density."""
 
     @abstractmethod
-    def log_tails(self, m: Functions, e: Term) -> tuple[Term, Term]:
+    def log_tails(self, m: Functions, e: Numeric) -> tuple[Numeric, Numeric]:
         """The log probabilities that the error is below e, and above it."""
 
     @abstractmethod
-    def log_within(self, m: Functions, e: Term, half: Term) -> Term:
+    def log_within(self, m: Functions, e: Numeric, half: Numeric) -> Numeric:
         """The log probability that the error is within `half` of e."""
 
     @abstractmethod
-    def moment(self, s: Term) -> Term:
+    def moment(self, s: Numeric) -> Numeric:
         """The expectation of ``exp(s e)``."""
 
     def check(self, design: Design) -> None:
@@ -77,7 +77,7 @@ class EventTime(Family):
         half = np.where(np.isfinite(width), width / 2, 0.0)
         return {"kind": kind, "y": np.log10(np.where(lower > 0, lower, upper)) + half, "half": half}
 
-    def log_density(self, m: Functions, mean: Mean, v: Values) -> Term:
+    def log_density(self, m: Functions, mean: Mean, v: Values) -> Numeric:
         e = (v["y"] - mean.value) / v["sigma"]
         below, above = self.log_tails(m, e)
         return m.cases(
@@ -93,7 +93,7 @@ class EventTime(Family):
         factor = np.where(columns["half"] > 0, 2 * columns["half"], 10 ** -columns["y"] / _LN10)
         return np.where(columns["kind"] == EXACT, np.log(factor), 0.0)
 
-    def expectation(self, mean: Term, v: Values) -> Term:
+    def expectation(self, mean: Numeric, v: Values) -> Numeric:
         return np.exp(_LN10 * mean) * self.moment(_LN10 * v["sigma"])
 
     @np.errstate(invalid="ignore")
@@ -115,18 +115,18 @@ class LognormalTime(EventTime):
     name = "lognormal"
     sigmoid = SIGMOIDS["lognormal"]
 
-    def log_at(self, m: Functions, e: Term) -> Term:
+    def log_at(self, m: Functions, e: Numeric) -> Numeric:
         return -(e**2 + math.log(2 * math.pi)) / 2
 
-    def log_tails(self, m: Functions, e: Term) -> tuple[Term, Term]:
+    def log_tails(self, m: Functions, e: Numeric) -> tuple[Numeric, Numeric]:
         return m.log_ndtr(e), m.log_ndtr(-e)
 
-    def log_within(self, m: Functions, e: Term, half: Term) -> Term:
+    def log_within(self, m: Functions, e: Numeric, half: Numeric) -> Numeric:
         # By symmetry the interval is put in the lower tail, where its ends' probabilities keep their digits.
         outer, inner = m.log_ndtr(-m.absolute(e) - half), m.log_ndtr(-m.absolute(e) + half)
         return inner + m.log1mexp(inner - outer)
 
-    def moment(self, s: Term) -> Term:
+    def moment(self, s: Numeric) -> Numeric:
         return np.exp(s * s / 2)
 
 
@@ -134,16 +134,16 @@ class LoglogisticTime(EventTime):
     name = "loglogistic"
     sigmoid = SIGMOIDS["loglogistic"]
 
-    def log_at(self, m: Functions, e: Term) -> Term:
+    def log_at(self, m: Functions, e: Numeric) -> Numeric:
         return sum(self.log_tails(m, e))
 
-    def log_tails(self, m: Functions, e: Term) -> tuple[Term, Term]:
+    def log_tails(self, m: Functions, e: Numeric) -> tuple[Numeric, Numeric]:
         return -m.softplus(-e), -m.softplus(e)
 
-    def log_within(self, m: Functions, e: Term, half: Term) -> Term:
+    def log_within(self, m: Functions, e: Numeric, half: Numeric) -> Numeric:
         return m.log1mexp(2 * half) - m.softplus(-e - half) - m.softplus(e - half)
 
-    def moment(self, s: Term) -> Term:
+    def moment(self, s: Numeric) -> Numeric:
         return np.where(np.real(s) < 1, np.pi * s / np.sin(np.pi * s), np.inf)
 
 
@@ -151,17 +151,17 @@ class WeibullTime(EventTime):
     name = "weibull"
     sigmoid = SIGMOIDS["weibull1"]
 
-    def log_at(self, m: Functions, e: Term) -> Term:
+    def log_at(self, m: Functions, e: Numeric) -> Numeric:
         return e + GUMBEL_MEDIAN - m.exp(e + GUMBEL_MEDIAN)
 
-    def log_tails(self, m: Functions, e: Term) -> tuple[Term, Term]:
+    def log_tails(self, m: Functions, e: Numeric) -> tuple[Numeric, Numeric]:
         return m.log_gumbel_below(e + GUMBEL_MEDIAN), -m.exp(e + GUMBEL_MEDIAN)
 
-    def log_within(self, m: Functions, e: Term, half: Term) -> Term:
+    def log_within(self, m: Functions, e: Numeric, half: Numeric) -> Numeric:
         # Survive to the start, then fail under the hazard that the interval adds.
         return self.log_tails(m, e - half)[1] + self.log_tails(m, e + half + m.log1mexp(2 * half))[0]
 
-    def moment(self, s: Term) -> Term:
+    def moment(self, s: Numeric) -> Numeric:
         from scipy.special import loggamma
 
         return np.exp(loggamma(1 + s) - s * GUMBEL_MEDIAN)

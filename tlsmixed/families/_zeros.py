@@ -12,7 +12,7 @@ from tlsmixed.curves.parameter import Parameter
 from tlsmixed.errors import DataError
 from tlsmixed.families.family import Family
 from tlsmixed.formula import Design, Observed
-from tlsmixed.numerics.functions import Functions, Term
+from tlsmixed.numerics.functions import Functions, Numeric
 
 
 class ExtraZeros(Family):
@@ -41,7 +41,7 @@ class ExtraZeros(Family):
     def rough_mean(self, response: Observed) -> Floats:
         return self.base.rough_mean(_without_zeros(response))
 
-    def expectation(self, mean: Term, v: Values) -> Term:
+    def expectation(self, mean: Numeric, v: Values) -> Numeric:
         return (1 - v[self.share]) * self.base.expectation(mean, v)
 
     def variance(self, mean: Floats, v: Values) -> Floats:
@@ -68,7 +68,7 @@ class ZeroInflated(ExtraZeros):
         self.base.check(design)
         super().check(design)
 
-    def log_density(self, m: Functions, mean: Mean, v: Values) -> Term:
+    def log_density(self, m: Functions, mean: Mean, v: Values) -> Numeric:
         zero = m.exp(self.base.log_density(m, mean, {**v, "y": 0}))
         return m.cases(
             (v["y"] > 0, m.log(1 - v["zi"]) + self.base.log_density(m, mean, v)),
@@ -93,7 +93,7 @@ class Hurdle(ExtraZeros):
     def columns(self, response: Observed) -> dict[str, Floats]:
         return self.base.columns(_without_zeros(response)) | {"y": response.value}
 
-    def log_density(self, m: Functions, mean: Mean, v: Values) -> Term:
+    def log_density(self, m: Functions, mean: Mean, v: Values) -> Numeric:
         positive = m.log(1 - v["hu"]) + self.base.log_density(m, mean, v)
         return m.cases((v["y"] > 0, positive), otherwise=m.log(v["hu"]))
 

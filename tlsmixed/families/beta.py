@@ -11,21 +11,21 @@ from tlsmixed.curves.parameter import Parameter
 from tlsmixed.errors import DataWarning, Diagnostic
 from tlsmixed.families.family import Family
 from tlsmixed.formula import Design, Observed
-from tlsmixed.numerics.functions import Functions, Term
+from tlsmixed.numerics.functions import Functions, Numeric
 
 #: How far an exact 0 or 1 is moved, unless some other value lies nearer to it.
 MARGIN = 0.001
 _NEAREST = (1e-300, 1 - 2.0**-53)
 
 
-def beta_log_density(m: Functions, p: Term, q: Term, v: Values) -> Term:
-    """The log density of a beta with the mean p = 1 - q, from the columns of `Beta`."""
+def beta_log_density(m: Functions, p: Numeric, q: Numeric, v: Values) -> Numeric:
+    """The log density of a beta with the mean p = 1 - q, from the columns of `BetaFamily`."""
     a, b = p * v["phi"], q * v["phi"]
     normaliser = m.log_gamma(v["phi"]) - m.log_gamma(a) - m.log_gamma(b)
     return normaliser + (a - 1) * v["log_y"] + (b - 1) * v["log_rest"]
 
 
-class Beta(Family):
+class BetaFamily(Family):
     """The beta family. With `clips`, exact zeros and ones are first moved inwards."""
 
     name = "beta"
@@ -68,7 +68,7 @@ class Beta(Family):
         inside = np.clip(response.value, *_NEAREST)
         return {"y": response.value, "log_y": np.log(inside), "log_rest": np.log1p(-inside)}
 
-    def log_density(self, m: Functions, mean: Mean, v: Values) -> Term:
+    def log_density(self, m: Functions, mean: Mean, v: Values) -> Numeric:
         return beta_log_density(m, mean.value, mean.complement, v)
 
     def start(self, response: Observed, mean: Floats) -> dict[str, float]:
@@ -96,4 +96,4 @@ class Beta(Family):
         return below, below
 
 
-FAMILY = Beta(clips=True)
+FAMILY = BetaFamily(clips=True)

@@ -13,7 +13,7 @@ from tlsmixed.curves.parameter import Parameter
 from tlsmixed.errors import DataError
 from tlsmixed.families.binomial import Binomial, trials_of
 from tlsmixed.formula import Design, Observed
-from tlsmixed.numerics.functions import TINY, Functions, Term
+from tlsmixed.numerics.functions import TINY, Functions, Numeric
 
 # Below this 1 / phi, beta shapes are so large that library routines lose more digits than the binomial does.
 _BINOMIAL_LIMIT = 1e-9
@@ -40,10 +40,10 @@ class BetaBinomial(Binomial):
         counts = super().columns(response)
         return counts | {f"any_{name}": np.minimum(count, 1) for name, count in counts.items()}
 
-    def log_density(self, m: Functions, mean: Mean, v: Values) -> Term:
+    def log_density(self, m: Functions, mean: Mean, v: Values) -> Numeric:
         rho = v["phi"]
 
-        def rising(p: Term, log_p: Term, count: str) -> Term:
+        def rising(p: Numeric, log_p: Numeric, count: str) -> Numeric:
             """S(p, count). Only its first term is small when p is, and that is taken from the link."""
             second, later = p + rho + TINY, v[count] - v[f"any_{count}"]
             return v[f"any_{count}"] * log_p + later * m.log(second) + m.log_rising(rho / second, later)

@@ -10,7 +10,7 @@ from tlsmixed.curves.links import Mean
 from tlsmixed.errors import Diagnostic
 from tlsmixed.families.family import Family
 from tlsmixed.formula import Design, Observed
-from tlsmixed.numerics.functions import Functions, Term
+from tlsmixed.numerics.functions import Functions, Numeric
 
 
 def trials_of(response: Observed) -> Floats:
@@ -58,7 +58,7 @@ class Binomial(Family):
     def columns(self, response: Observed) -> dict[str, Floats]:
         return {"successes": response.value, "failures": trials_of(response) - response.value}
 
-    def log_density(self, m: Functions, mean: Mean, v: Values) -> Term:
+    def log_density(self, m: Functions, mean: Mean, v: Values) -> Numeric:
         return v["successes"] * mean.log + v["failures"] * mean.log_complement
 
     def log_constant(self, response: Observed) -> Floats | float:

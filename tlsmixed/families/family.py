@@ -12,7 +12,7 @@ from tlsmixed.curves.links import Mean
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.errors import Diagnostic
 from tlsmixed.formula import Design, Observed
-from tlsmixed.numerics.functions import Functions, Term
+from tlsmixed.numerics.functions import Functions, Numeric
 
 
 class Family(ABC):
@@ -70,7 +70,7 @@ class Family(ABC):
         return {"y": response.value}
 
     @abstractmethod
-    def log_density(self, m: Functions, mean: Mean, v: Values) -> Term:
+    def log_density(self, m: Functions, mean: Mean, v: Values) -> Numeric:
         """The log density, less `log_constant`. Here `v` holds the columns too."""
 
     def log_constant(self, response: Observed) -> Floats | float:
@@ -97,7 +97,7 @@ class Family(ABC):
         """The rows whose `rough_mean` is worth a start. A zero that may be an extra one is not."""
         return np.ones(len(response.value), dtype=bool)
 
-    def expectation(self, mean: Term, v: Values) -> Term:
+    def expectation(self, mean: Numeric, v: Values) -> Numeric:
         """The expected scaled response."""
         return mean
 

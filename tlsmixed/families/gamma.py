@@ -8,15 +8,15 @@ from tlsmixed.curves.links import LOG, Mean
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.families._positive import Positive
 from tlsmixed.formula import Observed
-from tlsmixed.numerics.functions import Functions, Term
+from tlsmixed.numerics.functions import Functions, Numeric
 
 
-class Gamma(Positive):
+class GammaFamily(Positive):
     name = "gamma"
     links = ("log", "inverse", "identity", "sqrt")
     parameters = (Parameter("shape", "log_shape", LOG, spread=1),)
 
-    def log_density(self, m: Functions, mean: Mean, v: Values) -> Term:
+    def log_density(self, m: Functions, mean: Mean, v: Values) -> Numeric:
         shape = v["shape"]
         return shape * (m.log(shape) + v["log_y"] - mean.log - v["y"] / mean.value) - m.log_gamma(shape)
 
@@ -41,4 +41,4 @@ class Gamma(Positive):
         return below, below
 
 
-FAMILY = Gamma()
+FAMILY = GammaFamily()

@@ -6,22 +6,22 @@ from tlsmixed.arrays import Floats
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import LOG, Mean
 from tlsmixed.curves.parameter import Parameter
-from tlsmixed.families.gamma import Gamma
+from tlsmixed.families.gamma import GammaFamily
 from tlsmixed.formula import Observed
 from tlsmixed.numerics import functions
-from tlsmixed.numerics.functions import Functions, Term
+from tlsmixed.numerics.functions import Functions, Numeric
 
 
-def _with_shape(m: Functions, mean: Term, v: Values) -> Values:
+def _with_shape(m: Functions, mean: Numeric, v: Values) -> Values:
     return {**v, "shape": (mean / v["sd0"]) ** 2 * m.exp(-2 * v["sd_slope"] * mean)}
 
 
-class GammaSpread(Gamma):
+class GammaSpread(GammaFamily):
     name = "gamma_spread"
     # Neither is a scale on its own, which Satterthwaite's rule needs, so both are calibrated as coefficients.
     parameters = (Parameter("sd0", "log_sd0", LOG), Parameter("sd_slope", "sd_slope"))  # type: ignore[assignment]
 
-    def log_density(self, m: Functions, mean: Mean, v: Values) -> Term:
+    def log_density(self, m: Functions, mean: Mean, v: Values) -> Numeric:
         return super().log_density(m, mean, _with_shape(m, mean.value, v))
 
     def start(self, response: Observed, mean: Floats) -> dict[str, float]:

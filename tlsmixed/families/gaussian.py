@@ -9,7 +9,7 @@ from tlsmixed.curves.parameter import Parameter
 from tlsmixed.families.family import Family
 from tlsmixed.formula import Design, Observed
 from tlsmixed.numerics import functions
-from tlsmixed.numerics.functions import Functions, Term
+from tlsmixed.numerics.functions import Functions, Numeric
 
 
 class Gaussian(Family):
@@ -27,7 +27,7 @@ class Gaussian(Family):
         precision = np.ones_like(response.value) if response.weights is None else response.weights
         return {"y": response.value, "precision": precision}
 
-    def log_density(self, m: Functions, mean: Mean, v: Values) -> Term:
+    def log_density(self, m: Functions, mean: Mean, v: Values) -> Numeric:
         return -m.log(v["sigma"]) - v["precision"] * ((v["y"] - mean.value) / v["sigma"]) ** 2 / 2
 
     def log_constant(self, response: Observed) -> Floats | float:

@@ -12,15 +12,15 @@ from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import LOG, Link, Mean
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.errors import DataError
-from tlsmixed.families.beta import Beta, beta_log_density
+from tlsmixed.families.beta import BetaFamily, beta_log_density
 from tlsmixed.formula import Design, Observed
-from tlsmixed.numerics.functions import Functions, Term
+from tlsmixed.numerics.functions import Functions, Numeric
 
 
-class InflatedBeta(Beta):
+class InflatedBeta(BetaFamily):
     name = "inflated_beta"
     parameters = (
-        *Beta.parameters,
+        *BetaFamily.parameters,
         Parameter("c0", "log_minus_c0", Link("log", span=-1), scale="exp", closed=True),
         Parameter("c1", "log_c1", LOG, scale="exp_negative", closed=True),
     )
@@ -35,13 +35,13 @@ class InflatedBeta(Beta):
         ends = {"c0": (0, -np.inf), "c1": (1, np.inf)}
         return {name: off for name, (end, off) in ends.items() if not (response.value == end).any()}
 
-    def inner_mean(self, p: Term, q: Term, v: Values) -> tuple[Term, Term]:
+    def inner_mean(self, p: Numeric, q: Numeric, v: Values) -> tuple[Numeric, Numeric]:
         """The mean of the beta between 0 and 1, and one minus it."""
         up, down = (1 - v["c1"]) * (p + q * v["c0"]), (1 - v["c0"]) * (q + p * v["c1"])
         total = 1 - v["c0"] * v["c1"]
         return up / total, down / total
 
-    def log_density(self, m: Functions, mean: Mean, v: Values) -> Term:
+    def log_density(self, m: Functions, mean: Mean, v: Values) -> Numeric:
         p, q = mean.value, mean.complement
         not_zero, not_one = m.log(p + q * v["c0"]), m.log(q + p * v["c1"])
         inside = mean.log + mean.log_complement + m.log(1 - v["c0"] * v["c1"]) - not_zero - not_one
@@ -59,7 +59,7 @@ class InflatedBeta(Beta):
             "c1": -np.log(min(ones / np.sum(odds), 0.5)),
         }
 
-    def pieces(self, mean: Term, v: Values) -> tuple[Term, Term, Term]:
+    def pieces(self, mean: Numeric, v: Values) -> tuple[Numeric, Numeric, Numeric]:
         """P(y = 0), P(y = 1) and the mean of the beta between them."""
         p, q = mean, 1 - mean
         zero, one = q * v["c0"] / (p + q * v["c0"] + 1e-300), p * v["c1"] / (q + p * v["c1"] + 1e-300)

@@ -9,7 +9,7 @@ from tlsmixed.families._positive import Positive
 from tlsmixed.families.gaussian import Gaussian
 from tlsmixed.formula import Observed
 from tlsmixed.numerics import functions
-from tlsmixed.numerics.functions import Functions, Term
+from tlsmixed.numerics.functions import Functions, Numeric
 
 
 class Lognormal(Positive):
@@ -18,7 +18,7 @@ class Lognormal(Positive):
     parameters = Gaussian.parameters
     mean_limits = Gaussian.mean_limits
 
-    def log_density(self, m: Functions, mean: Mean, v: Values) -> Term:
+    def log_density(self, m: Functions, mean: Mean, v: Values) -> Numeric:
         return -m.log(v["sigma"]) - ((v["log_y"] - mean.value) / v["sigma"]) ** 2 / 2
 
     def log_constant(self, response: Observed) -> Floats | float:
@@ -30,7 +30,7 @@ class Lognormal(Positive):
     def rough_mean(self, response: Observed) -> Floats:
         return np.log(response.value)
 
-    def expectation(self, mean: Term, v: Values) -> Term:
+    def expectation(self, mean: Numeric, v: Values) -> Numeric:
         return np.exp(mean + v["sigma"] ** 2 / 2)
 
     def variance(self, mean: Floats, v: Values) -> Floats:

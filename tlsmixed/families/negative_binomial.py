@@ -12,7 +12,7 @@ from tlsmixed.curves.links import LOG, Mean
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.families.poisson import Poisson
 from tlsmixed.formula import Observed
-from tlsmixed.numerics.functions import Functions, Term
+from tlsmixed.numerics.functions import Functions, Numeric
 
 
 class NegativeBinomial(Poisson):
@@ -24,7 +24,7 @@ class NegativeBinomial(Poisson):
         ),
     )
 
-    def log_density(self, m: Functions, mean: Mean, v: Values) -> Term:
+    def log_density(self, m: Functions, mean: Mean, v: Values) -> Numeric:
         r, y, mu = v["shape"], v["y"], mean.value
         return m.log_rising(r, y) + y * mean.log - (1 + r * y) * mu * m.log1p_ratio(r * mu)
 

@@ -7,7 +7,7 @@ from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import Mean
 from tlsmixed.families.family import Family
 from tlsmixed.formula import Design, Observed
-from tlsmixed.numerics.functions import Functions, Term
+from tlsmixed.numerics.functions import Functions, Numeric
 
 
 class Poisson(Family):
@@ -24,7 +24,7 @@ class Poisson(Family):
             "Give counts. For a rate, model the count and add `offset(np.log(exposure))`.",
         )
 
-    def log_density(self, m: Functions, mean: Mean, v: Values) -> Term:
+    def log_density(self, m: Functions, mean: Mean, v: Values) -> Numeric:
         return v["y"] * mean.log - mean.value
 
     def log_constant(self, response: Observed) -> Floats | float:

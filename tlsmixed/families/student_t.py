@@ -15,10 +15,10 @@ from tlsmixed.curves.links import LOG, Link, Mean
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.families.family import Family
 from tlsmixed.formula import Design, Observed
-from tlsmixed.numerics.functions import Functions, Term
+from tlsmixed.numerics.functions import Functions, Numeric
 
 
-class StudentT(Family):
+class StudentTFamily(Family):
     name = "student_t"
     limiting_cases = ("gaussian",)
     links = ("identity", "log")
@@ -32,7 +32,7 @@ class StudentT(Family):
     def check(self, design: Design) -> None:
         """Any finite number is a possible response."""
 
-    def log_density(self, m: Functions, mean: Mean, v: Values) -> Term:
+    def log_density(self, m: Functions, mean: Mean, v: Values) -> Numeric:
         r, q = v["nu"], ((v["y"] - mean.value) / v["sigma"]) ** 2
         rest = -m.log(v["sigma"]) - (1 + r) * q * m.log1p_ratio(r * q) / 2
         gammas = m.log_gamma((1 + 1 / r) / 2) - m.log_gamma(1 / (2 * r)) + m.log(2 * r) / 2
@@ -68,4 +68,4 @@ def _freedom(v: Values) -> Floats:
     return 1 / np.maximum(v["nu"], 1e-15)
 
 
-FAMILY = StudentT()
+FAMILY = StudentTFamily()

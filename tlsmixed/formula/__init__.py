@@ -5,7 +5,7 @@ from tlsmixed.formula.curve_expression import OwnCurve
 from tlsmixed.formula.design import Design, NewRows, Variable
 from tlsmixed.formula.fixed import FixedDesign, FixedRows
 from tlsmixed.formula.parser import Formula, Response, parse
-from tlsmixed.formula.plan import Layout
+from tlsmixed.formula.plan import ModelSyntax
 from tlsmixed.formula.random import RandomDesign, RandomRows
 from tlsmixed.formula.response import Observed
 
@@ -14,7 +14,7 @@ __all__ = [
     "FixedDesign",
     "FixedRows",
     "Formula",
-    "Layout",
+    "ModelSyntax",
     "NewRows",
     "Observed",
     "OwnCurve",

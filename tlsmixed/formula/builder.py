@@ -13,10 +13,10 @@ from tlsmixed.formula.design import Design, axis_unit
 from tlsmixed.formula.expressions import expression
 from tlsmixed.formula.fixed import FixedDesign, aliasing_diagnostics, fixed_design
 from tlsmixed.formula.parser import Formula
-from tlsmixed.formula.plan import Layout, Plan, plan
+from tlsmixed.formula.plan import ModelSyntax, Plan, plan
 from tlsmixed.formula.random import RandomDesign, random_designs
 from tlsmixed.formula.response import Observed, observe, refuse_censored_gaps, uninformative
-from tlsmixed.formula.row_values import Quantity
+from tlsmixed.formula.row_values import RowValues
 from tlsmixed.formula.scope import Scope
 from tlsmixed.formula.trait_design import find_traits, with_scores
 from tlsmixed.formula.typing_errors import lookalikes
@@ -29,7 +29,7 @@ _FILL = "Fill those rows in, or pass missing='drop'."
 def build(
     formula: Formula,
     data: Any,
-    layout: Layout,
+    layout: ModelSyntax,
     *,
     subset: Any = None,
     missing: str = "drop",
@@ -43,7 +43,7 @@ def build(
     formula : Formula
     data : pandas or polars DataFrame, or dict of columns
         Never modified.
-    layout : Layout
+    layout : ModelSyntax
         What the model class expects of the formula.
     subset : array-like, optional
         A mask of Booleans or of zeros and ones, or labels of the index.
@@ -66,7 +66,7 @@ def build(
     dropped: dict[str, int] = {}
     table, captured = _complete_rows(Scope(formula, Source(data), context), planned, subset, missing, dropped)
     table, roles, observed = _informative_rows(table, planned, captured, unit, dropped)
-    axes = {role: Quantity(each, table, captured) for role, each in planned.covariates.items()}
+    axes = {role: RowValues(each, table, captured) for role, each in planned.covariates.items()}
     covariates = {role: each.numbers(table, axis_unit(role, unit)) for role, each in axes.items()}
     fixed: dict[str, FixedDesign] = {}
     for predictor, parameters in planned.predictors.items():
@@ -139,7 +139,7 @@ def _stacked(scope: Scope, subset: Any) -> Table:
     expressions = [expression(text) for text in response.traits]
     scope.gather(expressions, frozenset(each.name for each in expressions if each.name))
     table = _chosen(scope, subset)
-    traits = [Quantity(each, table, scope.captured) for each in expressions]
+    traits = [RowValues(each, table, scope.captured) for each in expressions]
     values = np.full((len(table), len(traits)), np.nan)
     for column, trait in zip(values.T, traits, strict=True):
         gaps = table.incomplete(trait.variables)
@@ -151,10 +151,10 @@ def _stacked(scope: Scope, subset: Any) -> Table:
 
 def _informative_rows(
     table: Table, planned: Plan, captured: Captured, unit: str, dropped: dict[str, int]
-) -> tuple[Table, dict[str, Quantity], Observed]:
+) -> tuple[Table, dict[str, RowValues], Observed]:
     while True:
         # Evaluated afresh after a drop, so that a transform's state comes from the kept rows alone.
-        roles = {role: Quantity(each, table, captured) for role, each in planned.response.items()}
+        roles = {role: RowValues(each, table, captured) for role, each in planned.response.items()}
         observed = observe(roles, table, unit)
         reasons = uninformative(observed, table)
         if not reasons:

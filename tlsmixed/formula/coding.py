@@ -39,7 +39,7 @@ class Coding:
         self._as_text = [each for name in bare for each in numbers_as_text(name, table)]
         self.names: tuple[str, ...] = ()
         self.terms: dict[str, tuple[int, ...]] = {}
-        self._recipe: transforms.Recipe | None = None
+        self._recipe: transforms.FittedTerms | None = None
         self._dummies: dict[str, int] = {}  # for each factor, how many leading levels have no column
         # A numeric column stays a slope where it is bare, even if another term wraps it in C().
         self._labelled = {

@@ -11,13 +11,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tlsmixed.arrays import Flags, Floats, Integers
-from tlsmixed.data.levels import Factor, as_list, combine
+from tlsmixed.data.levels import CodedFactor, as_list, combine
 from tlsmixed.data.table import Source, Table
 from tlsmixed.errors import DataError, Diagnostic
 from tlsmixed.formula.fixed import FixedDesign, FixedRows
 from tlsmixed.formula.random import RandomDesign, RandomRows
 from tlsmixed.formula.response import Observed, observe
-from tlsmixed.formula.row_values import Quantity
+from tlsmixed.formula.row_values import RowValues
 from tlsmixed.formula.rowwise import NotRowByRowError
 from tlsmixed.formula.scan import nearest
 from tlsmixed.formula.trait_design import Traits
@@ -85,8 +85,8 @@ class Design:
     residual: RandomDesign | None = None
     _wide: tuple[str, ...] = field(kw_only=True)
     _table: Table = field(kw_only=True)
-    _roles: dict[str, Quantity] = field(kw_only=True)
-    _axes: dict[str, Quantity] = field(kw_only=True)
+    _roles: dict[str, RowValues] = field(kw_only=True)
+    _axes: dict[str, RowValues] = field(kw_only=True)
 
     def __repr__(self) -> str:
         groups = "".join(f", {each.n_levels:,} levels of {each.group}" for each in self.random)
@@ -132,13 +132,13 @@ class Design:
         return {name: self._variable(name) for name in names}
 
     @cached_property
-    def _factors(self) -> dict[str, Factor]:
-        factors: dict[str, Factor] = {}
+    def _factors(self) -> dict[str, CodedFactor]:
+        factors: dict[str, CodedFactor] = {}
         designs: list[FixedDesign | RandomDesign] = [*self.fixed.values(), *self.random]
         for coding in (coding for design in designs for coding in design.codings):
             for name in coding.levels.keys() - factors.keys():
                 factor, order = self._table.columns[name].factor, coding.coding_order(name)
-                factors[name] = Factor(np.argsort(order)[factor.codes], factor.levels[order])
+                factors[name] = CodedFactor(np.argsort(order)[factor.codes], factor.levels[order])
         return factors
 
     def _variable(self, name: str) -> Variable:

@@ -13,9 +13,9 @@ from tlsmixed.data.columns import Column, read_column
 from tlsmixed.data.table import Table
 from tlsmixed.errors import DataError, DesignWarning, Diagnostic
 from tlsmixed.formula.coding import Coding
-from tlsmixed.formula.plan import Predictor
+from tlsmixed.formula.plan import FixedTerms
 from tlsmixed.formula.rank import Aliasing, clearly_full_rank, find_aliasing, whiten
-from tlsmixed.formula.row_values import Quantity
+from tlsmixed.formula.row_values import RowValues
 from tlsmixed.limits import check_size
 
 _SETTINGS_CACHED = 256
@@ -56,7 +56,7 @@ class FixedDesign:
     variables: tuple[str, ...]
     aliased: tuple[str, ...]
     coding: Coding = field(repr=False)
-    offsets: tuple[Quantity, ...] = field(repr=False)
+    offsets: tuple[RowValues, ...] = field(repr=False)
     aliasing: Aliasing | None = field(repr=False)
     _settings: dict[object, FixedRows] = field(default_factory=dict, repr=False)
 
@@ -108,7 +108,7 @@ class FixedDesign:
         return rows
 
 
-def fixed_design(predictor: Predictor, table: Table, captured: Mapping[str, Any], unit: str) -> FixedDesign:
+def fixed_design(predictor: FixedTerms, table: Table, captured: Mapping[str, Any], unit: str) -> FixedDesign:
     coding = Coding(predictor.terms, table, unit)
     matrix = coding.fit(table, captured, partial(check_size, predictor.terms.text, len(table)))
     names, terms, aliasing, aliased = coding.names, coding.terms, None, []
@@ -121,7 +121,7 @@ def fixed_design(predictor: Predictor, table: Table, captured: Mapping[str, Any]
         matrix, names = matrix.take(aliasing.kept, axis=1), tuple(names[j] for j in place)
         terms = {term: tuple(place[j] for j in columns if j in place) for term, columns in terms.items()}
     terms = {term: columns for term, columns in terms.items() if columns}
-    offsets = tuple(Quantity(each, table, captured) for each in predictor.offsets)
+    offsets = tuple(RowValues(each, table, captured) for each in predictor.offsets)
     variables = tuple(
         dict.fromkeys([*coding.variables, *(name for each in offsets for name in each.variables)])
     )
@@ -129,7 +129,7 @@ def fixed_design(predictor: Predictor, table: Table, captured: Mapping[str, Any]
     return FixedDesign(matrix, names, offset, terms, variables, tuple(aliased), coding, offsets, aliasing)
 
 
-def _offset(offsets: tuple[Quantity, ...], table: Table, unit: str) -> Floats | None:
+def _offset(offsets: tuple[RowValues, ...], table: Table, unit: str) -> Floats | None:
     if not offsets:
         return None
     # As in other terms, a duration is a number in the unit, so that its logarithm can be taken.

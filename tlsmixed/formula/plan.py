@@ -14,7 +14,7 @@ _ROLES = ("value", "trials", "failures", "cens", "upper", "weights")
 
 
 @dataclass(frozen=True)
-class Layout:
+class ModelSyntax:
     """What a model class expects of a formula.
 
     Attributes
@@ -36,7 +36,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Predictor:
+class FixedTerms:
     """The fixed side of a parameter's formula."""
 
     terms: Terms
@@ -44,7 +44,7 @@ class Predictor:
 
 
 @dataclass(frozen=True)
-class Block:
+class BlockTerms:
     """The random terms that share one covariance matrix, each with its parameter."""
 
     columns: tuple[str, ...]
@@ -55,16 +55,16 @@ class Block:
 class Plan:
     response: dict[str, Expression]
     covariates: dict[str, Expression]
-    predictors: dict[Predictor, list[str]]
+    predictors: dict[FixedTerms, list[str]]
     parameters: tuple[str, ...]
     specified: frozenset[str]
-    blocks: tuple[Block, ...]
+    blocks: tuple[BlockTerms, ...]
     expressions: tuple[Expression, ...]  # all of them but the upper end of a censoring interval
     columns: frozenset[str]  # names that must have a value for each row, not one for all
     labels: frozenset[str]  # names that serve only as groups, or are compared with text
 
 
-def plan(formula: Formula, layout: Layout) -> Plan:
+def plan(formula: Formula, layout: ModelSyntax) -> Plan:
     spellings = tuple(layout.parameters.items())
     return _plan(formula, spellings, tuple(layout.axes), layout.mean, tuple(layout.columns))
 
@@ -86,10 +86,10 @@ def _plan(
     if formula.response.traits:
         response["value"] = column_expression(formula.response.value)
     covariates = _axes(formula.first, axes, parameters) if axes else {}
-    predictors: dict[Predictor, list[str]] = {}
+    predictors: dict[FixedTerms, list[str]] = {}
     for name in parameters:
         side = sides.get(name)
-        predictor = Predictor(read_terms(side.fixed), side.offsets) if side else Predictor(Terms("1"))
+        predictor = FixedTerms(read_terms(side.fixed), side.offsets) if side else FixedTerms(Terms("1"))
         predictors.setdefault(predictor, []).append(name)
     blocks = _blocks(sides)
     terms = [
@@ -169,8 +169,8 @@ def _axes(side: RightSide, axes: tuple[str, ...], parameters: tuple[str, ...]) -
     return {axis: found[axis] for axis in axes}
 
 
-def _blocks(sides: dict[str, RightSide]) -> tuple[Block, ...]:
-    blocks: dict[object, Block] = {}
+def _blocks(sides: dict[str, RightSide]) -> tuple[BlockTerms, ...]:
+    blocks: dict[object, BlockTerms] = {}
     linked: dict[str, RandomTerm] = {}
     for parameter, side in sides.items():
         for term in side.random:
@@ -182,5 +182,5 @@ def _blocks(sides: dict[str, RightSide]) -> tuple[Block, ...]:
                 )
             for columns in term.groups:
                 key = (term.link, columns) if term.link else len(blocks)
-                blocks.setdefault(key, Block(columns, [])).members.append((parameter, term))
+                blocks.setdefault(key, BlockTerms(columns, [])).members.append((parameter, term))
     return tuple(blocks.values())

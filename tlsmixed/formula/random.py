@@ -13,7 +13,7 @@ from tlsmixed.data.table import Table
 from tlsmixed.errors import DataError
 from tlsmixed.formula.coding import Coding
 from tlsmixed.formula.groups import Grouping, known_covariance
-from tlsmixed.formula.plan import Block
+from tlsmixed.formula.plan import BlockTerms
 from tlsmixed.formula.rank import clearly_full_rank, find_aliasing
 from tlsmixed.formula.terms import RandomTerm
 from tlsmixed.limits import MAX_EFFECTS, check_size
@@ -104,7 +104,11 @@ class RandomDesign:
 
 
 def random_designs(
-    blocks: Sequence[Block], table: Table, captured: Mapping[str, Any], context: Mapping[str, Any], unit: str
+    blocks: Sequence[BlockTerms],
+    table: Table,
+    captured: Mapping[str, Any],
+    context: Mapping[str, Any],
+    unit: str,
 ) -> tuple[RandomDesign, ...]:
     groupings = {columns: Grouping(columns, table) for columns in dict.fromkeys(b.columns for b in blocks)}
     designs = tuple(
@@ -115,7 +119,7 @@ def random_designs(
 
 
 def _design(
-    block: Block,
+    block: BlockTerms,
     grouping: Grouping,
     table: Table,
     captured: Mapping[str, Any],
@@ -191,7 +195,7 @@ def _check_slopes(term: RandomTerm, coding: Coding, table: Table, matrix: Floats
         )
 
 
-def _refuse_repeats(blocks: Sequence[Block], designs: Sequence[RandomDesign]) -> None:
+def _refuse_repeats(blocks: Sequence[BlockTerms], designs: Sequence[RandomDesign]) -> None:
     """An effect may come twice on one group only with different known covariances."""
     seen = set()
     for block, design in zip(blocks, designs, strict=True):

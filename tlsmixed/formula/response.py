@@ -10,7 +10,7 @@ from tlsmixed.arrays import Flags, Floats
 from tlsmixed.data.levels import as_list, as_number
 from tlsmixed.data.table import Table
 from tlsmixed.formula.expressions import Expression
-from tlsmixed.formula.row_values import Quantity
+from tlsmixed.formula.row_values import RowValues
 
 INTERVAL = 2
 _CENSORING = {"none": 0, "right": 1, "left": -1, "interval": INTERVAL, "false": 0, "true": 1}
@@ -33,7 +33,7 @@ class Observed:
     weights: Floats | None = None
 
 
-def observe(roles: Mapping[str, Quantity], table: Table, unit: str) -> Observed:
+def observe(roles: Mapping[str, RowValues], table: Table, unit: str) -> Observed:
     """Evaluate the left-hand side, with the checks that hold for every family."""
     name, value = roles["value"].name, roles["value"].numbers(table, unit)
     trials, trials_name = None, None
@@ -73,7 +73,7 @@ def refuse_censored_gaps(
     roles: Mapping[str, Expression], table: Table, required: Sequence[str], captured: Mapping[str, Any]
 ) -> None:
     """Refuse to drop rows for a blank that goes with their censoring, since that would bias the fit."""
-    value, flag = (Quantity(roles[role], table, captured) for role in ("value", "cens"))
+    value, flag = (RowValues(roles[role], table, captured) for role in ("value", "cens"))
     blank, unflagged = (table.incomplete(each.variables) for each in (value, flag))
     others = table.incomplete(name for name in required if name not in value.variables)
     if blank is not None and (others is None or not others.all()):
@@ -87,7 +87,7 @@ def refuse_censored_gaps(
             "or 0 for an interval that has no lower end.",
         )
     if unflagged is not None and len(rows := np.flatnonzero(~unflagged)):
-        flags = _flags(Quantity(roles["cens"], table, captured), table.take(rows))
+        flags = _flags(RowValues(roles["cens"], table, captured), table.take(rows))
         rest = table.incomplete(name for name in required if name not in flag.variables)
         if flags.all() or not flags.any():
             table.reject(
@@ -98,14 +98,14 @@ def refuse_censored_gaps(
             )
 
 
-def _weights(quantity: Quantity, table: Table) -> Floats:
+def _weights(quantity: RowValues, table: Table) -> Floats:
     weights = quantity.numbers(table, None)
     problem = f"The weight '{quantity.name}' is negative"
     table.reject(weights < 0, problem, lambda row: f"{weights[row]:g}", "Weights must be 0 or more.")
     return weights
 
 
-def _flags(quantity: Quantity, table: Table) -> Floats:
+def _flags(quantity: RowValues, table: Table) -> Floats:
     column = quantity.column(table)
     if column.missing is not None:
         table.reject(column.missing, f"'{quantity.name}' is missing", lambda _: "no value", "Give it a flag.")
@@ -123,7 +123,7 @@ def _flags(quantity: Quantity, table: Table) -> Floats:
 
 
 def _check_intervals(
-    observed: Observed, interval: Flags, roles: Mapping[str, Quantity], table: Table
+    observed: Observed, interval: Flags, roles: Mapping[str, RowValues], table: Table
 ) -> None:
     flag, value, upper = roles["cens"].name, observed.value, observed.upper
     if upper is None:

@@ -19,7 +19,7 @@ from tlsmixed.formula.rowwise import Coder, Extension, NotRowByRowError, Summari
 from tlsmixed.formula.safe_expressions import Untrusted, vet
 
 
-class Quantity:
+class RowValues:
     """An expression bound to the caller's variables. Its first evaluation is on the fitted rows."""
 
     def __init__(self, expression: Expression, table: Table, captured: Mapping[str, Any]) -> None:
@@ -27,7 +27,7 @@ class Quantity:
         self.name = expression.name or expression.text
         self.variables = tuple(name for name in expression.reads if name in table.columns)
         self.is_duration = False
-        self._recipe: transforms.Recipe | None = None
+        self._recipe: transforms.FittedTerms | None = None
         self._fitted: pd.DataFrame | None = None  # kept if the expression may not act row by row
 
     def numbers(self, table: Table, unit: str | None, *, gaps: bool = False) -> Floats:

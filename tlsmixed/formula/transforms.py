@@ -38,7 +38,7 @@ def names() -> Collection[str]:
 
 
 @dataclass(frozen=True, eq=False)
-class Recipe:
+class FittedTerms:
     """Fitted terms, which code new rows as they did the first."""
 
     text: str
@@ -125,7 +125,7 @@ def fit(
     calls: Collection[str],
     widths: Mapping[str, int],
     check: Callable[[int], None],
-) -> tuple[Recipe, Floats]:
+) -> tuple[FittedTerms, Floats]:
     """Code the terms. `check` first sees a bound on the columns, from the `widths` of the factors."""
     clashes = tuple(name for name in calls if name in frame.columns)
     with _translated(text):
@@ -159,11 +159,11 @@ def _is_code(factor: Any) -> bool:
 
 def _fitted(
     text: str, formula: Any, frame: pd.DataFrame, captured: Mapping[str, Any], clashes: tuple[str, ...]
-) -> tuple[Recipe, Floats]:
+) -> tuple[FittedTerms, Floats]:
     with _translated(text):
         context = _context(frame, captured, clashes)
         matrix = formula.get_model_matrix(frame, context=context, output="numpy", na_action="ignore")
-        return Recipe(text, matrix.model_spec, captured, clashes), _floats(matrix)
+        return FittedTerms(text, matrix.model_spec, captured, clashes), _floats(matrix)
 
 
 @functools.lru_cache(maxsize=256)

@@ -20,7 +20,7 @@ from tlsmixed.intervals.row_spread import (
     quadratic,
     response_scale,
 )
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets.rows import over_groups
 from tlsmixed.targets.target import slopes
 
@@ -41,10 +41,10 @@ def _pooled(first: Calibrated, second: Calibrated, share: Floats) -> Calibrated:
 class Band(RowSpread):
     """The expected response of a known, typical or new group."""
 
-    def _family_mean(self, predictors: Term) -> Term:
+    def _family_mean(self, predictors: Numeric) -> Numeric:
         return distribution(self.fit.likelihood, self.rows, predictors)[0]
 
-    def _expectation(self, predictors: Term) -> Term:
+    def _expectation(self, predictors: Numeric) -> Numeric:
         likelihood = self.fit.likelihood
         return likelihood.family.expectation(*distribution(likelihood, self.rows, predictors))
 
@@ -134,7 +134,7 @@ class Band(RowSpread):
         """
         fit = self.fit
 
-        def between(x: Term, seen: bool) -> Term:
+        def between(x: Numeric, seen: bool) -> Numeric:
             return quadratic(self.between_groups(x, seen), direction)
 
         known = quadratic(self.from_known, direction)
@@ -156,7 +156,7 @@ class Band(RowSpread):
         return np.where(np.isinf(self.error), np.inf, np.sqrt(np.maximum(square, 0)))
 
     def _shifts(
-        self, function: Callable[[Term], Term], spread: tuple[Floats, Calibrated], alpha: float
+        self, function: Callable[[Numeric], Numeric], spread: tuple[Floats, Calibrated], alpha: float
     ) -> Floats:
         """The moves of the predictors that take a function of them to its lower and its upper limit."""
         moves, gains = self.near_limits(alpha)
@@ -212,7 +212,7 @@ class Band(RowSpread):
 class AverageBand(Band):
     """The expected response averaged over groups. A new response is a new group's."""
 
-    def _average(self, predictors: Term, x: Term) -> Term:
+    def _average(self, predictors: Numeric, x: Numeric) -> Numeric:
         covariance = self.between_groups(x, False)
         mixed = sorted({self.names.index(name) for b in self.fit.likelihood.blocks for name in b.parameters})
         axes, total = np.eye(len(self.names)), 0.0

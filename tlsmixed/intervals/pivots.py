@@ -23,7 +23,7 @@ from tlsmixed.intervals.calibration import calibrate
 from tlsmixed.intervals.interval import Interval, depends_on, limit_status, settled
 from tlsmixed.intervals.profile import confined
 from tlsmixed.likelihood.predictors import AT_LIMIT
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets.target import Target, slopes
 
 #: The shares of refits without an estimate from which an interval is warned of, and given up.
@@ -107,7 +107,7 @@ def _percentile_limits(fit: Fit, ends: Refits, target: Target, alpha: float) -> 
     return _tails(target.value(ends.x[1:]), alpha), caution
 
 
-def _slopes_at(function: Callable[[Term], Term], x: Floats) -> Floats:
+def _slopes_at(function: Callable[[Numeric], Numeric], x: Floats) -> Floats:
     return slopes(lambda step: function(x + step[:, None]), np.zeros(x.shape[1]))
 
 

@@ -18,7 +18,7 @@ from tlsmixed.formula import FixedRows, NewRows, RandomRows
 from tlsmixed.intervals.allowance import allowance
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.numerics import functions
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets import rows as at_rows
 from tlsmixed.targets.target import slopes
 
@@ -35,7 +35,7 @@ def response_scale(likelihood: Likelihood) -> Link:
 def take(rows: NewRows, chosen: slice | Integers) -> NewRows:
     """Some of the complete rows."""
 
-    def part(values: Term) -> Term:
+    def part(values: Numeric) -> Numeric:
         return None if values is None else values[chosen]
 
     fixed = {name: FixedRows(*map(part, each)) for name, each in rows.fixed.items()}
@@ -51,11 +51,13 @@ def take(rows: NewRows, chosen: slice | Integers) -> NewRows:
     )
 
 
-def _within(value: Term, lower: float, upper: float) -> Term:
+def _within(value: Numeric, lower: float, upper: float) -> Numeric:
     return np.where(value.real < lower, lower, np.where(value.real > upper, upper, value))
 
 
-def distribution(likelihood: Likelihood, rows: NewRows, predictors: Term) -> tuple[Term, dict[str, Term]]:
+def distribution(
+    likelihood: Likelihood, rows: NewRows, predictors: Numeric
+) -> tuple[Numeric, dict[str, Numeric]]:
     """A family's arguments at any predictors, with the mean and each parameter kept in range."""
     values, link, family = {}, likelihood.link, likelihood.family
     for (name, own), value in zip(likelihood.predictors.items(), np.moveaxis(predictors, -1, 0), strict=True):
@@ -69,12 +71,12 @@ def distribution(likelihood: Likelihood, rows: NewRows, predictors: Term) -> tup
     return _within(mean, *family.mean_limits), at_rows.family_values(likelihood, rows, values)
 
 
-def gradient(function: Callable[[Term], Term], predictors: Floats) -> Floats:
+def gradient(function: Callable[[Numeric], Numeric], predictors: Floats) -> Floats:
     """The slopes of a function of each row's predictors."""
     return slopes(lambda shift: function(predictors + shift[:, None]), np.zeros(predictors.shape[-1]))
 
 
-def quadratic(covariance: Term, vectors: Floats) -> Term:
+def quadratic(covariance: Numeric, vectors: Floats) -> Numeric:
     return np.einsum("...nab,na,nb->...n", covariance, vectors, vectors)
 
 
@@ -180,7 +182,7 @@ class RowSpread:
                 gains[:, k] = (np.abs(own_slopes) @ from_limit) ** 2
         return moves, gains
 
-    def between_groups(self, x: Term, seen: bool) -> Term:
+    def between_groups(self, x: Numeric, seen: bool) -> Numeric:
         """The covariance, over all groups, of the effects of those terms whose level is `seen`, or is not."""
         random = tuple(
             RandomRows(matrix * (0.0 if codes is None else ((codes >= 0) == seen)[:, None]), codes)
@@ -193,7 +195,7 @@ class RowSpread:
         return covariance
 
 
-def farthest(function: Callable[[Term], Term], centre: Floats, ellipsoid: Floats, sign: int) -> Floats:
+def farthest(function: Callable[[Numeric], Numeric], centre: Floats, ellipsoid: Floats, sign: int) -> Floats:
     """For each row, the shift within ``shift' ellipsoid^-1 shift <= 1`` that makes sign * function greatest.
 
     For a monotone function of one linear combination this gives the Wald limit on that combination's scale.

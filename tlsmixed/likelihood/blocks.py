@@ -10,7 +10,7 @@ from tlsmixed.arrays import Floats
 from tlsmixed.covariance.structure import Covariance, Entries, Term, diagonal, triangle
 from tlsmixed.formula import RandomDesign
 from tlsmixed.formula.rank import whiten
-from tlsmixed.numerics.functions import Term as Value
+from tlsmixed.numerics.functions import Numeric
 
 
 class Factors(NamedTuple):
@@ -96,17 +96,17 @@ class Block:
             return {k: ratio**2 for k, ratio in ratios.items()}
         return dict.fromkeys(range(len(self.effects)), 0.0) if ratios.get(0) == 0 else ratios
 
-    def matrix(self, covariance: Covariance, term: int, theta: Value) -> Value:
+    def matrix(self, covariance: Covariance, term: int, theta: Numeric) -> Numeric:
         """The covariance of the user's effects."""
         return self.transform @ covariance.matrix(term, theta) @ self.transform.T
 
-    def entry(self, covariance: Covariance, term: int, a: int, b: int) -> Callable[[Value], Value]:
+    def entry(self, covariance: Covariance, term: int, a: int, b: int) -> Callable[[Numeric], Numeric]:
         """One entry of a structured term's `matrix`, as a function of theta."""
         i, j = self._order.index(a), self._order.index(b)
         entry, unit = covariance.entry(term, i, j), self.transform[a, i] * self.transform[b, j]
         return lambda theta: unit * entry(theta)
 
-    def params(self, covariance: Covariance, term: int, theta: Value) -> Value:
+    def params(self, covariance: Covariance, term: int, theta: Numeric) -> Numeric:
         """The values of `names`."""
         matrix, effects = self.matrix(covariance, term, theta), range(len(self.effects))
         parts = [np.sqrt(matrix[..., e, e, None]) for e in effects if e not in self.held]
@@ -132,12 +132,12 @@ class Block:
         return covariance.parameters(term, inverse @ matrix @ inverse.T)
 
 
-def correlation(matrix: Value, a: int, b: int) -> Value:
+def correlation(matrix: Numeric, a: int, b: int) -> Numeric:
     return standardised(matrix[..., a, b], matrix[..., a, a], matrix[..., b, b])
 
 
 @np.errstate(all="ignore")
-def standardised(covariance: Value, first: Value, second: Value) -> Value:
+def standardised(covariance: Numeric, first: Numeric, second: Numeric) -> Numeric:
     """A correlation, which counts as 0 where either variance is."""
     ratio = np.where(first.real * second.real > 1e-150, covariance / np.sqrt(first * second), 0.0)
     return np.where(np.abs(ratio.real) > 1 - 1e-13, ratio - ratio.real + np.sign(ratio.real), ratio)

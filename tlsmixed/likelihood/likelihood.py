@@ -29,7 +29,7 @@ from tlsmixed.likelihood.blocks import Block, Factors
 from tlsmixed.likelihood.held import check_held
 from tlsmixed.likelihood.predictors import ONE_ROW, Held, Linked, Predictor, estimated
 from tlsmixed.likelihood.trait_blocks import LatentBlock, ScoredMean, Strata
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 
 
 @dataclass(frozen=True)
@@ -302,12 +302,12 @@ class Likelihood:
             )
         return names
 
-    def block_matrix(self, term: int, x: Term) -> Term:
+    def block_matrix(self, term: int, x: Numeric) -> Numeric:
         """The covariance of one block's effects."""
         return self.blocks[term].matrix(self.problem.covariance, term, x[..., self.problem.n_fixed :])
 
     @np.errstate(all="ignore")
-    def params(self, x: Term) -> Term:
+    def params(self, x: Numeric) -> Numeric:
         """The parameters as users see them. `x` may have leading axes, and may be complex."""
         covariance, theta = self.problem.covariance, x[..., self.problem.n_fixed :]
         parts = [x[..., :0], *(predictor.named(x) for predictor in self._shown.values())]

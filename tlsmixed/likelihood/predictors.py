@@ -11,7 +11,7 @@ import numpy as np
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.formula import FixedDesign, FixedRows
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 
 #: The link-scale value that stands for a limit. Its inverse link is the limit to every digit.
 AT_LIMIT = 50.0
@@ -58,11 +58,11 @@ class Predictor(ABC):
         self.span = slice(first, first + len(design.names))
 
     @abstractmethod
-    def coefficients(self, x: Term) -> Term:
+    def coefficients(self, x: Numeric) -> Numeric:
         """The coefficients, on the link scale."""
 
     @abstractmethod
-    def coordinates(self, coefficients: Term) -> Term:
+    def coordinates(self, coefficients: Numeric) -> Numeric:
         """The inverse of `coefficients`."""
 
     @abstractmethod
@@ -74,23 +74,23 @@ class Predictor(ABC):
     def log_jacobian(self) -> float:
         """The log determinant of the reported scale's derivative in the coordinates."""
 
-    def named(self, x: Term) -> Term:
+    def named(self, x: Numeric) -> Numeric:
         """The values of `names`: the coefficients, unless those follow from fewer parameters."""
         return self.coefficients(x)
 
-    def one_named(self, j: int, x: Term) -> Term:
+    def one_named(self, j: int, x: Numeric) -> Numeric:
         return self.named(x)[..., j]
 
-    def combined(self, x: Term, matrix: Floats) -> Term:
+    def combined(self, x: Numeric, matrix: Floats) -> Numeric:
         """Each row of a matrix times the coefficients."""
         return self.coefficients(x) @ matrix.T
 
-    def linked(self, x: Term, rows: FixedRows) -> Term:
+    def linked(self, x: Numeric, rows: FixedRows) -> Numeric:
         """The predictor on the link scale."""
         eta = self.combined(x, rows.matrix)
         return eta if rows.offset is None else eta + rows.offset
 
-    def working(self, x: Term, rows: FixedRows, effects: Term = 0.0) -> Term:
+    def working(self, x: Numeric, rows: FixedRows, effects: Numeric = 0.0) -> Numeric:
         """The parameter as expressions receive it, with any random `effects` added to its predictor."""
         return self.parameter.working(self.parameter.link.inverse(self.linked(x, rows) + effects))
 
@@ -124,18 +124,18 @@ class Linked(Predictor):
             self.lower.append(1.0)
             self.upper.append(1.0)
 
-    def coefficients(self, x: Term) -> Term:
+    def coefficients(self, x: Numeric) -> Numeric:
         return x[..., self.span] @ self.transform.T
 
-    def one_named(self, j: int, x: Term) -> Term:
+    def one_named(self, j: int, x: Numeric) -> Numeric:
         return x[..., self.span] @ self.transform[j]
 
-    def combined(self, x: Term, matrix: Floats) -> Term:
+    def combined(self, x: Numeric, matrix: Floats) -> Numeric:
         if len(matrix) * x.shape[-1] < x.size:  # fewer rows than points, as for the slopes of one target
             return x[..., self.span] @ (matrix @ self.transform).T
         return super().combined(x, matrix)
 
-    def coordinates(self, coefficients: Term) -> Term:
+    def coordinates(self, coefficients: Numeric) -> Numeric:
         return np.linalg.solve(self.transform, coefficients[..., None])[..., 0]
 
     def start(self, eta: Floats | float) -> Floats:
@@ -172,10 +172,10 @@ class Held(Linked):
     def start(self, eta: Floats | float) -> Floats:
         return np.array(self.lower)
 
-    def linked(self, x: Term, rows: FixedRows) -> Term:
+    def linked(self, x: Numeric, rows: FixedRows) -> Numeric:
         return np.full((*x.shape[:-1], len(rows.matrix)), self._eta)
 
-    def working(self, x: Term, rows: FixedRows, effects: Term = 0.0) -> Term:
+    def working(self, x: Numeric, rows: FixedRows, effects: Numeric = 0.0) -> Numeric:
         if not self.direct:
             return super().working(x, rows, effects)
         return np.full((*x.shape[:-1], len(rows.matrix)), self._working)
@@ -207,11 +207,11 @@ class Cellwise(Predictor):
         inverse = np.linalg.inv(self._rows)
         return np.where(np.abs(inverse) > 1e-13 * np.abs(inverse).max(axis=1, keepdims=True), inverse, 0.0)
 
-    def _link(self, cells: Term) -> Term:
+    def _link(self, cells: Numeric) -> Numeric:
         return self.parameter.link.forward(self.parameter.natural(self.parameter.step * cells))
 
     @np.errstate(all="ignore")
-    def coefficients(self, x: Term) -> Term:
+    def coefficients(self, x: Numeric) -> Numeric:
         cells, (lower, upper) = x[..., self.span], self._limits
         rising = np.sign(self._link(np.float64(lower + 2e-6)) - self._link(np.float64(lower + 1e-6)))
         side = (cells.real >= upper) * rising - (cells.real <= lower) * rising
@@ -220,10 +220,10 @@ class Cellwise(Predictor):
             @ self._inverse.T
         )
 
-    def coordinates(self, coefficients: Term) -> Term:
+    def coordinates(self, coefficients: Numeric) -> Numeric:
         return self._cells(coefficients @ self._rows.T)
 
-    def _cells(self, eta: Term) -> Term:
+    def _cells(self, eta: Numeric) -> Numeric:
         return self.parameter.working(self.parameter.link.inverse(eta)) / self.parameter.step
 
     def start(self, eta: Floats | float) -> Floats:
@@ -240,7 +240,7 @@ class Cellwise(Predictor):
         exact = np.abs(shares - whole).max(initial=0) < 1e-9 and whole.min(initial=0) >= 0
         return whole if exact and (whole.sum(axis=1) == 1).all() else None
 
-    def working(self, x: Term, rows: FixedRows, effects: Term = 0.0) -> Term:
+    def working(self, x: Numeric, rows: FixedRows, effects: Numeric = 0.0) -> Numeric:
         shares = self._shares(rows)
         if shares is None:
             return super().working(x, rows)

@@ -12,7 +12,7 @@ from tlsmixed.formula import FixedDesign, RandomDesign
 from tlsmixed.formula.trait_design import ScoredDesign
 from tlsmixed.likelihood.blocks import Block, Factors
 from tlsmixed.likelihood.predictors import Linked, Predictor
-from tlsmixed.numerics.functions import Term as Value
+from tlsmixed.numerics.functions import Numeric
 
 
 def unique_names(effects: Sequence[str], group: str) -> list[str]:
@@ -45,14 +45,14 @@ class LatentBlock(Block):
     def names(self) -> list[str]:
         return self.loading_names + self.unique_names
 
-    def loadings(self, own: Value) -> Value:
+    def loadings(self, own: Numeric) -> Numeric:
         """The entries of L at `places`, from this block's part of theta."""
         entries = own[..., self.n_unique :]
         if self._is_square:
             entries = np.concatenate([entries[..., :-1], np.sqrt(entries[..., -1:])], axis=-1)
         return entries * self.units[self.rows]
 
-    def params(self, covariance: Covariance, term: int, theta: Value) -> Value:
+    def params(self, covariance: Covariance, term: int, theta: Numeric) -> Numeric:
         own = theta[..., covariance.span(term)]
         unique = np.sqrt(own[..., : self.n_unique]) * self.units[: self.n_unique]
         return np.concatenate([self.loadings(own), unique], axis=-1)
@@ -94,14 +94,14 @@ class Strata(Predictor):
             self.names, self.sd_names = (), []
         self.lower, self.upper = [0.0] * len(units), [np.inf if term.unique else 0.0] * len(units)
 
-    def variances(self, x: Value) -> Value:
+    def variances(self, x: Numeric) -> Numeric:
         return x[..., self.span] * self.units**2
 
-    def coefficients(self, x: Value) -> Value:
+    def coefficients(self, x: Numeric) -> Numeric:
         own = x[..., self.span]
         return np.log(np.where(own.real < LEAST_VARIANCE, LEAST_VARIANCE, own) * self.units**2) / 2
 
-    def coordinates(self, coefficients: Value) -> Value:
+    def coordinates(self, coefficients: Numeric) -> Numeric:
         return np.exp(2 * coefficients) / self.units**2
 
     def start(self, eta: Floats | float) -> Floats:
@@ -156,24 +156,24 @@ class ScoredMean(Predictor):
         )
         self._mix = np.kron(mix, np.eye(rank))
 
-    def effect(self, position: int, x: Value) -> Value:
+    def effect(self, position: int, x: Numeric) -> Numeric:
         """One entry of ``L A'``, counted trait by trait."""
         return (x[..., self.scores] @ self._products[position] * x[..., self.loadings]).sum(axis=-1)
 
-    def lifted(self, x: Value) -> Value:
+    def lifted(self, x: Numeric) -> Numeric:
         """The coordinates of the `wider` predictor."""
         products = (x[..., self.scores, None] * x[..., None, self.loadings]).reshape(*x.shape[:-1], -1)
         slopes = products @ self.tensor.reshape(len(self.tensor), -1).T
         return np.concatenate([x[..., self.span][..., : self._free], slopes], axis=-1)
 
-    def coefficients(self, x: Value) -> Value:
+    def coefficients(self, x: Numeric) -> Numeric:
         return self.lifted(x) @ self.wider.transform.T
 
-    def named(self, x: Value) -> Value:
+    def named(self, x: Numeric) -> Numeric:
         scores = x[..., self.scores] @ self._mix.T
         return np.concatenate([self.coefficients(x)[..., : self._free], scores], axis=-1)
 
-    def coordinates(self, coefficients: Value) -> Value:
+    def coordinates(self, coefficients: Numeric) -> Numeric:
         """The inverse of `named`, given after those values the coordinates of L."""
         ordinary, scores, loadings = np.split(coefficients, [self._free, len(self.names)])
         scores = np.linalg.solve(self._mix, scores)

@@ -11,7 +11,7 @@ from tlsmixed.curves.linear import Linear
 from tlsmixed.engine.newton import maximise
 from tlsmixed.errors import DataError
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.formula import FixedDesign, Layout, build, parse
+from tlsmixed.formula import FixedDesign, ModelSyntax, build, parse
 from tlsmixed.formula.trait_design import ScoredDesign
 from tlsmixed.likelihood import Start
 from tlsmixed.likelihood.predictors import project
@@ -67,7 +67,7 @@ class GLMM(Model, kind="glmm"):
         FormulaError, DataError
         """
         parsed, choice, curve = parse(formula), choose_family(family, link), Linear()
-        layout = Layout(spellings(choice.family.parameters), mean=curve.parameters[0].name)
+        layout = ModelSyntax(spellings(choice.family.parameters), mean=curve.parameters[0].name)
         design = build(
             parsed, data, layout, subset=subset, missing=missing, context=callers_variables(context)
         )

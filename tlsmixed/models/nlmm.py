@@ -15,7 +15,7 @@ from tlsmixed.data.table import Source
 from tlsmixed.errors import FormulaError
 from tlsmixed.families import Family
 from tlsmixed.fitting.fit import SAME_HEIGHT, Fit
-from tlsmixed.formula import Design, Formula, Layout, build, parse
+from tlsmixed.formula import Design, Formula, ModelSyntax, build, parse
 from tlsmixed.formula.scan import nearest
 from tlsmixed.likelihood import Start
 from tlsmixed.models.family_choice import choose_family
@@ -96,7 +96,7 @@ class NLMM(Model, kind="nlmm"):
         bounded = choice.link.name == "identity" and choice.family.mean_limits[0] == 0
         curve = Own(written.tree, written.names, named, bounded)
         _check_names(parsed, curve, choice.family, guesses, Source(data))
-        layout = Layout(spellings(curve.parameters + choice.family.parameters), columns=curve.covariates)
+        layout = ModelSyntax(spellings(curve.parameters + choice.family.parameters), columns=curve.covariates)
         design = build(
             parsed, data, layout, subset=subset, missing=missing, context=callers_variables(context)
         )

@@ -15,7 +15,7 @@ import pandas as pd
 from tlsmixed.arrays import Floats
 from tlsmixed.engine.problem import Point
 from tlsmixed.errors import Diagnostic, StorageError
-from tlsmixed.families.beta import Beta
+from tlsmixed.families.beta import BetaFamily
 from tlsmixed.fitting.fit import Peak
 from tlsmixed.formula.safe_expressions import Untrusted
 from tlsmixed.models import migrations  # noqa: F401  (the import registers its steps)
@@ -67,12 +67,12 @@ def to_model(
     model.design = replace(model.design, dropped=dict(dropped), diagnostics=tuple(diagnostics))
     if response:
         model = model._with_observed(replace(model.design.response, **{k: response[k] for k in _RESPONSE}))
-    if clips_all and isinstance(model.family, Beta) and model.family.clips:
+    if clips_all and isinstance(model.family, BetaFamily) and model.family.clips:
         _clip_all(model, model.family)
     return model
 
 
-def _clip_all(model: "Model", family: Beta) -> None:
+def _clip_all(model: "Model", family: BetaFamily) -> None:
     """Give a model the beta family of format 1, if that makes a difference to its response."""
     older, response = copy.copy(family), model._replaced or model.design.as_read()
     older.clips_all = True

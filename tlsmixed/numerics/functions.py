@@ -17,7 +17,7 @@ __all__ = [
 ]  # fmt: skip
 
 #: An array, a number or a symbolic expression.
-Term = Any
+Numeric = Any
 #: This module, or its symbolic twin.
 Functions = Any
 
@@ -27,7 +27,9 @@ ROUNDING = 1e-14
 TINY = 1e-30
 
 
-def _stepped(x: Term, function: Callable[[Term], Term], slope: Callable[[Term, Term], Term]) -> Term:
+def _stepped(
+    x: Numeric, function: Callable[[Numeric], Numeric], slope: Callable[[Numeric, Numeric], Numeric]
+) -> Numeric:
     """Extend a real function to a complex step, given its slope in terms of argument and value."""
     value = function(np.real(x))
     if not np.iscomplexobj(x):
@@ -35,46 +37,46 @@ def _stepped(x: Term, function: Callable[[Term], Term], slope: Callable[[Term, T
     return value + 1j * np.where(np.imag(x) == 0, 0.0, np.imag(x) * slope(np.real(x), value))
 
 
-def expit(x: Term) -> Term:
+def expit(x: Numeric) -> Numeric:
     from scipy import special
 
     return _stepped(x, special.expit, lambda at, value: value * special.expit(-at))
 
 
-def logit(p: Term) -> Term:
+def logit(p: Numeric) -> Numeric:
     return log(p) - log1p(-p)
 
 
-def log1p(x: Term) -> Term:
+def log1p(x: Numeric) -> Numeric:
     return _stepped(x, np.log1p, lambda at, _: 1 / (1 + at))
 
 
-def ndtr(x: Term) -> Term:
+def ndtr(x: Numeric) -> Numeric:
     from scipy import special
 
     return _stepped(x, special.ndtr, lambda at, _: exp(-at * at / 2) / sqrt(2 * np.pi))
 
 
-def ndtri(p: Term) -> Term:
+def ndtri(p: Numeric) -> Numeric:
     from scipy import special
 
     return _stepped(p, special.ndtri, lambda _, value: exp(value * value / 2) * sqrt(2 * np.pi))
 
 
-def gumbel_survival(x: Term) -> Term:
+def gumbel_survival(x: Numeric) -> Numeric:
     return exp(-exp(np.where(np.real(x) < 7, x, 7.0)))
 
 
-def absolute(x: Term) -> Term:
+def absolute(x: Numeric) -> Numeric:
     return x * np.sign(np.real(x))
 
 
-def above_zero(x: Term) -> Term:
+def above_zero(x: Numeric) -> Numeric:
     """x, with `TINY` for a zero or for what only rounding has made negative."""
     return x - np.where(np.real(x) > -ROUNDING, np.minimum(np.real(x), 0), 0) + TINY
 
 
-def cases(*branches: tuple[Term, Term], otherwise: Term) -> Term:
+def cases(*branches: tuple[Numeric, Numeric], otherwise: Numeric) -> Numeric:
     """The value of the first (condition, value) pair that holds. It must be the outermost call."""
     for condition, value in reversed(branches):
         otherwise = np.where(condition, value, otherwise)

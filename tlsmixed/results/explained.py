@@ -14,7 +14,7 @@ from tlsmixed.curves.links import LOGIT
 from tlsmixed.families import Family
 from tlsmixed.families._event_times import EventTime
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets import rows
 from tlsmixed.targets.target import Target
 
@@ -56,7 +56,7 @@ class Partition:
             moments.append(z.T * weights @ z)
         return moments
 
-    def random(self, x: Term, terms: Sequence[int] | None = None) -> Term:
+    def random(self, x: Numeric, terms: Sequence[int] | None = None) -> Numeric:
         chosen = range(len(self.likelihood.blocks)) if terms is None else terms
         return sum(
             (self.likelihood.block_matrix(t, x) * self.random_moments[t]).sum(axis=(-2, -1)) for t in chosen
@@ -72,7 +72,7 @@ class Partition:
     def _stratum_shares(self) -> Floats:
         return (self._shares / self._precision) @ self.likelihood.design.fixed["sigma"].matrix
 
-    def residual(self, x: Term) -> Term:
+    def residual(self, x: Numeric) -> Numeric:
         """The link's variance (Nakagawa, Johnson and Schielzeth 2017), at the overall mean response."""
         likelihood, family, link = self.likelihood, self.likelihood.family, self.likelihood.link
         if link.name in _LATENT:
@@ -102,7 +102,7 @@ class Partition:
         within = self.random(self._x, [t for t, term in terms if term is self.likelihood.design.residual])
         return self._fixed[1], float(self.random(self._x) - within), float(self.residual(self._x) + within)
 
-    def correlation(self, terms: Sequence[int] | None, x: Term) -> Term:
+    def correlation(self, terms: Sequence[int] | None, x: Numeric) -> Numeric:
         return self.random(x, terms) / (self.random(x) + self.residual(x))
 
 
@@ -119,7 +119,7 @@ def targets(fit: Fit) -> list[Target]:
     return [Target(name, partial(partition.correlation, terms), link=LOGIT) for name, terms in every.items()]
 
 
-def _moments(family: Family, mean: Term, values: Values) -> tuple[Term, Term]:
+def _moments(family: Family, mean: Numeric, values: Values) -> tuple[Numeric, Numeric]:
     """The mean and variance of each row's response, or of the log10 of an event time."""
     if not isinstance(family, EventTime):
         return family.expectation(mean, values), family.variance(mean, values)

@@ -13,7 +13,7 @@ from tlsmixed.errors import FormulaError
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.likelihood.blocks import correlation
 from tlsmixed.numerics import functions
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets import target_text
 from tlsmixed.targets.quantities import ParameterValue, Quantity
 from tlsmixed.targets.settings import Settings
@@ -21,7 +21,7 @@ from tlsmixed.targets.target import Target
 from tlsmixed.targets.target_text import Reference, Tree
 from tlsmixed.targets.tiers import root, tiers_of
 
-_OPERATIONS: dict[str, Callable[..., Term]] = {
+_OPERATIONS: dict[str, Callable[..., Numeric]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
@@ -192,8 +192,8 @@ class Catalogue:
         if not parts:
             raise FormulaError(f"The target {text!r} names no parameter.")
 
-        def working(x: Term) -> Term:
-            results: list[Term] = []
+        def working(x: Numeric) -> Numeric:
+            results: list[Numeric] = []
             for step in steps:
                 if isinstance(step, tuple):
                     results.append(step[0](*(results[k] for k in step[1])))

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.likelihood.predictors import ONE_ROW
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets.target import Target
 
 NOT_ESTIMABLE = "it is not estimable, because it needs an empty cell or an aliased column of the design"
@@ -50,10 +50,10 @@ class ParameterValue:
             "refusal": None if rows.estimable[0] else NOT_ESTIMABLE,
         }
 
-        def linked(x: Term) -> Term:
+        def linked(x: Numeric) -> Numeric:
             return predictor.linked(x, rows)[..., 0]
 
-        def working(x: Term) -> Term:
+        def working(x: Numeric) -> Numeric:
             return predictor.working(x, rows)[..., 0]
 
         if self.linked:

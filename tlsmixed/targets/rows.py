@@ -13,10 +13,10 @@ from tlsmixed.formula import Design, FixedDesign, FixedRows, NewRows, RandomRows
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.likelihood.predictors import ONE_ROW
 from tlsmixed.numerics import functions
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 
 #: The random part of each parameter's predictor, for each row.
-Effects = Mapping[str, Term]
+Effects = Mapping[str, Numeric]
 
 # Gauss-Hermite nodes in each dimension, by the number of parameters that have random effects.
 _NODES = {1: 101, 2: 41, 3: 15, 4: 7}
@@ -44,9 +44,9 @@ def estimable(rows: NewRows) -> Flags:
     return np.logical_and.reduce([each.estimable for each in rows.fixed.values()])
 
 
-def effects_at(likelihood: Likelihood, rows: NewRows, by_level: Sequence[Term]) -> dict[str, Term]:
+def effects_at(likelihood: Likelihood, rows: NewRows, by_level: Sequence[Numeric]) -> dict[str, Numeric]:
     """Spread each block's effects (..., levels, effects) over the rows. An unseen level has none."""
-    effects: dict[str, Term] = {}
+    effects: dict[str, Numeric] = {}
     for block, (matrix, codes), values in zip(likelihood.blocks, rows.random, by_level, strict=True):
         assert codes is not None
         for e, name in enumerate(block.design.parameters):
@@ -55,7 +55,7 @@ def effects_at(likelihood: Likelihood, rows: NewRows, by_level: Sequence[Term]) 
 
 
 @np.errstate(all="ignore")
-def working_values(likelihood: Likelihood, x: Term, rows: NewRows, effects: Effects) -> dict[str, Term]:
+def working_values(likelihood: Likelihood, x: Numeric, rows: NewRows, effects: Effects) -> dict[str, Numeric]:
     """Every parameter on its working scale."""
     predictors = likelihood.predictors.items()
     return {name: each.working(x, rows.fixed[name], effects.get(name, 0.0)) for name, each in predictors}
@@ -63,8 +63,8 @@ def working_values(likelihood: Likelihood, x: Term, rows: NewRows, effects: Effe
 
 @np.errstate(all="ignore")
 def distribution(
-    likelihood: Likelihood, x: Term, rows: NewRows, effects: Effects
-) -> tuple[Term, dict[str, Term]]:
+    likelihood: Likelihood, x: Numeric, rows: NewRows, effects: Effects
+) -> tuple[Numeric, dict[str, Numeric]]:
     """The two arguments of a family's methods: its mean, and its other values by name."""
     values, curve = working_values(likelihood, x, rows, effects), likelihood.curve
     mean = likelihood.link.inverse(curve.mean(functions, values | curve.columns(rows.covariates)))
@@ -74,18 +74,18 @@ def distribution(
     return mean, family_values(likelihood, rows, values)
 
 
-def family_values(likelihood: Likelihood, rows: NewRows, values: Mapping[str, Term]) -> dict[str, Term]:
+def family_values(likelihood: Likelihood, rows: NewRows, values: Mapping[str, Numeric]) -> dict[str, Numeric]:
     """The family's own of these parameters, with each row's trials and precision."""
     own = {parameter.name: values[parameter.name] for parameter in likelihood.family.parameters}
     precision = rows.weights if likelihood.family.precision_weights and rows.weights is not None else 1.0
     return own | {"trials": 1.0 if rows.trials is None else rows.trials, "precision": precision}
 
 
-def expectation(likelihood: Likelihood, x: Term, rows: NewRows, effects: Effects) -> Term:
+def expectation(likelihood: Likelihood, x: Numeric, rows: NewRows, effects: Effects) -> Numeric:
     return likelihood.family.expectation(*distribution(likelihood, x, rows, effects))
 
 
-def effect_covariance(likelihood: Likelihood, x: Term, rows: NewRows) -> tuple[list[str], Term]:
+def effect_covariance(likelihood: Likelihood, x: Numeric, rows: NewRows) -> tuple[list[str], Numeric]:
     """The parameters with random parts, and the covariance of those: (..., rows, names, names)."""
     names = list(dict.fromkeys(name for block in likelihood.blocks for name in block.design.parameters))
     covariance = np.zeros((*x.shape[:-1], np.count_nonzero(rows.complete), len(names), len(names)), x.dtype)
@@ -111,7 +111,7 @@ def _normal_grid(dimensions: int) -> list[tuple[Floats, float]]:
     return [(point, weight) for point, weight in grid if weight > 1e-30]
 
 
-def lower_root(covariance: Term) -> Term:
+def lower_root(covariance: Numeric) -> Numeric:
     """Cholesky's factor of a covariance that may be singular. Each row follows its own variable's unit."""
     rest, root = covariance.copy(), np.zeros_like(covariance)
     for k in range(covariance.shape[-1]):
@@ -122,7 +122,7 @@ def lower_root(covariance: Term) -> Term:
     return root
 
 
-def over_groups(names: Sequence[str], covariance: Term) -> Iterator[tuple[Effects, float]]:
+def over_groups(names: Sequence[str], covariance: Numeric) -> Iterator[tuple[Effects, float]]:
     """Quadrature nodes and weights for normal random parts with this covariance, which may be singular."""
     root = lower_root(covariance)
     for point, weight in _normal_grid(len(names)):

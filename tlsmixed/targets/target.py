@@ -8,30 +8,30 @@ import numpy as np
 
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.links import IDENTITY, Link
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 
 _STEP = 1e-100
 
 
 @np.errstate(all="ignore")
-def slopes(function: Callable[[Term], Term], x: Floats) -> Floats:
+def slopes(function: Callable[[Numeric], Numeric], x: Floats) -> Floats:
     """A function's derivatives in the coordinates, along a new last axis. A complex step makes them exact."""
     stepped = function(x + _steps(len(x))[:-1])
     return np.moveaxis(stepped.imag, 0, -1) / _STEP if stepped.ndim > 1 else stepped.imag / _STEP
 
 
-def value_and_slope(function: Callable[[Term], Term], x: Floats) -> tuple[float, Floats]:
+def value_and_slope(function: Callable[[Numeric], Numeric], x: Floats) -> tuple[float, Floats]:
     """A scalar function and its derivatives, from one call. The caller silences floating-point warnings."""
     stepped = function(x + _steps(len(x)))
     return stepped[-1].real, stepped[:-1].imag / _STEP
 
 
 @functools.lru_cache(8)
-def _steps(size: int) -> Term:
+def _steps(size: int) -> Numeric:
     return (1j * _STEP) * np.eye(size + 1, size)
 
 
-def _same(value: Term) -> Term:
+def _same(value: Numeric) -> Numeric:
     return value
 
 
@@ -59,8 +59,8 @@ class Target:
     """
 
     label: str
-    working: Callable[[Term], Term]
-    natural: Callable[[Term], Term] = _same
+    working: Callable[[Numeric], Numeric]
+    natural: Callable[[Numeric], Numeric] = _same
     link: Link = IDENTITY
     kind: str = "derived"
     direct: bool = False
@@ -68,11 +68,11 @@ class Target:
     lost_with: tuple["Target", ...] = ()
 
     @np.errstate(all="ignore")
-    def value(self, x: Term) -> Term:
+    def value(self, x: Numeric) -> Numeric:
         return np.full(x.shape[:-1], np.nan) if self.refusal else self.natural(self.working(x))
 
     @np.errstate(all="ignore")
-    def linked(self, x: Term) -> Term:
+    def linked(self, x: Numeric) -> Numeric:
         """The quantity on the scale of its Wald interval."""
         if self.natural == self.link.inverse:
             return self.working(x)

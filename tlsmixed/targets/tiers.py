@@ -12,11 +12,11 @@ from tlsmixed.formula import RandomDesign
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.likelihood.blocks import standardised
 from tlsmixed.likelihood.trait_blocks import LatentBlock
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets.target import Target
 
 
-def root(variance: Term) -> Term:
+def root(variance: Numeric) -> Numeric:
     return np.sqrt(np.where(np.real(variance) < 0, 0, variance))
 
 
@@ -40,17 +40,17 @@ class Tier:
         self.group = self.block.group if self.block else design.group
         assert likelihood.design.traits is not None
         self.labels, self.traits = likelihood.design.traits.labels, range(len(self.effects))
-        self._entries: dict[tuple[int, int], Callable[[Term], Term]] = {}
+        self._entries: dict[tuple[int, int], Callable[[Numeric], Numeric]] = {}
 
     def name(self, what: str, *traits: int) -> str:
         return f"{what}({','.join(self.effects[t] for t in traits)}|{self.group})"
 
-    def own(self, x: Term) -> Term:
+    def own(self, x: Numeric) -> Numeric:
         """The block's part of theta."""
         problem = self.likelihood.problem
         return x[..., problem.n_fixed :][..., problem.covariance.span(self.term or 0)]
 
-    def covariance(self, a: int, b: int, x: Term) -> Term:
+    def covariance(self, a: int, b: int, x: Numeric) -> Numeric:
         value = (
             self.strata.variances(x)[..., a] if self.strata and a == b else np.zeros(x.shape[:-1], x.dtype)
         )
@@ -61,19 +61,19 @@ class Tier:
             self._entries[a, b] = self.block.entry(problem.covariance, self.term, a, b)
         return value + self._entries[a, b](x[..., problem.n_fixed :])
 
-    def unique(self, t: int, x: Term) -> Term:
+    def unique(self, t: int, x: Numeric) -> Numeric:
         """A latent term's psi."""
         if self.strata:
             return self.strata.variances(x)[..., t]
         assert isinstance(self.block, LatentBlock)
         return self.own(x)[..., t] * self.block.units[t] ** 2
 
-    def correlation(self, a: int, b: int, x: Term) -> Term:
+    def correlation(self, a: int, b: int, x: Numeric) -> Numeric:
         if self.design.rank == 1 and not self.design.unique:  # one axis allows only -1 and 1
             return np.sign(self.covariance(a, b, x).real).astype(x.dtype)
         return standardised(self.covariance(a, b, x), self.covariance(a, a, x), self.covariance(b, b, x))
 
-    def loading(self, position: int, x: Term) -> Term:
+    def loading(self, position: int, x: Numeric) -> Numeric:
         assert isinstance(self.block, LatentBlock)
         return self.block.loadings(self.own(x))[..., position]
 

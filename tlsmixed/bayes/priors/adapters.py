@@ -10,7 +10,7 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.bayes.priors.distributions import Distribution, Normal
 from tlsmixed.errors import StorageError
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 from tlsmixed.storage import Record, Stored
 
 
@@ -50,7 +50,7 @@ class Frozen(Distribution, kind="scipy"):
     def _restore(cls, **record: Any) -> Self:
         return cls(_scipy_family(record["name"])(*record["args"], **record["keywords"]))
 
-    def log_kernel(self, value: Term) -> Term:
+    def log_kernel(self, value: Numeric) -> Numeric:
         at, logpdf = np.real(value), self.distribution.logpdf
         if not np.iscomplexobj(value):
             return logpdf(at)

@@ -9,7 +9,7 @@ import numpy as np
 
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.numerics import functions
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 from tlsmixed.plots.prior_plots import plot_density
 from tlsmixed.storage import Stored
 
@@ -40,7 +40,7 @@ class Distribution(Stored, ABC):
     def _freeze(self, stats: Any) -> Any: ...
 
     @abstractmethod
-    def log_kernel(self, value: Term) -> Term:
+    def log_kernel(self, value: Numeric) -> Numeric:
         """The log density inside `support`, less a constant. It takes a complex step."""
 
     @cached_property
@@ -72,7 +72,7 @@ class _Positive(Distribution):
     support = (0.0, np.inf)
 
 
-def _power(exponent: float, value: Term) -> Term:
+def _power(exponent: float, value: Numeric) -> Numeric:
     """``exponent * log(value)``, which is zero at a value of zero if the exponent is."""
     return exponent * np.log(value) if exponent else np.zeros_like(value)
 
@@ -95,7 +95,7 @@ class Normal(Distribution, kind="normal"):
     def _freeze(self, stats: Any) -> Any:
         return stats.norm(self.mean, self.sd)
 
-    def log_kernel(self, value: Term) -> Term:
+    def log_kernel(self, value: Numeric) -> Numeric:
         return -(((value - self.mean) / self.sd) ** 2) / 2
 
 
@@ -109,7 +109,7 @@ class HalfNormal(_Positive, kind="half_normal"):
     def _freeze(self, stats: Any) -> Any:
         return stats.halfnorm(0, self.sd)
 
-    def log_kernel(self, value: Term) -> Term:
+    def log_kernel(self, value: Numeric) -> Numeric:
         return -((value / self.sd) ** 2) / 2
 
 
@@ -125,7 +125,7 @@ class StudentT(Distribution, kind="student_t"):
     def _freeze(self, stats: Any) -> Any:
         return stats.t(self.df, self.mean, self.sd)
 
-    def log_kernel(self, value: Term) -> Term:
+    def log_kernel(self, value: Numeric) -> Numeric:
         return -(self.df + 1) / 2 * functions.log1p(((value - self.mean) / self.sd) ** 2 / self.df)
 
 
@@ -140,7 +140,7 @@ class Laplace(Distribution, kind="laplace"):
     def _freeze(self, stats: Any) -> Any:
         return stats.laplace(self.mean, self.scale)
 
-    def log_kernel(self, value: Term) -> Term:
+    def log_kernel(self, value: Numeric) -> Numeric:
         return -functions.absolute(value - self.mean) / self.scale
 
 
@@ -163,7 +163,7 @@ class Uniform(Distribution, kind="uniform"):
     def _freeze(self, stats: Any) -> Any:
         return stats.uniform(self.lower, self.upper - self.lower)
 
-    def log_kernel(self, value: Term) -> Term:
+    def log_kernel(self, value: Numeric) -> Numeric:
         return np.zeros_like(value)
 
 
@@ -177,7 +177,7 @@ class Exponential(_Positive, kind="exponential"):
     def _freeze(self, stats: Any) -> Any:
         return stats.expon(0, self.mean)
 
-    def log_kernel(self, value: Term) -> Term:
+    def log_kernel(self, value: Numeric) -> Numeric:
         return -value / self.mean
 
 
@@ -192,7 +192,7 @@ class Gamma(_Positive, kind="gamma"):
     def _freeze(self, stats: Any) -> Any:
         return stats.gamma((self.mean / self.sd) ** 2, 0, self.sd**2 / self.mean)
 
-    def log_kernel(self, value: Term) -> Term:
+    def log_kernel(self, value: Numeric) -> Numeric:
         return _power((self.mean / self.sd) ** 2 - 1, value) - value * self.mean / self.sd**2
 
 
@@ -207,7 +207,7 @@ class GammaPrecision(_Positive, kind="gamma_precision"):
     def _freeze(self, stats: Any) -> Any:
         return stats.gengamma(self.shape, -2, 0, np.sqrt(self.rate))
 
-    def log_kernel(self, value: Term) -> Term:
+    def log_kernel(self, value: Numeric) -> Numeric:
         # The tiny term makes an SD of zero impossible instead of undefined.
         return _power(-2 * self.shape - 1, value + 1e-300) - self.rate / value**2
 
@@ -224,7 +224,7 @@ class Beta(Distribution, kind="beta"):
     def _freeze(self, stats: Any) -> Any:
         return stats.beta(self.a, self.b)
 
-    def log_kernel(self, value: Term) -> Term:
+    def log_kernel(self, value: Numeric) -> Numeric:
         return _power(self.a - 1, value) + _power(self.b - 1, 1 - value)
 
 
@@ -242,7 +242,7 @@ class LKJ(Distribution, kind="lkj"):
     def _freeze(self, stats: Any) -> Any:
         return stats.beta(self.eta, self.eta, -1, 2)
 
-    def log_kernel(self, value: Term) -> Term:
+    def log_kernel(self, value: Numeric) -> Numeric:
         return _power(self.eta - 1, (1 - value) * (1 + value))
 
 
@@ -255,7 +255,7 @@ class Flat(Distribution, kind="flat"):
     def _freeze(self, stats: Any) -> Any:
         raise ValueError("A flat prior has no interval or density of its own. Use Uniform(lower, upper).")
 
-    def log_kernel(self, value: Term) -> Term:
+    def log_kernel(self, value: Numeric) -> Numeric:
         return np.zeros_like(value)
 
 
@@ -275,5 +275,5 @@ class Fixed(Distribution, kind="fixed"):
     def _freeze(self, stats: Any) -> Any:
         raise ValueError("A Fixed prior has no density. To hold a parameter in a fit, give the model fixed=.")
 
-    def log_kernel(self, value: Term) -> Term:
+    def log_kernel(self, value: Numeric) -> Numeric:
         return self.scipy.logpdf(value)

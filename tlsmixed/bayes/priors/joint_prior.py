@@ -14,7 +14,7 @@ from tlsmixed.curves.links import Link
 from tlsmixed.errors import FormulaError
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.likelihood.blocks import correlation
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets.catalogue import Catalogue
 from tlsmixed.targets.target import Target, slopes
 
@@ -44,7 +44,7 @@ class Statement:
     given: int = 0
     size: int = 0
 
-    def log_density(self, x: Term) -> Term:
+    def log_density(self, x: Numeric) -> Numeric:
         value, (lower, upper) = self.target.value(x), self.distribution.support
         inside = (value.real >= lower) & (value.real <= upper)
         return np.where(inside, self.weight * self.distribution.log_kernel(value), -np.inf)
@@ -70,7 +70,7 @@ class Prior:
     from_data: bool = False
 
     @np.errstate(all="ignore")
-    def log_density(self, x: Term) -> Term:
+    def log_density(self, x: Numeric) -> Numeric:
         """The log density less a constant; -inf outside the support. `x` may be complex, with more axes."""
         return sum((each.log_density(x) for each in self.statements), np.zeros(x.shape[:-1], x.dtype))
 
@@ -164,7 +164,7 @@ def _whitened(key: Key, targets: Sequence[Target], joint: MultivariateNormal) ->
     if len(targets) != len(joint.mean):
         raise ValueError(f"{key!r} names {len(targets)} targets, but its prior has {len(joint.mean)} means.")
 
-    def deviation(row: Floats, x: Term) -> Term:
+    def deviation(row: Floats, x: Numeric) -> Numeric:
         return sum(row[j] * (targets[j].value(x) - joint.mean[j]) for j in np.flatnonzero(row).tolist())
 
     for target, row in zip(targets, joint.whitener, strict=True):
@@ -187,7 +187,7 @@ def _partial_correlations(key: Key, distribution: LKJ, likelihood: Likelihood) -
             yield Statement(key, target, distribution, given=a, size=len(block.effects))
 
 
-def partial_correlation(likelihood: Likelihood, term: int, a: int, b: int, x: Term) -> Term:
+def partial_correlation(likelihood: Likelihood, term: int, a: int, b: int, x: Numeric) -> Numeric:
     """The correlation of a block's effects a and b, given those before a."""
     matrix = likelihood.block_matrix(term, x)
     for k in range(a):

@@ -11,7 +11,7 @@ from tlsmixed.curves.linear import Linear
 from tlsmixed.errors import listing
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.likelihood.trait_blocks import LatentBlock
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 from tlsmixed.storage import Stored
 
 _FIRTH_LINKS = {"binomial": ("logit", "probit", "cloglog"), "poisson": ("log",)}
@@ -106,7 +106,7 @@ class _RatelessGamma(Distribution):
     def _freeze(self, stats: Any) -> Any:
         raise ValueError("A gamma prior without a rate has no interval or density of its own.")
 
-    def log_kernel(self, value: Term) -> Term:
+    def log_kernel(self, value: Numeric) -> Numeric:
         return (self.shape - 1) * np.log(value)
 
 

@@ -16,7 +16,7 @@ from tlsmixed.arrays import Floats, cross_products
 from tlsmixed.covariance.structure import average_to_expected
 from tlsmixed.engine.gaussian.merged_levels import merge_levels
 from tlsmixed.engine.linalg import row_loops
-from tlsmixed.engine.linalg.cholesky import Factor
+from tlsmixed.engine.linalg.cholesky import Cholesky
 from tlsmixed.engine.linalg.sparse_layout import Structure
 from tlsmixed.engine.modes import Modes
 from tlsmixed.engine.problem import Data, Point, Problem
@@ -32,7 +32,7 @@ class _Levels(NamedTuple):
     sums: Floats
     counts: Floats | None = None
 
-    def determinant(self, factor: Factor) -> tuple[float, Floats]:
+    def determinant(self, factor: Cholesky) -> tuple[float, Floats]:
         """The log determinant of H, and its slope in H's entries."""
         if self.counts is None:
             return factor.log_det, factor.inverse()
@@ -44,7 +44,7 @@ class _Solved(NamedTuple):
     """What depends only on `ratios`, the entries of Lambda over sigma."""
 
     ratios: Floats
-    factor: Factor
+    factor: Cholesky
     latents: Floats  # the modes, were each column of [X r] the response
     squares: Floats  # sigma^2 [X r]' V^-1 [X r]
 

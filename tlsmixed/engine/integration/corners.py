@@ -13,7 +13,7 @@ from tlsmixed.arrays import Floats
 from tlsmixed.curves.linear import Linear
 from tlsmixed.engine.problem import Problem
 from tlsmixed.numerics import functions
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 
 
 def is_clipped(problem: Problem) -> bool:
@@ -25,18 +25,18 @@ def is_clipped(problem: Problem) -> bool:
 @np.errstate(all="ignore")
 def has_corners(problem: Problem) -> bool:
     """Whether the mean is clipped, or a random parameter is in an absolute value or decides a case."""
-    density, deciding = problem.density, list[Term]()
+    density, deciding = problem.density, list[Numeric]()
 
-    def absolute(x: Term) -> Term:
+    def absolute(x: Numeric) -> Numeric:
         deciding.append(x)
         return x
 
-    def cases(*branches: tuple[Term, Term], otherwise: Term) -> Term:
+    def cases(*branches: tuple[Numeric, Numeric], otherwise: Numeric) -> Numeric:
         deciding.extend(condition for condition, _ in branches)
         return otherwise
 
     # Only the random parameters are arrays, and so only what depends on them is.
-    values: dict[str, Term] = dict.fromkeys(density.columns, np.float64(0.5))
+    values: dict[str, Numeric] = dict.fromkeys(density.columns, np.float64(0.5))
     for k, parameter in enumerate(density.parameters):
         values[parameter.name] = np.full((1,) if k in density.random else (), 0.5)
     density.curve.mean(SimpleNamespace(**vars(functions) | {"absolute": absolute, "cases": cases}), values)

@@ -16,7 +16,7 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.engine.joint_density import Joint, Share
 from tlsmixed.engine.linalg import row_loops
-from tlsmixed.engine.linalg.cholesky import Factor
+from tlsmixed.engine.linalg.cholesky import Cholesky
 from tlsmixed.engine.linalg.sparse_layout import Structure
 from tlsmixed.engine.modes import Modes, Search
 
@@ -86,7 +86,7 @@ class Hermite:
         modes = Modes(structure, values, u, score, search.curvature, cross, factor)
         return Share(value, gradient, information, None if lean else modes.marginalise(information), modes)
 
-    def _is_near_pole(self, factor: Factor) -> bool:
+    def _is_near_pole(self, factor: Cholesky) -> bool:
         """Whether some level's mode is so flat that the rule overstates its integral without bound.
 
         The prior alone gives a pivot of 1, and log-concave rows only add to it. Others can take it to 0,

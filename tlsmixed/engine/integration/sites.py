@@ -16,7 +16,7 @@ from tlsmixed.engine.integration.integrand import Directions, Integrand
 from tlsmixed.engine.integration.nodes import Level
 from tlsmixed.engine.joint_density import Joint
 from tlsmixed.engine.linalg import row_loops
-from tlsmixed.engine.linalg.cholesky import Factor
+from tlsmixed.engine.linalg.cholesky import Cholesky
 from tlsmixed.numerics import stacks
 
 
@@ -42,7 +42,7 @@ class Cavities(NamedTuple):
 
     u: Floats
     curvature: Floats
-    factor: Factor
+    factor: Cholesky
     inverse: Floats
     mean: Floats
     covariance: Floats

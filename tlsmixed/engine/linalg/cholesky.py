@@ -180,12 +180,12 @@ class Pattern:
         """The tail's part of a store, as LAPACK reads it."""
         return store[len(self.rows) :].reshape(self.tail, self.tail).T
 
-    def factor(self, entries: Floats) -> "Factor":
+    def factor(self, entries: Floats) -> "Cholesky":
         """Factor the matrix, or a positive definite one near it if it is not."""
         size = len(self.rows) + self.tail**2
         if 8 * size < _LARGE:
-            return Factor(self, *self.factored(entries))
-        return _LargeFactor(self, entries, 8 * size)
+            return Cholesky(self, *self.factored(entries))
+        return _LargeCholesky(self, entries, 8 * size)
 
     def factored(self, entries: Floats) -> tuple[Floats, float, bool]:
         """The store, the log determinant, and whether the matrix is positive definite."""
@@ -226,7 +226,7 @@ def _cheapest_split(counts: Integers) -> int:
     return int(np.argmin(sparse + np.arange(len(counts), -1.0, -1) ** 3 / 120))
 
 
-class Factor:
+class Cholesky:
     def __init__(self, pattern: Pattern, store: Floats, log_det: float, definite: bool) -> None:
         self.pattern, self.log_det, self.definite = pattern, log_det, definite
         self._store: Floats | None = store
@@ -274,13 +274,13 @@ class Factor:
         return inverse[pattern.slots]
 
 
-class _LargeFactor(Factor):
+class _LargeCholesky(Cholesky):
     """A search holds many points, each with its factor. Only the latest of these keep their stores.
 
     An older one factors its entries again if it is asked, which gives the very same numbers.
     """
 
-    _kept: ClassVar[weakref.WeakKeyDictionary["_LargeFactor", int]] = weakref.WeakKeyDictionary()
+    _kept: ClassVar[weakref.WeakKeyDictionary["_LargeCholesky", int]] = weakref.WeakKeyDictionary()
     _lock = threading.RLock()
 
     def __init__(self, pattern: Pattern, entries: Floats, size: int) -> None:

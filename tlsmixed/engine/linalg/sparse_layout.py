@@ -16,7 +16,7 @@ from tlsmixed.arrays import Floats, Integers
 from tlsmixed.covariance.known import Precision, precision_of
 from tlsmixed.covariance.structure import Covariance, Term
 from tlsmixed.engine.linalg import row_loops
-from tlsmixed.engine.linalg.cholesky import Factor, Pattern
+from tlsmixed.engine.linalg.cholesky import Cholesky, Pattern
 from tlsmixed.numerics.jit import compiled
 from tlsmixed.numerics.ordering import group_order
 
@@ -226,5 +226,5 @@ class Structure:
         row_loops.add_sandwich(entries, self.products, values, curvature)
         return entries
 
-    def factor(self, values: Floats, curvature: Floats) -> Factor:
+    def factor(self, values: Floats, curvature: Floats) -> Cholesky:
         return self.pattern.factor(self.hessian(values, curvature))

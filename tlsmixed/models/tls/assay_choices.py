@@ -10,7 +10,7 @@ from tlsmixed.errors import DataError, FormulaError
 from tlsmixed.families import Family, family_named
 from tlsmixed.families._censored_beta import CensoredBeta
 from tlsmixed.families._event_times import EVENT_TIMES
-from tlsmixed.families.beta import Beta
+from tlsmixed.families.beta import BetaFamily
 from tlsmixed.formula import Formula, Observed
 from tlsmixed.models.family_choice import choose_family
 from tlsmixed.models.tls import asymptote_split
@@ -72,4 +72,10 @@ def family_for(response: Observed, chosen: Family | None) -> Family:
     if trials is not None:
         return family_named("binomial" if trials.max() == 1 else "beta_binomial")
     ends = (y == 0) | (y == 1)
-    return family_named("binomial") if ends.all() else family_named("inflated_beta") if ends.any() else Beta()
+    return (
+        family_named("binomial")
+        if ends.all()
+        else family_named("inflated_beta")
+        if ends.any()
+        else BetaFamily()
+    )

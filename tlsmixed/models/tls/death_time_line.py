@@ -12,7 +12,7 @@ from tlsmixed.likelihood import Likelihood
 from tlsmixed.likelihood.predictors import ONE_ROW
 from tlsmixed.models.tls.injury.accumulation import assayed
 from tlsmixed.models.tls.lethal_time import log_lethal_time, survival_at
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 
 #: How many degrees beyond the assays a root is sought: the first at which every formula can be evaluated.
 _REACHES = (25.0, 5.0, 0.0)
@@ -64,14 +64,14 @@ class Along:
             self._splines[name] = CubicSpline(knots, table)
             self.estimable &= bool(estimable.all())
 
-    def steady(self, x: Term) -> dict[str, Term]:
+    def steady(self, x: Numeric) -> dict[str, Numeric]:
         """The parameters that do not follow the temperature."""
         return {name: self.likelihood.predictors[name].working(x, rows) for name, rows in self._rows.items()}
 
-    def values(self, x: Term, temp: Term) -> dict[str, Term]:
+    def values(self, x: Numeric, temp: Numeric) -> dict[str, Numeric]:
         return self.steady(x) | self._moving(x, temp)
 
-    def held(self, x: Term, temp: Floats) -> dict[str, Term]:
+    def held(self, x: Numeric, temp: Floats) -> dict[str, Numeric]:
         """As heat injury takes them: constant beyond the assays, and `up` that of the mildest throughout."""
         values = self.steady(x)
         for name, ends in self._ranges.items():
@@ -79,10 +79,10 @@ class Along:
             values[name] = self._value(name, x, own)
         return values
 
-    def _moving(self, x: Term, temp: Term) -> dict[str, Term]:
+    def _moving(self, x: Numeric, temp: Numeric) -> dict[str, Numeric]:
         return {name: self._value(name, x, temp) for name in self.varying}
 
-    def _value(self, name: str, x: Term, temp: Term) -> Term:
+    def _value(self, name: str, x: Numeric, temp: Numeric) -> Numeric:
         predictor, spline = self.likelihood.predictors[name], self._splines[name]
         rows = spline(np.real(temp))
         if np.iscomplexobj(temp):
@@ -90,19 +90,19 @@ class Along:
         eta = (rows[..., :-1] @ predictor.coefficients(x)[..., None])[..., 0] + rows[..., -1]
         return predictor.parameter.link.inverse(eta)
 
-    def log_time(self, values: Mapping[str, Term], temp: Term, survival: float | None) -> Term:
+    def log_time(self, values: Mapping[str, Numeric], temp: Numeric, survival: float | None) -> Numeric:
         """log10 LT."""
         return log_lethal_time(self.curve, self.likelihood.family, values, temp, survival)
 
     @np.errstate(all="ignore")
-    def temperature(self, x: Term, time: float, survival: float | None) -> Term:
+    def temperature(self, x: Numeric, time: float, survival: float | None) -> Numeric:
         """The temperature whose lethal time is `time`, with the shape (...); NaN where there is none."""
         if not self.varying:
             values = self.steady(x)
             spare = self.log_time(values, values[self.curve.critical], survival) - np.log10(time)
             return (values[self.curve.critical] + self.curve.sign * values["z"] * spare)[..., 0]
 
-        def surplus(x: Term, steady: Mapping[str, Term], temp: Term) -> Term:
+        def surplus(x: Numeric, steady: Mapping[str, Numeric], temp: Numeric) -> Numeric:
             # Unlike log LT, survival is finite and smooth even where `survival` passes an asymptote.
             values = {**steady, **self._moving(x, temp)}
             excess = np.log10(time) - self.log_time(values, temp, None)

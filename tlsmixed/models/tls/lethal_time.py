@@ -13,16 +13,16 @@ from tlsmixed.curves.sigmoids import SIGMOIDS, Sigmoid
 from tlsmixed.curves.survival import DeathTime, Survival
 from tlsmixed.families import Family
 from tlsmixed.numerics import functions
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 
 
 class Shape(NamedTuple):
     """Survival is ``low + (up - low) sigmoid(k (log10 t - mid))``."""
 
     sigmoid: Sigmoid
-    low: Term
-    up: Term
-    k: Term
+    low: Numeric
+    up: Numeric
+    k: Numeric
 
 
 def shape_parameters(curve: DeathTime) -> tuple[str, ...]:
@@ -38,7 +38,7 @@ def shape_of(curve: DeathTime, family: Family, values: Values) -> Shape:
 
 
 @np.errstate(all="ignore")
-def level_shift(curve: DeathTime, family: Family, values: Values, survival: Term = None) -> Term:
+def level_shift(curve: DeathTime, family: Family, values: Values, survival: Numeric = None) -> Numeric:
     """``log10 LT - mid`` at an absolute survival level: 0 for None, and NaN outside (low, up)."""
     if survival is None:
         return 0.0
@@ -49,15 +49,15 @@ def level_shift(curve: DeathTime, family: Family, values: Values, survival: Term
 
 
 def log_lethal_time(
-    curve: DeathTime, family: Family, values: Values, temp: Term, survival: Term = None
-) -> Term:
+    curve: DeathTime, family: Family, values: Values, temp: Numeric, survival: Numeric = None
+) -> Numeric:
     """log10 of the time, in the model's unit, at which survival is halfway down or else equals `survival`."""
     mid = np.log10(curve.tref) + curve.relative_mid({**values, "temp": temp})
     return mid + level_shift(curve, family, values, survival)
 
 
 @np.errstate(all="ignore")
-def survival_at(curve: DeathTime, family: Family, values: Values, excess: Term) -> Term:
+def survival_at(curve: DeathTime, family: Family, values: Values, excess: Numeric) -> Numeric:
     """Survival where ``log10 t - mid``, the log10 of the dose, is `excess`. At -inf it is `up`."""
     sigmoid, low, up, k = shape_of(curve, family, values)
     finite = np.where(np.isinf(excess), np.copysign(1e30, np.real(excess)), excess)

@@ -16,7 +16,7 @@ from tlsmixed.errors import BoundaryWarning, DataError, Diagnostic, Identificati
 from tlsmixed.families import Family, family_named
 from tlsmixed.families._event_times import EVENT_TIMES
 from tlsmixed.fitting.fit import SAME_HEIGHT, Fit
-from tlsmixed.formula import Design, Formula, Layout, build, parse
+from tlsmixed.formula import Design, Formula, ModelSyntax, build, parse
 from tlsmixed.likelihood import Likelihood, Start
 from tlsmixed.models.family_choice import choose_family
 from tlsmixed.models.fit_options import Search
@@ -109,7 +109,7 @@ class TLS(Model, kind="tls"):
         parsed, context = parse(formula), callers_variables(context)
 
         def read(parameters: Iterable[Parameter], *axes: str) -> tuple[Design, dict[str, Any]]:
-            layout = Layout(spellings(parameters), axes=axes)
+            layout = ModelSyntax(spellings(parameters), axes=axes)
             design = build(
                 parsed, data, layout, subset=subset, missing=missing, context=context, time_unit=time_unit
             )

@@ -14,13 +14,13 @@ from tlsmixed.likelihood import Likelihood
 from tlsmixed.models.tls.death_time_line import Along
 from tlsmixed.models.tls.lethal_time import shape_parameters
 from tlsmixed.numerics import functions
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets.quantities import NOT_ESTIMABLE, ParameterValue, Quantity
 from tlsmixed.targets.settings import Settings, number
 from tlsmixed.targets.target import Target
 
 Keys = Mapping[str, str]
-Function = Callable[[Term], Term]
+Function = Callable[[Numeric], Numeric]
 
 #: The injury rates, in percent of a lethal dose an hour, that bound T_crit by convention.
 CONVENTIONAL_RATES = (0.1, 1.0)
@@ -142,7 +142,7 @@ class _LocalZ(_Thermal):
         centre = number("temp", keys["temp"]) if "temp" in keys else self.design.covariates["temp"].mean()
         temps = centre + self.curve.sign * np.array([-_NUDGE, _NUDGE])
 
-        def log_z(x: Term) -> Term:
+        def log_z(x: Numeric) -> Numeric:
             # The complex step is taken by the coordinates, so the slope in temperature is a difference.
             log_times = along.log_time(along.values(x, temps), temps, survival)
             fall = (log_times[..., 0] - log_times[..., 1]) / (2 * _NUDGE)
@@ -190,7 +190,7 @@ class _Ramp(_Thermal):
         widths = np.abs(np.diff(temps))
 
         @np.errstate(all="ignore")
-        def failure(x: Term) -> Term:
+        def failure(x: Numeric) -> Numeric:
             values = along.held(x, temps)
             spared = np.real(values["low"]) >= survival if "low" in values else False
             log_harm = -_LN10 * along.log_time(values, temps, survival) - np.log(rate)  # dose per degree

@@ -8,7 +8,7 @@ import pandas as pd
 
 from tlsmixed.data.durations import read_time
 from tlsmixed.models.tls.tls_targets import CONVENTIONAL_RATES
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 from tlsmixed.results.interval_frame import as_frame
 from tlsmixed.results.interval_tables import compute
 from tlsmixed.targets.settings import RESERVED
@@ -95,7 +95,7 @@ def _average(targets: Sequence[Target], label: str) -> Target:
     if len(targets) == 1:
         return replace(targets[0], label=label)
 
-    def working(x: Term) -> Term:
+    def working(x: Numeric) -> Numeric:
         return sum(target.linked(x) for target in targets) / len(targets)
 
     link, refusal = targets[0].link, next((each.refusal for each in targets if each.refusal), None)

@@ -14,7 +14,7 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.engine.problem import Objective, Point
 from tlsmixed.models.tpc.cusp_cells import PerformanceLikelihood
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 
 #: The least and the greatest distance of a limit from its knot, in assayed ranges.
 NEAREST, FARTHEST = 1e-13, 1e3
@@ -40,7 +40,7 @@ class Chart:
         lower[self.at], upper[self.at] = self.of_distance(np.minimum(NEAREST * self.span, self.gap / 2)), 0.0
         self.problem = replace(likelihood.problem, lower=lower, upper=upper)
 
-    def distance(self, z: Term) -> Term:
+    def distance(self, z: Numeric) -> Numeric:
         """How far each limit lies outside its knot."""
         return 1 / (np.expm1(-_RATE * z[..., self.at]) / self._bend + 1 / self.gap)
 
@@ -48,12 +48,12 @@ class Chart:
         """The limits' coordinates at these distances."""
         return -np.log1p(self._bend * (1 / distance - 1 / self.gap)) / _RATE
 
-    def _with_limits(self, z: Term) -> Term:
+    def _with_limits(self, z: Numeric) -> Numeric:
         y, outward = z.copy(), self._knot + self.distance(z)
         y[..., self.at] = self._factor * (outward - np.maximum(outward.real - self._end, 0))  # by rounding
         return y
 
-    def _margins(self, lowest: Term, highest: Term) -> tuple[Term, Term]:
+    def _margins(self, lowest: Numeric, highest: Numeric) -> tuple[Numeric, Numeric]:
         """The parts of a range, below and above, that are too far from the data to hold Topt."""
         coolest, hottest = self.likelihood.assayed
         below, above = (
@@ -61,7 +61,7 @@ class Chart:
         )
         return below**2 / (below + self.span), above**2 / (above + self.span)
 
-    def _shape(self, reads: Term) -> Term:
+    def _shape(self, reads: Numeric) -> Numeric:
         """Logit alpha or log beta, from z and the two limits along the last axis."""
         own, lowest, highest = reads[..., 0], reads[..., 1], reads[..., 2]
         below, above = self._margins(lowest, highest)
@@ -70,10 +70,10 @@ class Chart:
         alpha, beta = (below + share * odds) / (above + share), odds * self.span / (highest - lowest)
         return np.log(np.where(self.likelihood.shapes[1], alpha, beta))
 
-    def _reads(self, y: Term) -> Term:
+    def _reads(self, y: Numeric) -> Numeric:
         return np.tensordot(y, self.likelihood.shapes[2], (-1, -1))
 
-    def x(self, z: Term) -> Term:
+    def x(self, z: Numeric) -> Numeric:
         """The likelihood's coordinates. `z` may have leading axes, and may be complex."""
         y = self._with_limits(z)
         y[..., self.likelihood.shapes[0]] = self._shape(self._reads(y))

@@ -20,7 +20,7 @@ from tlsmixed.intervals.profile import endpoint
 from tlsmixed.intervals.slices import HigherPoint, Slice, Slicer
 from tlsmixed.models.tpc.cusp_coordinates import Chart, Charted
 from tlsmixed.models.tpc.cusp_search import TOUCHING, PerformanceFit, Summit, drift
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets.target import Target, slopes
 
 _HALVINGS = 4
@@ -53,10 +53,10 @@ class _BoxSlicer(Slicer):
             touching = (summit.clearance < TOUCHING * self.chart.span).any()
             self.spread = min(max(self.spread, 0.03 * reach * touching), reach) or self.spread
 
-    def _working(self, z: Term) -> Term:
+    def _working(self, z: Numeric) -> Numeric:
         return self.cut_scale(self._plain.working(self.chart.x(z)))
 
-    def cut_scale(self, value: Term) -> Term:
+    def cut_scale(self, value: Numeric) -> Numeric:
         return np.arctan((value - self._centre) / self._width) if self._of_limits else value
 
     def plain_scale(self, value: float) -> float:

@@ -15,7 +15,7 @@ from tlsmixed.data.temperature import TEMP_UNITS, celsius_concerns, described, s
 from tlsmixed.engine.problem import Point
 from tlsmixed.errors import DataError, Diagnostic
 from tlsmixed.fitting.fit import Fit, Peak
-from tlsmixed.formula import Design, Layout, build, parse
+from tlsmixed.formula import Design, ModelSyntax, build, parse
 from tlsmixed.likelihood import Likelihood, Start
 from tlsmixed.models.family_choice import choose_family
 from tlsmixed.models.fit_options import Search
@@ -115,7 +115,7 @@ class TPC(Model, kind="tpc"):
         names = ({"log_rmax": "rmax"} if is_flexible else {}) | spellings(
             shape.parameters + chosen.parameters
         )
-        layout, context = Layout(names, axes=("temp",)), callers_variables(context)
+        layout, context = ModelSyntax(names, axes=("temp",)), callers_variables(context)
         design = build(parsed, data, layout, subset=subset, missing=missing, context=context)
         temp_unit = stated_unit(temp_unit, design.covariates["temp"])
         _unit_concerns(curve, temp_unit, design)

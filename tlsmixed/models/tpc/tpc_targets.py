@@ -14,7 +14,7 @@ from tlsmixed.curves.performance import Performance
 from tlsmixed.errors import FormulaError
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.numerics import functions
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets.quantities import ParameterValue
 from tlsmixed.targets.settings import number
 from tlsmixed.targets.target import Target
@@ -24,7 +24,7 @@ _NEAR_PEAK = np.exp(-1 / 8)  # the share of the peak above which flexTPC's own b
 _WIDEST = 128.0  # degrees from the peak
 
 
-def width_above(v: Values, fraction: float) -> Term:
+def width_above(v: Values, fraction: float) -> Numeric:
     """The length of the range of temperatures in which the curve exceeds a `fraction` of its peak."""
     powers, alpha = exponents(v), v["alpha"]
     cool = _reach(powers["Tmin"], powers["Tmax"], np.log(fraction))
@@ -32,14 +32,14 @@ def width_above(v: Values, fraction: float) -> Term:
     return (v["Tmax"] - v["Tmin"]) * (alpha * cool + (1 - alpha) * warm)
 
 
-def _reach(near: Term, far: Term, level: float) -> Term:
+def _reach(near: Numeric, far: Numeric, level: float) -> Numeric:
     """The share of the way from the peak to a limit, ``1 - exp(u)``, where the curve's log is `level`.
 
     That log, ``near u + far log(1 - near / far expm1(u))``, is concave in u, so Newton's steps from the left
     cannot overshoot. They run on real values. One more, on the complex ones, carries the derivatives.
     """
 
-    def step(u: Term, a: Term, b: Term) -> Term:
+    def step(u: Numeric, a: Numeric, b: Numeric) -> Numeric:
         shift = -a / b * np.expm1(u)
         return u - (a * u + b * functions.log1p(shift) - level) / (a * (1 - np.exp(u) / (1 + shift)))
 
@@ -52,10 +52,10 @@ def _reach(near: Term, far: Term, level: float) -> Term:
     return -np.expm1(step(u, near, far))
 
 
-def _side(curve: Performance, v: Values, fraction: float, sign: int) -> Term:
+def _side(curve: Performance, v: Values, fraction: float, sign: int) -> Numeric:
     """Where a smooth curve falls to a `fraction` of its peak, by bisection and then one step of Newton's."""
 
-    def excess(values: Values, temp: Term) -> Term:
+    def excess(values: Values, temp: Numeric) -> Numeric:
         return curve.mean(functions, {**values, "temp": temp}) / peak(curve, values) - fraction
 
     real = {name: np.real(value) for name, value in v.items()}
@@ -68,7 +68,7 @@ def _side(curve: Performance, v: Values, fraction: float, sign: int) -> Term:
     return np.where(reached, inner - excess(v, inner) / slope, np.nan)
 
 
-def peak(curve: Performance, v: Values) -> Term:
+def peak(curve: Performance, v: Values) -> Numeric:
     return curve.mean(functions, {**v, "temp": curve.optimum(v)})
 
 
@@ -90,14 +90,14 @@ class _OfCurve:
         label: str,
         at: Mapping[str, Any],
         keys: Mapping[str, str],
-        function: Callable[[Values], Term],
+        function: Callable[[Values], Numeric],
         link: Link,
     ) -> Target:
         parts = {
             name: ParameterValue(self.likelihood, name).target(name, at, {}) for name in self.parameters(keys)
         }
 
-        def linked(x: Term) -> Term:
+        def linked(x: Numeric) -> Numeric:
             return link.forward(function({name: part.value(x) for name, part in parts.items()}))
 
         refusal = next((part.refusal for part in parts.values() if part.refusal), None)
@@ -132,7 +132,7 @@ class Breadth(_OfCurve):
         if not 0 < fraction < 1:
             raise FormulaError(f"fraction= is a share of the peak between 0 and 1, not {keys['fraction']}.")
 
-        def width(v: Values) -> Term:
+        def width(v: Values) -> Numeric:
             if isinstance(self.curve, FlexTPC):
                 return width_above(v, fraction) if "fraction" in keys else v["beta"] * (v["Tmax"] - v["Tmin"])
             return _side(self.curve, v, fraction, 1) - _side(self.curve, v, fraction, -1)

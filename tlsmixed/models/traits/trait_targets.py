@@ -8,13 +8,13 @@ import numpy as np
 
 from tlsmixed.curves.links import LOG, LOGIT
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 from tlsmixed.results.explained import Partition
 from tlsmixed.targets.target import Target
 from tlsmixed.targets.tiers import Reported, Tier, tiers_of
 
 
-def _share(part: Term, whole: Term) -> Term:
+def _share(part: Numeric, whole: Numeric) -> Numeric:
     """A ratio that is 0 where the whole is. Its real part is divided apart, so that all is exactly 1."""
     ratio = part / whole
     return np.where(whole.real > 1e-150, ratio - ratio.real + part.real / whole.real, 0.0)
@@ -54,18 +54,18 @@ class TraitTargets:
             target = Target(name, partial(share, tier, t), link=LOGIT, lost_with=lost)
             yield Reported(target, what, tier, {"trait": self.labels[t]})
 
-    def _variance(self, term: int, t: int, x: Term) -> Term:
+    def _variance(self, term: int, t: int, x: Numeric) -> Numeric:
         """What one block adds to the variance of a row of this trait."""
         tier = next((tier for tier in self.tiers if tier.term == term and not tier.strata), None)
         if tier is None:
             return self.partitions[t].random(x, [term])
         return tier.covariance(t, t, x) * self.partitions[t].random_moments[term][t, t]
 
-    def _repeatability(self, tier: Tier, t: int, x: Term) -> Term:
+    def _repeatability(self, tier: Tier, t: int, x: Numeric) -> Numeric:
         parts = [self._variance(term, t, x) for term in range(len(self.likelihood.blocks))]
         return _share(parts[tier.term or 0], sum(parts) + self.partitions[t].residual(x))
 
-    def _communality(self, tier: Tier, t: int, x: Term) -> Term:
+    def _communality(self, tier: Tier, t: int, x: Numeric) -> Numeric:
         if self.likelihood.is_normal and not tier.design.unique:
             return np.ones(x.shape[:-1], x.dtype)
         total = tier.covariance(t, t, x)
@@ -85,9 +85,9 @@ class TraitTargets:
         """Whether each level has one normal row a trait, so that the residual too lies among the levels."""
         return self.likelihood.is_normal and tier.design.is_per_row
 
-    def _among_levels(self, tier: Tier, t: int, x: Term) -> Term:
+    def _among_levels(self, tier: Tier, t: int, x: Numeric) -> Numeric:
         residual = self.partitions[t].residual(x) if self._ends_in_residual(tier) else 0.0
         return sum(self._variance(term, t, x) for term in self._among(tier)) + residual
 
-    def _signal(self, tier: Tier, t: int, x: Term) -> Term:
+    def _signal(self, tier: Tier, t: int, x: Numeric) -> Numeric:
         return _share(self._variance(tier.term or 0, t, x), self._among_levels(tier, t, x))

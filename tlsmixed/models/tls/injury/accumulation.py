@@ -13,7 +13,7 @@ from tlsmixed.likelihood import Likelihood
 from tlsmixed.models.tls.injury.dose import Exposure, accumulate
 from tlsmixed.models.tls.lethal_time import Shape, level_shift, log_lethal_time, shape_of, shape_parameters
 from tlsmixed.numerics import functions
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 
 # The survival levels that are followed, as shares of the way from `low` to `up`: closest around one half.
 _SHARES = 1 / (1 + np.exp(np.sinh(np.linspace(-3.6, 3.6, 361))))
@@ -26,8 +26,8 @@ LEEWAY = 0.01
 class Progress(NamedTuple):
     """The dose and the sigmoid's argument at each reading, and the damage done in each cell between knots."""
 
-    dose: Term
-    argument: Term
+    dose: Numeric
+    argument: Numeric
     by_cell: Floats
 
 
@@ -91,24 +91,24 @@ class Course:
             temps = [levels[np.abs(np.array(levels, dtype=float) - temp).argmin()] for temp in temps]
         return terms.at([{**self.at, column: temp} for temp in temps])
 
-    def values(self, x: Term) -> dict[str, Term]:
+    def values(self, x: Numeric) -> dict[str, Numeric]:
         """The parameters at each knot, or just once if they do not depend on temperature."""
         predictors = self.likelihood.predictors
         return {name: predictors[name].working(x, rows).astype(x.dtype) for name, rows in self._rows.items()}
 
-    def shape(self, x: Term) -> Shape:
+    def shape(self, x: Numeric) -> Shape:
         """The shape at each knot, with one pair of asymptotes: `low` is the least that the trace meets."""
         sigmoid, low, up, k = shape_of(self.curve, self.likelihood.family, self.values(x))
         low, up = low + 0 * k, up + 0 * k[..., :1]
         return Shape(sigmoid, np.take_along_axis(low, low.real.argmin(-1, keepdims=True), -1), up, k)
 
-    def log_rate(self, x: Term) -> Term:
+    def log_rate(self, x: Numeric) -> Numeric:
         """The natural log of lethal doses per hour, at each knot."""
         mid = log_lethal_time(self.curve, self.likelihood.family, self.values(x), self.knots)
         return np.log(self._hour) - np.log(10) * mid
 
     @np.errstate(all="ignore")
-    def progress(self, x: Term) -> Progress:
+    def progress(self, x: Numeric) -> Progress:
         sigmoid, low, up, _ = self.shape(x)
         survival, log_rate = low + (up - low) * _SHARES, self.log_rate(x)
         values = {name: value[..., None, :] for name, value in self.values(x).items()}
@@ -118,7 +118,7 @@ class Course:
         return Progress(*accumulate(self.exposure, log_rate, sigmoid.quantile(_SHARES), gain, survival / up))
 
     @np.errstate(all="ignore")
-    def survival(self, x: Term, progress: Progress | None = None) -> Term:
+    def survival(self, x: Numeric, progress: Progress | None = None) -> Numeric:
         """Survival at each reading: an array (..., readings). Pass the `progress` at `x` if it is known."""
         sigmoid, low, up, _ = self.shape(x)
         return low + (up - low) * sigmoid.surviving(functions, (progress or self.progress(x)).argument)

@@ -17,7 +17,7 @@ from tlsmixed.arrays import Floats, Integers
 from tlsmixed.data.temperature import CELSIUS, TempUnit
 from tlsmixed.data.trace import Trace
 from tlsmixed.models.tls.injury.repair import Repair
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 from tlsmixed.numerics.jit import compiled
 
 #: The sigmoid's argument before any injury.
@@ -71,8 +71,8 @@ def expose(
 
 
 def accumulate(
-    exposure: Exposure, log_rate: Term, levels: Floats, gain: Term, alive: Term
-) -> tuple[Term, Term, Floats]:
+    exposure: Exposure, log_rate: Numeric, levels: Floats, gain: Numeric, alive: Numeric
+) -> tuple[Numeric, Numeric, Floats]:
     """The dose and the sigmoid's argument at each reading, and the damage done in each cell between knots.
 
     Parameters

@@ -17,7 +17,7 @@ from tlsmixed.intervals.row_spread import farthest
 from tlsmixed.models.tls.injury.accumulation import Course, Progress
 from tlsmixed.models.tls.injury.dose import UNHURT
 from tlsmixed.numerics import functions
-from tlsmixed.numerics.functions import Term
+from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets.target import Target, slopes
 
 _ASYMPTOTES = {"low": 1, "up": 2}  # their places among the parts, and in a Shape
@@ -69,7 +69,7 @@ class Band:
             ends.append(np.interp(way, way[anchors], end))
         return ends[0], ends[1], not np.isinf(fit.variance(gradient[:-3])).any()
 
-    def _log_k(self, x: Term) -> Term:
+    def _log_k(self, x: Numeric) -> Numeric:
         """Averaged over the temperatures at which the damage is done."""
         return (np.log(self.course.shape(x).k) * self._weights).sum(axis=-1)
 
@@ -144,18 +144,18 @@ class Band:
         ends = np.clip(fit.x + np.outer([1, -1], step), problem.lower, problem.upper)
         return step, list(course.progress(ends).argument)
 
-    def _asymptote(self, name: str, angle: Term) -> Term:
+    def _asymptote(self, name: str, angle: Numeric) -> Numeric:
         predictor = self.fit.likelihood.predictors.get(name)
         if predictor is None or not predictor.names:
             return getattr(self._shape, name)
         inside = _clip(angle, *self._angle(np.array(predictor.parameter.link.limits)))
         return self._bounds[0] + np.ptp(self._bounds) * np.sin(inside) ** 2
 
-    def _survival(self, parts: Term) -> Term:
+    def _survival(self, parts: Numeric) -> Numeric:
         low, up = (self._asymptote(name, parts[..., j]) for name, j in _ASYMPTOTES.items())
         k = np.exp(_clip(parts[..., 3], -30, 30))
         return low + (up - low) * self._shape.sigmoid.surviving(functions, k * parts[..., 0])
 
 
-def _clip(value: Term, lower: float, upper: float) -> Term:
+def _clip(value: Numeric, lower: float, upper: float) -> Numeric:
     return np.where(value.real < lower, lower, np.where(value.real > upper, upper, value))
