@@ -1,0 +1,28 @@
+source("tests/peers.R")
+peers("glmmTMB", "lme4")
+d <- transform(read.csv("tests/models/glmm_simulated.csv"), g = factor(g), h = factor(h), fb = 1 * (f == "b"))
+
+report <- function(case, fit, llf = logLik(fit)) {
+  cat("\n", case, ": log likelihood ", llf, "\n", sep = "")
+  table <- coef(summary(fit))
+  print(if (is.list(table)) lapply(Filter(Negate(is.null), table), \(part) part[, 1:2]) else table[, 1:2])
+  print(VarCorr(fit), digits = 6)
+  cat("dispersion", sigma(fit), "\n")
+}
+
+for (link in c("probit", "cloglog")) report(link, glmmTMB(cbind(hits, n - hits) ~ x + (1 | g), d, binomial(link)))
+report("gamma, whose shape is 1 / dispersion^2", glmmTMB(amount ~ x + (1 | g), d, Gamma("log")))
+logs <- glmmTMB(log(amount) ~ x + (1 | g), d)
+report("lognormal", logs, logLik(logs) - sum(log(d$amount)))
+report("beta", glmmTMB(share ~ x + (1 | g), d, beta_family(), dispformula = ~f))
+report("zero_inflated", glmmTMB(count ~ x + offset(log(t)) + (1 | g), d, nbinom2, ziformula = ~x))
+caught <- subset(d, catch > 0)
+logs <- glmmTMB(log(catch) ~ x + (1 | g), caught)
+zeros <- glm(catch == 0 ~ x, binomial, d)
+report("hurdle", logs, logLik(logs) - sum(log(caught$catch)) + logLik(zeros))
+print(coef(zeros))
+report("dispersion", glmmTMB(y ~ x + (1 | g), d, dispformula = ~x))
+report("frequencies", glmmTMB(count ~ x + offset(log(t)) + (1 | g), d, poisson, weights = w))
+report("reml_precisions", lmer(y ~ x + offset(t) + (1 | g), d, weights = w))
+report("reml_uncorrelated", lmer(y ~ x + (1 | g) + (0 + fb | g), d))
+report("reml_nested", lmer(y ~ x + (1 | g / h), d))

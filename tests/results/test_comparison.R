@@ -1,0 +1,5 @@
+source("tests/peers.R")
+peers("lme4", "lmerTest")
+slopes <- lmer(Reaction ~ Days + (Days | Subject), sleepstudy)
+print(as.data.frame(anova(slopes, lmer(Reaction ~ 1 + (Days | Subject), sleepstudy))))
+print(as.data.frame(ranova(slopes)))

@@ -1,0 +1,7 @@
+source("tests/peers.R")
+peers("lme4")
+fit <- lmer(Reaction ~ Days + (Days | Subject), sleepstudy, control = lmerControl("bobyqa"))
+X <- model.matrix(fit)
+fixed <- var(drop(X %*% fixef(fit)))
+random <- mean(rowSums(X %*% VarCorr(fit)$Subject * X))
+print(c(marginal = fixed, conditional = fixed + random) / (fixed + random + sigma(fit)^2))

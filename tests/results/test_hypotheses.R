@@ -1,0 +1,6 @@
+source("tests/peers.R")
+peers("lme4", "lmerTest")
+slopes <- lmer(Reaction ~ Days + (Days | Subject), sleepstudy, control = lmerControl("bobyqa"))
+print(contest1D(slopes, c(1, 5)))
+print(contestMD(slopes, diag(2)))
+print(as.data.frame(anova(cake_fit(), type = 3)))
