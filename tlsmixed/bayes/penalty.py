@@ -13,9 +13,10 @@ from tlsmixed.bayes.priors.joint_prior import STANDARD, Key, resolve
 from tlsmixed.bayes.priors.recipes import Firth, Recipe
 from tlsmixed.engine.problem import Point
 from tlsmixed.likelihood import Likelihood
+from tlsmixed.numerics import complex_step
 from tlsmixed.targets.catalogue import Catalogue
 from tlsmixed.targets.quantities import Quantity
-from tlsmixed.targets.target import Target, slopes
+from tlsmixed.targets.target import Target
 
 Derived = Callable[[Likelihood], Mapping[str, Quantity]]
 
@@ -110,7 +111,7 @@ class Priors:
     def limits(self, x: Floats, target: Target) -> tuple[float, float]:
         lower, upper, problem = -np.inf, np.inf, self._likelihood.problem
         for factor in self._walled:
-            own = slopes(target.working, x) * (problem.lower < problem.upper)
+            own = complex_step.gradient(target.working, x) * (problem.lower < problem.upper)
             normal, stated = factor.working(x)[1] * factor.moves, factor.statement.target
             if _within_span(own, normal[None]):
                 ends = [float(target.working(point)) for point in factor.at_ends(x)]

@@ -17,7 +17,7 @@ from tlsmixed.bayes.priors.distributions import Fixed, Laplace, Normal
 from tlsmixed.bayes.priors.joint_prior import Statement
 from tlsmixed.engine.problem import Point
 from tlsmixed.likelihood import Likelihood
-from tlsmixed.targets.target import slopes, value_and_slope
+from tlsmixed.numerics import complex_step
 
 _GIVE = 3e-5  # a wall's step, and its distance from the end, in rough standard errors
 _IMAGINARY = 1e-100
@@ -76,10 +76,12 @@ class Factor:
         _check(statement)
         target, start, problem = statement.target, likelihood.start, likelihood.problem
         estimated = problem.lower < problem.upper
-        value, slope = value_and_slope(target.working, start)
+        value, slope = complex_step.value_and_gradient(target.working, start)
         probes = np.outer([0.01, 30, -30], estimated * np.cos(np.arange(1, len(start) + 1)))
         is_linear = np.allclose(target.working(start + probes) - value, probes @ slope, rtol=1e-9, atol=0)
-        moves = estimated & ((slope != 0) | (slopes(target.working, start + np.abs(probes[0])) != 0))
+        moves = estimated & (
+            (slope != 0) | (complex_step.gradient(target.working, start + np.abs(probes[0])) != 0)
+        )
 
         along = slope * estimated
         error = float(along @ along / np.sqrt(abs(along @ information @ along) + along @ along))
@@ -104,7 +106,7 @@ class Factor:
         """The working value, and its slopes in the coordinates."""
         if self.line:
             return self.line[0] + float(self.line[1] @ x) + self.floor, self.line[1]
-        value, slope = value_and_slope(self.statement.target.working, x)
+        value, slope = complex_step.value_and_gradient(self.statement.target.working, x)
         return value + self.floor, slope
 
     def density(self, working: float) -> Floats:
@@ -148,7 +150,7 @@ class Factor:
         for wall, end in zip(self.walls, self.statement.distribution.support, strict=True):
             point, goal = x, target.link.forward(np.float64(end))
             for _ in range(40 * bool(np.isfinite(wall))):
-                value, slope = value_and_slope(target.linked, point)
+                value, slope = complex_step.value_and_gradient(target.linked, point)
                 along = slope * self.moves
                 steps = np.outer(0.5 ** np.arange(20), along * (goal - value) / (along @ along))
                 point = point + steps[np.isfinite(target.linked(point + steps)).argmax()]

@@ -20,9 +20,9 @@ from tlsmixed.intervals.row_spread import (
     quadratic,
     response_scale,
 )
+from tlsmixed.numerics import complex_step
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets.rows import over_groups
-from tlsmixed.targets.target import slopes
 
 
 def of_new_groups(rows: NewRows) -> NewRows:
@@ -139,7 +139,7 @@ class Band(RowSpread):
 
         known = quadratic(self.from_known, direction)
         kept = np.nan_to_num(known / between(fit.x, True)).clip(0, 1)
-        moves = slopes(lambda x: between(x, False) + between(x, True), fit.x)
+        moves = complex_step.jacobian(lambda x: between(x, False) + between(x, True), fit.x)
         # A variance is calibrated by which terms it involves, so each pattern of them is needed only once.
         keys = (moves != 0) @ np.sqrt(np.arange(len(fit.x)) + np.pi)
         _, firsts, patterns = np.unique(keys, return_index=True, return_inverse=True)
@@ -232,7 +232,7 @@ class AverageBand(Band):
         fit, is_theta = self.fit, self.fit.likelihood.problem.is_theta
         moves = self._chain(gradient(lambda predictors: self._average(predictors, fit.x), self.centre))
         theta = np.eye(len(fit.x))[is_theta]
-        moves[:, is_theta] = slopes(
+        moves[:, is_theta] = complex_step.jacobian(
             lambda shift: self._average(self.centre, fit.x + shift @ theta), np.zeros(len(theta))
         )
         calibrated = calibrate(fit, moves)

@@ -22,7 +22,8 @@ from tlsmixed.intervals.calibration import variance_cutoff, variance_df
 from tlsmixed.intervals.interval import Interval, depends_on, limit_status, wald
 from tlsmixed.intervals.profile import confined, profile_interval
 from tlsmixed.intervals.sensitivity import at_zero, sensitivity
-from tlsmixed.targets.target import Target, slopes
+from tlsmixed.numerics import complex_step
+from tlsmixed.targets.target import Target
 
 # The standard error of a log variance on 30 degrees of freedom. Below it the closed form is the profile.
 _PRECISE = np.sqrt(2 / 30)
@@ -110,7 +111,7 @@ def _work(fit: Fit) -> float:
 
 def _local(fit: Fit, target: Target) -> _Local | None:
     """None if the likelihood says nothing about the target near the estimate."""
-    slope = slopes(target.working, fit.x) * fit.estimated
+    slope = complex_step.gradient(target.working, fit.x) * fit.estimated
     link = sensitivity(fit, at_zero(fit) & (slope != 0))
     if link is None or np.isinf(fit.variance(slope)) or fit.is_pinned(slope):
         return None

@@ -16,7 +16,7 @@ from scipy.linalg import lapack
 from tlsmixed.engine.newton import interior, learn, propose
 from tlsmixed.engine.problem import Point
 from tlsmixed.intervals.slices import Slice, Slicer
-from tlsmixed.targets.target import value_and_slope
+from tlsmixed.numerics import complex_step
 
 _PRECISION = 3e-4  # of the signed root, before a last Newton step
 _FAR = 50.0  # plausible steps from the estimate, beyond which a flat profile counts as open
@@ -76,13 +76,13 @@ def _solve(slicer: Slicer, side: int, goal: float) -> float | None:
     fit, error = slicer.fit, np.sqrt(slicer.variance)
     problem, point, weight = fit.likelihood.problem, fit.optimum.point, 1e6 / slicer.variance
     correction = fit.optimum.information - point.information
-    value, slope = value_and_slope(slicer.target.working, point.x)
+    value, slope = complex_step.value_and_gradient(slicer.target.working, point.x)
     move, held = _advance(error, _link_growth(slicer, side), goal), weight * slope * slope[:, None]
     for _ in range(14):
         pushed = point._replace(gradient=point.gradient + weight * side * move * slope)
         old, old_slope = point, slope
         point = fit.objective(propose(problem, pushed, point.information + correction + held, 4.0)[0], old)
-        value, slope = value_and_slope(slicer.target.working, point.x)
+        value, slope = complex_step.value_and_gradient(slicer.target.working, point.x)
         distance, rise = side * (value - slicer.peak.value), slicer.rise(point)
         if not (distance > 0 and rise < 30 * goal**2 + 100 and np.isfinite(slope.sum())):
             return None

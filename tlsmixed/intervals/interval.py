@@ -7,7 +7,8 @@ import numpy as np
 from tlsmixed.arrays import Flags
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.calibration import calibrate
-from tlsmixed.targets.target import Target, slopes
+from tlsmixed.numerics import complex_step
+from tlsmixed.targets.target import Target
 
 ON_LIMIT = "its estimate rests on a limit, where a Wald interval means nothing. Use method='profile'"
 UNDETERMINED = "the data do not determine it, so a Wald interval is unusable. Use method='profile'"
@@ -39,19 +40,19 @@ def settled(fit: Fit, target: Target, method: str) -> Interval | None:
 
 def depends_on(fit: Fit, target: Target) -> Flags:
     """The estimated coordinates that move a target."""
-    moves = (slopes(target.working, fit.x) != 0) & fit.estimated
+    moves = (complex_step.gradient(target.working, fit.x) != 0) & fit.estimated
     if moves.any():
         return moves
     # A zero slope may be chance, as for a correlation whose SD is zero. A held target is flat everywhere.
     elsewhere = fit.x + 0.01 * fit.estimated * np.where(fit.x < fit.likelihood.problem.upper, 1, -1)
-    return (slopes(target.working, elsewhere) != 0) & fit.estimated
+    return (complex_step.gradient(target.working, elsewhere) != 0) & fit.estimated
 
 
 def wald(fit: Fit, target: Target, alpha: float) -> Interval:
     """The delta-method interval, formed on the target's link scale."""
     if row := settled(fit, target, "wald"):
         return row
-    estimate, slope = float(target.value(fit.x)), slopes(target.linked, fit.x)[None]
+    estimate, slope = float(target.value(fit.x)), complex_step.gradient(target.linked, fit.x)[None]
     variance, limit = fit.variance(slope)[0], target.limit_at(estimate)
     if limit is not None and not np.isinf(variance):
         ends = [

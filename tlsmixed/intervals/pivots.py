@@ -23,8 +23,9 @@ from tlsmixed.intervals.calibration import calibrate
 from tlsmixed.intervals.interval import Interval, depends_on, limit_status, settled
 from tlsmixed.intervals.profile import confined
 from tlsmixed.likelihood.predictors import AT_LIMIT
+from tlsmixed.numerics import complex_step
 from tlsmixed.numerics.functions import Numeric
-from tlsmixed.targets.target import Target, slopes
+from tlsmixed.targets.target import Target
 
 #: The shares of refits without an estimate from which an interval is warned of, and given up.
 SOME_FAILURES, MOST_FAILURES = 0.01, 0.1
@@ -44,7 +45,7 @@ def bootstrap_interval(fit: Fit, refits: Refits, target: Target, alpha: float) -
 
     if not fit.optimum.converged:
         return without_limits("failed", "the fit did not converge, so resampling from it means nothing")
-    if np.isinf(fit.variance(slopes(target.linked, fit.x))):
+    if np.isinf(fit.variance(complex_step.gradient(target.linked, fit.x))):
         note = "the data do not determine it, so its refits would only echo an arbitrary estimate"
         return without_limits("unavailable", f"{note}. {_PREFER_PROFILE}")
     nboot = len(refits.x) + refits.failures
@@ -108,7 +109,7 @@ def _percentile_limits(fit: Fit, ends: Refits, target: Target, alpha: float) -> 
 
 
 def _slopes_at(function: Callable[[Numeric], Numeric], x: Floats) -> Floats:
-    return slopes(lambda step: function(x + step[:, None]), np.zeros(x.shape[1]))
+    return complex_step.jacobian(lambda step: function(x + step[:, None]), np.zeros(x.shape[1]))
 
 
 def _solve(fit: Fit, information: Floats, moving: Flags, slope: Floats) -> Floats:

@@ -13,7 +13,8 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.slices import Slicer
-from tlsmixed.targets.target import Target, slopes
+from tlsmixed.numerics import complex_step
+from tlsmixed.targets.target import Target
 
 #: How far poles are looked for, as a multiple of the reach of a Wald interval.
 _SIGHT = 3.0
@@ -70,6 +71,6 @@ def _poles(slicer: Slicer, reach: float) -> Iterator[Pole]:
     for way in inside[:, None] * rays:
         near = fit.x + (1 - _APPROACH[:, None]) * way
         first, second = np.diff(working(near))
-        normal = slopes(working, near[-1]) * fit.estimated
+        normal = complex_step.gradient(working, near[-1]) * fit.estimated
         if second / first > _KEPT_GROWTH and np.isfinite(normal).all():
             yield Pole(fit.x + way, normal / np.linalg.norm(normal), int(np.sign(second)))

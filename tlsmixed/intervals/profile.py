@@ -15,7 +15,8 @@ from tlsmixed.intervals.endpoints import Endpoint, find_endpoint
 from tlsmixed.intervals.interval import Interval, depends_on, limit_status, settled
 from tlsmixed.intervals.poles import poles_within
 from tlsmixed.intervals.slices import HigherPoint, Slicer
-from tlsmixed.targets.target import Target, slopes
+from tlsmixed.numerics import complex_step
+from tlsmixed.targets.target import Target
 
 _RESTARTS = 4
 #: Ground that rises without a maximum, as while a slope runs to infinity, counts as level up to this height.
@@ -176,7 +177,7 @@ def _at_wall(slicer: Slicer, side: int, cutoff: float) -> Endpoint | None:
     if not fit.penalty or np.isinf(wall := fit.penalty.limits(fit.x, slicer.target)[side > 0]):
         return None
     gap = wall - start.value
-    if not fit.is_pinned(slopes(slicer.target.working, fit.x)) or abs(gap) > slicer.spread:
+    if not fit.is_pinned(complex_step.gradient(slicer.target.working, fit.x)) or abs(gap) > slicer.spread:
         piece = slicer.at(wall - 2e-3 * gap, start, width=abs(gap) / 30)
         if not (piece.rise < cutoff and (piece.value - start.value) / gap > 0.99):
             return None
@@ -203,7 +204,7 @@ def _cutoff(fit: Fit, target: Target, alpha: float, is_variance: bool) -> tuple[
     if is_variance and fit.calibration == "auto":
         df = calibration.variance_df(fit, depends_on(fit, target))
         return calibration.variance_cutoff(df, alpha), df
-    slope = slopes(target.working, fit.x) * fit.optimum.free
+    slope = complex_step.gradient(target.working, fit.x) * fit.optimum.free
     return calibration.cutoff(fit, slope, alpha), float(calibration.calibrate(fit, slope[None]).df[0])
 
 

@@ -17,10 +17,9 @@ from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula import FixedRows, NewRows, RandomRows
 from tlsmixed.intervals.allowance import allowance
 from tlsmixed.likelihood import Likelihood
-from tlsmixed.numerics import functions
+from tlsmixed.numerics import complex_step, functions
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets import rows as at_rows
-from tlsmixed.targets.target import slopes
 
 _MOST_STEPS = 25
 
@@ -73,7 +72,9 @@ def distribution(
 
 def gradient(function: Callable[[Numeric], Numeric], predictors: Floats) -> Floats:
     """The slopes of a function of each row's predictors."""
-    return slopes(lambda shift: function(predictors + shift[:, None]), np.zeros(predictors.shape[-1]))
+    return complex_step.jacobian(
+        lambda shift: function(predictors + shift[:, None]), np.zeros(predictors.shape[-1])
+    )
 
 
 def quadratic(covariance: Numeric, vectors: Floats) -> Numeric:
@@ -122,9 +123,9 @@ class RowSpread:
         for k, (name, own) in enumerate(self.fit.likelihood.predictors.items()):
             rows = self.rows.fixed[name]
             if own.names and own.direct:
-                jacobian[:, k] = slopes(partial(own.working, rows=rows), x)
+                jacobian[:, k] = complex_step.jacobian(partial(own.working, rows=rows), x)
             elif own.names:
-                jacobian[:, k] = rows.matrix @ slopes(own.coefficients, x)
+                jacobian[:, k] = rows.matrix @ complex_step.jacobian(own.coefficients, x)
         for k, places, weights in self._known:
             jacobian[:, k] += (self.fit.conditional.response[:, places] * weights).T
         return jacobian * self.fit.optimum.free
@@ -178,7 +179,7 @@ class RowSpread:
                 one_event = np.fmin(variance / np.minimum(below, above), np.sqrt(variance))
                 move = z**2 * one_event / 3 * np.where(below < above, 1, -1)
                 moves += self.from_parameters[:, k] * np.nan_to_num(move / variance)[:, None]
-                own_slopes = slopes(partial(own.working, rows=self.rows.fixed[name]), fit.x)
+                own_slopes = complex_step.jacobian(partial(own.working, rows=self.rows.fixed[name]), fit.x)
                 gains[:, k] = (np.abs(own_slopes) @ from_limit) ** 2
         return moves, gains
 

@@ -14,7 +14,8 @@ from tlsmixed.arrays import Floats, Integers
 from tlsmixed.engine.newton import climb, interior, maximise
 from tlsmixed.engine.problem import Point
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.targets.target import Target, value_and_slope
+from tlsmixed.numerics import complex_step
+from tlsmixed.targets.target import Target
 
 _STIFFNESS = 400.0
 _HIGHER = 1e-3  # the gain in log likelihood that makes a point a better optimum
@@ -59,7 +60,7 @@ class _Pulled:
         return self.pull(self._objective(x, near.modes if near else None, lean))
 
     def pull(self, plain: Point) -> Point:
-        value, slope = value_and_slope(self._target.working, plain.x)
+        value, slope = complex_step.value_and_gradient(self._target.working, plain.x)
         force = self._weight * (value - self._centre)
         if not np.isfinite(plain.value + force + slope.sum()):
             return Point.rejected(plain.x)
@@ -101,7 +102,7 @@ class Slicer:
         self.fit, self.target = fit, target
         self.slack = slack or (_HIGHER if fit.is_determined else _HIGHER_ON_RIDGE)
         optimum, problem = fit.optimum, fit.likelihood.problem
-        value, slope = value_and_slope(target.working, fit.x)
+        value, slope = complex_step.value_and_gradient(target.working, fit.x)
         self.peak = self.start = Slice(value, 0.0, 0.0, optimum.point)
         resting = fit.estimated & ~optimum.free
         vanished, steep = resting & interior(problem, fit.x), np.abs(slope * resting) > _INFINITE
@@ -110,7 +111,7 @@ class Slicer:
         if awkward := (vanished.any() or steep.any() or not slope[fit.estimated].any()):
             inward = np.where(fit.x < problem.upper, 0.1, -0.1) * noticed
             point = fit.objective(fit.x + inward, optimum.point)
-            value, slope = value_and_slope(target.working, point.x)
+            value, slope = complex_step.value_and_gradient(target.working, point.x)
             self.start = Slice(value, self.rise(point), 0.0, point)
             noticed = np.where(steep, noticed / 10, noticed)
         self.noticed = noticed
@@ -166,7 +167,7 @@ class Slicer:
             optimum = maximise(objective, point.x, point, maxiter=30)
             if optimum.point.value > -np.inf:
                 point, converged = optimum.point, optimum.converged
-        value, slopes = value_and_slope(self.target.working, point.x)
+        value, slopes = complex_step.value_and_gradient(self.target.working, point.x)
         edges, free = objective.problem.edges, interior(objective.problem, point.x)
         contact = edges.contact(point.x, point.gradient, free) if edges else None
         room = np.linalg.norm(self.fit.scale * (contact.along(slopes, free) if contact else slopes * free))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from tlsmixed.arrays import Floats
 from tlsmixed.engine.problem import Point
-from tlsmixed.targets.target import slopes
+from tlsmixed.numerics import complex_step
 
 if TYPE_CHECKING:
     from tlsmixed.models.model import Model
@@ -58,7 +58,9 @@ def score(self: "Model", params: Any) -> Floats:
     if point.value == -np.inf:
         return np.full(len(self.likelihood.names), np.nan)
     estimated = problem.lower < problem.upper
-    jacobian = np.nan_to_num(slopes(self.likelihood.params, point.x)[:, estimated])  # phi may be inf
+    jacobian = np.nan_to_num(
+        complex_step.jacobian(self.likelihood.params, point.x)[:, estimated]
+    )  # phi may be inf
     sizes = np.abs(jacobian).max(axis=1) + 1e-300
     return np.linalg.lstsq((jacobian / sizes[:, None]).T, point.gradient[estimated])[0] / sizes
 
@@ -68,7 +70,9 @@ def hessian(self: "Model", params: Any) -> Floats:
     point, likelihood = _point(self, params), self.likelihood
     centre, problem = likelihood.params(point.x), likelihood.problem
     reach = (problem.lower < problem.upper) / np.sqrt(np.abs(point.information.diagonal()) + 1)
-    steps = 1e-3 * np.abs(np.nan_to_num(slopes(likelihood.params, point.x)) * reach).max(axis=1)
+    steps = 1e-3 * np.abs(np.nan_to_num(complex_step.jacobian(likelihood.params, point.x)) * reach).max(
+        axis=1
+    )
     hessian = np.full((len(centre),) * 2, np.nan)
     for j in np.flatnonzero((steps > 0) & (steps < 1e20)):
         move = steps[j] * np.eye(len(centre))[j]

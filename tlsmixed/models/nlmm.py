@@ -23,9 +23,8 @@ from tlsmixed.models.fit_options import Search
 from tlsmixed.models.model import Model, callers_variables, spellings
 from tlsmixed.models.pooled import descend, pooled_fits
 from tlsmixed.models.response_checks import check_design, linked_response, refuse_exact_fit
-from tlsmixed.numerics import functions
+from tlsmixed.numerics import complex_step, functions
 from tlsmixed.targets.rows import distinct_rows
-from tlsmixed.targets.target import slopes
 
 
 class NLMM(Model, kind="nlmm"):
@@ -177,7 +176,7 @@ class NLMM(Model, kind="nlmm"):
 
     def _check_slopes(self, values: Floats) -> None:
         curve, covariates = self._curve_at(values), self.design.covariates
-        finite = np.isfinite(curve) & np.isfinite(slopes(self._curve_at, values)).all(axis=-1)
+        finite = np.isfinite(curve) & np.isfinite(complex_step.jacobian(self._curve_at, values)).all(axis=-1)
         self.design.reject(
             ~finite | self.curve.meets_infinity(covariates),
             "At the starting values, the curve or its slope is not finite",
@@ -208,7 +207,7 @@ class NLMM(Model, kind="nlmm"):
         """A parameter's unit is the change that moves the curve by as much as the response varies."""
         response, eta = self.design.response, linked_response(self)
         spread, residual = np.std(eta) or 1.0, np.std(eta - self._curve_at(values))
-        sensitivity = np.sqrt(np.mean(slopes(self._curve_at, values) ** 2, axis=0))
+        sensitivity = np.sqrt(np.mean(complex_step.jacobian(self._curve_at, values) ** 2, axis=0))
         units = spread / sensitivity
         # A start that could not be improved may lie on a plateau. Then only its own size tells a unit.
         unmoved = (values == [*self.start.values()]) & (values != 0)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats
-from tlsmixed.targets.target import slopes
+from tlsmixed.numerics import complex_step
 
 #: Beyond this condition number of the scaled slopes, a search has run off along a ridge or onto a plateau.
 _RIDGE = 1e5
@@ -54,7 +54,7 @@ def descend(residuals: Callable[[Floats], Floats], start: Floats, free: Flags) -
         return np.nan_to_num(residuals(placed(values)), nan=1e100).clip(-1e100, 1e100)
 
     def jacobian(values: Floats) -> Floats:
-        return np.nan_to_num(slopes(residuals, placed(values))[:, free], posinf=0, neginf=0)
+        return np.nan_to_num(complex_step.jacobian(residuals, placed(values))[:, free], posinf=0, neginf=0)
 
     if len(finite(start[free])) < free.sum():
         return None

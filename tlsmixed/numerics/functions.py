@@ -1,15 +1,16 @@
 """The functions that a curve's expression may use, on arrays.
 
 An expression takes its functions from an argument `m`. Given this module it is evaluated; given
-`engine.symbolic` it is differentiated and compiled. Everything here is analytic in a complex argument,
-because the gradients of targets and predictions are taken by a complex step.
+`engine.kernels.symbolic` it is differentiated and compiled. Everything here is analytic in a complex
+argument, because the gradients of targets and predictions are taken by a complex step.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy import cos, equal, exp, expm1, log, log10, sin, sqrt, tanh
+
+from tlsmixed.numerics.complex_step import extend
 
 __all__ = [
     "above_zero", "absolute", "cases", "cos", "equal", "exp", "expit", "expm1", "gumbel_survival", "log",
@@ -27,20 +28,10 @@ ROUNDING = 1e-14
 TINY = 1e-30
 
 
-def _stepped(
-    x: Numeric, function: Callable[[Numeric], Numeric], slope: Callable[[Numeric, Numeric], Numeric]
-) -> Numeric:
-    """Extend a real function to a complex step, given its slope in terms of argument and value."""
-    value = function(np.real(x))
-    if not np.iscomplexobj(x):
-        return value
-    return value + 1j * np.where(np.imag(x) == 0, 0.0, np.imag(x) * slope(np.real(x), value))
-
-
 def expit(x: Numeric) -> Numeric:
     from scipy import special
 
-    return _stepped(x, special.expit, lambda at, value: value * special.expit(-at))
+    return extend(x, special.expit, lambda at, value: value * special.expit(-at))
 
 
 def logit(p: Numeric) -> Numeric:
@@ -48,19 +39,19 @@ def logit(p: Numeric) -> Numeric:
 
 
 def log1p(x: Numeric) -> Numeric:
-    return _stepped(x, np.log1p, lambda at, _: 1 / (1 + at))
+    return extend(x, np.log1p, lambda at, _: 1 / (1 + at))
 
 
 def ndtr(x: Numeric) -> Numeric:
     from scipy import special
 
-    return _stepped(x, special.ndtr, lambda at, _: exp(-at * at / 2) / sqrt(2 * np.pi))
+    return extend(x, special.ndtr, lambda at, _: exp(-at * at / 2) / sqrt(2 * np.pi))
 
 
 def ndtri(p: Numeric) -> Numeric:
     from scipy import special
 
-    return _stepped(p, special.ndtri, lambda _, value: exp(value * value / 2) * sqrt(2 * np.pi))
+    return extend(p, special.ndtri, lambda _, value: exp(value * value / 2) * sqrt(2 * np.pi))
 
 
 def gumbel_survival(x: Numeric) -> Numeric:

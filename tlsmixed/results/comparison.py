@@ -13,7 +13,7 @@ from tlsmixed.errors import Diagnostic, IdentificationWarning, warn
 from tlsmixed.fitting.fit import SAME_HEIGHT, Fit
 from tlsmixed.intervals.wald_tests import f_tail, joint_test
 from tlsmixed.likelihood.nesting import Difference, NotNestedError, difference, same_fixed_effects
-from tlsmixed.targets.target import slopes
+from tlsmixed.numerics import complex_step
 
 if TYPE_CHECKING:
     from tlsmixed.results.results import Results
@@ -107,7 +107,7 @@ def _p_value(large: Fit, added: Difference, statistic: float) -> tuple[float, st
         return float(np.dot(weights, tails)), f"chi2({count - limits} to {count}) mixture"
     if large.calibration == "none" or len(added.constraints) < count:
         return float(special.chdtrc(count, statistic)), f"chi2({count})"
-    jacobian = slopes(large.likelihood.params, large.x)[: added.constraints.shape[1]]
+    jacobian = complex_step.jacobian(large.likelihood.params, large.x)[: added.constraints.shape[1]]
     _, df, inflation = joint_test(large, np.zeros(count), added.constraints @ jacobian)
     if np.isnan(df):
         df, inflation = max(large.df_resid, 1.0), 1.0

@@ -12,10 +12,11 @@ from tlsmixed.arrays import Floats
 from tlsmixed.curves.links import LOG
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.wald_tests import errors_and_df
+from tlsmixed.numerics import complex_step
 from tlsmixed.results.interval_frame import as_frame
 from tlsmixed.results.interval_tables import compute
 from tlsmixed.targets.reference_grid import Cell, as_names, marginal_means, quantity_cells
-from tlsmixed.targets.target import Target, slopes
+from tlsmixed.targets.target import Target
 
 if TYPE_CHECKING:
     from tlsmixed.results.results import Results
@@ -167,7 +168,10 @@ def _ratio(a: Target, b: Target) -> Target:
 def _tests(fit: Fit, pairs: Sequence[Pair]) -> tuple[Floats, Floats]:
     """Each pair's t statistic on the link scale, signed as its difference, and its degrees of freedom."""
     each = {id(cell): cell.target for pair in pairs for cell in pair}
-    at = {key: np.r_[t.value(fit.x), t.linked(fit.x), slopes(t.linked, fit.x)] for key, t in each.items()}
+    at = {
+        key: np.r_[t.value(fit.x), t.linked(fit.x), complex_step.gradient(t.linked, fit.x)]
+        for key, t in each.items()
+    }
     gaps = np.array([at[id(a)] - at[id(b)] for a, b in pairs])
     errors, df = errors_and_df(fit, gaps[:, 2:])
     return np.sign(gaps[:, 0]) * np.abs(gaps[:, 1]) / errors, df

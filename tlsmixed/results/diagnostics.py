@@ -20,7 +20,7 @@ from tlsmixed.fitting.accuracy import ALLOWED_ERROR
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.likelihood.blocks import Block
 from tlsmixed.likelihood.predictors import Cellwise
-from tlsmixed.targets.target import slopes
+from tlsmixed.numerics import complex_step
 
 _ENOUGH_LEVELS = 8
 _FLAT_MODE = 0.3
@@ -90,7 +90,7 @@ def _flattest_mode(fit: Fit) -> float:
 
 def _determination(fit: Fit) -> Iterator[Diagnostic]:
     if fit.optimum.converged and not fit.is_determined:
-        variances = fit.variance(slopes(fit.likelihood.params, fit.x))
+        variances = fit.variance(complex_step.jacobian(fit.likelihood.params, fit.x))
         if names := [name for name, v in zip(fit.likelihood.names, variances, strict=True) if v == np.inf]:
             yield Diagnostic(
                 "not_identified",

@@ -10,7 +10,7 @@ from tlsmixed.arrays import Floats
 from tlsmixed.errors import Diagnostic, FormulaError, IdentificationWarning, listing, warn
 from tlsmixed.formula.rank import find_aliasing
 from tlsmixed.intervals.wald_tests import errors_and_df, f_tail, joint_test
-from tlsmixed.targets.target import slopes
+from tlsmixed.numerics import complex_step
 
 if TYPE_CHECKING:
     from statsmodels.stats.contrast import ContrastResults, WaldTestResults
@@ -91,7 +91,7 @@ def _independent(hypothesis: _Hypothesis) -> _Hypothesis:
 def _estimates(results: "Results", matrix: Floats) -> tuple[Floats, Floats]:
     """Each row's value, and its slopes in the coordinates."""
     fit, likelihood = results.fit, results.fit.likelihood
-    jacobian = slopes(likelihood.params, fit.x)[: matrix.shape[1]]
+    jacobian = complex_step.jacobian(likelihood.params, fit.x)[: matrix.shape[1]]
     return matrix @ results.fe_params.to_numpy(), matrix @ jacobian
 
 

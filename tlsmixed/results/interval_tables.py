@@ -10,9 +10,10 @@ from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.intervals.components import quick_interval
 from tlsmixed.intervals.interval import Interval, settled, wald
 from tlsmixed.intervals.profile import profile_intervals
+from tlsmixed.numerics import complex_step
 from tlsmixed.results import resampling
 from tlsmixed.results.interval_frame import as_frame
-from tlsmixed.targets.target import Target, slopes
+from tlsmixed.targets.target import Target
 
 if TYPE_CHECKING:
     from tlsmixed.results.results import Results
@@ -112,7 +113,7 @@ def profile_targets(self: "Results", ready_only: bool = False) -> pd.DataFrame:
         estimate, done = float(target.value(fit.x)), settled(fit, target, "profile")
         if done:
             note = done.note or "it is held"
-        elif np.isinf(variance := fit.variance(slopes(target.linked, fit.x))):
+        elif np.isinf(variance := fit.variance(complex_step.gradient(target.linked, fit.x))):
             note = "the data do not determine it: expect an open interval"
         else:
             at_limit = np.isnan(variance) or target.limit_at(estimate) is not None

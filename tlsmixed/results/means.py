@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.intervals.wald_tests import errors_and_df
+from tlsmixed.numerics import complex_step
 from tlsmixed.results.interval_frame import as_frame
 from tlsmixed.results.interval_tables import compute
 from tlsmixed.targets.reference_grid import as_names, marginal_means
-from tlsmixed.targets.target import slopes
 
 if TYPE_CHECKING:
     from tlsmixed.results.results import Results
@@ -57,8 +57,8 @@ def means(
     cells = marginal_means(self.catalogue, parm, names, at, scale)
     fit, targets = self.fit, [cell.target for cell in cells]
     table = as_frame(targets, compute(self, targets, alpha, method, **bootstrap))
-    moves = np.array([slopes(target.value, fit.x) for target in targets])
-    linked = np.array([slopes(target.linked, fit.x) for target in targets])
+    moves = np.array([complex_step.gradient(target.value, fit.x) for target in targets])
+    linked = np.array([complex_step.gradient(target.linked, fit.x) for target in targets])
     errors = errors_and_df(fit, linked)[0]
     with np.errstate(all="ignore"):
         table.insert(1, "std_error", errors * np.linalg.norm(moves, axis=1) / np.linalg.norm(linked, axis=1))

@@ -16,6 +16,7 @@ from tlsmixed.errors import Diagnostic, concerns_frame
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.calibration import calibrate, check_alpha
 from tlsmixed.intervals.components import quick_interval
+from tlsmixed.numerics import complex_step
 from tlsmixed.plots import eye, fit_checks
 from tlsmixed.results import (
     comparison,
@@ -34,7 +35,7 @@ from tlsmixed.results import (
 from tlsmixed.results.diagnostics import fit_concerns
 from tlsmixed.storage import Saveable
 from tlsmixed.targets.catalogue import Catalogue
-from tlsmixed.targets.target import Target, slopes
+from tlsmixed.targets.target import Target
 
 if TYPE_CHECKING:
     from statsmodels.iolib.summary2 import Summary
@@ -100,7 +101,7 @@ class Results(Saveable, kind="results"):
     @np.errstate(all="ignore")
     def _estimates(self) -> _Estimates:
         fit, likelihood = self.fit, self.fit.likelihood
-        values, jacobian = likelihood.params(fit.x), slopes(likelihood.params, fit.x)
+        values, jacobian = likelihood.params(fit.x), complex_step.jacobian(likelihood.params, fit.x)
         variances, count = fit.variance(jacobian), len(likelihood.coefficient_names)
         on_limit = [
             name.startswith("cor(") and abs(v) == 1 for name, v in zip(likelihood.names, values, strict=True)

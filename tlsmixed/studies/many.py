@@ -22,13 +22,14 @@ from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.intervals.interval import Interval
 from tlsmixed.intervals.wald_tests import errors_and_df
 from tlsmixed.models.model import Model, callers_variables
+from tlsmixed.numerics import complex_step
 from tlsmixed.numerics.ordering import group_order
 from tlsmixed.parallel import spread
 from tlsmixed.results.interval_tables import compute
 from tlsmixed.results.results import Results
 from tlsmixed.studies.model_factory import Builder, is_front
 from tlsmixed.targets.reference_grid import listed
-from tlsmixed.targets.target import Target, slopes
+from tlsmixed.targets.target import Target
 
 COLUMNS = [
     "target",
@@ -211,7 +212,7 @@ class _Task:
             return [{"target": target.label} | failed for target in targets]
         intervals = compute(results, targets, self.alpha, self.method)
         errors, df = errors_and_df(
-            results.fit, np.array([slopes(each.value, results.fit.x) for each in targets])
+            results.fit, np.array([complex_step.gradient(each.value, results.fit.x) for each in targets])
         )
         return [
             {

@@ -1,34 +1,12 @@
 """A target: any smooth scalar function of the parameters."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from tlsmixed.arrays import Floats
 from tlsmixed.curves.links import IDENTITY, Link
 from tlsmixed.numerics.functions import Numeric
-
-_STEP = 1e-100
-
-
-@np.errstate(all="ignore")
-def slopes(function: Callable[[Numeric], Numeric], x: Floats) -> Floats:
-    """A function's derivatives in the coordinates, along a new last axis. A complex step makes them exact."""
-    stepped = function(x + _steps(len(x))[:-1])
-    return np.moveaxis(stepped.imag, 0, -1) / _STEP if stepped.ndim > 1 else stepped.imag / _STEP
-
-
-def value_and_slope(function: Callable[[Numeric], Numeric], x: Floats) -> tuple[float, Floats]:
-    """A scalar function and its derivatives, from one call. The caller silences floating-point warnings."""
-    stepped = function(x + _steps(len(x)))
-    return stepped[-1].real, stepped[:-1].imag / _STEP
-
-
-@functools.lru_cache(8)
-def _steps(size: int) -> Numeric:
-    return (1j * _STEP) * np.eye(size + 1, size)
 
 
 def _same(value: Numeric) -> Numeric:

@@ -12,7 +12,7 @@ from tlsmixed import priors as p
 from tlsmixed.bayes.priors.factors import factors_of
 from tlsmixed.bayes.priors.joint_prior import resolve
 from tlsmixed.bayes.priors.unbounded import Chart
-from tlsmixed.targets.target import value_and_slope
+from tlsmixed.numerics import complex_step
 
 RESPONSE = "survived | trials(total) ~ time(duration) + temp(temp)"
 SD = "sd(CTmax.Intercept|colony)"
@@ -47,7 +47,7 @@ def test_density_and_gradient(fit):
         )
 
     x = fit.fit.x + 0.01
-    steps, (height, gradient) = 1e-6 * np.eye(len(x)), value_and_slope(prior.log_density, x)
+    steps, (height, gradient) = 1e-6 * np.eye(len(x)), complex_step.value_and_gradient(prior.log_density, x)
     assert height - prior.log_density(x + 0.05) == pytest.approx(expected(x) - expected(x + 0.05))
     assert gradient == pytest.approx((expected(x + steps) - expected(x - steps)) / 2e-6, rel=1e-5, abs=1e-6)
     assert resolve({"CTmax": p.Uniform(0, 1)}, fit.catalogue).log_density(x) == -np.inf

@@ -8,7 +8,7 @@ import pytest
 from scipy import integrate, optimize
 
 import tlsmixed as tm
-from tlsmixed.targets.target import slopes
+from tlsmixed.numerics import complex_step
 
 BASE = "survived | trials(total) ~ time(duration) + temp(temp)"
 SHAPED = "low + up + log_k ~ temp"
@@ -102,7 +102,9 @@ def test_slopes_are_exact_and_batches_agree(parts, text):
     target, x = res.catalogue.one(text), res.fit.x
     moves = 1e-4 * np.eye(len(x))
     batch = target.working(x + np.array([moves, -moves]))
-    assert slopes(target.working, x) == pytest.approx((batch[0] - batch[1]) / 2e-4, rel=1e-4, abs=1e-6)
+    assert complex_step.gradient(target.working, x) == pytest.approx(
+        (batch[0] - batch[1]) / 2e-4, rel=1e-4, abs=1e-6
+    )
     assert batch[1, 2] == pytest.approx(target.working(x - moves[2]), rel=1e-10)
 
 

@@ -14,9 +14,10 @@ from tlsmixed.curves.links import Link
 from tlsmixed.errors import FormulaError
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.likelihood.blocks import correlation
+from tlsmixed.numerics import complex_step
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets.catalogue import Catalogue
-from tlsmixed.targets.target import Target, slopes
+from tlsmixed.targets.target import Target
 
 Key = str | tuple[str, ...]
 STANDARD = Normal(0, 1)
@@ -135,7 +136,7 @@ def _direction(target: Target, likelihood: Likelihood) -> Floats:
     problem = likelihood.problem
     free = problem.lower < problem.upper
     x = likelihood.start + 0.01 * free * np.cos(np.arange(1, len(free) + 1)) ** 2
-    slope = np.nan_to_num(slopes(target.working, np.minimum(x, problem.upper)) * free)
+    slope = np.nan_to_num(complex_step.gradient(target.working, np.minimum(x, problem.upper)) * free)
     return slope / (np.linalg.norm(slope) or 1.0)
 
 

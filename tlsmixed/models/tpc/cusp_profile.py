@@ -20,8 +20,9 @@ from tlsmixed.intervals.profile import endpoint
 from tlsmixed.intervals.slices import HigherPoint, Slice, Slicer
 from tlsmixed.models.tpc.cusp_coordinates import Chart, Charted
 from tlsmixed.models.tpc.cusp_search import TOUCHING, PerformanceFit, Summit, drift
+from tlsmixed.numerics import complex_step
 from tlsmixed.numerics.functions import Numeric
-from tlsmixed.targets.target import Target, slopes
+from tlsmixed.targets.target import Target
 
 _HALVINGS = 4
 
@@ -38,7 +39,7 @@ class _BoxSlicer(Slicer):
     ) -> None:
         self._best, self._plain, self._side, self._cutoff = best, target, side, cutoff
         self.chart, start = summit.chart, best.likelihood.start
-        slope = slopes(target.working, start) * best.estimated
+        slope = complex_step.gradient(target.working, start) * best.estimated
         reach = float(np.linalg.norm(slope * scales(best.likelihood.problem, start)))
         # A limit's profile is smooth in its reciprocal far away, so it is cut on a scale that ends there.
         self._of_limits = slope.any() and not np.delete(slope, self.chart.at).any()
@@ -76,7 +77,9 @@ class _BoxSlicer(Slicer):
         """Keep the farthest slice that is inside the interval, and see whether it proves that side open."""
         if piece.rise < self._cutoff:
             z = piece.point.x
-            if self._side in drift(self.chart, z, slopes(lambda z: self._plain.working(self.chart.x(z)), z)):
+            if self._side in drift(
+                self.chart, z, complex_step.gradient(lambda z: self._plain.working(self.chart.x(z)), z)
+            ):
                 raise _Open
             self.farthest = max(self.farthest, piece, key=lambda each: self._side * each.value)
         return piece
@@ -174,7 +177,7 @@ def _across_walls(end: Endpoint, slicer: _BoxSlicer, target: Target) -> Endpoint
     """A wall of a box is no limit of the target. If no neighbour goes further, the likelihood drops there."""
     at_wall = (
         end.outcome == "limit"
-        and slopes(target.working, slicer.farthest.point.modes.x)[slicer.chart.at].any()
+        and complex_step.gradient(target.working, slicer.farthest.point.modes.x)[slicer.chart.at].any()
     )
     return end._replace(outcome="crossed") if at_wall else end
 

@@ -17,8 +17,8 @@ from tlsmixed.engine.restricted import restricted
 from tlsmixed.fitting.fit import SAME_HEIGHT, Fit, Peak
 from tlsmixed.models.tpc.cusp_cells import PerformanceLikelihood
 from tlsmixed.models.tpc.cusp_coordinates import NEAREST, Chart, Charted
+from tlsmixed.numerics import complex_step
 from tlsmixed.targets import rows
-from tlsmixed.targets.target import slopes
 
 #: Within this share of the assayed range, a limit counts as resting on an assay temperature.
 TOUCHING = 1e-3
@@ -164,7 +164,7 @@ class PerformanceFit(Fit):
 
     @cached_property
     def _jacobian(self) -> Floats:
-        return slopes(self.summits[0].chart.x, self.local.x)
+        return complex_step.jacobian(self.summits[0].chart.x, self.local.x)
 
     @cached_property
     def covariance(self) -> Floats:

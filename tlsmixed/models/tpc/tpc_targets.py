@@ -15,11 +15,11 @@ from tlsmixed.errors import FormulaError
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.numerics import functions
 from tlsmixed.numerics.functions import Numeric
+from tlsmixed.numerics.roots import implicit_root
 from tlsmixed.targets.quantities import ParameterValue
 from tlsmixed.targets.settings import number
 from tlsmixed.targets.target import Target
 
-_NEWTON_STEPS = 60
 _NEAR_PEAK = np.exp(-1 / 8)  # the share of the peak above which flexTPC's own breadth lies
 _WIDEST = 128.0  # degrees from the peak
 
@@ -35,37 +35,26 @@ def width_above(v: Values, fraction: float) -> Numeric:
 def _reach(near: Numeric, far: Numeric, level: float) -> Numeric:
     """The share of the way from the peak to a limit, ``1 - exp(u)``, where the curve's log is `level`.
 
-    That log, ``near u + far log(1 - near / far expm1(u))``, is concave in u, so Newton's steps from the left
-    cannot overshoot. They run on real values. One more, on the complex ones, carries the derivatives.
+    That log is ``near u + far log(1 - near / far expm1(u))``, and lies below its asymptote for u < 0.
     """
 
-    def step(u: Numeric, a: Numeric, b: Numeric) -> Numeric:
-        shift = -a / b * np.expm1(u)
-        return u - (a * u + b * functions.log1p(shift) - level) / (a * (1 - np.exp(u) / (1 + shift)))
+    def excess(powers: Values, u: Numeric) -> Numeric:
+        a, b = powers["near"], powers["far"]
+        return a * u + b * functions.log1p(-a / b * np.expm1(u)) - level
 
     a, b = np.real(near), np.real(far)
-    u = (level - b * np.log1p(a / b)) / a
-    for _ in range(_NEWTON_STEPS):
-        before, u = u, step(u, a, b)
-        if not (np.abs(u - before) > 1e-10 * np.abs(u)).any():
-            break
-    return -np.expm1(step(u, near, far))
+    on_asymptote = (level - b * np.log1p(a / b)) / a
+    return -np.expm1(implicit_root(excess, {"near": near, "far": far}, on_asymptote - 1, 0.0))
 
 
 def _side(curve: Performance, v: Values, fraction: float, sign: int) -> Numeric:
-    """Where a smooth curve falls to a `fraction` of its peak, by bisection and then one step of Newton's."""
+    """Where a smooth curve falls to a `fraction` of its peak, below the optimum (-1) or above it (1)."""
 
     def excess(values: Values, temp: Numeric) -> Numeric:
         return curve.mean(functions, {**values, "temp": temp}) / peak(curve, values) - fraction
 
-    real = {name: np.real(value) for name, value in v.items()}
-    inner, step = curve.optimum(real), sign * _WIDEST
-    reached = excess(real, inner + step) < 0
-    for _ in range(45):
-        step /= 2
-        inner = np.where(excess(real, inner + step) > 0, inner + step, inner)
-    slope = excess(real, inner + 1e-100j).imag / 1e-100
-    return np.where(reached, inner - excess(v, inner) / slope, np.nan)
+    optimum = np.real(curve.optimum(v))
+    return implicit_root(excess, v, optimum, optimum + sign * _WIDEST)
 
 
 def peak(curve: Performance, v: Values) -> Numeric:

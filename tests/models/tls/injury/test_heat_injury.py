@@ -11,7 +11,8 @@ from tlsmixed.data.trace_checks import Assayed
 from tlsmixed.intervals.profile import profile_interval
 from tlsmixed.models.tls.injury.accumulation import Course, knots_for
 from tlsmixed.models.tls.injury.dose import expose
-from tlsmixed.targets.target import Target, slopes
+from tlsmixed.numerics import complex_step
+from tlsmixed.targets.target import Target
 
 FORMULA = "survived | trials(total) ~ time(duration) + temp(temp)"
 OUTCOMES = ["dose", "survival", "survival_lower", "survival_upper"]
@@ -141,7 +142,9 @@ def test_survival_takes_leading_axes_and_a_complex_step(shaped, repair):
     course, x = course_of(shaped, DAYS, repair), shaped.fit.x
     moves = 1e-5 * np.eye(len(x))
     ahead, behind = course.survival(x + np.array([moves, -moves]))
-    np.testing.assert_allclose(slopes(course.survival, x), (ahead - behind).T / 2e-5, atol=1e-3)
+    np.testing.assert_allclose(
+        complex_step.jacobian(course.survival, x), (ahead - behind).T / 2e-5, atol=1e-3
+    )
 
 
 @pytest.mark.parametrize("hours", [0.3, 1.5, 3, 8, 40])

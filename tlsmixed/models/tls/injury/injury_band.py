@@ -16,9 +16,9 @@ from tlsmixed.intervals.profile import profile_interval
 from tlsmixed.intervals.row_spread import farthest
 from tlsmixed.models.tls.injury.accumulation import Course, Progress
 from tlsmixed.models.tls.injury.dose import UNHURT
-from tlsmixed.numerics import functions
+from tlsmixed.numerics import complex_step, functions
 from tlsmixed.numerics.functions import Numeric
-from tlsmixed.targets.target import Target, slopes
+from tlsmixed.targets.target import Target
 
 _ASYMPTOTES = {"low": 1, "up": 2}  # their places among the parts, and in a Shape
 # The band is worked out wherever asinh(k e) has moved this far, and interpolated at the readings between.
@@ -84,16 +84,20 @@ class Band:
         One group's parameters span few directions among the coordinates, and only those are integrated.
         """
         x, course, argument = self.fit.x, self.course, self.progress.argument[anchors]
-        spanned = slopes(lambda x: np.concatenate(list(course.values(x).values()), -1), x)
+        spanned = complex_step.jacobian(lambda x: np.concatenate(list(course.values(x).values()), -1), x)
         _, sizes, basis = np.linalg.svd(spanned / (np.abs(spanned).max(1, keepdims=True) + 1e-300), False)
         basis = basis[sizes >= min(1e-10, sizes[0])]
-        moves = slopes(lambda w: course.progress(x + w @ basis).argument[..., anchors], np.zeros(len(basis)))
-        log_k, steepening = self._log_k(x), slopes(self._log_k, x)
+        moves = complex_step.jacobian(
+            lambda w: course.progress(x + w @ basis).argument[..., anchors], np.zeros(len(basis))
+        )
+        log_k, steepening = self._log_k(x), complex_step.gradient(self._log_k, x)
         excess = (moves @ basis - np.outer(argument * (argument > UNHURT), steepening)) / np.exp(log_k)
 
         angles = self._angle(np.concatenate([self._shape.low, self._shape.up]))
         stretch = np.ptp(self._bounds) * np.maximum(np.sin(2 * angles), 1e-8)
-        turning = slopes(lambda x: np.concatenate(course.shape(x)[1:3], -1), x) / stretch[:, None]
+        turning = (
+            complex_step.jacobian(lambda x: np.concatenate(course.shape(x)[1:3], -1), x) / stretch[:, None]
+        )
         return np.hstack([argument / np.exp(log_k), angles, log_k]), np.vstack([excess, turning, steepening])
 
     def _critical(self, gradient: Floats) -> Floats:
@@ -137,7 +141,7 @@ class Band:
         log_rate = np.interp(place, knots, course.log_rate(fit.x))
         damage = exposure.hours * np.exp(np.maximum(log_rate - log_rate.max(), -600))
         nearness = np.maximum(1 - np.abs(knots - np.average(place, weights=damage)), 0)
-        gradient = nearness @ slopes(course.log_rate, fit.x)
+        gradient = nearness @ complex_step.jacobian(course.log_rate, fit.x)
         step = fit.covariance @ gradient
         step = np.nan_to_num(step * self._critical(gradient[None]) / np.sqrt(gradient @ step))
         problem = fit.likelihood.problem
