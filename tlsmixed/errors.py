@@ -1,4 +1,4 @@
-"""What tlsmixed raises, and what it warns of."""
+"""The errors that tlsmixed raises, and the warnings that it issues."""
 
 import os
 import sys
@@ -12,23 +12,30 @@ _PACKAGE = os.path.dirname(__file__) + os.sep
 
 
 class FormulaError(ValueError):
-    """A formula or a target cannot be read, or asks for something that the model does not have."""
+    """A formula or a target cannot be read, or names something that the model does not have.
+
+    For a formula, the message shows the text with carets under the part at fault.
+    """
 
 
 class DataError(ValueError):
-    """The data cannot be used as they are. The message names the column, the rows and the mend."""
+    """The data cannot be used as they are. The message names the column, the rows and how to fix them."""
 
 
 class StorageError(ValueError):
-    """A result cannot be saved as it is, or a file is not one that this version can load."""
+    """A result cannot be saved, or a file cannot be loaded.
+
+    A result cannot be saved if it depends on code, such as a function of yours in its formula. A file cannot
+    be loaded if it is damaged, was not written by `save`, or comes from a newer version.
+    """
 
 
 class DiagnosticWarning(UserWarning):
-    """Base class of the warnings that mirror the rows of ``Results.diagnostics``."""
+    """Base class of tlsmixed's warnings. Each is also a row of the result's `diagnostics` table."""
 
 
 class DataWarning(DiagnosticWarning):
-    """The data were used, but something in them looks unintended."""
+    """The data were used, but something looks unintended, such as two spellings of one level."""
 
 
 class DesignWarning(DiagnosticWarning):
@@ -36,7 +43,7 @@ class DesignWarning(DiagnosticWarning):
 
 
 class BoundaryWarning(DiagnosticWarning):
-    """An estimate rests on a natural limit, such as a variance of zero."""
+    """An estimate lies on the boundary of its range, such as a variance of zero."""
 
 
 class IdentificationWarning(DiagnosticWarning):
@@ -45,7 +52,7 @@ class IdentificationWarning(DiagnosticWarning):
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """One concern about a model or a fit: a stable code, what was seen, and what to do about it."""
+    """One finding about a model or a fit: a stable code, what was seen, and what to do about it."""
 
     code: str
     message: str
@@ -67,15 +74,16 @@ def listing(items: Sequence[str], count: int | None = None, most: int = 6) -> st
     return ", ".join(items[:most]) + (f" and {rest:,} more" if rest else "")
 
 
-def warn(concerns: Iterable[Diagnostic]) -> None:
-    """Issue each concern as a warning that points at the caller's own line."""
+def warn(diagnostics: Iterable[Diagnostic]) -> None:
+    """Issue each diagnostic as a warning that points at the caller's own line."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
-    for concern in concerns:
-        warnings.warn(f"{concern.message} {concern.action}", concern.category, stacklevel=level)
+    for diagnostic in diagnostics:
+        warnings.warn(f"{diagnostic.message} {diagnostic.action}", diagnostic.category, stacklevel=level)
 
 
-def concerns_frame(concerns: Iterable[Diagnostic]) -> pd.DataFrame:
-    rows = [(concern.code, concern.message, concern.action) for concern in concerns]
+def diagnostics_frame(diagnostics: Iterable[Diagnostic]) -> pd.DataFrame:
+    """The table that a result's `diagnostics` shows."""
+    rows = [(diagnostic.code, diagnostic.message, diagnostic.action) for diagnostic in diagnostics]
     return pd.DataFrame(rows, columns=["code", "message", "action"], dtype=str)

@@ -11,8 +11,9 @@ from scipy import stats
 
 import tlsmixed as tm
 from tlsmixed.covariance import known
-from tlsmixed.engine.linalg import cholesky, dense
+from tlsmixed.engine.linalg import cholesky
 from tlsmixed.formula import groups
+from tlsmixed.numerics import dense
 
 SIZE, FORMULA = 40, "y ~ x + (1 | gr(g, cov=A))"
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from tlsmixed.arrays import Floats, Integers
-from tlsmixed.engine.linalg import dense
+from tlsmixed.numerics import dense
 
 # A level is tied if the others leave less than this share of its variance. Its precision would be so large
 # that rounding cost more than the tie does.

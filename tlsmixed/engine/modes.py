@@ -84,7 +84,7 @@ class Modes(NamedTuple):
 
 def effect_covariances(structure: Structure, values: Floats, inverse: Floats) -> Floats:
     """The covariance of b at the entries of A, doubled off the diagonal, from that of u at those of H."""
-    return row_loops.sandwich_slopes(
+    return row_loops.sandwich_gradient(
         structure.products, values, np.zeros(len(structure.a_positions[0])), inverse
     )[0]
 

@@ -11,8 +11,9 @@ __all__ = ["Family", "family_named", "family_names"]
 
 @functools.cache
 def family_names() -> tuple[str, ...]:
-    modules = (module.name for module in pkgutil.iter_modules(__path__))
-    return tuple(name for name in modules if name != "family" and not name.startswith("_"))
+    """The names that `family=` takes: those of the modules here, other than `family` and the subpackages."""
+    modules = (module.name for module in pkgutil.iter_modules(__path__) if not module.ispkg)
+    return tuple(name for name in modules if name != "family")
 
 
 def family_named(name: str) -> Family:

@@ -55,14 +55,14 @@ class BetaFamily(Family):
         moved = np.count_nonzero(clipped != y)
         if not (self.clips and moved):
             return response, []
-        concern = Diagnostic(
+        diagnostic = Diagnostic(
             "beta_clipped",
             f"{moved} values of {response.name!r} were moved into [{lower:g}, {upper:.12g}]. "
             "The estimates depend on that margin.",
             "Use family='inflated_beta', which fits exact zeros and ones as they are.",
             DataWarning,
         )
-        return replace(response, value=clipped), [concern]
+        return replace(response, value=clipped), [diagnostic]
 
     def columns(self, response: Observed) -> dict[str, Floats]:
         inside = np.clip(response.value, *_NEAREST)

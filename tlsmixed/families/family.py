@@ -27,8 +27,9 @@ class Family(ABC):
     links: ClassVar[tuple[str, ...]]
     #: The range of the mean, whatever its link.
     mean_limits: ClassVar[tuple[float, float]] = (0.0, np.inf)
-    #: Whether the response is counted, so that it has a scale of its own and can be fitted exactly.
+    #: Whether the response is a count. It then has no unit, and a perfect fit has a finite likelihood.
     counted: ClassVar[bool] = False
+    #: The family's own parameters, such as a dispersion.
     parameters: tuple[Parameter, ...] = ()
     #: What the response may carry after its bar, besides weights.
     accepts: ClassVar[tuple[str, ...]] = ()
@@ -46,7 +47,7 @@ class Family(ABC):
 
     @property
     def key(self) -> str:
-        """Text that differs whenever the expression does. It names the compiled kernel."""
+        """Identifies the log density's expression in the cache of compiled kernels."""
         return type(self).__qualname__
 
     @abstractmethod
@@ -58,7 +59,7 @@ class Family(ABC):
         return response, []
 
     def censor(self, response: Observed, drawn: Floats) -> Observed:
-        """New values, as from `sample`, as the scheme that gave `response` would have recorded them."""
+        """Simulated values, censored in the way that `response` was."""
         return replace(response, value=drawn)
 
     def absent(self, response: Observed) -> dict[str, float]:
@@ -90,11 +91,11 @@ class Family(ABC):
         return response.value if response.trials is None else response.value / response.trials
 
     def rough_mean(self, response: Observed) -> Floats:
-        """Each row's own guess at its mean, strictly inside the range of the family's links."""
+        """Each row's mean, estimated from its own response, strictly inside the range of the links."""
         return response.value
 
     def informs_mean(self, response: Observed) -> Flags:
-        """The rows whose `rough_mean` is worth a start. A zero that may be an extra one is not."""
+        """The rows to use for the mean's starting values. Zeros that may be structural are left out."""
         return np.ones(len(response.value), dtype=bool)
 
     def expectation(self, mean: Numeric, v: Values) -> Numeric:

@@ -6,7 +6,7 @@ from tlsmixed.arrays import Floats
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import LOG, Mean
 from tlsmixed.curves.parameter import Parameter
-from tlsmixed.families._positive import Positive
+from tlsmixed.families.shared.positive import Positive
 from tlsmixed.formula import Observed
 from tlsmixed.numerics.functions import Functions, Numeric
 

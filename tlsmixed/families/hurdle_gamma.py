@@ -1,7 +1,7 @@
 """Zero with the probability hu, and otherwise a gamma amount."""
 
 from tlsmixed.families import gamma
-from tlsmixed.families._zeros import Hurdle
+from tlsmixed.families.shared.extra_zeros import Hurdle
 
 
 class HurdleGamma(Hurdle):

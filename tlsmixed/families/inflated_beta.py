@@ -72,8 +72,8 @@ class InflatedBeta(BetaFamily):
 
     def sample(self, rng: np.random.Generator, mean: Floats, v: Values) -> Floats:
         zero, one, inner = self.pieces(mean, v)
-        lot = rng.random(np.shape(inner))
-        return np.where(lot < zero, 0.0, np.where(lot >= 1 - one, 1.0, super().sample(rng, inner, v)))
+        uniform = rng.random(np.shape(inner))
+        return np.where(uniform < zero, 0.0, np.where(uniform >= 1 - one, 1.0, super().sample(rng, inner, v)))
 
     def cdf(self, y: Floats, mean: Floats, v: Values) -> tuple[Floats, Floats]:
         zero, one, inner = self.pieces(mean, v)

@@ -5,8 +5,8 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import Mean
-from tlsmixed.families._positive import Positive
 from tlsmixed.families.gaussian import Gaussian
+from tlsmixed.families.shared.positive import Positive
 from tlsmixed.formula import Observed
 from tlsmixed.numerics import functions
 from tlsmixed.numerics.functions import Functions, Numeric

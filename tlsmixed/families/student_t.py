@@ -36,7 +36,9 @@ class StudentTFamily(Family):
         r, q = v["nu"], ((v["y"] - mean.value) / v["sigma"]) ** 2
         rest = -m.log(v["sigma"]) - (1 + r) * q * m.log1p_ratio(r * q) / 2
         gammas = m.log_gamma((1 + 1 / r) / 2) - m.log_gamma(1 / (2 * r)) + m.log(2 * r) / 2
-        series = r * (-1 / 4 + r**2 * (1 / 24 + r**2 * (-1 / 20 + r**2 * 17 / 112)))  # where those cancel
+        series = r * (
+            -1 / 4 + r**2 * (1 / 24 + r**2 * (-1 / 20 + r**2 * 17 / 112))
+        )  # `gammas`, for a small r
         return m.cases((r < 0.03, rest + series), otherwise=rest + gammas)
 
     def log_constant(self, response: Observed) -> float:
@@ -47,7 +49,7 @@ class StudentTFamily(Family):
         return {"sigma": float(1.4 * np.median(gaps) or gaps.mean()), "nu": 8.0}
 
     def other_starts(self, response: Observed, first: Values) -> list[dict[str, float]]:
-        """A few rows can pass both for a normal sample and for a narrow core with outliers."""
+        """A small sample can have two maxima: one nearly normal, and one narrow with heavy tails."""
         is_small = len(response.value) <= 200
         return [{"sigma": first["sigma"] / 2, "nu": 2.05}] if is_small and "sigma" in first else []
 
@@ -55,16 +57,16 @@ class StudentTFamily(Family):
         return v["sigma"] ** 2 / np.maximum(1 - 2 * v["nu"], 1e-3) + np.zeros_like(mean)
 
     def sample(self, rng: np.random.Generator, mean: Floats, v: Values) -> Floats:
-        return mean + v["sigma"] * rng.standard_t(_freedom(v), np.shape(mean))
+        return mean + v["sigma"] * rng.standard_t(_degrees_of_freedom(v), np.shape(mean))
 
     def cdf(self, y: Floats, mean: Floats, v: Values) -> tuple[Floats, Floats]:
         from scipy.special import stdtr
 
-        below = stdtr(_freedom(v), (y - mean) / v["sigma"])
+        below = stdtr(_degrees_of_freedom(v), (y - mean) / v["sigma"])
         return below, below
 
 
-def _freedom(v: Values) -> Floats:
+def _degrees_of_freedom(v: Values) -> Floats:
     return 1 / np.maximum(v["nu"], 1e-15)
 
 

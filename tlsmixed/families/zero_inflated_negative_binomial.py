@@ -1,7 +1,7 @@
 """Negative binomial counts, each replaced by zero with the probability zi."""
 
 from tlsmixed.families import negative_binomial
-from tlsmixed.families._zeros import ZeroInflated
+from tlsmixed.families.shared.extra_zeros import ZeroInflated
 
 
 class ZeroInflatedNegativeBinomial(ZeroInflated):

@@ -1,7 +1,7 @@
 """Poisson counts, each replaced by zero with the probability zi."""
 
 from tlsmixed.families import poisson
-from tlsmixed.families._zeros import ZeroInflated
+from tlsmixed.families.shared.extra_zeros import ZeroInflated
 
 
 class ZeroInflatedPoisson(ZeroInflated):

@@ -9,6 +9,7 @@ from tlsmixed.arrays import Flags
 from tlsmixed.data.table import UNITS, Source, Table
 from tlsmixed.errors import DataError, Diagnostic
 from tlsmixed.formula.captured import Captured
+from tlsmixed.formula.column_checks import similar_levels
 from tlsmixed.formula.design import Design, axis_unit
 from tlsmixed.formula.expressions import expression
 from tlsmixed.formula.fixed import FixedDesign, aliasing_diagnostics, fixed_design
@@ -19,7 +20,6 @@ from tlsmixed.formula.response import Observed, observe, refuse_censored_gaps, u
 from tlsmixed.formula.row_values import RowValues
 from tlsmixed.formula.scope import Scope
 from tlsmixed.formula.trait_design import find_traits, with_scores
-from tlsmixed.formula.typing_errors import lookalikes
 from tlsmixed.formula.wide import TRAIT, stack
 
 _MISSING = "missing values"
@@ -186,5 +186,5 @@ def _diagnostics(
     for block in random:
         found += [each for coding in block.codings for each in coding.diagnostics(table)]
     for name in dict.fromkeys(name for block in random for name in block.columns):
-        found += lookalikes(name, table.columns[name])
+        found += similar_levels(name, table.columns[name])
     return tuple(dict.fromkeys(found))

@@ -13,10 +13,10 @@ from tlsmixed.data.levels import as_list, match
 from tlsmixed.data.table import Table
 from tlsmixed.errors import DataError, DesignWarning, Diagnostic, FormulaError
 from tlsmixed.formula import transforms
+from tlsmixed.formula.column_checks import numbers_as_text, similar_levels
 from tlsmixed.formula.expressions import as_python
 from tlsmixed.formula.row_values import blame_text
 from tlsmixed.formula.terms import Terms
-from tlsmixed.formula.typing_errors import lookalikes, numbers_as_text
 
 
 class Coding:
@@ -108,7 +108,7 @@ class Coding:
     def diagnostics(self, table: Table) -> list[Diagnostic]:
         found = list(self._as_text)
         for name, levels in self.levels.items():
-            found += lookalikes(name, table.columns[name])
+            found += similar_levels(name, table.columns[name])
             if len(levels) == 1:
                 message = f"'{name}' has the single level {as_list(levels)[0]!r}, so it has no contrasts."
                 found.append(

@@ -13,11 +13,11 @@ from tlsmixed.data.table import Source
 from tlsmixed.errors import DataError
 from tlsmixed.formula import transforms
 from tlsmixed.formula.captured import Captured, UntrustedCaptured
+from tlsmixed.formula.column_checks import not_found
 from tlsmixed.formula.expressions import Expression
 from tlsmixed.formula.parser import Formula
 from tlsmixed.formula.safe_expressions import Untrusted
 from tlsmixed.formula.scan import nearest
-from tlsmixed.formula.typing_errors import not_found
 
 
 class Scope:

@@ -12,7 +12,7 @@ from tlsmixed.curves.curve import Values
 from tlsmixed.curves.linear import Linear
 from tlsmixed.curves.links import LOGIT
 from tlsmixed.families import Family
-from tlsmixed.families._event_times import EventTime
+from tlsmixed.families.censored.event_times import EventTime
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets import rows

@@ -20,7 +20,7 @@ from tlsmixed.errors import (
     DesignWarning,
     Diagnostic,
     IdentificationWarning,
-    concerns_frame,
+    diagnostics_frame,
     listing,
     warn,
 )
@@ -277,4 +277,4 @@ class Posterior(Displayed, Saveable, kind="posterior"):
     @property
     def diagnostics(self) -> pd.DataFrame:
         """One row for each concern, with the columns `code`, `message` and `action`."""
-        return concerns_frame(self.concerns)
+        return diagnostics_frame(self.concerns)

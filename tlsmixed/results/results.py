@@ -12,7 +12,7 @@ from scipy import special
 
 from tlsmixed.arrays import Floats
 from tlsmixed.display import as_text
-from tlsmixed.errors import Diagnostic, concerns_frame
+from tlsmixed.errors import Diagnostic, diagnostics_frame
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.calibration import calibrate, check_alpha
 from tlsmixed.intervals.components import quick_interval
@@ -257,7 +257,7 @@ class Results(Saveable, kind="results"):
     @property
     def diagnostics(self) -> pd.DataFrame:
         """One row for each concern, with the columns `code`, `message` and `action`."""
-        return concerns_frame(self.concerns)
+        return diagnostics_frame(self.concerns)
 
     def summary(self, alpha: float = 0.05) -> "Summary":
         """Natural-scale parameters, coefficients, variances and diagnostics, as text, HTML or LaTeX."""

@@ -15,9 +15,9 @@ from tlsmixed.data.levels import as_list, combine
 from tlsmixed.data.table import Source, Table
 from tlsmixed.errors import DataError, DataWarning, Diagnostic, FormulaError, warn
 from tlsmixed.formula import parse
+from tlsmixed.formula.column_checks import not_found, similar_levels
 from tlsmixed.formula.expressions import expression
 from tlsmixed.formula.scope import row_count
-from tlsmixed.formula.typing_errors import lookalikes, not_found
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.intervals.interval import Interval
 from tlsmixed.intervals.wald_tests import errors_and_df
@@ -152,7 +152,7 @@ def _groups(table: Table, by: list[str]) -> dict[tuple, Integers]:
         raise DataError("The data have no rows to fit.")
     columns = {name: table.columns[name].take(rows) for name in by}
     factors = [column.factor for column in columns.values()]
-    warn(each for name, column in columns.items() for each in lookalikes(name, column))
+    warn(each for name, column in columns.items() for each in similar_levels(name, column))
     if gaps is not None:
         message = f"{gaps.sum():,} rows lack a value of {' or '.join(map(repr, by))}."
         warn([Diagnostic("missing_group", message, "They belong to no fit.", DataWarning)])

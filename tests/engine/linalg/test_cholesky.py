@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from tlsmixed import DataError
-from tlsmixed.engine.linalg import cholesky, dense
+from tlsmixed.engine.linalg import cholesky
+from tlsmixed.numerics import dense
 
 
 def normal_equations(*factors):

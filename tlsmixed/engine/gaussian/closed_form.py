@@ -160,7 +160,7 @@ class LinearGaussian:
         u, scores = mixes @ latents, mixes @ sums
         scores -= structure.times_curvature(curvature, structure.to_effects(ratios, u))
         in_ratios = row_loops.strip_products(structure.strips, scores, u)
-        in_ratios -= row_loops.sandwich_slopes(structure.products, ratios, curvature, inverse)[1]
+        in_ratios -= row_loops.sandwich_gradient(structure.products, ratios, curvature, inverse)[1]
         gradient = np.concatenate([pulls[:p] / sigma, [in_scale - ratios @ in_ratios], in_ratios / sigma])
 
         # Log sigma counts as one more column, twice the conditional residual. The coefficients' own block is

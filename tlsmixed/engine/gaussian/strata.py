@@ -137,7 +137,7 @@ class Stratified(LinearGaussian):
 
         residuals *= weights[:, None]
         scores = np.ascontiguousarray((self._gather @ residuals).T)
-        in_curvature, in_values = row_loops.sandwich_slopes(
+        in_curvature, in_values = row_loops.sandwich_gradient(
             structure.products, values, curvature, factor.inverse()
         )
         absorbed = self._curvatures @ in_curvature / variances

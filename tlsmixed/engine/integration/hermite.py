@@ -56,10 +56,10 @@ class Hermite:
 
         # The slope through H: first with the modes held, then through the modes, by one adjoint solve.
         rows, factor, u = search.rows, search.factor, search.u + search.step
-        spread, in_values = row_loops.sandwich_slopes(
+        spread, in_values = row_loops.sandwich_gradient(
             structure.products, values, search.curvature, average.inverse
         )
-        slopes = row_loops.determinant_slopes(
+        slopes = row_loops.determinant_gradient(
             structure.couplings, structure.cells, structure.z, spread, rows, count
         )
         pull = joint.score(slopes)
@@ -68,7 +68,7 @@ class Hermite:
         adjoint = factor.solve(tilt)
         shift = structure.to_effects(values, adjoint)
         moved = structure.add_effects(np.zeros(fixed.shape), shift)
-        row_loops.add_bends(slopes, problem.pair_rows, joint.random, moved, rows)
+        row_loops.add_hessian_products(slopes, problem.pair_rows, joint.random, moved, rows)
         pull -= structure.times_curvature(search.curvature, shift)
         slopes += average.slopes
 

@@ -146,7 +146,7 @@ class Sites:
         """The factors' score in b, and the gradient in the entries of Lambda of their Gaussian integral."""
         structure = self.joint.structure
         score = self.joint.score(self.as_rows(factors.slope(cavities.mean), factors.precision)[1:])
-        in_determinant = row_loops.sandwich_slopes(
+        in_determinant = row_loops.sandwich_gradient(
             structure.products, self.values, cavities.curvature, cavities.inverse
         )
         return score, row_loops.strip_products(structure.strips, score, cavities.u) - in_determinant[1]

@@ -20,8 +20,8 @@ Kernel = Callable[[Floats, Floats, Floats, Floats], None]
 
 _PACKAGE = Path(__file__).parents[2]
 _EXPRESSIONS = (
-    "curves/*.py",
-    "families/*.py",
+    "curves/**/*.py",
+    "families/**/*.py",
     "numerics/functions.py",
     "engine/kernels/codegen.py",
     "engine/kernels/row_density.py",

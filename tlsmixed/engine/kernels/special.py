@@ -5,60 +5,61 @@ import math
 from tlsmixed.numerics.functions import ROUNDING, TINY
 from tlsmixed.numerics.jit import compiled
 
-Jet = tuple[float, float, float, float]
+#: A value and its first three derivatives.
+Derivatives = tuple[float, float, float, float]
 
 _SQRT_2PI = math.sqrt(2 * math.pi)
 
 
 @compiled
-def expit(x: float) -> Jet:
+def expit(x: float) -> Derivatives:
     small = math.exp(-abs(x))
     large = 1 / (1 + small)
     p, q = (large, small * large) if x > 0 else (small * large, large)
-    slope = p * q
-    return p, slope, slope * (q - p), slope * (1 - 6 * slope)
+    first = p * q
+    return p, first, first * (q - p), first * (1 - 6 * first)
 
 
 @compiled
-def softplus(x: float) -> Jet:
+def softplus(x: float) -> Derivatives:
     """log(1 + exp(x)), with a small absolute error."""
-    p, slope, bend, _ = expit(x)
-    return (x if x > 0 else 0.0) + math.log(1 + math.exp(-abs(x))), p, slope, bend
+    p, first, second, _ = expit(x)
+    return (x if x > 0 else 0.0) + math.log(1 + math.exp(-abs(x))), p, first, second
 
 
 @compiled
-def absolute(x: float) -> Jet:
+def absolute(x: float) -> Derivatives:
     return abs(x), math.copysign(1.0, x), 0.0, 0.0
 
 
 @compiled
-def above_zero(x: float) -> Jet:
+def above_zero(x: float) -> Derivatives:
     return (max(x, 0.0) if x > -ROUNDING else x) + TINY, 1.0, 0.0, 0.0
 
 
 @compiled
-def finite_exp(x: float) -> Jet:
+def finite_exp(x: float) -> Derivatives:
     """exp(x), cut off where it would soon overflow, so that zero times it is still zero."""
     value = math.exp(min(x, 100.0))
     return value, value, value, value
 
 
 @compiled
-def ndtr(x: float) -> Jet:
+def ndtr(x: float) -> Derivatives:
     density = math.exp(-x * x / 2) / _SQRT_2PI
     return math.erfc(-x / math.sqrt(2.0)) / 2, density, -x * density, (x * x - 1) * density
 
 
 @compiled
-def gumbel_survival(x: float) -> Jet:
+def gumbel_survival(x: float) -> Derivatives:
     """exp(-exp(x))."""
     e = math.exp(min(x, 7.0))
-    slope = -e * math.exp(-e)
-    return math.exp(-e), slope, slope * (1 - e), slope * (1 - e * (3 - e))
+    first = -e * math.exp(-e)
+    return math.exp(-e), first, first * (1 - e), first * (1 - e * (3 - e))
 
 
 @compiled
-def log_ndtr(x: float) -> Jet:
+def log_ndtr(x: float) -> Derivatives:
     if x > -12:
         p, density, _, _ = ndtr(x)
         value = math.log(p) if x < 0 else math.log1p(-ndtr(-x)[0])
@@ -74,22 +75,22 @@ def log_ndtr(x: float) -> Jet:
 
 
 @compiled
-def log1mexp(x: float) -> Jet:
+def log1mexp(x: float) -> Derivatives:
     """log(1 - exp(-x)), for x > 0."""
-    slope = 1 / math.expm1(x)
-    bend = -slope * (1 + slope)
-    return -math.log1p(slope), slope, bend, -bend * (1 + 2 * slope)
+    first = 1 / math.expm1(x)
+    second = -first * (1 + first)
+    return -math.log1p(first), first, second, -second * (1 + 2 * first)
 
 
 @compiled
-def log_gumbel_below(x: float) -> Jet:
+def log_gumbel_below(x: float) -> Derivatives:
     """log(1 - exp(-exp(x)))."""
     if x < -40:
         return x, 1.0, 0.0, 0.0
     e = math.exp(min(x, 7.0))
-    slope = e / math.expm1(e)
-    bend = slope * (1 - e - slope)
-    return log1mexp(e)[0], slope, bend, bend * (1 - e - 2 * slope) - slope * e
+    first = e / math.expm1(e)
+    second = first * (1 - e - first)
+    return log1mexp(e)[0], first, second, second * (1 - e - 2 * first) - first * e
 
 
 @compiled
@@ -119,7 +120,7 @@ def beta_series(top: float, bottom: float, x: float) -> tuple[float, ...]:
 
 
 @compiled
-def log_gamma(x: float) -> Jet:
+def log_gamma(x: float) -> Derivatives:
     """Stirling's series, after the recurrence has raised x to 10."""
     if not x > 0:
         return math.nan, math.nan, math.nan, math.nan
@@ -140,7 +141,7 @@ def log_gamma(x: float) -> Jet:
 
 
 @compiled
-def _stirling_remainder(v: float) -> Jet:
+def _stirling_remainder(v: float) -> Derivatives:
     """log gamma(1 / v) less its leading terms, for v <= 0.1."""
     w = v * v
     return (
@@ -152,7 +153,7 @@ def _stirling_remainder(v: float) -> Jet:
 
 
 @compiled
-def log1p_ratio(x: float) -> Jet:
+def log1p_ratio(x: float) -> Derivatives:
     """log(1 + x) / x, which is 1 at x = 0."""
     if abs(x) < 0.05:  # Horner's rule on the power series, carrying the derivatives
         f0, f1, f2, f3 = 0.0, 0.0, 0.0, 0.0
@@ -167,7 +168,7 @@ def log1p_ratio(x: float) -> Jet:
 
 
 @compiled
-def log_rising(r: float, count: float) -> Jet:
+def log_rising(r: float, count: float) -> Derivatives:
     """The sum of log(1 + j r) over j = 0 .. count - 1, with its derivatives in r >= 0.
 
     It stands for a difference of log gamma functions that would cancel as r goes to 0. The first terms are
@@ -194,7 +195,7 @@ def log_rising(r: float, count: float) -> Jet:
 
 
 @compiled
-def _rising_primitive(r: float, t: float) -> Jet:
+def _rising_primitive(r: float, t: float) -> Derivatives:
     x = t * r
     c = 1 / (1 + x)
     w = t * c

@@ -1,4 +1,4 @@
-"""The functions that an expression may use, on sympy symbols: the twin of `curves.numeric`.
+"""The functions that an expression may use, on sympy symbols: the counterpart of `numerics.functions`.
 
 Densities, which are only ever compiled, may also use the other functions of `special`.
 """

@@ -19,15 +19,20 @@ from scipy.linalg import lapack
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.covariance.known import Precision
-from tlsmixed.engine.linalg import dense
 from tlsmixed.errors import DataError
+from tlsmixed.numerics import dense
 from tlsmixed.numerics.jit import compiled
 from tlsmixed.numerics.ordering import group_order
 
 #: The most effects in the dense part. Its factor and inverse then take about 2 GiB each.
 MAX_DENSE = 16_000
-_RUN = 200_000_000  # sparse operations
-_LARGE, _BUDGET = 2**24, 2**30  # bytes: of a factor that may be forgotten, and of all such that are kept
+_RUN = 200_000_000  # sparse operations in one compiled call
+_LARGE = 2**24  # bytes, from which a factor's store may be freed
+_BUDGET = 2**30  # bytes, of all the large stores that are kept
+_SHORT_COLUMN = 32  # entries; a factor with no longer column stays wholly sparse
+_DENSE_SPEED = 40  # dense operations in the time of a sparse one
+# What is added to the diagonal of the dense part, in turn, until it is positive definite.
+_SHIFTS = (0.0, *(10.0**power for power in range(13)))
 
 
 @compiled
@@ -152,7 +157,7 @@ class Pattern:
         counts[first:] = np.arange(size - first, 0, -1)
         head = min(_cheapest_split(counts), first)
         self.tail = size - head
-        #: The same, by their places in the tail; and those that have tied levels.
+        #: The precisions by their places in the tail. `ties` are those that have tied levels.
         self.precisions = [(slice(at.start - head, at.stop - head), each) for at, each in precisions]
         self.ties = [(at, each) for at, each in self.precisions if len(each.tied)]
         if not counted or self.tail > MAX_DENSE:
@@ -170,7 +175,7 @@ class Pattern:
         if self.tail:
             dense_slots = len(self.rows) + (columns - head) * self.tail + rows - head
             self.slots = np.where(columns < head, self.slots, dense_slots)
-        #: The sparse columns, in runs that are short enough for Ctrl-C to be heard between them.
+        #: The sparse columns, in runs that are short enough for Ctrl-C to take effect between them.
         self.runs = [(0, head)]
         if (work := int(counts[:head] @ counts[:head])) > _RUN:
             edges = np.searchsorted(np.cumsum(counts[:head] ** 2), np.arange(0, work, _RUN))
@@ -190,7 +195,7 @@ class Pattern:
     def factored(self, entries: Floats) -> tuple[Floats, float, bool]:
         """The store, the log determinant, and whether the matrix is positive definite."""
         store = np.zeros(len(self.rows) + self.tail**2)
-        for shift in (0.0, *(10.0**power for power in range(13))):
+        for shift in _SHIFTS:
             if shift:
                 store[:] = 0
             store[self.slots] = entries
@@ -219,14 +224,16 @@ class Pattern:
 
 
 def _cheapest_split(counts: Integers) -> int:
-    """How many columns to keep sparse. A dense operation is about forty times as fast as a sparse one."""
-    if not len(counts) or counts.max() <= 32:
+    """How many columns to keep sparse. One of c entries takes c^2 operations, and t dense ones t^3 / 3."""
+    if not len(counts) or counts.max() <= _SHORT_COLUMN:
         return len(counts)
     sparse = np.concatenate([[0], np.cumsum(counts.astype(float) ** 2)])
-    return int(np.argmin(sparse + np.arange(len(counts), -1.0, -1) ** 3 / 120))
+    return int(np.argmin(sparse + np.arange(len(counts), -1.0, -1) ** 3 / (3 * _DENSE_SPEED)))
 
 
 class Cholesky:
+    """A factored matrix. If `definite` is false, it is a positive definite one near the matrix given."""
+
     def __init__(self, pattern: Pattern, store: Floats, log_det: float, definite: bool) -> None:
         self.pattern, self.log_det, self.definite = pattern, log_det, definite
         self._store: Floats | None = store
@@ -275,9 +282,9 @@ class Cholesky:
 
 
 class _LargeCholesky(Cholesky):
-    """A search holds many points, each with its factor. Only the latest of these keep their stores.
+    """A factor whose store may be freed, since a search holds many points and each has a factor.
 
-    An older one factors its entries again if it is asked, which gives the very same numbers.
+    The latest stores are kept, up to a budget. A freed one is computed again on demand, to the same numbers.
     """
 
     _kept: ClassVar[weakref.WeakKeyDictionary["_LargeCholesky", int]] = weakref.WeakKeyDictionary()

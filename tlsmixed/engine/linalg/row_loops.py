@@ -1,6 +1,6 @@
-"""Compiled loops over rows and levels. The long axis is innermost, so the short ones cost nothing.
+"""Compiled loops over rows and levels. The long axis is innermost, so that the loops vectorise.
 
-They read the tables that `structure.Structure` builds:
+They read the tables that `sparse_layout` builds:
 
 - ``effects[e]``: the predictor, the row of `cells` that holds the levels, and the start in b.
 - ``couplings[c]``: two effects, their row of `cells`, their start in A, and the kernel's output rows for
@@ -17,6 +17,7 @@ from tlsmixed.numerics.jit import compiled, compiled_sums
 
 @compiled
 def fixed_predictors(count: int, x: Floats, owners: Integers, beta: Floats) -> Floats:
+    """X beta for each of `count` predictors. Column j of X, the row ``x[j]``, belongs to ``owners[j]``."""
     eta = np.zeros((count, x.shape[1]))
     for j in range(len(owners)):
         target, column, coefficient = eta[owners[j]], x[j], beta[j]
@@ -26,27 +27,29 @@ def fixed_predictors(count: int, x: Floats, owners: Integers, beta: Floats) -> F
 
 
 @compiled_sums
-def fixed_gradient(x: Floats, owners: Integers, slopes: Floats, out: Floats) -> None:
+def fixed_gradient(x: Floats, owners: Integers, scores: Floats, out: Floats) -> None:
+    """out = X' scores, where `scores` holds each row's derivative in each predictor."""
     for j in range(len(owners)):
-        column, slope, total = x[j], slopes[owners[j]], 0.0
+        column, score, total = x[j], scores[owners[j]], 0.0
         for i in range(len(column)):
-            total += column[i] * slope[i]
+            total += column[i] * score[i]
         out[j] = total
 
 
 @compiled_sums
 def fixed_information(x: Floats, owners: Integers, pair_rows: Integers, rows: Floats, out: Floats) -> None:
+    """out = X' W X, where W is minus the second derivative in the predictors."""
     for j in range(len(owners)):
         for k in range(j + 1):
-            first, second, bend, total = x[j], x[k], rows[pair_rows[owners[j], owners[k]]], 0.0
-            for i in range(len(bend)):
-                total += first[i] * second[i] * bend[i]
+            first, second, hessian, total = x[j], x[k], rows[pair_rows[owners[j], owners[k]]], 0.0
+            for i in range(len(hessian)):
+                total += first[i] * second[i] * hessian[i]
             out[j, k] = out[k, j] = -total
 
 
 @compiled
 def _scatter(out: Floats, codes: Integers, first: Floats, second: Floats, third: Floats, sign: float) -> None:
-    # Neighbouring rows usually share a level. Visiting four far apart keeps their sums from waiting in line.
+    # Neighbouring rows usually share a level. Four distant rows at a time give independent additions.
     quarter = len(codes) // 4
     for start in range(quarter):
         for part in range(4):
@@ -85,31 +88,33 @@ def sum_curvature(out: Floats, couplings: Integers, cells: Integers, z: Floats, 
 
 
 @compiled
-def determinant_slopes(
-    couplings: Integers, cells: Integers, z: Floats, spread: Floats, rows: Floats, count: int
+def determinant_gradient(
+    couplings: Integers, cells: Integers, z: Floats, covariance: Floats, rows: Floats, count: int
 ) -> Floats:
-    """The slope of ``-log det H / 2`` in each row's predictors, given the effects' covariance `spread`."""
-    slopes, weight = np.zeros((count, rows.shape[1])), np.empty(rows.shape[1])
+    """The gradient of ``-log det H / 2`` in each row's predictors, given the effects' `covariance`."""
+    gradient, weight = np.zeros((count, rows.shape[1])), np.empty(rows.shape[1])
     for c in range(len(couplings)):
         first, second, codes = z[couplings[c, 0]], z[couplings[c, 1]], cells[couplings[c, 2]]
-        values = spread[couplings[c, 3] :]
+        values = covariance[couplings[c, 3] :]
         for i in range(len(codes)):
             weight[i] = 0.5 * first[i] * second[i] * values[np.uintp(codes[i])]
         for k in range(count):
-            target, third = slopes[k], rows[couplings[c, 5] + k]
+            target, third = gradient[k], rows[couplings[c, 5] + k]
             for i in range(len(codes)):
                 target[i] += weight[i] * third[i]
-    return slopes
+    return gradient
 
 
 @compiled
-def add_bends(slopes: Floats, pair_rows: Integers, random: Integers, shift: Floats, rows: Floats) -> None:
+def add_hessian_products(
+    gradient: Floats, pair_rows: Integers, random: Integers, shift: Floats, rows: Floats
+) -> None:
     """Add the change in each row's gradient when its random predictors move by `shift`."""
-    for k in range(len(slopes)):
+    for k in range(len(gradient)):
         for a in random:
-            target, bend, move = slopes[k], rows[pair_rows[k, a]], shift[a]
+            target, hessian, move = gradient[k], rows[pair_rows[k, a]], shift[a]
             for i in range(len(move)):
-                target[i] += bend[i] * move[i]
+                target[i] += hessian[i] * move[i]
 
 
 @compiled
@@ -127,7 +132,7 @@ def multiply_strips(strips: Integers, values: Floats, vectors: Floats, size: int
 
 @compiled_sums
 def strip_products(strips: Integers, scores: Floats, latents: Floats) -> Floats:
-    """The slope of ``sum(scores * (Lambda latents))`` in each entry of Lambda."""
+    """The gradient of ``sum(scores * (Lambda latents))`` in each entry of Lambda."""
     out = np.zeros(len(strips))
     for v in range(len(scores)):
         for j in range(len(strips)):
@@ -163,14 +168,14 @@ def add_sandwich(out: Floats, products: Integers, values: Floats, curvature: Flo
 
 
 @compiled_sums
-def sandwich_slopes(
+def sandwich_gradient(
     products: Integers, values: Floats, curvature: Floats, inverse: Floats
 ) -> tuple[Floats, Floats]:
-    """The slopes of ``trace(inverse H)``: in the stored entries of A, and in those of Lambda, halved."""
+    """The gradient of ``trace(inverse H)``: in the stored entries of A, and in those of Lambda, halved."""
     in_curvature, in_values = np.zeros(len(curvature)), np.zeros(len(values))
     for t in range(len(products)):
         first, second, times = products[t, 0], products[t, 1], products[t, 5]
-        bend, target, source = (
+        entries, target, source = (
             curvature[products[t, 2] :],
             in_curvature[products[t, 2] :],
             inverse[products[t, 3] :],
@@ -178,7 +183,7 @@ def sandwich_slopes(
         weight, total = times * values[first] * values[second], 0.0
         for cell in range(products[t, 4]):
             target[cell] += weight * source[cell]
-            total += bend[cell] * source[cell]
+            total += entries[cell] * source[cell]
         in_values[first] += 0.5 * times * values[second] * total
         in_values[second] += 0.5 * times * values[first] * total
     return in_curvature, in_values

@@ -8,9 +8,9 @@ import numpy as np
 from tlsmixed.curves.links import IDENTITY
 from tlsmixed.errors import DataError, FormulaError
 from tlsmixed.families import Family, family_named
-from tlsmixed.families._censored_beta import CensoredBeta
-from tlsmixed.families._event_times import EVENT_TIMES
 from tlsmixed.families.beta import BetaFamily
+from tlsmixed.families.censored.censored_beta import CensoredBeta
+from tlsmixed.families.censored.event_times import EVENT_TIMES
 from tlsmixed.formula import Formula, Observed
 from tlsmixed.models.family_choice import choose_family
 from tlsmixed.models.tls import asymptote_split

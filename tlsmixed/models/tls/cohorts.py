@@ -9,7 +9,7 @@ import pandas as pd
 from tlsmixed.data.levels import combine
 from tlsmixed.data.table import Source, Table
 from tlsmixed.errors import DataError
-from tlsmixed.families._censoring import RIGHT
+from tlsmixed.families.censored.censoring import RIGHT
 from tlsmixed.formula.response import INTERVAL
 from tlsmixed.targets.reference_grid import listed
 

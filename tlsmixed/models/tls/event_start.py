@@ -8,7 +8,7 @@ import pandas as pd
 from tlsmixed.curves.survival import DeathTime
 from tlsmixed.errors import DataError, Diagnostic
 from tlsmixed.families import Family
-from tlsmixed.families._censoring import EXACT, ends_of, flags_of
+from tlsmixed.families.censored.censoring import EXACT, ends_of, flags_of
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula import Design
 from tlsmixed.likelihood import Start

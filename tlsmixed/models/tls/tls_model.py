@@ -14,7 +14,7 @@ from tlsmixed.data.durations import reference_time
 from tlsmixed.data.temperature import described, stated_unit
 from tlsmixed.errors import BoundaryWarning, DataError, Diagnostic, IdentificationWarning
 from tlsmixed.families import Family, family_named
-from tlsmixed.families._event_times import EVENT_TIMES
+from tlsmixed.families.censored.event_times import EVENT_TIMES
 from tlsmixed.fitting.fit import SAME_HEIGHT, Fit
 from tlsmixed.formula import Design, Formula, ModelSyntax, build, parse
 from tlsmixed.likelihood import Likelihood, Start

@@ -15,7 +15,7 @@ from tlsmixed.data.temperature import TEMP_UNITS, celsius_concerns, temp_unit_of
 from tlsmixed.data.trace import Trace, read_trace
 from tlsmixed.data.trace_checks import Assayed
 from tlsmixed.display import Card, Displayed
-from tlsmixed.errors import DesignWarning, Diagnostic, IdentificationWarning, concerns_frame, listing, warn
+from tlsmixed.errors import DesignWarning, Diagnostic, IdentificationWarning, diagnostics_frame, listing, warn
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.likelihood import Likelihood
@@ -199,7 +199,9 @@ def follow_trace(
     ]
     warn(concerns)
     frame, unit = _frame(groups, record, outcomes), reading.get("time_unit")
-    return Injury(frame, concerns_frame(concerns), tuple(labels), alpha, cutoff, ends, unit, record, stated)
+    return Injury(
+        frame, diagnostics_frame(concerns), tuple(labels), alpha, cutoff, ends, unit, record, stated
+    )
 
 
 def _repair_concerns(

@@ -1,7 +1,7 @@
 """Cholesky factors and inverses of dense blocks, in place.
 
-Python hears Ctrl-C only between calls. So a large matrix is worked through in panels of columns, by matrix
-products that each take a small part of a second.
+LAPACK does the work, in one call if the matrix is small. Ctrl-C cannot interrupt a call, so a large matrix is
+worked through in panels of columns, by matrix products that each take a small part of a second.
 """
 
 import numpy as np
@@ -10,12 +10,13 @@ from scipy.linalg import lapack
 from tlsmixed.arrays import Floats
 
 _WHOLE = 3_000  # the most columns that LAPACK gets in one call
-_WIDTHS = (64, 256)
+_WIDTHS = (64, 256)  # the least and the most columns in a panel
+_PANEL_OPERATIONS = 1e10
 
 
 def _panels(size: int) -> list[tuple[slice, slice]]:
     """Each panel's columns, and the rows below its diagonal block."""
-    width = int(np.clip(1e10 / size**2, *_WIDTHS))
+    width = int(np.clip(_PANEL_OPERATIONS / size**2, *_WIDTHS))
     return [(slice(first, first + width), slice(first + width, None)) for first in range(0, size, width)]
 
 

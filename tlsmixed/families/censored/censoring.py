@@ -23,7 +23,7 @@ def ends_of(response: Observed) -> tuple[Floats, Floats]:
     return np.where(flags == LEFT, 0.0, value), np.where(flags == RIGHT, np.inf, upper)
 
 
-def censor_alike(response: Observed, drawn: Floats, assays: Integers | None = None) -> Observed:
+def censor_as_observed(response: Observed, drawn: Floats, assays: Integers | None = None) -> Observed:
     """Observe positive values as `response` was observed. Rows with one code in `assays` share a scheme.
 
     A censored row keeps its own limit. Any other row has the outermost limits of its assay, unless it was

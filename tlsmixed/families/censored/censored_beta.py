@@ -12,8 +12,8 @@ from tlsmixed.arrays import Floats
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import Mean
 from tlsmixed.errors import Diagnostic
-from tlsmixed.families._censoring import EXACT, RIGHT, censor_alike, flags_of
 from tlsmixed.families.beta import MARGIN, BetaFamily, beta_log_density
+from tlsmixed.families.censored.censoring import EXACT, RIGHT, censor_as_observed, flags_of
 from tlsmixed.formula import Design, Observed
 from tlsmixed.formula.response import INTERVAL
 from tlsmixed.numerics.functions import Functions, Numeric
@@ -45,11 +45,11 @@ class CensoredBeta(BetaFamily):
     def prepare(self, response: Observed) -> tuple[Observed, list[Diagnostic]]:
         """Only measured values are moved away from 0 and 1. A limit stays where it is."""
         exact = flags_of(response) == EXACT
-        moved, concerns = super().prepare(replace(response, value=np.where(exact, response.value, 0.5)))
-        return replace(response, value=np.where(exact, moved.value, response.value)), concerns
+        moved, diagnostics = super().prepare(replace(response, value=np.where(exact, response.value, 0.5)))
+        return replace(response, value=np.where(exact, moved.value, response.value)), diagnostics
 
     def censor(self, response: Observed, drawn: Floats) -> Observed:
-        return censor_alike(response, drawn)
+        return censor_as_observed(response, drawn)
 
     def columns(self, response: Observed) -> dict[str, Floats]:
         flags = flags_of(response)

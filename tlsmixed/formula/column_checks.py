@@ -33,7 +33,7 @@ def _folded(text: str) -> str:
     return " ".join(text.casefold().rstrip(".,;").split())
 
 
-def lookalikes(name: str, column: Column) -> list[Diagnostic]:
+def similar_levels(name: str, column: Column) -> list[Diagnostic]:
     """Name levels that look the same, which are merged, or differ in case or spacing, which are not."""
     found, levels = [], column.factor.levels
     if shown := _alike(column.merged, as_typed):

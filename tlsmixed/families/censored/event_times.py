@@ -14,7 +14,7 @@ from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import LOG, Mean
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.curves.sigmoids import GUMBEL_MEDIAN, SIGMOIDS, Sigmoid
-from tlsmixed.families._censoring import EXACT, LEFT, RIGHT, censor_alike, ends_of, flags_of
+from tlsmixed.families.censored.censoring import EXACT, LEFT, RIGHT, censor_as_observed, ends_of, flags_of
 from tlsmixed.families.family import Family
 from tlsmixed.formula import Design, Observed
 from tlsmixed.formula.response import INTERVAL
@@ -27,7 +27,7 @@ _NARROW = 1e-7
 
 
 class EventTime(Family):
-    """Rows with one code in `assays` were watched alike, which matters only when new times are censored."""
+    """Rows with one code in `assays` share their inspection times, by which simulated times are censored."""
 
     links = ("identity",)
     mean_limits = (-np.inf, np.inf)  # of log10 t
@@ -40,7 +40,7 @@ class EventTime(Family):
         self.assays = assays
 
     @abstractmethod
-    def log_at(self, m: Functions, e: Numeric) -> Numeric:
+    def log_pdf(self, m: Functions, e: Numeric) -> Numeric:
         """The error's log density."""
 
     @abstractmethod
@@ -66,7 +66,7 @@ class EventTime(Family):
         )
 
     def censor(self, response: Observed, drawn: Floats) -> Observed:
-        return censor_alike(response, drawn, self.assays)
+        return censor_as_observed(response, drawn, self.assays)
 
     @np.errstate(all="ignore")
     def columns(self, response: Observed) -> dict[str, Floats]:
@@ -82,7 +82,7 @@ class EventTime(Family):
         below, above = self.log_tails(m, e)
         return m.cases(
             (v["kind"] <= LEFT, below),
-            (v["kind"] <= EXACT, self.log_at(m, e) - m.log(v["sigma"])),
+            (v["kind"] <= EXACT, self.log_pdf(m, e) - m.log(v["sigma"])),
             (v["kind"] <= RIGHT, above),
             otherwise=self.log_within(m, e, v["half"] / v["sigma"]),
         )
@@ -115,7 +115,7 @@ class LognormalTime(EventTime):
     name = "lognormal"
     sigmoid = SIGMOIDS["lognormal"]
 
-    def log_at(self, m: Functions, e: Numeric) -> Numeric:
+    def log_pdf(self, m: Functions, e: Numeric) -> Numeric:
         return -(e**2 + math.log(2 * math.pi)) / 2
 
     def log_tails(self, m: Functions, e: Numeric) -> tuple[Numeric, Numeric]:
@@ -134,7 +134,7 @@ class LoglogisticTime(EventTime):
     name = "loglogistic"
     sigmoid = SIGMOIDS["loglogistic"]
 
-    def log_at(self, m: Functions, e: Numeric) -> Numeric:
+    def log_pdf(self, m: Functions, e: Numeric) -> Numeric:
         return sum(self.log_tails(m, e))
 
     def log_tails(self, m: Functions, e: Numeric) -> tuple[Numeric, Numeric]:
@@ -151,7 +151,7 @@ class WeibullTime(EventTime):
     name = "weibull"
     sigmoid = SIGMOIDS["weibull1"]
 
-    def log_at(self, m: Functions, e: Numeric) -> Numeric:
+    def log_pdf(self, m: Functions, e: Numeric) -> Numeric:
         return e + GUMBEL_MEDIAN - m.exp(e + GUMBEL_MEDIAN)
 
     def log_tails(self, m: Functions, e: Numeric) -> tuple[Numeric, Numeric]:
