@@ -6,7 +6,7 @@ import numpy as np
 
 from tlsmixed.arrays import Flags
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.intervals.calibration import calibrate
+from tlsmixed.intervals.band import standard_errors
 from tlsmixed.numerics import complex_step
 from tlsmixed.targets.target import Target
 
@@ -43,7 +43,7 @@ def depends_on(fit: Fit, target: Target) -> Flags:
     moves = (complex_step.gradient(target.working, fit.x) != 0) & fit.estimated
     if moves.any():
         return moves
-    # A zero slope may be chance, as for a correlation whose SD is zero. A held target is flat everywhere.
+    # A zero gradient may be chance, as for a correlation whose SD is zero. A held target is flat everywhere.
     elsewhere = fit.x + 0.01 * fit.estimated * np.where(fit.x < fit.likelihood.problem.upper, 1, -1)
     return (complex_step.gradient(target.working, elsewhere) != 0) & fit.estimated
 
@@ -52,8 +52,8 @@ def wald(fit: Fit, target: Target, alpha: float) -> Interval:
     """The delta-method interval, formed on the target's link scale."""
     if row := settled(fit, target, "wald"):
         return row
-    estimate, slope = float(target.value(fit.x)), complex_step.gradient(target.linked, fit.x)[None]
-    variance, limit = fit.variance(slope)[0], target.limit_at(estimate)
+    estimate, gradient = float(target.value(fit.x)), complex_step.gradient(target.linked, fit.x)[None]
+    variance, limit = fit.variance(gradient)[0], target.limit_at(estimate)
     if limit is not None and not np.isinf(variance):
         ends = [
             (limit, limit_status(limit)) if limit == end else (np.nan, "unavailable")
@@ -63,12 +63,10 @@ def wald(fit: Fit, target: Target, alpha: float) -> Interval:
     if not 0 < variance < np.inf:
         note = UNDETERMINED if np.isinf(variance) or not fit.optimum.converged else ON_LIMIT
         return Interval(estimate, np.nan, np.nan, "wald", np.nan, "unavailable", "unavailable", note)
-    calibrated = calibrate(fit, slope)
-    reach = calibrated.quantile(alpha)[0] * np.sqrt(calibrated.inflation[0] * variance)
-    with np.errstate(all="ignore"):
-        lower, upper = np.sort(target.link.inverse(target.linked(fit.x) + np.array([-reach, reach])))
+    errors = standard_errors(fit, gradient)
+    lower, upper = errors.limits(target.linked(fit.x), alpha, target.link.inverse)[:, 0]
     statuses = ("crossed" if np.isfinite(end) else "unbounded" for end in (lower, upper))
-    return Interval(estimate, lower, upper, "wald", calibrated.df[0], *statuses)
+    return Interval(estimate, lower, upper, "wald", errors.df[0], *statuses)
 
 
 def limit_status(limit: float) -> str:

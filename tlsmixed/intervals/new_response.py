@@ -8,14 +8,17 @@ from scipy import special
 from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.curves.links import IDENTITY, Link
 from tlsmixed.formula import NewRows
-from tlsmixed.intervals.row_spread import distribution, response_scale, take
+from tlsmixed.intervals.row_predictors import distribution
 from tlsmixed.likelihood import Likelihood
+from tlsmixed.numerics.roots import find_root
+from tlsmixed.targets.rows import response_scale, take
 
 #: How far a value's probability lies above the wanted one, for some of the rows.
 Gap = Callable[[Floats, Integers], Floats]
 
 _NODE_COUNTS = (9, 17, 33, 65, 129)
 _MOST_VALUES = 1_000_000  # rows times nodes, at one time
+_PRECISION = 1e-8  # of a quantile, in first steps of its search
 _FAR = 700.0  # on a log or logit scale, beyond every positive number
 
 
@@ -44,10 +47,10 @@ def response_quantiles(
         nodes, weights = _rule(_NODE_COUNTS[tier], z + 2.5, others.max(axis=0) > 0)
         members = np.flatnonzero(usable & (tiers == tier))
         for at in np.array_split(members, 1 + len(members) * len(weights) // _MOST_VALUES):
-            along = nodes[:, :1, None] / z
+            in_reaches = nodes[:, :1, None] / z
             moved = (
                 centre[at]
-                + np.abs(along) * np.where(along < 0, *shifts[:, at])
+                + np.abs(in_reaches) * np.where(in_reaches < 0, *shifts[:, at])
                 + nodes[:, None, 1:] * others[at]
             )
             limits[:, at] = _quantiles(likelihood, take(rows, at), moved, weights, tail)
@@ -121,11 +124,14 @@ def _least_count(gap: Gap, start: Floats, step: Floats) -> Floats:
 
 def _root(gap: Gap, start: Floats, step: Floats, far: float) -> Floats:
     """Where the gap crosses zero. It is infinite where the quantile is an atom at the end of the range."""
-    from scipy.optimize.elementwise import find_root
-
     lower, upper = _bracket(gap, start, step, far)
-    roots, at = lower + upper, np.flatnonzero(np.isfinite(upper - lower))
-    if len(at):
-        found = find_root(gap, (lower[at], upper[at]), args=(at,), tolerances={"fatol": 1e-8})
-        roots[at] = found.x
-    return roots
+    is_bracketed = np.isfinite(upper - lower)
+
+    def where_searching(t: Floats) -> Floats:
+        values, at = np.full(len(t), np.nan), np.flatnonzero(is_bracketed & ~np.isnan(t))
+        values[at] = gap(t[at], at)
+        return values
+
+    if not is_bracketed.any():
+        return lower + upper
+    return np.where(is_bracketed, find_root(where_searching, lower, upper, _PRECISION * step), lower + upper)

@@ -10,7 +10,6 @@ zero the truth is, which few groups cannot tell, and refits drawn from a low est
 where refits stop there, the pivot's range is stretched to that of the calibrated t, which allows for this.
 """
 
-from collections.abc import Callable
 from functools import singledispatch
 
 import numpy as np
@@ -18,13 +17,12 @@ import numpy as np
 from tlsmixed.arrays import Flags, Floats
 from tlsmixed.fitting.fit import UNDETERMINED, Fit
 from tlsmixed.fitting.penalised import natural_limits
+from tlsmixed.intervals.band import critical_values
 from tlsmixed.intervals.bootstrap import Refits
-from tlsmixed.intervals.calibration import calibrate
 from tlsmixed.intervals.interval import Interval, depends_on, limit_status, settled
 from tlsmixed.intervals.profile import confined
 from tlsmixed.likelihood.predictors import AT_LIMIT
 from tlsmixed.numerics import complex_step
-from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets.target import Target
 
 #: The shares of refits without an estimate from which an interval is warned of, and given up.
@@ -108,10 +106,6 @@ def _percentile_limits(fit: Fit, ends: Refits, target: Target, alpha: float) -> 
     return _tails(target.value(ends.x[1:]), alpha), caution
 
 
-def _slopes_at(function: Callable[[Numeric], Numeric], x: Floats) -> Floats:
-    return complex_step.jacobian(lambda step: function(x + step[:, None]), np.zeros(x.shape[1]))
-
-
 def _solve(fit: Fit, information: Floats, moving: Flags, slope: Floats) -> Floats:
     """Each covariance among the `moving` coordinates, times its row of `slope`."""
     ridge = np.where(moving, 1e-7 / fit.scale**2, 1.0)[:, None] * np.eye(len(fit.x))
@@ -121,7 +115,7 @@ def _solve(fit: Fit, information: Floats, moving: Flags, slope: Floats) -> Float
 
 def _studentised_limits(fit: Fit, ends: Refits, target: Target, alpha: float) -> tuple[Floats, str | None]:
     """Bootstrap-t limits. Here and below, the first row of `ends` is the fit itself."""
-    linked, slope = target.linked(ends.x), _slopes_at(target.linked, ends.x)
+    linked, slope = target.linked(ends.x), complex_step.row_gradients(target.linked, ends.x)
     on_limit = ~np.isfinite(linked) | ~(np.abs(slope[:, fit.estimated]) < 1e30).all(axis=1)
     slope = np.where(ends.free & ~on_limit[:, None], slope, 0.0)
     variance = (_solve(fit, ends.information, ends.free, slope) * slope).sum(axis=1)
@@ -153,8 +147,7 @@ def _least_range(fit: Fit, ends: Refits, slope: Floats, alpha: float) -> float:
     resting = ~ends.free & fit.estimated & ~fit.likelihood.problem.is_mean
     if resting.any(axis=1).mean() < alpha / 2:
         return 0.0
-    calibrated = calibrate(fit.calibrated("auto"), slope[None])
-    return float(2 * calibrated.quantile(alpha)[0] * np.sqrt(calibrated.inflation[0]))
+    return float(2 * critical_values(fit.calibrated("auto"), slope[None], alpha)[0])
 
 
 def _variance_limits(fit: Fit, ends: Refits, target: Target, alpha: float) -> tuple[Floats, str | None]:
@@ -163,7 +156,7 @@ def _variance_limits(fit: Fit, ends: Refits, target: Target, alpha: float) -> tu
     How far below zero a refit would go is what sets the upper limit. So one that stopped at zero is carried
     on by a Newton step, and its standard error along the line that the other refits' follow.
     """
-    variances, slope = target.working(ends.x), _slopes_at(target.working, ends.x)
+    variances, slope = target.working(ends.x), complex_step.row_gradients(target.working, ends.x)
     solved = _solve(fit, ends.information, ends.free | (fit.estimated & (slope != 0)), slope)
     errors = np.sqrt((solved * slope).sum(axis=1))
     percentiles, inside = _tails(variances[1:], alpha), (variances > 0) & (errors > 0)

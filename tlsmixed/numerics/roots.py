@@ -43,7 +43,7 @@ def find_root(
         monotone = (height**2 < place) & ((1 - height) ** 2 < 1 - place)
         parabola = fa / (fb - fc) * ((b - a) * fc / (fb - fa) - (c - a) * fb / (fc - fa))
         trial = a + np.where(monotone | (fa == 0), parabola, (b - a) / 2)
-        finished = searching & (np.abs(trial - a) <= tolerance)
+        finished = searching & (np.abs(trial - a) <= tolerance + np.spacing(np.abs(a)))
         root = np.where(finished, trial, root)
         searching = searching & ~finished & ~np.isnan(value)
     return root

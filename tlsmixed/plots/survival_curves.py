@@ -10,11 +10,11 @@ from scipy import special
 
 from tlsmixed.arrays import Floats
 from tlsmixed.data.durations import has_unit, read_time
-from tlsmixed.intervals.band import AverageBand, Band, of_new_groups
 from tlsmixed.intervals.calibration import check_alpha
+from tlsmixed.intervals.mean_band import AverageBand, MeanBand
 from tlsmixed.plots import assay_rows, canvas
 from tlsmixed.plots.tdt import lethal_times
-from tlsmixed.targets.rows import estimable
+from tlsmixed.targets.rows import estimable, of_new_groups
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -214,9 +214,9 @@ def _predicted(
     """The mean and its limits, as in `get_prediction`. The axes are set directly: they may be expressions."""
     new = replace(assay_rows.rows_at(results, group, where["temp"]), covariates=dict(where))
     if effects == "marginal" and new.random:
-        band: Band = AverageBand(results.fit, of_new_groups(new))
+        band: MeanBand = AverageBand(results.fit, of_new_groups(new))
     else:
-        band = Band(results.fit, new)
+        band = MeanBand(results.fit, new)
     return np.where(estimable(new), [band.mean, *band.limits(alpha)], np.nan)
 
 

@@ -10,9 +10,9 @@ import pandas as pd
 from tlsmixed.arrays import Floats
 from tlsmixed.formula import NewRows, RandomRows
 from tlsmixed.intervals.calibration import check_alpha
-from tlsmixed.intervals.row_spread import take
 from tlsmixed.results.prediction import in_place
 from tlsmixed.targets import rows as at_rows
+from tlsmixed.targets.rows import take
 
 if TYPE_CHECKING:
     from tlsmixed.results.posterior import Posterior

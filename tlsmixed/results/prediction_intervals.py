@@ -13,10 +13,10 @@ from tlsmixed.display import Card, Displayed
 from tlsmixed.errors import Diagnostic, IdentificationWarning, warn
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula import NewRows, RandomRows
-from tlsmixed.intervals.band import Band, band_of, of_new_groups
 from tlsmixed.intervals.calibration import check_alpha
-from tlsmixed.intervals.row_spread import take
+from tlsmixed.intervals.mean_band import MeanBand, band_of
 from tlsmixed.results.prediction import EFFECTS, in_place, prediction_rows
+from tlsmixed.targets.rows import of_new_groups, take
 
 if TYPE_CHECKING:
     from tlsmixed.results.results import Results
@@ -44,7 +44,7 @@ class Prediction(Displayed):
         return Card(title, table, ["summary_frame() adds the intervals."])
 
     @np.errstate(all="ignore")
-    def _columns(self, count: int, columns: Callable[[Band], list[Floats]]) -> Floats:
+    def _columns(self, count: int, columns: Callable[[MeanBand], list[Floats]]) -> Floats:
         """Work through the rows in batches, so that memory does not grow with rows times parameters."""
         fit, values = self._fit, np.empty((count, np.count_nonzero(self.rows.complete)))
         averaged = self.effects == "marginal" and bool(fit.likelihood.blocks)

@@ -14,7 +14,6 @@ from tlsmixed.curves.linear import Linear
 from tlsmixed.errors import FormulaError, listing
 from tlsmixed.families import Family
 from tlsmixed.formula import FixedDesign, FixedRows, NewRows
-from tlsmixed.intervals.row_spread import response_scale
 from tlsmixed.targets import rows, target_text
 from tlsmixed.targets.catalogue import Catalogue
 from tlsmixed.targets.quantities import NOT_ESTIMABLE
@@ -158,7 +157,9 @@ def _mean_target(
         return linked if scale == "link" else replace(linked, natural=link.inverse, link=link)
     unread = {name: _first_row(design) for name, design in likelihood.design.fixed.items()}
     whole = replace(row, fixed=unread | row.fixed)
-    return made(lambda x: rows.expectation(likelihood, x, whole, {})[..., 0], link=response_scale(likelihood))
+    return made(
+        lambda x: rows.expectation(likelihood, x, whole, {})[..., 0], link=rows.response_scale(likelihood)
+    )
 
 
 def _first_row(design: FixedDesign) -> FixedRows:

@@ -2,17 +2,19 @@
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
-from tlsmixed.arrays import Flags, Floats
+from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.covariance.known import covariance_root
+from tlsmixed.curves.links import LOG, LOGIT, Link
 from tlsmixed.engine.integration.corners import is_clipped
 from tlsmixed.formula import Design, FixedDesign, FixedRows, NewRows, RandomRows
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.likelihood.predictors import ONE_ROW
-from tlsmixed.numerics import functions
+from tlsmixed.numerics import complex_step, functions
 from tlsmixed.numerics.functions import Numeric
 
 #: The random part of each parameter's predictor, for each row.
@@ -35,8 +37,39 @@ def fitted_rows(design: Design) -> NewRows:
     )
 
 
+def response_scale(likelihood: Likelihood) -> Link:
+    """A link whose limits are those of the response."""
+    if likelihood.family.is_unbounded:
+        return likelihood.link
+    return LOGIT if likelihood.family.mean_limits == (0, 1) else LOG
+
+
+def take(rows: NewRows, chosen: slice | Integers) -> NewRows:
+    """Some of the complete rows."""
+
+    def part(values: Numeric) -> Numeric:
+        return None if values is None else values[chosen]
+
+    fixed = {name: FixedRows(*map(part, each)) for name, each in rows.fixed.items()}
+    count = len(next(iter(fixed.values())).matrix)
+    return NewRows(
+        rows.index[:0],
+        np.ones(count, dtype=bool),
+        {name: part(values) for name, values in rows.covariates.items()},
+        part(rows.trials),
+        part(rows.weights),
+        fixed,
+        tuple(RandomRows(*map(part, each)) for each in rows.random),
+    )
+
+
+def of_new_groups(rows: NewRows) -> NewRows:
+    """The same rows, with an unseen level of every grouping factor."""
+    return replace(rows, random=tuple(RandomRows(z, np.full(len(z), -1)) for z, _ in rows.random))
+
+
 def distinct_rows(design: FixedDesign) -> FixedRows:
-    """The fitted rows of one parameter's design, or just one if they are all alike."""
+    """The fitted rows of one parameter's design, or just one if they are all equal."""
     return ONE_ROW if design.constant else FixedRows(design.matrix, design.offset, ONE_ROW.estimable)
 
 
@@ -69,8 +102,7 @@ def distribution(
     values, curve = working_values(likelihood, x, rows, effects), likelihood.curve
     mean = likelihood.link.inverse(curve.mean(functions, values | curve.columns(rows.covariates)))
     if is_clipped(likelihood.problem):
-        lower, upper = likelihood.family.mean_limits
-        mean = np.where(np.real(mean) < lower, lower, np.where(np.real(mean) > upper, upper, mean))
+        mean = complex_step.clip(mean, *likelihood.family.mean_limits)
     return mean, family_values(likelihood, rows, values)
 
 

@@ -11,9 +11,9 @@ import numpy as np
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.curves.survival import Survival
 from tlsmixed.fitting.fit import Fit
+from tlsmixed.intervals.band import Ellipsoids
 from tlsmixed.intervals.calibration import calibrate
 from tlsmixed.intervals.profile import profile_interval
-from tlsmixed.intervals.row_spread import farthest
 from tlsmixed.models.tls.injury.accumulation import Course, Progress
 from tlsmixed.models.tls.injury.dose import UNHURT
 from tlsmixed.numerics import complex_step, functions
@@ -65,7 +65,7 @@ class Band:
                 moves = shifted[side][anchors] / np.exp(self._log_k(fit.x - sign * step)) - values[:-3]
                 own[:, 0] = np.sqrt(np.maximum(reach[:, 0] ** 2 - (gradient[:-3] @ step) ** 2, 0) + moves**2)
             ellipsoid = correlation * own[:, :, None] * own[:, None, :]
-            end = self._survival(values[members] + farthest(self._survival, values[members], ellipsoid, sign))
+            end = Ellipsoids(values[members], ellipsoid).limit(self._survival, sign)
             ends.append(np.interp(way, way[anchors], end))
         return ends[0], ends[1], not np.isinf(fit.variance(gradient[:-3])).any()
 

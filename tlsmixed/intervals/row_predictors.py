@@ -1,9 +1,8 @@
-"""Each row's predictors: their estimates, their covariance, and the extremes that these allow.
+"""Each row's predictors: their estimates, and the covariances that make up their uncertainty.
 
 Arrays of predictors have the rows along their last axis but one, and the model's parameters along the last.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import combinations_with_replacement
@@ -11,47 +10,16 @@ from itertools import combinations_with_replacement
 import numpy as np
 from scipy import special
 
-from tlsmixed.arrays import Floats, Integers
-from tlsmixed.curves.links import LOG, LOGIT, Link
+from tlsmixed.arrays import Flags, Floats, Integers
+from tlsmixed.curves.flextpc import OUTWARD, FlexTPC
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.formula import FixedRows, NewRows, RandomRows
+from tlsmixed.formula import NewRows, RandomRows
 from tlsmixed.intervals.allowance import allowance
+from tlsmixed.intervals.band import parts_covariance
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.numerics import complex_step, functions
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets import rows as at_rows
-
-_MOST_STEPS = 25
-
-
-def response_scale(likelihood: Likelihood) -> Link:
-    """A link whose limits are those of the response."""
-    if likelihood.family.is_unbounded:
-        return likelihood.link
-    return LOGIT if likelihood.family.mean_limits == (0, 1) else LOG
-
-
-def take(rows: NewRows, chosen: slice | Integers) -> NewRows:
-    """Some of the complete rows."""
-
-    def part(values: Numeric) -> Numeric:
-        return None if values is None else values[chosen]
-
-    fixed = {name: FixedRows(*map(part, each)) for name, each in rows.fixed.items()}
-    count = len(next(iter(fixed.values())).matrix)
-    return NewRows(
-        rows.index[:0],
-        np.ones(count, dtype=bool),
-        {name: part(values) for name, values in rows.covariates.items()},
-        part(rows.trials),
-        part(rows.weights),
-        fixed,
-        tuple(RandomRows(*map(part, each)) for each in rows.random),
-    )
-
-
-def _within(value: Numeric, lower: float, upper: float) -> Numeric:
-    return np.where(value.real < lower, lower, np.where(value.real > upper, upper, value))
 
 
 def distribution(
@@ -63,26 +31,15 @@ def distribution(
         if not own.direct:
             value = own.parameter.working(own.parameter.link.inverse(value))
         elif own.names:
-            value = _within(value, *own.parameter.working_limits)
+            value = complex_step.clip(value, *own.parameter.working_limits)
         values[name] = value
     eta = likelihood.curve.mean(functions, values | likelihood.curve.columns(rows.covariates))
-    mean = link.inverse(_within(eta, 0.0, np.inf) if link.name in ("inverse", "sqrt") else eta)
-    return _within(mean, *family.mean_limits), at_rows.family_values(likelihood, rows, values)
-
-
-def gradient(function: Callable[[Numeric], Numeric], predictors: Floats) -> Floats:
-    """The slopes of a function of each row's predictors."""
-    return complex_step.jacobian(
-        lambda shift: function(predictors + shift[:, None]), np.zeros(predictors.shape[-1])
-    )
-
-
-def quadratic(covariance: Numeric, vectors: Floats) -> Numeric:
-    return np.einsum("...nab,na,nb->...n", covariance, vectors, vectors)
+    mean = link.inverse(complex_step.clip(eta, 0.0, np.inf) if link.name in ("inverse", "sqrt") else eta)
+    return complex_step.clip(mean, *family.mean_limits), at_rows.family_values(likelihood, rows, values)
 
 
 @dataclass(frozen=True, eq=False)
-class RowSpread:
+class RowPredictors:
     """The predictors of some rows: each parameter's link-scale value, or a direct one's working value.
 
     Each random term is taken as it was estimated where the row names a level (a code from 0 up), as a fresh
@@ -97,28 +54,28 @@ class RowSpread:
         return list(self.fit.likelihood.predictors)
 
     @cached_property
-    def _known(self) -> list[tuple[int, Integers, Floats]]:
-        """For each of the engine's effects: its predictor, each row's place among all, and its weight."""
-        known: list[tuple[int, Integers, Floats]] = []
+    def _fitted_effects(self) -> list[tuple[int, Integers, Floats]]:
+        """For each effect of a fitted level: its predictor, and each row's place among all, and weight."""
+        effects: list[tuple[int, Integers, Floats]] = []
         for term, (matrix, codes) in enumerate(self.rows.random):
             if codes is not None and (codes >= 0).any():
                 block, places = self.fit.likelihood.blocks[term], self.fit.conditional.places[term][codes]
                 weights = matrix @ block.transform * (codes >= 0)[:, None]
-                known += zip(map(self.names.index, block.parameters), places.T, weights.T, strict=True)
-        return known
+                effects += zip(map(self.names.index, block.parameters), places.T, weights.T, strict=True)
+        return effects
 
     @cached_property
     def centre(self) -> Floats:
         x, predictors = self.fit.x, self.fit.likelihood.predictors.items()
         columns = [(p.working if p.direct else p.linked)(x, self.rows.fixed[name]) for name, p in predictors]
         centre = np.stack(columns, axis=-1)
-        for k, places, weights in self._known:
+        for k, places, weights in self._fitted_effects:
             centre[:, k] += weights * self.fit.conditional.mean[places]
         return centre
 
     @cached_property
     def jacobian(self) -> Floats:
-        """The slopes of `centre` in the coordinates, along a new last axis. The BLUPs move too."""
+        """The derivatives of `centre` in the coordinates, along a new last axis. The BLUPs move too."""
         x, jacobian = self.fit.x, np.zeros((*self.centre.shape, len(self.fit.x)))
         for k, (name, own) in enumerate(self.fit.likelihood.predictors.items()):
             rows = self.rows.fixed[name]
@@ -126,21 +83,36 @@ class RowSpread:
                 jacobian[:, k] = complex_step.jacobian(partial(own.working, rows=rows), x)
             elif own.names:
                 jacobian[:, k] = rows.matrix @ complex_step.jacobian(own.coefficients, x)
-        for k, places, weights in self._known:
+        for k, places, weights in self._fitted_effects:
             jacobian[:, k] += (self.fit.conditional.response[:, places] * weights).T
-        return jacobian * self.fit.optimum.free
+        return jacobian * self._moving
+
+    @cached_property
+    def _moving(self) -> Flags:
+        """The free coordinates, and a curve's limits even on a cusp: its shape moves in step with them."""
+        fit, moving = self.fit, self.fit.optimum.free.copy()
+        for name in OUTWARD if isinstance(fit.likelihood.curve, FlexTPC) else ():
+            span = fit.likelihood.predictors[name].span
+            moving[span] = fit.estimated[span]
+        return moving
+
+    def in_coordinates(self, in_predictors: Floats) -> Floats:
+        """Each row's gradient in the coordinates, from that in its predictors."""
+        return np.einsum("na,nap->np", in_predictors, self.jacobian)
+
+    def distribution(self, predictors: Numeric) -> tuple[Numeric, dict[str, Numeric]]:
+        return distribution(self.fit.likelihood, self.rows, predictors)
 
     @cached_property
     def from_parameters(self) -> Floats:
         """The covariance that comes from estimating the parameters."""
-        moved = self.jacobian.reshape(-1, len(self.fit.x)) @ self.fit.covariance
-        return np.einsum("nap,nbp->nab", moved.reshape(self.jacobian.shape), self.jacobian)
+        return parts_covariance(self.fit, self.jacobian)
 
     @cached_property
-    def from_known(self) -> Floats:
+    def from_fitted_levels(self) -> Floats:
         """The covariance of the fitted groups' effects, given the parameters."""
         covariance = np.zeros((*self.centre.shape, len(self.names)))
-        for first, second in combinations_with_replacement(self._known, 2):
+        for first, second in combinations_with_replacement(self._fitted_effects, 2):
             weights = first[2] * second[2] * (0.5 if first is second else 1.0)
             used = weights != 0
             half = weights[used] * self.fit.conditional.covariance(first[1][used], second[1][used])
@@ -161,7 +133,7 @@ class RowSpread:
         return added
 
     def near_limits(self, alpha: float) -> tuple[Floats, Floats]:
-        """How far the predictors' intervals move for a share near a limit, and what their squares gain.
+        """For a share near a limit: how far the ellipsoid's centre moves, and what its diagonal gains.
 
         The variance of a share, such as an asymptote, grows with its distance from a limit, as that of a rate
         of rare events does. So its profile interval lies z^2 / 3 events further in than Wald's, and the other
@@ -169,9 +141,13 @@ class RowSpread:
         """
         fit, z = self.fit, -special.ndtri(alpha / 2)
         moves, gains = np.zeros((2, *self.centre.shape))
-        pull, bend = np.abs(fit.optimum.point.gradient) / 2, fit.optimum.point.information.diagonal().clip(0)
+        # How far from its limit each resting coordinate's deviance, as a quadratic, reaches z^2.
+        slope, curvature = (
+            np.abs(fit.optimum.point.gradient) / 2,
+            fit.optimum.point.information.diagonal().clip(0),
+        )
         resting = fit.estimated & ~fit.optimum.free
-        from_limit = np.fmin(z**2 / (pull + np.sqrt(pull**2 + z**2 * bend)), fit.scale) * resting
+        from_limit = np.fmin(z**2 / (slope + np.sqrt(slope**2 + z**2 * curvature)), fit.scale) * resting
         for k, (name, own) in enumerate(fit.likelihood.predictors.items()):
             if own.direct and own.names and not own.parameter.spread and fit.calibration == "auto":
                 below, above = np.abs(self.centre[:, k] - np.c_[list(own.parameter.working_limits)])
@@ -179,8 +155,8 @@ class RowSpread:
                 one_event = np.fmin(variance / np.minimum(below, above), np.sqrt(variance))
                 move = z**2 * one_event / 3 * np.where(below < above, 1, -1)
                 moves += self.from_parameters[:, k] * np.nan_to_num(move / variance)[:, None]
-                own_slopes = complex_step.jacobian(partial(own.working, rows=self.rows.fixed[name]), fit.x)
-                gains[:, k] = (np.abs(own_slopes) @ from_limit) ** 2
+                jacobian = complex_step.jacobian(partial(own.working, rows=self.rows.fixed[name]), fit.x)
+                gains[:, k] = (np.abs(jacobian) @ from_limit) ** 2
         return moves, gains
 
     def between_groups(self, x: Numeric, seen: bool) -> Numeric:
@@ -194,41 +170,3 @@ class RowSpread:
         places = np.array([self.names.index(name) for name in names], dtype=np.intp)
         covariance[..., places[:, None], places] = own
         return covariance
-
-
-def farthest(function: Callable[[Numeric], Numeric], centre: Floats, ellipsoid: Floats, sign: int) -> Floats:
-    """For each row, the shift within ``shift' ellipsoid^-1 shift <= 1`` that makes sign * function greatest.
-
-    For a monotone function of one linear combination this gives the Wald limit on that combination's scale.
-    The search also starts along each axis, since a curve's plateau has no slope towards its fall.
-    """
-
-    def unit(direction: Floats) -> Floats:
-        direction = direction / np.abs(direction).max(axis=1, keepdims=True)
-        return np.nan_to_num(
-            direction / np.sqrt(quadratic(ellipsoid, direction))[:, None], posinf=0, neginf=0
-        )
-
-    def shift(direction: Floats) -> Floats:
-        return np.einsum("nab,nb->na", ellipsoid, direction)
-
-    def attempt(direction: Floats) -> Floats:
-        """Keep a direction in the rows where it is better. Returns the gains."""
-        value = sign * function(centre + shift(direction))
-        gain = np.where(value > height, value - height, 0.0)
-        best[gain > 0], height[gain > 0] = direction[gain > 0], value[gain > 0]
-        return gain
-
-    best, start = np.zeros_like(centre), sign * function(centre)
-    height, axes, share = start.copy(), np.eye(centre.shape[1]), np.ones((len(centre), 1))
-    for direction in (sign * gradient(function, centre), *axes, *-axes):
-        attempt(unit(np.broadcast_to(direction, centre.shape)))
-    for _ in range(_MOST_STEPS):
-        turn = unit(sign * gradient(function, centre + shift(best))) - best
-        if not (share[:, 0] ** 2 * quadratic(ellipsoid, turn) > 1e-7).any():
-            break
-        share[
-            attempt(unit(best + share * turn))
-            <= 0.01 * share[:, 0] * quadratic(ellipsoid, turn) * (height - start)
-        ] /= 2
-    return shift(best)

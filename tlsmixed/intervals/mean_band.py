@@ -1,0 +1,237 @@
+"""Calibrated limits for the mean of each row, and for a new response there."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from tlsmixed.arrays import Floats
+from tlsmixed.curves.flextpc import FlexTPC
+from tlsmixed.fitting.fit import Fit
+from tlsmixed.formula import NewRows
+from tlsmixed.intervals.band import SIDES, Ellipsoids, OfParts, StandardErrors, quadratic, standard_errors
+from tlsmixed.intervals.calibration import Calibrated, calibrate
+from tlsmixed.intervals.family_variance import FamilyVariance
+from tlsmixed.intervals.new_response import response_quantiles
+from tlsmixed.intervals.row_predictors import RowPredictors
+from tlsmixed.numerics import complex_step
+from tlsmixed.numerics.functions import Numeric
+from tlsmixed.targets.rows import over_groups, response_scale
+
+
+def band_of(fit: Fit, rows: NewRows, averaged: bool) -> "MeanBand":
+    """The band of each row's own group or, if `averaged`, of the average over groups."""
+    if averaged:
+        return AverageBand(fit, rows)
+    return (CuspBand if isinstance(fit.likelihood.curve, FlexTPC) else MeanBand)(fit, rows)
+
+
+class _Uncertainty(NamedTuple):
+    """The predictors' covariance, inflated as suits one combination of them, and that one's calibration."""
+
+    covariance: Floats
+    calibration: Calibrated
+
+
+def _pooled(first: Calibrated, second: Calibrated, share: Floats) -> Calibrated:
+    """Satterthwaite's rule for two variances that move together. `share` is the first one's, of their sum."""
+    share = np.nan_to_num(share).clip(0, 1)
+    spread = share / np.sqrt(first.df) + (1 - share) / np.sqrt(second.df)
+    return Calibrated(share * first.inflation + (1 - share) * second.inflation, spread**-2.0)
+
+
+@dataclass(frozen=True, eq=False)
+class MeanBand(RowPredictors):
+    """The expected response of a fitted, typical or new group. Its parts are the row's predictors."""
+
+    @cached_property
+    def mean(self) -> Floats:
+        return self._expectation(self.centre)
+
+    @cached_property
+    def errors(self) -> StandardErrors:
+        covariance, calibration = self._of_mean
+        error = np.sqrt(np.maximum(quadratic(covariance, self._gradient), 0))
+        undetermined = np.isinf(self.fit.variance(self.in_coordinates(self._gradient)))
+        return StandardErrors(np.where(undetermined, np.inf, error), calibration.df)
+
+    @property
+    def error(self) -> Floats:
+        """The standard error, which is infinite where the data do not determine the mean."""
+        return self.errors.error
+
+    @property
+    def df(self) -> Floats:
+        return self.errors.df
+
+    def limits(self, alpha: float) -> Floats:
+        """The lower and the upper limits of the mean."""
+        lower, upper = self._expectation(self.centre + self._shifts(self._expectation, self._of_mean, alpha))
+        return self._unless_undetermined(
+            np.array([np.minimum(lower, self.mean), np.maximum(upper, self.mean)])
+        )
+
+    def response_limits(self, alpha: float) -> Floats:
+        """The limits of a new response.
+
+        The mean and the dispersion are each widened by their own t quantile over the normal one, which in a
+        normal linear model gives the exact interval.
+        """
+        likelihood = self.fit.likelihood
+        of_family = np.arange(len(self.names)) >= len(likelihood.curve.parameters)
+        uncertainty = self._uncertainty(complex_step.row_gradients(self._family_mean, self.centre))
+        shifts = self._shifts(self._family_mean, uncertainty, alpha) * ~of_family
+        others = Ellipsoids(self.centre, self._from_effects).half_widths * of_family
+        if likelihood.is_normal and not others.any():
+            limits = self._normal_limits(shifts[1, :, 0], alpha)
+        else:
+            centre = self._family_variance.widened(alpha)
+            limits = response_quantiles(likelihood, self.rows, centre, shifts, others, alpha / 2)
+        return self._unless_undetermined(limits)
+
+    def _normal_limits(self, half_width: Floats, alpha: float) -> Floats:
+        """The limits of a new normal response, given the half-width of its mean's interval."""
+        variance = self.fit.likelihood.family.variance(
+            *self.distribution(self._family_variance.widened(alpha))
+        )
+        return self.mean + SIDES * np.sqrt(half_width**2 + special.ndtri(alpha / 2) ** 2 * variance)
+
+    def _family_mean(self, predictors: Numeric) -> Numeric:
+        return self.distribution(predictors)[0]
+
+    def _expectation(self, predictors: Numeric) -> Numeric:
+        return self.fit.likelihood.family.expectation(*self.distribution(predictors))
+
+    @cached_property
+    def _gradient(self) -> Floats:
+        return complex_step.row_gradients(self._expectation, self.centre)
+
+    @cached_property
+    def _of_mean(self) -> _Uncertainty:
+        return self._uncertainty(self._gradient)
+
+    @cached_property
+    def _family_variance(self) -> FamilyVariance:
+        return FamilyVariance(self)
+
+    @cached_property
+    def _from_effects(self) -> Floats:
+        return self.from_fitted_levels + self.between_groups(self.fit.x, False)
+
+    def _uncertainty(self, direction: Floats) -> _Uncertainty:
+        """What the parameters and the random effects add together, calibrated along a direction."""
+        direction = np.nan_to_num(direction / np.abs(direction).max(axis=1, keepdims=True))
+        of_parameters = calibrate(self.fit, self.in_coordinates(direction))
+        covariance = of_parameters.inflation[:, None, None] * self.from_parameters
+        if all(codes is None for _, codes in self.rows.random):
+            return _Uncertainty(covariance, of_parameters)
+        of_effects = self._calibrate_effects(direction)
+        effects = of_effects.inflation[:, None, None] * self._from_effects
+        covariance += effects
+        share = quadratic(effects, direction) / quadratic(covariance, direction)
+        return _Uncertainty(covariance, _pooled(of_effects, of_parameters, share))
+
+    def _calibrate_effects(self, direction: Floats) -> Calibrated:
+        """The calibration of the random effects' variance along a direction.
+
+        A fitted group's variance c comes from the variance v between groups and the family's variance s as
+        1 / c = 1 / v + n / s. So the share c / v of it acts as v does, and the rest as s does.
+        """
+        fit = self.fit
+
+        def between(x: Numeric, seen: bool) -> Numeric:
+            return quadratic(self.between_groups(x, seen), direction)
+
+        conditional = quadratic(self.from_fitted_levels, direction)
+        like_between = np.nan_to_num(conditional / between(fit.x, True)).clip(0, 1)
+        jacobian = complex_step.jacobian(lambda x: between(x, False) + between(x, True), fit.x)
+        # A variance is calibrated by which terms it involves, so each pattern of them is needed only once.
+        keys = (jacobian != 0) @ np.sqrt(np.arange(len(fit.x)) + np.pi)
+        _, firsts, patterns = np.unique(keys, return_index=True, return_inverse=True)
+        inflation, df = calibrate(fit, jacobian[firsts])
+        share = conditional * (1 - like_between) / quadratic(self._from_effects, direction)
+        return _pooled(
+            self._family_variance.calibration, Calibrated(inflation[patterns], df[patterns]), share
+        )
+
+    def _ellipsoid_matrix(self, uncertainty: _Uncertainty, alpha: float) -> Floats:
+        quantile = uncertainty.calibration.quantile(alpha)
+        return uncertainty.covariance * quantile[:, None, None] ** 2 + self.allowance(alpha)
+
+    def _shifts(self, function: OfParts, uncertainty: _Uncertainty, alpha: float) -> Floats:
+        """The moves of the predictors that take a function of them to its lower and its upper limit."""
+        inward, added = self.near_limits(alpha)
+        matrix = self._ellipsoid_matrix(uncertainty, alpha) + added[:, None] * np.eye(len(self.names))
+        ellipsoids = Ellipsoids(self.centre + inward, matrix)
+        return inward + np.array([ellipsoids.extreme_shift(function, side) for side in (-1, 1)])
+
+    def _unless_undetermined(self, limits: Floats) -> Floats:
+        whole_range = np.array(response_scale(self.fit.likelihood).limits)[:, None]
+        return np.where(np.isinf(self.error), whole_range, limits)
+
+
+@dataclass(frozen=True, eq=False)
+class CuspBand(MeanBand):
+    """The band of a curve with cusps, whose one part is the curve's own height.
+
+    The data pin the curve down far better than its parameters, whose plausible values lie along a bent
+    ridge. Their ellipsoid leaves that ridge, so the curve's range over it would be much too wide.
+    """
+
+    def _half_width(self, alpha: float) -> Floats:
+        square = quadratic(self._ellipsoid_matrix(self._of_mean, alpha), self._gradient)
+        return np.where(np.isinf(self.error), np.inf, np.sqrt(np.maximum(square, 0)))
+
+    def limits(self, alpha: float) -> Floats:
+        return np.clip(
+            self.mean + SIDES * self._half_width(alpha), 0, self.fit.likelihood.family.mean_limits[1]
+        )
+
+    def response_limits(self, alpha: float) -> Floats:
+        likelihood = self.fit.likelihood
+        if likelihood.family.name == "gaussian" and "sigma" not in likelihood.mixed:
+            return self._normal_limits(self._half_width(alpha), alpha)
+        return super().response_limits(alpha)
+
+
+@dataclass(frozen=True, eq=False)
+class AverageBand(MeanBand):
+    """The expected response averaged over groups, whose one part is that average on its link scale."""
+
+    def _average(self, predictors: Numeric, x: Numeric) -> Numeric:
+        mixed = sorted({self.names.index(name) for b in self.fit.likelihood.blocks for name in b.parameters})
+        covariance = self.between_groups(x, False)[..., mixed, :][..., mixed]
+        axes, total = np.eye(len(self.names)), 0.0
+        for effects, weight in over_groups([self.names[k] for k in mixed], covariance):
+            moved = predictors + sum(effects[self.names[k]][..., None] * axes[k] for k in mixed)
+            total = total + weight * self._expectation(moved)
+        return total
+
+    @cached_property
+    def mean(self) -> Floats:
+        return self._average(self.centre, self.fit.x)
+
+    @cached_property
+    def errors(self) -> StandardErrors:
+        x, is_theta = self.fit.x, self.fit.likelihood.problem.is_theta
+        jacobian = self.in_coordinates(
+            complex_step.row_gradients(lambda at: self._average(at, x), self.centre)
+        )
+        theta = np.eye(len(x))[is_theta]
+        jacobian[:, is_theta] = complex_step.jacobian(
+            lambda shift: self._average(self.centre, x + shift @ theta), np.zeros(len(theta))
+        )
+        return standard_errors(self.fit, jacobian)
+
+    def limits(self, alpha: float) -> Floats:
+        scale = response_scale(self.fit.likelihood)
+        linked = StandardErrors(self.error * complex_step.derivative(scale.forward, self.mean), self.df)
+        return np.where(
+            self.error > 0, linked.limits(scale.forward(self.mean), alpha, scale.inverse), self.mean
+        )
+
+    def response_limits(self, alpha: float) -> Floats:
+        """Those of a new response in a new group."""
+        return MeanBand(self.fit, self.rows).response_limits(alpha)
