@@ -61,7 +61,7 @@ def test_no_variance_held_at_zero_fits_counts_better():
         g, effects, rng = uneven(seed)
         data = {"y": rng.poisson(np.exp(1 + effects)), "g": g, "h": rng.integers(0, 4, len(g))}
         res = tm.glmm(formula, data, "poisson").fit_quietly(nagq=1)
-        with_rivals += bool(res.fit.rivals)
+        with_rivals += bool(res.fit.other_maxima)
         for held in (names[:1], names):
             simpler = tm.glmm(formula, data, "poisson", fixed=dict.fromkeys(held, 0)).fit_quietly(nagq=1)
             assert res.llf > simpler.llf - 2e-4, seed
@@ -115,7 +115,9 @@ def test_one_table_comes_from_one_maximum():
     best = tm.glmm("y ~ 1 + (1 | g)", {"y": effects + rng.normal(size=len(g)), "g": g}).fit(
         calibration="none"
     )
-    stale = type(best)(best.model, dataclasses.replace(best.fit.improved(best.fit.rivals[0]), rivals=()))
+    stale = type(best)(
+        best.model, dataclasses.replace(best.fit.improved(best.fit.other_maxima[0]), other_maxima=())
+    )
     assert stale.llf < best.llf - 1e-3
     with pytest.warns(tm.IdentificationWarning, match="above the fit's"):
         table = stale.confint(["sigma", "Intercept", "sd(Intercept|g)"])

@@ -16,7 +16,6 @@ from tlsmixed.likelihood import Likelihood
 from tlsmixed.numerics import complex_step
 from tlsmixed.targets.catalogue import Catalogue
 from tlsmixed.targets.quantities import Quantity
-from tlsmixed.targets.target import Target
 
 Derived = Callable[[Likelihood], Mapping[str, Quantity]]
 
@@ -108,13 +107,13 @@ class Priors:
         return _within_span(slopes * (problem.lower < problem.upper), np.reshape(normals, (-1, len(x))))
 
     @np.errstate(all="ignore")
-    def limits(self, x: Floats, target: Target) -> tuple[float, float]:
+    def limits(self, x: Floats, working: Callable) -> tuple[float, float]:
         lower, upper, problem = -np.inf, np.inf, self._likelihood.problem
         for factor in self._walled:
-            own = complex_step.gradient(target.working, x) * (problem.lower < problem.upper)
+            own = complex_step.gradient(working, x) * (problem.lower < problem.upper)
             normal, stated = factor.working(x)[1] * factor.moves, factor.statement.target
             if _within_span(own, normal[None]):
-                ends = [float(target.working(point)) for point in factor.at_ends(x)]
+                ends = [float(working(point)) for point in factor.at_ends(x)]
                 below, above = ends[:: int(np.sign(own @ normal)) * stated.direction]
                 lower, upper = np.fmax(lower, below), np.fmin(upper, above)
         return lower, upper

@@ -2,11 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.numerics.functions import Functions, Numeric
 
 Values = Mapping[str, Numeric]
+
+
+class Limit(NamedTuple):
+    """A parameter at which a curve reaches zero, and beyond which it stays there.
+
+    `sign` is 1 if the curve is zero where the covariate `column` is greater, and -1 where it is less.
+    """
+
+    name: str
+    sign: int
+    column: str = "temp"
 
 
 class Curve(ABC):
@@ -15,6 +27,8 @@ class Curve(ABC):
     parameters: tuple[Parameter, ...]
     #: Whether its own form keeps it within the range of the families that it is used with.
     keeps_range = True
+    #: Where it meets zero at a corner. The likelihood has a cusp wherever a limit passes a row.
+    limits: tuple[Limit, ...] = ()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} curve: {', '.join(each.name for each in self.parameters)}>"

@@ -7,7 +7,7 @@ with ``a = alpha s``, ``b = (1 - alpha) s`` and ``s = alpha (1 - alpha) / beta^2
 
 import numpy as np
 
-from tlsmixed.curves.curve import Values
+from tlsmixed.curves.curve import Limit, Values
 from tlsmixed.curves.links import LOG, LOGIT
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.curves.performance import Performance
@@ -34,6 +34,8 @@ def exponents(v: Values) -> dict[str, Numeric]:
 
 class FlexTPC(Performance):
     """Performance against temperature, for a family whose mean lies within `mean_limits`."""
+
+    limits = (Limit("Tmin", -1), Limit("Tmax", 1))
 
     def __init__(self, name: str, mean_limits: tuple[float, float]) -> None:
         self.name, self.is_probability = name, mean_limits[1] == 1

@@ -9,7 +9,7 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.engine.kernels.loading import kernel_for
 from tlsmixed.engine.linalg import row_loops
-from tlsmixed.engine.modes import Modes, Search, cluster_heights, effect_covariances, find_modes
+from tlsmixed.engine.modes import Modes, ModeSearch, cluster_heights, effect_covariances, find_modes
 from tlsmixed.engine.shards import Shard
 
 _WIDE = 24  # columns from which BLAS forms the information faster than our loop
@@ -74,7 +74,7 @@ class Joint:
         score = self.score(rows[1:])
         return rows, heights, score, structure.to_latents(values, score) - prior
 
-    def find_modes(self, fixed: Floats, values: Floats, start: Floats) -> Search | None:
+    def find_modes(self, fixed: Floats, values: Floats, start: Floats) -> ModeSearch | None:
         return find_modes(self.shard, partial(self.at, fixed, values, 2), values, start)
 
     def gaussian(self, values: Floats, u: Floats, rows: Floats) -> Modes:

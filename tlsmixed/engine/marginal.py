@@ -1,6 +1,5 @@
 """The marginal log likelihood of any curve and family, with its exact gradient, by any rule."""
 
-import copy
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Self, TypeVar
@@ -10,10 +9,12 @@ import numpy as np
 
 from tlsmixed.arrays import Floats
 from tlsmixed.engine.conditional import Effects
-from tlsmixed.engine.integration.rules import LAPLACE, Nagq, refusal, rule_of
+from tlsmixed.engine.integration.rules import LAPLACE, refusal, relative_cost, rule_of
 from tlsmixed.engine.joint_density import Joint, Share
 from tlsmixed.engine.linalg.sparse_layout import Structure
 from tlsmixed.engine.modes import KnownModes
+from tlsmixed.engine.objective import MarginalLikelihood, Nagq
+from tlsmixed.engine.other_modes import heavier_modes
 from tlsmixed.engine.problem import Data, Point, Problem
 from tlsmixed.engine.shards import Shard, split
 
@@ -38,39 +39,43 @@ def on_threads(function: Callable[..., T], arguments: Iterable[tuple]) -> list[T
         pool.shutdown(wait=False, cancel_futures=True)  # so that an interrupt does not wait for the rest
 
 
-class Marginal:
-    """The likelihood with the random effects integrated out by the rule that `nagq` names."""
+class Marginal(MarginalLikelihood):
+    """The likelihood with the random effects integrated out by the rule that `nagq` names.
 
-    def __init__(self, problem: Problem, data: Data, nagq: Nagq = LAPLACE) -> None:
-        self.problem = problem
-        self.shards = on_threads(Shard, split(problem, data.columns))
+    `shards` and `joints` may be those of another one with the same problem, or the same problem and data.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        data: Data,
+        nagq: Nagq = LAPLACE,
+        shards: Sequence[Shard] = (),
+        joints: Sequence[Joint] = (),
+    ) -> None:
+        self.problem, self._data, self._nagq = problem, data, nagq if problem.terms else LAPLACE
+        self.shards = shards or on_threads(Shard, split(problem, data.columns))
+        self.joints = joints or [Joint(shard, shard.take(data.columns)) for shard in self.shards]
         self.levels = [shard.levels for shard in self.shards]
-        self._load(data)
-        self._follow(nagq)
-
-    def _load(self, data: Data) -> None:
-        self.joints = [Joint(shard, shard.take(data.columns)) for shard in self.shards]
-        self._constant = data.constant
-
-    def _follow(self, nagq: Nagq) -> None:
-        if self.problem.terms and (reason := refusal(self.problem, self.shards, nagq)):
+        if reason := refusal(problem, self.shards, self._nagq):
             raise ValueError(reason)
-        self.rule = rule = rule_of(nagq if self.problem.terms else LAPLACE)
-        self.resolution = rule.resolution
-        self._ceilings = self.problem.ceilings if rule.serves_small_groups else None
-        self.exact = ~self.problem.is_theta & (rule.is_exact_in_coefficients or not self.problem.terms)
+        self.rule = rule = rule_of(self._nagq)
+        self.rule_name = rule.name if problem.terms else ""
+        self.takes_effects_as_normal = self._nagq == LAPLACE
+        self.resolution, self.serves_small_groups = rule.resolution, rule.serves_small_groups
+        self._ceilings = problem.ceilings if rule.serves_small_groups else None
+        self.exact = ~problem.is_theta & (rule.is_exact_in_coefficients or not problem.terms)
 
     def with_data(self, data: Data) -> Self:
-        """The same design with another response."""
-        other = copy.copy(self)
-        other._load(data)
-        return other
+        return type(self)(self.problem, data, self._nagq, self.shards)
 
     def with_rule(self, nagq: Nagq) -> Self:
-        """The same likelihood by another rule. The points of each are warm starts for the other."""
-        other = copy.copy(self)
-        other._follow(nagq)
-        return other
+        is_same = nagq == self._nagq
+        return self if is_same else type(self)(self.problem, self._data, nagq, self.shards, self.joints)
+
+    @property
+    def row_cost(self) -> float:
+        return relative_cost(self.problem, self.shards, self._nagq)
 
     def __call__(self, x: Floats, near: Point | None = None, lean: bool = False) -> Point:
         problem, count = self.problem, self.problem.n_fixed
@@ -97,10 +102,9 @@ class Marginal:
             gradient[count:] *= problem.covariance.slopes(values)
         if ceilings:
             ceilings.carry_back(x, gradient, information)
-        return Point(x, value + self._constant, gradient, information, [share.state for share in shares])
+        return Point(x, value + self._data.constant, gradient, information, [share.state for share in shares])
 
     def modes(self, point: Point) -> list[Any]:
-        """A point's random effects given the data, shard by shard."""
         effects = [self.rule.conditional(state) for state in point.modes]
         if not self._ceilings:
             return effects
@@ -108,6 +112,20 @@ class Marginal:
             _Bent(each.structure, each.values, each.u, each.factor, each, self._ceilings.slopes(point.x))
             for each in effects
         ]
+
+    def heavier_modes(self, point: Point) -> Point | None:
+        rests_on_modes = self.problem.terms and not self.serves_small_groups
+        return heavier_modes(self.joints, self.modes(point), point) if rests_on_modes else None
+
+    def flattest_mode(self, point: Point) -> float:
+        if not (self.problem.terms and self.takes_effects_as_normal) or self.problem.has_known_covariance:
+            return 1.0
+        return min(modes.factor.pivots().min(initial=1) for modes in self.modes(point))
+
+    def states(self, point: Point) -> list[tuple[Joint, Floats, Any]]:
+        beta = point.x[: self.problem.n_fixed]
+        beta = self._ceilings.bent(beta) if self._ceilings else beta
+        return [(joint, beta, state) for joint, state in zip(self.joints, point.modes, strict=True)]
 
     def near(self, x: Floats, effects: Sequence[Floats]) -> Point:
         """A warm start at known modes: for each term, an array of levels by effects."""

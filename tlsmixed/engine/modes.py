@@ -98,7 +98,7 @@ class KnownModes(NamedTuple):
         return self.u.copy()
 
 
-class Search(NamedTuple):
+class ModeSearch(NamedTuple):
     """Where the search for the modes ended: at `u`, with a last `step` of negligible length still to go."""
 
     u: Floats
@@ -164,7 +164,7 @@ def _advance(
 
 def find_modes(
     shard: Shard, at: Callable[[Floats], tuple[Floats, ...]], values: Floats, u: Floats
-) -> Search | None:
+) -> ModeSearch | None:
     """Damped Newton steps from `u`; None if they reach no maximum.
 
     `at(u)` gives the kernel's output, the clusters' heights, the score in b and the gradient in u.
@@ -178,7 +178,7 @@ def find_modes(
         step = factor.solve(gradient.copy())
         trial, decrement = _advance(u[0], step[0], gradient[0], heights, clusters, best, tops)
         if decrement < _TOLERANCE and factor.definite:
-            return Search(u, step, rows, heights, score, gradient, curvature, factor)
+            return ModeSearch(u, step, rows, heights, score, gradient, curvature, factor)
         if decrement == np.inf and np.abs(trial - u).max() < 1e-10:
             break
         u = trial

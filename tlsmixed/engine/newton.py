@@ -26,6 +26,8 @@ MAXITER = 200
 ROUND_STEPS = 30
 #: Maxima closer than this in log likelihood count as one.
 SAME_HEIGHT = 1e-4
+#: A standard error of this many plausible steps means that the data do not determine a quantity.
+UNDETERMINED = 10.0
 # A search that can make no progress has still converged if no more than this remains.
 _ACCEPTABLE = 1e-4
 # A trust region this small, round after round, has met a jump or a pole, which more steps do not get past.
@@ -77,6 +79,15 @@ def invert(information: Floats, scale: Floats, least: float = 1e-7) -> tuple[Flo
     roots, vectors, _ = lapack.dsyev(information * scale * scale[:, None])
     vectors *= scale[:, None]
     return (vectors / np.maximum(roots, least)) @ vectors.T, roots
+
+
+def invert_among(
+    information: Floats, among: Flags, scale: Floats, least: float = 1e-7
+) -> tuple[Floats, Floats]:
+    """As `invert`, for the block of the coordinates `among`. The inverse is zero outside that block."""
+    at, inverse = among.nonzero()[0], np.zeros(information.shape)
+    inverse[at[:, None], at], curvatures = invert(information[at[:, None], at], scale[at], least)
+    return inverse, curvatures
 
 
 def stepper(objective: Objective) -> Callable[[Floats, Point | None], Point]:

@@ -6,14 +6,14 @@ low. So the modes are sought again from zero and from both ends of each effect's
 the one that carries the most probability.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
 from tlsmixed.arrays import Floats
-from tlsmixed.engine.marginal import Marginal
-from tlsmixed.engine.modes import KnownModes, Search
+from tlsmixed.engine.joint_density import Joint
+from tlsmixed.engine.modes import KnownModes, Modes, ModeSearch
 from tlsmixed.engine.problem import Point
 from tlsmixed.engine.shards import Shard
 
@@ -23,11 +23,11 @@ _REACH = 2.0
 _HEAVIER = 0.01
 
 
-def heavier_modes(marginal: Marginal, point: Point) -> Point | None:
+def heavier_modes(joints: Sequence[Joint], found: Sequence[Modes], point: Point) -> Point | None:
     """A warm start at the same parameters, if some cluster has a mode with more probability than its own."""
-    problem, starts, is_better = marginal.problem, [], False
+    problem, starts, is_better = joints[0].problem, [], False
     beta, values = point.x[: problem.n_fixed], problem.covariance.values(point.x[problem.n_fixed :])
-    for joint, modes in zip(marginal.joints, marginal.modes(point), strict=True):
+    for joint, modes in zip(joints, found, strict=True):
         shard, u = joint.shard, modes.u.copy()
         search = partial(joint.find_modes, joint.predictors(beta), values)
         if own := search(modes.u.copy()):
@@ -49,7 +49,7 @@ def _starts(shard: Shard) -> Iterator[Floats]:
             yield u
 
 
-def _log_masses(shard: Shard, search: Search) -> Floats:
+def _log_masses(shard: Shard, search: ModeSearch) -> Floats:
     """Laplace's approximation for each cluster. A mode gets no credit for being flatter than the prior."""
     logs = np.log(np.maximum(search.factor.pivots(), 1))
     return search.heights - np.bincount(shard.latent_clusters[: len(logs)], logs, shard.n_clusters) / 2

@@ -11,8 +11,8 @@ positive. There the inverse of S is taken to be linear in the variances, as it i
 import numpy as np
 
 from tlsmixed.arrays import Floats
-from tlsmixed.engine.integration.rules import Nagq, rule_of
 from tlsmixed.engine.newton import Optimum, nudge
+from tlsmixed.engine.objective import MarginalLikelihood
 from tlsmixed.engine.problem import Objective, Point
 from tlsmixed.engine.rounding import least_step
 
@@ -21,15 +21,16 @@ _UNDETERMINED = 0.05  # information, in plausible steps
 _LEAST_RATIO = 0.02
 
 
-def restricted(objective: Objective, anchor: Optimum, constant: float, nagq: Nagq) -> "Restricted":
-    """The restricted form of a likelihood that is integrated by the rule `nagq`."""
-    return (_Linearised if rule_of(nagq).serves_small_groups else Restricted)(objective, anchor, constant)
+def restricted(marginal: MarginalLikelihood, anchor: Optimum, constant: float) -> Objective:
+    """The restricted likelihood: its closed form, or else the adjustment at the `anchor`."""
+    adjusted = _Linearised if marginal.serves_small_groups else Restricted
+    return marginal.restricted(constant) or adjusted(marginal, anchor, constant)
 
 
 class Restricted:
     resolution = 1e-3  # coarse, because the adjustment's slope is itself a difference
 
-    def __init__(self, objective: Objective, anchor: Optimum, constant: float) -> None:
+    def __init__(self, objective: MarginalLikelihood, anchor: Optimum, constant: float) -> None:
         self.problem, self.exact = objective.problem, np.zeros_like(objective.exact)
         self._objective, self._anchor, self._constant = objective, anchor.point, constant
         self._steps: tuple[float, ...] = (3e-4,)
@@ -80,7 +81,7 @@ class _Linearised(Restricted):
     A dispersion that can be zero counts as a variance. The adjustment is linear in any other.
     """
 
-    def __init__(self, objective: Objective, anchor: Optimum, constant: float) -> None:
+    def __init__(self, objective: MarginalLikelihood, anchor: Optimum, constant: float) -> None:
         super().__init__(objective, anchor, constant)
         problem, point, covariance = self.problem, anchor.point, objective.problem.covariance
         self.resolution, self.exact = objective.resolution, objective.exact

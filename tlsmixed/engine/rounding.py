@@ -1,15 +1,14 @@
 """How finely a point's information can be differenced."""
 
-from typing import Any
-
 import numpy as np
 
+from tlsmixed.engine.objective import MarginalLikelihood
 from tlsmixed.engine.problem import Point
 
 _HARMLESS = 1e5  # a ratio that leaves enough digits for the usual steps
 
 
-def least_step(objective: Any, point: Point) -> float:
+def least_step(objective: MarginalLikelihood, point: Point) -> float:
     """The step, in standard errors, below which differences of a point's information drown in rounding.
 
     The information is what the random effects leave of the rows'. Where the rows are very precise, as under

@@ -11,9 +11,8 @@ from typing import Any, Self
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats, Integers
-from tlsmixed.engine.gaussian.closed_form import LinearGaussian
-from tlsmixed.engine.modes import Modes
-from tlsmixed.engine.problem import Data, Point, Problem
+from tlsmixed.engine.objective import Delegating, MarginalLikelihood
+from tlsmixed.engine.problem import Point, Problem
 
 
 @dataclass(frozen=True)
@@ -62,36 +61,27 @@ class ScoredProblem(Problem):
         return self._widened(x, bends[:, self.scores] @ x[self.scores]), self._widened(np.eye(len(x)), bends)
 
 
-class Scored:
+class Scored(Delegating):
     """A scored problem's objective, from its wider problem's. Its points carry those as their modes."""
 
-    def __init__(self, problem: ScoredProblem, wider: Any) -> None:
-        self.problem: Problem = problem
-        self._scored, self.wider = problem, wider
-        self.exact, self.resolution, self.levels = (
-            problem.is_mean & wider.exact[0],
-            wider.resolution,
-            wider.levels,
-        )
+    def __init__(self, problem: ScoredProblem, wider: MarginalLikelihood) -> None:
+        super().__init__(wider)
+        self.problem = self._scored = problem
+        self.exact = problem.is_mean & wider.exact[0]
 
-    def with_data(self, data: Data) -> Self:
-        return type(self)(self._scored, self.wider.with_data(data))
+    def around(self, inner: MarginalLikelihood) -> Self:
+        return type(self)(self._scored, inner)
 
-    def modes(self, point: Point) -> list[Modes]:
-        return self.wider.modes(point.modes)
+    def inner_point(self, point: Point) -> Point:
+        return point.modes
+
+    def restricted(self, constant: float) -> Self | None:
+        closed = self.inner.restricted(constant)
+        return closed and self.around(closed)
 
     def __call__(self, x: Floats, near: Point | None = None, lean: bool = False) -> Point:
         lifted, jacobian = self._scored.lift(x)
-        point = self.wider(lifted, near.modes if near else None, lean)
+        point = self.inner(lifted, near.modes if near else None, lean)
         return Point(
             x, point.value, point.gradient @ jacobian, jacobian.T @ point.information @ jacobian, point
         )
-
-
-class ScoredLinear(Scored, LinearGaussian):
-    """The same for a Gaussian linear model, whose restricted likelihood has a closed form."""
-
-    def restricted(self, constant: float) -> Self:
-        return type(self)(self._scored, self.wider.restricted(constant))
-
-    concentrated = Scored.__call__

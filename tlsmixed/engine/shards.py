@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
-from tlsmixed.engine.integration.corners import has_corners
-from tlsmixed.engine.integration.forest import Forest, Nesting, nesting
+from tlsmixed.engine.corners import has_corners
+from tlsmixed.engine.forest import Forest, Nesting, nesting
 from tlsmixed.engine.linalg.sparse_layout import Structure
 from tlsmixed.engine.problem import Problem
 from tlsmixed.numerics.ordering import group_order

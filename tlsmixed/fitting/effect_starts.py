@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from tlsmixed.engine.gaussian.closed_form import LinearGaussian
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.fitting.maxima import FEW_ROWS
 from tlsmixed.likelihood import Start
@@ -13,7 +12,8 @@ from tlsmixed.likelihood.blocks import Factors
 
 _MOST_LEVELS = 60
 _FEW_LEVELS = 10
-_CLEAR = 2.0  # standard errors from zero, at which a diagonal entry of Lambda leaves no room for a rival
+#: The standard errors from zero at which a diagonal entry of Lambda leaves no room for another maximum.
+_CLEAR = 2.0
 
 
 def variance_starts(fit: Fit, first: Start) -> Iterator[Start]:
@@ -21,7 +21,7 @@ def variance_starts(fit: Fit, first: Start) -> Iterator[Start]:
     if fit.likelihood.blocks and not fit.optimum.converged:
         yield from (replace(first, variance=variance) for variance in (1.0, 0.003))
     is_small = fit.likelihood.design.nobs <= FEW_ROWS
-    if fit.likelihood.blocks and is_small and not isinstance(fit.marginal, LinearGaussian):
+    if fit.likelihood.blocks and is_small and (fit.penalty or not fit.likelihood.is_linear):
         yield replace(first, variance=3.0)
 
 

@@ -1,31 +1,37 @@
 """A likelihood at its maximum."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats
 from tlsmixed.engine.conditional import Conditional
 from tlsmixed.engine.edges import Contact, stiffened
-from tlsmixed.engine.gaussian.closed_form import LinearGaussian
-from tlsmixed.engine.integration.rules import LAPLACE, Nagq
-from tlsmixed.engine.marginal import Marginal
-from tlsmixed.engine.newton import MAXITER, Optimum, maximise, observe, scales
-from tlsmixed.engine.newton import SAME_HEIGHT as SAME_HEIGHT
-from tlsmixed.engine.newton import invert as invert
-from tlsmixed.engine.problem import Objective, Point
+from tlsmixed.engine.integration.rules import LAPLACE
+from tlsmixed.engine.newton import (
+    SAME_HEIGHT,
+    UNDETERMINED,
+    Optimum,
+    examine,
+    invert_among,
+    maximise,
+    observe,
+    scales,
+)
+from tlsmixed.engine.objective import MarginalLikelihood, Nagq
+from tlsmixed.engine.problem import Objective, Point, Problem
 from tlsmixed.engine.restricted import restricted
-from tlsmixed.fitting.maxima import Maxima
-from tlsmixed.fitting.penalised import Penalised, Penalty, Unrestricted
+from tlsmixed.fitting.maxima import USUAL_STEPS, Maxima, Steps
+from tlsmixed.fitting.penalised import Penalty
 from tlsmixed.likelihood import Likelihood
 
-#: A standard error of this many plausible steps means that the data do not determine a quantity.
-UNDETERMINED = 10.0
-#: A rival this far below in log likelihood may be the highest once the likelihood is restricted, or is not.
-_WITHIN_REACH = 8.0
+#: A maximum this far below in log likelihood may be the highest once the likelihood is restricted, or is not.
+_MAY_OVERTAKE = 8.0
+#: A curvature may be none if it is below this many plausible steps, plus this share of the greatest's root.
+_FAINT, _FAINT_SHARE = 0.05, 1e-3
 
 
 class Peak(NamedTuple):
@@ -47,7 +53,7 @@ class Fit:
     ----------
     objective
         What was maximised.
-    rivals
+    other_maxima
         Other local maxima that the search met.
     unrestricted
         The maximum of the full likelihood, if a restricted fit was reached from there.
@@ -57,19 +63,54 @@ class Fit:
         How many standard errors the true maximum lies away, if no rule was accurate; NaN if that is unknown.
     stalled
         Where other searches stopped without converging. A better rule may have a maximum near there.
+    pieces
+        If the curve has limits, the maximum between each set of cusps that was searched, the best first.
     """
 
     likelihood: Likelihood
-    marginal: Unrestricted
+    marginal: MarginalLikelihood
     objective: Objective
     optimum: Optimum
     calibration: str
     nagq: Nagq = LAPLACE
-    rivals: tuple[Point, ...] = ()
+    other_maxima: tuple[Point, ...] = ()
     unrestricted: "Fit | None" = None
     is_automatic: bool = False
     integration_error: float = 0.0
     stalled: tuple[Point, ...] = ()
+    pieces: tuple[Any, ...] = ()
+
+    @classmethod
+    def highest(
+        cls,
+        likelihood: Likelihood,
+        marginal: MarginalLikelihood,
+        objective: Objective,
+        starts: Sequence[Floats | Point],
+        calibration: str,
+        nagq: Nagq,
+        steps: Steps = USUAL_STEPS,
+        near: Point | None = None,
+    ) -> "Fit":
+        """The highest maximum that is reached from these starts. The first takes its modes from `near`."""
+        optimum = steps.maximise(objective, position(starts[0]), near)
+        return cls(likelihood, marginal, objective, optimum, calibration, nagq).from_starts(starts[1:], steps)
+
+    @classmethod
+    def at_peaks(
+        cls,
+        likelihood: Likelihood,
+        marginal: MarginalLikelihood,
+        objective: Objective,
+        peaks: Sequence[Peak],
+        calibration: str,
+        nagq: Nagq,
+        near: Point | None = None,
+    ) -> "Fit":
+        """The fit that an earlier search reported as its `peaks`."""
+        optimum = examine(objective, peaks[0].x, near, peaks[0].converged, peaks[0].iterations)
+        others = tuple(point for peak in peaks[1:] if (point := objective(peak.x)).value > -np.inf)
+        return cls(likelihood, marginal, objective, optimum, calibration, nagq, others)
 
     def __repr__(self) -> str:
         return f"<Fit: {len(self.x)} coordinates, {self.optimum.iterations} steps, height {self.llf:.3f}>"
@@ -80,12 +121,12 @@ class Fit:
 
     @property
     def penalty(self) -> Penalty | None:
-        return self.marginal.penalty if isinstance(self.marginal, Penalised) else None
+        return self.marginal.penalty
 
     @property
-    def plain(self) -> Marginal | LinearGaussian:
+    def plain(self) -> MarginalLikelihood:
         """The full likelihood, without any penalty."""
-        return self.marginal.plain if isinstance(self.marginal, Penalised) else self.marginal
+        return self.marginal.plain
 
     @cached_property
     def unpenalised(self) -> Objective:
@@ -99,17 +140,26 @@ class Fit:
         return self.optimum.point.x
 
     @property
+    def problem(self) -> Problem:
+        return self.objective.problem
+
+    @property
+    def start(self) -> Floats:
+        """The coordinates that the data suggest before any search."""
+        return self.likelihood.start
+
+    @property
     def llf(self) -> float:
         return float(self.optimum.point.value)
 
     @cached_property
     def scale(self) -> Floats:
         """A large but plausible step in each coordinate."""
-        return scales(self.likelihood.problem, self.x)
+        return scales(self.problem, self.x)
 
     @cached_property
     def estimated(self) -> Flags:
-        return self.likelihood.problem.lower < self.likelihood.problem.upper
+        return self.problem.lower < self.problem.upper
 
     @cached_property
     def n_observations(self) -> float:
@@ -125,7 +175,7 @@ class Fit:
     @cached_property
     def contact(self) -> Contact | None:
         """The edges of the family's range on which the estimate rests."""
-        edges, point = self.likelihood.problem.edges, self.optimum.point
+        edges, point = self.problem.edges, self.optimum.point
         return edges.contact(point.x, point.gradient, self.optimum.free) if edges else None
 
     @cached_property
@@ -136,26 +186,23 @@ class Fit:
         the variance parameters, as in lme4.
         """
         optimum, objective = self.optimum, self.objective
-        free, information = optimum.free.nonzero()[0], optimum.information
-        if (edges := self.likelihood.problem.edges) and self.contact:
+        free, information = optimum.free, optimum.information
+        if (edges := self.problem.edges) and self.contact:
             information = stiffened(
                 information + edges.curvature(self.x, self.contact), self.contact.normals
             )[0]
-        block, covariance = (free[:, None], free), np.zeros(information.shape)
-        covariance[block], roots = invert(information[block], self.scale[free])
-        is_faint = len(free) and roots[0] < 0.05 + 1e-3 * np.sqrt(abs(roots[-1]))
+        covariance, roots = invert_among(information, free, self.scale)
+        is_faint = len(roots) and roots[0] < _FAINT + _FAINT_SHARE * np.sqrt(abs(roots[-1]))
         if optimum.converged and is_faint and not self.contact:
             # To tell little curvature from none, the error of one-sided differences must cancel.
             backward = observe(objective, optimum.point, optimum.free, -objective.resolution)[0]
             if np.isfinite(backward).all():
                 information = (information + backward) / 2
-                covariance[block] = invert(information[block], self.scale[free])[0]
+                covariance = invert_among(information, free, self.scale)[0]
         if self.reml:
-            is_mean = self.likelihood.problem.is_mean
-            fixed = free[is_mean[free]]
+            is_mean = self.problem.is_mean
             covariance[is_mean], covariance[:, is_mean] = 0, 0
-            block = (fixed[:, None], fixed)
-            covariance[block] = invert(information[block], self.scale[fixed])[0]
+            covariance += invert_among(information, free & is_mean, self.scale)[0]
         return covariance
 
     def variance(self, slopes: Floats) -> Floats:
@@ -185,6 +232,16 @@ class Fit:
         return bool((self.covariance.diagonal() < (UNDETERMINED * self.scale) ** 2).all())
 
     @property
+    def is_settled(self) -> bool:
+        """Whether the search converged, on a maximum that the data determine."""
+        return self.optimum.converged and self.is_determined
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether the likelihood is free of cusps for as far as an interval or a refit may reach."""
+        return True
+
+    @property
     def is_restrictable(self) -> bool:
         """Whether variances can be profiled on the restricted likelihood, which is erratic on a ridge."""
         return self.is_determined
@@ -192,7 +249,7 @@ class Fit:
     @cached_property
     def conditional(self) -> Conditional:
         return Conditional(
-            self.likelihood.problem, self.x, self.marginal.modes(self.optimum.point), self.marginal.levels
+            self.problem, self.x, self.marginal.modes(self.optimum.point), self.marginal.levels
         )
 
     @cached_property
@@ -217,23 +274,33 @@ class Fit:
             return self
         return replace(self, unrestricted=self)._of(self._restrict(self.marginal, self.optimum.point))
 
+    def _restrict(self, marginal: MarginalLikelihood, anchor: Point) -> Objective:
+        return restricted(marginal, replace(self.optimum, point=anchor), self.likelihood.restriction())
+
     def _of(self, objective: Objective) -> "Fit":
         """The highest maximum of a like objective, sought from each of this one's."""
         optimum = maximise(objective, self.x, self.optimum.point)
-        first = replace(self, objective=objective, optimum=optimum, rivals=(), stalled=())
-        near = [rival for rival in self.rivals if rival.value > self.llf - _WITHIN_REACH]
-        return first.at_best(first.maxima().from_starts(near).explored(variances_only=True))
+        first = replace(self, objective=objective, optimum=optimum, other_maxima=(), stalled=())
+        near = [point for point in self.other_maxima if point.value > self.llf - _MAY_OVERTAKE]
+        return first._at_best(first._maxima(USUAL_STEPS).from_starts(near).explored(variances_only=True))
 
-    def maxima(self, maxiter: int = MAXITER, report: Callable[[Point], None] | None = None) -> Maxima:
-        """What this fit's search has found, ready to be taken further."""
-        found = self.optimum, self.rivals, self.stalled
-        return Maxima(self.likelihood, self.plain, self.objective, *found, maxiter, report)
+    def from_starts(self, starts: Iterable[Floats | Point], steps: Steps = USUAL_STEPS) -> "Fit":
+        """The highest maximum, once these starts have been searched from too."""
+        return self._at_best(self._maxima(steps).from_starts(starts))
 
-    def at_best(self, maxima: Maxima) -> "Fit":
-        is_same = (len(maxima.rivals), len(maxima.stalled)) == (len(self.rivals), len(self.stalled))
+    def explored(self, in_doubt: bool, steps: Steps = USUAL_STEPS) -> "Fit":
+        """The highest maximum, once this one's surroundings have been searched. See `Maxima.explored`."""
+        return self._at_best(self._maxima(steps).explored(in_doubt))
+
+    def _maxima(self, steps: Steps) -> Maxima:
+        found = self.optimum, self.other_maxima, self.stalled
+        return Maxima(self.likelihood, self.marginal, self.objective, *found, steps)
+
+    def _at_best(self, maxima: Maxima) -> "Fit":
+        is_same = (len(maxima.others), len(maxima.stalled)) == (len(self.other_maxima), len(self.stalled))
         if is_same and maxima.best is self.optimum:
             return self
-        return replace(self, optimum=maxima.best, rivals=maxima.rivals, stalled=maxima.stalled)
+        return replace(self, optimum=maxima.best, other_maxima=maxima.others, stalled=maxima.stalled)
 
     def calibrated(self, calibration: str) -> "Fit":
         return self if calibration == self.calibration else replace(self, calibration=calibration)
@@ -241,20 +308,14 @@ class Fit:
     def peaks(self) -> list[Peak]:
         """What the search found, this fit's own maximum first."""
         own = Peak(self.x, self.optimum.converged, self.optimum.iterations)
-        return [own, *(Peak(rival.x, True, 0) for rival in self.rivals)]
-
-    def _restrict(self, marginal: Unrestricted, anchor: Point) -> Objective:
-        constant = self.likelihood.restriction()
-        if isinstance(marginal, LinearGaussian):
-            return marginal.restricted(constant)
-        return restricted(marginal, replace(self.optimum, point=anchor), constant, self.nagq)
+        return [own, *(Peak(point.x, True, 0) for point in self.other_maxima)]
 
     def improved(self, point: Point) -> "Fit":
         """The fit reached from a higher point."""
         optimum = maximise(self.objective, point.x, point)
         if optimum.point.value == -np.inf:  # its modes were about to vanish
             optimum = replace(self.optimum, point=point, converged=False)
-        return replace(self, optimum=optimum, rivals=(self.optimum.point, *self.rivals))
+        return replace(self, optimum=optimum, other_maxima=(self.optimum.point, *self.other_maxima))
 
     def or_higher(self, point: Point) -> "Fit":
         """The fit reached from a maximum of a like objective, if it converges above this one."""
@@ -262,8 +323,6 @@ class Fit:
         return other if other.optimum.converged and other.llf > self.llf + SAME_HEIGHT else self
 
 
-def best_of(
-    first: Fit, starts: Iterable[Floats | Point], maxiter: int, report: Callable[[Point], None] | None = None
-) -> Fit:
-    """The highest maximum, from a first fit and further starts."""
-    return first.at_best(first.maxima(maxiter, report).from_starts(starts))
+def position(start: Floats | Point) -> Floats:
+    """The coordinates of a start, which may be a point that brings its modes."""
+    return start.x if isinstance(start, Point) else start

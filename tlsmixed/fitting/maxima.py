@@ -3,26 +3,24 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.linear import Linear
-from tlsmixed.engine.integration.hermite import Hermite
-from tlsmixed.engine.marginal import Marginal
 from tlsmixed.engine.newton import (
     MAXITER,
     ROUND_STEPS,
     SAME_HEIGHT,
     Optimum,
     climb,
-    invert,
+    invert_among,
     maximise,
     scales,
     stepper,
 )
-from tlsmixed.engine.other_modes import heavier_modes
+from tlsmixed.engine.objective import MarginalLikelihood
 from tlsmixed.engine.problem import Objective, Point
 from tlsmixed.fitting.variance_starts import other_variances, without_each_effect
 from tlsmixed.likelihood import Likelihood
@@ -35,46 +33,62 @@ _CLEARLY_HIGHER = 2.0
 _JOINED, _LEVEL = 0.01, 0.1
 #: How many axes are tried, from what standard error in plausible steps, and how many of those away.
 _AXES, _WEAK, _OUTWARDS = 2, 0.1, 3.0
+#: The most times that the search moves on to a higher maximum, and the most steps from a start near one.
 _ROUNDS, _FURTHER_STEPS = 8, 60
+
+
+class Steps(NamedTuple):
+    """The most Newton steps from any one start, and a function to call with each point that they reach."""
+
+    maxiter: int = MAXITER
+    report: Callable[[Point], None] | None = None
+
+    def maximise(self, objective: Objective, start: Floats, near: Point | None = None) -> Optimum:
+        return maximise(objective, start, near, maxiter=self.maxiter, report=self.report)
+
+    def at_most(self, count: int) -> "Steps":
+        return Steps(min(self.maxiter, count), self.report)
+
+
+USUAL_STEPS = Steps()
 
 
 @dataclass(frozen=True, eq=False)
 class Maxima:
     """The `best` end of any search of an objective so far, and the other local maxima, highest first.
 
-    `plain` is the likelihood under any penalty or restriction. Searches that did not converge are `stalled`.
+    `marginal` is the objective before any restriction. Searches that did not converge are `stalled`.
     """
 
     likelihood: Likelihood
-    plain: Objective
+    marginal: MarginalLikelihood
     objective: Objective
     best: Optimum
-    rivals: tuple[Point, ...] = ()
+    others: tuple[Point, ...] = ()
     stalled: tuple[Point, ...] = ()
-    maxiter: int = MAXITER
-    report: Callable[[Point], None] | None = None
+    steps: Steps = USUAL_STEPS
 
     def from_starts(self, starts: Iterable[Floats | Point]) -> Self:
         """With the searches from these starts. A start that is a point brings its modes."""
-        return self._with([end for start in starts if (end := self._search(start, self.maxiter))])
+        return self._with([end for start in starts if (end := self._search(start, self.steps))])
 
     def explored(self, in_doubt: bool = False, variances_only: bool = False) -> Self:
         """With the searches that start near the best maximum, and near each higher one in turn.
 
-        Variances are tried at other sizes wherever levels are uneven or rows are few. If a likelihood that
-        can fold is `in_doubt`, or has rivals or few rows, searches also start along its weakest directions,
-        and its groups are tried at other modes.
+        Variances are tried at other sizes wherever levels are uneven or rows are few. If the model is
+        nonlinear and is `in_doubt`, or has other maxima or few rows, searches also start along its weakest
+        directions, and its groups are tried at other modes.
         """
         likelihood, found = self.likelihood, self
         is_small = likelihood.design.nobs <= FEW_ROWS
         is_glm = isinstance(likelihood.curve, Linear) and not likelihood.family.parameters
-        can_fold = not (is_glm or likelihood.is_linear or variances_only)
-        is_thorough = can_fold and (in_doubt or is_small or bool(self.rivals))
+        is_nonlinear = not (is_glm or likelihood.is_linear or variances_only)
+        is_thorough = is_nonlinear and (in_doubt or is_small or bool(self.others))
         if self.best.point.value == -np.inf or not (is_thorough or likelihood.blocks):
             return self
         settle = self._at_heaviest_modes if is_thorough else lambda optimum: optimum
         if (best := settle(self.best)) is not self.best:  # then what was found before was no true maximum
-            found = replace(self, best=best, rivals=(), stalled=())
+            found = replace(self, best=best, others=(), stalled=())
             # Groups that can be fitted in two ways let whole sets of effects stand in for one another.
             ends = map(found._further, without_each_effect(self.objective.problem, best.point.x))
             found = found._with([settle(end) for end in ends if end])
@@ -93,31 +107,28 @@ class Maxima:
 
     @cached_property
     def _covariance(self) -> Floats:
-        free, covariance = self.best.free.nonzero()[0], np.zeros_like(self.best.information)
-        block = free[:, None], free
-        covariance[block] = invert(self.best.information[block], self._scale[free])[0]
-        return covariance
+        return invert_among(self.best.information, self.best.free, self._scale)[0]
 
     def _with(self, ends: list[Optimum]) -> Self:
         if not ends:
             return self
         best = self.best
         for end in ends:
-            best = end if _is_better(end, best) else best
-        others = [each for each in (self.best, *ends) if each is not best]
-        rivals = [*self.rivals, *(each.point for each in others if each.converged)]
-        stalled = [*self.stalled, *(each.point for each in others if not each.converged)]
-        return replace(self, best=best, rivals=_distinct(rivals, best), stalled=_distinct(stalled, best))
+            best = end if is_better(end, best) else best
+        lower = [each for each in (self.best, *ends) if each is not best]
+        others = [*self.others, *(each.point for each in lower if each.converged)]
+        stalled = [*self.stalled, *(each.point for each in lower if not each.converged)]
+        return replace(self, best=best, others=_distinct(others, best), stalled=_distinct(stalled, best))
 
     def _further(self, start: Floats | Point) -> Optimum | None:
-        return self._search(start, min(self.maxiter, _FURTHER_STEPS))
+        return self._search(start, self.steps.at_most(_FURTHER_STEPS))
 
-    def _search(self, start: Floats | Point, maxiter: int) -> Optimum | None:
+    def _search(self, start: Floats | Point, steps: Steps) -> Optimum | None:
         """Where a search from a start ends; None if it cannot begin, or as soon as it joins the best."""
         objective, problem, peak = self.objective, self.objective.problem, self.best.point
         x, near = (start.x, start) if isinstance(start, Point) else (start, None)
         if not (self.best.converged and (self._covariance.diagonal() < self._scale**2).all()):
-            return maximise(objective, x, near, maxiter=maxiter, report=self.report)
+            return steps.maximise(objective, x, near)
 
         def joins(x: Floats) -> bool:
             gap = x - peak.x
@@ -127,11 +138,10 @@ class Maxima:
         if point.value == -np.inf:
             return None
         none = np.zeros_like(point.information)
-        end = climb(objective, point, none, min(maxiter, ROUND_STEPS), report=self.report, until=joins)
+        end = climb(objective, point, none, min(steps.maxiter, ROUND_STEPS), report=steps.report, until=joins)
         if joins(end.target) and abs(end.point.value + end.gain - peak.value) < _LEVEL:
             return None
-        left = max(maxiter - end.steps, 1)
-        optimum = maximise(objective, end.point.x, end.point, maxiter=left, report=self.report)
+        optimum = steps.at_most(max(steps.maxiter - end.steps, 1)).maximise(objective, end.point.x, end.point)
         return replace(optimum, iterations=optimum.iterations + end.steps)
 
     def _weak_axes(self) -> list[Floats]:
@@ -147,18 +157,11 @@ class Maxima:
         return [self.best.point.x + side * move for move in moves for side in (-1, 1)]
 
     def _at_heaviest_modes(self, optimum: Optimum) -> Optimum:
-        plain = self.plain
-        for _ in range(_ROUNDS if self.likelihood.blocks else 0):
-            if (
-                type(plain) is not Marginal
-                or not isinstance(plain.rule, Hermite)
-                or optimum.point.value == -np.inf
-            ):
+        for _ in range(_ROUNDS):
+            if optimum.point.value == -np.inf or not (start := self.marginal.heavier_modes(optimum.point)):
                 break
-            if not (start := heavier_modes(plain, optimum.point)):
-                break
-            higher = maximise(self.objective, start.x, start, maxiter=self.maxiter, report=self.report)
-            if not _is_better(higher, optimum):
+            higher = self.steps.maximise(self.objective, start.x, start)
+            if not is_better(higher, optimum):
                 break
             optimum = higher
         return optimum
@@ -173,6 +176,9 @@ def _distinct(points: list[Point], best: Optimum) -> tuple[Point, ...]:
     return tuple(kept)
 
 
-def _is_better(optimum: Optimum, other: Optimum) -> bool:
-    bonus = _CLEARLY_HIGHER * (int(optimum.converged) - int(other.converged))
-    return optimum.point.value + bonus > other.point.value + SAME_HEIGHT
+def is_better(optimum: Optimum, other: Optimum, convergence_worth: float = _CLEARLY_HIGHER) -> bool:
+    """Whether one end of a search beats another, where having converged counts as this much height."""
+    if optimum.converged != other.converged:
+        bonus = convergence_worth if optimum.converged else -convergence_worth
+        return optimum.point.value + bonus > other.point.value + SAME_HEIGHT
+    return optimum.point.value > other.point.value + SAME_HEIGHT

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tlsmixed.arrays import Floats
-from tlsmixed.engine.integration.rules import LAPLACE, Nagq, ladder
+from tlsmixed.engine.accuracy import Judge, Verdict
+from tlsmixed.engine.integration.rules import LAPLACE, ladder
 from tlsmixed.engine.newton import SAME_HEIGHT, climb, scales
+from tlsmixed.engine.objective import Nagq
 from tlsmixed.engine.problem import Point
 from tlsmixed.errors import DataError
-from tlsmixed.fitting.accuracy import Judge, Verdict
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.fitting.penalised import Penalised
 
 if TYPE_CHECKING:
     from tlsmixed.models.fit_options import Search
@@ -42,7 +42,7 @@ def maximise_accurately(model: "Model", search: "Search", start: Floats | None) 
         return model, replace(fit, integration_error=first.error)
     unusable: set[Nagq] = set()
     while True:
-        judge = Judge(fit.likelihood, fit.penalty, fit.nagq, fit.optimum.point)
+        judge = Judge(fit.marginal, fit.nagq, fit.optimum.point, fit.likelihood.is_normal)
         verdict = judge.verdict(unusable)
         if not fit.optimum.converged and verdict.nagq == fit.nagq and search.maxiter > _FIRST_STEPS:
             # A rule that has no maximum has gone wrong somewhere, however well it agrees here.
@@ -84,7 +84,7 @@ def _is_better(fit: Fit, other: Fit) -> bool:
 def _other_leads(fit: Fit) -> list[Point]:
     """The other places, nearly as high and well apart, at which searches converged or else stalled."""
     leads = [fit.optimum.point]
-    for point in (*fit.rivals, *fit.stalled):
+    for point in (*fit.other_maxima, *fit.stalled):
         is_apart = all((np.abs(point.x - each.x) > _APART * fit.scale).any() for each in leads)
         if is_apart and point.value > fit.llf - _WITHIN_REACH:
             leads.append(point)
@@ -105,13 +105,12 @@ def _first_verdict(model: "Model", search: "Search") -> tuple[Verdict, Point | N
     if is_dear or search.maxiter <= _FIRST_STEPS:
         return Verdict(LAPLACE, None), None
     objective = model._objectives(search._replace(nagq=LAPLACE))[0]
-    penalty = objective.penalty if isinstance(objective, Penalised) else None
     point = objective(likelihood.start)
     if point.value == -np.inf:  # a mode on the edge of the family's range stops only Laplace's approximation
         rules = ladder(problem, likelihood.marginal.shards, False) if problem.edges else []
         return Verdict(rules[0] if rules else LAPLACE, None), None
     end = climb(objective, point, np.zeros_like(point.information), _FIRST_STEPS, _FIRST_GAIN, search.report)
-    judge = Judge(likelihood, penalty, LAPLACE, end.point)
+    judge = Judge(objective, LAPLACE, end.point, likelihood.is_normal)
     if judge.is_misleading() and (rules := judge.better_rules()):
         return Verdict(rules[0], None), None
     return judge.verdict(set(), is_final=False), end.point

@@ -15,7 +15,7 @@ from tlsmixed.engine.newton import Optimum, climb, stepper
 from tlsmixed.engine.problem import Objective, Point, Problem
 from tlsmixed.likelihood import Likelihood
 
-#: The degrees of freedom of a variance's estimate from which no rival is sought.
+#: The degrees of freedom of a variance's estimate from which no other maximum is sought.
 _AMPLE_DF = 100
 #: The ratio of information between levels from which they are uneven.
 _UNEVEN = 2.0

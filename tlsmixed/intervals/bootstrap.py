@@ -1,35 +1,26 @@
 """The parametric bootstrap: draw responses from a fit and refit them, all on the design's arrays."""
 
 import copy
-from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial, singledispatch
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from scipy.linalg import lapack
 
 from tlsmixed.arrays import Flags, Floats, Integers
-from tlsmixed.engine.gaussian.closed_form import LinearGaussian
 from tlsmixed.engine.marginal import Marginal
-from tlsmixed.engine.newton import Optimum, climb, interior, maximise
-from tlsmixed.engine.problem import Data, Objective, Problem
+from tlsmixed.engine.objective import MarginalLikelihood
+from tlsmixed.engine.problem import Data, Problem
 from tlsmixed.errors import DataError
-from tlsmixed.fitting.fit import UNDETERMINED, Fit, best_of
-from tlsmixed.fitting.penalised import Penalised, Unrestricted
+from tlsmixed.fitting.fit import Fit
+from tlsmixed.fitting.penalised import Penalised
+from tlsmixed.fitting.refit import Refitter, Starts
 from tlsmixed.limits import MAX_ENTRIES
 from tlsmixed.parallel import check_count, replicate
 from tlsmixed.targets import rows
 
-#: Where else a search might start, given a doubtful fit.
-Starts = Callable[[Fit], Iterable[Floats]]
-#: From the likelihood of a new data set to its maximum, with the options of the first fit.
-Refitter = Callable[[Unrestricted], Fit]
 T = TypeVar("T")
 
-# With this gain left, the last step is under 0.05 standard errors, and is taken without being checked.
-_TOLERANCE = 1e-3
-_QUICK_STEPS, _THOROUGH_STEPS = 25, 90
 _MOST_COPIES = 5_000_000
 
 
@@ -107,7 +98,7 @@ class Resampler:
         )
         return likelihood.family.sample(rng, mean, dict(zip(values, others, strict=True)))
 
-    def __call__(self, rng: np.random.Generator) -> Unrestricted:
+    def __call__(self, rng: np.random.Generator) -> MarginalLikelihood:
         """The likelihood of a new data set, less its constant.
 
         Priors are drawn anew too. Otherwise what they alone determine would never vary, and look certain.
@@ -117,58 +108,6 @@ class Resampler:
         columns[-1 - len(own) : -1] = list(own.values())
         plain = self._marginal.with_data(Data(columns, 0.0))
         return Penalised(plain, self._penalty.redrawn(self._x, rng)) if self._penalty else plain
-
-
-class _Refitter:
-    """A quick climb from the estimate, and a thorough search if that leaves any doubt."""
-
-    def __init__(self, fit: Fit, starts: Starts) -> None:
-        self._fit, self._starts = fit, starts
-        optimum, problem = fit.optimum, fit.likelihood.problem
-        self._correction = np.nan_to_num(optimum.information - optimum.point.information)
-        self._least_curvature = np.diag((UNDETERMINED * fit.scale) ** -2.0)
-        # Zero is a stationary point for a column of Lambda with several entries, so a climb can stall there.
-        self._roots = problem.is_theta & fit.estimated & np.isinf(problem.lower)
-        self._roots[problem.n_fixed :] &= problem.covariance.on_diagonal
-
-    def __call__(self, marginal: Unrestricted) -> Fit:
-        fit = self._fit
-        objective: Objective = marginal
-        if fit.reml and isinstance(marginal, LinearGaussian):
-            objective = marginal.restricted(0.0)
-        quick = None if fit.rivals else self._quick(objective)
-        optimum = quick or maximise(objective, fit.x, maxiter=_THOROUGH_STEPS)
-        refit = replace(
-            fit, marginal=marginal, objective=objective, optimum=optimum, rivals=(), unrestricted=None
-        )
-        return self._thorough(refit) if quick is None else refit
-
-    def _quick(self, objective: Objective) -> Optimum | None:
-        start = objective(self._fit.x)
-        if start.value == -np.inf:
-            return None
-        point, correction, last, gain, steps, _ = climb(
-            objective, start, self._correction, _QUICK_STEPS, _TOLERANCE
-        )
-        point = point._replace(x=last, gradient=point.gradient - point.information @ (last - point.x))
-        free, roots = interior(objective.problem, point.x), self._roots
-        curvature = (point.information - self._least_curvature)[free][:, free]
-        stalled = (point.x[roots] ** 2 * point.information.diagonal()[roots] < 0.1).any()
-        if not gain <= _TOLERANCE or stalled or (free.any() and lapack.dpotrf(curvature)[1]):
-            return None
-        return Optimum(point, True, steps, gain, free, point.information + correction, {})
-
-    def _thorough(self, refit: Fit) -> Fit:
-        starts = [rival.x for rival in self._fit.rivals]
-        if not (refit.optimum.converged and refit.is_determined):
-            starts += [refit.likelihood.start, *self._starts(refit)]
-        return best_of(refit, starts, _THOROUGH_STEPS)
-
-
-@singledispatch
-def refitter(fit: Fit, starts: Starts) -> Refitter:
-    """How a fit is repeated. A kind of fit whose likelihood is not smooth registers its own search."""
-    return _Refitter(fit, starts)
 
 
 def _replicate(
@@ -183,7 +122,7 @@ def _replicate(
 def resample(fit: Fit, starts: Starts, nboot: int, seed: Any, n_jobs: int) -> Refits:
     """Refit `nboot` data sets drawn from a fit, with its options."""
     check_count("nboot", nboot)
-    task = partial(_replicate, fit.reml, Resampler(fit), refitter(fit, starts))
+    task = partial(_replicate, fit.reml, Resampler(fit), Refitter(fit, starts))
     ends = [end for end in replicate(task, nboot, seed, n_jobs, "bootstrap") if end]
     size = len(fit.x)
     x, gradient, information, free = (

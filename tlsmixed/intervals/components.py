@@ -15,7 +15,6 @@ import numpy as np
 from scipy import special
 
 from tlsmixed.arrays import Flags, Floats
-from tlsmixed.engine.integration.rules import relative_cost
 from tlsmixed.engine.problem import Objective, Point
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.calibration import variance_cutoff, variance_df
@@ -98,13 +97,11 @@ def _work(fit: Fit) -> float:
     """The cost of one step in the profile of each variance parameter, in rows of a likelihood."""
     likelihood, problem = fit.likelihood, fit.likelihood.problem
     count = np.count_nonzero(fit.estimated & ~problem.is_mean)
-    rows = 0.0 if likelihood.is_linear and not likelihood.strata else likelihood.design.nobs
+    cost = fit.marginal.row_cost
     entries = sum(problem.levels[term.grouping] * len(term.entries) for term in problem.terms)
     shards = fit.marginal.modes(fit.optimum.point) if problem.terms else ()
     dense = sum(modes.structure.pattern.tail**3 for modes in shards)
-    if likelihood.is_integrated:
-        cost = relative_cost(problem, likelihood.marginal.shards, fit.nagq)
-        rows, dense = rows * cost, dense * min(cost, 8)
+    rows, dense = likelihood.design.nobs * cost, dense * np.clip(cost, 1, 8)
     one = 1500 + rows * (1 + (problem.n_fixed / 20) ** 2) + 2 * entries + dense / 3000
     return float(one * count * (2 if likelihood.is_linear else 2 + count))
 

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tlsmixed.arrays import Flags
+from tlsmixed.arrays import Flags, Floats
 from tlsmixed.fitting.fit import Fit
+from tlsmixed.fitting.penalised import Penalty
 from tlsmixed.intervals.band import standard_errors
 from tlsmixed.numerics import complex_step
 from tlsmixed.targets.target import Target
@@ -67,6 +68,13 @@ def wald(fit: Fit, target: Target, alpha: float) -> Interval:
     lower, upper = errors.limits(target.linked(fit.x), alpha, target.link.inverse)[:, 0]
     statuses = ("crossed" if np.isfinite(end) else "unbounded" for end in (lower, upper))
     return Interval(estimate, lower, upper, "wald", errors.df[0], *statuses)
+
+
+def natural_limits(penalty: Penalty, x: Floats, target: Target) -> Floats:
+    """The range to which priors confine a target, rounded so that it shows the limits as they were given."""
+    ends = np.array(penalty.limits(x, target.working))
+    natural = np.where(np.isfinite(ends), target.natural(ends), ends * target.direction)
+    return np.array([float(f"{end:.12g}") for end in natural[:: target.direction]])
 
 
 def limit_status(limit: float) -> str:

@@ -15,11 +15,11 @@ from functools import singledispatch
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats
-from tlsmixed.fitting.fit import UNDETERMINED, Fit
-from tlsmixed.fitting.penalised import natural_limits
+from tlsmixed.engine.newton import UNDETERMINED
+from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.band import critical_values
 from tlsmixed.intervals.bootstrap import Refits
-from tlsmixed.intervals.interval import Interval, depends_on, limit_status, settled
+from tlsmixed.intervals.interval import Interval, depends_on, limit_status, natural_limits, settled
 from tlsmixed.intervals.profile import confined
 from tlsmixed.likelihood.predictors import AT_LIMIT
 from tlsmixed.numerics import complex_step

@@ -9,10 +9,9 @@ import numpy as np
 
 from tlsmixed.curves.survival import Survival
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.fitting.penalised import natural_limits
 from tlsmixed.intervals import calibration
 from tlsmixed.intervals.endpoints import Endpoint, find_endpoint
-from tlsmixed.intervals.interval import Interval, depends_on, limit_status, settled
+from tlsmixed.intervals.interval import Interval, depends_on, limit_status, natural_limits, settled
 from tlsmixed.intervals.poles import poles_within
 from tlsmixed.intervals.slices import HigherPoint, Slicer
 from tlsmixed.numerics import complex_step
@@ -174,7 +173,7 @@ def _endpoints(slicer: Slicer, cutoff: float) -> tuple[Endpoint, Endpoint]:
 def _at_wall(slicer: Slicer, side: int, cutoff: float) -> Endpoint | None:
     """The end of a prior's support, if the interval reaches it. The ordinary search would meet a cliff."""
     fit, start = slicer.fit, slicer.start
-    if not fit.penalty or np.isinf(wall := fit.penalty.limits(fit.x, slicer.target)[side > 0]):
+    if not fit.penalty or np.isinf(wall := fit.penalty.limits(fit.x, slicer.target.working)[side > 0]):
         return None
     gap = wall - start.value
     if not fit.is_pinned(complex_step.gradient(slicer.target.working, fit.x)) or abs(gap) > slicer.spread:

@@ -13,8 +13,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats, Integers
+from tlsmixed.engine.newton import UNDETERMINED, invert
 from tlsmixed.engine.rounding import least_step
-from tlsmixed.fitting.fit import UNDETERMINED, Fit, invert
+from tlsmixed.fitting.fit import Fit
 
 
 class Sensitivity(NamedTuple):

@@ -181,6 +181,8 @@ class Slicer:
 
     def rivals(self) -> list[Slice]:
         """The fit's other maxima."""
-        values = (float(self.target.working(point.x)) for point in self.fit.rivals)
-        found = (Slice(value, self.rise(p), 0.0, p) for value, p in zip(values, self.fit.rivals, strict=True))
+        values = (float(self.target.working(point.x)) for point in self.fit.other_maxima)
+        found = (
+            Slice(value, self.rise(p), 0.0, p) for value, p in zip(values, self.fit.other_maxima, strict=True)
+        )
         return [each for each in found if np.isfinite(each.value)]

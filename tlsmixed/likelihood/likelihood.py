@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import cast
 
 import numpy as np
 
@@ -16,11 +15,12 @@ from tlsmixed.engine.ceilings import Ceilings
 from tlsmixed.engine.edges import Edges
 from tlsmixed.engine.gaussian.closed_form import LinearGaussian
 from tlsmixed.engine.gaussian.strata import Stratified
-from tlsmixed.engine.integration.rules import LAPLACE, Nagq
+from tlsmixed.engine.integration.rules import LAPLACE
 from tlsmixed.engine.kernels.row_density import Density
 from tlsmixed.engine.marginal import Marginal
+from tlsmixed.engine.objective import MarginalLikelihood, Nagq
 from tlsmixed.engine.problem import Data, Problem
-from tlsmixed.engine.scores import Scored, ScoredLinear, ScoredProblem
+from tlsmixed.engine.scores import Scored, ScoredProblem
 from tlsmixed.errors import FormulaError
 from tlsmixed.families import Family
 from tlsmixed.formula import Design, Observed, RandomDesign
@@ -251,16 +251,14 @@ class Likelihood:
         problem = self.problem
         return Marginal(problem.wider() if isinstance(problem, ScoredProblem) else problem, self.data)
 
-    def objective(self, nagq: Nagq = LAPLACE) -> Marginal | LinearGaussian:
+    def objective(self, nagq: Nagq = LAPLACE) -> MarginalLikelihood:
         """The marginal likelihood, by the rule that `nagq` names unless it has a closed form."""
         problem = self.problem
         if not self.is_linear:
             marginal = self.marginal.with_rule(nagq)
-            return (
-                cast(Marginal, Scored(problem, marginal)) if isinstance(problem, ScoredProblem) else marginal
-            )
+            return Scored(problem, marginal) if isinstance(problem, ScoredProblem) else marginal
         if isinstance(problem, ScoredProblem):
-            return ScoredLinear(problem, self._closed_form(problem.wider(), problem.lift(self.start)[0]))
+            return Scored(problem, self._closed_form(problem.wider(), problem.lift(self.start)[0]))
         return self._closed_form(problem, self.start)
 
     def _closed_form(self, problem: Problem, start: Floats) -> LinearGaussian:

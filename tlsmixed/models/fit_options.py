@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tlsmixed.bayes.penalty import as_parts
-from tlsmixed.engine.integration.rules import AUTOMATIC, LAPLACE, Nagq, check
+from tlsmixed.engine.integration.rules import AUTOMATIC, LAPLACE, check
 from tlsmixed.engine.newton import MAXITER
+from tlsmixed.engine.objective import Nagq
 from tlsmixed.engine.problem import Point
 from tlsmixed.errors import warn
 from tlsmixed.fitting.fit import Fit

@@ -20,14 +20,15 @@ from tlsmixed.curves.links import Link
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.data.columns import read_column
 from tlsmixed.data.table import Table
-from tlsmixed.engine.gaussian.closed_form import LinearGaussian
 from tlsmixed.engine.newton import examine, maximise, propose
+from tlsmixed.engine.objective import MarginalLikelihood
 from tlsmixed.engine.problem import Objective, Point
 from tlsmixed.errors import DataError, Diagnostic, FormulaError
 from tlsmixed.families import Family
 from tlsmixed.fitting.effect_starts import singular_starts, variance_starts
-from tlsmixed.fitting.fit import Fit, Peak, best_of
-from tlsmixed.fitting.penalised import Penalised, Unrestricted
+from tlsmixed.fitting.fit import Fit, Peak
+from tlsmixed.fitting.maxima import Steps
+from tlsmixed.fitting.penalised import Penalised
 from tlsmixed.formula import Design, Formula, Observed
 from tlsmixed.likelihood import Likelihood, Start
 from tlsmixed.models import evaluation, fit_options, saved_model
@@ -205,15 +206,14 @@ class Model(Stored, ABC):
         """Whether every fit may have a second maximum, as when terms trade extra zeros against low means."""
         return any(not (p.spread or self.design.fixed[p.name].constant) for p in self.family.parameters)
 
-    def _objectives(self, search: Search) -> tuple[Unrestricted, Objective]:
+    def _objectives(self, search: Search) -> tuple[MarginalLikelihood, Objective]:
         """The likelihood times any priors, and what is searched: that, or its closed restricted form."""
         likelihood, plain = self.likelihood, self.likelihood.objective(search.nagq)
         if search.priors:
             information = plain(likelihood.start).information
             penalised = Penalised(plain, penalty_of(search.priors, likelihood, self.derived, information))
             return penalised, penalised
-        is_closed = search.reml and isinstance(plain, LinearGaussian)
-        return plain, plain.restricted(likelihood.restriction()) if is_closed else plain  # type: ignore[union-attr]
+        return plain, (search.reml and plain.restricted(likelihood.restriction())) or plain
 
     def _maximise(self, search: Search, start: Floats | None) -> tuple[Self, Fit]:
         """The best maximum found, and the model that it belongs to."""
@@ -224,13 +224,13 @@ class Model(Stored, ABC):
             first = propose(likelihood.problem, near[0], near[0].information, _SAFE_STEP)[0]
         optimum = maximise(objective, first, near[0] if near else None, maxiter=maxiter, report=report)
         fit = Fit(likelihood, marginal, objective, optimum, search.calibration, search.nagq)
-        fit = best_of(fit, near[1:], maxiter, report) if near[1:] else fit
+        fit = fit.from_starts(near[1:], Steps(maxiter, report)) if near[1:] else fit
         if start is not None and optimum.iterations < maxiter:  # it must not end lower than our own start
-            fit = best_of(fit, [likelihood.start], maxiter, report)
+            fit = fit.from_starts([likelihood.start], Steps(maxiter, report))
         if search.is_thorough and (optimum.iterations < maxiter or maxiter >= 200):
             others = [likelihood.start_at(each) for each in self.other_starts(fit)]
-            maxima = fit.maxima(maxiter, report).from_starts(others)
-            fit = fit.at_best(maxima.explored(in_doubt=bool(others) or self._is_in_doubt()))
+            fit = fit.from_starts(others, Steps(maxiter, report))
+            fit = fit.explored(bool(others) or self._is_in_doubt(), Steps(maxiter, report))
         if fit.llf == -np.inf:
             raise DataError(
                 "The likelihood is zero or undefined at every start. Check the data, or give start_params."

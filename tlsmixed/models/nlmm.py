@@ -12,9 +12,10 @@ from tlsmixed.arrays import Flags, Floats
 from tlsmixed.curves.links import Link
 from tlsmixed.curves.own import Own
 from tlsmixed.data.table import Source
+from tlsmixed.engine.newton import SAME_HEIGHT
 from tlsmixed.errors import FormulaError
 from tlsmixed.families import Family
-from tlsmixed.fitting.fit import SAME_HEIGHT, Fit
+from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula import Design, Formula, ModelSyntax, build, parse
 from tlsmixed.formula.scan import nearest
 from tlsmixed.likelihood import Start

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from tlsmixed.engine.integration.rules import PROPAGATION, QUADRATURE, ladder, rank, refusal
+from tlsmixed.engine.integration.rules import common_rule
+from tlsmixed.engine.newton import SAME_HEIGHT
 from tlsmixed.errors import Diagnostic, IdentificationWarning, warn
-from tlsmixed.fitting.fit import SAME_HEIGHT, Fit
+from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.wald_tests import f_tail, joint_test
 from tlsmixed.likelihood.nesting import Difference, NotNestedError, difference, same_fixed_effects
 from tlsmixed.numerics import complex_step
@@ -56,18 +57,10 @@ def _comparable(results: Sequence["Results"]) -> list[Fit]:
 @np.errstate(all="ignore")
 def _by_one_rule(results: Sequence["Results"]) -> list[Fit]:
     """The fits by the most accurate rule of integration that any has used, or by the like that all can."""
-    integrated = [each.fit for each in results if each.fit.likelihood.is_integrated]
-    if len(rules := {fit.nagq for fit in integrated}) > 1:
-        marginals = [fit.likelihood.marginal for fit in integrated]
-        for nagq in (max(rules, key=rank), QUADRATURE, PROPAGATION):
-            suits = (
-                nagq in (fit.nagq, *ladder(each.problem, each.shards, True))
-                if nagq == QUADRATURE  # which may be too dear
-                else not refusal(each.problem, each.shards, nagq)
-                for fit, each in zip(integrated, marginals, strict=True)
-            )
-            if all(suits):
-                return [each.model._by_rule(each.fit, nagq) for each in results]
+    fits = [each.fit for each in results if each.fit.likelihood.is_integrated]
+    used = [(fit.nagq, fit.marginal.shards) for fit in fits]
+    if len({fit.nagq for fit in fits}) > 1 and (nagq := common_rule(used)):
+        return [each.model._by_rule(each.fit, nagq) for each in results]
     return [each.fit for each in results]
 
 

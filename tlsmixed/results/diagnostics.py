@@ -7,7 +7,7 @@ import numpy as np
 
 from tlsmixed.arrays import Floats
 from tlsmixed.covariance.known import independent_levels
-from tlsmixed.engine.integration.rules import LAPLACE
+from tlsmixed.engine.accuracy import ALLOWED_ERROR
 from tlsmixed.errors import (
     BoundaryWarning,
     DesignWarning,
@@ -16,7 +16,6 @@ from tlsmixed.errors import (
     convergence_warning,
     listing,
 )
-from tlsmixed.fitting.accuracy import ALLOWED_ERROR
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.likelihood.blocks import Block
 from tlsmixed.likelihood.predictors import Cellwise
@@ -60,32 +59,19 @@ def _convergence(fit: Fit) -> Iterator[Diagnostic]:
             "the true likelihood's maximum.",
             "Check the fit with model.sample(), or simplify the random terms.",
         )
-    if (
-        optimum.converged
-        and fit.nagq == LAPLACE
-        and not fit.is_automatic
-        and _flattest_mode(fit) < _FLAT_MODE
-    ):
+    if optimum.converged and not fit.is_automatic and fit.marginal.flattest_mode(optimum.point) < _FLAT_MODE:
         yield Diagnostic(
             "laplace_rough",
             "Some group's effect has a very flat mode, where Laplace's approximation is poor.",
             "Use the default, nagq='auto'.",
         )
-    if fit.rivals and (gap := fit.llf - max(rival.value for rival in fit.rivals)) < _CLOSE_RIVAL:
+    if fit.other_maxima and (gap := fit.llf - max(rival.value for rival in fit.other_maxima)) < _CLOSE_RIVAL:
         yield Diagnostic(
             "several_maxima",
             f"The likelihood has another maximum, only {gap:.3g} below the one reported.",
             "Use profile intervals, which take it into account. Wald intervals do not.",
             IdentificationWarning,
         )
-
-
-def _flattest_mode(fit: Fit) -> float:
-    """The least curvature of any effect at its mode, where its prior alone gives 1."""
-    problem = fit.likelihood.problem
-    if not problem.terms or fit.likelihood.is_linear or problem.has_known_covariance:
-        return 1.0
-    return min(modes.factor.pivots().min(initial=1) for modes in fit.marginal.modes(fit.optimum.point))
 
 
 def _determination(fit: Fit) -> Iterator[Diagnostic]:

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from statsmodels.iolib import summary2
 
-from tlsmixed.engine.integration.rules import rule_of
 from tlsmixed.intervals.components import quick_interval
 
 if TYPE_CHECKING:
@@ -88,8 +87,8 @@ def _facts(results: "Results") -> dict[str, str]:
         if results.penalised
         else {"AIC": f"{results.aic:.2f}", "BIC": f"{results.bic:.2f}"}
     )
-    if fit.likelihood.is_integrated:
-        method += f", {rule_of(fit.nagq).name}"
+    if fit.marginal.rule_name:
+        method += f", {fit.marginal.rule_name}"
     return {"Response": model.endog_names} | model.description() | {
         "Method": method,
         "Calibration": fit.calibration,

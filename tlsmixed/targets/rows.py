@@ -10,7 +10,7 @@ import numpy as np
 from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.covariance.known import covariance_root
 from tlsmixed.curves.links import LOG, LOGIT, Link
-from tlsmixed.engine.integration.corners import is_clipped
+from tlsmixed.engine.corners import is_clipped
 from tlsmixed.formula import Design, FixedDesign, FixedRows, NewRows, RandomRows
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.likelihood.predictors import ONE_ROW

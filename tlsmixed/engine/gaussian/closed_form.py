@@ -19,6 +19,7 @@ from tlsmixed.engine.linalg import row_loops
 from tlsmixed.engine.linalg.cholesky import Cholesky
 from tlsmixed.engine.linalg.sparse_layout import Structure
 from tlsmixed.engine.modes import Modes
+from tlsmixed.engine.objective import MarginalLikelihood
 from tlsmixed.engine.problem import Data, Point, Problem
 
 ONE_PREDICTOR = {(0, 0): 0, (0, 0, 0): 0}
@@ -49,7 +50,7 @@ class _Solved(NamedTuple):
     squares: Floats  # sigma^2 [X r]' V^-1 [X r]
 
 
-class LinearGaussian:
+class LinearGaussian(MarginalLikelihood):
     """The problem's last coefficient is log sigma, and its data are the response and the precisions."""
 
     resolution = 1e-5

@@ -42,6 +42,7 @@ class Stratified(LinearGaussian):
     """The problem's last coefficients are the strata's variances, in the squares of their `units`."""
 
     resolution = 1e-4
+    row_cost = 1.0
 
     def __init__(self, problem: Problem, data: Data, start: Floats, strata: Integers, units: Floats) -> None:
         count = problem.n_fixed - len(units)

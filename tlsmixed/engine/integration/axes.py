@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
-from tlsmixed.engine.integration.forest import Nesting
+from tlsmixed.engine.forest import Nesting
 from tlsmixed.engine.joint_density import Joint
 from tlsmixed.engine.linalg.sparse_layout import Structure
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tlsmixed.arrays import Floats
+from tlsmixed.engine.forest import ranges
 from tlsmixed.engine.integration import loops
-from tlsmixed.engine.integration.forest import ranges
 from tlsmixed.engine.integration.integrand import Directions, Integrand
 from tlsmixed.engine.integration.nodes import Level, Nodes, joined, part, runs, under
 from tlsmixed.engine.integration.placement import BLOCK, USUAL_NODES, TooRoughError, place

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
-from tlsmixed.engine.integration import corners, loops
-from tlsmixed.engine.integration.forest import Forest
+from tlsmixed.engine import corners
+from tlsmixed.engine.forest import Forest
+from tlsmixed.engine.integration import loops
 from tlsmixed.engine.integration.nodes import Level
 from tlsmixed.engine.joint_density import Joint
 

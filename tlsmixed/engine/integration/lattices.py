@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats, Integers
-from tlsmixed.engine.integration.forest import ranges
+from tlsmixed.engine.forest import ranges
 from tlsmixed.engine.integration.integrand import SLOPE_WEIGHT
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
-from tlsmixed.engine.integration.forest import ranges
+from tlsmixed.engine.forest import ranges
 
 
 class Level(NamedTuple):

@@ -16,8 +16,8 @@ import numpy as np
 
 from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.curves.linear import Linear
+from tlsmixed.engine.forest import ranges
 from tlsmixed.engine.integration import loops
-from tlsmixed.engine.integration.forest import ranges
 from tlsmixed.engine.integration.integrand import Directions, Integrand
 from tlsmixed.engine.integration.lattices import Lattices
 from tlsmixed.engine.integration.nodes import Level, Nodes, joined, runs, starts_of, under

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tlsmixed.arrays import Floats
+from tlsmixed.engine.forest import Forest
 from tlsmixed.engine.integration.axes import Axes
 from tlsmixed.engine.integration.expectations import Expectations, Placed
-from tlsmixed.engine.integration.forest import Forest
 from tlsmixed.engine.integration.integrand import Directions, Integrand
 from tlsmixed.engine.joint_density import Joint, Share
 from tlsmixed.engine.linalg import row_loops

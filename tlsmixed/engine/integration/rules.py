@@ -7,17 +7,16 @@ import numpy as np
 
 from tlsmixed.arrays import Floats
 from tlsmixed.engine.conditional import Effects
-from tlsmixed.engine.integration.forest import MAX_DEPTH
+from tlsmixed.engine.forest import MAX_DEPTH
 from tlsmixed.engine.integration.hermite import Hermite
 from tlsmixed.engine.integration.placement import USUAL_NODES
 from tlsmixed.engine.integration.propagation import Propagation
 from tlsmixed.engine.integration.quadrature import Quadrature
 from tlsmixed.engine.joint_density import Joint, Share
+from tlsmixed.engine.objective import Nagq
 from tlsmixed.engine.problem import Problem
 from tlsmixed.engine.shards import Shard
 
-#: A number of Gauss-Hermite nodes, or the name of another rule.
-Nagq = int | str
 LAPLACE, PROPAGATION, QUADRATURE, AUTOMATIC = 1, "ep", "quadrature", "auto"
 #: Quadrature over corners in two dimensions. It has no information to search by, but it can judge a rule.
 SLOPES_ONLY = "quadrature of slopes"
@@ -157,6 +156,21 @@ def ladder(problem: Problem, shards: Sequence[Shard], is_nearly_normal: bool) ->
         return rules
     nodes = _HERMITE.get(size, ())
     return [*(n for n in nodes if size == 1 or n == nodes[0] or rows * n**size <= _AFFORDABLE), *rules]
+
+
+def common_rule(used: Sequence[tuple[Nagq, Sequence[Shard]]]) -> Nagq | None:
+    """One rule for several problems, from the rule and the shards of each: the most accurate that any used.
+
+    If that does not suit them all, it is the nearest that does, or None.
+    """
+
+    def suits(nagq: Nagq, own: Nagq, shards: Sequence[Shard]) -> bool:
+        if nagq == QUADRATURE:  # which may be too dear
+            return nagq in (own, *ladder(shards[0].problem, shards, True))
+        return not refusal(shards[0].problem, shards, nagq)
+
+    candidates = (max((nagq for nagq, _ in used), key=rank), QUADRATURE, PROPAGATION)
+    return next((nagq for nagq in candidates if all(suits(nagq, *each) for each in used)), None)
 
 
 def affords_slopes(shards: Sequence[Shard]) -> bool:

@@ -7,7 +7,6 @@ from scipy.linalg import lapack
 
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.survival import Survival
-from tlsmixed.engine.integration.rules import LAPLACE
 from tlsmixed.errors import DataError
 from tlsmixed.families import Family
 from tlsmixed.fitting.fit import Fit
@@ -140,7 +139,8 @@ def other_shapes(fit: Fit, curve: Survival) -> tuple[Shape, ...]:
     )
     if not is_unusual and shape_error(fit) <= _DOUBTFUL_SHAPE:
         return ()
-    if not (is_unusual or is_tilted) and fit.nagq != LAPLACE and fit.n_observations >= _HUNDREDS:
+    has_small_groups = not fit.marginal.takes_effects_as_normal
+    if not (is_unusual or is_tilted) and has_small_groups and fit.n_observations >= _HUNDREDS:
         return (STEP_SHAPE,)
     return OTHER_SHAPES + TILTED_SHAPES * is_tilted
 

@@ -12,10 +12,11 @@ from tlsmixed.curves.parameter import Parameter
 from tlsmixed.curves.survival import DeathTime, Survival
 from tlsmixed.data.durations import reference_time
 from tlsmixed.data.temperature import described, stated_unit
+from tlsmixed.engine.newton import SAME_HEIGHT
 from tlsmixed.errors import BoundaryWarning, DataError, Diagnostic, IdentificationWarning
 from tlsmixed.families import Family, family_named
 from tlsmixed.families.censored.event_times import EVENT_TIMES
-from tlsmixed.fitting.fit import SAME_HEIGHT, Fit
+from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula import Design, Formula, ModelSyntax, build, parse
 from tlsmixed.likelihood import Likelihood, Start
 from tlsmixed.models.family_choice import choose_family

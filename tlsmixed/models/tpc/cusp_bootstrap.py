@@ -1,29 +1,15 @@
-"""Bootstrap refits that search across the cusps, as the fit itself did."""
-
-from functools import partial
+"""Bootstrap intervals of limits that run off."""
 
 import numpy as np
 
 from tlsmixed.curves.flextpc import OUTWARD
-from tlsmixed.engine.problem import Objective
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.intervals.bootstrap import Refits, Refitter, Starts, refitter
+from tlsmixed.intervals.bootstrap import Refits
 from tlsmixed.intervals.interval import Interval, depends_on
 from tlsmixed.intervals.pivots import bootstrap_interval
 from tlsmixed.models.tpc.cusp_coordinates import FARTHEST
-from tlsmixed.models.tpc.cusp_search import PerformanceFit, explore
+from tlsmixed.models.tpc.cusp_search import PerformanceFit
 from tlsmixed.targets.target import Target
-
-
-def _refit(fit: PerformanceFit, marginal: Objective) -> Fit:
-    likelihood = fit.summits[0].chart.likelihood
-    summits = explore(likelihood, marginal, [fit.x, likelihood.start])
-    return PerformanceFit.at(summits, marginal, fit.calibration, fit.nagq)
-
-
-@refitter.register
-def _across_boxes(fit: PerformanceFit, starts: Starts) -> Refitter:
-    return refitter.dispatch(Fit)(fit, starts) if fit.is_clear else partial(_refit, fit)
 
 
 @bootstrap_interval.register

@@ -113,6 +113,8 @@ class Chart:
 class Charted:
     """An objective as a function of a chart's coordinates. Its points carry the plain ones as their modes."""
 
+    penalty = None
+
     def __init__(self, objective: Objective, chart: Chart) -> None:
         self.plain, self.chart, self.problem = objective, chart, chart.problem
         self.exact, self.resolution = objective.exact, objective.resolution

@@ -10,11 +10,11 @@ import numpy as np
 
 from tlsmixed.arrays import Flags, Floats
 from tlsmixed.curves.flextpc import exponents
-from tlsmixed.engine.integration.rules import Nagq
-from tlsmixed.engine.newton import Optimum, examine, maximise
+from tlsmixed.engine.newton import SAME_HEIGHT, Optimum, examine, maximise
+from tlsmixed.engine.objective import Nagq
 from tlsmixed.engine.problem import Objective, Point
 from tlsmixed.engine.restricted import restricted
-from tlsmixed.fitting.fit import SAME_HEIGHT, Fit, Peak
+from tlsmixed.fitting.fit import Fit, Peak
 from tlsmixed.models.tpc.cusp_cells import PerformanceLikelihood
 from tlsmixed.models.tpc.cusp_coordinates import NEAREST, Chart, Charted
 from tlsmixed.numerics import complex_step
@@ -128,7 +128,17 @@ def _neighbours(summit: Summit) -> Iterator[tuple[Chart, Floats]]:
 class PerformanceFit(Fit):
     """A fit that knows which limits rest on a cusp or have escaped. The first of its `summits` is its own."""
 
-    summits: tuple[Summit, ...] = ()
+    @property
+    def summits(self) -> tuple[Summit, ...]:
+        return self.pieces
+
+    @property
+    def is_smooth(self) -> bool:
+        return self.is_clear
+
+    @classmethod
+    def highest(cls, likelihood, marginal, objective, starts, calibration, nagq):  # type: ignore
+        return cls.at(explore(likelihood, objective, starts), marginal, calibration, nagq)
 
     @classmethod
     def at(cls, summits: list[Summit], marginal: Any, calibration: str, nagq: Nagq) -> "PerformanceFit":
@@ -143,7 +153,7 @@ class PerformanceFit(Fit):
             if each.optimum.converged and each.height < best.height - 0.01 and _stands_alone(each)
         )
         arguments = (chart.likelihood, marginal, best.objective.plain, optimum, calibration, nagq, rivals)
-        return cls(*arguments, summits=tuple(summits))
+        return cls(*arguments, pieces=tuple(summits))
 
     def peaks(self) -> list[Peak]:
         return [
@@ -239,7 +249,7 @@ class PerformanceFit(Fit):
     def restricted(self) -> Fit:
         if self.reml or not self._is_charted:
             return super().restricted
-        objective = restricted(self.marginal, self.optimum, self.likelihood.restriction(), self.nagq)
+        objective = restricted(self.marginal, self.optimum, self.likelihood.restriction())
         summits = []
         for each in self.summits:
             if each.height > self.llf - _WORTH_A_VISIT:

@@ -12,24 +12,19 @@ import numpy as np
 from tlsmixed.arrays import Flags, Floats
 from tlsmixed.engine.integration.cumulants import missing_likelihood
 from tlsmixed.engine.integration.normality import level_errors
-from tlsmixed.engine.integration.propagation import FixedPoint
 from tlsmixed.engine.integration.rules import (
     LAPLACE,
     PROPAGATION,
     QUADRATURE,
     SLOPES_ONLY,
-    Nagq,
     affords_slopes,
     ladder,
     rank,
 )
 from tlsmixed.engine.marginal import on_threads
-from tlsmixed.engine.newton import interior, invert, nudge, scales
-from tlsmixed.engine.problem import Objective, Point
-from tlsmixed.engine.scores import ScoredProblem
-from tlsmixed.fitting.fit import UNDETERMINED
-from tlsmixed.fitting.penalised import Penalised, Penalty
-from tlsmixed.likelihood import Likelihood
+from tlsmixed.engine.newton import UNDETERMINED, interior, invert_among, nudge, scales
+from tlsmixed.engine.objective import MarginalLikelihood, Nagq
+from tlsmixed.engine.problem import Point
 
 #: The step that is allowed. It is short of the promised 0.05, since the better rule has an error too.
 _STEP = 0.035
@@ -52,16 +47,25 @@ class Verdict(NamedTuple):
     error: float = 0.0
 
 
-class Judge:
-    """Judges the rule `nagq` at a `point` of its own, which is at or near its maximum."""
+def rule_without_modes(objective: MarginalLikelihood) -> Nagq:
+    """The rule to try where Laplace's approximation has no value, as when a mode is on an edge."""
+    problem = objective.problem
+    return next(iter(ladder(problem, objective.shards, False) if problem.edges else ()), LAPLACE)
 
-    def __init__(self, likelihood: Likelihood, penalty: Penalty | None, nagq: Nagq, point: Point) -> None:
-        self._likelihood, self._penalty, self._nagq, self._point = likelihood, penalty, nagq, point
-        self._problem, self._points = likelihood.problem, {nagq: point}
-        # Then Laplace's approximation is exact, and any error that it seems to have is rounding.
-        self._is_normal = likelihood.is_normal and likelihood.problem.density.random == (0,)
+
+class Judge:
+    """Judges an objective's rule `nagq` at a `point` of its own, which is at or near its maximum.
+
+    If the response `is_normal` about a linear predictor, and only that has random effects, Laplace's
+    approximation is exact, and any error that it seems to have is rounding.
+    """
+
+    def __init__(self, objective: MarginalLikelihood, nagq: Nagq, point: Point, is_normal: bool) -> None:
+        self._objective, self._nagq, self._point = objective, nagq, point
+        self._problem, self._shards, self._points = objective.problem, objective.shards, {nagq: point}
+        self._is_normal = is_normal and self._problem.density.random == (0,)
         self._far_points: dict[Nagq, Point] = {}
-        self._height = max(_HEIGHT, _HEIGHT_A_ROW * likelihood.design.nobs)
+        self._height = max(_HEIGHT, _HEIGHT_A_ROW * self._problem.design.shape[1])
 
     def verdict(self, unusable: set[Nagq], is_final: bool = True) -> Verdict:
         """`unusable` rules are passed over. One with no value here, where a lesser has one, joins them.
@@ -70,7 +74,7 @@ class Judge:
         """
         if self._nagq == LAPLACE and self._is_negligible(self._level_errors.sum(), 0.75):
             return Verdict(LAPLACE, self._point)
-        verdict, shards = self._by_ladder(unusable, is_final), self._likelihood.marginal.shards
+        verdict, shards = self._by_ladder(unusable, is_final), self._shards
         # Beside corners, two Gauss-Hermite rules can agree and both be wrong.
         if (
             verdict.nagq != self._nagq
@@ -83,7 +87,7 @@ class Judge:
     def _by_ladder(self, unusable: set[Nagq], is_final: bool) -> Verdict:
         nagq, error = self._nagq, np.nan
         for better in (each for each in self.better_rules() if each not in unusable):
-            if nagq == PROPAGATION and self._is_propagation_accurate():
+            if nagq == PROPAGATION and self._is_negligible(self._missing, 0.5):
                 return Verdict(nagq, self._at(nagq))
             if self._at(better).value == -np.inf:
                 if nagq == LAPLACE and isinstance(better, str):  # this maximum may be a false one
@@ -104,11 +108,11 @@ class Judge:
         return Verdict(nagq, self._at(nagq), error)
 
     def better_rules(self) -> list[Nagq]:
-        nagq, marginal = self._nagq, self._likelihood.marginal
+        nagq = self._nagq
         if self._is_normal:
             return []
         is_nearly_normal = self._level_errors.max() < _NEARLY_NORMAL if nagq == LAPLACE else True
-        rules = ladder(marginal.problem, marginal.shards, is_nearly_normal)
+        rules = ladder(self._shards[0].problem, self._shards, is_nearly_normal)
         return [each for each in rules if rank(each) > rank(nagq)]
 
     def is_misleading(self) -> bool:
@@ -119,13 +123,9 @@ class Judge:
         """The step that another rule would take."""
         return self._step(self._point.gradient, self._at(other).gradient)
 
-    def _objective(self, nagq: Nagq) -> Objective:
-        plain = self._likelihood.objective(nagq)
-        return Penalised(plain, self._penalty) if self._penalty else plain
-
     def _at(self, nagq: Nagq) -> Point:
         if nagq not in self._points:
-            self._points[nagq] = self._objective(nagq)(self._point.x, self._point)
+            self._points[nagq] = self._objective.with_rule(nagq)(self._point.x, self._point)
         return self._points[nagq]
 
     def _agree(self, nagq: Nagq, better: Nagq) -> bool:
@@ -140,7 +140,7 @@ class Judge:
         ):
             return True
         for each in {nagq, better} - self._far_points.keys():
-            self._far_points[each] = self._objective(each)(self._far, self._at(each))
+            self._far_points[each] = self._objective.with_rule(each)(self._far, self._at(each))
         return abs(self._far_points[better].value - self._far_points[nagq].value - gap) < 3 * _STEP
 
     def _step(self, gradient: Floats, other: Floats) -> float:
@@ -154,8 +154,8 @@ class Judge:
         return float(np.sqrt(change[moving] @ self._covariance(moving) @ change[moving]))
 
     def _covariance(self, among: Flags) -> Floats:
-        scale = scales(self._problem, self._point.x)[among]
-        return invert(self._point.information[among][:, among], scale, UNDETERMINED**-2)[0]
+        scale = scales(self._problem, self._point.x)
+        return invert_among(self._point.information, among, scale, UNDETERMINED**-2)[0][among][:, among]
 
     def _is_negligible(self, error: float, margin: float) -> bool:
         """Whether an estimated error in the log likelihood is small, and cannot change much in one SE."""
@@ -192,36 +192,31 @@ class Judge:
         x[follows] -= np.clip(self._covariance(follows) @ forces, -0.5, 0.5)
         return np.clip(x, problem.lower, problem.upper)
 
-    def _shards(self, point: Point) -> list[tuple]:
-        """For each shard: its joint density, the coefficients, and the rule's state."""
-        marginal = self._likelihood.marginal
-        point = point.modes if isinstance(self._problem, ScoredProblem) else point
-        beta, ceilings = point.x[: marginal.problem.n_fixed], marginal.problem.ceilings
-        beta = ceilings.bent(beta) if ceilings and isinstance(point.modes[0], FixedPoint) else beta
-        return [(joint, beta, state) for joint, state in zip(marginal.joints, point.modes, strict=True)]
-
     @cached_property
     def _level_errors(self) -> Floats:
         if self._is_normal:
             return np.zeros(1)
         widest = self._problem.covariance.values(self._wide[self._problem.n_fixed :])
-        each = on_threads(level_errors, [(*job, widest) for job in self._shards(self._point)])
+        each = on_threads(level_errors, [(*job, widest) for job in self._objective.states(self._point)])
         return np.nan_to_num(np.concatenate(each), nan=np.inf)
 
-    def _missing(self, point: Point) -> float:
-        return sum(missing_likelihood(*job) for job in self._shards(point)) if point.modes else np.nan
+    def _missing_at(self, point: Point) -> float:
+        """The estimated log likelihood that expectation propagation leaves out at a point of its own."""
+        if not point.modes:
+            return np.nan
+        return sum(missing_likelihood(*job) for job in self._objective.with_rule(PROPAGATION).states(point))
 
-    def _is_propagation_accurate(self) -> bool:
-        return self._is_negligible(self._missing(self._at(PROPAGATION)), 0.5)
+    @cached_property
+    def _missing(self) -> float:
+        return self._missing_at(self._at(PROPAGATION))
 
     def _propagation_error(self) -> float:
         """The step that the estimate of what is missing would cause, or a bound on it if that is small."""
-        point, problem = self._point, self._problem
-        missing = self._missing(point)
+        point, problem, missing = self._point, self._problem, self._missing
         if (bound := 1.5 * abs(missing) * self._looseness) < ALLOWED_ERROR:
             return bound
         slope = np.zeros(len(point.x))
         for j in np.flatnonzero(problem.lower < problem.upper).tolist():
-            moved, step = nudge(self._objective(PROPAGATION), point, j, 0.05, lean=True)
-            slope[j] = (self._missing(moved) - missing) / step
+            moved, step = nudge(self._objective, point, j, 0.05, lean=True)
+            slope[j] = (self._missing_at(moved) - missing) / step
         return self._step(point.gradient, point.gradient + slope)
