@@ -90,10 +90,3 @@ def test_a_long_gap_needs_a_decision():
 def test_bad_input_is_named(series, options, message):
     with pytest.raises(ValueError, match=message):
         read(series, **options)
-
-
-def test_steps_are_cut_where_they_cross_a_temperature():
-    cut = read(pd.Series([20, 24, 24, 22], [0, 1, 2, 3]), time_unit="hours").cut(np.array([21.0, 23, 24]))
-    assert cut.hours.tolist() == [0.25, 0.5, 0.25, 1, 0.5, 0.5]
-    assert cut.end.tolist() == [21, 23, 24, 24, 23, 22]
-    assert cut.stops.tolist() == [0, 3, 4, 6]

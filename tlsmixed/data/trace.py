@@ -1,13 +1,13 @@
-"""A logger's record, cleaned into temperatures at rising times, and cut into linear stretches."""
+"""A logger's record, cleaned into temperatures at rising times."""
 
 import datetime
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tlsmixed.arrays import Flags, Floats, Integers
+from tlsmixed.arrays import Flags, Floats
 from tlsmixed.data import trace_checks
 from tlsmixed.data.durations import has_unit, one_hour, read_time
 from tlsmixed.data.trace_checks import Assayed, Readings
@@ -20,15 +20,6 @@ _BRIDGES = {"linear": "crossed by a straight line", "skip": "counted as doing no
 _GAP_HOURS, _GAP_STEPS = 2.0, 4
 
 
-class Stretches(NamedTuple):
-    """Linear pieces from `start` to `end` degrees. `stops` counts those before each reading."""
-
-    hours: Floats
-    start: Floats
-    end: Floats
-    stops: Integers
-
-
 @dataclass(frozen=True, eq=False)
 class Trace(Stored, kind="trace"):
     """Readings at rising times. `steps` holds the hours between them, with 0 for a jump or a skipped gap."""
@@ -37,20 +28,6 @@ class Trace(Stored, kind="trace"):
     temp: Floats
     steps: Floats
     concerns: tuple[Diagnostic, ...]
-
-    def cut(self, at: Floats) -> Stretches:
-        """Cut each step wherever it crosses one of these sorted temperatures."""
-        first, last = self.temp[:-1], self.temp[1:]
-        lowest = np.searchsorted(at, np.minimum(first, last), "right")
-        crossings = np.maximum(np.searchsorted(at, np.maximum(first, last), "left") - lowest, 0)
-        stops = np.concatenate([[0], np.cumsum(crossings + 1)])
-        step = np.repeat(np.arange(len(first)), crossings + 1)
-        rank, count, rise = np.arange(stops[-1]) - stops[step], crossings[step], (last - first)[step]
-        crossed = at.take(lowest[step] + np.where(rise > 0, rank, count - 1 - rank), mode="clip")
-        end = np.where(rank < count, crossed, last[step])
-        start = np.concatenate([first[:1], end[:-1]])
-        share = np.divide(end - start, rise, out=np.ones(len(end)), where=count > 0)
-        return Stretches(self.steps[step] * share, start, end, stops)
 
 
 def read_trace(
@@ -85,7 +62,7 @@ def read_trace(
         if valid is None:
             trace_checks.refuse_other_scale(record, assayed)
         trace_checks.refuse_codes(record, assayed, valid is not None)
-        concerns += trace_checks.sparseness(record, assayed, max_gap is not None)
+        concerns += trace_checks.check_spacing(record, assayed, max_gap is not None)
 
     steps, clock = np.diff(record.hours), np.diff(np.unique(hours[~np.isnan(hours)]))
     gapless = max_gap is None and (exact or (gaps == "raise" and trace_checks.is_programme(record)))

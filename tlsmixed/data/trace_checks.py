@@ -110,8 +110,8 @@ def refuse_other_scale(record: Readings, assayed: Assayed) -> None:
         )
 
 
-def refuse_codes(record: Readings, assayed: Assayed, vouched: bool) -> None:
-    """A code is a run of one value, reached and left by a leap. If `vouched`, only known ones count."""
+def refuse_codes(record: Readings, assayed: Assayed, range_stated: bool) -> None:
+    """An error code is a run of one value between two leaps. With a stated range, only known ones count."""
     starts, stops = _runs(np.diff(record.temp) != 0)
     if len(starts) < 2:
         return
@@ -129,7 +129,7 @@ def refuse_codes(record: Readings, assayed: Assayed, vouched: bool) -> None:
     codes[codes] = np.isclose(value[codes, None], _CODES, rtol=0, atol=1e-3).any(axis=1)
     if may_be_set:
         codes &= np.abs(value - np.clip(value, *assayed[:2])) > _REACH * assayed.unit.degree
-    elif not vouched:
+    elif not range_stated:
         around = np.r_[np.inf, np.inf, np.abs(rises), np.inf, np.inf]
         abrupt = leap >= np.maximum(_ANY_LEAP, 4 * np.minimum(around[:-3], around[3:]))
         codes |= abrupt & (past > np.where(single, 0, _REACH))
@@ -149,9 +149,8 @@ def refuse_disagreement(record: Readings, spread: Floats, assayed: Assayed, what
         return
     spans = np.gradient(record.hours)
     if len(rows := np.flatnonzero(spread)) >= _FEW and np.ptp(record.hours[rows]) > np.ptp(record.hours) / 2:
-        spans = spans * (
-            spread > 0
-        )  # a second logger that reads seldom must not hide among the first's readings
+        # A second logger that reads seldom must not hide among the first's readings.
+        spans = spans * (spread > 0)
     means, harsher = assayed.damage(record.temp + assayed.sign * np.outer([0, 1], spread)) * spans
     if harsher.sum() > means.sum() * 10 ** (_DISAGREEMENT / _Z):
         worst = (harsher - means).argmax()
@@ -188,11 +187,9 @@ def refuse_stacked(given: Readings, record: Readings, assayed: Assayed) -> None:
             after = np.searchsorted(hours, record.hours[rows], "right").clip(1, len(hours) - 1)
             rows = rows[hours[after] - hours[after - 1] < 2 * usual]  # it says nothing within its gaps
             offset = np.interp(record.hours[rows], hours, temp) - record.temp[rows]
-            count[rows], total[rows], squares[rows] = (
-                count[rows] + 1,
-                total[rows] + offset,
-                squares[rows] + offset**2,
-            )
+            count[rows] += 1
+            total[rows] += offset
+            squares[rows] += offset**2
     mean = total / count.clip(1)
     spread = np.sqrt(np.maximum(squares / count.clip(1) - mean**2, 0)) * (count > 1)
     what = f"it starts again at {given.time[parts[1].start]}, so that its parts overlap"
@@ -259,7 +256,7 @@ def _is_set_cycle(record: Readings, cycle: int) -> bool:
     return any(steady)
 
 
-def sparseness(record: Readings, assayed: Assayed, long_steps_meant: bool) -> Iterator[Diagnostic]:
+def check_spacing(record: Readings, assayed: Assayed, long_steps_meant: bool) -> Iterator[Diagnostic]:
     """Refuse readings too far apart to follow the day, and report those that only just do."""
     steps = np.diff(record.hours)
     step, regular = _usual_step(steps[steps > 0])
@@ -270,8 +267,8 @@ def sparseness(record: Readings, assayed: Assayed, long_steps_meant: bool) -> It
     if step < 7:
         # A chord lies below a parabola by a twelfth of the second difference, on average.
         near = (steps[1:] < 1.5 * step) & (steps[:-1] < 1.5 * step)
-        bends = -assayed.sign * np.diff(record.temp, 2) * near / assayed.unit.degree
-        cut = np.average(bends / 12, weights=assayed.damage(record.temp[1:-1]))
+        curvature = -assayed.sign * np.diff(record.temp, 2) * near / assayed.unit.degree
+        cut = np.average(curvature / 12, weights=assayed.damage(record.temp[1:-1]))
         message += f", which cuts about {cut * assayed.unit.degree:.2g} degrees off its extremes"
         if cut < _CUT_REFUSED or step < 2.1:
             if cut > _CUT_NOTED:

@@ -1,7 +1,11 @@
-"""Lethal times and survival, for survival curves and event-time models alike.
+"""Survival as a function of dose, and the lethal times that follow, for survival and event-time models alike.
 
-`values` holds the parameters by name, as `inference.rows.working_values` gives them. They broadcast against
-one another and against the other arguments, and may be complex.
+A dose of 1 takes survival halfway from `up` to `low`. At a constant temperature it is ``t / 10**mid``, where
+`mid` is the death time line. So a lethal time has two parts: `DoseResponse` gives the dose at a threshold of
+survival, and the line gives the time that this dose takes.
+
+`values` holds the parameters by name. They broadcast against one another and against the other arguments, and
+may be complex.
 """
 
 from typing import NamedTuple
@@ -12,40 +16,57 @@ from tlsmixed.curves.curve import Values
 from tlsmixed.curves.sigmoids import SIGMOIDS, Sigmoid
 from tlsmixed.curves.survival import DeathTime, Survival
 from tlsmixed.families import Family
+from tlsmixed.likelihood import Likelihood
 from tlsmixed.numerics import functions
 from tlsmixed.numerics.functions import Numeric
 
+_HUGE = 1e30  # stands for an infinite log dose, which a complex product would turn into NaN
 
-class Shape(NamedTuple):
-    """Survival is ``low + (up - low) sigmoid(k (log10 t - mid))``."""
+
+class DoseResponse(NamedTuple):
+    """Survival is ``low + (up - low) sigmoid(k log10 dose)``."""
 
     sigmoid: Sigmoid
     low: Numeric
     up: Numeric
     k: Numeric
 
+    @classmethod
+    def of(cls, curve: DeathTime, family: Family, values: Values) -> "DoseResponse":
+        """Event times survive from 1 to 0, by the distribution of their error, with ``k = 1 / sigma``."""
+        if isinstance(curve, Survival):
+            return cls(SIGMOIDS[curve.shape], values["low"], values["up"], values["k"])
+        return cls(family.sigmoid, 0.0, 1.0, 1 / values["sigma"])  # type: ignore[attr-defined]
 
-def shape_parameters(curve: DeathTime) -> tuple[str, ...]:
-    """The parameters that an absolute survival level needs, beyond the critical temperature and z."""
-    return ("low", "up", "k") if isinstance(curve, Survival) else ("sigma",)
+    def at_fraction(self, fraction: Numeric) -> Numeric:
+        """Survival where this share of the way from `low` to `up` remains."""
+        return self.low + (self.up - self.low) * fraction
+
+    def at_argument(self, argument: Numeric) -> Numeric:
+        """Survival where ``k log10 dose`` has this value."""
+        return self.at_fraction(self.sigmoid.surviving(functions, argument))
+
+    @np.errstate(all="ignore")
+    def log_dose(self, survival: Numeric) -> Numeric:
+        """log10 of the dose that leaves an absolute level of survival; NaN outside (low, up)."""
+        attainable = (np.real(self.low) < np.real(survival)) & (np.real(survival) < np.real(self.up))
+        fraction = np.where(attainable, (survival - self.low) / (self.up - self.low), 0.5)
+        return self.sigmoid.quantile(fraction) / self.k * np.where(attainable, 1.0, np.nan)
 
 
-def shape_of(curve: DeathTime, family: Family, values: Values) -> Shape:
-    """Event times survive from 1 to 0, by the distribution of their error, with ``k = 1 / sigma``."""
-    if isinstance(curve, Survival):
-        return Shape(SIGMOIDS[curve.shape], values["low"], values["up"], values["k"])
-    return Shape(family.sigmoid, 0.0, 1.0, 1 / values["sigma"])  # type: ignore[attr-defined]
+def death_time_curve(likelihood: Likelihood) -> DeathTime:
+    assert isinstance(likelihood.curve, DeathTime)
+    return likelihood.curve
 
 
-@np.errstate(all="ignore")
-def level_shift(curve: DeathTime, family: Family, values: Values, survival: Numeric = None) -> Numeric:
-    """``log10 LT - mid`` at an absolute survival level: 0 for None, and NaN outside (low, up)."""
-    if survival is None:
-        return 0.0
-    sigmoid, low, up, k = shape_of(curve, family, values)
-    attainable = (np.real(low) < np.real(survival)) & (np.real(survival) < np.real(up))
-    share = np.where(attainable, (survival - low) / (up - low), 0.5)
-    return sigmoid.quantile(share) / k * np.where(attainable, 1.0, np.nan)
+def line_parameters(curve: DeathTime) -> tuple[str, ...]:
+    """The parameters of the death time line, which the midpoint's lethal time needs."""
+    return (curve.critical, "z")
+
+
+def survival_parameters(curve: DeathTime) -> tuple[str, ...]:
+    """Those of the line and of the `DoseResponse`, which any other level of survival needs."""
+    return line_parameters(curve) + (("low", "up", "k") if isinstance(curve, Survival) else ("sigma",))
 
 
 def log_lethal_time(
@@ -53,12 +74,12 @@ def log_lethal_time(
 ) -> Numeric:
     """log10 of the time, in the model's unit, at which survival is halfway down or else equals `survival`."""
     mid = np.log10(curve.tref) + curve.relative_mid({**values, "temp": temp})
-    return mid + level_shift(curve, family, values, survival)
+    return mid if survival is None else mid + DoseResponse.of(curve, family, values).log_dose(survival)
 
 
 @np.errstate(all="ignore")
-def survival_at(curve: DeathTime, family: Family, values: Values, excess: Numeric) -> Numeric:
-    """Survival where ``log10 t - mid``, the log10 of the dose, is `excess`. At -inf it is `up`."""
-    sigmoid, low, up, k = shape_of(curve, family, values)
-    finite = np.where(np.isinf(excess), np.copysign(1e30, np.real(excess)), excess)
-    return low + (up - low) * sigmoid.surviving(functions, k * finite)
+def survival_at(curve: DeathTime, family: Family, values: Values, log_dose: Numeric) -> Numeric:
+    """Survival after a dose, given as its log10. At -inf it is `up`."""
+    response = DoseResponse.of(curve, family, values)
+    finite = np.where(np.isinf(log_dose), np.copysign(_HUGE, np.real(log_dose)), log_dose)
+    return response.at_argument(response.k * finite)

@@ -13,7 +13,7 @@ from tlsmixed.curves.survival import DeathTime, Survival
 from tlsmixed.data.durations import reference_time
 from tlsmixed.data.temperature import described, stated_unit
 from tlsmixed.engine.newton import SAME_HEIGHT
-from tlsmixed.errors import BoundaryWarning, DataError, Diagnostic, IdentificationWarning
+from tlsmixed.errors import BoundaryWarning, Diagnostic
 from tlsmixed.families import Family, family_named
 from tlsmixed.families.censored.event_times import EVENT_TIMES
 from tlsmixed.fitting.fit import Fit
@@ -23,7 +23,6 @@ from tlsmixed.models.family_choice import choose_family
 from tlsmixed.models.fit_options import Search
 from tlsmixed.models.model import Model, callers_variables, spellings
 from tlsmixed.models.tls import asymptote_split as split
-from tlsmixed.models.tls.assay_checks import design_concerns
 from tlsmixed.models.tls.assay_choices import (
     FAMILIES,
     asymptote_ranges,
@@ -31,15 +30,13 @@ from tlsmixed.models.tls.assay_choices import (
     has_event_times,
     plateau_of,
 )
-from tlsmixed.models.tls.event_start import event_concerns, event_start
-from tlsmixed.models.tls.survival_start import guess_curve, other_shapes, shape_error, start_from
+from tlsmixed.models.tls.assay_diagnostics import event_time_diagnostics, survival_diagnostics
+from tlsmixed.models.tls.assay_errors import check_controls_survive, check_durations
 from tlsmixed.models.tls.tls_results import TLSResults
+from tlsmixed.models.tls.tls_starts import event_time_start, other_shapes, rough_curve, survival_start
 from tlsmixed.models.tls.tls_targets import thermal_quantities
 from tlsmixed.storage import Record
 from tlsmixed.targets.quantities import Quantity
-
-#: The standard error of log z or log k from which its interval spans a factor of three.
-_WEAK_SHAPE = 0.28
 
 
 class TLS(Model, kind="tls"):
@@ -193,10 +190,10 @@ class EventTimeTLS(TLS):
     """Knockdown or death times, scattered about the thermal death time line."""
 
     def _start(self) -> Start:
-        return event_start(self.design, self.curve, self.family, self.fixed)
+        return event_time_start(self.design, self.curve, self.family, self.fixed)
 
     def concerns(self, fit: Fit) -> list[Diagnostic]:
-        return super().concerns(fit) + event_concerns(fit, self.curve)
+        return super().concerns(fit) + event_time_diagnostics(fit, self.curve)
 
 
 class SurvivalTLS(TLS):
@@ -227,30 +224,19 @@ class SurvivalTLS(TLS):
 
     def _bind(self, design: Design) -> None:
         self.curve = self.curve.with_split(self._first_split)
-        time, name = design.covariates["time"], design.covariate_names["time"]
-        design.reject(
-            time < 0, f"{name!r} is negative", lambda row: f"{time[row]:g}", "A control has the duration 0."
-        )
-        if not time.any():
-            raise DataError(f"Every row is a control: {name!r} is 0 throughout. Add rows that were exposed.")
+        check_durations(design)
         super()._bind(design)
-        if self.fixed.get("up") == 1 and not time.all() and self.family.name != "gaussian":
-            survival = self.family.scaled(self.design.response)
-            design.reject(
-                (time == 0) & (survival < 1),
-                "`up` is held at 1, but a control has deaths",
-                lambda row: f"survival {survival[row]:.3g}",
-                "Estimate `up`, or hold it below 1.",
-            )
+        if self.fixed.get("up") == 1 and self.family.name != "gaussian":
+            check_controls_survive(design, self.family.scaled(self.design.response))
 
     def _start(self) -> Start:
-        self._guess = guess_curve(self.design, self._spanned, self.family.scaled(self.design.response))
-        return start_from(self._guess, self.design, self._spanned, self.family)
+        self._guess = rough_curve(self.design, self._spanned, self.family.scaled(self.design.response))
+        return survival_start(self._guess, self.design, self._spanned, self.family)
 
     def other_starts(self, fit: Fit) -> Iterable[Start]:
         yield from super().other_starts(fit)
         for shape in other_shapes(fit, self._spanned):
-            yield start_from(self._guess, self.design, self._spanned, self.family, shape)
+            yield survival_start(self._guess, self.design, self._spanned, self.family, shape)
 
     def _maximise(self, search: Search, start: Floats | None) -> tuple[Self, Fit]:
         """While an asymptote rests on its inner limit, move the split between the two out of its way."""
@@ -287,13 +273,7 @@ class SurvivalTLS(TLS):
         }
 
     def concerns(self, fit: Fit) -> list[Diagnostic]:
-        found = super().concerns(fit) + design_concerns(fit, self._spanned)
-        if fit.optimum.converged and fit.is_determined and shape_error(fit) > _WEAK_SHAPE:
-            message = (
-                "The data say little about z or k, so the likelihood may have maxima that were not found."
-            )
-            action = "Use profile intervals. More individuals or durations, or a prior on k, would help."
-            found.append(Diagnostic("weak_shape", message, action, IdentificationWarning))
+        found = super().concerns(fit) + survival_diagnostics(fit, self._spanned)
         if self.curve.split != self._first_split:
             found.append(
                 Diagnostic(

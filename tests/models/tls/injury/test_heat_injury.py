@@ -9,8 +9,7 @@ import tlsmixed as tm
 from tlsmixed.data.trace import read_trace
 from tlsmixed.data.trace_checks import Assayed
 from tlsmixed.intervals.profile import profile_interval
-from tlsmixed.models.tls.injury.accumulation import Course, knots_for
-from tlsmixed.models.tls.injury.dose import expose
+from tlsmixed.models.tls.injury.group_injury import GroupInjury, exposure_of, knots_for
 from tlsmixed.numerics import complex_step
 from tlsmixed.targets.target import Target
 
@@ -33,10 +32,10 @@ def parameters(result, temps):
     return result.predict(rows, which="parameters")
 
 
-def course_of(result, trace, repair=None):
+def injury_of(result, trace, repair=None):
     record, likelihood = read_trace(trace, Assayed(30, 42)), result.fit.likelihood
     knots = knots_for(likelihood, [{}], record.temp)
-    return Course(likelihood, {}, knots, expose(record, knots, 1, None, repair))
+    return GroupInjury(likelihood, {}, knots, exposure_of(record, knots, 1, None, repair))
 
 
 DAYS = series([0, 6, 12, 18, 24, 30, 36], [20, 32, 22, 15, 24, 33, 20])
@@ -139,19 +138,19 @@ def test_impossible_repair_is_refused(options):
 
 @pytest.mark.parametrize("repair", [None, REPAIR])
 def test_survival_takes_leading_axes_and_a_complex_step(shaped, repair):
-    course, x = course_of(shaped, DAYS, repair), shaped.fit.x
+    injury, x = injury_of(shaped, DAYS, repair), shaped.fit.x
     moves = 1e-5 * np.eye(len(x))
-    ahead, behind = course.survival(x + np.array([moves, -moves]))
+    ahead, behind = injury.survival(x + np.array([moves, -moves]))
     np.testing.assert_allclose(
-        complex_step.jacobian(course.survival, x), (ahead - behind).T / 2e-5, atol=1e-3
+        complex_step.jacobian(injury.survival, x), (ahead - behind).T / 2e-5, atol=1e-3
     )
 
 
 @pytest.mark.parametrize("hours", [0.3, 1.5, 3, 8, 40])
 def test_the_band_is_close_to_the_profile_interval(plain, hours):
     trace = series([0, hours], [33, 35])
-    course, last = course_of(plain, trace), plain.heat_injury(trace).final.iloc[0]
-    row = profile_interval(plain.fit, Target("S", lambda x: course.survival(x)[..., -1]), 0.05)
+    injury, last = injury_of(plain, trace), plain.heat_injury(trace).final.iloc[0]
+    row = profile_interval(plain.fit, Target("S", lambda x: injury.survival(x)[..., -1]), 0.05)
     band = last[["survival_lower", "survival_upper"]].tolist()
     assert band == pytest.approx([row.lower, row.upper], abs=0.04 * (row.upper - row.lower))
 

@@ -1,11 +1,13 @@
-"""The compiled integration of dose along a trace.
+"""The dose along a path of temperatures: the integral of a damage rate, less any repair.
 
-The log of the damage rate is linear in temperature between `knots`, and every stretch of the trace lies
-between two of them, so its dose has a closed form. Each survival level accumulates that dose times its own
-`gain`, which is interpolated between the knots. Survival is at the level whose total is 1. It never rises,
-so only the two levels around it are followed.
+The log of the rate is linear in temperature between knots, and every stretch of the path lies between two of
+them, so its dose has a closed form.
 
-Numbers are complex only to carry a complex step, so the functions here are of first order in it.
+If the shape of the survival curve depends on temperature, each survival level has a dose of its own: the
+midpoint's, times a `gain` that is interpolated between the knots. Survival is at the level whose dose is 1.
+It never rises, so only the two levels around it are followed.
+
+Numbers are complex only to carry a complex step, so the compiled functions are of first order in it.
 """
 
 import math
@@ -14,90 +16,72 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
-from tlsmixed.data.temperature import CELSIUS, TempUnit
-from tlsmixed.data.trace import Trace
-from tlsmixed.models.tls.injury.repair import Repair
+from tlsmixed.engine.exposure import Exposure
+from tlsmixed.numerics import functions
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.numerics.jit import compiled
 
 #: The sigmoid's argument before any injury.
 UNHURT = -1e3
-# Under repair, a stretch spans at most these degrees, and a sub-step raises the dose by at most this share.
-_REPAIR_DEGREES, _REPAIR_GROWTH = 0.25, 5e-4
+# Under repair, a sub-step raises the dose by at most this share of its peak, or else of a small dose.
+_REPAIR_GROWTH, _SMALL_DOSE = 5e-4, 0.01
+# A log rate that changes by less than this along a stretch is integrated by its series.
+_NEARLY_CONSTANT = 1e-3
+# Guards against overflow and underflow.
+_LARGEST_LOG, _SMALLEST_SCALE, _SMALLEST_DOSE = 300.0, 1e-30, 1e-150
 
 
-class Exposure(NamedTuple):
-    """The stretches of a trace.
+class Accumulated(NamedTuple):
+    """The dose and the sigmoid's argument at each reading, and the damage done in each cell between knots."""
 
-    Each runs from `start` to `end`, as shares of the way from the knot `cell` to the next. It does damage for
-    `hours`, and could `repair` so many lethal doses. `stops` counts the stretches before each reading.
-    """
-
-    cell: Integers
-    start: Floats
-    end: Floats
-    hours: Floats
-    repair: Floats
-    stops: Integers
-
-
-def expose(
-    trace: Trace,
-    knots: Floats,
-    sign: int,
-    cutoff: float | None,
-    repair: Repair | None,
-    unit: TempUnit = CELSIUS,
-) -> Exposure:
-    """Cut a trace at the knots, which span it, and at the cutoff. `sign` is -1 under cold."""
-    cuts = knots if cutoff is None else np.union1d(knots, [cutoff])
-    if repair is not None:
-        first, last = np.floor(
-            unit.to_celsius(np.array([trace.temp.min(), trace.temp.max()])) / _REPAIR_DEGREES
-        )
-        cuts = np.union1d(cuts, unit.from_celsius(np.arange(first, last + 1) * _REPAIR_DEGREES))
-    hours, start, end, stops = trace.cut(cuts)
-    middle = (start + end) / 2
-    cell = np.clip(np.searchsorted(knots, middle) - 1, 0, len(knots) - 2)
-    origin, width = knots[cell], np.diff(knots)[cell]
-    return Exposure(
-        cell,
-        (start - origin) / width,
-        (end - origin) / width,
-        hours if cutoff is None else hours * (sign * (middle - cutoff) >= 0),
-        hours * (0.0 if repair is None else repair.rate(unit.to_celsius(middle))),
-        stops,
-    )
+    dose: Numeric
+    argument: Numeric
+    by_cell: Floats
 
 
 def accumulate(
     exposure: Exposure, log_rate: Numeric, levels: Floats, gain: Numeric, alive: Numeric
-) -> tuple[Numeric, Numeric, Floats]:
-    """The dose and the sigmoid's argument at each reading, and the damage done in each cell between knots.
+) -> Accumulated:
+    """Integrate the dose along an exposure.
 
     Parameters
     ----------
     log_rate : array (..., knots)
-        The natural log of lethal doses per hour.
+        The natural log of lethal doses per unit of time.
     levels : array (levels,)
         The sigmoid's argument at each survival level, rising.
     gain : array (..., levels, knots)
         The midpoint's lethal time over each level's.
     alive : array (..., levels)
-        ``S / up`` at each level.
+        ``S / up`` at each level. Repair slows in proportion to it.
     """
     leading = log_rate.shape[:-1]
     dose, argument = np.zeros((2, *leading, len(exposure.stops)), complex)
     by_cell = np.zeros((*leading, log_rate.shape[-1] - 1))
     for at in np.ndindex(leading):
         rates, gains, shares = (np.array(each[at], complex, order="C") for each in (log_rate, gain, alive))
-        _follow(*exposure, rates, levels, gains, shares, dose[at], argument[at], by_cell[at])
-    return (dose, argument, by_cell) if np.iscomplexobj(log_rate) else (dose.real, argument.real, by_cell)
+        _integrate(*exposure, rates, levels, gains, shares, dose[at], argument[at], by_cell[at])
+    if np.iscomplexobj(log_rate):
+        return Accumulated(dose, argument, by_cell)
+    return Accumulated(dose.real, argument.real, by_cell)
+
+
+def lethal_distance(log_rate: Numeric, widths: Floats) -> tuple[Integers, Numeric]:
+    """The stretch of a ramp in which the dose reaches 1, and how far into it. Both have the shape (..., 1).
+
+    `log_rate` (..., knots) is the natural log of lethal doses per degree, and `widths` are the degrees
+    between the knots. The last stretch goes on without end.
+    """
+    rate, growth = np.exp(log_rate[..., :-1]), np.diff(log_rate) / widths
+    doses = rate * np.expm1(growth * widths) / growth
+    before = np.cumsum(np.concatenate([0 * doses[..., :1], doses[..., :-1]], axis=-1), axis=-1)
+    stretch = np.count_nonzero(np.real(before) < 1, axis=-1)[..., None] - 1
+    return stretch, np.take_along_axis(functions.log1p((1 - before) * growth / rate) / growth, stretch, -1)
 
 
 @compiled
 def _exp(a: complex) -> complex:
-    return math.exp(min(a.real, 300.0)) * complex(1.0, a.imag)
+    return math.exp(min(a.real, _LARGEST_LOG)) * complex(1.0, a.imag)
 
 
 @compiled
@@ -106,28 +90,28 @@ def _log(a: complex) -> complex:
 
 
 @compiled
-def _over(a: complex, b: complex) -> complex:
+def _divide(a: complex, b: complex) -> complex:
     inverse = 1 / b.real
     return complex(a.real * inverse, (a.imag - a.real * inverse * b.imag) * inverse)
 
 
 @compiled
-def _stretch(base: complex, slope: complex, start: float, end: float) -> tuple[complex, complex]:
+def _mean_rate(base: complex, slope: complex, start: float, end: float) -> tuple[complex, complex]:
     """The mean of ``exp(base + slope s)`` from s = `start` to `end`, and the mean of s weighted by it."""
     if slope.real * (end - start) > 0:
         start, end = end, start
     fall = slope * (end - start)
-    if fall.real > -1e-3:
+    if fall.real > -_NEARLY_CONSTANT:
         mean, centre = 1 + fall * (1 / 2 + fall * (1 / 6 + fall * (1 / 24))), 1 / 2 + fall * (1 / 12)
     else:
         ratio = _exp(fall)
-        mean = _over(ratio - 1, fall)
-        centre = _over(ratio - mean, ratio - 1)
+        mean = _divide(ratio - 1, fall)
+        centre = _divide(ratio - mean, ratio - 1)
     return _exp(base + slope * start) * mean, start + (end - start) * centre
 
 
 @compiled
-def _total(weights: Any, gains: Any) -> complex:
+def _level_dose(weights: Any, gains: Any) -> complex:
     total = 0j
     for knot in range(len(weights)):
         total += weights[knot] * gains[knot]
@@ -136,18 +120,18 @@ def _total(weights: Any, gains: Any) -> complex:
 
 @compiled
 def _crossing(above: complex, below: complex) -> complex:
-    """Where the total is 1, as a share of the way to the next level. It is exact for a constant shape."""
+    """Where the dose is 1, as a share of the way to the next level. It is exact for a constant shape."""
     if below.real <= 0:
-        return _over(above - 1, above)
-    return _over(_log(above), _log(_over(above, below)))
+        return _divide(above - 1, above)
+    return _divide(_log(above), _log(_divide(above, below)))
 
 
 @compiled
-def _follow(
+def _integrate(
     cell: Integers,
     start: Floats,
     end: Floats,
-    hours: Floats,
+    duration: Floats,
     repair: Floats,
     stops: Integers,
     log_rate: Any,
@@ -158,7 +142,7 @@ def _follow(
     arguments: Any,
     by_cell: Floats,
 ) -> None:
-    # `weights` is the dose by knot, and `above` and `below` the totals of the levels around survival. Repair
+    # `weights` is the dose by knot, and `above` and `below` the doses of the levels around survival. Repair
     # shrinks them all in proportion, which is done by counting them in units of `scale`.
     weights = np.zeros(len(log_rate), np.complex128)
     dose, above, below, scale = 0j, 0j, 0j, 1 + 0j
@@ -167,13 +151,13 @@ def _follow(
     for reading in range(1, len(stops)):
         for piece in range(stops[reading - 1], stops[reading]):
             j, damage, upper, left = cell[piece], 0j, 0j, 1.0
-            if hours[piece] > 0:
-                rate, upper = _stretch(log_rate[j], log_rate[j + 1] - log_rate[j], start[piece], end[piece])
-                damage = rate * hours[piece]
+            if duration[piece] > 0:
+                rate, upper = _mean_rate(log_rate[j], log_rate[j + 1] - log_rate[j], start[piece], end[piece])
+                damage = rate * duration[piece]
                 by_cell[j] += damage.real
             while left > 0:
                 mended, share = repair[piece] * active, left
-                net, room = (damage - mended).real, peak - dose.real + _REPAIR_GROWTH * max(peak, 0.01)
+                net, room = (damage - mended).real, peak - dose.real + _REPAIR_GROWTH * max(peak, _SMALL_DOSE)
                 if repair[piece] > 0 and net * left > room:
                     share = room / net
                 left -= share
@@ -183,15 +167,15 @@ def _follow(
                         weights[:] = 0
                     dose, above, below, scale = 0j, 0j, 0j, 1 + 0j
                     continue
-                dose, added = hurt - mended * share, _over(damage * share, scale)
+                dose, added = hurt - mended * share, _divide(damage * share, scale)
                 first, second = added * (1 - upper), added * upper
                 weights[j] += first
                 weights[j + 1] += second
                 above += first * gain[level, j] + second * gain[level, j + 1]
                 below += first * gain[level + 1, j] + second * gain[level + 1, j + 1]
                 if repair[piece] > 0:
-                    scale *= _over(dose, hurt)
-                    if scale.real < 1e-30:
+                    scale *= _divide(dose, hurt)
+                    if scale.real < _SMALLEST_SCALE:
                         weights *= scale
                         above, below, scale = above * scale, below * scale, 1 + 0j
                 peak = max(peak, dose.real)
@@ -199,8 +183,8 @@ def _follow(
                     continue
                 while (below * scale).real >= 1 and level + 2 < len(levels):
                     level += 1
-                    above, below = below, _total(weights, gain[level + 1])
-                if (above * scale).real >= (1.0 if level else 1e-150):
+                    above, below = below, _level_dose(weights, gain[level + 1])
+                if (above * scale).real >= (1.0 if level else _SMALLEST_DOSE):
                     way = _crossing(above * scale, below * scale)
                     reached = levels[level] + (levels[level + 1] - levels[level]) * way
                     if reached.real > argument.real:

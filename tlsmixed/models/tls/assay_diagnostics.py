@@ -1,0 +1,212 @@
+"""Diagnostics of an assay's design, judged for each group that has a death time line of its own."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from tlsmixed.arrays import Flags, Floats
+from tlsmixed.curves.survival import DeathTime, Survival
+from tlsmixed.errors import DesignWarning, Diagnostic, IdentificationWarning, listing
+from tlsmixed.families.censored.censoring import ends_of
+from tlsmixed.fitting.fit import Fit
+from tlsmixed.formula import Design
+from tlsmixed.models.tls.assayed_range import exposed_rows
+from tlsmixed.models.tls.fixed_groups import group_label, groups_by, line_factors, with_label
+from tlsmixed.models.tls.tls_starts import shape_error
+from tlsmixed.targets import rows
+
+#: The temperatures, and the durations at each, that a line needs.
+_ENOUGH = 3
+#: A plateau shows in the data if some treatment comes within this share of the range of it.
+_NEAR_PLATEAU = 0.2
+#: Standard errors between the controls and the plateau: one fit in a thousand by chance.
+_DISAGREEMENT = 3.3
+#: The standard error of log z or log k from which its interval spans a factor of three.
+_WEAK_SHAPE = 0.28
+_HARSHER, _MILDER = "Assay harsher conditions.", "Assay milder conditions."
+
+
+class _Treatments:
+    """The combinations of group, temperature and any duration that were assayed. Controls are not among them.
+
+    `group`, `temp` and `time` hold each treatment's codes, and `series` one for its group and temperature.
+    """
+
+    def __init__(self, design: Design, curve: DeathTime) -> None:
+        self.groups, self.group_of_row = groups_by(design, line_factors(design, curve))
+        self.exposed = exposed = exposed_rows(design)
+        temp_codes, self.temps = pd.factorize(design.covariates["temp"][exposed])
+        time_codes, times = pd.factorize(design.covariates.get("time", np.ones(design.nobs))[exposed])
+        self.n_times = len(times)
+        series = self.group_of_row[exposed] * len(self.temps) + temp_codes
+        self._of_row, treatments = pd.factorize(series * self.n_times + time_codes)
+        self.series, self.time = np.divmod(treatments, self.n_times)
+        self.group, self.temp = np.divmod(self.series, len(self.temps))
+
+    def means(self, values: Floats | Flags, weights: Floats) -> Floats:
+        """Each treatment's weighted mean of a value for each row."""
+        weights = weights[self.exposed]
+        return np.bincount(self._of_row, values[self.exposed] * weights) / np.bincount(self._of_row, weights)
+
+    def extremes(self, values: Floats) -> tuple[Floats, Floats]:
+        """Each group's least and greatest of a value for each treatment."""
+        least, most = np.full(len(self.groups), np.inf), np.full(len(self.groups), -np.inf)
+        np.minimum.at(least, self.group, values)
+        np.maximum.at(most, self.group, values)
+        return least, most
+
+    def too_few(self, codes: np.ndarray, count: int) -> Flags:
+        """The groups with too few distinct values of a code that is below `count`."""
+        return (
+            np.bincount(np.unique(self.group * count + codes) // count, minlength=len(self.groups)) < _ENOUGH
+        )
+
+    def report(self, flags: Flags, code: str, message: str, action: str) -> Iterator[Diagnostic]:
+        """A diagnostic if any group is flagged. It names them, unless all are."""
+        if flags.all():
+            yield Diagnostic(code, f"{message}.", action, DesignWarning)
+        elif flags.any():
+            labels = [f"[{group_label(self.groups[g])}]" for g in np.flatnonzero(flags).tolist()]
+            yield Diagnostic(code, f"{message} for {listing(labels)}.", action, DesignWarning)
+
+
+def survival_diagnostics(fit: Fit, curve: Survival) -> list[Diagnostic]:
+    design = fit.likelihood.design
+    treatments, survival = _Treatments(design, curve), fit.likelihood.family.scaled(design.response)
+    weights = fit.likelihood.frequencies * (1 if design.response.trials is None else design.response.trials)
+    least, most = treatments.extremes(treatments.means(survival, weights))
+    return [
+        *_few_temperatures(treatments),
+        *_few_durations(treatments),
+        *_midpoint_unseen(treatments, least, most, curve.bounds),
+        *_plateaus_unseen(treatments, least, most, curve.bounds),
+        *_extrapolated(treatments, fit, curve),
+        *_controls_disagree(treatments, fit, survival),
+        *_weak_shape(fit),
+    ]
+
+
+def event_time_diagnostics(fit: Fit, curve: DeathTime) -> list[Diagnostic]:
+    """A treatment's survival runs from the share unaffected at the first look to that at the last."""
+    design, weights = fit.likelihood.design, fit.likelihood.frequencies
+    treatments, (lower, upper) = _Treatments(design, curve), ends_of(design.response)
+    least = treatments.extremes(treatments.means(np.isinf(upper), weights))[0]
+    most = treatments.extremes(treatments.means(lower > 0, weights))[1]
+    return [
+        *_few_temperatures(treatments),
+        *_midpoint_unseen(treatments, least, most, (0, 1)),
+        *_extrapolated(treatments, fit, curve),
+    ]
+
+
+def _few_temperatures(treatments: _Treatments) -> Iterator[Diagnostic]:
+    return treatments.report(
+        treatments.too_few(treatments.temp, len(treatments.temps)),
+        "few_temperatures",
+        f"Fewer than {_ENOUGH} temperatures were assayed",
+        "z is weakly determined, or not at all. Assay more temperatures, or hold z with fixed=.",
+    )
+
+
+def _few_durations(treatments: _Treatments) -> Iterator[Diagnostic]:
+    few = treatments.too_few(treatments.time, treatments.n_times)
+    yield from treatments.report(
+        few,
+        "few_durations",
+        f"Fewer than {_ENOUGH} durations were assayed",
+        "z and k are weakly told apart, or not at all. Assay more durations, and use profile intervals.",
+    )
+    series, lengths = np.unique(treatments.series, return_counts=True)
+    group, temp = np.divmod(series, len(treatments.temps))
+    if len(short := np.flatnonzero((lengths < _ENOUGH) & ~few[group])):
+        named = sorted((group[each], treatments.temps[temp[each]]) for each in short[:100])
+        places = [with_label(f"{degrees:g}", group_label(treatments.groups[g])) for g, degrees in named]
+        yield Diagnostic(
+            "few_durations_at_temperature",
+            f"Fewer than {_ENOUGH} durations were assayed at the temperatures {listing(places, len(short))}.",
+            "The curve there is borrowed from the other temperatures. Check the fit by eye.",
+            DesignWarning,
+        )
+
+
+def _midpoint_unseen(
+    treatments: _Treatments, least: Floats, most: Floats, bounds: tuple[float, float]
+) -> Iterator[Diagnostic]:
+    """`least` and `most` are each group's extremes of the treatments' mean survival."""
+    no_deaths, no_survivors, half = least >= bounds[1], most <= bounds[0], sum(bounds) / 2
+    undetermined = "The curve is not determined."
+    yield from treatments.report(no_deaths, "no_deaths", "There are no deaths", f"{undetermined} {_HARSHER}")
+    yield from treatments.report(
+        no_survivors & ~no_deaths, "no_survivors", "There are no survivors", f"{undetermined} {_MILDER}"
+    )
+    yield from treatments.report(
+        ~no_deaths & ~no_survivors & ((least > half) | (most < half)),
+        "never_crosses_half",
+        f"Survival never crosses {half:g}",
+        "The midpoint is extrapolated. Assay conditions on both sides of it.",
+    )
+
+
+def _plateaus_unseen(
+    treatments: _Treatments, least: Floats, most: Floats, bounds: tuple[float, float]
+) -> Iterator[Diagnostic]:
+    lower, upper = bounds
+    low, high = (lower + share * (upper - lower) for share in (_NEAR_PLATEAU, 1 - _NEAR_PLATEAU))
+    varied = (least < upper) & (most > lower)
+    yield from treatments.report(
+        varied & (most <= high),
+        "no_upper_plateau",
+        f"Survival never exceeds {high:g}",
+        f"`up` is poorly determined. {_MILDER}",
+    )
+    yield from treatments.report(
+        varied & (least >= low),
+        "no_lower_plateau",
+        f"Survival never falls below {low:g}",
+        f"`low` is poorly determined. {_HARSHER}",
+    )
+
+
+def _extrapolated(treatments: _Treatments, fit: Fit, curve: DeathTime) -> Iterator[Diagnostic]:
+    predictor = fit.likelihood.predictors[curve.critical]
+    if predictor.names:
+        coolest, hottest = treatments.extremes(treatments.temps[treatments.temp])
+        critical = predictor.linked(fit.x, rows.fitted_rows(fit.likelihood.design).fixed[curve.critical])
+        means = np.bincount(treatments.group_of_row, critical) / np.bincount(treatments.group_of_row)
+        yield from treatments.report(
+            (means < coolest) | (means > hottest),
+            "extrapolated",
+            f"{curve.critical} lies outside the assayed temperatures",
+            "It is extrapolated. Choose a tref within the assayed durations, or assay nearer to it.",
+        )
+
+
+def _controls_disagree(treatments: _Treatments, fit: Fit, survival: Floats) -> Iterator[Diagnostic]:
+    likelihood, controls = fit.likelihood, ~treatments.exposed
+    if not controls.any():
+        return
+    fitted = rows.fitted_rows(likelihood.design)
+    effects = rows.effects_at(likelihood, fitted, fit.blups)
+    mean, values = rows.distribution(likelihood, fit.x, fitted, effects)
+    weights = controls * likelihood.frequencies
+    excess = np.bincount(treatments.group_of_row, weights * (survival - mean))
+    variance = np.bincount(treatments.group_of_row, weights * likelihood.family.variance(mean, values))
+    # Half an individual is allowed for, or one death against an up of 0.999 would be a disagreement.
+    slack = 0 if fitted.trials is None else 0.5 / fitted.trials[controls].mean()
+    yield from treatments.report(
+        (np.abs(excess) - slack > _DISAGREEMENT * np.sqrt(variance)) & (variance > 0),
+        "controls_disagree",
+        "The controls' survival disagrees with the fitted plateau `up`",
+        "Handling may kill in the assays but not the controls, or the reverse. Compare a fit without them.",
+    )
+
+
+def _weak_shape(fit: Fit) -> Iterator[Diagnostic]:
+    if fit.optimum.converged and fit.is_determined and shape_error(fit) > _WEAK_SHAPE:
+        yield Diagnostic(
+            "weak_shape",
+            "The data say little about z or k, so the likelihood may have maxima that were not found.",
+            "Use profile intervals. More individuals or durations, or a prior on k, would help.",
+            IdentificationWarning,
+        )

@@ -1,0 +1,92 @@
+"""Assays that `tls` refuses: impossible durations and controls, and responses that run the wrong way."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tlsmixed.arrays import Floats
+from tlsmixed.curves.survival import DeathTime, Survival
+from tlsmixed.errors import DataError
+from tlsmixed.formula import Design
+from tlsmixed.models.tls.assayed_range import exposed_rows
+
+#: The t statistic from which a trend counts as clear.
+_CLEAR_T = 4.0
+
+
+def check_durations(design: Design) -> None:
+    time, name = design.covariates["time"], design.covariate_names["time"]
+    design.reject(
+        time < 0, f"{name!r} is negative", lambda row: f"{time[row]:g}", "A control has the duration 0."
+    )
+    if not time.any():
+        raise DataError(f"Every row is a control: {name!r} is 0 throughout. Add rows that were exposed.")
+
+
+def check_controls_survive(design: Design, survival: Floats) -> None:
+    """With `up` held at 1, a death among the controls has no likelihood."""
+    design.reject(
+        ~exposed_rows(design) & (survival < 1),
+        "`up` is held at 1, but a control has deaths",
+        lambda row: f"survival {survival[row]:.3g}",
+        "Estimate `up`, or hold it below 1.",
+    )
+
+
+def check_survival_falls(design: Design, curve: Survival, survival: Floats, log_time: Floats) -> None:
+    """Raise if survival clearly rises with duration or with stress."""
+    stress = curve.sign * design.covariates["temp"]
+    with_time, with_stress = _clearly_rises(design, curve, survival, [log_time, stress])
+    name, time, temp = design.response.name, design.covariate_names["time"], design.covariate_names["temp"]
+    survivors = "The response must be survival: pass the survivors, not the deaths"
+    if with_time:
+        raise DataError(
+            f"{name!r} rises with {time!r}. {survivors}, as in `I(total - dead) | trials(total)`."
+        )
+    if with_stress:
+        direction = "rises" if curve.stress == "heat" else "falls"
+        raise DataError(
+            f"{name!r} {direction} with {temp!r}, {_other_stress(curve)} Otherwise, check the response. "
+            f"{survivors}."
+        )
+
+
+def check_times_shorten(design: Design, curve: DeathTime, log_time: Floats) -> None:
+    """Raise if event times clearly lengthen with stress."""
+    if _clearly_rises(design, curve, log_time, [curve.sign * design.covariates["temp"]])[0]:
+        direction = "lengthens" if curve.stress == "heat" else "shortens"
+        raise DataError(
+            f"{design.response.name!r} {direction} as {design.covariate_names['temp']!r} rises, "
+            f"{_other_stress(curve)} Otherwise, check that the response is the time to failure, not the time "
+            "to recovery."
+        )
+
+
+def _other_stress(curve: DeathTime) -> str:
+    other = "cold" if curve.stress == "heat" else "heat"
+    return f"under stress={curve.stress!r}. For a {other} assay pass stress={other!r}."
+
+
+def _clearly_rises(design: Design, curve: DeathTime, response: Floats, axes: Sequence[Floats]) -> list[bool]:
+    """Whether the response clearly rises along each axis, given the others and the terms of CTmax.
+
+    Rows are compared within the levels of the first random term, since hardier groups are often assayed
+    harder.
+    """
+    exposed = exposed_rows(design)
+    table = np.vstack([response, *axes, design.fixed[curve.critical].matrix.T])[:, exposed]
+    codes = design.random[0].codes[exposed] if design.random else np.zeros(table.shape[1], np.intp)
+    _, groups, sizes = np.unique(codes, return_inverse=True, return_counts=True)
+    y, *x = table - np.array([np.bincount(groups, row) / sizes for row in table])[:, groups]
+    return [_partial_t(y, x[j], x[:j] + x[j + 1 :], len(sizes)) > _CLEAR_T for j in range(len(axes))]
+
+
+def _partial_t(y: Floats, column: Floats, others: list[Floats], absorbed: int) -> float:
+    """The t statistic of one column in a regression on it and others; 0 if it adds nothing to them."""
+    basis, both = np.transpose(others), np.transpose([y, column])
+    y, rest = (both - basis @ np.linalg.lstsq(basis, both)[0]).T
+    df = len(y) - absorbed - len(others)
+    if rest @ rest <= 1e-12 * (column @ column) + 1e-18 * len(y) or df < 2:
+        return 0.0
+    slope = (rest @ y) / (rest @ rest)
+    return slope * np.sqrt((rest @ rest) * df / (np.sum((y - slope * rest) ** 2) + 1e-9))
