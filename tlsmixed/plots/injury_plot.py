@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from tlsmixed.models.tls.injury.heat_injury import Injury
+    from tlsmixed.models.tls.injury.injury_result import Injury
 
 _VISIBLE = 1e-3  # as a share of the highest survival
 

@@ -14,6 +14,7 @@ from tlsmixed.bayes.priors.joint_prior import Key, Prior, resolve
 from tlsmixed.bayes.sampler import convergence
 from tlsmixed.bayes.sampler.chains import optional
 from tlsmixed.bayes.sampler.windows import with_windows
+from tlsmixed.data.temperature import temp_unit_of
 from tlsmixed.display import Card, Displayed
 from tlsmixed.errors import (
     DataWarning,
@@ -26,7 +27,9 @@ from tlsmixed.errors import (
 )
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.likelihood import Likelihood
-from tlsmixed.models.tls.injury import posterior_injury
+from tlsmixed.models.tls.injury.heat_injury import evenly_spaced, heat_injury
+from tlsmixed.models.tls.injury.injury_result import Injury
+from tlsmixed.models.tls.injury.repair import Repair
 from tlsmixed.results import posterior_prediction
 from tlsmixed.results.results import Results
 from tlsmixed.storage import Record, Saveable
@@ -215,7 +218,28 @@ class Posterior(Displayed, Saveable, kind="posterior"):
         return names.assign(**dict(zip(_ESTIMATES, estimates(values, alpha), strict=True)))
 
     get_prediction = posterior_prediction.get_prediction
-    heat_injury = posterior_injury.heat_injury
+
+    def heat_injury(
+        self,
+        trace: pd.Series,
+        at: Mapping[str, Any] | None = None,
+        cutoff: float | None = None,
+        repair: Repair | None = None,
+        alpha: float = 0.05,
+        *,
+        draws: int = 1000,
+        **reading: Any,
+    ) -> Injury:
+        """As a `tls` result's `heat_injury`, with posterior medians and pointwise credible bands.
+
+        The trace is followed once for each of up to `draws` draws, evenly spaced along the chains.
+        """
+        if not hasattr(self.reference, "heat_injury"):
+            raise ValueError("heat_injury needs a thermal load sensitivity model, from tm.tls().")
+        x, unit = evenly_spaced(self.main.pooled().x, draws), temp_unit_of(self.model)
+        return heat_injury(
+            self.reference.fit, trace, at, cutoff, repair, alpha, temp_unit=unit, draws=x, **reading
+        )
 
     def to_arviz(self) -> Any:
         """`draws`, the random effects and the sampler's statistics, as ArviZ holds them.

@@ -149,7 +149,9 @@ class SurvivalBand:
         nearness = np.maximum(1 - np.abs(knots - np.average(place, weights=damage)), 0)
         gradient = nearness @ complex_step.jacobian(group.log_rate, fit.x)
         step = fit.covariance @ gradient
-        step = np.nan_to_num(step * critical_values(fit, gradient[None], self._alpha) / np.sqrt(gradient @ step))
+        step = np.nan_to_num(
+            step * critical_values(fit, gradient[None], self._alpha) / np.sqrt(gradient @ step)
+        )
         problem = fit.likelihood.problem
         ends = np.clip(fit.x + np.outer([1, -1], step), problem.lower, problem.upper)
         return step, list(group.accumulate(ends).argument)
