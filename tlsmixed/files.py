@@ -38,7 +38,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def _require_writable(path: Path) -> None:
-    """Renaming a file over another asks only the folder's leave, so the file's own is asked here."""
+    """Check the file's own permissions, since renaming another over it needs only the folder's."""
     if path.is_dir():
         raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
     if path.exists() and not path.is_file():

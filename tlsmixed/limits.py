@@ -3,15 +3,15 @@
 from tlsmixed.errors import DataError
 
 MAX_CHARACTERS = 20_000
-MAX_NESTING = 30
+MAX_NESTING = 30  # of brackets
 MAX_TERMS = 2_000
 MAX_CURVE_DEPTH = 100
-MAX_BASIS = 200
+MAX_BASIS = 200  # columns of a spline or a polynomial
 MAX_COLUMNS = 5_000
-MAX_ENTRIES = 250_000_000
-MAX_EFFECTS = 50
+MAX_ENTRIES = 250_000_000  # of a design matrix
+MAX_EFFECTS = 50  # of one level of a random term
 MAX_KNOWN = 10_000  # levels of a known covariance that occur in the data
-MAX_TIPS = 16_000
+MAX_TIPS = 16_000  # of a tree
 
 
 def check_size(text: str, rows: int, columns: int) -> None:

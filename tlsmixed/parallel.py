@@ -11,8 +11,8 @@ Item = TypeVar("Item")
 T = TypeVar("T")
 
 _QUIET_SECONDS = 3.0  # a run that is over sooner shows no progress bar
-_SHARES = 4  # a chunk takes this part of each worker's remaining share, so that all finish together
-_CHUNK_LIMITS = (1 / 400, 1 / 20)  # of the whole: not so small that messages cost, nor so large as to stall
+_SHARES = 4  # a chunk is 1 / _SHARES of each worker's remaining items, so that all finish together
+_CHUNK_LIMITS = (1 / 400, 1 / 20)  # of all items: smaller chunks cost messages, larger ones idle workers
 
 
 def check_count(name: str, count: int) -> None:
@@ -32,7 +32,9 @@ def _chunks(items: Iterator[Item], count: int, workers: int) -> Iterator[list[It
         yield chunk
 
 
-def spread(task: Callable[[Item], T], items: Iterable[Item], count: int, n_jobs: int, label: str) -> list[T]:
+def parallel_map(
+    task: Callable[[Item], T], items: Iterable[Item], count: int, n_jobs: int, label: str
+) -> list[T]:
     """Call `task` on each of `count` items, here or through joblib's current back end."""
     from tqdm import tqdm
 
@@ -69,4 +71,4 @@ def replicate(
 ) -> list[T]:
     """Call `task` with each number below `count`, and a generator that depends only on it and `seed`."""
     entropy = np.random.default_rng(seed).integers(2**63, size=2)
-    return spread(partial(_seeded, task, entropy), range(count), count, n_jobs, label)
+    return parallel_map(partial(_seeded, task, entropy), range(count), count, n_jobs, label)

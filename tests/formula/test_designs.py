@@ -37,7 +37,8 @@ def test_columns_are_formulaics(linear, data, right):
 def test_main_effects_leave_formulaic_unloaded():
     code = (
         "import sys; from tlsmixed.formula import *;"
-        "build(parse('np.log(y) ~ f + (1 | f)'), {'y': [1, 2], 'f': ['a', 'b']}, Layout({}, mean='mu'));"
+        "build(parse('np.log(y) ~ f + (1 | f)'), {'y': [1, 2], 'f': ['a', 'b']},"
+        "ModelSyntax({}, mean='mu'));"
         "sys.exit('formulaic' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import compress
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -32,8 +33,8 @@ class Column:
     missing: Flags | None = None
     labels: NDArray[Any] | None = None
     declared: bool = False  # the caller made it categorical, so numbers as labels are intended
-    merged: tuple[str, ...] = ()  # labels that nothing visible told from another
-    spoilt: bool = False  # the labels are numbers, and may be text only because of a blank or a space
+    merged: tuple[str, ...] = ()  # labels that differed from another only in invisible characters
+    numeric_text: bool = False  # the labels are numbers, which a blank cell or a space may have made text
 
     def take(self, rows: Integers) -> "Column":
         missing = None if self.missing is None else _if_any(self.missing[rows])
@@ -56,16 +57,16 @@ class Column:
         series = pd.Series(self.array(), copy=True)
         return series if self.missing is None else series.mask(self.missing)
 
-    def unspoilt(self) -> "Column":
-        """The numbers that a clean sheet would have given."""
-        if not self.spoilt:
+    def with_numbers_restored(self) -> "Column":
+        """The column as numbers if only stray spaces made it text, and otherwise as it is."""
+        if not self.numeric_text:
             return self
         return replace(_from_numpy(pd.to_numeric(self.labels)).take(self.values), missing=self.missing)
 
     def equals(self, other: "Column") -> bool:
         parts = ((self.values, other.values), (self.missing, other.missing), (self.labels, other.labels))
-        alike = (self.declared, self.values.dtype) == (other.declared, other.values.dtype)
-        return alike and all(own is its or np.array_equal(own, its) for own, its in parts)  # type: ignore[arg-type]
+        same_type = (self.declared, self.values.dtype) == (other.declared, other.values.dtype)
+        return same_type and all(own is its or np.array_equal(own, its) for own, its in parts)  # type: ignore[arg-type]
 
     def holds_numbers(self) -> bool:
         """Whether every row that is present is a number, or the plain text of one."""
@@ -77,8 +78,7 @@ class Column:
 
 def read_column(name: str, source: Any) -> Column:
     """Read a pandas, polars, Arrow or numpy column, or a list. The values are not copied."""
-    if type(source).__module__.startswith("polars"):
-        source = _from_polars(source)
+    source = to_pandas_values(source)
     if np.ma.isMaskedArray(source):
         source = source.tolist()
     if isinstance(source, list | tuple):
@@ -95,11 +95,21 @@ def read_column(name: str, source: Any) -> Column:
         raise DataError(f"'{name}' must hold one real number or label in each row ({error}).") from None
 
 
-def _from_polars(series: Any) -> Any:
-    if type(series.dtype).__name__ == "Enum":
-        return pd.Categorical(series.to_numpy(), categories=list(series.dtype.categories))
-    if type(series.dtype).__name__ == "Categorical":
-        return pd.Categorical(series.to_numpy())
+def to_pandas_values(source: Any) -> Any:
+    """A polars or Arrow column as an array or a list that pandas reads. Anything else is returned as it is.
+
+    pandas' own columns bypass narwhals, which would add a sixth to the time of a small fit.
+    """
+    if isinstance(source, pd.Series):
+        return source
+    series = nw.from_native(source, series_only=True, pass_through=True)
+    if not isinstance(series, nw.Series):
+        return source
+    if series.dtype in (nw.Enum, nw.Categorical):
+        # Of these, only polars' Categorical has no order of its own.
+        has_order = series.dtype == nw.Enum or not series.implementation.is_polars()
+        return pd.Categorical(series.to_list(), series.cat.get_categories().to_list() if has_order else None)
+    # Beside a null, numpy would turn integers into floats.
     return series.to_list() if series.dtype.is_integer() and series.null_count() else series.to_numpy()
 
 
@@ -161,40 +171,40 @@ def _from_codes(codes: Integers, distinct: Any) -> Column:
 
 
 def as_typed(text: str) -> str:
-    """Text without what cannot be seen: outer spaces, special spaces, and accents stored apart."""
+    """Text without outer spaces, with special spaces as plain ones, and with its accents composed."""
     return text.strip() if text.isascii() else re.sub(r"\s", " ", unicodedata.normalize("NFC", text)).strip()
 
 
 def _trimmed(column: Column) -> Column:
-    """Text as if it had been typed plainly. A blank is missing."""
+    """The column with each label cleaned by `as_typed`. A blank label is missing."""
     labels = [] if column.labels is None or column.labels.dtype != object else column.labels.tolist()
     clean = [(as_typed(label) or None) if isinstance(label, str) else label for label in labels]
     if clean == labels:
         return column
     is_mixed = not all(isinstance(label, str) for label in labels)
     if is_mixed and not column.declared and all(k is None or as_number(k) is not None for k in clean):
-        # A spreadsheet's padded cell is text among numbers, and is the same level as those that it spells.
+        # A spreadsheet gives a padded cell as text among numbers. '4 ' must be the same level as 4.
         clean = [k if k is None or isinstance(k, str) else str(k).removesuffix(".0") for k in clean]
     places, distinct = pd.factorize(np.fromiter(clean, object, len(clean)))
     codes = np.append(places, -1)[column.values]
     if column.declared:
         tidy = Column(codes, _if_any(codes < 0), distinct, declared=True)
     else:
-        # Readers of files take ordinary spaces around a number in their stride, but no others, nor a blank.
-        is_excused = is_mixed or None in clean or not all(map(str.isascii, labels))
-        is_measured = len(distinct) > max(len(codes) / 2, 20)  # too many values for a factor
-        spoilt = (is_excused or is_measured) and _are_numbers(distinct.tolist(), is_measured)
-        tidy = replace(_from_codes(codes, distinct), spoilt=spoilt)
+        # File readers accept ordinary spaces around a number. A special space or a blank makes a column text.
+        has_cause = is_mixed or None in clean or not all(map(str.isascii, labels))
+        is_continuous = len(distinct) > max(len(codes) / 2, 20)  # too many values for a factor
+        numeric_text = (has_cause or is_continuous) and _are_numbers(distinct.tolist(), is_continuous)
+        tidy = replace(_from_codes(codes, distinct), numeric_text=numeric_text)
     is_shared = np.append(np.bincount(places[places >= 0]), 0)[places] > 1
     return replace(tidy, merged=tuple(k for k in compress(labels, is_shared) if isinstance(k, str)))
 
 
-def _are_numbers(labels: list[Any], is_measured: bool) -> bool:
+def _are_numbers(labels: list[Any], is_continuous: bool) -> bool:
     """Whether reading them as numbers loses nothing, as it would of the ids '1.1' and '1.10', or '007'."""
     numbers = set(map(as_number, labels))
     if not labels or None in numbers:
         return False
-    return is_measured or (len(numbers) == len(labels) and not any(re.match(r"0\d", k) for k in labels))
+    return is_continuous or (len(numbers) == len(labels) and not any(re.match(r"0\d", k) for k in labels))
 
 
 def _if_any(flags: Flags) -> Flags | None:

@@ -83,5 +83,6 @@ def match(labels: Sequence[Any], levels: Sequence[Any]) -> Integers:
 
 
 def _loose(label: object) -> object:
+    """A key that is the same for a number or a date, and for its text."""
     number = as_number(label)
     return str(label).removesuffix(" 00:00:00") if number is None else number

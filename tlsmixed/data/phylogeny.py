@@ -27,19 +27,30 @@ def phylo_covariance(tree: str | os.PathLike[str], correlation: bool = True) -> 
     tree : str or path
         One rooted tree with branch lengths, as Newick text or the path of a file of it. Tip labels are kept
         as written, underscores included, less any quotes.
-    correlation : bool
+    correlation : bool, default True
         Whether to scale the diagonal to 1, so that a phylogenetic SD is in the response's units.
 
     Returns
     -------
     DataFrame
-        Labelled by tip on both axes, in the tree's order.
+        The covariance or correlation matrix, labelled by tip on both axes, in the tree's order.
 
     Raises
     ------
     DataError
         If the text is not one tree, a tip has no name or a repeated one, a length is missing or negative,
         or there are more than 16,000 tips.
+
+    Examples
+    --------
+    >>> import tlsmixed as tm
+    >>> tm.phylo_covariance("((a:1,b:1):3,c:4);")
+          a     b    c
+    a  1.00  0.75  0.0
+    b  0.75  1.00  0.0
+    c  0.00  0.00  1.0
+
+    Given the name ``A``, the matrix goes into a formula as ``(1 | gr(species, cov=A))``.
     """
     tips, forks = _walk(_read(tree))
     names, heights = pd.Index(tips), np.array(list(tips.values()))

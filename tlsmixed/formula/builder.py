@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from tlsmixed.arrays import Flags
-from tlsmixed.data.table import UNITS, Source, Table
+from tlsmixed.data.source import Source
+from tlsmixed.data.table import UNITS, Table
 from tlsmixed.errors import DataError, Diagnostic
 from tlsmixed.formula.captured import Captured
 from tlsmixed.formula.column_checks import similar_levels
@@ -29,7 +30,7 @@ _FILL = "Fill those rows in, or pass missing='drop'."
 def build(
     formula: Formula,
     data: Any,
-    layout: ModelSyntax,
+    syntax: ModelSyntax,
     *,
     subset: Any = None,
     missing: str = "drop",
@@ -41,9 +42,9 @@ def build(
     Parameters
     ----------
     formula : Formula
-    data : pandas or polars DataFrame, or dict of columns
+    data : DataFrame or dict of columns
         Never modified.
-    layout : ModelSyntax
+    syntax : ModelSyntax
         What the model class expects of the formula.
     subset : array-like, optional
         A mask of Booleans or of zeros and ones, or labels of the index.
@@ -62,7 +63,7 @@ def build(
         raise ValueError(f"missing must be 'drop' or 'raise', not {missing!r}.")
     if time_unit is not None and time_unit not in UNITS:
         raise ValueError(f"time_unit must be one of {', '.join(map(repr, UNITS))}, not {time_unit!r}.")
-    planned, unit, context = plan(formula, layout), time_unit or "hours", {} if context is None else context
+    planned, unit, context = plan(formula, syntax), time_unit or "hours", {} if context is None else context
     dropped: dict[str, int] = {}
     table, captured = _complete_rows(Scope(formula, Source(data), context), planned, subset, missing, dropped)
     table, roles, observed = _informative_rows(table, planned, captured, unit, dropped)
@@ -72,8 +73,8 @@ def build(
     for predictor, parameters in planned.predictors.items():
         fixed |= dict.fromkeys(parameters, fixed_design(predictor, table, captured, unit))
     random = random_designs(planned.blocks, table, captured, context, unit)
-    if layout.mean:
-        fixed[layout.mean] = with_scores(fixed[layout.mean], random, table, captured, unit)
+    if syntax.mean:
+        fixed[syntax.mean] = with_scores(fixed[syntax.mean], random, table, captured, unit)
     timed = any(each.is_duration for each in (*roles.values(), *axes.values()))
     return Design(
         observed,
@@ -97,15 +98,16 @@ def _complete_rows(
     scope: Scope, planned: Plan, subset: Any, missing: str, dropped: dict[str, int]
 ) -> tuple[Table, Captured]:
     response = scope.formula.response
-    wide = (
-        bool(response.traits) and response.value not in scope.source.names
-    )  # a fitted frame is long already
+    # The frame of a fitted model is in long form already.
+    wide = bool(response.traits) and response.value not in scope.source.names
     scope.later = {TRAIT, response.value} if wide else set()
     scope.gather(planned.expressions, planned.columns)
     required = list(scope.columns)
     if "upper" in planned.response:
         scope.gather([planned.response["upper"]], planned.columns)
-    scope.columns = {k: v if k in planned.labels else v.unspoilt() for k, v in scope.columns.items()}
+    scope.columns = {
+        k: v if k in planned.labels else v.with_numbers_restored() for k, v in scope.columns.items()
+    }
     if wide:
         table, required = _stacked(scope, subset), [*required, response.value]
     else:

@@ -18,4 +18,4 @@ class Captured(dict[str, Any]):
 
 
 class UntrustedCaptured(Captured, Untrusted):
-    """The same, when those came from a file."""
+    """Variables that were read from a file."""

@@ -15,15 +15,15 @@ from tlsmixed.errors import DataError, DesignWarning, Diagnostic, FormulaError
 from tlsmixed.formula import transforms
 from tlsmixed.formula.column_checks import numbers_as_text, similar_levels
 from tlsmixed.formula.expressions import as_python
-from tlsmixed.formula.row_values import blame_text
+from tlsmixed.formula.row_values import require_numeric_columns
 from tlsmixed.formula.terms import Terms
 
 
 class Coding:
     """How some terms become columns.
 
-    Main effects of columns are coded here, as formulaic would code them, because it takes several
-    milliseconds where a whole fit may take one. Everything else is formulaic's.
+    Main effects of columns are coded here, as formulaic would code them, because it would add half to the
+    time of a small fit. Everything else is formulaic's.
     """
 
     def __init__(self, terms: Terms, table: Table, unit: str) -> None:
@@ -39,7 +39,7 @@ class Coding:
         self._as_text = [each for name in bare for each in numbers_as_text(name, table)]
         self.names: tuple[str, ...] = ()
         self.terms: dict[str, tuple[int, ...]] = {}
-        self._recipe: transforms.FittedTerms | None = None
+        self._fitted_terms: transforms.FittedTerms | None = None
         self._dummies: dict[str, int] = {}  # for each factor, how many leading levels have no column
         # A numeric column stays a slope where it is bare, even if another term wraps it in C().
         self._labelled = {
@@ -69,12 +69,12 @@ class Coding:
             if factor.name is None:
                 text = text.replace(factor.text, as_python(factor.text))
         try:
-            recipe, matrix = transforms.fit(text, self._frame(table), captured, calls, widths, check)
+            fitted, matrix = transforms.fit(text, self._frame(table), captured, calls, widths, check)
         except FormulaError:
-            blame_text(table, list(factors))
+            require_numeric_columns(table, list(factors))
             raise
         check(matrix.shape[1])
-        self._recipe, self.names, self.terms = recipe, recipe.names, recipe.terms
+        self._fitted_terms, self.names, self.terms = fitted, fitted.names, fitted.terms
         return matrix
 
     def matrix(self, table: Table) -> Floats:
@@ -82,14 +82,16 @@ class Coding:
         if not len(table):
             return np.empty((0, len(self.names)))
         matrix = (
-            self._main_effects(table) if self._recipe is None else self._recipe.matrix(self._frame(table))
+            self._main_effects(table)
+            if self._fitted_terms is None
+            else self._fitted_terms.matrix(self._frame(table))
         )
         self.require_finite(table, matrix)
         return matrix
 
     @property
     def acts_by_row(self) -> bool:
-        return self._recipe is None or self._recipe.acts_by_row
+        return self._fitted_terms is None or self._fitted_terms.acts_by_row
 
     def require_finite(self, table: Table, matrix: Floats) -> None:
         if not np.isfinite(matrix).all():
@@ -100,7 +102,11 @@ class Coding:
         """The positions of a variable's levels, in the order that its columns have."""
         levels = as_list(self.levels[name])
         for factor in self.source.factors:
-            if self._recipe and factor.wrapped == name and (stated := self._recipe.categories(factor.label)):
+            if (
+                self._fitted_terms
+                and factor.wrapped == name
+                and (stated := self._fitted_terms.categories(factor.label))
+            ):
                 order = match(stated, levels)
                 return order[order >= 0]
         return np.arange(len(levels))

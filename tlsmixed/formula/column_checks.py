@@ -1,4 +1,4 @@
-"""Slips of typing and saving that change what a column means, or hide it."""
+"""Checks for mistakes in typed or exported data, such as misspelt levels and numbers held as text."""
 
 import re
 import unicodedata
@@ -8,18 +8,21 @@ import numpy as np
 
 from tlsmixed.data.columns import Column, as_typed
 from tlsmixed.data.levels import as_number
-from tlsmixed.data.table import Source, Table
+from tlsmixed.data.source import Source
+from tlsmixed.data.table import Table
 from tlsmixed.errors import DataError, DataWarning, Diagnostic
 from tlsmixed.formula.scan import nearest
 
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([ ,'\u2019]\d{3})+(\.\d+)?")
-# Percentages, money, and a typeset minus.
-_DRESSED = re.compile(r"[-+]?[\d.]+ ?%|[-+]?[$€£] ?[\d.,]+|[\u2212\u2013][\d.]+")
-_MANY_NUMBERS = 10  # distinct ones, from which a column with a few words in it is a spoilt covariate
+# Numbers with a symbol: percentages, money, and a typeset minus.
+_WITH_SYMBOL = re.compile(r"[-+]?[\d.]+ ?%|[-+]?[$€£] ?[\d.,]+|[\u2212\u2013][\d.]+")
+_MANY_NUMBERS = 10  # distinct ones, from which a column with a few words in it is taken for a covariate
+_NEARLY_ALL, _MOST = 0.8, 0.6  # shares of the levels that are numbers: to raise, and to warn
 
 
-def _alike(texts: Iterable[str], key: Callable[[str], str]) -> str:
+def _collisions(texts: Iterable[str], key: Callable[[str], str]) -> str:
+    """The first few sets of texts that share a key, for a message."""
     sets: dict[str, list[str]] = {}
     for text in texts:
         sets.setdefault(key(text), []).append(repr(text))
@@ -34,21 +37,23 @@ def _folded(text: str) -> str:
 
 
 def similar_levels(name: str, column: Column) -> list[Diagnostic]:
-    """Name levels that look the same, which are merged, or differ in case or spacing, which are not."""
+    """Report levels that were merged as they look the same, and those that differ only in case or spacing."""
     found, levels = [], column.factor.levels
-    if shown := _alike(column.merged, as_typed):
+    if shown := _collisions(column.merged, as_typed):
         message = f"Some levels of '{name}' differ only in unseen spaces or accents: {shown}."
         found.append(Diagnostic("similar_levels", message, "They were taken as one level.", DataWarning))
     texts = [level for level in levels if isinstance(level, str)] if levels.dtype == object else []
     if len(set(map(_folded, texts))) < len(texts):
-        message = f"Some levels of '{name}' differ only in case, spacing or a mark: {_alike(texts, _folded)}."
+        message = (
+            f"Some levels of '{name}' differ only in case, spacing or a mark: {_collisions(texts, _folded)}."
+        )
         action = "They were kept apart. If they are one level, clean the column, as with .str.lower()."
         found.append(Diagnostic("similar_levels", message, action, DataWarning))
     return found
 
 
 def numbers_as_text(name: str, table: Table) -> list[Diagnostic]:
-    """Judge a column of text that is used bare as a term, where each value becomes a level.
+    """Report numbers in a column of text that is a term by itself, where each value becomes a level.
 
     Raises
     ------
@@ -60,27 +65,29 @@ def numbers_as_text(name: str, table: Table) -> list[Diagnostic]:
         return []
     codes, levels = column.factor.codes, column.factor.levels
     is_number = np.array([as_number(level) is not None for level in levels])
-    has_comma, has_thousands, is_dressed = (
+    has_comma, has_thousands, has_symbol = (
         np.array([bool(pattern.fullmatch(level)) for level in levels])
-        for pattern in (_DECIMAL_COMMA, _THOUSANDS, _DRESSED)
+        for pattern in (_DECIMAL_COMMA, _THOUSANDS, _WITH_SYMBOL)
     )
-    count = np.count_nonzero(is_number | has_comma | has_thousands | is_dressed)
+    count = np.count_nonzero(is_number | has_comma | has_thousands | has_symbol)
     as_levels = f"If these are levels, write C({name})."
-    if (has_comma | has_thousands).any() and count >= 0.8 * len(levels):
-        problem, mend = f"'{name}' has a decimal comma", "Read the file with decimal=','."
+    if (has_comma | has_thousands).any() and count >= _NEARLY_ALL * len(levels):
+        problem, remedy = f"'{name}' has a decimal comma", "Read the file with decimal=','."
         if not (has_comma & ~has_thousands).any():
             problem = f"'{name}' has a thousands separator" + " or a decimal comma" * bool(has_comma.any())
-            mend = "Read the file with thousands=" + " or decimal=, as it needs" * bool(has_comma.any()) + "."
+            remedy = (
+                "Read the file with thousands=" + " or decimal=, as it needs" * bool(has_comma.any()) + "."
+            )
         table.reject(
             (has_comma | has_thousands)[codes],
             problem,
             lambda row: repr(levels[codes[row]]),
-            f"{mend} {as_levels}",
+            f"{remedy} {as_levels}",
         )
-    if count >= max(_MANY_NUMBERS, 0.8 * len(levels)):
-        mend = f"Write numbers without units, and leave missing cells empty. {as_levels}"
+    if count >= max(_MANY_NUMBERS, _NEARLY_ALL * len(levels)):
+        remedy = f"Write numbers without units, and leave missing cells empty. {as_levels}"
         table.reject(
-            ~is_number[codes], f"'{name}' is not a plain number", lambda row: repr(levels[codes[row]]), mend
+            ~is_number[codes], f"'{name}' is not a plain number", lambda row: repr(levels[codes[row]]), remedy
         )
     if is_number.all() and count > 1:
         for word in (label for label in column.labels if as_number(label) is None):
@@ -88,7 +95,7 @@ def numbers_as_text(name: str, table: Table) -> list[Diagnostic]:
                 f"'{name}' holds numbers, but is text because of {word!r} in a row that is not used, such "
                 f"as a row of units. Skip that row, or use pandas.to_numeric(errors='coerce'). {as_levels}"
             )
-    if count < max(2, 0.6 * len(levels)):
+    if count < max(2, _MOST * len(levels)):
         return []
     message = f"'{name}' holds numbers as text, so each of its {len(levels)} values is a level."
     action = f"For a slope, convert it with pandas.to_numeric. For levels, write C({name})."
@@ -96,7 +103,7 @@ def numbers_as_text(name: str, table: Table) -> list[Diagnostic]:
 
 
 def not_found(name: str, source: Source) -> str:
-    """Why the data may lack a column."""
+    """A message for a missing column, with its likely cause."""
     names = [str(each) for each in source.keys]
     message = f"'{name}' is not a column of the data."
     if len(names) == 1 and any(mark in names[0] for mark in ";\t,"):

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.data.levels import CodedFactor, as_list, combine
-from tlsmixed.data.table import Source, Table
+from tlsmixed.data.source import Source
+from tlsmixed.data.table import Table
 from tlsmixed.errors import DataError, Diagnostic
 from tlsmixed.formula.fixed import FixedDesign, FixedRows
 from tlsmixed.formula.random import RandomDesign, RandomRows
@@ -109,7 +110,7 @@ class Design:
 
     @property
     def covariate_names(self) -> dict[str, str]:
-        return {role: quantity.name for role, quantity in self._axes.items()}
+        return {role: axis.name for role, axis in self._axes.items()}
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -162,16 +163,16 @@ class Design:
         ]
         return cells, codes
 
-    def reject(self, bad: Flags, problem: str, shown: Callable[[int], str], mend: str) -> None:
+    def reject(self, bad: Flags, problem: str, shown: Callable[[int], str], remedy: str) -> None:
         """Raise a DataError that names the first bad rows, if any. `shown` describes a row by position."""
-        self._table.reject(bad, problem, shown, mend)
+        self._table.reject(bad, problem, shown, remedy)
 
     def as_read(self) -> Observed:
         """The data's response, before a family changed any of it."""
         return observe(self._roles, self._table, self.time_unit or "hours")
 
     def other_response(self, data: Any) -> Floats | None:
-        """The response of some data, if they would give this very design in all else."""
+        """The response of other data that would give this same design otherwise, or else None."""
         source, name, own = Source(data), self._roles["value"].expression.name, self._table.columns
         others = (self._roles[role].variables for role in self._roles.keys() - {"value"})
         is_alone = name in own and name not in chain(self._needed(True, True), *others)
@@ -190,7 +191,7 @@ class Design:
         )
 
     def has_groups(self, exog: Any) -> bool:
-        """Whether new data hold every grouping column. Only some is an error, unless they are covariates."""
+        """Whether new data hold every grouping column. It raises if they hold only some."""
         names = Source(exog).names
         columns = dict.fromkeys(name for block in self.random for name in block.columns)
         absent = [name for name in columns if name not in names]

@@ -76,7 +76,7 @@ class FixedDesign:
 
     @cached_property
     def whitened(self) -> tuple[Floats, Floats]:
-        """The transform that makes the columns orthogonal with a mean square of 1, and those, as rows."""
+        """The transform T that makes the columns orthogonal with a mean square of 1, and (X T)'."""
         return whiten(self.matrix)
 
     def rows(self, table: Table) -> FixedRows:

@@ -53,6 +53,8 @@ class BlockTerms:
 
 @dataclass(frozen=True)
 class Plan:
+    """The expressions of a formula, sorted by the role that the model class gives them."""
+
     response: dict[str, Expression]
     covariates: dict[str, Expression]
     predictors: dict[FixedTerms, list[str]]
@@ -64,9 +66,9 @@ class Plan:
     labels: frozenset[str]  # names that serve only as groups, or are compared with text
 
 
-def plan(formula: Formula, layout: ModelSyntax) -> Plan:
-    spellings = tuple(layout.parameters.items())
-    return _plan(formula, spellings, tuple(layout.axes), layout.mean, tuple(layout.columns))
+def plan(formula: Formula, syntax: ModelSyntax) -> Plan:
+    spellings = tuple(syntax.parameters.items())
+    return _plan(formula, spellings, tuple(syntax.axes), syntax.mean, tuple(syntax.columns))
 
 
 @lru_cache(maxsize=256)

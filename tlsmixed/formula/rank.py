@@ -7,9 +7,11 @@ from scipy.linalg import lapack
 
 from tlsmixed.arrays import Flags, Floats, Integers, cross_products
 
-_ROUNDING = 1e-12
-_CLEARLY_INDEPENDENT = 1e-8
-_ESTIMABLE = 1e-9
+_ROUNDING = 1e-12  # the relative residual below which a column is aliased
+_CLEARLY_INDEPENDENT = 1e-8  # the least eigenvalue of the cosines that spares the full test
+_ESTIMABLE = 1e-9  # the relative error with which a new row must obey the aliasing
+_RIDGE = 1e-13  # keeps the cross-products of nearly aliased columns positive definite
+_WELL_CONDITIONED = 1e-5  # the least share of a column's square that earlier ones leave, for one pass to do
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +53,8 @@ def find_aliasing(matrix: Floats) -> Aliasing | None:
     triangle = np.asarray(np.linalg.qr(matrix / scale, mode="r"))
     norms = np.linalg.norm(triangle, axis=0)
     size, count = triangle.shape
-    # basis[:k] is orthonormal, and equals recipes[:k] @ triangle.T.
-    basis, recipes = np.zeros((size, size)), np.zeros((size, count))
+    # basis[:k] is orthonormal, and equals combinations[:k] @ triangle.T.
+    basis, combinations = np.zeros((size, size)), np.zeros((size, count))
     kept: list[int] = []
     dropped: dict[int, Floats] = {}
     for j in range(count):
@@ -60,13 +62,13 @@ def find_aliasing(matrix: Floats) -> Aliasing | None:
         residual, weights = triangle[:, j], np.zeros(count)
         for _ in range(2):  # a second pass restores the orthogonality that cancellation loses
             shares = basis[:k] @ residual
-            residual, weights = residual - shares @ basis[:k], weights + shares @ recipes[:k]
+            residual, weights = residual - shares @ basis[:k], weights + shares @ combinations[:k]
         length = np.linalg.norm(residual)
         if k == size or length <= _ROUNDING * (norms[j] + np.abs(weights) @ norms):
             dropped[j] = weights
             continue
         weights[j] = -1.0
-        basis[k], recipes[k] = residual / length, -weights / length
+        basis[k], combinations[k] = residual / length, -weights / length
         kept.append(j)
     if not dropped:
         return None
@@ -75,13 +77,13 @@ def find_aliasing(matrix: Floats) -> Aliasing | None:
 
 
 def whiten(matrix: Floats) -> tuple[Floats, Floats]:
-    """An upper triangular T that makes the columns orthogonal with a mean square of 1, and them as rows."""
+    """An upper triangular T such that X T has orthogonal columns with a mean square of 1, and (X T)'."""
     transform, columns = np.eye(matrix.shape[1]), matrix.T
     for _ in range(3 if len(transform) else 0):  # Cholesky QR, repeated where the columns are nearly aliased
         gram = cross_products(columns) / len(matrix)
-        root = lapack.dpotrf(gram + np.diag(1e-13 * gram.diagonal()))[0]
+        root = lapack.dpotrf(gram + np.diag(_RIDGE * gram.diagonal()))[0]
         step = lapack.dtrtri(root)[0]
         transform, columns = transform @ step, (np.dot if len(step) > 1 else np.multiply)(step.T, columns)
-        if (root.diagonal() ** 2 > 1e-5 * gram.diagonal()).all():
+        if (root.diagonal() ** 2 > _WELL_CONDITIONED * gram.diagonal()).all():
             break
     return transform, columns

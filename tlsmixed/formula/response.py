@@ -72,7 +72,7 @@ def uninformative(observed: Observed, table: Table) -> dict[str, Flags]:
 def refuse_censored_gaps(
     roles: Mapping[str, Expression], table: Table, required: Sequence[str], captured: Mapping[str, Any]
 ) -> None:
-    """Refuse to drop rows for a blank that goes with their censoring, since that would bias the fit."""
+    """Refuse to drop rows whose time or flag is blank because of censoring, since that would bias the fit."""
     value, flag = (RowValues(roles[role], table, captured) for role in ("value", "cens"))
     blank, unflagged = (table.incomplete(each.variables) for each in (value, flag))
     others = table.incomplete(name for name in required if name not in value.variables)
@@ -98,24 +98,24 @@ def refuse_censored_gaps(
             )
 
 
-def _weights(quantity: RowValues, table: Table) -> Floats:
-    weights = quantity.numbers(table, None)
-    problem = f"The weight '{quantity.name}' is negative"
+def _weights(values: RowValues, table: Table) -> Floats:
+    weights = values.numbers(table, None)
+    problem = f"The weight '{values.name}' is negative"
     table.reject(weights < 0, problem, lambda row: f"{weights[row]:g}", "Weights must be 0 or more.")
     return weights
 
 
-def _flags(quantity: RowValues, table: Table) -> Floats:
-    column = quantity.column(table)
+def _flags(values: RowValues, table: Table) -> Floats:
+    column = values.column(table)
     if column.missing is not None:
-        table.reject(column.missing, f"'{quantity.name}' is missing", lambda _: "no value", "Give it a flag.")
+        table.reject(column.missing, f"'{values.name}' is missing", lambda _: "no value", "Give it a flag.")
     labels, codes = as_list(column.factor.levels), column.factor.codes
     flags = np.array(
         [_CENSORING.get(str(each).strip().lower(), as_number(each)) for each in labels], dtype=float
     )
     table.reject(
         ~np.isin(flags, list(_CENSORING.values()))[codes],
-        f"'{quantity.name}' is not a censoring flag",
+        f"'{values.name}' is not a censoring flag",
         lambda row: repr(labels[codes[row]]),
         "Use 0 or 'none', 1 or 'right', -1 or 'left', and 2 or 'interval'.",
     )
@@ -127,8 +127,8 @@ def _check_intervals(
 ) -> None:
     flag, value, upper = roles["cens"].name, observed.value, observed.upper
     if upper is None:
-        mend = f"Name the column of upper ends: cens({flag}, upper)."
-        table.reject(interval, f"'{flag}' marks an interval", lambda _: "2", mend)
+        remedy = f"Name the column of upper ends: cens({flag}, upper)."
+        table.reject(interval, f"'{flag}' marks an interval", lambda _: "2", remedy)
         return
     table.reject(
         interval & np.isnan(upper),

@@ -15,8 +15,14 @@ from tlsmixed.errors import DataError
 from tlsmixed.formula import transforms
 from tlsmixed.formula.captured import Captured
 from tlsmixed.formula.expressions import Expression, as_python
-from tlsmixed.formula.rowwise import Coder, Extension, NotRowByRowError, Summaries, is_plainly_rowwise
-from tlsmixed.formula.safe_expressions import Untrusted, vet
+from tlsmixed.formula.rowwise import (
+    Coder,
+    NotRowByRowError,
+    RowwiseCoder,
+    SummaryRewriter,
+    is_plainly_rowwise,
+)
+from tlsmixed.formula.safe_expressions import Untrusted, require_safe
 
 
 class RowValues:
@@ -27,7 +33,7 @@ class RowValues:
         self.name = expression.name or expression.text
         self.variables = tuple(name for name in expression.reads if name in table.columns)
         self.is_duration = False
-        self._recipe: transforms.FittedTerms | None = None
+        self._fitted_terms: transforms.FittedTerms | None = None
         self._fitted: pd.DataFrame | None = None  # kept if the expression may not act row by row
 
     def numbers(self, table: Table, unit: str | None, *, gaps: bool = False) -> Floats:
@@ -49,7 +55,7 @@ class RowValues:
         except NotRowByRowError:
             raise
         except ValueError:
-            blame_text(table, [self.expression])
+            require_numeric_columns(table, [self.expression])
             raise
         if not pd.api.types.is_list_like(result):
             return read_column(self.name, [np.asarray(result)[()]]).take(np.zeros(len(table), dtype=np.intp))
@@ -60,9 +66,9 @@ class RowValues:
 
     @property
     def acts_by_row(self) -> bool:
-        if self._recipe is not None:
-            return self._recipe.acts_by_row
-        return self._fitted is None or self._extension.acts_by_row
+        if self._fitted_terms is not None:
+            return self._fitted_terms.acts_by_row
+        return self._fitted is None or self._rowwise_coder.acts_by_row
 
     def _input(self, table: Table, name: str) -> pd.Series:
         column = table.columns[name]
@@ -84,30 +90,34 @@ class RowValues:
             return self._transform(pd.DataFrame(inputs, index=pd.RangeIndex(rows)))
         source = as_python(expression.label)
         if isinstance(self.captured, Untrusted):
-            vet(source, self.captured | inputs)
+            require_safe(source, self.captured | inputs)
         if is_plainly_rowwise(source, inputs, self.captured):
             return _run(expression.text, source, self.captured, inputs)
         frame = pd.DataFrame(inputs, index=pd.RangeIndex(rows))
         if self._fitted is not None:
-            return self._extension(frame)
+            return self._rowwise_coder(frame)
         self._fitted = frame
         return _run(expression.text, source, self.captured, inputs)
 
     @cached_property
-    def _extension(self) -> Extension:
+    def _rowwise_coder(self) -> RowwiseCoder:
         assert self._fitted is not None
         text, source = self.expression.text, as_python(self.expression.label)
-        summaries = Summaries(self._fitted, partial(_run, text, captured=self.captured, inputs=self._fitted))
+        summaries = SummaryRewriter(
+            self._fitted, partial(_run, text, captured=self.captured, inputs=self._fitted)
+        )
         kept = summaries.rewritten(source), Captured({**self.captured, **summaries.values})
         coders: list[Coder] = [partial(_run, text, *each) for each in (kept, (source, self.captured))]
-        return Extension([text], self._fitted, coders)
+        return RowwiseCoder([text], self._fitted, coders)
 
     def _transform(self, frame: pd.DataFrame) -> Floats:
-        if self._recipe is None:
+        if self._fitted_terms is None:
             text, calls = f"0 + I({self.expression.label})", (*self.expression.calls, "I")
-            self._recipe, matrix = transforms.fit(text, frame, self.captured, calls, {}, self._require_one)
+            self._fitted_terms, matrix = transforms.fit(
+                text, frame, self.captured, calls, {}, self._require_one
+            )
         else:
-            matrix = self._recipe.matrix(frame)
+            matrix = self._fitted_terms.matrix(frame)
         self._require_one(matrix.shape[1])
         return matrix[:, 0]
 
@@ -125,7 +135,7 @@ def _run(text: str, source: str, captured: Mapping[str, Any], inputs: Any) -> An
         raise transforms.evaluation_error(text, error) from error
 
 
-def blame_text(table: Table, expressions: list[Expression]) -> None:
+def require_numeric_columns(table: Table, expressions: list[Expression]) -> None:
     """After a failed evaluation, raise the likely cause: arithmetic on a column of text."""
     for expression in expressions:
         is_of_text = expression.has_text or ".str." in expression.label or ".dt." in expression.label

@@ -1,4 +1,4 @@
-"""Carry an expression from the fitted rows to new ones, where each row's value must not depend on the others.
+"""Evaluate a fitted expression on new rows, where each row's value must not depend on the other rows.
 
 A part that summarises a column, such as ``x.mean()``, keeps its fitted value. What is left is tried on
 samples of the fitted rows, and on the new ones, and refused unless it acts row by row.
@@ -21,7 +21,7 @@ Coder = Callable[[pd.DataFrame], Any]
 #: Gives the value of some source on the fitted rows.
 Evaluator = Callable[[str], Any]
 
-_SAMPLE, _SINGLES = 400, 12
+_SAMPLE, _SINGLES = 400, 12  # the most fitted rows that are tried together, and one by one
 _COLLECTIONS = (np.ndarray, pd.Series, pd.Index, pd.DataFrame, list, tuple, dict, set)
 
 
@@ -30,7 +30,7 @@ class NotRowByRowError(FormulaError, DataError):
 
 
 def is_plainly_rowwise(source: str, columns: Collection[str], captured: Mapping[str, Any]) -> bool:
-    """Whether the text alone shows it: operators, elementwise functions, and transforms that keep a state."""
+    """Whether it holds only operators, elementwise functions and stateful transforms."""
     tree = ast.parse(source, mode="eval").body
 
     def holds(node: ast.AST) -> bool:
@@ -55,7 +55,7 @@ def _is_stateful(node: ast.AST) -> bool:
     return isinstance(node, ast.Call) and name_of(node.func) in STATEFUL
 
 
-class Summaries(ast.NodeTransformer):
+class SummaryRewriter(ast.NodeTransformer):
     """Rewrites expressions, with a name in `values` for each part that summarises the fitted `frame`."""
 
     def __init__(self, frame: pd.DataFrame, evaluate: Evaluator) -> None:
@@ -93,8 +93,8 @@ class Summaries(ast.NodeTransformer):
         return ast.Name(name, ast.Load())
 
 
-class Extension:
-    """Codes new rows by the first of the `coders` that acts row by row. The last is as written."""
+class RowwiseCoder:
+    """Codes new rows by the first of the `coders` that acts row by row. The last is the user's own text."""
 
     def __init__(self, sources: Iterable[str], frame: pd.DataFrame, coders: list[Coder]) -> None:
         self._sources, self._frame, self._coders = sorted(sources), frame, coders
@@ -134,7 +134,7 @@ class Extension:
         return None
 
     def _trials(self) -> Iterator[Any]:
-        """Rows in another order, with repeats, and alone. Those at the extremes are the likeliest to tell."""
+        """Rows in another order, with repeats, and alone. Extreme rows show a dependence best."""
         yield from (self._sample, self._sample[::-2].repeat(2))
         numbers = self._frame.select_dtypes(["number", "datetime"])
         ends = [int(row) for _, each in numbers.items() for row in (each.argmin(), each.argmax())]

@@ -39,10 +39,10 @@ _SYNTAX = (
 
 
 class Untrusted(dict[str, Any]):
-    """Variables read from a file. A formula that is given these is vetted before any of it runs."""
+    """Variables read from a file. A formula that is given these is checked before any of it runs."""
 
 
-def vet(source: str, variables: Mapping[str, Any]) -> None:
+def require_safe(source: str, variables: Mapping[str, Any]) -> None:
     """Refuse Python source that could reach anything but these `variables` and the documented functions."""
     callable_names = FUNCTIONS | {name for name, value in variables.items() if isinstance(value, np.ufunc)}
     tree = ast.parse(source, mode="eval").body

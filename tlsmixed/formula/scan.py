@@ -19,7 +19,7 @@ _CONTEXT = 70
 
 @dataclass(frozen=True)
 class Span:
-    """A stretch of a formula that remembers where it came from."""
+    """A part of a formula's text, by its positions in the whole."""
 
     source: str
     start: int
@@ -54,7 +54,7 @@ class Span:
         return "".join(outline)
 
     def cut(self, start: int, end: int) -> "Span":
-        """The stretch between two positions of this one, without its outer spaces."""
+        """The span between two positions of this one, without its outer spaces."""
         text = self.source[self.start + start : self.start + end]
         first = self.start + start + len(text) - len(text.lstrip())
         return Span(self.source, first, first + len(text.strip()))
@@ -78,13 +78,13 @@ class Span:
         return pieces
 
     def unbracketed(self) -> "Span":
-        """This stretch without any round brackets that enclose the whole of it."""
+        """This span without any round brackets that enclose the whole of it."""
         if re.fullmatch(r"\(_*\)", self.outline):
             return self.cut(1, len(self.text) - 1).unbracketed()
         return self
 
     def call(self) -> tuple[str, list["Span"]]:
-        """The function and arguments if the whole stretch is one call; otherwise an empty name."""
+        """The function and arguments if the whole span is one call; otherwise an empty name."""
         match = re.fullmatch(rf"({NAME}) ?\((_*)\)", self.outline)
         if match is None:
             return "", []
@@ -92,7 +92,7 @@ class Span:
         return match[1], inside.operands(",") if inside.text else []
 
     def error(self, message: str) -> FormulaError:
-        """An error that shows the formula with carets under this stretch."""
+        """An error that shows the formula with carets under this span."""
         end = min(self.end, self.start + _CONTEXT)
         before, after = self.source[: self.start].rpartition("\n")[2], self.source[end:].partition("\n")[0]
         before = "..." + before[-_CONTEXT:] if len(before) > _CONTEXT else before.lstrip()

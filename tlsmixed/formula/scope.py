@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from tlsmixed.data.columns import Column
-from tlsmixed.data.table import Source
+from tlsmixed.data.source import Source
 from tlsmixed.errors import DataError
 from tlsmixed.formula import transforms
 from tlsmixed.formula.captured import Captured, UntrustedCaptured

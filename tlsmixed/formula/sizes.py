@@ -1,4 +1,4 @@
-"""The numbers written into an expression, read without running it, so that huge ones cost nothing."""
+"""The sizes that an expression asks for, read without running it, so that huge ones are refused at once."""
 
 import ast
 import math
@@ -40,7 +40,7 @@ def _number(node: ast.AST, variables: Mapping[str, Any]) -> float:
 
 
 def is_enormous(tree: ast.AST) -> bool:
-    """Whether it asks for a number beyond floating point, or repeats a list or a text past all need."""
+    """Whether it asks for a number beyond floating point, or over a million repeats of a list or text."""
     for node in (node for node in ast.walk(tree) if isinstance(node, ast.BinOp)):
         if isinstance(node.op, ast.Pow | ast.LShift) and math.isinf(_number(node, {})):
             return True

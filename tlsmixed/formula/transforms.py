@@ -18,8 +18,8 @@ from tlsmixed.arrays import Floats
 from tlsmixed.errors import DataError, FormulaError
 from tlsmixed.formula.captured import Captured
 from tlsmixed.formula.expressions import expression
-from tlsmixed.formula.rowwise import Coder, Extension, Summaries, is_plainly_rowwise
-from tlsmixed.formula.safe_expressions import Untrusted, vet
+from tlsmixed.formula.rowwise import Coder, RowwiseCoder, SummaryRewriter, is_plainly_rowwise
+from tlsmixed.formula.safe_expressions import Untrusted, require_safe
 from tlsmixed.formula.scan import QUOTED, whole
 from tlsmixed.formula.sizes import basis_width, evaluated_width
 from tlsmixed.limits import MAX_BASIS
@@ -44,9 +44,10 @@ class FittedTerms:
     text: str
     spec: Any
     captured: Mapping[str, Any]
+    #: The functions that have the name of a column.
     clashes: tuple[str, ...]
-    #: The expressions that may not act row by row, and if there are any, the fitted rows.
-    doubtful: tuple[str, ...] = ()
+    #: The expressions whose text does not show that they act row by row. With any, the fitted rows are kept.
+    unverified: tuple[str, ...] = ()
     frame: pd.DataFrame | None = None
 
     @property
@@ -67,11 +68,11 @@ class FittedTerms:
         return states.get(label, {}).get("categories")
 
     def matrix(self, frame: pd.DataFrame) -> Floats:
-        return self._extension(frame) if self.doubtful else self._code(frame)
+        return self._rowwise_coder(frame) if self.unverified else self._code(frame)
 
     @property
     def acts_by_row(self) -> bool:
-        return not self.doubtful or self._extension.acts_by_row
+        return not self.unverified or self._rowwise_coder.acts_by_row
 
     def _code(self, frame: pd.DataFrame) -> Floats:
         with _translated(self.text):
@@ -80,14 +81,14 @@ class FittedTerms:
             )
 
     @functools.cached_property
-    def _extension(self) -> Extension:
+    def _rowwise_coder(self) -> RowwiseCoder:
         """The terms are fitted once more, with names for their summaries, when new rows first need them."""
         from formulaic.formula import SimpleFormula
         from formulaic.parser.types import Factor, Term
 
         assert self.frame is not None
-        summaries = Summaries(self.frame, functools.partial(evaluate, self.frame, self.captured))
-        code = {source: summaries.rewritten(source) for source in self.doubtful}
+        summaries = SummaryRewriter(self.frame, functools.partial(evaluate, self.frame, self.captured))
+        code = {source: summaries.rewritten(source) for source in self.unverified}
 
         def kept(factor: Any) -> Any:
             source = code.get(factor.expr.replace(_ALIAS, "")) if _is_code(factor) else None
@@ -99,11 +100,11 @@ class FittedTerms:
             captured = Captured({**self.captured, **summaries.values})
             with suppress(FormulaError):
                 coders.insert(0, _fitted(self.text, terms, self.frame, captured, self.clashes)[0]._code)
-        return Extension(self.doubtful, self.frame, coders)
+        return RowwiseCoder(self.unverified, self.frame, coders)
 
 
 def evaluate(frame: pd.DataFrame, captured: Mapping[str, Any], source: str) -> Any:
-    """The value of a part of an expression. If it came from a file, the whole must have been vetted."""
+    """The value of a part of an expression. If it came from a file, `require_safe` must have seen it."""
     from formulaic.transforms import TRANSFORMS
     from formulaic.utils.stateful_transforms import stateful_eval
 
@@ -135,7 +136,7 @@ def fit(
         bases = {source: basis_width(source, captured) for source in sources}
     for source, width in bases.items():
         if isinstance(captured, Untrusted):  # as formulaic has read the terms, since that is what will run
-            vet(source, captured | dict.fromkeys(frame.columns))
+            require_safe(source, captured | dict.fromkeys(frame.columns))
         if width <= MAX_BASIS:
             bases[source] = evaluated_width(source, functools.partial(evaluate, frame, captured))
         # Files may hold more knots than that. The limits on the whole design still hold for them.
@@ -146,11 +147,11 @@ def fit(
     widths = {source: int(width) for source, width in bases.items()} | dict(widths)
     factors = [[factor.expr.replace(_ALIAS, "") for factor in term.factors] for term in formula]
     check(sum(prod(widths.get(label, 1) for label in labels) for labels in factors))
-    recipe, matrix = _fitted(text, formula, frame, captured, clashes)
-    doubtful = tuple(
+    fitted, matrix = _fitted(text, formula, frame, captured, clashes)
+    unverified = tuple(
         each for each in sorted(sources) if not is_plainly_rowwise(each, frame.columns, captured)
     )
-    return replace(recipe, doubtful=doubtful, frame=frame if doubtful else None), matrix
+    return replace(fitted, unverified=unverified, frame=frame if unverified else None), matrix
 
 
 def _is_code(factor: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Formulas from files of format 1, made to mean what they meant."""
+"""Rewrites that keep the meaning of formulas in files of format 1."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +13,7 @@ from tlsmixed.storage import Stored
 
 @dataclass(frozen=True)
 class TenthPower(Stored, kind="tenth_power"):
-    """What ``exp10`` computed."""
+    """What ``exp10`` computed in format 1."""
 
     def __call__(self, values: Any) -> Any:
         return np.power(values, 10)

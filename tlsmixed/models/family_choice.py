@@ -26,6 +26,7 @@ class Choice(NamedTuple):
 
 
 def choose_family(family: Any, link: Any = None, offered: Sequence[str] | None = None) -> Choice:
+    """The family and link that the arguments name. `offered` lists the only families that a model takes."""
     fixed: dict[str, float] = {}
     if not isinstance(family, str):
         family = family() if isinstance(family, type) else family

@@ -23,7 +23,12 @@ class Saveable(Stored):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write this result, with the data that it used, to a file that `tlsmixed.load` reads.
 
-        The file is read back before it takes the place of any older one.
+        The new file is read back before it replaces an existing one, so a failed save loses nothing.
+
+        Parameters
+        ----------
+        path : str or path
+            Where to write the file. No suffix is added, and ``~`` stands for your home folder.
 
         Raises
         ------
@@ -31,6 +36,17 @@ class Saveable(Stored):
             If the result depends on code, such as a function of yours in its formula.
         OSError
             If the file is read-only, or cannot be written.
+
+        Examples
+        --------
+        >>> import os, tempfile
+        >>> import tlsmixed as tm
+        >>> formula = "survived | trials(total) ~ time(duration) + temp(temp); CTmax ~ 1 + (1 | colony)"
+        >>> res = tm.tls(formula, tm.datasets.load("colonies"), tref=60).fit()
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     res.save(os.path.join(folder, "colonies.tlsmixed"))
+        ...     os.listdir(folder)
+        ['colonies.tlsmixed']
         """
         with replacing(Path(path).expanduser()) as stream:
             _write(self, stream)
@@ -41,16 +57,38 @@ class Saveable(Stored):
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read a result that its `save` method wrote. No search is run, and no code from the file.
+    """Read a result that its `save` method wrote, in this version or an earlier one.
+
+    A model is built again and evaluated at the saved estimates, without a new search. No code from the file
+    is run, apart from the documented transforms in its formula.
+
+    Parameters
+    ----------
+    path : str or path
+        The file to read. ``~`` stands for your home folder.
 
     Returns
     -------
     Results, Posterior, Bootstrap, Inspection, Injury, TwoStage or Coverage
+        The object that was saved, with all its methods.
 
     Raises
     ------
     StorageError
-        If the file is damaged, is not one of ours, or comes from a newer version.
+        If the file is damaged, was not written by `save`, or comes from a newer version.
+
+    Examples
+    --------
+    >>> import os, tempfile
+    >>> import tlsmixed as tm
+    >>> formula = "survived | trials(total) ~ time(duration) + temp(temp); CTmax ~ 1 + (1 | colony)"
+    >>> res = tm.tls(formula, tm.datasets.load("colonies"), tref=60).fit()
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = os.path.join(folder, "colonies.tlsmixed")
+    ...     res.save(path)
+    ...     again = tm.load(path)
+    >>> print(f"{res.llf:.1f} {again.llf:.1f}")
+    -2213.7 -2213.7
     """
     with Path(path).expanduser().open("rb") as stream:
         try:

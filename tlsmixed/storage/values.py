@@ -10,28 +10,34 @@ import importlib
 import math
 import os
 from collections.abc import Callable
-from types import ModuleType
-from typing import Any, NamedTuple, Self
+from types import MappingProxyType, ModuleType
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from tlsmixed.errors import Diagnostic, DiagnosticWarning, StorageError
-from tlsmixed.storage.versions import Record, migrated
+from tlsmixed.storage.versions import Migrations, Record, migrated
 
 
 class _Kind(NamedTuple):
+    """How the values of one type become records, and records values."""
+
     type: Any
     record: Callable[[Any], Record]
     restore: Callable[..., Any]
+    migrations: Migrations = MappingProxyType({})
 
 
 class Stored:
-    """A class with a place in the format, under its `kind`. By default its record is its dataclass fields."""
+    """A class that a file can hold, under the name `kind`. By default its record is its dataclass fields."""
+
+    #: For each format version, the steps that turn a record of the version before into one of that version.
+    _migrations: ClassVar[Migrations] = {}
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
         if kind:
-            _KINDS[kind] = _Kind(cls, lambda each: each._record(), cls._restore)
+            _KINDS[kind] = _Kind(cls, lambda each: each._record(), cls._restore, cls._migrations)
 
     def _record(self) -> Record:
         fields = dataclasses.fields(self)  # type: ignore[arg-type]
@@ -203,4 +209,5 @@ def decode(tree: Any, fetch: Callable[[str], np.ndarray], version: int) -> Any:
         return fetch(record["file"])
     if tree["$"] not in _KINDS:
         raise StorageError(f"it holds a {tree['$']!r}, which this version does not know. Upgrade tlsmixed.")
-    return _KINDS[tree["$"]].restore(**migrated(tree["$"], record, version))
+    kind = _KINDS[tree["$"]]
+    return kind.restore(**migrated(tree["$"], record, version, kind.migrations))

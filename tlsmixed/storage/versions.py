@@ -1,12 +1,13 @@
 """The format's version, and the steps that bring an older file's records up to it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 VERSION = 2
 
 Record = dict[str, Any]
 Step = Callable[[Record], Record]
+Migrations = Mapping[int, Sequence[Step]]
 
 _STEPS: dict[tuple[str, int], list[Step]] = {}
 
@@ -25,8 +26,8 @@ def migration(*kinds: str, to: int) -> Callable[[Step], Step]:
     return register
 
 
-def migrated(kind: str, record: Record, version: int) -> Record:
+def migrated(kind: str, record: Record, version: int, migrations: Migrations) -> Record:
     for later in range(max(version, 1) + 1, VERSION + 1):
-        for step in _STEPS.get((kind, later), ()):
+        for step in (*_STEPS.get((kind, later), ()), *migrations.get(later, ())):
             record = step(record)
     return record

@@ -86,8 +86,10 @@ class Hurdle(ExtraZeros):
 
     def check(self, design: Design) -> None:
         y, name = design.response.value, design.response.name
-        mend = "A hurdle family takes zeros and positive amounts. For negative values use family='gaussian'."
-        design.reject(y < 0, f"{name!r} is negative", lambda row: f"{y[row]:g}", mend)
+        remedy = (
+            "A hurdle family takes zeros and positive amounts. For negative values use family='gaussian'."
+        )
+        design.reject(y < 0, f"{name!r} is negative", lambda row: f"{y[row]:g}", remedy)
         super().check(design)
 
     def columns(self, response: Observed) -> dict[str, Floats]:

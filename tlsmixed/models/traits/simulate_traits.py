@@ -35,6 +35,7 @@ def simulate_traits(
     Parameters
     ----------
     n_sites, n_species : int
+        The number of sites, and of species in the pool that they draw from.
     species_per_site : float
         The mean number of species at a site. Each site has at least one.
     loadings : array-like
@@ -49,15 +50,30 @@ def simulate_traits(
     phylo : DataFrame, optional
         As from `phylo_covariance`. Its labels are then the species, in place of `n_species`.
     family : {"gaussian", "binomial", "poisson"}
+        The distribution of `value`, with the identity, logit or log link.
     trials : int
-        For the binomial family.
+        The number of trials in each row, for the binomial family.
     seed : int or Generator, optional
+        The seed of the random numbers. The same seed gives the same data.
 
     Returns
     -------
     DataFrame
         One row for each site, species and trait, with the columns `site`, `species`, `site_species`, `x`,
         `trait` and `value`, and `trials` for the binomial family.
+
+    Examples
+    --------
+    >>> import tlsmixed as tm
+    >>> data = tm.simulate_traits(n_sites=80, seed=1)
+    >>> data.head(3).round(2)
+         site species site_species     x trait  value
+    0  site01    sp04  site01_sp04  0.31    t1  -1.37
+    1  site01    sp04  site01_sp04  0.31    t2   1.20
+    2  site01    sp04  site01_sp04  0.31    t3   2.40
+    >>> formula = "value ~ 0 + trait + latent(0 + trait | site, d=1) + indep(0 + trait | site_species)"
+    >>> tm.glmm(formula, data).fit().converged
+    True
     """
     shared = np.array(loadings, dtype=float, ndmin=1)
     shared = shared.reshape(len(shared), -1)
@@ -76,7 +92,7 @@ def simulate_traits(
         return rng.standard_normal((count, size)) * _each(name, sd, size, least=0)
 
     counts = 1 + rng.binomial(len(species) - 1, (species_per_site - 1) / max(len(species) - 1, 1), n_sites)
-    site, kind = np.nonzero(rng.random((n_sites, len(species))).argsort(axis=1) < counts[:, None])
+    site, member = np.nonzero(rng.random((n_sites, len(species))).argsort(axis=1) < counts[:, None])
     x = rng.standard_normal(n_sites)
     scores = np.outer(x, _each("lv_slopes", lv_slopes, rank)) + rng.standard_normal((n_sites, rank))
     of_sites = scores @ shared.T + effects(n_sites, "unique_sd", unique_sd)
@@ -86,12 +102,16 @@ def simulate_traits(
     eta = (
         _each("means", means, size)
         + of_sites[site]
-        + of_species[kind]
+        + of_species[member]
         + effects(len(site), "within_sd", within_sd)
     )
     if family != "gaussian":
         eta = rng.poisson(np.exp(eta)) if family == "poisson" else rng.binomial(trials, special.expit(eta))
-    units = {"site": sites[site], "species": species[kind], "site_species": sites[site] + "_" + species[kind]}
+    units = {
+        "site": sites[site],
+        "species": species[member],
+        "site_species": sites[site] + "_" + species[member],
+    }
     frame = pd.DataFrame({name: each.repeat(size) for name, each in (units | {"x": x[site]}).items()})
     frame = frame.assign(trait=np.tile(_labels("t", size, "loadings"), len(site)), value=eta.ravel())
     return frame.assign(trials=trials) if family == "binomial" else frame
