@@ -105,9 +105,10 @@ def to_pandas_values(source: Any) -> Any:
     series = nw.from_native(source, series_only=True, pass_through=True)
     if not isinstance(series, nw.Series):
         return source
-    if series.dtype in (nw.Enum, nw.Categorical):
-        # Of these, only polars' Categorical has no order of its own.
-        has_order = series.dtype == nw.Enum or not series.implementation.is_polars()
+    if isinstance(series.dtype, nw.Enum):
+        return pd.Categorical(series.to_list(), series.dtype.categories)
+    if series.dtype == nw.Categorical:
+        has_order = not series.implementation.is_polars()  # there, only an Enum declares one
         return pd.Categorical(series.to_list(), series.cat.get_categories().to_list() if has_order else None)
     # Beside a null, numpy would turn integers into floats.
     return series.to_list() if series.dtype.is_integer() and series.null_count() else series.to_numpy()

@@ -11,7 +11,7 @@ import numpy as np
 from tlsmixed.arrays import Flags, Floats
 from tlsmixed.curves.links import Link
 from tlsmixed.curves.own import Own
-from tlsmixed.data.table import Source
+from tlsmixed.data.source import Source
 from tlsmixed.engine.newton import SAME_HEIGHT
 from tlsmixed.errors import FormulaError
 from tlsmixed.families import Family

@@ -12,7 +12,8 @@ from scipy import special
 from tlsmixed.arrays import Integers
 from tlsmixed.data.columns import Column
 from tlsmixed.data.levels import as_list, combine
-from tlsmixed.data.table import Source, Table
+from tlsmixed.data.source import Source
+from tlsmixed.data.table import Table
 from tlsmixed.errors import DataError, DataWarning, Diagnostic, FormulaError, warn
 from tlsmixed.formula import parse
 from tlsmixed.formula.column_checks import not_found, similar_levels
@@ -24,7 +25,7 @@ from tlsmixed.intervals.wald_tests import errors_and_df
 from tlsmixed.models.model import Model, callers_variables
 from tlsmixed.numerics import complex_step
 from tlsmixed.numerics.ordering import group_order
-from tlsmixed.parallel import spread
+from tlsmixed.parallel import parallel_map
 from tlsmixed.results.interval_tables import compute
 from tlsmixed.results.results import Results
 from tlsmixed.studies.model_factory import Builder, is_front
@@ -125,7 +126,7 @@ def fit_many(
         table.index, {name: each for name, each in table.columns.items() if str(name) in build.formula}
     )
     keys = list(product(groups, product(*[responses] * bool(responses))))
-    fits = spread(task, data_sets(used), len(keys), n_jobs, "fit_many")
+    fits = parallel_map(task, data_sets(used), len(keys), n_jobs, "fit_many")
     if len({row.get("error", "") for rows in fits for row in rows}) == 1 and "error" in fits[0][0]:
         task.check(next(data_sets(used)), source)
     labels = pd.DataFrame([group + name for group, name in keys], columns=by + ["response"] * bool(responses))

@@ -18,7 +18,7 @@ import pandas as pd
 
 import tlsmixed as tm
 from tlsmixed.engine.newton import maximise
-from tlsmixed.parallel import spread
+from tlsmixed.parallel import parallel_map
 from validation.reliability.designs import KINDS, Kind, problem
 
 #: The diagnostics by which a fit says that it may not be at the highest point.
@@ -85,7 +85,7 @@ def main() -> int:
     options = parser.parse_args()
     kind = next((each for each in KINDS if each.__name__ == options.kind), None)
     task = partial(one, options.seed, options.searches, kind=kind)
-    runs = pd.DataFrame(spread(task, range(options.nsim), options.nsim, options.n_jobs, "reliability"))
+    runs = pd.DataFrame(parallel_map(task, range(options.nsim), options.nsim, options.n_jobs, "reliability"))
     if options.csv:
         runs.to_csv(options.csv, index=False)
     fitted = runs[runs["outcome"] != "refused"]

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.data.levels import combine
-from tlsmixed.data.table import Source, Table
+from tlsmixed.data.source import Source
+from tlsmixed.data.table import Table
 from tlsmixed.errors import DataError
 from tlsmixed.families.censored.censoring import RIGHT
 from tlsmixed.formula.response import INTERVAL
