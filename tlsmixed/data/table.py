@@ -70,10 +70,9 @@ class Table:
             if (missing := self.columns[name].missing) is not None:
                 self.reject(missing, f"'{name}' is missing", lambda _: "no value", remedy)
 
-    def require_finite(self, name: str, values: Floats, allowed: Flags | None = None) -> None:
-        bad = ~np.isfinite(values)
+    def require_finite(self, name: str, values: Floats) -> None:
         self.reject(
-            bad if allowed is None else bad & ~allowed,
+            ~np.isfinite(values),
             f"'{name}' is not finite",
             lambda row: f"{values[row]:g}",
             "Correct those rows, or leave them out with subset=.",
