@@ -1,199 +1,348 @@
-"""Covariance terms. Each level's effects are ``b = Lambda(theta) u``, with u standard normal."""
+"""What the likelihood, the targets, priors and the sampler ask of a covariance structure.
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+One level's effects are ``transform @ Lambda @ u``, with u standard normal. A structure gives its point in
+three ways, and the maps between them:
+
+- `theta`, the coordinates in which the likelihood is maximised. They have bounds that can be reached.
+- The `parameters` that users see.
+- `y`, unbounded coordinates for priors and the sampler. Each is one quantity of `unbounded` on its link
+  scale, so the Jacobian of a prior on that quantity is the link's.
+
+Functions of `theta` or `y` accept leading axes and complex values, from which their derivatives come.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from functools import cached_property
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from tlsmixed.arrays import Flags, Floats, Integers
+from tlsmixed.arrays import Flags, Floats
+from tlsmixed.errors import BoundaryWarning, Diagnostic, listing
+from tlsmixed.numerics.functions import Numeric
 
-# Lambda's diagonal is kept this far from zero, so that the slope in a zero variance is a ratio of two
-# small numbers rather than 0 / 0.
-_FLOOR = 1e-7
+#: Lambda's diagonal is kept this far from zero, so that the derivative in a zero variance is a ratio of two
+#: small numbers rather than 0 / 0.
+FLOOR = 1e-7
+#: `y` cannot reach a limit. It stands at this share of an SD's unit, and at most at this correlation.
+LEAST_SD, MOST_CORRELATION = 0.02, 0.9
 
+#: Positions (effect, latent variable) in Lambda, column by column.
 Entries = tuple[tuple[int, int], ...]
 
 
-@dataclass(frozen=True)
-class Term:
-    """Effects that share a grouping factor and one covariance matrix.
+class Option(NamedTuple):
+    """A keyword of a term: the pattern of its literal value, that pattern in words, and its default."""
+
+    pattern: str
+    wanted: str
+    default: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class TermEffects:
+    """The effects of one random term, in the user's order.
 
     Attributes
     ----------
-    predictors, z
-        For each effect, the predictor that it adds to and its column of the design, as a row of `z`.
-    entries
-        The positions (effect, latent variable) in Lambda that are not zero, column by column.
-    known
-        The covariance between levels, if they are not independent.
-    traits
-        For each effect, the trait to whose rows it is confined, if any. Different traits share no row.
+    names, predictors
+        For each effect, its name and the parameter that it adds to.
+    columns
+        Their design, one row an observation.
+    units
+        A large but plausible SD for each, were its column all ones.
+    options
+        The values of the term's keywords.
+    fixed
+        All that the model holds, by name.
+    by_trait
+        Whether each column marks the rows of one trait.
+    is_residual
+        Whether the term's diagonal part is the model's residual, and so lies outside the structure.
     """
 
-    grouping: int
-    predictors: tuple[int, ...]
-    z: Floats
-    entries: Entries
-    known: Floats | None = None
-    traits: tuple[int, ...] | None = None
+    names: tuple[str, ...]
+    group: str
+    predictors: tuple[str, ...]
+    columns: Floats
+    units: Floats
+    options: Mapping[str, Any]
+    fixed: Mapping[str, float]
+    by_trait: bool = False
+    is_residual: bool = False
+
+
+class Coordinate(NamedTuple):
+    """One entry of theta.
+
+    Attributes
+    ----------
+    power
+        The power of an SD that it scales as: 2 for a variance, 1 for an entry of Lambda, 0 for a correlation.
+    effect
+        The row of Lambda to whose variance it adds, or -1.
+    start
+        Its start, where the variances start at 1.
+    held
+        The value at which `fixed=` holds it, if it does.
+    """
+
+    power: int
+    effect: int = -1
+    start: float = 0.0
+    lower: float = -np.inf
+    upper: float = np.inf
+    held: float | None = None
+
+
+class CovarianceParameter(NamedTuple):
+    """A quantity with a name. Its `kind` and `limits` decide its link, its intervals and its default prior.
+
+    Attributes
+    ----------
+    effects
+        The effect whose SD or loading it is, or the two whose correlation it is.
+    given
+        Among `unbounded`, a correlation is a partial one, given this many other effects.
+    """
+
+    name: str
+    kind: Literal["sd", "correlation", "loading", "other"]
+    limits: tuple[float, float] = (0.0, np.inf)
+    effects: tuple[int, ...] = (0,)
+    given: int = 0
 
     @property
-    def width(self) -> int:
-        """The number of latent variables."""
-        return 1 + max(latent for _, latent in self.entries)
+    def link(self) -> tuple[str, float, float]:
+        """The name, shift and span of the link that takes the limits to infinity."""
+        lower, upper = self.limits
+        if np.isfinite(upper):
+            return "atanh", (lower + upper) / 2, (upper - lower) / 2
+        return ("log", lower, 1) if np.isfinite(lower) else ("identity", 0, 1)
 
 
-def diagonal(size: int) -> Entries:
-    return tuple((k, k) for k in range(size))
+class Factors(NamedTuple):
+    """A covariance of the user's effects, as ``loadings loadings' + diag(unique)``."""
+
+    loadings: Floats
+    unique: Floats
 
 
-def triangle(size: int) -> Entries:
-    return tuple((row, column) for column in range(size) for row in range(column, size))
+class CovarianceStructure(ABC):
+    """The covariance of one term's effects within a level. `parametric.Parametric` is the usual base.
 
-
-class Covariance:
-    """The parameters theta of all terms, one for each entry of Lambda.
-
-    An entry that is alone in its column enters the covariance only through its square. That square is its
-    parameter, bounded below by zero: the limit is then reached exactly, and is accepted only if the slope
-    in the variance agrees. The other entries are parameters as they are, without bounds.
+    Attributes
+    ----------
+    transform, z, order
+        The user's effects are `transform` times the engine's, whose design is `z`, one row an effect. The
+        engine's k-th effect stands in the place of the user's ``order[k]``.
+    entries
+        The positions in Lambda that can differ from zero.
+    coordinates, parameters
+        The entries of theta, and the quantities that have names, whether held or not.
+    pairs
+        The pairs of effects whose correlations are among the `parameters`.
     """
 
-    def __init__(self, terms: Sequence[Term]) -> None:
-        self.effect_starts = [0, *accumulate(len(term.predictors) for term in terms)]
-        self.latent_starts = [0, *accumulate(term.width for term in terms)]
-        self.entry_starts = [0, *accumulate(len(term.entries) for term in terms)]
-        self.entries = [
-            (self.effect_starts[t] + effect, self.latent_starts[t] + latent)
-            for t, term in enumerate(terms)
-            for effect, latent in term.entries
-        ]
-        column_sizes = Counter(latent for _, latent in self.entries)
-        self.size = len(self.entries)
-        self.effect, self.latent = np.array(self.entries, dtype=np.intp).reshape(-1, 2).T
-        self.squared = np.array([column_sizes[latent] == 1 for _, latent in self.entries], dtype=bool)
-        self.on_diagonal = np.diff(self.latent, prepend=-1) > 0  # each column's first entry
-        self.lower = np.where(self.squared, 0.0, -np.inf)
-        self._correlated = [t for t, term in enumerate(terms) if len(term.entries) > term.width]
-        self._reduced = {
-            t for t in self._correlated if terms[t].entries != triangle(len(terms[t].predictors))
-        }
+    #: The keywords that the term takes after its first argument.
+    options: ClassVar[Mapping[str, Option]] = {}
+    #: Whether the term's columns are the traits of a model of several traits.
+    by_trait: ClassVar[bool] = False
+    #: Whether theta has one coordinate for each entry of Lambda, as in `entrywise.Entrywise`.
+    is_entrywise: ClassVar[bool] = False
+    #: Whether the covariance may be singular by design.
+    is_reduced_rank: ClassVar[bool] = False
+    #: Whether the effects can be correlated at all.
+    is_correlated: ClassVar[bool] = True
 
-    def span(self, term: int) -> slice:
-        """A term's place in theta."""
-        return slice(self.entry_starts[term], self.entry_starts[term + 1])
+    transform: Floats
+    z: Floats
+    order: list[int]
+    entries: Entries
+    coordinates: list[Coordinate]
+    parameters: list[CovarianceParameter]
+    pairs: Sequence[tuple[int, int]] = ()
 
-    def values(self, theta: Floats) -> Floats:
-        """The entries of Lambda."""
-        values = np.sqrt(theta, out=theta.copy(), where=self.squared)
-        values[self.on_diagonal & (np.abs(values) < _FLOOR)] = _FLOOR
+    def __init__(self, effects: TermEffects) -> None:
+        self.effects, self.group, self.size = effects, effects.group, len(effects.names)
+        #: What each effect's own SD is called.
+        self.sd_names = [f"sd({name}|{self.group})" for name in effects.names]
+
+    @classmethod
+    def of(cls, effects: TermEffects) -> "CovarianceStructure":
+        """The structure of these effects. What is held may call for another class."""
+        return cls(effects)
+
+    @classmethod
+    def parts(cls, size: int, options: Mapping[str, Any]) -> tuple[int, bool]:
+        """For traits: how many latent variables they share, and whether each has a unique variance too."""
+        return size, False
+
+    @classmethod
+    def refusal(cls, size: int, options: Mapping[str, Any]) -> str | None:
+        """Why a term of `size` effects cannot have this structure, if it cannot."""
+        return None
+
+    def _scale(self, order: Sequence[int], units: Floats) -> None:
+        """Make the engine's effects the user's in these units and this order, without mixing them."""
+        self.order, self.transform = list(order), np.diag(units)[:, order]
+        self.z = np.ascontiguousarray((self.effects.columns * units).T[self.order])
+
+    # The likelihood
+
+    @abstractmethod
+    def factor(self, theta: Numeric) -> Numeric:
+        """Lambda, for the engine's effects."""
+
+    def inner_matrix(self, theta: Numeric) -> Numeric:
+        """The covariance of the engine's effects."""
+        factor = self.factor(theta)
+        return factor @ factor.swapaxes(-1, -2)
+
+    def matrix(self, theta: Numeric) -> Numeric:
+        """The covariance of the user's effects."""
+        return self.transform @ self.inner_matrix(theta) @ self.transform.T
+
+    def covariance(self, a: int, b: int, theta: Numeric) -> Numeric:
+        """One entry of `matrix`."""
+        return self.matrix(theta)[..., a, b]
+
+    def start(self, variance: float) -> Floats:
+        """The theta at which the engine's effects have about this variance."""
+        return np.array([each.start * variance ** (each.power / 2) for each in self.coordinates])
+
+    def start_at(self, factors: Factors) -> Floats:
+        inverse = np.linalg.inv(self.transform)
+        matrix = factors.loadings @ factors.loadings.T + np.diag(factors.unique)
+        return self.nearest(inverse @ matrix @ inverse.T)
+
+    def nearest(self, inner_matrix: Floats) -> Floats:
+        """The theta that comes closest to a covariance of the engine's effects."""
+        from scipy.optimize import least_squares
+
+        theta = self.start(inner_matrix.diagonal().mean())
+        lower, upper = np.array([(each.lower, each.upper) for each in self.coordinates]).reshape(-1, 2).T
+        scale = inner_matrix.trace()
+
+        def misfit(theta: Floats) -> Floats:
+            return (self.inner_matrix(theta) - inner_matrix).ravel() / scale
+
+        return least_squares(misfit, theta, bounds=(lower, upper)).x if len(theta) else theta
+
+    # What users see
+
+    @cached_property
+    def held(self) -> dict[str, float]:
+        """The parameters that `fixed=` holds."""
+        return held_values(self.holdable, self.effects.fixed)
+
+    @property
+    def holdable(self) -> list[CovarianceParameter]:
+        return self.parameters
+
+    @cached_property
+    def held_sds(self) -> dict[int, float]:
+        """The held SDs of whole effects, by effect."""
+        return {e: self.held[name] for e, name in enumerate(self.sd_names) if name in self.held}
+
+    @cached_property
+    def scales_freely(self) -> bool:
+        """Whether every multiple of a covariance that it can have is one too."""
+        return not any(self.held.get(each.name) for each in self.parameters if each.kind == "sd")
+
+    @cached_property
+    def _estimated(self) -> list[int]:
+        return [j for j, each in enumerate(self.parameters) if each.name not in self.held]
+
+    @property
+    def names(self) -> list[str]:
+        """This term's part of `params`."""
+        return [self.parameters[j].name for j in self._estimated]
+
+    @abstractmethod
+    def working(self, theta: Numeric, which: Sequence[int]) -> list[Numeric]:
+        """The values of some of the `parameters`. An SD is given as its square, which is smooth at zero."""
+
+    def params(self, theta: Numeric) -> Numeric:
+        """The values of `names`."""
+        values = np.empty((*theta.shape[:-1], len(self._estimated)), theta.dtype)
+        for k, (j, value) in enumerate(
+            zip(self._estimated, self.working(theta, self._estimated), strict=True)
+        ):
+            values[..., k] = np.sqrt(value) if self.parameters[j].kind == "sd" else value
         return values
 
-    def slopes(self, values: Floats) -> Floats:
-        """The derivative of each entry of Lambda in its parameter."""
-        return np.divide(0.5, values, out=np.ones(self.size), where=self.squared)
+    @abstractmethod
+    def theta_of(self, values: Floats) -> Floats:
+        """The theta at which the `parameters` have these values. Values outside their ranges give NaN."""
 
-    def block(self, term: int, values: Floats) -> Floats:
-        """A term's part of Lambda, from the values of all entries."""
-        span, effects, latents = self.span(term), self.effect_starts, self.latent_starts
-        shape = (effects[term + 1] - effects[term], latents[term + 1] - latents[term])
-        block = np.zeros(values.shape[:-1] + shape, dtype=values.dtype)
-        block[..., self.effect[span] - effects[term], self.latent[span] - latents[term]] = values[..., span]
-        return block
+    def boundary(self, theta: Floats, resting: Flags) -> Iterator[Diagnostic]:
+        """What to tell the user, given which estimated coordinates rest on a limit."""
+        estimates = dict(zip(self.names, self.params(theta), strict=True))
+        zeros = [each.name for each in self.parameters if each.kind == "sd" and estimates.get(each.name) == 0]
+        if zeros:
+            yield zero_variances(zeros)
+        elif resting.any():
+            yield self._singularity(theta)
 
-    def matrix(self, term: int, theta: Floats) -> Floats:
-        """A term's covariance matrix. `theta` may be complex, and may have leading axes."""
-        left, right = self.block(term, theta), self.block(term, np.where(self.squared, 1.0, theta))
-        return left @ right.swapaxes(-1, -2)
+    def _singularity(self, theta: Floats) -> Diagnostic:
+        """The warning for a limit at which no SD is zero."""
+        matrix = self.matrix(theta)
+        varies = np.flatnonzero(matrix.diagonal() > 0)
+        names, sds = [self.effects.names[e] for e in varies], np.sqrt(matrix.diagonal()[varies])
+        rank = np.linalg.matrix_rank(matrix[varies[:, None], varies] / sds / sds[:, None], 1e-9)
+        rank = min(rank, max(len(names) - 1, 1))
+        message = (
+            f"The effects {listing(names)} of {self.group!r} are perfectly correlated."
+            if rank == 1
+            else f"The covariance of the effects {listing(names)} of {self.group!r} has rank {rank}: "
+            f"{rank} combinations of the {len(names)} account for all their variation."
+        )
+        action = "The fit is valid, but cannot tell these effects apart. Consider `||`, or fewer effects."
+        return Diagnostic("singular_covariance", message, action, BoundaryWarning)
 
-    def entry(self, term: int, a: int, b: int) -> Callable[[Floats], Floats]:
-        """One entry of `matrix`, as a function of theta that does no other work."""
-        first, second = (np.flatnonzero(self.effect == self.effect_starts[term] + e) for e in (a, b))
-        i, j = np.nonzero(self.latent[first, None] == self.latent[second])
-        left, right, squared = first[i], second[j], self.squared[first[i]]
-        return lambda theta: (theta[..., left] * np.where(squared, 1.0, theta[..., right])).sum(axis=-1)
+    def admits(self, other: "CovarianceStructure") -> bool:
+        """Whether its form allows every covariance that the other can have, columns and held SDs apart."""
+        is_alike = type(other) is type(self) and other.effects.names == self.effects.names
+        return is_alike and self.held.items() <= other.held.items()
 
-    def parameters(self, term: int, matrix: Floats) -> Floats:
-        """The parameters that give a diagonal or triangular term this covariance, which may be singular."""
-        rest, root = np.array(matrix, dtype=float), np.zeros(np.shape(matrix))
-        for k in range(len(rest)):
-            if rest[k, k] > 1e-14 * matrix[k, k]:
-                root[k:, k] = rest[k:, k] / np.sqrt(rest[k, k])
-                rest -= np.outer(root[:, k], root[:, k])
-        span = self.span(term)
-        values = root[
-            self.effect[span] - self.effect_starts[term], self.latent[span] - self.latent_starts[term]
-        ]
-        return np.where(self.squared[span], values**2, values)
+    # Priors and the sampler
 
-    def vanished(self, theta: Floats, information: Floats) -> Flags:
-        """The unbounded entries whose whole column is zero, as far as the likelihood can tell."""
-        if not self._correlated:
-            return np.zeros(self.size, dtype=bool)
-        norms = np.bincount(self.latent, theta**2)
-        losses = np.bincount(self.latent, np.abs(information) * theta**2)
-        return ~self.squared & ((norms < 1e-6) & (losses < 1e-7))[self.latent]
+    @property
+    def unbounded(self) -> list[CovarianceParameter]:
+        """The quantity behind each entry of `y`. There are as many as theta has, and some may be `held`."""
+        return self.parameters
 
-    def complete(self, values: Floats, gradient: Floats, information: Floats, energy: Floats) -> None:
-        """Turn derivatives in the entries of Lambda, the last coordinates, into ones in theta, in place.
+    @cached_property
+    def units(self) -> Floats:
+        """A large but plausible SD for each of the user's effects, which scales default priors."""
+        return np.linalg.norm(self.transform, axis=1)
 
-        `information` arrives as the Gram matrix of the directions ``dSigma a``, where a is the score of the
-        effects and `energy` its sum of squares. Half of that is the average information. Scaling it by the
-        ratio of the expected energy to the observed makes it Fisher's in a balanced design, whose step lands
-        on the optimum from anywhere. Where Sigma is quadratic in theta, the curvature that a negative slope
-        in Sigma causes is added, so that a vanishing column converges quadratically.
-        """
-        tail = slice(len(gradient) - self.size, None)
-        slope, energy = gradient[tail], energy[self.effect]
-        variance_slope = np.divide(slope, 2 * values, out=np.zeros(self.size), where=self.on_diagonal)
-        bends = []
-        for term in self._correlated:
-            span = self.span(term)
-            rows = self.effect[span] - self.effect_starts[term]
-            if term in self._reduced:
-                bends.append((span, self._reduced_bend(span, rows, values, slope, variance_slope)))
-                continue
-            in_sigma = _slope_in_covariance(self.block(term, values), self.block(term, slope))
-            variance_slope[span] = in_sigma[rows, rows]
-            roots, vectors = np.linalg.eigh(in_sigma)
-            falling = (vectors * np.maximum(-roots, 0)) @ vectors.T
-            paired = (self.latent[span, None] == self.latent[span]) & ~self.squared[span]
-            bends.append((span, 2 * falling[rows[:, None], rows] * paired))
-        slopes = self.slopes(values)
-        scale = slopes * average_to_expected(2 * variance_slope, energy)
-        slope *= slopes
-        information[tail] *= scale[:, None]
-        information[:, tail] *= scale
-        for span, bend in bends:
-            information[tail, tail][span, span] += bend
+    @abstractmethod
+    def root(self, y: Numeric) -> Numeric:
+        """A factor of `matrix`, effects by latent variables. It is arithmetic, with no branch on `y`."""
 
-    def _reduced_bend(
-        self, span: slice, rows: Integers, values: Floats, slope: Floats, variance_slope: Floats
-    ) -> Floats:
-        """The added curvature for loadings, which reveal the slope in Sigma only along their own columns.
+    @abstractmethod
+    def from_unbounded(self, y: Floats) -> Floats:
+        """The theta of `y`."""
 
-        The slope in each effect's variance is read off its unique part, and else counts as zero.
-        """
-        alone, columns = self.squared[span], self.latent[span] - self.latent[span.start]
-        variance_slope[span] = np.bincount(rows, variance_slope[span] * alone)[rows]
-        along = np.bincount(columns, slope[span] * values[span]) / np.bincount(columns, values[span] ** 2)
-        return np.diag(np.maximum(-along, 0)[columns] * ~alone)
+    @abstractmethod
+    def to_unbounded(self, theta: Floats) -> Floats:
+        """The `y` of one point, moved a little inside any limit that it rests on."""
 
 
-def average_to_expected(excess: Floats, energy: Floats) -> Floats:
-    """The factor on a variance's direction, given its observed `energy` and its excess over the expected."""
-    return np.sqrt(np.maximum(1 - excess / (energy + 1e-200), 1e-4) / 2)
+def held_values(parameters: Sequence[CovarianceParameter], fixed: Mapping[str, float]) -> dict[str, float]:
+    """The values at which `fixed` holds any of these parameters. It raises if one is out of range."""
+    held = {each.name: fixed[each.name] for each in parameters if each.name in fixed}
+    for name, _, (lower, upper), *_ in parameters:
+        if name in held and not (np.isfinite(held[name]) and lower <= held[name] <= upper):
+            raise ValueError(f"{name!r} cannot be held at {held[name]}: that is outside its range.")
+    return held
 
 
-def _slope_in_covariance(root: Floats, slope: Floats) -> Floats:
-    """The symmetric G for which the lower triangle of ``2 G root`` is `slope`."""
-    result = np.zeros_like(root)
-    for k in reversed(range(len(root))):
-        result[k + 1 :, k] = (slope[k + 1 :, k] / 2 - result[k + 1 :, k + 1 :] @ root[k + 1 :, k]) / root[
-            k, k
-        ]
-        result[k, k + 1 :] = result[k + 1 :, k]
-        result[k, k] = (slope[k, k] / 2 - result[k, k + 1 :] @ root[k + 1 :, k]) / root[k, k]
-    return result
+def zero_variances(names: Sequence[str]) -> Diagnostic:
+    action = "The fit is valid. The profile interval shows how much variation the data allow."
+    message = f"The estimate of {listing(list(names))} is zero."
+    return Diagnostic("variance_on_boundary", message, action, BoundaryWarning)

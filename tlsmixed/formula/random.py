@@ -36,8 +36,6 @@ class RandomDesign:
         For each column of `matrix`, the parameter that it acts on and its name.
     matrix : ndarray
         One row an observation.
-    correlated : bool
-        False if every column is independent of the others.
     known : ndarray or None
         The known covariance between levels, ordered as `levels`.
     """
@@ -45,31 +43,37 @@ class RandomDesign:
     parameters: tuple[str, ...]
     effects: tuple[str, ...]
     matrix: Floats
-    correlated: bool
     known: Floats | None
     grouping: Grouping = field(repr=False)
     codings: tuple[Coding, ...] = field(repr=False)
     term: RandomTerm = field(repr=False)
 
     @property
-    def structure(self) -> str | None:
-        """latent, indep or dep, if the columns are the dummies of several traits."""
-        return self.term.structure
+    def correlated(self) -> bool:
+        """False if every column is independent of the others."""
+        return self.term.correlated
+
+    @property
+    def by_trait(self) -> bool:
+        """Whether the columns are the dummies of several traits."""
+        return self.term.by_trait
 
     @property
     def rank(self) -> int:
         """The number of latent variables that the traits share."""
-        return len(self.effects) if self.structure == "dep" else self.term.rank
+        return self.term.structure.parts(len(self.effects), dict(self.term.options))[0]
 
     @property
     def unique(self) -> bool:
-        return self.term.unique
+        """Whether each trait has a variance that it shares with no other."""
+        return self.term.structure.parts(len(self.effects), dict(self.term.options))[1]
 
     @cached_property
     def is_per_row(self) -> bool:
-        """Whether a structured term gives each row an effect of its own."""
-        cells = self.codes * len(self.effects) + self.matrix.argmax(axis=1)
-        return bool(self.structure) and np.bincount(cells).max() == 1
+        """Whether a term of several traits gives each row an effect of its own."""
+        if not self.by_trait:
+            return False
+        return bool(np.bincount(self.codes * len(self.effects) + self.matrix.argmax(axis=1)).max() == 1)
 
     @property
     def group(self) -> str:
@@ -132,21 +136,21 @@ def _design(
     for parameter, term in block.members:
         coding = Coding(term.slopes, table, unit)
         matrices.append(coding.fit(table, captured, partial(_check_width, term, coding, len(table))))
-        if term.structure:
-            _check_structure(term, coding)
+        if term.by_trait:
+            _check_traits(term, coding)
         elif term.slopes.factors:
             _check_slopes(term, coding, table, matrices[-1])
         codings.append(coding)
         parameters += [parameter] * len(coding.names)
         effects += coding.names
     term = block.members[0][1]
+    if reason := term.structure.refusal(len(effects), dict(term.options)):
+        raise term.span.error(reason)
     if term.cov is not None and term.cov not in context:
         raise term.span.error_at(f"You have no variable '{term.cov}' to take the covariance from.", term.cov)
     known = None if term.cov is None else known_covariance(term.cov, context, grouping)
     matrix = np.require(matrices[0], requirements=["F", "W"]) if len(matrices) == 1 else np.hstack(matrices)
-    return RandomDesign(
-        tuple(parameters), tuple(effects), matrix, term.correlated, known, grouping, tuple(codings), term
-    )
+    return RandomDesign(tuple(parameters), tuple(effects), matrix, known, grouping, tuple(codings), term)
 
 
 def _check_width(term: RandomTerm, coding: Coding, rows: int, columns: int) -> None:
@@ -164,20 +168,12 @@ def _check_width(term: RandomTerm, coding: Coding, rows: int, columns: int) -> N
     check_size(term.span.text, rows, columns)
 
 
-def _check_structure(term: RandomTerm, coding: Coding) -> None:
-    slopes, size, rank = term.slopes, len(coding.names), term.rank
+def _check_traits(term: RandomTerm, coding: Coding) -> None:
+    slopes, size = term.slopes, len(coding.names)
     if slopes.intercept or not slopes.plain or len(slopes.factors) > 1 or not coding.levels or size < 2:
         raise term.span.error(
-            f"{term.structure}() needs a factor of two or more traits, as in (0 + trait | site), or "
+            f"{term.function}() needs a factor of two or more traits, as in (0 + trait | site), or "
             "traits(a, b) as the response. Wrap a numeric code in C()."
-        )
-    if rank > size:
-        raise term.span.error(f"d is {rank}, but there are only {size} traits.")
-    count, most = size * rank - rank * (rank - 1) // 2 + size * term.unique, size * (size + 1) // 2
-    if count > most:
-        raise term.span.error(
-            f"This term has {count} parameters, but the covariance of {size} traits has only {most}. "
-            "Lower d, pass unique=False, or use dep()."
         )
 
 
@@ -204,7 +200,7 @@ def _refuse_repeats(blocks: Sequence[BlockTerms], designs: Sequence[RandomDesign
                 key = (frozenset(block.columns), term.cov, parameter, effect)
                 if key in seen:
                     mend = "A slope alone is (0 + x | g)." if effect == "Intercept" else "Keep one."
-                    mend += " latent() with unique=True includes indep()." * bool(term.structure)
+                    mend += " latent() with unique=True includes indep()." * term.by_trait
                     raise term.span.error(
                         f"The effect '{effect}' is given twice for '{design.group}'. {mend}"
                     )

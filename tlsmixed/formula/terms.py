@@ -1,15 +1,20 @@
 """A right-hand side, split into fixed terms, offsets and random terms."""
 
+import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from math import prod
+from typing import Any
 
+from tlsmixed.covariance import named_structures
+from tlsmixed.covariance.diagonal import Diagonal
+from tlsmixed.covariance.structure import CovarianceStructure
+from tlsmixed.covariance.unstructured import Unstructured
 from tlsmixed.formula.expressions import Expression, read_expression
 from tlsmixed.formula.scan import NAME, Span, whole
 from tlsmixed.limits import MAX_TERMS
 
-STRUCTURES = {"latent": ("d", "unique", "lv"), "indep": (), "dep": ()}
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 
 Signed = tuple[tuple[str, Span], ...]
@@ -28,18 +33,33 @@ class Terms:
 
 @dataclass(frozen=True)
 class RandomTerm:
-    """``(slopes | link | group)``. Each group is the tuple of columns whose combinations are its levels."""
+    """``(slopes | link | group)``. Each group is the tuple of columns whose combinations are its levels.
+
+    Attributes
+    ----------
+    structure, options, function
+        Its covariance structure, the values of that one's keywords, and its name in the formula.
+    scores
+        The predictors of its latent variables.
+    """
 
     span: Span
     slopes: Terms
     groups: tuple[tuple[str, ...], ...]
-    correlated: bool = True
+    structure: type[CovarianceStructure] = Unstructured
     link: str | None = None
     cov: str | None = None
-    structure: str | None = None
-    rank: int = 0  # the latent variables of latent()
-    unique: bool = False  # whether each trait has a variance that it shares with no other
-    scores: Terms | None = None  # the predictors of the latent variables
+    options: tuple[tuple[str, Any], ...] = ()
+    function: str | None = None
+    scores: Terms | None = None
+
+    @property
+    def correlated(self) -> bool:
+        return self.structure.is_correlated
+
+    @property
+    def by_trait(self) -> bool:
+        return self.structure.by_trait
 
 
 @dataclass(frozen=True)
@@ -59,7 +79,7 @@ def read_right_side(span: Span) -> RightSide:
     for sign, term in _signed_terms(span):
         inside = term.unbracketed()
         function, arguments = inside.call()
-        if function in STRUCTURES:
+        if function in named_structures():
             random.append(_structured_term(inside, function, arguments))
         elif "|" in inside.outline:
             random.append(_random_term(term, inside))
@@ -151,7 +171,7 @@ def _signed_terms(span: Span) -> Signed:
 def _count_terms(span: Span, factors: list[Expression]) -> int:
     """An upper bound on the terms that a stretch expands to. Its factors are appended to the list."""
     span = span.unbracketed()
-    if "|" in span.outline or span.call()[0] in (*STRUCTURES, "offset"):
+    if "|" in span.outline or span.call()[0] in (*named_structures(), "offset"):
         raise span.error("An offset or a random term must stand alone, joined to the other terms by '+'.")
     if len(signed := _signed_terms(span)) > 1 or signed[0][1] != span:
         return sum(_count_terms(term, factors) for _, term in signed)
@@ -201,28 +221,27 @@ def _random_term(span: Span, inside: Span) -> RandomTerm:
     terms = read_terms(_signed_terms(slopes))
     if not terms.factors and not terms.intercept:
         raise slopes.error("This random term has no effects. For a random intercept write (1 | group).")
-    return RandomTerm(span, terms, groups, bars[0].text == "|", link, cov)
+    return RandomTerm(span, terms, groups, Unstructured if bars[0].text == "|" else Diagonal, link, cov)
 
 
 def _structured_term(span: Span, function: str, arguments: list[Span]) -> RandomTerm:
+    structure = named_structures()[function]
     if not arguments or "|" not in arguments[0].outline:
-        raise span.error(f"{function}() starts with a random term, as in {function}(0 + trait | site).")
-    options = _keywords(function, arguments[1:], STRUCTURES[function])
-    for key, pattern, wanted in (
-        ("d", r"[1-9]\d?", "from 1 to 99"),
-        ("unique", "True|False", "True or False"),
-    ):
-        if key in options and not re.fullmatch(pattern, options[key].text):
-            raise options[key].error(f"'{key}' must be {wanted}.")
+        example = "0 + trait | site" if structure.by_trait else "0 + x | group"
+        raise span.error(f"{function}() starts with a random term, as in {function}({example}).")
+    given = _keywords(function, arguments[1:], structure.options)
+    options = {key: option.default for key, option in structure.options.items()}
+    scores = _score_terms(given.pop("lv")) if "lv" in given else None
+    for key, value in given.items():
+        if not re.fullmatch(structure.options[key].pattern, value.text):
+            raise value.error(f"'{key}' must be {structure.options[key].wanted}.")
+        options[key] = ast.literal_eval(value.text)
     term = _random_term(span, arguments[0])
     if term.link or not term.correlated:
         raise arguments[0].error(f"{function}() sets the correlations itself, so its term has a single bar.")
-    if function != "latent":
-        return replace(term, structure=function, correlated=function == "dep", unique=function == "indep")
-    rank = int(options["d"].text) if "d" in options else 1
-    unique = "unique" not in options or options["unique"].text == "True"
-    scores = _score_terms(options["lv"]) if "lv" in options else None
-    return replace(term, structure=function, rank=rank, unique=unique, scores=scores)
+    return replace(
+        term, structure=structure, options=tuple(options.items()), function=function, scores=scores
+    )
 
 
 def _score_terms(span: Span) -> Terms:
@@ -235,7 +254,7 @@ def _score_terms(span: Span) -> Terms:
     return terms
 
 
-def _keywords(function: str, arguments: list[Span], accepted: tuple[str, ...]) -> dict[str, Span]:
+def _keywords(function: str, arguments: list[Span], accepted: Iterable[str]) -> dict[str, Span]:
     found: dict[str, Span] = {}
     for argument in arguments:
         key, *value = argument.operands("=")

@@ -29,7 +29,7 @@ class Traits:
 
 def find_traits(random: Sequence[RandomDesign]) -> Traits | None:
     """The traits that all structured terms share."""
-    tiers = [design for design in random if design.structure]
+    tiers = [design for design in random if design.by_trait]
     if not tiers:
         return None
     first = tiers[0]

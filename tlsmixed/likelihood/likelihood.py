@@ -7,11 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from tlsmixed.arrays import Floats
-from tlsmixed.covariance.structure import Covariance
+from tlsmixed.covariance.latent import Latent
+from tlsmixed.covariance.structure import CovarianceStructure, Factors, TermEffects
 from tlsmixed.curves.curve import Curve
 from tlsmixed.curves.linear import Linear
 from tlsmixed.curves.links import Link
 from tlsmixed.engine.ceilings import Ceilings
+from tlsmixed.engine.covariance_factor import CovarianceFactor
 from tlsmixed.engine.edges import Edges
 from tlsmixed.engine.gaussian.closed_form import LinearGaussian
 from tlsmixed.engine.gaussian.strata import Stratified
@@ -25,10 +27,10 @@ from tlsmixed.errors import FormulaError
 from tlsmixed.families import Family
 from tlsmixed.formula import Design, Observed, RandomDesign
 from tlsmixed.formula.trait_design import ScoredDesign
-from tlsmixed.likelihood.blocks import Block, Factors
+from tlsmixed.likelihood.blocks import Block
 from tlsmixed.likelihood.held import check_held
 from tlsmixed.likelihood.predictors import ONE_ROW, Held, Linked, Predictor, estimated
-from tlsmixed.likelihood.trait_blocks import LatentBlock, ScoredMean, Strata
+from tlsmixed.likelihood.trait_blocks import ScoredMean, Strata, residual_sds
 from tlsmixed.numerics.functions import Numeric
 
 
@@ -79,13 +81,19 @@ class Likelihood:
         #: The parameters that have random effects.
         self.mixed = {name for block in design.random for name in block.parameters}
         units = dict.fromkeys(self.parameters, 1.0) | dict(start.units)
-        self.blocks = self._blocks(units, start.trait_units)
-        check_held(self)
+        self._structures = {term: self._structure(term, units, start.trait_units) for term in design.random}
+        holdable = [each for structure in self._structures.values() for each in structure.holdable]
+        names = [each.name for each in holdable + residual_sds(design.residual)]
+        check_held(self.fixed, design, self.parameters, self.mixed, names)
         self.predictors: dict[str, Predictor] = {}
         first = 0
         for name in self.parameters:
             self.predictors[name] = predictor = self._predictor(name, first, units[name], start.trait_units)
             first += len(predictor.lower)
+        self.blocks: list[Block] = []
+        for term, structure in self._structures.items():
+            self.blocks.append(Block(term, structure, first))
+            first += len(structure.coordinates)
         #: The residual SDs of several traits, and a mean with lv= predictors, where the model has them.
         self.strata = next((each for each in self.predictors.values() if isinstance(each, Strata)), None)
         self.scored = next((each for each in self.predictors.values() if isinstance(each, ScoredMean)), None)
@@ -107,40 +115,45 @@ class Likelihood:
         """The name of a coefficient or an effect."""
         return column if self.is_bare(parameter) else f"{self.parameters[parameter].linked}.{column}"
 
-    def _blocks(self, units: Mapping[str, float], trait_units: Floats) -> list[Block]:
-        blocks: list[Block] = []
-        residual = self.design.residual
-        plain = {each.group for each in (*self.design.random, residual) if each and each.known is None}
-        for design in self.design.random:
-            effects = [self.label(*pair) for pair in zip(design.parameters, design.effects, strict=True)]
-            shadowed = design.known is not None and design.group in plain
-            group = f"gr({design.group})" if shadowed else design.group
-            own = trait_units if design.structure else np.array([units[name] for name in design.parameters])
-            blocks.append(
-                LatentBlock(design, group, own, design.unique and design is not residual)
-                if design.structure == "latent"
-                else Block(design, effects, group, own, self.fixed)
-            )
-        return blocks
+    def _structure(
+        self, term: RandomDesign, units: Mapping[str, float], trait_units: Floats
+    ) -> CovarianceStructure:
+        """A term's structure. Beside a plain term on its group g, one with `cov=` goes by gr(g)."""
+        plain = (each for each in (*self.design.random, self.design.residual) if each and each.known is None)
+        is_shadowed = term.known is not None and any(each.group == term.group for each in plain)
+        own = trait_units if term.by_trait else np.array([units[name] for name in term.parameters])
+        effects = TermEffects(
+            tuple(self.label(*pair) for pair in zip(term.parameters, term.effects, strict=True)),
+            f"gr({term.group})" if is_shadowed else term.group,
+            term.parameters,
+            term.matrix,
+            own if term.known is None else own / np.sqrt(term.known.diagonal().mean()),
+            dict(term.term.options),
+            self.fixed,
+            term.by_trait,
+            term is self.design.residual,
+        )
+        return term.term.structure.of(effects)
 
     def _predictor(self, name: str, first: int, unit: Floats | float, trait_units: Floats) -> Predictor:
         design, parameter = self.design, self.parameters[name]
         own, mixed = design.fixed[name], name in self.mixed
         if name == "sigma" and design.residual:
-            return Strata(parameter, own, first, design.residual, trait_units)
+            return Strata(parameter, own, first, design.residual, trait_units, self.fixed)
         if name in self.fixed:
             return Held(parameter, own, first, self.fixed[name], mixed)
         if design.traits and self.is_bare(name):
             unit = trait_units[design.traits.codes]
         if isinstance(own, ScoredDesign):
-            (block,) = (b for b in self.blocks if isinstance(b, LatentBlock) and b.design is own.tier)
-            return ScoredMean(Linked(parameter, own, first, unit), own, block)
+            return ScoredMean(
+                Linked(parameter, own, first, unit), own, cast(Latent, self._structures[own.tier])
+            )
         return estimated(parameter, own, first, unit, mixed)
 
     def _with_scores(self, mean: ScoredMean) -> ScoredProblem:
         problem = self.problem
-        span = problem.covariance.span(self.blocks.index(mean.block))
-        mean.loadings = problem.n_fixed + np.arange(span.start + mean.block.n_unique, span.stop)
+        (span,) = (block.span for block in self.blocks if block.structure is mean.latent)
+        mean.loadings = np.arange(span.start + mean.latent.n_unique, span.stop)
         return ScoredProblem(
             **vars(problem),
             scores=mean.scores,
@@ -152,12 +165,11 @@ class Likelihood:
     def _problem(self, columns: tuple[str, ...]) -> Problem:
         numbers = {name: k for k, name in enumerate(self.parameters)}
         groupings = {block.design.group: block.design for block in self.blocks}
-        terms = tuple(block.term(list(groupings).index(block.design.group), numbers) for block in self.blocks)
-        covariance, predictors = Covariance(terms), self.predictors.values()
-        lower, upper = covariance.lower.copy(), np.full(covariance.size, np.inf)
-        for block, first in zip(self.blocks, covariance.entry_starts, strict=False):
-            for j, value in block.held_entries().items():
-                lower[first + j] = upper[first + j] = value
+        terms = tuple(
+            block.arrays(list(groupings).index(block.design.group), numbers) for block in self.blocks
+        )
+        covariance = CovarianceFactor([block.structure for block in self.blocks])
+        predictors = self.predictors.values()
         random = tuple(sorted(numbers[name] for name in self.mixed))
         density = Density(
             self.curve, self.link, self.family, (*self._covariates, *columns), len(self._covariates), random
@@ -173,8 +185,8 @@ class Likelihood:
             tuple(design.n_levels for design in groupings.values()),
             terms,
             covariance,
-            np.concatenate([*(predictor.lower for predictor in predictors), lower]),
-            np.concatenate([*(predictor.upper for predictor in predictors), upper]),
+            np.concatenate([*(predictor.lower for predictor in predictors), covariance.lower]),
+            np.concatenate([*(predictor.upper for predictor in predictors), covariance.upper]),
             edges=None if self.scored else Edges.of(density, matrix, owners, self._covariates),
         )
 
@@ -204,15 +216,15 @@ class Likelihood:
         return np.ones(self.design.nobs) if weights is None or self.family.precision_weights else weights
 
     def start_at(self, start: Start) -> Floats:
-        x, covariance = self.problem.lower.copy(), self.problem.covariance
+        x = self.problem.lower.copy()
         for name, predictor in self.predictors.items():
             if predictor.names:
                 x[predictor.span] = predictor.start(self.parameters[name].link.forward(start.values[name]))
-        roots = np.where(covariance.squared, start.variance, np.sqrt(start.variance) * covariance.on_diagonal)
-        for term, block in enumerate(self.blocks):
-            if block.design in start.tiers:
-                roots[covariance.span(term)] = block.theta_at(covariance, term, start.tiers[block.design])
-        x[self.problem.n_fixed :] = roots
+        for block in self.blocks:
+            structure, factors = block.structure, start.tiers.get(block.design)
+            x[block.span] = (
+                structure.start(start.variance) if factors is None else structure.start_at(factors)
+            )
         if self.strata and self.strata.term in start.tiers:
             x[self.strata.span] = start.tiers[self.strata.term].unique / self.strata.units**2
         if mean := self.scored:
@@ -291,7 +303,7 @@ class Likelihood:
     @cached_property
     def names(self) -> list[str]:
         """The index of `params`."""
-        names = self.coefficient_names + [name for block in self.blocks for name in block.names]
+        names = self.coefficient_names + [name for block in self.blocks for name in block.structure.names]
         names += (self.strata.sd_names if self.strata else []) + self.dispersions
         if len(set(names)) < len(names):
             twice = next(name for name in names if names.count(name) > 1)
@@ -302,16 +314,15 @@ class Likelihood:
 
     def block_matrix(self, term: int, x: Numeric) -> Numeric:
         """The covariance of one block's effects."""
-        return self.blocks[term].matrix(self.problem.covariance, term, x[..., self.problem.n_fixed :])
+        return self.blocks[term].matrix(x)
 
     @np.errstate(all="ignore")
     def params(self, x: Numeric) -> Numeric:
         """The parameters as users see them. `x` may have leading axes, and may be complex."""
-        covariance, theta = self.problem.covariance, x[..., self.problem.n_fixed :]
         parts = [x[..., :0], *(predictor.named(x) for predictor in self._shown.values())]
-        parts += [block.params(covariance, term, theta) for term, block in enumerate(self.blocks)]
-        if self.strata and self.strata.sd_names:
-            parts.append(np.sqrt(self.strata.variances(x)))
+        parts += [block.structure.params(x[..., block.span]) for block in self.blocks]
+        if self.strata:
+            parts.append(self.strata.params(x))
         for name in self.dispersions:
             predictor = self.predictors[name]
             parts.append(predictor.parameter.natural(predictor.working(x, ONE_ROW)))
@@ -320,17 +331,16 @@ class Likelihood:
     @np.errstate(all="ignore")
     def coordinates(self, params: Floats) -> Floats:
         """The inverse of `params`, for one real vector. Values outside their ranges give NaN."""
-        x, given = self.problem.lower.copy(), dict(zip(self.names, params, strict=True))
-        covariance, theta = self.problem.covariance, x[self.problem.n_fixed :]
-        for term, block in enumerate(self.blocks):
-            theta[covariance.span(term)] = block.theta(covariance, term, given | self.fixed)
+        x, given = self.problem.lower.copy(), self.fixed | dict(zip(self.names, params, strict=True))
+        for block in self.blocks:
+            x[block.span] = block.coordinates(given)
         for name, predictor in self.predictors.items():
             if name in self.dispersions:
                 values = predictor.parameter.link.forward(np.array([given[name]]))
             elif not predictor.names:
                 continue
             elif isinstance(predictor, Strata):
-                values = np.log([given[each] for each in predictor.sd_names])
+                values = np.log([given[each.name] for each in predictor.sds])
             else:
                 values = np.array([given[self.label(name, column)] for column in predictor.names])
             if isinstance(predictor, ScoredMean):

@@ -7,9 +7,9 @@ import numpy as np
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.errors import DataError
 from tlsmixed.formula import Design, FixedDesign, RandomDesign
-from tlsmixed.formula.rank import whiten
-from tlsmixed.likelihood import Likelihood
 from tlsmixed.likelihood.blocks import Block
+from tlsmixed.likelihood.likelihood import Likelihood
+from tlsmixed.numerics.whitening import whiten
 
 _ROUNDING = 1e-7
 
@@ -175,7 +175,7 @@ def _same_groups(ours: RandomDesign, theirs: RandomDesign, order: Integers) -> b
 
 
 def _varying(block: Block) -> list[int]:
-    return [e for e in range(len(block.effects)) if block.held.get(e) != 0]
+    return [e for e in range(len(block.effects)) if block.structure.held_sds.get(e) != 0]
 
 
 def _added_effects(large: Likelihood, small: Likelihood, order: Integers) -> int:
@@ -183,10 +183,10 @@ def _added_effects(large: Likelihood, small: Likelihood, order: Integers) -> int
     for block in small.blocks:
         design = block.design
         hosts = [host for host in large.blocks if _same_groups(host.design, design, order)]
-        together = [_varying(block)] if block.correlated else [[e] for e in _varying(block)]
+        together = [_varying(block)] if block.design.correlated else [[e] for e in _varying(block)]
         for effects in filter(None, together):
             if not any(_holds(host, block, effects, order) for host in hosts):
-                names = ", ".join(block.sd_names[e] for e in effects)
+                names = ", ".join(block.structure.sd_names[e] for e in effects)
                 raise NotNestedError(f"the larger model has no random term that includes {names}")
     counts = [
         sum(len(_varying(block)) for block in each.blocks if block.design is not each.design.residual)
@@ -198,11 +198,17 @@ def _added_effects(large: Likelihood, small: Likelihood, order: Integers) -> int
 def _holds(host: Block, block: Block, effects: list[int], order: Integers) -> bool:
     """Whether a block of the larger model can give these effects every covariance that they can have."""
     ours, theirs = host.design, block.design
-    choices = [_varying(host)] if host.correlated else [[e] for e in _varying(host)]
+    if not host.structure.admits(block.structure):
+        return False
+    choices = [_varying(host)] if host.design.correlated else [[e] for e in _varying(host)]
 
     def makes(members: list[int], e: int) -> bool:
         own = [m for m in members if ours.parameters[m] == theirs.parameters[e]]
-        if len(own) == 1 and own[0] in host.held and host.held[own[0]] != block.held.get(e):
+        if (
+            len(own) == 1
+            and own[0] in host.structure.held_sds
+            and host.structure.held_sds[own[0]] != block.structure.held_sds.get(e)
+        ):
             return False
         return bool(own) and _spans(whiten(ours.matrix[:, own])[1], theirs.matrix[order, e])
 

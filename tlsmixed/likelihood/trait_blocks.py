@@ -1,78 +1,27 @@
-"""The parts of a model of several traits: latent blocks, a residual for each trait, and the scores' means."""
+"""The predictors of a model of several traits: a residual SD for each, and a mean with `lv=` predictors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
 from tlsmixed.arrays import Floats
-from tlsmixed.covariance.structure import Covariance, Entries
+from tlsmixed.covariance.latent import Latent
+from tlsmixed.covariance.structure import CovarianceParameter, held_values
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.engine.gaussian.strata import LEAST_VARIANCE
 from tlsmixed.formula import FixedDesign, RandomDesign
 from tlsmixed.formula.trait_design import ScoredDesign
-from tlsmixed.likelihood.blocks import Block, Factors
 from tlsmixed.likelihood.predictors import Linked, Predictor
 from tlsmixed.numerics.functions import Numeric
 
 
-def unique_names(effects: Sequence[str], group: str) -> list[str]:
-    return [f"unique_sd({effect}|{group})" for effect in effects]
-
-
-class LatentBlock(Block):
-    """Effects with the covariance ``L L' + diag(psi)``. Psi is left out if it is absent, or is the residual.
-
-    The unique latent variables come first, which leaves H an arrow matrix without fill.
-    """
-
-    def __init__(self, design: RandomDesign, group: str, units: Floats, unique: bool) -> None:
-        super().__init__(design, design.effects, group, units, {})
-        self.pairs, self.cor_names = [], []
-        self.n_unique = len(self.effects) if unique else 0
-        self.places = [(t, k) for k in range(design.rank) for t in range(k, len(self.effects))]
-        self.rows, self.columns = np.array(self.places).T
-        self.units = self.transform.diagonal()
-        self.loading_names = [f"loading({self.effects[t]},{k + 1}|{group})" for t, k in self.places]
-        self.unique_names = unique_names(self.effects[: self.n_unique], group)
-        self._is_square = design.rank == len(self.effects)  # the last loading is then held as its square
-
-    @property
-    def entries(self) -> Entries:
-        shared = ((t, self.n_unique + k) for t, k in self.places)
-        return (*((t, t) for t in range(self.n_unique)), *shared)
-
-    @property
-    def names(self) -> list[str]:
-        return self.loading_names + self.unique_names
-
-    def loadings(self, own: Numeric) -> Numeric:
-        """The entries of L at `places`, from this block's part of theta."""
-        entries = own[..., self.n_unique :]
-        if self._is_square:
-            entries = np.concatenate([entries[..., :-1], np.sqrt(entries[..., -1:])], axis=-1)
-        return entries * self.units[self.rows]
-
-    def params(self, covariance: Covariance, term: int, theta: Numeric) -> Numeric:
-        own = theta[..., covariance.span(term)]
-        unique = np.sqrt(own[..., : self.n_unique]) * self.units[: self.n_unique]
-        return np.concatenate([self.loadings(own), unique], axis=-1)
-
-    def theta(self, covariance: Covariance, term: int, given: Mapping[str, float]) -> Floats:
-        loadings, sds = (
-            np.array([given[name] for name in each]) for each in (self.loading_names, self.unique_names)
-        )
-        return self._theta(loadings, np.where(sds < 0, np.nan, sds**2))
-
-    def theta_at(self, covariance: Covariance, term: int, factors: Factors) -> Floats:
-        triangle = np.linalg.qr(factors.loadings.T)[1].T
-        triangle *= np.where(triangle.diagonal() < 0, -1, 1)
-        return self._theta(triangle[self.rows, self.columns], factors.unique[: self.n_unique])
-
-    def _theta(self, loadings: Floats, unique: Floats) -> Floats:
-        theta = np.concatenate([unique / self.units[: self.n_unique] ** 2, loadings / self.units[self.rows]])
-        if self._is_square:
-            theta[-1] **= 2
-        return theta
+def residual_sds(term: RandomDesign | None) -> list[CovarianceParameter]:
+    """The SDs of a term's diagonal part, where that is the model's residual."""
+    if term is None or not term.unique:
+        return []
+    kind = "unique_sd" if term.rank else "sd"
+    names = (f"{kind}({effect}|{term.group})" for effect in term.effects)
+    return [CovarianceParameter(name, "sd", effects=(t,)) for t, name in enumerate(names)]
 
 
 class Strata(Predictor):
@@ -84,15 +33,30 @@ class Strata(Predictor):
     direct = False
 
     def __init__(
-        self, parameter: Parameter, design: FixedDesign, first: int, term: RandomDesign, units: Floats
+        self,
+        parameter: Parameter,
+        design: FixedDesign,
+        first: int,
+        term: RandomDesign,
+        units: Floats,
+        fixed: Mapping[str, float],
     ) -> None:
         super().__init__(parameter, design, first)
         self.units, self.columns, self.term = units, design.matrix.T, term
-        sds = [f"sd({effect}|{term.group})" for effect in term.effects]
-        self.sd_names = sds if term.structure == "indep" else unique_names(term.effects, term.group)
-        if not term.unique:
-            self.names, self.sd_names = (), []
+        self.sds = residual_sds(term)
+        self.held = held_values(self.sds, fixed)
         self.lower, self.upper = [0.0] * len(units), [np.inf if term.unique else 0.0] * len(units)
+        for t, sd in enumerate(self.sds):
+            if sd.name in self.held:
+                self.lower[t] = self.upper[t] = (self.held[sd.name] / units[t]) ** 2
+        self._estimated = [t for t, sd in enumerate(self.sds) if sd.name not in self.held]
+        self.sd_names = [self.sds[t].name for t in self._estimated]
+        if not self._estimated:
+            self.names = ()
+
+    def params(self, x: Numeric) -> Numeric:
+        """The values of `sd_names`."""
+        return np.sqrt(self.variances(x)[..., self._estimated])
 
     def variances(self, x: Numeric) -> Numeric:
         return x[..., self.span] * self.units**2
@@ -126,12 +90,12 @@ class ScoredMean(Predictor):
     direct = False
     design: ScoredDesign
 
-    def __init__(self, wider: Linked, design: ScoredDesign, block: LatentBlock) -> None:
-        first, free, rank = wider.span.start, design.n_free, block.design.rank
+    def __init__(self, wider: Linked, design: ScoredDesign, latent: Latent) -> None:
+        first, free, rank = wider.span.start, design.n_free, latent.rank
         super().__init__(wider.parameter, design, first)
-        self.wider, self.block, self.loadings = wider, block, np.empty(0, np.intp)
+        self.wider, self.latent, self.loadings = wider, latent, np.empty(0, np.intp)
         self.score_names = [
-            f"lv({name},{k + 1}|{block.group})" for name in design.predictors for k in range(rank)
+            f"lv({name},{k + 1}|{latent.group})" for name in design.predictors for k in range(rank)
         ]
         self.names = (*design.names[:free], *self.score_names)
         self.span, self.scores = (slice(first + skip, first + len(self.names)) for skip in (0, free))
@@ -144,11 +108,11 @@ class ScoredMean(Predictor):
         )
 
         # A = mix @ its coordinates, which makes each of those the slope in a predictor of unit variance.
-        by_row = design.matrix[:, free:].reshape(len(design.matrix), len(block.effects), -1).sum(axis=1)
+        by_row = design.matrix[:, free:].reshape(len(design.matrix), latent.size, -1).sum(axis=1)
         spread = np.atleast_2d(np.cov(by_row.T)) + 1e-9 * np.diag((by_row**2).mean(axis=0))
         mix = np.linalg.inv(np.linalg.cholesky(spread)).T
-        traits, factors = np.eye(len(block.effects))[block.rows], np.eye(rank)[block.columns]
-        self._products = np.einsum("lt,t,pq,lk->tpqkl", traits, block.units, mix, factors).reshape(
+        traits, factors = np.eye(latent.size)[latent.traits], np.eye(rank)[latent.axes]
+        self._products = np.einsum("lt,t,pq,lk->tpqkl", traits, latent.units, mix, factors).reshape(
             len(self.slopes), len(self.score_names), -1
         )
         self.tensor = np.tensordot(

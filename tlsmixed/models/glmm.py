@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from tlsmixed.arrays import Floats
+from tlsmixed.covariance.latent import Latent
 from tlsmixed.curves.linear import Linear
 from tlsmixed.engine.newton import maximise
 from tlsmixed.errors import DataError
@@ -15,7 +16,6 @@ from tlsmixed.formula import FixedDesign, ModelSyntax, build, parse
 from tlsmixed.formula.trait_design import ScoredDesign
 from tlsmixed.likelihood import Start
 from tlsmixed.likelihood.predictors import project
-from tlsmixed.likelihood.trait_blocks import LatentBlock
 from tlsmixed.models.family_choice import choose_family
 from tlsmixed.models.fit_options import Search
 from tlsmixed.models.model import Model, callers_variables, spellings
@@ -156,12 +156,6 @@ class TraitGLMM(GLMM):
             self._rivals.append(starting_tiers(self.design, residuals + 2 * explained, units)[0])
         return replace(start, trait_units=units, tiers=tiers)
 
-    @property
-    def _latent(self) -> list[tuple[int, LatentBlock]]:
-        return [
-            (t, block) for t, block in enumerate(self.likelihood.blocks) if isinstance(block, LatentBlock)
-        ]
-
     def other_starts(self, fit: Fit) -> Iterable[Start]:
         yield from (replace(self._first, tiers=tiers) for tiers in self._rivals)
         yield from (replace(start, tiers={}) for start in super().other_starts(fit))
@@ -173,12 +167,11 @@ class TraitGLMM(GLMM):
         if self.likelihood.scored and (self.likelihood.frequencies != 1).any():
             raise ValueError("A model with lv= takes no frequency weights. Repeat the rows instead.")
         model, fit = super()._maximise(search, start)
-        x, problem, mean = fit.x.copy(), self.likelihood.problem, self.likelihood.scored
-        for term, block in self._latent:
-            loadings = x[problem.n_fixed :][problem.covariance.span(term)][block.n_unique :]
-            signs = np.where(loadings[block.rows == block.columns] < 0, -1.0, 1.0)
-            loadings *= signs[block.columns]
-            if mean and mean.block is block:
+        x, mean = fit.x.copy(), self.likelihood.scored
+        for block in self.likelihood.blocks:
+            if isinstance(block.structure, Latent):
+                x[block.span], signs = block.structure.reflected(x[block.span])
+            if mean and mean.latent is block.structure:
                 x[mean.scores] *= np.tile(signs, len(mean.design.predictors))
         if search.priors or not fit.optimum.converged or (x == fit.x).all():
             return model, fit

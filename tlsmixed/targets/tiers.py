@@ -1,23 +1,20 @@
 """The tiers of a model of several traits, and the targets that their covariances give."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property, partial
 from itertools import combinations, combinations_with_replacement, product
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tlsmixed.covariance.correlations import standardised
+from tlsmixed.covariance.latent import Latent
 from tlsmixed.curves.links import LOG, Link
 from tlsmixed.formula import RandomDesign
 from tlsmixed.likelihood import Likelihood
-from tlsmixed.likelihood.blocks import standardised
-from tlsmixed.likelihood.trait_blocks import LatentBlock
 from tlsmixed.numerics.functions import Numeric
+from tlsmixed.targets.block_targets import block_targets, root
 from tlsmixed.targets.target import Target
-
-
-def root(variance: Numeric) -> Numeric:
-    return np.sqrt(np.where(np.real(variance) < 0, 0, variance))
 
 
 class Reported(NamedTuple):
@@ -38,44 +35,30 @@ class Tier:
         self.block = None if self.term is None else likelihood.blocks[self.term]
         self.strata = likelihood.strata if design is likelihood.design.residual else None
         self.group = self.block.group if self.block else design.group
+        self.is_latent = design.term.structure.is_reduced_rank
         assert likelihood.design.traits is not None
         self.labels, self.traits = likelihood.design.traits.labels, range(len(self.effects))
-        self._entries: dict[tuple[int, int], Callable[[Numeric], Numeric]] = {}
 
     def name(self, what: str, *traits: int) -> str:
         return f"{what}({','.join(self.effects[t] for t in traits)}|{self.group})"
-
-    def own(self, x: Numeric) -> Numeric:
-        """The block's part of theta."""
-        problem = self.likelihood.problem
-        return x[..., problem.n_fixed :][..., problem.covariance.span(self.term or 0)]
 
     def covariance(self, a: int, b: int, x: Numeric) -> Numeric:
         value = (
             self.strata.variances(x)[..., a] if self.strata and a == b else np.zeros(x.shape[:-1], x.dtype)
         )
-        if self.block is None or self.term is None:
-            return value
-        problem = self.likelihood.problem
-        if (a, b) not in self._entries:
-            self._entries[a, b] = self.block.entry(problem.covariance, self.term, a, b)
-        return value + self._entries[a, b](x[..., problem.n_fixed :])
+        return value + self.block.structure.covariance(a, b, x[..., self.block.span]) if self.block else value
 
     def unique(self, t: int, x: Numeric) -> Numeric:
         """A latent term's psi."""
         if self.strata:
             return self.strata.variances(x)[..., t]
-        assert isinstance(self.block, LatentBlock)
-        return self.own(x)[..., t] * self.block.units[t] ** 2
+        assert self.block is not None
+        return x[..., self.block.span.start + t] * self.block.structure.units[t] ** 2
 
     def correlation(self, a: int, b: int, x: Numeric) -> Numeric:
         if self.design.rank == 1 and not self.design.unique:  # one axis allows only -1 and 1
             return np.sign(self.covariance(a, b, x).real).astype(x.dtype)
         return standardised(self.covariance(a, b, x), self.covariance(a, a, x), self.covariance(b, b, x))
-
-    def loading(self, position: int, x: Numeric) -> Numeric:
-        assert isinstance(self.block, LatentBlock)
-        return self.block.loadings(self.own(x))[..., position]
 
     @cached_property
     def sds(self) -> list[Target]:
@@ -109,14 +92,15 @@ class Tier:
                 yield Reported(target, "cov", self, {"trait_1": labels[a], "trait_2": labels[b]})
 
     def _loadings(self) -> Iterator[Reported]:
-        if isinstance(block := self.block, LatentBlock):
-            for position, (name, (t, k)) in enumerate(zip(block.loading_names, block.places, strict=True)):
-                target = Target(name, partial(self.loading, position), kind="loading")
+        if self.block and isinstance(latent := self.block.structure, Latent):
+            for target, t, k in zip(
+                block_targets(self.block), latent.traits, latent.axes.tolist(), strict=False
+            ):
                 yield Reported(target, "loadings", self, {"trait": self.labels[t], "axis": k + 1})
 
     def _lv_effects(self) -> Iterator[Reported]:
         mean = self.likelihood.scored
-        if mean is None or mean.block is not self.block:
+        if mean is None or mean.design.tier is not self.design:
             return
         for position, (t, predictor) in enumerate(product(self.traits, mean.design.predictors)):
             name = f"lv_effect({self.effects[t]},{predictor}|{self.group})"

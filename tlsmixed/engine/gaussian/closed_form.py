@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from tlsmixed.arrays import Floats, cross_products
-from tlsmixed.covariance.structure import average_to_expected
+from tlsmixed.engine.covariance_factor import average_to_expected
 from tlsmixed.engine.gaussian.merged_levels import merge_levels
 from tlsmixed.engine.linalg import row_loops
 from tlsmixed.engine.linalg.cholesky import Cholesky
@@ -61,7 +61,7 @@ class LinearGaussian(MarginalLikelihood):
         self.exact = problem.is_mean | (not problem.terms)
         self.levels = [[np.arange(size) for size in problem.levels]]
         self._estimated = np.flatnonzero(problem.is_mean & (problem.lower < problem.upper))
-        self._scales_freely = not problem.upper[problem.is_theta & (problem.lower == problem.upper)].any()
+        self._scales_freely = all(each.scales_freely for each in problem.covariance.structures)
         self._design, self._precision = problem.design[: problem.n_fixed - 1], data.columns[1:2]
         structure = Structure(problem.covariance, problem.terms, problem.codes, problem.levels, ONE_PREDICTOR)
         sums = structure.sum_by_level(
@@ -127,7 +127,7 @@ class LinearGaussian(MarginalLikelihood):
             variance = mix @ solved.squares @ mix / (self._rows - len(kept) * (self._restriction is not None))
             growth = np.sqrt(variance) / np.exp(x[p])
             x[p] += np.log(growth)
-            x[p + 1 :] *= np.where(self.problem.covariance.squared, growth**2, growth)
+            x[p + 1 :] *= growth**self.problem.covariance.power
         return self._at(x, solved)
 
     def _solve(self, x: Floats) -> _Solved:
@@ -167,7 +167,7 @@ class LinearGaussian(MarginalLikelihood):
         # Log sigma counts as one more column, twice the conditional residual. The coefficients' own block is
         # exact, and in expectation they are orthogonal to the rest.
         residual = spread - u[0] @ structure.times_precision(u[:1])[0]
-        information = np.zeros((len(x), len(x)))
+        information = np.zeros((len(gradient),) * 2)
         information[:p, :p], information[p, p] = squares[:p, :p] / sigma**2, 4 * residual
         score = scores[:1] / sigma
         modes = Modes(structure, sigma * ratios, u[:1], score, curvature / sigma**2, -2 * score, factor)
@@ -176,7 +176,7 @@ class LinearGaussian(MarginalLikelihood):
         information[p] *= scale
         information[:, p] *= scale
         self.problem.covariance.complete(modes.values, gradient, information, energy)
-        return Point(x, value, gradient, information, modes)
+        return Point(x, value, *self.problem.covariance.in_theta(x[p + 1 :], gradient, information), modes)
 
     def modes(self, point: Point) -> list[Modes]:
         """A point's modes for the real levels, with the score's derivative in every coefficient."""

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from tlsmixed.arrays import Floats, Integers
-from tlsmixed.covariance.structure import average_to_expected
+from tlsmixed.engine.covariance_factor import average_to_expected
 from tlsmixed.engine.gaussian.closed_form import ONE_PREDICTOR, LinearGaussian
 from tlsmixed.engine.linalg import row_loops
 from tlsmixed.engine.linalg.sparse_layout import Structure
@@ -155,8 +155,10 @@ class Stratified(LinearGaussian):
         if near is not None and (x - near.x) ** 2 @ (np.abs(near.information.diagonal()) + 1) < _NEARBY**2:
             information = near.information.copy()
             gradient[span.stop :] *= covariance.slopes(values)
+            gradient = covariance.rows_in_theta(x[span.stop :], gradient)
         else:
             information = self._information(state, gradient)
+            gradient, information = covariance.in_theta(x[span.stop :], gradient, information)
         information[:p, :p] = squares[:p, :p]
         return Point(x, value, gradient, information, state)
 

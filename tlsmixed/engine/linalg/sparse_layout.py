@@ -14,7 +14,7 @@ import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.covariance.known import Precision, precision_of
-from tlsmixed.covariance.structure import Covariance, Term
+from tlsmixed.engine.covariance_factor import CovarianceFactor, TermArrays
 from tlsmixed.engine.linalg import row_loops
 from tlsmixed.engine.linalg.cholesky import Cholesky, Pattern
 from tlsmixed.numerics.jit import compiled
@@ -77,8 +77,8 @@ class Structure:
 
     def __init__(
         self,
-        covariance: Covariance,
-        terms: Sequence[Term],
+        covariance: CovarianceFactor,
+        terms: Sequence[TermArrays],
         codes: Sequence[Integers],
         levels: Sequence[int],
         derivative_rows: dict[tuple[int, ...], int],

@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from tlsmixed.arrays import Floats
+from tlsmixed.covariance.structure import Factors
 from tlsmixed.curves.links import Link
 from tlsmixed.errors import DataError
 from tlsmixed.families import Family
 from tlsmixed.formula import Design, RandomDesign
 from tlsmixed.formula.trait_design import Traits, by_trait
-from tlsmixed.likelihood.blocks import Factors
 
 _MOST_RIVALS, _RIVAL_DEVIANCE = 6, 10.0
 
@@ -45,7 +45,7 @@ def with_residual(design: Design, family: Family, link: Link, fixed: Mapping[str
 
 def _spans_rows(term: RandomDesign) -> bool:
     """Whether a term can give each row an independent effect, with any variance for each trait."""
-    return (term.unique or term.rank == len(term.effects)) and term.known is None and term.is_per_row
+    return term.is_per_row and term.known is None and (term.unique or term.rank == len(term.effects))
 
 
 def trait_spreads(traits: Traits, residuals: Floats, response: Floats) -> Floats:

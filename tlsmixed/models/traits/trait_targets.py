@@ -39,7 +39,7 @@ class TraitTargets:
         design, shares = tier.design, {}
         if design.known is not None or not design.is_per_row:
             shares["repeatability"] = self._repeatability
-        if design.structure == "latent":
+        if tier.is_latent:
             shares["communality"] = self._communality
         if design.known is not None and (len(self._among(tier)) > 1 or self._ends_in_residual(tier)):
             shares["phylo_signal"] = self._signal

@@ -1,0 +1,43 @@
+"""The parameters of a random term's covariance structure, as targets."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from tlsmixed.curves.links import LOG, Link
+from tlsmixed.likelihood.blocks import Block
+from tlsmixed.numerics.functions import Numeric
+from tlsmixed.targets.target import Target
+
+
+def root(variance: Numeric) -> Numeric:
+    return np.sqrt(np.where(np.real(variance) < 0, 0, variance))
+
+
+def _working(block: Block, j: int, x: Numeric) -> Numeric:
+    return block.structure.working(x[..., block.span], [j])[0]
+
+
+def _constant(value: float, x: Numeric) -> Numeric:
+    return np.full(x.shape[:-1], value, x.dtype)
+
+
+def block_targets(block: Block) -> list[Target]:
+    """One for each of the structure's `parameters`, whether held or not."""
+    structure, targets = block.structure, []
+    for j, (name, kind, *_) in enumerate(structure.parameters):
+        working = partial(_working, block, j)
+        if name in structure.held:
+            working = partial(_constant, structure.held[name] ** (2 if kind == "sd" else 1))
+        if kind == "sd":
+            targets.append(Target(name, working, root, LOG, "variance"))
+        else:
+            link = Link(*structure.parameters[j].link)
+            targets.append(Target(name, working, link=link, kind="dispersion" if kind == "other" else kind))
+    for j, parameter in enumerate(structure.parameters):
+        if parameter.kind == "correlation" and parameter.name not in structure.held:
+            pairs = zip(structure.parameters, targets, strict=True)
+            sds = (sd for each, sd in pairs if each.kind == "sd" and each.effects[0] in parameter.effects)
+            targets[j] = replace(targets[j], lost_with=tuple(sds))
+    return targets
