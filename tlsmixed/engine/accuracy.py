@@ -179,7 +179,7 @@ class Judge:
         problem, x = self._problem, self._point.x.copy()
         covariance, theta = problem.covariance, slice(problem.n_fixed, None)
         errors = np.abs(self._point.information.diagonal()[theta]) ** -0.5
-        rise = np.where(covariance.squared, 3.0, 2.0 * covariance.on_diagonal) * errors
+        rise = (1.0 + covariance.power) * covariance.is_pivot * errors
         x[theta] += np.copysign(np.fmin(rise, 3 * scales(problem, x)[theta]), x[theta])
         return np.clip(x, problem.lower, problem.upper)
 

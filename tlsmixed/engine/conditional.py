@@ -50,7 +50,7 @@ class Conditional:
     ) -> None:
         self._problem, self._x, self._shards = problem, x, shards
         self._starts = np.cumsum([0, *(modes.structure.n_effects for modes in self._shards)])
-        self._values = np.where(x[problem.n_fixed :] == 0, 0.0, self._shards[0].values)  # zeros as zeros
+        self._values = problem.covariance.exact_values(x[problem.n_fixed :])
         self.mean = np.concatenate([m.structure.to_effects(self._values, m.u)[0] for m in self._shards])
         self.places = []
         for term, first in zip(problem.terms, problem.covariance.effect_starts, strict=False):
@@ -65,9 +65,9 @@ class Conditional:
         """The derivative of the centre in each parameter: an array of parameters by effects."""
         moves = np.concatenate([modes.moves() for modes in self._shards], axis=1)
         problem = self._problem
-        moves[len(moves) - problem.covariance.size :] *= problem.covariance.slopes(self._shards[0].values)[
-            :, None
-        ]
+        covariance, values = problem.covariance, self._shards[0].values
+        moves[len(moves) - len(values) :] *= covariance.slopes(values)[:, None]
+        moves = covariance.rows_in_theta(self._x[problem.n_fixed :], moves)
         return problem.lift(self._x)[1].T @ moves if isinstance(problem, ScoredProblem) else moves
 
     @cached_property

@@ -18,7 +18,7 @@ _WIDE = 24  # columns from which BLAS forms the information faster than our loop
 class Share(NamedTuple):
     """One shard's part of a point, with the gradient in the entries of Lambda.
 
-    With an `energy`, `information` is what `Covariance.complete` takes. Otherwise it is in theta already.
+    With an `energy`, `information` is what `CovarianceFactor.complete` takes. Otherwise it is entrywise.
     `state` is the rule's warm start.
     """
 
@@ -96,9 +96,9 @@ class Joint:
         return covariances
 
     def in_coefficients(self, slopes: Floats, rows: Floats, lean: bool) -> tuple[Floats, Floats]:
-        """The gradient and the rows' information in the coefficients, with room left for theta."""
+        """The gradient and the rows' information in the coefficients, with room left for Lambda."""
         problem, design = self.problem, self.shard.design
-        size, count = len(problem.lower), problem.n_fixed
+        size, count = problem.n_fixed + len(problem.covariance.entries), problem.n_fixed
         gradient, information = np.empty(size), np.zeros((size, size))
         row_loops.fixed_gradient(design, problem.owners, slopes, gradient)
         if lean:

@@ -100,6 +100,7 @@ class Marginal(MarginalLikelihood):
             problem.covariance.complete(values, gradient, information, energy)
         elif problem.terms:
             gradient[count:] *= problem.covariance.slopes(values)
+        gradient, information = problem.covariance.in_theta(x[count:], gradient, information)
         if ceilings:
             ceilings.carry_back(x, gradient, information)
         return Point(x, value + self._data.constant, gradient, information, [share.state for share in shares])
@@ -108,10 +109,8 @@ class Marginal(MarginalLikelihood):
         effects = [self.rule.conditional(state) for state in point.modes]
         if not self._ceilings:
             return effects
-        return [
-            _Bent(each.structure, each.values, each.u, each.factor, each, self._ceilings.slopes(point.x))
-            for each in effects
-        ]
+        slopes = self._ceilings.slopes(np.append(point.x[: self.problem.n_fixed], effects[0].values))
+        return [_Bent(each.structure, each.values, each.u, each.factor, each, slopes) for each in effects]
 
     def heavier_modes(self, point: Point) -> Point | None:
         rests_on_modes = self.problem.terms and not self.serves_small_groups

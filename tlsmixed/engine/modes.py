@@ -55,7 +55,7 @@ class Modes(NamedTuple):
         structure, covariance, count = self.structure, self.structure.covariance, len(self.cross)
         score, strips = self.score[0], structure.effect_strips
         spread = structure.times_known(score)
-        latents = np.zeros((covariance.size, structure.n_latent))
+        latents = np.zeros((len(covariance.entries), structure.n_latent))
         for j, (effect, latent) in enumerate(covariance.entries):
             latents[j, structure.latents[latent][1]] = spread[strips[effect]]
         shifts = structure.to_effects(self.values, latents)  # dSigma times the score

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats, Integers
-from tlsmixed.covariance.structure import Covariance, Term
 from tlsmixed.engine.ceilings import Ceilings
+from tlsmixed.engine.covariance_factor import CovarianceFactor, TermArrays
 from tlsmixed.engine.edges import Edges
 from tlsmixed.engine.kernels.row_density import Density, derivatives
 
@@ -29,8 +29,8 @@ class Problem:
     owners: Integers
     codes: tuple[Integers, ...]
     levels: tuple[int, ...]
-    terms: tuple[Term, ...]
-    covariance: Covariance
+    terms: tuple[TermArrays, ...]
+    covariance: CovarianceFactor
     lower: Floats
     upper: Floats
     #: Constraints beyond the bounds, if the mean can leave its family's range.

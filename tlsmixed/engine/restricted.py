@@ -101,9 +101,10 @@ class _Linearised(Restricted):
             return np.nan_to_num(whitening.T @ (point.information - moved.information) @ whitening)
 
         # Each variance is a sum of coordinates, or of their squares.
-        self._is_root, rows = problem.is_theta & np.isinf(problem.lower), np.arange(len(point.x))
-        rows[problem.n_fixed :] = problem.n_fixed + covariance.effect
-        is_variance = problem.is_theta[self._moving] | (problem.lower[self._moving] == 0)
+        power = np.append(2 * (problem.lower[: problem.n_fixed] == 0), covariance.power)
+        rows = np.append(np.arange(problem.n_fixed), problem.n_fixed + covariance.row)
+        rows[power == 0] = -1
+        self._is_root, is_variance = power == 1, power[self._moving] > 0
         self._sums = np.unique(rows[self._moving[is_variance]])[:, None] == rows
         self._slope = np.zeros(len(point.x))
         growths: list[Floats] = []

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from tlsmixed.covariance.structure import Factors
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.fitting.maxima import FEW_ROWS
 from tlsmixed.likelihood import Start
-from tlsmixed.likelihood.blocks import Factors
 
 _MOST_LEVELS = 60
 _FEW_LEVELS = 10
@@ -29,14 +29,16 @@ def singular_starts(fit: Fit, first: Start) -> Iterator[Start]:
     """For each weakly determined block, nearly singular covariances along several axes."""
     problem = fit.likelihood.problem
     for term, block in enumerate(fit.likelihood.blocks):
-        if not block.pairs or block.held or block.design.structure or block.design.n_levels > _MOST_LEVELS:
+        if not block.structure.pairs or block.structure.held or block.design.by_trait:
+            continue
+        if block.design.n_levels > _MOST_LEVELS:
             continue
         covariance, span = problem.covariance, problem.covariance.span(term)
         theta, errors = (
             each[problem.n_fixed :][span] for each in (fit.x, np.sqrt(fit.covariance.diagonal()))
         )
-        is_clear = np.abs(theta) * (1 + covariance.squared[span]) > _CLEAR * errors
-        is_full_rank = (is_clear & (theta != 0))[covariance.on_diagonal[span]].all()
+        is_clear = np.abs(theta) * covariance.power[span] > _CLEAR * errors
+        is_full_rank = (is_clear & (theta != 0))[covariance.is_pivot[span]].all()
         if is_full_rank and block.design.n_levels > _FEW_LEVELS:
             continue
         size = np.sqrt(max(covariance.matrix(term, fit.x[problem.n_fixed :]).trace(), first.variance))

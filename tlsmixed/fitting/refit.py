@@ -33,7 +33,7 @@ class Refitter:
         self._least_curvature = np.diag((UNDETERMINED * fit.scale) ** -2.0)
         # Zero is a stationary point for a column of Lambda with several entries, so a climb can stall there.
         self._roots = problem.is_theta & fit.estimated & np.isinf(problem.lower)
-        self._roots[problem.n_fixed :] &= problem.covariance.on_diagonal
+        self._roots[problem.n_fixed :] &= problem.covariance.is_pivot
 
     def __call__(self, marginal: MarginalLikelihood) -> Fit:
         """The maximum of the likelihood of a new response."""

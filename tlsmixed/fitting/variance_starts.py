@@ -86,9 +86,9 @@ def _estimated(problem: Problem) -> Iterator[tuple[_Variance, int, int]]:
     theta, is_held = problem.covariance, problem.lower == problem.upper
     for t, term in enumerate(problem.terms):
         for effect in range(len(term.predictors)):
-            row = np.flatnonzero(theta.effect == theta.effect_starts[t] + effect)
-            if not is_held[problem.n_fixed + row].any():
-                yield _Variance(problem.n_fixed + row, theta.squared[row]), t, effect
+            row = np.flatnonzero(theta.row == theta.effect_starts[t] + effect)
+            if len(row) and not is_held[problem.n_fixed + row].any():
+                yield _Variance(problem.n_fixed + row, theta.power[row] == 2), t, effect
 
 
 def _approach(objective: Objective, peak: Point, moved: list[_Variance], start: Floats) -> Iterator[Point]:

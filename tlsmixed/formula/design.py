@@ -106,7 +106,7 @@ class Design:
     @property
     def tiers(self) -> list[RandomDesign]:
         """The latent(), indep() and dep() terms, with any that is the residual."""
-        return [each for each in dict.fromkeys((*self.random, self.residual)) if each and each.structure]
+        return [each for each in dict.fromkeys((*self.random, self.residual)) if each and each.by_trait]
 
     @property
     def covariate_names(self) -> dict[str, str]:

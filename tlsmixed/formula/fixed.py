@@ -14,9 +14,10 @@ from tlsmixed.data.table import Table
 from tlsmixed.errors import DataError, DesignWarning, Diagnostic
 from tlsmixed.formula.coding import Coding
 from tlsmixed.formula.plan import FixedTerms
-from tlsmixed.formula.rank import Aliasing, clearly_full_rank, find_aliasing, whiten
+from tlsmixed.formula.rank import Aliasing, clearly_full_rank, find_aliasing
 from tlsmixed.formula.row_values import RowValues
 from tlsmixed.limits import check_size
+from tlsmixed.numerics.whitening import whiten
 
 _SETTINGS_CACHED = 256
 

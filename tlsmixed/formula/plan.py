@@ -127,9 +127,9 @@ def _refuse_misplaced_traits(formula: Formula, sides: dict[str, RightSide], mean
     if formula.response.traits and not mean:
         raise formula.error("Only glmm takes traits(). Fit one response at a time.", "traits")
     for term in (term for name, side in sides.items() if name != mean for term in side.random):
-        if term.structure:
+        if term.by_trait:
             raise term.span.error(
-                f"{term.structure}() belongs to the mean of a glmm. Elsewhere (0 + trait | g) gives an "
+                f"{term.function}() belongs to the mean of a glmm. Elsewhere (0 + trait | g) gives an "
                 "unstructured covariance, and (0 + trait || g) a diagonal one."
             )
 

@@ -3,15 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
 
 from tlsmixed.arrays import Flags, Floats, Integers, cross_products
 
 _ROUNDING = 1e-12  # the relative residual below which a column is aliased
 _CLEARLY_INDEPENDENT = 1e-8  # the least eigenvalue of the cosines that spares the full test
 _ESTIMABLE = 1e-9  # the relative error with which a new row must obey the aliasing
-_RIDGE = 1e-13  # keeps the cross-products of nearly aliased columns positive definite
-_WELL_CONDITIONED = 1e-5  # the least share of a column's square that earlier ones leave, for one pass to do
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,16 +71,3 @@ def find_aliasing(matrix: Floats) -> Aliasing | None:
         return None
     relations = np.column_stack(list(dropped.values()))[kept]
     return Aliasing(np.array(kept, dtype=np.intp), np.array(list(dropped), dtype=np.intp), relations, scale)
-
-
-def whiten(matrix: Floats) -> tuple[Floats, Floats]:
-    """An upper triangular T such that X T has orthogonal columns with a mean square of 1, and (X T)'."""
-    transform, columns = np.eye(matrix.shape[1]), matrix.T
-    for _ in range(3 if len(transform) else 0):  # Cholesky QR, repeated where the columns are nearly aliased
-        gram = cross_products(columns) / len(matrix)
-        root = lapack.dpotrf(gram + np.diag(_RIDGE * gram.diagonal()))[0]
-        step = lapack.dtrtri(root)[0]
-        transform, columns = transform @ step, (np.dot if len(step) > 1 else np.multiply)(step.T, columns)
-        if (root.diagonal() ** 2 > _WELL_CONDITIONED * gram.diagonal()).all():
-            break
-    return transform, columns

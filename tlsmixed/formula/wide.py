@@ -23,10 +23,10 @@ def per_trait(side: RightSide) -> RightSide:
     slopes = " ".join(f"{sign} {term.text}" for sign, term in side.fixed if term.text not in ("0", "1"))
     text = "0" + f" + {TRAIT}" * terms.intercept + f" + {TRAIT}:({slopes.removeprefix('+ ')})" * bool(slopes)
     for term in side.random:
-        if term.structure and term.slopes.factors:
-            raise term.span.error(f"Under traits(), this term is written {term.structure}(1 | group).")
+        if term.by_trait and term.slopes.factors:
+            raise term.span.error(f"Under traits(), this term is written {term.function}(1 | group).")
     dummies = terms_of(f"0 + {TRAIT}")
-    random = tuple(replace(term, slopes=dummies) if term.structure else term for term in side.random)
+    random = tuple(replace(term, slopes=dummies) if term.by_trait else term for term in side.random)
     return replace(side, fixed=signed_text(text), random=random)
 
 

@@ -39,7 +39,7 @@ def allowance(fit: Fit, term: int) -> Allowance | None:
     known, problem = _known.setdefault(fit, {}), fit.likelihood.problem
     if term not in known:
         is_estimated = fit.estimated[problem.n_fixed :][problem.covariance.span(term)].any()
-        is_latent = fit.likelihood.blocks[term].design.structure == "latent"
+        is_latent = fit.likelihood.blocks[term].structure.is_reduced_rank
         known[term] = (
             _allowance(fit, term) if fit.calibration == "auto" and is_estimated and not is_latent else None
         )
@@ -77,7 +77,7 @@ def _precisions(fit: Fit, term: int, between: Floats) -> Floats | None:
     """What the data alone say of each level's effects, 1 / c. It is read off their conditional covariance."""
     problem, x, size = fit.likelihood.problem, fit.x.copy(), len(between)
     covariance, theta = problem.covariance, x[problem.n_fixed :]
-    theta[covariance.span(term)] = covariance.parameters(term, between + _PROBE * np.eye(size))
+    theta[covariance.span(term)] = covariance.structures[term].nearest(between + _PROBE * np.eye(size))
     x = np.clip(x, problem.lower, problem.upper)
     point = fit.marginal(x, fit.optimum.point)
     if point.value == -np.inf:

@@ -1,11 +1,9 @@
 """The concerns that any fit can raise: convergence, limits, and what the data do not determine."""
 
 from collections.abc import Iterator
-from itertools import compress
 
 import numpy as np
 
-from tlsmixed.arrays import Floats
 from tlsmixed.covariance.known import independent_levels
 from tlsmixed.engine.accuracy import ALLOWED_ERROR
 from tlsmixed.errors import (
@@ -89,7 +87,7 @@ def _determination(fit: Fit) -> Iterator[Diagnostic]:
 
 def _fixed_and_random(fit: Fit) -> Iterator[Diagnostic]:
     for block in fit.likelihood.blocks:
-        if names := [name for e, name in enumerate(block.sd_names) if _is_absorbed(fit, block, e)]:
+        if names := [name for e, name in enumerate(block.structure.sd_names) if _is_absorbed(fit, block, e)]:
             yield Diagnostic(
                 "not_identified",
                 f"The data do not determine {listing(names)}: the fixed terms already give each level of "
@@ -103,7 +101,7 @@ def _fixed_and_random(fit: Fit) -> Iterator[Diagnostic]:
 def _is_absorbed(fit: Fit, block: Block, effect: int) -> bool:
     """Whether every level's column for this effect lies in the span of its parameter's fixed terms."""
     design = block.design
-    if effect in block.held or design.structure == "latent":
+    if block.structure.sd_names[effect] not in block.structure.names:
         return False
     predictor, z = fit.likelihood.predictors[design.parameters[effect]], design.matrix[:, effect]
     if len(predictor.names) < 2 or len(predictor.names) < np.count_nonzero(np.bincount(design.codes, z != 0)):
@@ -153,39 +151,10 @@ def _random_terms(fit: Fit) -> Iterator[Diagnostic]:
                 "Keep calibration='auto', which allows for this.",
                 DesignWarning,
             )
-    resting = (fit.estimated & ~fit.optimum.free)[likelihood.problem.n_fixed :]
-    for term, block in enumerate(likelihood.blocks):
-        # A latent tier is singular by design, and a trait model's result speaks for its limits.
-        if block.design.structure == "latent" or not resting[likelihood.problem.covariance.span(term)].any():
-            continue
-        variances = likelihood.block_matrix(term, fit.x).diagonal()
-        zeros = [name for e, name in enumerate(block.sd_names) if variances[e] == 0 and e not in block.held]
-        if zeros:
-            action = "The fit is valid. The profile interval shows how much variation the data allow."
-            yield Diagnostic(
-                "variance_on_boundary", f"The estimate of {listing(zeros)} is zero.", action, BoundaryWarning
-            )
-        else:
-            yield Diagnostic(
-                "singular_covariance",
-                _dependence(block, likelihood.block_matrix(term, fit.x)),
-                "The fit is valid, but cannot tell these effects apart. Consider `||`, or fewer effects.",
-                BoundaryWarning,
-            )
-
-
-def _dependence(block: Block, covariance: Floats) -> str:
-    """What makes a covariance singular: effects that move as one, or some that follow from the others."""
-    varies = covariance.diagonal() > 0
-    effects, sds = list(compress(block.effects, varies)), np.sqrt(covariance.diagonal()[varies])
-    correlations = covariance[varies][:, varies] / sds / sds[:, None]
-    rank = min(np.linalg.matrix_rank(correlations, 1e-9), max(len(effects) - 1, 1))
-    if rank == 1:
-        return f"The effects {listing(effects)} of {block.group!r} are perfectly correlated."
-    return (
-        f"The covariance of the effects {listing(effects)} of {block.group!r} has rank {rank}: "
-        f"{rank} combinations of the {len(effects)} account for all their variation."
-    )
+    resting = fit.estimated & ~fit.optimum.free
+    for block in likelihood.blocks:
+        if resting[block.span].any():
+            yield from block.structure.boundary(fit.x[block.span], resting[block.span])
 
 
 def _priors(fit: Fit) -> Iterator[Diagnostic]:

@@ -136,7 +136,11 @@ def _coefficients(results: "Results", limits: pd.DataFrame) -> pd.DataFrame:
 
 def _components(results: "Results", limits: pd.DataFrame) -> pd.DataFrame:
     likelihood = results.fit.likelihood
-    levels = {name: f"{b.design.n_levels:,}" for b in likelihood.blocks for name in b.sd_names + b.cor_names}
+    levels = {
+        name: f"{b.design.n_levels:,}"
+        for b in likelihood.blocks
+        for name in b.structure.sd_names + b.structure.names
+    }
     rows = {
         name: [
             *map(_number, (results.params[name], results.bse[name], *limits.loc[name])),

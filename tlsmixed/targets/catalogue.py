@@ -11,15 +11,15 @@ import numpy as np
 from tlsmixed.curves.links import LOG, Link
 from tlsmixed.errors import FormulaError
 from tlsmixed.likelihood import Likelihood
-from tlsmixed.likelihood.blocks import correlation
 from tlsmixed.numerics import functions
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets import target_text
+from tlsmixed.targets.block_targets import block_targets
 from tlsmixed.targets.quantities import ParameterValue, Quantity
 from tlsmixed.targets.settings import Settings
 from tlsmixed.targets.target import Target
 from tlsmixed.targets.target_text import Reference, Tree
-from tlsmixed.targets.tiers import root, tiers_of
+from tlsmixed.targets.tiers import tiers_of
 
 _OPERATIONS: dict[str, Callable[..., Numeric]] = {
     "+": operator.add,
@@ -60,19 +60,9 @@ class Catalogue:
                 kind = "loading" if likelihood.scored and column in likelihood.scored.score_names else kind
                 targets.append(Target(likelihood.label(name, column), coefficient, kind=kind))
         targets += [each.target for tier in tiers_of(likelihood) for each in tier.reported]
-        for term, block in enumerate(likelihood.blocks):
-            if block.design.structure:
-                continue
-            matrix = partial(likelihood.block_matrix, term)
-            for e, name in enumerate(block.sd_names):
-                variance = partial(lambda matrix, e, x: matrix(x)[..., e, e], matrix, e)
-                held = partial(lambda sd, x: np.full(x.shape[:-1], sd**2, x.dtype), block.held.get(e))
-                targets.append(Target(name, held if e in block.held else variance, root, LOG, "variance"))
-            sds = targets[-len(block.sd_names) :]
-            for pair, name in zip(block.pairs, block.cor_names, strict=True):
-                working = partial(lambda matrix, pair, x: correlation(matrix(x), *pair), matrix, pair)
-                both = (sds[pair[0]], sds[pair[1]])
-                targets.append(Target(name, working, link=Link("atanh"), kind="correlation", lost_with=both))
+        targets += [
+            each for block in likelihood.blocks if not block.design.by_trait for each in block_targets(block)
+        ]
         targets += [self.quantities[name].target(name, {}, {}) for name in likelihood.dispersions]
         shown = set(likelihood.names)
         return {target.label: replace(target, direct=target.label in shown) for target in targets}
@@ -101,8 +91,8 @@ class Catalogue:
     def listed(self) -> list[Target]:
         """The natural-scale parameters in each observed cell, any total SDs, and then `params`."""
         natural = [target for name in self.natural_names for target in self.expand(Reference(name), name)]
-        latent = [block for block in self.likelihood.blocks if block.design.structure == "latent"]
-        totals = [name for block in latent for name in block.sd_names]
+        latent = [block for block in self.likelihood.blocks if block.structure.is_reduced_rank]
+        totals = [name for block in latent for name in block.structure.sd_names]
         return natural + [self.named[name] for name in totals + self.likelihood.names]
 
     def offered(self) -> list[Target]:

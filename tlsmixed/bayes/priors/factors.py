@@ -82,7 +82,7 @@ class Linearity:
 def factors_of(prior: Prior, catalogue: Catalogue) -> list[Factor]:
     """What the model holds, what the caller stated, and defaults for the rest."""
     likelihood = catalogue.likelihood
-    if likelihood.design.residual or any(block.design.structure == "latent" for block in likelihood.blocks):
+    if likelihood.design.residual or any(block.structure.is_reduced_rank for block in likelihood.blocks):
         raise ValueError(
             "A model with latent(), or with a term in the place of sigma, cannot be sampled. Use "
             "dep() or indep() on the groups, with 'log_sigma ~ 0 + trait' for the residual."

@@ -10,10 +10,10 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.bayes.priors.adapters import MultivariateNormal, as_distribution
 from tlsmixed.bayes.priors.distributions import LKJ, Distribution, Normal
+from tlsmixed.covariance.correlations import correlation
 from tlsmixed.curves.links import Link
 from tlsmixed.errors import FormulaError
 from tlsmixed.likelihood import Likelihood
-from tlsmixed.likelihood.blocks import correlation
 from tlsmixed.numerics import complex_step
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets.catalogue import Catalogue

@@ -10,7 +10,6 @@ from tlsmixed.bayes.priors.distributions import LKJ, Distribution, Normal
 from tlsmixed.curves.linear import Linear
 from tlsmixed.errors import listing
 from tlsmixed.likelihood import Likelihood
-from tlsmixed.likelihood.trait_blocks import LatentBlock
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.storage import Stored
 
@@ -127,7 +126,7 @@ class Chung(Recipe, kind="chung"):
     def expand(self, likelihood: Likelihood) -> dict[str, Distribution]:
         priors: dict[str, Distribution] = {}
         for block in likelihood.blocks:
-            if isinstance(block, LatentBlock):
+            if block.structure.is_reduced_rank:
                 raise ValueError(
                     "Chung() does not suit a latent() term. Put priors on its unique SDs by name."
                 )

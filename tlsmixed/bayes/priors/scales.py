@@ -76,7 +76,7 @@ def to_engine(likelihood: Likelihood, y: Floats) -> Floats:
         upper *= np.where(np.diagonal(upper, axis1=-2, axis2=-1) < 0, -1, 1)[..., None]
         rows, columns = np.transpose(problem.terms[term].entries)
         values, span = upper[..., columns, rows], covariance.span(term)
-        x[..., problem.n_fixed :][..., span] = np.where(covariance.squared[span], values**2, values)
+        x[..., problem.n_fixed :][..., span] = np.where(covariance.power[span] == 2, values**2, values)
     return x
 
 

@@ -136,7 +136,7 @@ def _observe_variances(joint: Joint, beta: Floats, state: FixedPoint, informatio
     steps = _NUDGE / np.sqrt(np.abs(information.diagonal()[count:]) + 1)
 
     def gradient_at(moved: Floats) -> Floats:
-        sites = Sites(joint, beta, covariance.values(moved))
+        sites = Sites(joint, beta, covariance.from_entrywise(moved))
         factors, last, placed = state.factors, state.cavities, state.placed
         for is_last in (False, True):
             if not (cavities := sites.cavities(factors)):
@@ -148,7 +148,7 @@ def _observe_variances(joint: Joint, beta: Floats, state: FixedPoint, informatio
         gradient[count:] = sites.in_lambda(factors, last)[1] * covariance.slopes(sites.values)
         return gradient
 
-    if (moving := np.flatnonzero(np.abs(theta) > 1e-6)).size:
+    if (moving := np.flatnonzero((np.abs(theta) > 1e-6) & ~covariance.is_mapped)).size:
         here = gradient_at(theta)
         rows = np.array(
             [(here - gradient_at(theta + steps * (np.arange(len(theta)) == j))) / steps[j] for j in moving]

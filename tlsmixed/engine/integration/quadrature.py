@@ -165,7 +165,7 @@ class Quadrature:
 
 
 def _in_theta(joint: Joint, state: Moments, rows: Floats, gradient: Floats, information: Floats) -> Floats:
-    """The information in theta, from that in the entries of Lambda. For a faint variance it is Fisher's."""
+    """The entrywise information, from that in Lambda. For a faint variance or a mapped entry, Fisher's."""
     structure, covariance, values = joint.structure, joint.problem.covariance, state.values
     squared = joint.problem.n_fixed + np.flatnonzero(covariance.squared)
     information[squared, squared] += gradient[squared] / values[covariance.squared]
@@ -175,7 +175,8 @@ def _in_theta(joint: Joint, state: Moments, rows: Floats, gradient: Floats, info
     variances = state.with_ancestors[np.arange(len(state.forest.depth)), state.forest.depth]
     changes = np.array([np.abs(1 - variances[strip]).mean() for _, strip in structure.latents])
     is_faint = (state.axes.turn**2 @ changes < _FAINT) | (np.bincount(covariance.latent, values**2) < _TINY)
-    if (faint := squared[is_faint[covariance.latent[covariance.squared]]]).size:
+    is_fishers = covariance.squared & is_faint[covariance.latent] | covariance.is_mapped
+    if (faint := joint.problem.n_fixed + np.flatnonzero(is_fishers)).size:
         fisher = joint.in_coefficients(rows[1:], rows, False)[1]
         energy = joint.gaussian(values, state.u, rows).marginalise(fisher)
         covariance.complete(values, gradient.copy(), fisher, energy)

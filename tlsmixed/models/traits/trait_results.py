@@ -63,7 +63,7 @@ class TraitResults(Results):
                     action,
                     BoundaryWarning,
                 )
-        if design.structure == "latent" and (empty := (~self.loadings(tier.group).any()).sum()):
+        if tier.is_latent and (empty := (~self.loadings(tier.group).any()).sum()):
             message = f"{empty} of the {design.rank} latent variables of {tier.group!r} have no loadings."
             yield Diagnostic(
                 "empty_latent", message, "The fit is valid, but a lower d gives the same.", BoundaryWarning
