@@ -26,7 +26,7 @@ from tlsmixed.results.results import Results
 from tlsmixed.results.side_by_side import side_by_side
 from tlsmixed.storage import load
 from tlsmixed.studies.coverage import coverage
-from tlsmixed.studies.many import fit_many
+from tlsmixed.studies.fit_many import fit_many
 
 tls = TLS.from_formula
 tpc = TPC.from_formula

@@ -18,7 +18,7 @@ import pandas as pd
 import tlsmixed as tm
 from tlsmixed.intervals import components
 from tlsmixed.intervals.interval import wald
-from tlsmixed.studies.sources import FromModel
+from tlsmixed.studies.data_sets import SimulatedResponses
 from validation.interval_coverage.cells import ASSAY, Cell
 
 SD_G, SD_X, COR = "sd(Intercept|g)", "sd(x|g)", "cor(Intercept,x|g)"
@@ -85,7 +85,7 @@ def main() -> int:
         true = dict.fromkeys(model.likelihood.names, 0.0) | given
         rng, draw, began = (
             np.random.default_rng(zlib.crc32(name.encode())),
-            FromModel(model, true),
+            SimulatedResponses(model, true),
             time.process_time(),
         )
         rates = pd.DataFrame([covered(draw(rng).fit_quietly(), true) for _ in range(options.nsim)]).mean()

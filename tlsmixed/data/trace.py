@@ -137,10 +137,10 @@ def _hours(index: pd.Index, time_unit: str | None) -> Floats:
 
 
 def _temperatures(series: pd.Series, plausible: tuple[float, float], valid: Any) -> Floats:
-    def reject(bad: Flags, problem: str, mend: str) -> None:
+    def reject(bad: Flags, problem: str, remedy: str) -> None:
         if bad.any():
             shown = [f"{value!r} at {time}" for time, value in series[bad].head(3).items()]
-            raise DataError(f"The trace {problem}: {listing(shown, int(bad.sum()))}. {mend}")
+            raise DataError(f"The trace {problem}: {listing(shown, int(bad.sum()))}. {remedy}")
 
     if series.dtype.kind in "bmM":
         raise DataError("The trace's values must be temperatures, and its index the times.")

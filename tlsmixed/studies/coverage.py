@@ -12,13 +12,14 @@ from tlsmixed.errors import DataError, FormulaError
 from tlsmixed.intervals.calibration import CALIBRATIONS, check_alpha
 from tlsmixed.intervals.interval import Interval
 from tlsmixed.models.model import Model, callers_variables
+from tlsmixed.models.tls.simulated_design import SimulatedDesign
 from tlsmixed.models.tls.tls_model import TLS
 from tlsmixed.parallel import check_count, replicate
 from tlsmixed.results.interval_tables import METHODS, compute
 from tlsmixed.results.results import Results
-from tlsmixed.studies.measures import KEYS, Coverage
-from tlsmixed.studies.model_factory import Builder
-from tlsmixed.studies.sources import Assay, FromFrames, FromModel, catalogue_of
+from tlsmixed.studies.coverage_result import KEYS, Coverage
+from tlsmixed.studies.data_sets import SimulatedFrames, SimulatedResponses, catalogue_of
+from tlsmixed.studies.model_factory import ModelFactory
 from tlsmixed.targets.reference_grid import listed
 
 Names = str | Iterable[str]
@@ -58,28 +59,52 @@ def coverage(
         True values of a model's `params`, or those of a result's to change.
     truth : mapping, optional
         Each target's true value, for a function or a dict. A dict's are known without it.
-    formula, model, options : optional
-        For a function or a dict, each data set is fitted by ``model(formula, data, **options)``. `model` is
-        `tls` by default, and a dict's formula and family are by default the true ones.
+    formula : str or list of str, optional
+        For a function or a dict, each data set is fitted by ``model(formula, data, **options)``. A dict's
+        formula is by default the true one.
+    model : callable, optional
+        What builds each model: by default `tls`.
+    options : mapping, optional
+        The arguments of `model`. A dict's family is by default the true one.
     fit_options : mapping, optional
         Arguments of `fit`, such as ``{"reml": True}``. A result's own are the default.
-    method, calibration : str or list of str
-        The intervals to compare, all from the same fits. The bootstrap has no calibration: its rows say "-".
+    method : str or list of str
+        The intervals to compare, all from the same fits: any of "profile", "wald" and "bootstrap".
+    calibration : str or list of str, optional
+        The calibrations to compare: any of "auto", "residual" and "none". By default the fit's own. The
+        bootstrap has none, and its rows say "-".
     null : float or mapping, optional
         The value that an interval must exclude to count towards power, for all targets or by target.
     nsim : int
+        The number of data sets.
     at_most : mapping, optional
         Fewer data sets for some pairs of method and calibration, as in ``{("bootstrap", "-"): 200}``.
-    alpha, nboot
-        As in `confint`.
-    seed, n_jobs
-        As in `bootstrap`. A seed's first data sets are the same for any `nsim` and any method.
+    alpha : float
+        The intervals claim the confidence ``1 - alpha``.
+    nboot : int
+        The refits behind each bootstrap interval.
+    seed : int or Generator, optional
+        The source of randomness. A seed's first data sets are the same for any `nsim`, method and `n_jobs`.
+    n_jobs : int
+        The number of joblib workers; -1 uses all of them.
 
     Returns
     -------
     Coverage
         With `summary()` and `replicates`. A data set that is refused, a fit that does not converge and a
         limit that is NaN all count as misses.
+
+    Examples
+    --------
+    How precisely would four temperatures give CTmax and z? A real study needs 1,000 data sets or more.
+
+    >>> import tlsmixed as tm
+    >>> design = {"temps": [32, 34, 36, 38], "ctmax": 36.0, "z": 4.0}
+    >>> study = tm.coverage(design, ["CTmax", "z"], method="profile", nsim=20, seed=1)
+    >>> study.summary()[["truth", "coverage", "median_width"]].round(2).reset_index()
+      target   method calibration  truth  coverage  median_width
+    0  CTmax  profile        auto   36.0      0.95          0.43
+    1      z  profile        auto    4.0      0.95          0.77
     """
     check_alpha(alpha)
     check_count("nsim", nsim)
@@ -93,7 +118,7 @@ def coverage(
         _refuse("a design", params=params)
         given = dict(options or {})
         build = partial(
-            Builder, model or TLS.from_formula, context=callers_variables(given.pop("context", None))
+            ModelFactory, model or TLS.from_formula, context=callers_variables(given.pop("context", None))
         )
         draw, true = _from_design(source, parm, dict(truth or {}), formula, build, given)
     if not true:
@@ -104,9 +129,11 @@ def coverage(
     if stray := nulls.keys() - true.keys():
         raise ValueError(f"null names {min(stray)!r}, but the targets are {', '.join(true)}.")
     default = fitting.pop("calibration", "auto")
-    arms = _arms(method, default if calibration is None else calibration, nsim, at_most or {})
+    counts = _data_set_counts(method, default if calibration is None else calibration, nsim, at_most or {})
 
-    done = replicate(_Trial(draw, list(true), fitting, arms, alpha, nboot), nsim, seed, n_jobs, "coverage")
+    done = replicate(
+        _Replicate(draw, list(true), fitting, counts, alpha, nboot), nsim, seed, n_jobs, "coverage"
+    )
     fields = [name for name in Interval._fields if name != "method"]
     frame = pd.DataFrame([row for rows in done for row in rows], columns=["replicate", *KEYS, *fields])
     frame.insert(4, "truth", frame["target"].map(true).astype(float))
@@ -123,9 +150,9 @@ def _refuse(source: str, **arguments: Any) -> None:
 def _from_model(source: Results | Model, parm: Names | None, params: Any) -> tuple[Draw, dict[str, float]]:
     given = {} if params is None else dict(params)
     if isinstance(source, Results):
-        draw, catalogue = FromModel(source.model, dict(source.params) | given), source.catalogue
+        draw, catalogue = SimulatedResponses(source.model, dict(source.params) | given), source.catalogue
     else:
-        draw, catalogue = FromModel(source, given), catalogue_of(source)
+        draw, catalogue = SimulatedResponses(source, given), catalogue_of(source)
     targets = catalogue.usual() if parm is None else catalogue.find(parm)
     return draw, {target.label: float(target.value(draw.x)) for target in targets}
 
@@ -135,12 +162,12 @@ def _from_design(
     parm: Names | None,
     truth: dict[str, float],
     formula: Any,
-    build: Callable[[Any, dict[str, Any]], Builder],
+    build: Callable[[Any, dict[str, Any]], ModelFactory],
     options: dict[str, Any],
 ) -> tuple[Draw, dict[str, float]]:
-    assay = Assay(source) if isinstance(source, Mapping) else None
-    if assay:
-        source, formula, options = assay.simulate, formula or assay.formula, assay.options(options)
+    design = SimulatedDesign(source) if isinstance(source, Mapping) else None
+    if design:
+        source, formula, options = design.simulate, formula or design.formula, design.options(options)
     elif not callable(source):
         raise TypeError(
             "source must be a result, a model, a dict of simulate_tls arguments or a function, "
@@ -148,17 +175,17 @@ def _from_design(
         )
     elif formula is None or not truth:
         raise ValueError("A function as the source needs formula= and the targets' values in truth=.")
-    draw = FromFrames(source, build(formula, options))
-    texts = listed(parm) if parm is not None else assay.targets if assay and not truth else list(truth)
+    draw = SimulatedFrames(source, build(formula, options))
+    texts = listed(parm) if parm is not None else design.targets if design and not truth else list(truth)
     labels = [target.label for target in catalogue_of(draw.model).find(texts)]
     if missing := [label for label in labels if label not in truth]:
-        if not assay:
+        if not design:
             raise ValueError(f"truth= has no value for {missing[0]!r}. Add one.")
-        truth |= zip(missing, map(assay.truth(options), missing), strict=True)
+        truth |= design.true_values(missing, options)
     return draw, {label: float(truth[label]) for label in labels}
 
 
-def _arms(
+def _data_set_counts(
     method: Names, calibration: Names, nsim: int, at_most: Mapping[tuple[str, str], int]
 ) -> dict[tuple[str, str], int]:
     """The number of data sets for each pair of a method and a calibration."""
@@ -166,46 +193,46 @@ def _arms(
     for name, given, known in ("method", methods, METHODS), ("calibration", calibrations, CALIBRATIONS):
         if not given or not set(given) <= set(known):
             raise ValueError(f"{name} must be one or more of {', '.join(map(repr, known))}, not {given!r}.")
-    arms = {(each, "-" if each == "bootstrap" else rule): nsim for each in methods for rule in calibrations}
-    for arm, count in at_most.items():
+    counts = {(each, "-" if each == "bootstrap" else own): nsim for each in methods for own in calibrations}
+    for pair, count in at_most.items():
         check_count("Each value of at_most", count)
-        if arm not in arms:
-            raise ValueError(f"at_most names {arm!r}, but the study has {', '.join(map(repr, arms))}.")
-    return arms | dict(at_most)
+        if pair not in counts:
+            raise ValueError(f"at_most names {pair!r}, but the study has {', '.join(map(repr, counts))}.")
+    return counts | dict(at_most)
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _Replicate:
     """One data set: its one fit, and every interval from that."""
 
     draw: Draw
     labels: list[str]
     fit_options: dict[str, Any]
-    arms: dict[tuple[str, str], int]
+    counts: dict[tuple[str, str], int]
     alpha: float
     nboot: int
 
     def __call__(self, number: int, rng: np.random.Generator) -> list[tuple]:
-        arms = [arm for arm, count in self.arms.items() if number < count]
+        pairs = [pair for pair, count in self.counts.items() if number < count]
         try:
             results = self.draw(rng).fit_quietly(**self.fit_options)
             targets = [results.catalogue.one(label) for label in self.labels]
-            trouble = None if results.converged else "the fit did not converge"
+            failure = None if results.converged else "the fit did not converge"
         except (DataError, FormulaError) as error:
-            trouble = str(error)
-        if trouble:
-            failed = (np.nan, np.nan, np.nan, np.nan, "failed", "failed", trouble)
-            return [(number, label, *arm, *failed) for label in self.labels for arm in arms]
+            failure = str(error)
+        if failure:
+            failed = (np.nan, np.nan, np.nan, np.nan, "failed", "failed", failure)
+            return [(number, label, *pair, *failed) for label in self.labels for pair in pairs]
         calibrated = dict.fromkeys(("-", results.fit.calibration), results)
         found = {}
-        for method, rule in arms:
-            if rule not in calibrated:
-                calibrated[rule] = replace(results, fit=results.fit.calibrated(rule))
-            found[method, rule] = compute(
-                calibrated[rule], targets, self.alpha, method, False, self.nboot, rng
+        for method, calibration in pairs:
+            if calibration not in calibrated:
+                calibrated[calibration] = replace(results, fit=results.fit.calibrated(calibration))
+            found[method, calibration] = compute(
+                calibrated[calibration], targets, self.alpha, method, False, self.nboot, rng
             )
         return [
-            (number, label, *arm, *found[arm][k][:3], *found[arm][k][4:])
+            (number, label, *pair, *found[pair][k][:3], *found[pair][k][4:])
             for k, label in enumerate(self.labels)
-            for arm in arms
+            for pair in pairs
         ]

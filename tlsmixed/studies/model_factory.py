@@ -13,7 +13,7 @@ from tlsmixed.formula.captured import Captured
 from tlsmixed.models.model import Model
 
 
-class Builder:
+class ModelFactory:
     """Calls ``model(formula, data, **options)``. While only the response changes, the design is kept."""
 
     def __init__(
@@ -26,11 +26,11 @@ class Builder:
         self.formula, self._model, self._options = parse(formula).text, model, dict(options)
         #: Those of the caller's variables that the formula may use, so that they alone travel to workers.
         self.variables = Captured({k: context[k] for k in re.findall(r"\w+", self.formula) if k in context})
-        if is_front(model):  # a function of the caller's has its own variables
+        if is_model_function(model):  # a function of the caller's has its own variables
             self._options["context"] = self.variables
         self._latest: Model | None = None
 
-    def forget(self, columns: Container[str]) -> None:
+    def drop_variables(self, columns: Container[str]) -> None:
         """Drop the variables that the data's own columns hide."""
         for name in [k for k, value in self.variables.items() if k in columns and not callable(value)]:
             del self.variables[name]
@@ -48,7 +48,7 @@ class Builder:
         return built
 
 
-def is_front(model: Any) -> bool:
+def is_model_function(model: Any) -> bool:
     """Whether this is `tls`, `tpc`, `glmm` or `nlmm` itself."""
     owner = getattr(model, "__self__", None)
     return isinstance(owner, type) and issubclass(owner, Model)

@@ -31,7 +31,7 @@ def cohort_times(
         One row for each scoring of a cohort, in any order. A row without a count is a missed scoring.
     time, alive : str
         The columns of the time since the start, as numbers or timedeltas, and of the number still unaffected.
-    by : str or list of str
+    by : str or list of str, optional
         The columns that tell cohorts apart, such as ``["temp", "vial"]``.
     total : str or int, optional
         The cohort's size, or its column. Without it, every cohort needs a count at time 0.
@@ -46,6 +46,17 @@ def cohort_times(
     ------
     DataError
         If a count rises, or a cohort has two counts at one time.
+
+    Examples
+    --------
+    >>> import tlsmixed as tm
+    >>> scorings = {"temp": [36, 36, 36], "minutes": [10, 20, 30], "standing": [9, 4, 1]}
+    >>> tm.cohort_times(scorings, time="minutes", alive="standing", by="temp", total=10)
+       temp  lower  upper  cens  count
+    0    36    0.0   10.0     2      1
+    1    36   10.0   20.0     2      5
+    2    36   20.0   30.0     2      3
+    3    36   30.0    NaN     1      1
     """
     source, by = Source(data), listed(by)
     used = [time, alive, *by, *([total] if isinstance(total, str) else [])]
@@ -125,6 +136,6 @@ def _checked_counts(
             "Leave those that were dead at the start out of the total.",
         ),
     ]
-    for bad, problem, mend in faults:
-        table.reject(bad, problem, lambda row: f"{counts[row]:g} at {times[row]:g}", mend)
+    for bad, problem, remedy in faults:
+        table.reject(bad, problem, lambda row: f"{counts[row]:g} at {times[row]:g}", remedy)
     return times, counts, before

@@ -36,26 +36,54 @@ def simulate_tls(
 
     Parameters
     ----------
-    temps, durations : sequence of float
-        A duration of 0 is a control.
-    replicates, total : int
-        The rows of each combination in each colony, and the individuals in a row.
+    temps : sequence of float
+        The assay temperatures.
+    durations : sequence of float
+        The exposures, in any one unit of time. A duration of 0 is a control.
+    replicates : int
+        The rows of each combination, in each colony.
+    total : int
+        The individuals in a row.
     n_groups : int
         The number of colonies. With none there is no `colony` column.
-    ctmax, z : float or sequence of float
-        For a typical colony, or one value for each colony. Under cold stress `ctmax` is CTmin.
-    k, low, up, tref, stress, curve
-        As in `tls`.
+    ctmax : float or sequence of float
+        The temperature that takes survival halfway down in `tref`: a typical colony's, or one for each
+        colony. Under cold stress it is CTmin.
+    z : float or sequence of float
+        The degrees that change the lethal time tenfold: a typical colony's, or one for each colony.
+    k : float
+        The steepness of survival against log10 time.
+    low, up : float
+        Survival after the harshest exposure, and after none.
     phi : float
         The beta-binomial precision. The default is the binomial.
-    sd_ctmax, sd_log_z, correlation : float
-        The colonies' random effects.
+    sd_ctmax, sd_log_z : float
+        The SDs between colonies of CTmax and of the natural log of z.
+    correlation : float
+        The correlation of those two random effects.
+    tref : float
+        The exposure at which `ctmax` is stated, in the unit of `durations`.
+    stress : {"heat", "cold"}
+        Whether survival falls with rising or with falling temperature.
+    curve : {"loglogistic", "lognormal", "weibull1", "weibull2"}
+        The shape of survival against log time.
     seed : int or Generator, optional
+        The source of randomness. A seed always gives the same data.
 
     Returns
     -------
     DataFrame
         With the columns `colony` (if there are groups), `temp`, `duration`, `total` and `survived`.
+
+    Examples
+    --------
+    >>> import tlsmixed as tm
+    >>> tm.simulate_tls(temps=[34, 36], durations=[30, 240], replicates=1, seed=1)
+       temp  duration  total  survived
+    0    34        30     20        20
+    1    34       240     20        11
+    2    36        30     20        17
+    3    36       240     20         1
     """
     counts = {"replicates": (replicates, 1), "total": (total, 1), "n_groups": (n_groups, 0)}
     for name, (count, least) in counts.items():

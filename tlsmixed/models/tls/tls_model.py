@@ -23,15 +23,15 @@ from tlsmixed.models.family_choice import choose_family
 from tlsmixed.models.fit_options import Search
 from tlsmixed.models.model import Model, callers_variables, spellings
 from tlsmixed.models.tls import asymptote_split as split
-from tlsmixed.models.tls.assay_choices import (
+from tlsmixed.models.tls.assay_diagnostics import event_time_diagnostics, survival_diagnostics
+from tlsmixed.models.tls.assay_errors import check_controls_survive, check_durations
+from tlsmixed.models.tls.response_choices import (
     FAMILIES,
     asymptote_ranges,
     family_for,
     has_event_times,
     plateau_of,
 )
-from tlsmixed.models.tls.assay_diagnostics import event_time_diagnostics, survival_diagnostics
-from tlsmixed.models.tls.assay_errors import check_controls_survive, check_durations
 from tlsmixed.models.tls.tls_results import TLSResults
 from tlsmixed.models.tls.tls_starts import event_time_start, other_shapes, rough_curve, survival_start
 from tlsmixed.models.tls.tls_targets import thermal_quantities
@@ -73,6 +73,7 @@ class TLS(Model, kind="tls"):
             For knockdown or death times, ``t ~ temp(temp)``, ``t | cens(flag) ~ ...`` or
             ``t | cens(flag, upper) ~ ...``, where the dispersion is ``log_sigma``.
         data : DataFrame or dict of columns
+            One row for each batch that was exposed, or for each individual.
         family : str, optional
             By default ``beta_binomial`` for counts, ``binomial`` when every row is one individual, ``beta``
             for proportions inside (0, 1), and ``inflated_beta`` when exact zeros or ones occur. ``gaussian``
@@ -89,20 +90,51 @@ class TLS(Model, kind="tls"):
         stress : {"heat", "cold"}
             Under cold the critical temperature is ``CTmin``.
         curve : {"loglogistic", "lognormal", "weibull1", "weibull2"}
+            The shape of survival against log time. Event times take theirs from `family`.
         bounds : pair of float, optional
             The range within which both asymptotes lie: (0, 1), or for a Gaussian response from 0 to a quarter
             above its largest value.
         fixed : mapping, optional
             Natural-scale values at which to hold parameters or SDs, such as ``{"low": 0.0}``.
         subset : array-like, optional
-            A Boolean mask or index labels.
+            The rows to fit, as a Boolean mask or as index labels.
         missing : {"drop", "raise"}
+            Whether rows with a missing value are left out, or refused.
         context : mapping, optional
             The variables that the formula may use beside the columns. By default, the caller's.
 
+        Returns
+        -------
+        TLS
+            The model. Its `fit` maximises the likelihood, and its `sample` draws from the posterior.
+
         Raises
         ------
-        FormulaError, DataError
+        FormulaError
+            If the formula cannot be read, or does not suit the family.
+        DataError
+            If the data cannot be fitted, as when survival rises with the exposure.
+
+        Examples
+        --------
+        Survivors of set exposures, with a CTmax that varies between colonies:
+
+        >>> import tlsmixed as tm
+        >>> formula = "survived | trials(total) ~ time(duration) + temp(temp); CTmax ~ 1 + (1 | colony)"
+        >>> res = tm.tls(formula, tm.datasets.load("colonies"), time_unit="minutes").fit()
+        >>> res.confint(["CTmax", "z"])[["estimate", "lower", "upper"]].round(1).reset_index()
+          target  estimate  lower  upper
+        0  CTmax      36.1   35.6   36.7
+        1      z       4.1    4.0    4.2
+
+        Knockdown times, made up for this example:
+
+        >>> flies = {"temp": [36, 36, 38, 38, 40, 40], "minutes": [210, 160, 55, 70, 22, 17]}
+        >>> res = tm.tls("minutes ~ temp(temp)", flies, time_unit="minutes").fit()
+        >>> res.confint(["CTmax", "z"])[["estimate", "lower", "upper"]].round(1).reset_index()
+          target  estimate  lower  upper
+        0  CTmax      38.0   37.7   38.3
+        1      z       4.1    3.4    5.1
         """
         parsed, context = parse(formula), callers_variables(context)
 

@@ -1,14 +1,66 @@
 """The two-stage analysis beside the joint fit, from a formula, a model or a result."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from tlsmixed.curves.survival import Survival
-from tlsmixed.errors import warn
+from tlsmixed.display import Card, Displayed
+from tlsmixed.errors import DesignWarning, Diagnostic, listing, warn
+from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.models.model import callers_variables
-from tlsmixed.models.tls import two_stage_fit
+from tlsmixed.models.tls.fixed_groups import group_label, groups_by, line_factors, with_label
+from tlsmixed.models.tls.lethal_time import death_time_curve, line_parameters
 from tlsmixed.models.tls.tls_model import TLS
+from tlsmixed.models.tls.two_stage_regressions import stage_one, stage_two
 from tlsmixed.results.results import Results
+from tlsmixed.storage import Saveable
+from tlsmixed.targets.reference_grid import listed
+from tlsmixed.targets.settings import RESERVED
+from tlsmixed.targets.target_text import Key, Reference, spell
+
+_COLUMNS = ["estimate", "lower", "upper", "temperatures", "joint_estimate", "joint_lower", "joint_upper"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TwoStage(Displayed, Saveable, kind="two_stage"):
+    """Two-stage estimates beside the joint fit's, as `two_stage` returns them.
+
+    Attributes
+    ----------
+    frame : DataFrame
+        Indexed by target, with the two-stage `estimate`, `lower`, `upper` and number of `temperatures` used,
+        then `joint_estimate`, `joint_lower` and `joint_upper`.
+    lethal_times : DataFrame
+        Stage one: each `group` and `temp`, with its number of `durations`, `LT50`, whether it was `used`,
+        and if not, the `reason`.
+    joint : Results
+        The joint fit.
+    """
+
+    frame: pd.DataFrame
+    lethal_times: pd.DataFrame
+    joint: Results
+    concerns: tuple[Diagnostic, ...]
+
+    @property
+    def left_out(self) -> pd.DataFrame:
+        """Each temperature that stage two did not use, and why.
+
+        Returns
+        -------
+        DataFrame
+            With the columns `group`, `temp` and `reason`.
+        """
+        table = self.lethal_times
+        return table.loc[~table["used"], ["group", "temp", "reason"]].reset_index(drop=True)
+
+    def _card(self) -> Card:
+        omitted = [f"Left out: {each}" for each in _omitted(self.lethal_times)]
+        return Card("Two-stage estimates beside the joint fit", self.frame, omitted)
 
 
 def two_stage(
@@ -18,7 +70,7 @@ def two_stage(
     alpha: float = 0.05,
     method: str = "profile",
     **options: Any,
-) -> two_stage_fit.TwoStage:
+) -> TwoStage:
     """Estimate CTmax and z in two stages, for comparison with the joint fit and with earlier studies.
 
     At each temperature, a logistic regression of survival on log10 time gives log10 LT50. Least squares of
@@ -30,11 +82,12 @@ def two_stage(
     model : str, TLS or Results
         A `tls` formula, a model or its fit.
     data : DataFrame or dict of columns, optional
-        With a formula.
+        The assay, if `model` is a formula.
     by : str or list of str, optional
         Columns of the model, within each level of which both stages are run. By default, the factors in the
         formulas of CTmax and z.
     alpha : float
+        The intervals have the confidence ``1 - alpha``.
     method : {"profile", "wald"}
         How the joint fit's intervals are formed.
     **options
@@ -44,9 +97,23 @@ def two_stage(
     -------
     TwoStage
         With `frame`, `lethal_times`, `left_out` and `joint`.
+
+    Examples
+    --------
+    >>> import tlsmixed as tm
+    >>> formula = "survived | trials(total) ~ time(duration) + temp(temp)"
+    >>> data = tm.simulate_tls(temps=[33, 34, 35, 36, 37], seed=1)
+    >>> both = tm.two_stage(formula, data, family="binomial", tref=60)
+    >>> both.frame[["estimate", "temperatures", "joint_estimate"]].round(1).reset_index()
+      target  estimate  temperatures  joint_estimate
+    0  CTmax      35.8             5            35.9
+    1      z       3.9             5             4.1
     """
+    check_alpha(alpha)
+    if method not in ("profile", "wald"):
+        raise ValueError(f"method must be 'profile' or 'wald', not {method!r}.")
     context = callers_variables(options.pop("context", None))
-    result = two_stage_fit.two_stage(_joint_fit(model, data, options, context), by, alpha, method)
+    result = _both_stages(_joint_fit(model, data, options, context), by, alpha, method)
     warn(result.concerns)
     return result
 
@@ -62,3 +129,44 @@ def _joint_fit(model: Any, data: Any, options: Mapping[str, Any], context: Mappi
     if not isinstance(getattr(unfitted, "curve", None), Survival):
         raise ValueError("two_stage needs a tls formula, model or fit of survival against time() and temp().")
     return model.fit() if model is unfitted else model
+
+
+def _both_stages(joint: Results, by: str | Sequence[str] | None, alpha: float, method: str) -> TwoStage:
+    likelihood = joint.fit.likelihood
+    design, curve = likelihood.design, death_time_curve(likelihood)
+    if by is None:
+        by = [name for name in line_factors(design, curve) if name != design.covariate_names["temp"]]
+    groups, codes = groups_by(design, listed(by))
+    lethal_times, rows, found = stage_one(likelihood, codes), {}, []
+    for g, group in enumerate(groups):
+        used = lethal_times[(lethal_times["group"] == g) & lethal_times["used"]]
+        limits, fault = stage_two(used["temp"].to_numpy(), np.log10(used["LT50"].to_numpy()), curve, alpha)
+        if fault:
+            where = f" for [{group_label(group)}]" if group else ""
+            message = f"The two-stage line{where} {fault}."
+            found.append(Diagnostic("two_stage", message, "Use the joint fit.", DesignWarning))
+        keys = [Key(name, str(level), name in RESERVED) for name, level in group.items()]
+        for name, own in zip(line_parameters(curve), limits, strict=True):
+            rows[spell(name, keys)] = (*own, len(used), *_joint_interval(joint, name, keys, alpha, method))
+
+    frame = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="target"), _COLUMNS)
+    lethal_times["group"] = [group_label(groups[g]) for g in lethal_times["group"]]
+    if omitted := _omitted(lethal_times):
+        message = f"The two-stage analysis leaves out the temperatures {listing(omitted)}."
+        found.insert(0, Diagnostic("two_stage", message, "The joint fit uses them all.", DesignWarning))
+    return TwoStage(frame, lethal_times, joint, tuple(found))
+
+
+def _omitted(lethal_times: pd.DataFrame) -> list[str]:
+    rows = lethal_times[~lethal_times["used"]].itertuples()
+    return [with_label(f"{row.temp:g}", row.group) + f" ({row.reason})" for row in rows]
+
+
+def _joint_interval(
+    joint: Results, name: str, keys: Sequence[Key], alpha: float, method: str
+) -> Sequence[float]:
+    """The joint fit's estimate and limits for a group; NaN if it has several values within the group."""
+    own = tuple(key for key in keys if key.name in joint.model.design.fixed[name].variables)
+    if len(joint.catalogue.expand(Reference(name, own), name)) > 1:
+        return (np.nan,) * 3
+    return joint.confint(spell(name, own), alpha, method)[["estimate", "lower", "upper"]].iloc[0].tolist()

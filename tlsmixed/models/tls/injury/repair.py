@@ -29,6 +29,15 @@ class Repair:
         Inactivation by cold: TL, in degrees Celsius, and its Arrhenius temperature TAL.
     t_high, tah : float, optional
         Inactivation by heat: TH, in degrees Celsius, and its Arrhenius temperature TAH.
+
+    Examples
+    --------
+    Repair of 1% of a lethal dose an hour at 20 degrees, which speeds up with warmth and fails from 32:
+
+    >>> import tlsmixed as tm
+    >>> repair = tm.Repair(r_ref=0.01, ta=8000, t_high=32, tah=100_000)
+    >>> repair.rate([20, 28, 36]).round(4)
+    array([0.01  , 0.0204, 0.0006])
     """
 
     r_ref: float
@@ -56,12 +65,29 @@ class Repair:
 
     @property
     def temperatures(self) -> list[float]:
-        """Those of `t_ref`, `t_low` and `t_high` that play a part: none, if the rate is constant."""
+        """The temperatures on which the rate depends.
+
+        Returns
+        -------
+        list of float
+            Those of `t_ref`, `t_low` and `t_high` that play a part: none, if the rate is constant.
+        """
         pairs = ((self.t_ref, self.ta), (self.t_low, self.tal), (self.t_high, self.tah))
         return [temp for temp, slope in pairs if temp is not None and slope]
 
     def rate(self, temp: ArrayLike) -> Floats:
-        """Lethal doses repaired per hour, at temperatures in degrees Celsius."""
+        """The rate of repair at some temperatures.
+
+        Parameters
+        ----------
+        temp : array-like
+            Temperatures in degrees Celsius.
+
+        Returns
+        -------
+        ndarray
+            Lethal doses repaired per hour, with the shape of `temp`.
+        """
         coldness = 1 / (np.asarray(temp, dtype=float) + KELVIN)
         log_inactive = np.zeros_like(coldness)
         for limit, slope, sign in ((self.t_low, self.tal, 1), (self.t_high, self.tah, -1)):

@@ -64,6 +64,7 @@ def asymptote_ranges(
 
 
 def family_for(response: Observed, chosen: Family | None) -> Family:
+    """The family that the user chose, or else the one that suits the response."""
     if response.cens is not None and (chosen is None or chosen.name == "beta"):
         return CensoredBeta(clips=True)
     if chosen is not None:
@@ -72,10 +73,6 @@ def family_for(response: Observed, chosen: Family | None) -> Family:
     if trials is not None:
         return family_named("binomial" if trials.max() == 1 else "beta_binomial")
     ends = (y == 0) | (y == 1)
-    return (
-        family_named("binomial")
-        if ends.all()
-        else family_named("inflated_beta")
-        if ends.any()
-        else BetaFamily()
-    )
+    if ends.all():
+        return family_named("binomial")
+    return family_named("inflated_beta") if ends.any() else BetaFamily()

@@ -21,6 +21,7 @@ class Coverage(Displayed, Saveable, kind="coverage"):
     replicates : DataFrame
         One row for each data set, target, method and calibration: `truth`, `null` and `confint`'s columns.
     alpha : float
+        The intervals claim the confidence ``1 - alpha``.
     """
 
     replicates: pd.DataFrame
@@ -33,7 +34,7 @@ class Coverage(Displayed, Saveable, kind="coverage"):
         )
 
     def summary(self) -> pd.DataFrame:
-        """One row for each target, method and calibration.
+        """The measures of each target, method and calibration, one row each.
 
         Returns
         -------
@@ -43,11 +44,18 @@ class Coverage(Displayed, Saveable, kind="coverage"):
             `open` is the share with an infinite limit, and `power` the share that exclude `null`.
             `median_width` counts open intervals as infinite; `mean_width` is that of the closed ones.
             `bias` and `rmse` are those of the fits that gave an estimate. An `_mcse` is a Monte Carlo error.
+
+        Examples
+        --------
+        >>> import tlsmixed as tm
+        >>> study = tm.coverage({"z": 4.0}, "z", method="wald", null=3.7, nsim=20, seed=1)
+        >>> study.summary()[["coverage", "coverage_mcse", "power"]].round(2).reset_index()
+          target method calibration  coverage  coverage_mcse  power
+        0      z   wald        auto       0.9           0.07   0.45
         """
         groups = self.replicates.groupby(KEYS, sort=False)
-        return pd.DataFrame.from_dict({key: _measures(rows) for key, rows in groups}, "index").rename_axis(
-            KEYS
-        )
+        measures = {key: _measures(rows) for key, rows in groups}
+        return pd.DataFrame.from_dict(measures, "index").rename_axis(KEYS)
 
 
 @np.errstate(all="ignore")

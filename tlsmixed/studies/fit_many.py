@@ -28,7 +28,7 @@ from tlsmixed.numerics.ordering import group_order
 from tlsmixed.parallel import parallel_map
 from tlsmixed.results.interval_tables import compute
 from tlsmixed.results.results import Results
-from tlsmixed.studies.model_factory import Builder, is_front
+from tlsmixed.studies.model_factory import ModelFactory, is_model_function
 from tlsmixed.targets.reference_grid import listed
 from tlsmixed.targets.target import Target
 
@@ -67,14 +67,19 @@ def fit_many(
     model : callable
         `tls`, `tpc`, `glmm` or `nlmm`.
     formula : str or list of str
+        The formula of every fit.
     data : DataFrame or dict of columns
+        The rows of all groups, and the columns of all responses.
     by : str or list of str, optional
         The columns whose every observed combination gets a fit of its own.
     responses : list of str, optional
         Columns that each in turn take the place of the formula's response, as in ``y ~ dose``.
-    parm, alpha
-        As in `confint`.
+    parm : str or list of str, optional
+        The targets, as in `confint`, whose default is the default here too.
+    alpha : float
+        The intervals have the confidence ``1 - alpha``.
     method : {"profile", "wald"}
+        How the intervals are formed.
     fit_options : mapping, optional
         Arguments of `fit`, such as ``{"reml": False}``.
     n_jobs : int
@@ -93,11 +98,23 @@ def fit_many(
     ------
     FormulaError, DataError, ValueError
         If every fit fails with the same message.
+
+    Examples
+    --------
+    >>> import tlsmixed as tm
+    >>> formula = "survived | trials(total) ~ time(duration) + temp(temp)"
+    >>> data = tm.simulate_tls(n_groups=3, ctmax=[35, 36, 37], seed=1)
+    >>> table = tm.fit_many(tm.tls, formula, data, by="colony", parm="CTmax", family="binomial", tref=60)
+    >>> table[["colony", "estimate", "lower", "upper"]].round(1)
+      colony  estimate  lower  upper
+    0    c01      35.0   34.8   35.2
+    1    c02      36.1   35.9   36.3
+    2    c03      37.0   36.8   37.2
     """
     check_alpha(alpha)
     if method not in ("profile", "wald"):
         raise ValueError(f"method must be 'profile' or 'wald', not {method!r}.")
-    if not is_front(model):
+    if not is_model_function(model):
         raise TypeError(
             "The first argument is the kind of model, as in fit_many(tm.glmm, formula, data, by='gene')."
         )
@@ -109,7 +126,7 @@ def fit_many(
     if taken := set(by) & {*COLUMNS, *["response"] * bool(responses)}:
         raise DataError(f"The table has a column {min(taken)!r} of its own. Rename yours.")
     subset, context = options.pop("subset", None), callers_variables(options.pop("context", None))
-    build, source = Builder(model, formula, options, context), Source(data)
+    build, source = ModelFactory(model, formula, options, context), Source(data)
     table = _table(source, build, [*by, *responses])
     table = table if subset is None else table.take(source.positions(subset))
     groups, placeholder = _groups(table, by), _placeholder(build.formula) if responses else ""
@@ -121,23 +138,23 @@ def fit_many(
                 own = {placeholder: table.columns[name].take(rows)} if name else {}
                 yield Table(part.index, part.columns | own)
 
-    task = _Task(build, listed(parm) or None, alpha, method, dict(fit_options or {}))
+    one_fit = _OneFit(build, listed(parm) or None, alpha, method, dict(fit_options or {}))
     used = Table(
         table.index, {name: each for name, each in table.columns.items() if str(name) in build.formula}
     )
     keys = list(product(groups, product(*[responses] * bool(responses))))
-    fits = parallel_map(task, data_sets(used), len(keys), n_jobs, "fit_many")
+    fits = parallel_map(one_fit, data_sets(used), len(keys), n_jobs, "fit_many")
     if len({row.get("error", "") for rows in fits for row in rows}) == 1 and "error" in fits[0][0]:
-        task.check(next(data_sets(used)), source)
+        one_fit.check(next(data_sets(used)), source)
     labels = pd.DataFrame([group + name for group, name in keys], columns=by + ["response"] * bool(responses))
     return _report(labels, fits)
 
 
-def _table(source: Source, build: Builder, named: list[str]) -> Table:
+def _table(source: Source, build: ModelFactory, named: list[str]) -> Table:
     """Every column that may be needed. A variable with a value for each row becomes one, to be split too."""
     for name in (name for name in named if name not in source.names):
         raise DataError(not_found(name, source))
-    build.forget(source.names)
+    build.drop_variables(source.names)
     columns = {name: source.column(name) for name in source.names if str(name) in build.formula}
     for name in [name for name, value in build.variables.items() if row_count(value) == len(source.index)]:
         if f"cov={name}" not in build.formula.replace(" ", ""):
@@ -172,8 +189,10 @@ def _placeholder(formula: str) -> str:
 
 
 @dataclass(frozen=True)
-class _Task:
-    build: Builder
+class _OneFit:
+    """What a worker does with one data set: its fit, and a row for each target."""
+
+    build: ModelFactory
     parm: list[str] | None
     alpha: float
     method: str
