@@ -6,7 +6,7 @@ import pytest
 
 from tlsmixed import DataError
 from tlsmixed.data.trace import read_trace
-from tlsmixed.data.trace_checks import Assayed
+from tlsmixed.data.trace_readings import Assayed
 
 HOURLY = pd.Series(np.arange(20.0, 32.0), pd.date_range("2024-10-26 22:00", periods=12, freq="h", tz="UTC"))
 

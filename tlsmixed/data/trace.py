@@ -10,7 +10,8 @@ import pandas as pd
 from tlsmixed.arrays import Flags, Floats
 from tlsmixed.data import trace_checks
 from tlsmixed.data.durations import has_unit, one_hour, read_time
-from tlsmixed.data.trace_checks import Assayed, Readings
+from tlsmixed.data.trace_mixing import refuse_mixed_loggers
+from tlsmixed.data.trace_readings import IF_EXACT, Assayed, Readings
 from tlsmixed.errors import DataError, DataWarning, Diagnostic, listing
 from tlsmixed.storage import Stored
 
@@ -55,10 +56,7 @@ def read_trace(
     record, spread = _merged(given, exact)
     concerns = _omissions(len(given.temp), len(temp), record.time[spread > 0])
     if not exact:
-        trace_checks.refuse_disagreement(record, spread, assayed, "different readings share their times")
-        trace_checks.refuse_stacked(given, record, assayed)
-        trace_checks.refuse_off_clock(record, assayed)
-        trace_checks.refuse_interleaved(record, assayed)
+        refuse_mixed_loggers(given, record, spread, assayed)
         if valid is None:
             trace_checks.refuse_other_scale(record, assayed)
         trace_checks.refuse_codes(record, assayed, valid is not None)
@@ -192,7 +190,7 @@ def _bridged(time: pd.Index, steps: Floats, long: Flags, longest: float, gaps: s
     if gaps == "raise":
         raise DataError(
             f"{message} An extreme there would be missed. Pass gaps='linear' to cross them in a line, "
-            f"gaps='skip' to count them as doing nothing, or a longer max_gap. {trace_checks.IF_EXACT}"
+            f"gaps='skip' to count them as doing nothing, or a longer max_gap. {IF_EXACT}"
         )
     action = f"These {steps[long].sum():.3g} h were {_BRIDGES[gaps]}. The bands do not allow for that."
     return Diagnostic("gaps_bridged", message, action, DataWarning)

@@ -65,41 +65,46 @@ class DeathTimeLine:
             self._splines[name] = CubicSpline(knots, table)
             self.estimable &= bool(estimable.all())
 
-    def _constant_values(self, x: Numeric) -> dict[str, Numeric]:
-        return {name: self._likelihood.predictors[name].working(x, rows) for name, rows in self._rows.items()}
+    def _coefficients(self, x: Numeric) -> dict[str, Numeric]:
+        """The value of each constant parameter, and the coefficients of each that follows the temperature."""
+        predictors = self._likelihood.predictors
+        constant = {name: predictors[name].working(x, rows) for name, rows in self._rows.items()}
+        return constant | {name: predictors[name].coefficients(x) for name in self._splines}
 
-    def _varying_values(self, x: Numeric, temp: Numeric) -> dict[str, Numeric]:
-        return {name: self._value(name, x, temp) for name in self._splines}
+    def _values(self, coefficients: Mapping[str, Numeric], temp: Numeric) -> dict[str, Numeric]:
+        return {
+            **coefficients,
+            **{name: self._value(name, coefficients[name], temp) for name in self._splines},
+        }
 
-    def _value(self, name: str, x: Numeric, temp: Numeric) -> Numeric:
+    def _value(self, name: str, coefficients: Numeric, temp: Numeric) -> Numeric:
         predictor, spline = self._likelihood.predictors[name], self._splines[name]
         rows = complex_step.extend(
             temp[..., None], lambda t: spline(t[..., 0]), lambda t, _: spline(t[..., 0], 1)
         )
-        eta = (rows[..., :-1] @ predictor.coefficients(x)[..., None])[..., 0] + rows[..., -1]
+        eta = (rows[..., :-1] @ coefficients[..., None])[..., 0] + rows[..., -1]
         return predictor.parameter.link.inverse(eta)
 
     def log_time(self, x: Numeric, temp: Numeric, survival: float | None) -> Numeric:
         """log10 of the lethal time."""
-        values = self._constant_values(x) | self._varying_values(x, temp)
+        values = self._values(self._coefficients(x), temp)
         return log_lethal_time(self._curve, self._likelihood.family, values, temp, survival)
 
     @np.errstate(all="ignore")
     def temperature(self, x: Numeric, time: float, survival: float | None) -> Numeric:
         """The temperature whose lethal time is `time`, with the shape (...); NaN where there is none."""
-        curve, family, constant = self._curve, self._likelihood.family, self._constant_values(x)
+        curve, family, given = self._curve, self._likelihood.family, self._coefficients(x)
         if not self._splines:
-            critical = constant[curve.critical]
-            decades = log_lethal_time(curve, family, constant, critical, survival) - np.log10(time)
-            return (critical + curve.sign * constant["z"] * decades)[..., 0]
+            critical = given[curve.critical]
+            decades = log_lethal_time(curve, family, given, critical, survival) - np.log10(time)
+            return (critical + curve.sign * given["z"] * decades)[..., 0]
 
-        def surplus(given: Mapping[str, Numeric], temp: Numeric) -> Numeric:
+        def surplus(coefficients: Mapping[str, Numeric], temp: Numeric) -> Numeric:
             """Positive where more survive than at the threshold. Unlike log LT, it is finite everywhere."""
-            values = {**given, **self._varying_values(given["x"], temp)}
+            values = self._values(coefficients, temp)
             log_dose = np.log10(time) - log_lethal_time(curve, family, values, temp)
             return -log_dose if survival is None else survival_at(curve, family, values, log_dose) - survival
 
-        given = constant | {"x": x}
         on_grid = surplus({name: np.real(value) for name, value in given.items()}, self._grid)
         return implicit_root(surplus, given, *self._bracket(on_grid))[..., 0]
 

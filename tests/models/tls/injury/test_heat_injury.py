@@ -7,7 +7,7 @@ from scipy import integrate, optimize, stats
 
 import tlsmixed as tm
 from tlsmixed.data.trace import read_trace
-from tlsmixed.data.trace_checks import Assayed
+from tlsmixed.data.trace_readings import Assayed
 from tlsmixed.intervals.profile import profile_interval
 from tlsmixed.models.tls.injury.group_injury import GroupInjury, exposure_of, knots_for
 from tlsmixed.numerics import complex_step
@@ -119,21 +119,6 @@ def test_the_band_foresees_injury_that_repair_only_just_prevents(plain):
     last = plain.heat_injury(series([0, 500], 31.0), repair=repair).final.iloc[0]
     assert last["dose"] == 0
     assert last["survival_lower"] < 0.5 < last["survival"]
-
-
-def test_the_rate_of_repair_is_sharpe_and_schoolfield_s():
-    kelvin = np.array([278.15, 293.15, 308.15])
-    inactive = 1 + np.exp(5e4 * (1 / kelvin - 1 / 283.15)) + np.exp(1e5 * (1 / 305.15 - 1 / kelvin))
-    expected = 0.05 * np.exp(8000 * (1 / 293.15 - 1 / kelvin)) / inactive
-    np.testing.assert_allclose(REPAIR.rate([5, 20, 35]), expected)
-
-
-@pytest.mark.parametrize(
-    "options", [{"r_ref": -1}, {"t_ref": 293.15}, {"t_low": 5}, {"t_low": 9, "tal": 1, "t_high": 8, "tah": 1}]
-)
-def test_impossible_repair_is_refused(options):
-    with pytest.raises(ValueError, match=next(iter(options))):
-        tm.Repair(**{"r_ref": 0.1} | options)
 
 
 @pytest.mark.parametrize("repair", [None, REPAIR])

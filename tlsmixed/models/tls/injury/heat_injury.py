@@ -11,7 +11,7 @@ from tlsmixed.arrays import Floats
 from tlsmixed.data.durations import one_hour
 from tlsmixed.data.temperature import TEMP_UNITS
 from tlsmixed.data.trace import Trace, read_trace
-from tlsmixed.data.trace_checks import Assayed
+from tlsmixed.data.trace_readings import Assayed
 from tlsmixed.errors import Diagnostic, diagnostics_frame, warn
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.calibration import check_alpha

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from tlsmixed.data.temperature import celsius_concerns
-from tlsmixed.data.trace_checks import Assayed
+from tlsmixed.data.trace_readings import Assayed
 from tlsmixed.engine.dose import Accumulated
 from tlsmixed.errors import DesignWarning, Diagnostic, IdentificationWarning, listing
 from tlsmixed.models.tls.assayed_range import assayed_range
