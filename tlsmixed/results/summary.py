@@ -149,7 +149,7 @@ def _components(results: "Results", limits: pd.DataFrame) -> pd.DataFrame:
         for name in likelihood.names[len(likelihood.coefficient_names) :]
     }
     for name, value in results.model.fixed.items():
-        if name in levels or likelihood.parameters[name].spread:
+        if name not in likelihood.parameters or likelihood.parameters[name].spread:
             rows[name] = [_number(value), "held", "", "", levels.get(name, "")]
     table = pd.DataFrame(rows, ["Estimate", "Std.Err.", *limits, "Groups"]).T
     return table if levels else table.drop(columns="Groups")
