@@ -11,6 +11,8 @@ With few groups a variance that is not zero is often estimated so, and leaving i
 too narrow an interval. So the rule is applied a second time, as if that variance could go negative: a scoring
 step past the bound scales v by ``rho = 1 + a' V gradient``. That is close to the exact analysis-of-variance
 interval of a balanced model. The wider of the two intervals is reported.
+
+Last, r is multiplied by the factor of `overfitting`, which is 1 unless the model has a loose zero model.
 """
 
 from typing import NamedTuple
@@ -21,10 +23,14 @@ from scipy import special
 from tlsmixed.arrays import Flags, Floats
 from tlsmixed.covariance.known import independent_levels
 from tlsmixed.fitting.fit import Fit
+from tlsmixed.intervals.overfitting import overfitting_factor
 from tlsmixed.intervals.sensitivity import Sensitivity, at_zero, sensitivity
 
 CALIBRATIONS = ("auto", "residual", "none")
+#: The ceiling on r, which is a first-order correction and runs to infinity where its terms are large.
 _MOST_INFLATION = 4.0
+#: The level at which two intervals are compared, so that a standard error and its df do not depend on alpha.
+_REFERENCE_ALPHA = 0.05
 
 
 class Calibrated(NamedTuple):
@@ -34,52 +40,71 @@ class Calibrated(NamedTuple):
     df: Floats
 
     def quantile(self, alpha: float) -> Floats:
-        """The two-sided critical value."""
+        """The two-sided critical value of Student's t."""
         return -special.stdtrit(self.df, alpha / 2)
 
 
+class _Satterthwaite(NamedTuple):
+    """The r, nu and rho of each target."""
+
+    inflation: Floats
+    df: Floats
+    rho: Floats
+
+    def half_width(self, alpha: float) -> Floats:
+        """That of the Wald interval, in uncalibrated standard errors."""
+        return -np.sqrt(self.rho * self.inflation) * special.stdtrit(self.df, alpha / 2)
+
+    def deviance(self, alpha: float) -> Floats:
+        """The deviance at the t limits of a normal mean whose variance is `rho` times its lower bound."""
+        variance = self.rho * (1 + special.stdtrit(self.df, alpha / 2) ** 2 / self.df)
+        return self.inflation * self.df * (np.where(variance > 1, np.log(variance) + 1, variance) - self.rho)
+
+
 def check_alpha(alpha: float) -> None:
+    """Refuse a significance level that is not a probability."""
     if not 0 < alpha < 1:
         raise ValueError(f"alpha must lie between 0 and 1, as in 0.05 for a 95% interval, not {alpha!r}.")
 
 
 @np.errstate(all="ignore")
-def calibrate(fit: Fit, slopes: Floats) -> Calibrated:
-    """Calibrate targets by the fit's rule, from one row of `slopes` in the coordinates for each."""
-    within, beyond, rho = _rules(fit, slopes)
-    if beyond is not None:
-        # The standard error never falls below the plain one. The degrees of freedom make up the 95% width.
-        reach = np.sqrt(rho * beyond.inflation) * beyond.quantile(0.05)
-        wider = reach > np.sqrt(within.inflation) * within.quantile(0.05)
-        inflation = np.maximum(rho * beyond.inflation, within.inflation)[wider]
-        within.inflation[wider] = inflation
-        within.df[wider] = special.stdtridf(0.975, reach[wider] / np.sqrt(inflation))
-    for row in np.flatnonzero(_is_variance(fit, slopes)) if fit.calibration == "auto" else ():
-        within.df[row] = variance_df(fit, slopes[row] != 0)
-        within.inflation[row] = 1 if fit.reml else 1 + 1 / within.df[row]
-    return within
+def calibrate(fit: Fit, jacobian: Floats) -> Calibrated:
+    """Calibrate, by the fit's rule, the targets whose gradients are the rows of `jacobian`."""
+    if fit.calibration != "auto":
+        return _unadjusted(fit, len(jacobian))
+    within, beyond = _within_and_beyond(fit, jacobian)
+    inflation, df = within.inflation.copy(), within.df.copy()
+    if beyond:
+        # The standard error never falls below that within the bounds. The df make up the rest of the width.
+        half_width = beyond.half_width(_REFERENCE_ALPHA)
+        wider = half_width > within.half_width(_REFERENCE_ALPHA)
+        inflation[wider] = np.maximum(beyond.rho * beyond.inflation, inflation)[wider]
+        df[wider] = special.stdtridf(1 - _REFERENCE_ALPHA / 2, (half_width / np.sqrt(inflation))[wider])
+    inflation *= overfitting_factor(fit, jacobian)
+    for row in np.flatnonzero(_is_variance(fit, jacobian)):
+        df[row] = variance_df(fit, jacobian[row] != 0)
+        inflation[row] = 1 if fit.reml else 1 + 1 / df[row]
+    return Calibrated(inflation, df)
 
 
 @np.errstate(all="ignore")
-def cutoff(fit: Fit, slope: Floats, alpha: float) -> float:
-    """The rise in deviance at which a fixed effect's profile ends: the Wald interval's, in a normal model."""
-    within, beyond, rho = _rules(fit, slope[None])
+def cutoff(fit: Fit, gradient: Floats, alpha: float) -> float:
+    """The rise in deviance at which a fixed effect's profile ends.
+
+    In a normal linear model the profile then gives the calibrated Wald interval.
+    """
     if fit.calibration != "auto":
-        return float(within.quantile(alpha)[0] ** 2)
-    rise = _normal_deviance(within, np.ones(1), alpha)
-    return rise if beyond is None else max(rise, _normal_deviance(beyond, rho, alpha))
-
-
-def _normal_deviance(rule: Calibrated, rho: Floats, alpha: float) -> float:
-    """The deviance at the t limits of a normal mean, whose variance is estimated at `rho` times its floor."""
-    count, there = rule.inflation * rule.df, rho * (1 + rule.quantile(alpha) ** 2 / rule.df)
-    return float((count * (np.where(there > 1, np.log(there) + 1, there) - rho))[0])
+        return float(_unadjusted(fit, 1).quantile(alpha)[0] ** 2)
+    factor = overfitting_factor(fit, gradient[None])
+    rules = _within_and_beyond(fit, gradient[None])
+    return max(float((factor * rule.deviance(alpha))[0]) for rule in rules if rule)
 
 
 def variance_df(fit: Fit, moved: Flags) -> float:
     """The degrees of freedom of a target of variance parameters: one less than the levels behind them.
 
     Those are the levels of its own random terms, and of any in the formula of a dispersion that it reads.
+    `moved` marks the coordinates that it depends on.
     """
     problem, moved = fit.likelihood.problem, moved & fit.estimated
     theta, owners = moved[problem.n_fixed :], set(problem.owners[moved[: problem.n_fixed]].tolist())
@@ -97,29 +122,33 @@ def variance_cutoff(df: float, alpha: float) -> float:
     return float(special.chdtri(1, alpha) * (1 + 1 / (3 * df)))
 
 
-def _is_variance(fit: Fit, slopes: Floats) -> Flags:
-    moved = (slopes != 0) & fit.estimated
+def _is_variance(fit: Fit, jacobian: Floats) -> Flags:
+    """Which targets depend on variance parameters alone."""
+    moved = (jacobian != 0) & fit.estimated
     return moved.any(axis=1) & ~moved[:, fit.likelihood.problem.is_mean].any(axis=1)
 
 
-def _rules(fit: Fit, slopes: Floats) -> tuple[Calibrated, Calibrated | None, Floats]:
-    """The rule within the bounds; and if a variance is zero, the rule beyond them, with its rho."""
-    ones = np.ones(len(slopes))
-    plain = Calibrated(ones.copy(), ones * (np.inf if fit.calibration == "none" else max(fit.df_resid, 1.0)))
-    if fit.calibration != "auto":
-        return plain, None, ones
-    zero = at_zero(fit) & fit.likelihood.problem.is_theta
+def _unadjusted(fit: Fit, count: int) -> Calibrated:
+    """Plain standard errors, on the residual degrees of freedom unless there is no calibration at all."""
+    df = np.inf if fit.calibration == "none" else max(fit.df_resid, 1.0)
+    return Calibrated(np.ones(count), np.full(count, df))
+
+
+def _within_and_beyond(fit: Fit, jacobian: Floats) -> tuple[_Satterthwaite, _Satterthwaite | None]:
+    """The rule within the bounds and, if a variance is estimated at zero, the rule with it free to pass."""
+    zero, ones = at_zero(fit) & fit.likelihood.problem.is_theta, np.ones(len(jacobian))
     within, beyond = sensitivity(fit), sensitivity(fit, zero) if zero.any() else None
-    plain = _satterthwaite(fit, within, slopes)[0] if within else plain
-    return (plain, *_satterthwaite(fit, beyond, slopes)) if beyond else (plain, None, ones)
+    inflation, df = _satterthwaite(fit, within, jacobian)[:2] if within else _unadjusted(fit, len(jacobian))
+    return _Satterthwaite(inflation, df, ones), _satterthwaite(fit, beyond, jacobian) if beyond else None
 
 
-def _satterthwaite(fit: Fit, link: Sensitivity, slopes: Floats) -> tuple[Calibrated, Floats]:
-    rows = max(fit.n_observations - np.count_nonzero(fit.estimated & fit.likelihood.problem.is_mean), 1)
-    variance, gradient = link.variances(slopes)
+def _satterthwaite(fit: Fit, to_theta: Sensitivity, jacobian: Floats) -> _Satterthwaite:
+    """The formulas of the module's docstring, with nu at most the rows less the fixed effects."""
+    most_df = max(fit.n_observations - np.count_nonzero(fit.estimated & fit.likelihood.problem.is_mean), 1)
+    variance, gradient = to_theta.variances(jacobian)
     a = gradient / variance[:, None]
     a[~np.isfinite(a)] = 0
-    most = max(_MOST_INFLATION, fit.n_observations / rows)  # least squares itself may need more
-    inflation = np.ones(len(a)) if fit.reml else 1 / np.clip(1 - a @ link.bias, 1 / most, 1)
-    df = np.clip(2 / (inflation * ((a @ link.covariance) * a).sum(axis=1)), 1, rows)
-    return Calibrated(inflation, df), np.clip(1 + a @ link.step, 0, 1)
+    most = max(_MOST_INFLATION, fit.n_observations / most_df)  # least squares itself may need more
+    inflation = np.ones(len(a)) if fit.reml else 1 / np.clip(1 - a @ to_theta.bias, 1 / most, 1)
+    df = np.clip(2 / (inflation * ((a @ to_theta.covariance) * a).sum(axis=1)), 1, most_df)
+    return _Satterthwaite(inflation, df, np.clip(1 + a @ to_theta.step, 0, 1))

@@ -1,10 +1,13 @@
-"""How the fixed effects' covariance C follows the variance parameters theta, whose own covariance is V.
+"""The derivatives of the fixed effects' covariance C in the variance parameters theta, whose covariance is V.
 
-A weakly determined nuisance parameter must not spoil the rest. Its information is a small difference of large
-numbers, which changes erratically with theta. So directions that the data do not determine are left out. And
-C is taken part by part: the curve's coefficients given the family's, such as those of a zero model, and the
-family's given the curve's. The latter follow only the random terms in their own formulas, and each biases
-any other variance parameter no more than a coefficient of the curve does.
+The information on a weakly determined nuisance parameter is a small difference of large numbers, and changes
+erratically with theta. Three rules keep that from spoiling the calibration of the other parameters.
+
+- Directions that the data do not determine are left out of C and V.
+- C is taken in two blocks, each given the other: the curve's coefficients, and the family's, such as those of
+  a zero model.
+- The family's block depends only on the random terms in its own formulas. Each of its coefficients biases any
+  other variance parameter no more than a coefficient of the curve does.
 """
 
 from typing import NamedTuple
@@ -17,33 +20,56 @@ from tlsmixed.engine.newton import UNDETERMINED, invert
 from tlsmixed.engine.rounding import least_step
 from tlsmixed.fitting.fit import Fit
 
+# The least curvature, per squared plausible step, that C grants to any direction. Without random effects,
+# little curvature means a nearly flat ridge, along which C changes erratically.
+_LEAST_IF_LINEAR, _LEAST_IF_MIXED, _LEAST_OTHERWISE = 1e-7, UNDETERMINED**-2, 4.0
+#: The usual step, in standard errors, of a central difference of the information.
+_DIFFERENCE_STEP = 1e-4
+
 
 class Sensitivity(NamedTuple):
-    """The positions of the fixed effects and of theta, and what links the two."""
+    """What Satterthwaite's rule needs of a fit.
+
+    Attributes
+    ----------
+    fixed, spread
+        The positions among the coordinates of the fixed effects, and of theta.
+    conditional
+        C, the covariance of the fixed effects given theta.
+    derivatives
+        The derivative of the inverse of C in each variance parameter.
+    covariance
+        V, the covariance of theta.
+    bias
+        ``V grad(log det C) / 2``, by which the ML estimate of theta falls short of REML's.
+    step
+        V times the score of theta: a step of Fisher scoring, which may pass a bound.
+    """
 
     fixed: Integers
     spread: Integers
-    conditional: Floats  # C
-    changes: Floats  # the derivative of C^-1 in each variance parameter
-    covariance: Floats  # V
-    bias: Floats  # V grad(log det C) / 2, by which ML falls short of REML
-    step: Floats  # V gradient, a scoring step that may pass a bound
+    conditional: Floats
+    derivatives: Floats
+    covariance: Floats
+    bias: Floats
+    step: Floats
 
-    def variances(self, slopes: Floats) -> tuple[Floats, Floats]:
-        """Each target's variance, from its row of `slopes`, and the gradient of that in theta."""
-        solved, own = slopes[:, self.fixed] @ self.conditional, slopes[:, self.spread]
-        variance = (solved * slopes[:, self.fixed]).sum(axis=1) + ((own @ self.covariance) * own).sum(axis=1)
-        return variance, -((solved @ self.changes) * solved).sum(axis=2).T
+    def variances(self, jacobian: Floats) -> tuple[Floats, Floats]:
+        """The variance of each target whose gradient is a row of `jacobian`, and its gradient in theta."""
+        in_fixed, in_theta = jacobian[:, self.fixed], jacobian[:, self.spread]
+        solved = in_fixed @ self.conditional
+        variance = (solved * in_fixed).sum(axis=1) + ((in_theta @ self.covariance) * in_theta).sum(axis=1)
+        return variance, -((solved @ self.derivatives) * solved).sum(axis=2).T
 
 
-class _Known(NamedTuple):
-    """What has been worked out for one fit."""
+class _Memo(NamedTuple):
+    """One fit's derivatives by variance parameter, and its sensitivities by set of variance parameters."""
 
-    changes: dict[int, Floats]
+    derivatives: dict[int, Floats]
     sensitivities: dict[bytes, Sensitivity | None]
 
 
-_known: WeakKeyDictionary[Fit, _Known] = WeakKeyDictionary()
+_memos: WeakKeyDictionary[Fit, _Memo] = WeakKeyDictionary()
 
 
 def at_zero(fit: Fit) -> Flags:
@@ -55,44 +81,48 @@ def at_zero(fit: Fit) -> Flags:
 def sensitivity(fit: Fit, released: Flags | bool = False) -> Sensitivity | None:
     """The sensitivity to the free variance parameters, and to those `released` from their bounds, if any."""
     moving = (fit.optimum.free & ~fit.likelihood.problem.is_mean) | released
-    known = _known.setdefault(fit, _Known({}, {}))
-    if (key := moving.tobytes()) not in known.sensitivities:
+    memo = _memos.setdefault(fit, _Memo({}, {}))
+    if (key := moving.tobytes()) not in memo.sensitivities:
         usable = moving.any() and np.isfinite(fit.covariance).all()
-        known.sensitivities[key] = _sensitivity(fit, moving.nonzero()[0], known.changes) if usable else None
-    return known.sensitivities[key]
+        memo.sensitivities[key] = _sensitivity(fit, moving.nonzero()[0], memo.derivatives) if usable else None
+    return memo.sensitivities[key]
 
 
 def _sensitivity(fit: Fit, spread: Integers, known: dict[int, Floats]) -> Sensitivity:
+    """The sensitivity to the coordinates `spread`. Derivatives are read from `known`, or added to it."""
     likelihood, optimum, problem = fit.likelihood, fit.optimum, fit.likelihood.problem
     fixed = (optimum.free & problem.is_mean).nonzero()[0]
     block, scale = (fixed[:, None], fixed), fit.scale[fixed]
-    # Without random effects, little curvature means a nearly flat ridge, along which C changes erratically.
-    least = 1e-7 if likelihood.is_linear else UNDETERMINED**-2 if problem.terms else 4.0
+    least = (
+        _LEAST_IF_LINEAR if likelihood.is_linear else _LEAST_IF_MIXED if problem.terms else _LEAST_OTHERWISE
+    )
     conditional = invert(optimum.point.information[block], scale, least)[0]
-    known |= {j: _change(fit, j, fixed, conditional)[block] for j in spread.tolist() if j not in known}
-    changes = np.array([known[j] for j in spread.tolist()])
+    for j in set(spread.tolist()) - known.keys():
+        known[j] = _information_derivative(fit, j, fixed, conditional)[block]
+    derivatives = np.array([known[j] for j in spread.tolist()])
 
     in_family = problem.owners[fixed] >= len(likelihood.curve.parameters)
-    if has_parts := in_family.any() and not in_family.all():
-        same_part = in_family == in_family[:, None]
-        conditional = invert(optimum.point.information[block] * same_part, scale, least)[0]
-        changes *= same_part
-    losses = (changes * conditional).sum(axis=2)  # each coefficient's part of -grad log det C
-    if has_parts:
-        apart = ~_varies_family(fit)[spread, None] & in_family
-        curve, family = (losses[:, part].mean(axis=1, keepdims=True) for part in (~in_family, in_family))
-        losses = np.where(apart, np.clip(family, np.minimum(curve, 0), np.maximum(curve, 0)), losses)
-        changes *= ~apart[:, None]
+    if has_blocks := in_family.any() and not in_family.all():
+        same_block = in_family == in_family[:, None]
+        conditional = invert(optimum.point.information[block] * same_block, scale, least)[0]
+        derivatives *= same_block
+    traces = (derivatives * conditional).sum(axis=2)  # each coefficient's term of -grad log det C
+    if has_blocks:
+        unrelated = ~_varies_family(fit)[spread, None] & in_family
+        curve, family = (traces[:, part].mean(axis=1, keepdims=True) for part in (~in_family, in_family))
+        traces = np.where(unrelated, np.clip(family, np.minimum(curve, 0), np.maximum(curve, 0)), traces)
+        derivatives *= ~unrelated[:, None]
 
-    covariance = _determined_part(_covariance(fit, spread), fit.scale[spread])
-    bias, step = -covariance @ losses.sum(axis=1) / 2, covariance @ optimum.point.gradient[spread]
-    return Sensitivity(fixed, spread, conditional, changes, covariance, bias, step)
+    covariance = _determined_part(_theta_covariance(fit, spread), fit.scale[spread])
+    bias, step = -covariance @ traces.sum(axis=1) / 2, covariance @ optimum.point.gradient[spread]
+    return Sensitivity(fixed, spread, conditional, derivatives, covariance, bias, step)
 
 
-def _covariance(fit: Fit, spread: Integers) -> Floats:
-    """V. Past a bound only the expected information is positive, and a point's own is that in the variances.
+def _theta_covariance(fit: Fit, spread: Integers) -> Floats:
+    """V, from the observed information or, on a bound, where that need not be positive, from the expected.
 
-    Between a variance and a dispersion it is so only in a linear model.
+    A point's own information stands for the expected. Its entries between a variance and a dispersion do so
+    only in a Gaussian linear model, and are otherwise left out.
     """
     if fit.optimum.free[spread].all():
         return fit.covariance[spread[:, None], spread]
@@ -119,7 +149,7 @@ def _varies_family(fit: Fit) -> Flags:
     return flags
 
 
-def _change(fit: Fit, j: int, fixed: Integers, conditional: Floats) -> Floats:
+def _information_derivative(fit: Fit, j: int, fixed: Integers, conditional: Floats) -> Floats:
     """The derivative of a point's own information in one variance parameter.
 
     A dispersion trades off against a curve's shape, so the fixed effects follow it to their best values.
@@ -129,7 +159,7 @@ def _change(fit: Fit, j: int, fixed: Integers, conditional: Floats) -> Floats:
     least = 0.0 if fit.likelihood.is_linear else least_step(fit.marginal, point)
     if j in optimum.changes and not (follows or least):
         return optimum.changes[j]
-    size = max(1e-4, least, fit.marginal.resolution)
+    size = max(_DIFFERENCE_STEP, least, fit.marginal.resolution)
     direction = np.eye(len(fit.x))[j]
     direction[fixed] = -conditional @ optimum.information[fixed, j] * follows
     step = size / np.sqrt(abs(point.information[j, j]) + fit.scale[j] ** -2)

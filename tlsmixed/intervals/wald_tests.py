@@ -7,10 +7,10 @@ from scipy import special
 
 from tlsmixed.arrays import Floats
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.intervals.calibration import calibrate
+from tlsmixed.intervals.band import StandardErrors, standard_errors
 
 
-class Joint(NamedTuple):
+class JointTest(NamedTuple):
     """An F statistic, its denominator's degrees of freedom, and the mean factor on the variances."""
 
     statistic: float
@@ -18,31 +18,42 @@ class Joint(NamedTuple):
     inflation: float
 
 
-def errors_and_df(fit: Fit, slopes: Floats) -> tuple[Floats, Floats]:
-    """Calibrated standard errors and degrees of freedom; NaN for what is on a limit or undetermined."""
-    variance = fit.variance(slopes)
-    usable = (variance > 0) & (variance < np.inf)
-    inflation, df = calibrate(fit, slopes)
-    return np.sqrt(np.where(usable, inflation * variance, np.nan)), np.where(usable, df, np.nan)
+def errors_and_df(fit: Fit, jacobian: Floats) -> StandardErrors:
+    """The standard errors and degrees of freedom of t tests, one for each row of `jacobian`.
 
-
-def joint_test(fit: Fit, gaps: Floats, slopes: Floats) -> Joint:
-    """Test that some linearly independent quantities, whose estimates are `gaps`, are all zero.
-
-    The test is split into independent t tests, whose degrees of freedom Fai and Cornelius's (1996) rule
-    pools. They are the principal axes of the covariance in the engine's coordinates, where the design is
-    orthonormal. So they separate the strata of the design, and do not depend on how the hypothesis or the
-    factors are written.
+    Both are NaN for a quantity that has no test: one that is held, on a limit or undetermined.
     """
-    if np.isfinite(fit.variance(slopes)).all() and (slopes * fit.optimum.free).any(axis=1).all():
-        basis, triangle = np.linalg.qr((slopes * fit.optimum.free).T)
-        axes = np.linalg.eigh(basis.T @ fit.covariance @ basis)[1].T
-        errors, df = errors_and_df(fit, axes @ basis.T)
-        squares = (axes @ np.linalg.solve(triangle.T, gaps) / errors) ** 2
-        with np.errstate(divide="ignore"):
-            pooled = 2 + 1 / np.mean(1 / (df - 2)) if df.min() > 2 else df.min()
-        return Joint(squares.mean(), pooled, float(np.mean(errors**2 / fit.variance(axes @ basis.T))))
-    return Joint(np.nan, np.nan, np.nan)
+    error, df = standard_errors(fit, jacobian)
+    has_test = (error > 0) & (error < np.inf)
+    return StandardErrors(np.where(has_test, error, np.nan), np.where(has_test, df, np.nan))
+
+
+def joint_test(fit: Fit, estimates: Floats, jacobian: Floats) -> JointTest:
+    """Test that some linearly independent quantities, whose gradients are the rows of `jacobian`, are zero.
+
+    The F statistic is the mean square of independent t statistics. Those are taken along the principal axes
+    of the covariance in the engine's coordinates, where the design is orthonormal. So they separate the
+    strata of the design, and do not depend on how the hypothesis or the factors are written.
+    All is NaN if some quantity has no test.
+    """
+    free = jacobian * fit.optimum.free
+    if not (np.isfinite(fit.variance(jacobian)).all() and free.any(axis=1).all()):
+        return JointTest(np.nan, np.nan, np.nan)
+    basis, triangle = np.linalg.qr(free.T)
+    axes = np.linalg.eigh(basis.T @ fit.covariance @ basis)[1].T
+    contrasts = axes @ basis.T
+    errors, df = errors_and_df(fit, contrasts)
+    t = axes @ np.linalg.solve(triangle.T, estimates) / errors
+    return JointTest(np.mean(t**2), _pooled_df(df), float(np.mean(errors**2 / fit.variance(contrasts))))
+
+
+@np.errstate(divide="ignore")
+def _pooled_df(df: Floats) -> float:
+    """Fai and Cornelius's (1996) denominator, which gives F the mean of the squared t statistics.
+
+    That mean is infinite if some t has at most 2 degrees of freedom. The fewest are then taken.
+    """
+    return float(2 + 1 / np.mean(1 / (df - 2)) if df.min() > 2 else df.min())
 
 
 def f_tail(statistic: float, count: int, df: float) -> float:
