@@ -52,7 +52,7 @@ def test_a_nonlinear_target_agrees_with_a_constrained_optimiser():
 
 def test_bracketing_finds_the_endpoints_of_the_direct_solution(monkeypatch):
     direct = colonies().confint()
-    monkeypatch.setattr(endpoints, "_solve", lambda *_: None)
+    monkeypatch.setattr(endpoints, "solve_endpoint", lambda *_: None)
     pd.testing.assert_frame_equal(colonies().confint(), direct, rtol=2e-4)
 
 

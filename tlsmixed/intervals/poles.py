@@ -22,6 +22,9 @@ _SIGHT = 3.0
 _APPROACH = np.array([1e-3, 1e-6, 1e-9])
 #: A target that diverges keeps this share of its growth from one of those samples to the next.
 _KEPT_GROWTH = 0.25
+_BISECTIONS = 45  # which place a pole well within the last of those shares
+_PARALLEL = 0.999  # the cosine between two normals from which their poles are the same
+_REACHED = 1e-3  # the share of the way to a pole that its slice may leave
 
 
 class Pole(NamedTuple):
@@ -44,13 +47,13 @@ def poles_within(slicer: Slicer, cutoff: float) -> dict[int, Pole]:
     """For each side of a target's interval that a pole leaves open, that pole."""
     fit, found, tried = slicer.fit, {}, list[Floats]()
     for pole in _poles(slicer, _SIGHT * np.sqrt(cutoff)):
-        if pole.side in found or any(pole.normal @ other > 0.999 for other in tried):
+        if pole.side in found or any(pole.normal @ other > _PARALLEL for other in tried):
             continue
         tried.append(pole.normal)
         across = Slicer(fit, Target("", lambda x, pole=pole: (x - pole.x) @ pole.normal), slicer.slack)  # type: ignore[misc]
         piece = across.at(0.0, across.start)
         piece = across.at(0.0, piece, piece.slope, width=abs(across.start.value) / 30)
-        if piece.rise < cutoff and abs(piece.value) < 1e-3 * abs(across.peak.value):
+        if piece.rise < cutoff and abs(piece.value) < _REACHED * abs(across.peak.value):
             found[pole.side] = pole
     return found
 
@@ -60,11 +63,11 @@ def _poles(slicer: Slicer, reach: float) -> Iterator[Pole]:
     fit, working, problem = slicer.fit, slicer.target.working, slicer.fit.likelihood.problem
     errors = np.sqrt(fit.covariance.diagonal())
     moves = fit.covariance / np.maximum(errors, errors**2 / fit.scale + 1e-300)[:, None]
-    moves += np.diag(slicer.noticed * reach)  # the likelihood falls linearly from a bound
+    moves += np.diag(slicer.noticeable * reach)  # the likelihood falls linearly from a bound
     ends = np.clip(fit.x + reach * np.concatenate([moves, -moves]), problem.lower, problem.upper)
     rays = ends[np.isnan(working(ends)) & np.isfinite(ends).all(axis=1)] - fit.x
     inside, outside = np.zeros(len(rays)), np.ones(len(rays))
-    for _ in range(45 if len(rays) else 0):
+    for _ in range(_BISECTIONS if len(rays) else 0):
         middle = (inside + outside) / 2
         is_lost = np.isnan(working(fit.x + middle[:, None] * rays))
         inside, outside = np.where(is_lost, inside, middle), np.where(is_lost, middle, outside)

@@ -10,7 +10,8 @@ import numpy as np
 from tlsmixed.curves.survival import Survival
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals import calibration
-from tlsmixed.intervals.endpoints import Endpoint, find_endpoint
+from tlsmixed.intervals.bracket import FAILED, Endpoint
+from tlsmixed.intervals.endpoints import find_endpoint
 from tlsmixed.intervals.interval import Interval, depends_on, limit_status, natural_limits, settled
 from tlsmixed.intervals.poles import poles_within
 from tlsmixed.intervals.slices import HigherPoint, Slicer
@@ -21,7 +22,6 @@ _RESTARTS = 4
 #: Ground that rises without a maximum, as while a slope runs to infinity, counts as level up to this height.
 #: An interval measured from the fit's lower height can only be the wider for it.
 _SLACK = 0.25
-_FAILED = Endpoint(np.nan, "failed")
 _UNTRUSTED = "the refits could not be trusted, so an endpoint is NaN. See confint_inspect"
 _NO_MAXIMUM = "the profile met a likelihood above the fit's that leads to no maximum, so an endpoint is NaN"
 
@@ -114,7 +114,7 @@ def _search(
         slicer, (cutoff, df) = Slicer(top, target, slack), _cutoff(top, target, alpha, is_variance)
         below, above = _endpoints(slicer, cutoff)
         if not top.optimum.converged:  # a crossing means nothing without the height of the maximum
-            below, above = (_FAILED if end.outcome == "crossed" else end for end in (below, above))
+            below, above = (FAILED if end.outcome == "crossed" else end for end in (below, above))
         return slicer, cutoff, df, (below, above)
 
     for _ in range(_RESTARTS):
@@ -127,7 +127,7 @@ def _search(
     if first.optimum.converged and base.llf < first.llf + _SLACK:
         with suppress(HigherPoint):
             return attempt(first, _SLACK)
-    return Slicer(base, target, np.inf), *_cutoff(base, target, alpha, is_variance), (_FAILED, _FAILED)
+    return Slicer(base, target, np.inf), *_cutoff(base, target, alpha, is_variance), (FAILED, FAILED)
 
 
 def _pole_note(fit: Fit, ends: tuple[Endpoint, Endpoint]) -> str | None:
@@ -186,7 +186,7 @@ def _at_wall(slicer: Slicer, side: int, cutoff: float) -> Endpoint | None:
 @singledispatch
 def endpoint(fit: Fit, slicer: Slicer, side: int, cutoff: float) -> Endpoint:
     """One end of a profile. A kind of fit whose likelihood is not smooth registers its own search."""
-    return find_endpoint(slicer, side, cutoff) if slicer.spread > 0 else _FAILED
+    return find_endpoint(slicer, side, cutoff) if slicer.spread > 0 else FAILED
 
 
 def _can_vanish(slicer: Slicer, variance: Target, cutoff: float) -> bool:

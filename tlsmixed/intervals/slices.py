@@ -1,8 +1,8 @@
 """Slices of a profile: the highest likelihood at one value of a target.
 
 A target is held by a quadratic penalty. Whatever maximises the penalised likelihood is exactly the
-constrained maximum at the value that the target has there, and the penalty's pull is the profile's slope.
-So any target, however nonlinear, needs only the ordinary optimiser.
+constrained maximum at the value that the target has there, and the penalty's derivative is the slope of the
+profile. So any target, however nonlinear, needs only the ordinary optimiser.
 """
 
 from functools import cached_property
@@ -17,11 +17,24 @@ from tlsmixed.fitting.fit import Fit
 from tlsmixed.numerics import complex_step
 from tlsmixed.targets.target import Target
 
-_STIFFNESS = 400.0
+#: How near the cutoff an endpoint's slice must be, in the signed root, before a last Newton step.
+PRECISION = 3e-4
+#: The gain in log likelihood below which a slice has converged.
+NO_GAIN = 1e-6
+
+_CLIMB_STEPS, _SEARCH_STEPS = 25, 30
 _HIGHER = 1e-3  # the gain in log likelihood that makes a point a better optimum
 _HIGHER_ON_RIDGE = 0.02  # the same where the likelihood may creep upwards for ever
 _INFINITE = 1e30
-_VANISHED = 1e-4  # of its standard error
+_INWARD = 0.1  # the share of a noticeable move by which a search starts inside a limit
+_DIFFERENCE = 1e-7  # for the target's Hessian
+
+_STIFFNESS = 400.0  # of the penalty, over the square of a slice's width
+_AGAINST_SLOPE = 40.0  # the same, over the square of the profile's slope
+# A slice's least width is this share of a standard error, or of the distance over which it falls so far.
+_LEAST_WIDTH, _STEEP_FALL = 0.3, 10.0
+_NO_ROOM = 1e-3  # in standard errors: a target that plausible steps move by less is at a limit
+_VANISHED = 1e-4  # in standard errors: a variance below this is zero
 
 
 class HigherPoint(Exception):
@@ -45,37 +58,37 @@ class Slice(NamedTuple):
     stuck: bool = False
 
 
-class _Pulled:
+class _Held:
     """A fit's objective less ``weight (target - centre)^2 / 2``. A point's modes are the plain point."""
 
     def __init__(self, fit: Fit, target: Target, centre: float, weight: float) -> None:
         objective = fit.objective
         self.problem = objective.problem
         self.resolution = objective.resolution
-        self.origin = fit.likelihood.start
+        self.origin = fit.start
         self.exact = np.zeros_like(objective.exact)
         self._objective, self._target, self._centre, self._weight = objective, target, centre, weight
 
     def __call__(self, x: Floats, near: Point | None = None, lean: bool = False) -> Point:
-        return self.pull(self._objective(x, near.modes if near else None, lean))
+        return self.penalised(self._objective(x, near.modes if near else None, lean))
 
-    def pull(self, plain: Point) -> Point:
-        value, slope = complex_step.value_and_gradient(self._target.working, plain.x)
+    def penalised(self, plain: Point) -> Point:
+        value, gradient = complex_step.value_and_gradient(self._target.working, plain.x)
         force = self._weight * (value - self._centre)
-        if not np.isfinite(plain.value + force + slope.sum()):
+        if not np.isfinite(plain.value + force + gradient.sum()):
             return Point.rejected(plain.x)
         height = plain.value - force * (value - self._centre) / 2
-        information = plain.information + self._weight * slope * slope[:, None]
-        bending = (self.problem.is_theta & (slope != 0)).nonzero()[0]
-        if len(bending) > 1:
-            information[bending[:, None], bending] += self._bend(plain.x, force, slope, bending)
-        return Point(plain.x, height, plain.gradient - force * slope, information, plain)
+        information = plain.information + self._weight * gradient * gradient[:, None]
+        theta = (self.problem.is_theta & (gradient != 0)).nonzero()[0]
+        if len(theta) > 1:
+            information[theta[:, None], theta] += self._curvature(plain.x, force, gradient, theta)
+        return Point(plain.x, height, plain.gradient - force * gradient, information, plain)
 
-    def _bend(self, x: Floats, force: float, slope: Floats, along: Integers) -> Floats:
-        """The positive part of the curvature that a target adds by bending, as variances do in Lambda."""
-        moves = np.eye(len(x))[along]
-        stepped = self._target.working(x + 1e-7 * moves[:, None] + 1e-100j * moves).imag / 1e-100
-        roots, vectors = np.linalg.eigh(np.nan_to_num(force * (stepped - slope[along]) / 1e-7))
+    def _curvature(self, x: Floats, force: float, gradient: Floats, theta: Integers) -> Floats:
+        """The positive part of what the target's own Hessian adds, as that of a variance in Lambda does."""
+        axes = np.eye(len(x))[theta]
+        moved = complex_step.derivative(self._target.working, x + _DIFFERENCE * axes[:, None], axes)
+        roots, vectors = np.linalg.eigh(np.nan_to_num(force * (moved - gradient[theta]) / _DIFFERENCE))
         return (vectors * np.maximum(roots, 0)) @ vectors.T
 
 
@@ -91,8 +104,9 @@ class Slicer:
     start
         Where to search from. It is just inside any limit at which the target is flat or infinitely steep.
     spread, reach
-        A change in the target that the data would notice, and one that is large but plausible.
-    noticed
+        A change in the target that the data would notice (its standard error, if it has one), and one
+        that is large but plausible.
+    noticeable
         For each coordinate that rests on a limit, a move that the data would notice.
     regular
         Whether the likelihood is locally quadratic around the estimate, as far as can be told.
@@ -101,45 +115,46 @@ class Slicer:
     def __init__(self, fit: Fit, target: Target, slack: float | None = None) -> None:
         self.fit, self.target = fit, target
         self.slack = slack or (_HIGHER if fit.is_determined else _HIGHER_ON_RIDGE)
-        optimum, problem = fit.optimum, fit.likelihood.problem
-        value, slope = complex_step.value_and_gradient(target.working, fit.x)
+        optimum, problem = fit.optimum, fit.problem
+        value, gradient = complex_step.value_and_gradient(target.working, fit.x)
         self.peak = self.start = Slice(value, 0.0, 0.0, optimum.point)
         resting = fit.estimated & ~optimum.free
-        vanished, steep = resting & interior(problem, fit.x), np.abs(slope * resting) > _INFINITE
-        bends = np.sqrt(np.abs(optimum.point.information.diagonal()))
-        noticed = resting / (2 * np.abs(optimum.point.gradient) + bends + 1 / fit.scale)
-        if awkward := (vanished.any() or steep.any() or not slope[fit.estimated].any()):
-            inward = np.where(fit.x < problem.upper, 0.1, -0.1) * noticed
+        vanished, steep = resting & interior(problem, fit.x), np.abs(gradient * resting) > _INFINITE
+        curvature = np.sqrt(np.abs(optimum.point.information.diagonal()))
+        noticeable = resting / (2 * np.abs(optimum.point.gradient) + curvature + 1 / fit.scale)
+        if is_degenerate := (vanished.any() or steep.any() or not gradient[fit.estimated].any()):
+            inward = np.where(fit.x < problem.upper, _INWARD, -_INWARD) * noticeable
             point = fit.objective(fit.x + inward, optimum.point)
-            value, slope = complex_step.value_and_gradient(target.working, point.x)
+            value, gradient = complex_step.value_and_gradient(target.working, point.x)
             self.start = Slice(value, self.rise(point), 0.0, point)
-            noticed = np.where(steep, noticed / 10, noticed)
-        self.noticed = noticed
-        self.variance = float(slope @ fit.covariance @ slope)
-        self.reach = float(np.linalg.norm(slope * np.where(steep, noticed, fit.scale * fit.estimated)))
-        moves = slope * noticed
+            noticeable = np.where(steep, _INWARD * noticeable, noticeable)
+        self.noticeable = noticeable
+        self.variance = float(gradient @ fit.covariance @ gradient)
+        self.reach = float(np.linalg.norm(gradient * np.where(steep, noticeable, fit.scale * fit.estimated)))
+        moves = gradient * noticeable
         if contact := fit.contact:
-            moves = np.append(moves, slope @ np.linalg.pinv(contact.normals) / (2 * contact.forces + 1))
+            moves = np.append(moves, gradient @ np.linalg.pinv(contact.normals) / (2 * contact.forces + 1))
         self.spread = min(float(np.sqrt(self.variance + moves @ moves)), self.reach)
-        self.undetermined = bool(np.isinf(fit.variance(slope)))
-        is_inside = optimum.converged and not (awkward or contact)
+        self.undetermined = bool(np.isinf(fit.variance(gradient)))
+        is_inside = optimum.converged and not (is_degenerate or contact)
         self.regular = is_inside and fit.is_determined and self.variance > 0
 
     @cached_property
     def origin(self) -> float:
         """The target at the fit's starting values."""
-        return float(self.target.working(self.fit.likelihood.start))
+        return float(self.target.working(self.fit.start))
 
     def distance(self, value: float) -> float:
         """How far a value lies from the estimate, or from the origin if the estimate may have run off."""
         own = abs(value - self.start.value)
         return min(own, abs(value - self.origin) + self.reach) if self.undetermined else own
 
-    def afresh(self) -> Slice:
+    def at_starting_values(self) -> Slice:
         """The fit's starting values, as a place to search from."""
-        return Slice(self.origin, np.inf, 0.0, self.fit.objective(self.fit.likelihood.start), converged=False)
+        return Slice(self.origin, np.inf, 0.0, self.fit.objective(self.fit.start), converged=False)
 
     def rise(self, point: Point) -> float:
+        """The deviance of a point above the fit's."""
         if point.value > self.fit.llf + self.slack:
             raise HigherPoint(point)
         return max(2 * (self.fit.llf - point.value), 0.0)
@@ -154,24 +169,28 @@ class Slicer:
         """
         # The hold must be stiff beside the profile, which grows very steep as a correlated SD vanishes.
         steepness = max(abs(slope), abs(near.slope))
-        width = width or max(abs(aim - near.value), 0.3 / (1 / self.spread + steepness / 10))
-        weight = max(_STIFFNESS / width**2, 40 * slope**2)
+        width = width or max(
+            abs(aim - near.value), _LEAST_WIDTH / (1 / self.spread + steepness / _STEEP_FALL)
+        )
+        weight = max(_STIFFNESS / width**2, _AGAINST_SLOPE * slope**2)
         centre = aim - slope / weight
-        objective = _Pulled(self.fit, self.target, centre, weight)
-        point = objective.pull(near.point)
+        objective = _Held(self.fit, self.target, centre, weight)
+        point = objective.penalised(near.point)
         if point.value == -np.inf:
             return near._replace(converged=False)
-        end = climb(objective, point, np.zeros_like(point.information), 25)
-        point, converged = end.point, end.gain < 1e-6
+        end = climb(objective, point, np.zeros_like(point.information), _CLIMB_STEPS)
+        point, converged = end.point, end.gain < NO_GAIN
         if verify or not converged:
-            optimum = maximise(objective, point.x, point, maxiter=30)
+            optimum = maximise(objective, point.x, point, maxiter=_SEARCH_STEPS)
             if optimum.point.value > -np.inf:
                 point, converged = optimum.point, optimum.converged
-        value, slopes = complex_step.value_and_gradient(self.target.working, point.x)
+        value, gradient = complex_step.value_and_gradient(self.target.working, point.x)
         edges, free = objective.problem.edges, interior(objective.problem, point.x)
         contact = edges.contact(point.x, point.gradient, free) if edges else None
-        room = np.linalg.norm(self.fit.scale * (contact.along(slopes, free) if contact else slopes * free))
-        stuck = room < 1e-3 * self.spread and weight * abs(value - centre) * self.spread > 1
+        room = np.linalg.norm(
+            self.fit.scale * (contact.along(gradient, free) if contact else gradient * free)
+        )
+        stuck = room < _NO_ROOM * self.spread and weight * abs(value - centre) * self.spread > 1
         # A correlated variance is flat at zero in its coordinates, so it only ever comes close.
         is_variance = self.target.kind == "variance" and self.target.link.limits[0] == 0
         stuck |= is_variance and centre < 0 <= value < _VANISHED * self.spread
@@ -179,10 +198,7 @@ class Slicer:
             value, self.rise(point.modes), weight * (value - centre), point.modes, converged, bool(stuck)
         )
 
-    def rivals(self) -> list[Slice]:
-        """The fit's other maxima."""
-        values = (float(self.target.working(point.x)) for point in self.fit.other_maxima)
-        found = (
-            Slice(value, self.rise(p), 0.0, p) for value, p in zip(values, self.fit.other_maxima, strict=True)
-        )
+    def other_maxima(self) -> list[Slice]:
+        """The slices at the fit's other maxima."""
+        found = (Slice(float(self.target.working(p.x)), self.rise(p), 0.0, p) for p in self.fit.other_maxima)
         return [each for each in found if np.isfinite(each.value)]

@@ -108,7 +108,7 @@ def _trace(found: Profile, side: int) -> Iterator[Slice]:
     slicer, end = found.slicer, found.ends[side > 0]
     if not slicer.spread > 0 or end.value == slicer.peak.value:
         return
-    near, rivals = slicer.start, slicer.rivals() if end.detour else []
+    near, rivals = slicer.start, slicer.other_maxima() if end.detour else []
     span = (
         _BEYOND * (end.value - near.value)
         if np.isfinite(end.value)

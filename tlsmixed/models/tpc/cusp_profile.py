@@ -15,7 +15,8 @@ from tlsmixed.curves.links import IDENTITY
 from tlsmixed.engine.newton import maximise, scales
 from tlsmixed.engine.problem import Point
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.intervals.endpoints import Endpoint, find_endpoint
+from tlsmixed.intervals.bracket import Endpoint
+from tlsmixed.intervals.endpoints import find_endpoint
 from tlsmixed.intervals.profile import endpoint
 from tlsmixed.intervals.slices import HigherPoint, Slice, Slicer
 from tlsmixed.models.tpc.cusp_coordinates import Chart, Charted
@@ -63,7 +64,7 @@ class _BoxSlicer(Slicer):
     def plain_scale(self, value: float) -> float:
         return self._centre + self._width * np.tan(value) if self._of_limits and np.isfinite(value) else value
 
-    def afresh(self) -> Slice:
+    def at_starting_values(self) -> Slice:
         """The point of this box that is nearest to the model's starting values."""
         z = self.chart.z(self._best.likelihood.start)
         return Slice(float(self._working(z)), np.inf, 0.0, self.fit.objective(z), converged=False)
