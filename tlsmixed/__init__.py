@@ -13,19 +13,30 @@ from tlsmixed.errors import (
     StorageError,
 )
 from tlsmixed.models.glmm import GLMM
+from tlsmixed.models.model import Model
 from tlsmixed.models.nlmm import NLMM
 from tlsmixed.models.tls.cohorts import cohort_times
+from tlsmixed.models.tls.injury.injury_result import Injury
 from tlsmixed.models.tls.injury.repair import Repair
 from tlsmixed.models.tls.simulate_assay import simulate_tls
 from tlsmixed.models.tls.tls_model import TLS
-from tlsmixed.models.tls.two_stage import two_stage
+from tlsmixed.models.tls.tls_results import TLSEstimates, TLSPosterior, TLSResults
+from tlsmixed.models.tls.two_stage import TwoStage, two_stage
 from tlsmixed.models.tpc.tpc_model import TPC
+from tlsmixed.models.tpc.tpc_results import TPCEstimates, TPCPosterior, TPCResults
 from tlsmixed.models.traits.simulate_traits import simulate_traits
-from tlsmixed.results.comparison import compare
+from tlsmixed.models.traits.trait_results import TraitEstimates, TraitPosterior, TraitResults
+from tlsmixed.results.comparison import compare, side_by_side
+from tlsmixed.results.estimates import Estimates
+from tlsmixed.results.inspection import Inspection
+from tlsmixed.results.posterior import Posterior
+from tlsmixed.results.posterior_prediction import PosteriorPrediction
+from tlsmixed.results.prediction_intervals import Prediction
+from tlsmixed.results.resampling import Bootstrap
 from tlsmixed.results.results import Results
-from tlsmixed.results.side_by_side import side_by_side
 from tlsmixed.storage import load
 from tlsmixed.studies.coverage import coverage
+from tlsmixed.studies.coverage_result import Coverage
 from tlsmixed.studies.fit_many import fit_many
 
 tls = TLS.from_formula
@@ -38,16 +49,35 @@ __all__ = [
     "NLMM",
     "TLS",
     "TPC",
+    "Bootstrap",
     "BoundaryWarning",
+    "Coverage",
     "DataError",
     "DataWarning",
     "DesignWarning",
     "DiagnosticWarning",
+    "Estimates",
     "FormulaError",
     "IdentificationWarning",
+    "Injury",
+    "Inspection",
+    "Model",
+    "Posterior",
+    "PosteriorPrediction",
+    "Prediction",
     "Repair",
     "Results",
     "StorageError",
+    "TLSEstimates",
+    "TLSPosterior",
+    "TLSResults",
+    "TPCEstimates",
+    "TPCPosterior",
+    "TPCResults",
+    "TraitEstimates",
+    "TraitPosterior",
+    "TraitResults",
+    "TwoStage",
     "cohort_times",
     "compare",
     "coverage",

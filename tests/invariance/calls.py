@@ -271,6 +271,14 @@ def plot_survival(call, a):
     return found
 
 
+def plot_over_temperature(call, a):
+    return drawn(call(at={"f": "a"}), (a.temp, a.time))
+
+
+def tdt(call, a):
+    return a.targets(call(time=a.time(120), method="wald"))
+
+
 def trait_table(call, a):
     return a.targets(call(method="wald"))
 
@@ -283,6 +291,23 @@ def sampled_rows(table):
     """Rows of a posterior's table, each to within its own SD, of which Monte Carlo error is about a tenth."""
     names = ("mean", "sd", "median", "lower", "upper")
     return {key: {name: Near(row[name], row["sd"]) for name in names} for key, row in table.items()}
+
+
+def credible(read):
+    """A fit's entry, for a posterior: each row of its tables is the same to within its interval's width."""
+
+    def loosely(answer):
+        if "estimate" not in answer:
+            return {key: loosely(each) for key, each in answer.items()}
+        width = answer["upper"] - answer["lower"]
+        return {CHAIN: answer} | {name: Near(answer[name], width) for name in ("estimate", "lower", "upper")}
+
+    return lambda call, a: loosely(read(call, a))
+
+
+def of_chains(read, suits=lambda a: True):
+    """A fit's entry, for a posterior, under the changes that leave its draws as they are."""
+    return Only(lambda a: suits(a) and CHAIN not in a.change.alters, lambda call, a: {CHAIN: read(call, a)})
 
 
 def posterior_prediction(call, a):
@@ -414,7 +439,12 @@ def front(entry):
 CALLS = {
     "tlsmixed": {
         **{name: front(getattr(tm, name)) for name in ("glmm", "nlmm", "tls", "tpc")},
-        **each("GLMM NLMM TLS TPC Results", TYPE),
+        **each(
+            "GLMM NLMM TLS TPC Model Estimates Results Posterior TLSEstimates TLSResults TLSPosterior "
+            "TPCEstimates TPCResults TPCPosterior TraitEstimates TraitResults TraitPosterior Prediction "
+            "PosteriorPrediction Bootstrap Inspection Injury TwoStage Coverage",
+            TYPE,
+        ),
         **each(
             "BoundaryWarning DataError DataWarning DesignWarning DiagnosticWarning FormulaError "
             "IdentificationWarning StorageError",
@@ -495,7 +525,7 @@ CALLS = {
     "Model": {
         **each(
             "concerns curve derived description design family follows_response likelihood "
-            "likelihood_class link options other_starts results_class",
+            "likelihood_class link options other_starts posterior_class results_class",
             INTERNAL,
         ),
         **each("endog_names nobs title", same),
@@ -522,10 +552,22 @@ CALLS = {
         "hessian": hessian,
         "sample": Only(sampled, sample),
     },
-    "Results": {
-        **each("catalogue fit", INTERNAL),
+    "Estimates": {
+        "catalogue": INTERNAL,
         "concerns": lambda found, a: sorted({each.code for each in found}),
         "targets": labels,
+        "diagnostics": codes,
+        "confint": confint,
+        "means": means,
+        "contrasts": contrasts,
+        "predict": predict,
+        "get_prediction": get_prediction,
+        "plot_confidence_eye": Only(one_of_each, plot_confidence_eye),
+        "plot_ranef": Only(mixed, plot_ranef),
+        "plot_residuals": plot_residuals,
+    },
+    "Results": {
+        "fit": INTERNAL,
         **each("converged df_modelwc df_resid model nobs penalised reml", same),
         **each("params fe_params", lambda values, a: a.targets(values.to_frame("estimate"))),
         **each("bse bse_fe", lambda values, a: a.targets(values.to_frame("std_error"))),
@@ -538,10 +580,8 @@ CALLS = {
         **each("aic bic", Only(unpenalised, lambda value, a: a.likelihood(value, times=-2))),
         "priors": lambda frame, a: a.table(frame),
         "fit_options": lambda options, a: options | {"priors": bool(options["priors"])},
-        "diagnostics": codes,
         "summary": summary,
         "save": SAVES,
-        "confint": confint,
         "confint_inspect": Only(among("slopes", "counts", "survival", "own curve"), inspection),
         "profile_targets": profile_targets,
         "bootstrap": lambda call, a: {a.seeded: call(4, seed=1)},
@@ -549,31 +589,23 @@ CALLS = {
         **each("f_test wald_test", joint_test),
         "wald_test_terms": lambda call, a: tested(call().table, a),
         "compare_lr_test": Only(unpenalised, lambda call, a: np.array(call(a.smaller), float)),
-        "means": means,
-        "contrasts": contrasts,
         "r_squared": lambda call, a: np.asarray(call(), float),
         "ranef": lambda call, a: a.effects(call()),
         "random_effects": random_effects,
         "fittedvalues": lambda values, a: a.fitted_rows(values, a.response),
         "resid": lambda values, a: a.fitted_rows(values, a.response.spread),
         "resid_pearson": lambda values, a: a.fitted_rows(values, NONE),
-        "predict": predict,
-        "get_prediction": get_prediction,
         "simulate": simulate,
         "refit": lambda call, a: a.estimates(call(own_response(a))),
-        "plot_confidence_eye": Only(one_of_each, plot_confidence_eye),
-        "plot_ranef": Only(mixed, plot_ranef),
-        "plot_residuals": plot_residuals,
     },
-    "TLSResults": {
-        "tdt": lambda call, a: a.targets(call(time=a.time(120), method="wald")),
+    "TLSEstimates": {
+        "tdt": tdt,
         "heat_injury": heat_injury,
         "plot_survival": plot_survival,
-        "plot_surface": lambda call, a: drawn(call(at={"f": "a"}), (a.temp, a.time)),
-        "plot_tdt": lambda call, a: drawn(call(at={"f": "a"}), (a.temp, a.time)),
+        **each("plot_surface plot_tdt", plot_over_temperature),
     },
-    "TPCResults": {"plot_performance": lambda call, a: drawn(call(), (a.temp, a.response))},
-    "TraitResults": {
+    "TPCEstimates": {"plot_performance": lambda call, a: drawn(call(), (a.temp, a.response))},
+    "TraitEstimates": {
         **each("correlations repeatability", trait_table),
         "communality": Only(latent, trait_table),
         **each("lv_effects phylo_signal", Only(among("species"), trait_table)),
@@ -589,6 +621,7 @@ CALLS = {
         "se_mean": lambda values, a: a.new_rows(values, a.response.spread),
         "df": lambda values, a: a.new_rows(values, NONE),
         "conf_int": lambda call, a: a.new_rows(call(alpha=0.2), a.response),
+        "band": Only(one_of_each, lambda call, a: a.new_rows(call(0.2).T, a.response)),
         "summary_frame": lambda call, a: a.new_table(call()),
     },
     "Inspection": {
@@ -652,11 +685,29 @@ CALLS = {
         ),
         "ranef": lambda call, a: sampled_rows(a.effects(call(0.5))),
         "get_prediction": lambda call, a: call(a.new),
-        "heat_injury": Only(lambda a: a.is_a(tm.tls), posterior_injury),
+        "confint": credible(confint),
+        "means": credible(means),
+        "contrasts": credible(contrasts),
+        "predict": of_chains(predict),
+        "plot_confidence_eye": of_chains(plot_confidence_eye),
+        "plot_ranef": of_chains(plot_ranef, mixed),
+        "plot_residuals": of_chains(plot_residuals),
         "to_arviz": to_arviz,
         "save": SAVES,
     },
+    "TLSPosterior": {
+        "tdt": credible(tdt),
+        "heat_injury": posterior_injury,
+        "plot_survival": of_chains(plot_survival),
+        **each("plot_surface plot_tdt", of_chains(plot_over_temperature)),
+    },
     "PosteriorPrediction": {
+        "rows": INTERNAL,
+        "row_labels": lambda labels, a: a.new_rows(pd.Series(0, labels), NONE),
+        "predicted_mean": lambda values, a: {CHAIN: a.new_rows(values, a.response)},
+        "se_mean": lambda values, a: {CHAIN: a.new_rows(values, a.response.spread)},
+        "conf_int": of_chains(lambda call, a: a.new_rows(call(alpha=0.2), a.response)),
+        "band": of_chains(lambda call, a: a.new_rows(call(0.2).T, a.response)),
         "effects": same,
         "draws": lambda frame, a: {CHAIN: a.new_rows(frame.T, a.response)},
         "summary_frame": posterior_prediction,

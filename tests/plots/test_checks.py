@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import tlsmixed as tm
-from tlsmixed.plots.fit_checks import quantile_residuals
+from tlsmixed.results.residuals import quantile_residuals
 
 
 def test_caterpillar_holds_the_blups_in_order(colonies):
@@ -39,13 +39,15 @@ def test_gaussian_quantile_residuals_are_the_pearson_residuals():
 
 def test_residuals_of_counts_are_normal_only_under_the_right_family(fit_assay):
     data = tm.simulate_tls(n_groups=10, sd_ctmax=0, phi=3, seed=4)
-    right, wrong = (quantile_residuals(fit_assay(data, family=f).fit, 0)[1] for f in (None, "binomial"))
+    right, wrong = (
+        quantile_residuals(fit_assay(data, family=f)._inference, 0)[1] for f in (None, "binomial")
+    )
     assert stats.kstest(right, "norm").pvalue > 0.05
     assert stats.kstest(wrong, "norm").pvalue < 1e-3
 
 
 def test_residuals_follow_the_seed_and_not_the_row_order(sheet, lines, fit_assay):
     shuffled = fit_assay(sheet.sample(frac=1, random_state=1), "; CTmax ~ line")
-    drawn = quantile_residuals(lines.fit, 1)
-    np.testing.assert_allclose(quantile_residuals(shuffled.fit, 1), drawn, atol=1e-5)
-    assert not np.allclose(quantile_residuals(lines.fit, 2), drawn)
+    drawn = quantile_residuals(lines._inference, 1)
+    np.testing.assert_allclose(quantile_residuals(shuffled._inference, 1), drawn, atol=1e-5)
+    assert not np.allclose(quantile_residuals(lines._inference, 2), drawn)

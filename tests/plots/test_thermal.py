@@ -6,7 +6,7 @@ from scipy import stats
 
 import tlsmixed as tm
 from tlsmixed.plots import assay_rows
-from tlsmixed.plots.fit_checks import quantile_residuals
+from tlsmixed.results.residuals import quantile_residuals
 
 
 def legend(figure):
@@ -141,7 +141,7 @@ def test_event_curves_are_the_fitted_distribution(knockdown):
 
 
 def test_censored_rows_give_normal_residuals(knockdown):
-    assert stats.kstest(quantile_residuals(knockdown.fit, 0)[1], "norm").pvalue > 0.05
+    assert stats.kstest(quantile_residuals(knockdown._inference, 0)[1], "norm").pvalue > 0.05
 
 
 def test_the_share_surviving_is_kaplan_and_meiers():

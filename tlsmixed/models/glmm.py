@@ -21,7 +21,7 @@ from tlsmixed.models.fit_options import Search
 from tlsmixed.models.model import Model, callers_variables, spellings
 from tlsmixed.models.response_checks import check_design, in_range, linked_response, refuse_exact_fit
 from tlsmixed.models.traits.tier_start import starting_tiers, trait_spreads, with_residual
-from tlsmixed.models.traits.trait_results import TraitResults
+from tlsmixed.models.traits.trait_results import TraitPosterior, TraitResults
 
 
 class GLMM(Model, kind="glmm"):
@@ -139,6 +139,7 @@ class TraitGLMM(GLMM):
     """A `GLMM` of several traits, with ``latent``, ``indep`` or ``dep`` terms."""
 
     results_class = TraitResults
+    posterior_class = TraitPosterior
 
     def _start(self) -> Start:
         start, traits = super()._start(), self.design.traits

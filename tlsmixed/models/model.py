@@ -33,6 +33,7 @@ from tlsmixed.formula import Design, Formula, Observed
 from tlsmixed.likelihood import Likelihood, Start
 from tlsmixed.models import evaluation, fit_options, saved_model
 from tlsmixed.models.fit_options import Search
+from tlsmixed.results.posterior import Posterior
 from tlsmixed.results.results import Results
 from tlsmixed.storage import Stored
 from tlsmixed.targets.quantities import Quantity
@@ -60,6 +61,7 @@ class Model(Stored, ABC):
     """
 
     results_class: type[Results] = Results
+    posterior_class: type[Posterior] = Posterior
     likelihood_class: type[Likelihood] = Likelihood
     #: The arguments of `from_formula` that build this model again from its cleaned data.
     options: dict[str, Any]

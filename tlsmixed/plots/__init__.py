@@ -1,1 +1,1 @@
-"""Figures. Matplotlib is imported only when one is drawn."""
+"""Figures, drawn from arrays and frames. Matplotlib is imported only when one is made."""

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
-from tlsmixed.data.temperature import symbol, temp_unit_of
+from tlsmixed.arrays import Floats
+from tlsmixed.data.temperature import symbol
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -33,6 +34,15 @@ class Style(NamedTuple):
     color: Any
     marker: Any
     linestyle: str
+
+
+class FittedLine(NamedTuple):
+    """An estimate and its pointwise limits, `at` each of some values."""
+
+    at: Floats
+    estimate: Floats
+    lower: Floats
+    upper: Floats
 
 
 def styles(count: int) -> list[Style]:
@@ -209,11 +219,6 @@ def with_unit(name: str, unit: str | None) -> str:
     return literal(f"{name} ({unit})" if unit else name)
 
 
-def degrees(model: Any) -> str | None:
-    """The symbol of a model's or an injury's unit of temperature, if that was stated."""
-    return symbol(temp_unit_of(model))
-
-
-def temperature(model: Any) -> str:
-    """The label of its temperature axis."""
-    return with_unit("Temperature", degrees(model))
+def temperature(unit: str | None) -> str:
+    """The label of a temperature axis, whose unit is "C", "K", "F" or not stated."""
+    return with_unit("Temperature", symbol(unit))

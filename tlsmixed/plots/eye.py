@@ -1,50 +1,25 @@
 """The Confidence Eye: a pale lens across each interval, with a hollow point at the estimate."""
 
 import re
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from tlsmixed.curves.survival import DeathTime
 from tlsmixed.plots import canvas
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from tlsmixed.results.results import Results
 
 _IN_DEGREES = re.compile(r"(CTmax|CTmin|T_crit|z)( ?[-+] ?\1)*|sd\(CTm(ax|in)\.Intercept\|.*\)")
 
 
-def plot_confidence_eye(
-    self: "Results",
-    parm: str | Iterable[str] | None = None,
-    alpha: float = 0.05,
-    method: str = "profile",
-    ax: Any = None,
-    **options: Any,
+def draw_eye(
+    table: pd.DataFrame, alpha: float, degrees: str | None, time_unit: str | None, ax: Any
 ) -> "Figure":
-    """Draw each confidence interval as a pale lens, with a hollow point at the estimate.
-
-    An interval that does not close has the point alone, and a note. The lens's outline only joins the
-    estimate to the limits: it is not a density. Targets on different scales get separate panels.
-
-    Parameters
-    ----------
-    parm, alpha, method
-        As in `confint`.
-    ax : Axes or sequence of Axes, optional
-    **options
-        Passed to `confint`: `fallback`, `nboot`, `seed` and `n_jobs`.
-
-    Returns
-    -------
-    Figure
-    """
-    table = self.confint(parm, alpha, method, **options)
+    """Draw a table from `confint`. The units are those of a thermal assay's targets, if it has them."""
     if table.empty:
         raise ValueError("There is no target to draw. Name one, or leave parm out.")
     scales = list(table.groupby(table.index.map(_scale), sort=False))
@@ -53,23 +28,17 @@ def plot_confidence_eye(
     figure, axes = canvas.panels(ax, len(scales), 1, size, height_ratios=heights)
     for panel, (scale, rows) in zip(axes, scales, strict=True):
         _draw_panel(panel, rows)
-        panel.set_xlabel(canvas.literal(_unit(self, str(scale))), labelpad=1)
+        unit = degrees if _IN_DEGREES.fullmatch(str(scale)) else time_unit if scale == "LT" else None
+        panel.set_xlabel(canvas.literal(unit or ""), labelpad=1)
     methods = " and ".join(name.replace("wald", "Wald") for name in table["method"].unique())
-    axes[0].set_title(f"{canvas.percent(alpha)} {methods} confidence intervals", fontsize="medium")
+    kind = methods if methods == "credible" else f"{methods} confidence"
+    axes[0].set_title(f"{canvas.percent(alpha)} {kind} intervals", fontsize="medium")
     return figure
 
 
 def _scale(label: str) -> str:
     """Targets share a scale if they differ only inside square brackets. So do all correlations."""
     return "cor" if label.startswith("cor(") else re.sub(r"""\[(?:"[^"]*"|[^]])*]""", "", label)
-
-
-def _unit(results: "Results", scale: str) -> str:
-    if not isinstance(results.model.curve, DeathTime):
-        return ""
-    if _IN_DEGREES.fullmatch(scale):
-        return canvas.degrees(results.model) or ""
-    return results.model.design.time_unit or "" if scale == "LT" else ""
 
 
 def _draw_panel(ax: "Axes", rows: pd.DataFrame) -> None:

@@ -1,41 +1,43 @@
 """A trace, its dose and the survival that it leaves, one above the other."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats
+from tlsmixed.data.trace import Trace
 from tlsmixed.plots import canvas
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from tlsmixed.models.tls.injury.injury_result import Injury
 
 _VISIBLE = 1e-3  # as a share of the highest survival
 
 
-def plot_injury(self: "Injury", ax: Any = None) -> "Figure":
-    """Plot temperature, dose, and survival with its band, against time.
-
-    Parameters
-    ----------
-    ax : Axes or three Axes, optional
-
-    Returns
-    -------
-    Figure
-    """
+def draw_injury(
+    frame: pd.DataFrame,
+    trace: Trace,
+    groups: Sequence[str],
+    alpha: float,
+    assayed: tuple[float, float],
+    cutoff: float | None,
+    time_unit: str | None,
+    temp_unit: str | None,
+    ax: Any,
+) -> "Figure":
+    """Draw temperature, dose and survival against time. The arguments are the attributes of an `Injury`."""
     figure, (top, middle, bottom) = canvas.panels(ax, 3, columns=1, size=(7.0, 2.1), sharex=True)
-    trace = self.trace
-    time, label = _time_axis(trace.time, self.time_unit)
-    _draw_trace(top, time, self)
+    time, label = _time_axis(trace.time, time_unit)
+    _draw_trace(top, time, trace, assayed, cutoff)
+    top.set_ylabel(canvas.temperature(temp_unit))
 
-    lines, looks = [], canvas.styles(len(self.groups))
+    lines, looks = [], canvas.styles(len(groups))
     for g, look in enumerate(looks):
-        rows = self.frame.iloc[g * len(time) : (g + 1) * len(time)]
+        rows = frame.iloc[g * len(time) : (g + 1) * len(time)]
         style = {"color": look.color, "linestyle": look.linestyle}
         lines += middle.plot(time, rows["dose"].to_numpy(), **style)
         bottom.plot(time, rows["survival"].to_numpy(), **style)
@@ -46,14 +48,14 @@ def plot_injury(self: "Injury", ax: Any = None) -> "Figure":
         )
 
     middle.axhline(1, color=canvas.GREY, linestyle=":", linewidth=1)
-    if self.frame["dose"].max() > 20:
+    if frame["dose"].max() > 20:
         middle.set_yscale("symlog", linthresh=1)
     middle.set_ylim(bottom=0)
     middle.set_ylabel("Dose (1 is lethal)")
     bottom.set_ylim(0, max(1.02, bottom.get_ylim()[1]))
-    bottom.set(xlabel=label, ylabel=f"Survival, {canvas.percent(self.alpha)} band")
-    if self.groups != ("",):
-        canvas.legend(middle, lines, self.groups, outside=True)
+    bottom.set(xlabel=label, ylabel=f"Survival, {canvas.percent(alpha)} band")
+    if any(groups):
+        canvas.legend(middle, lines, groups, outside=True)
     for panel in (top, middle, bottom):
         panel.margins(x=0)
         if isinstance(trace.time, pd.DatetimeIndex):
@@ -82,18 +84,16 @@ def _date_ticks(ax: "Axes", zone: Any) -> None:
     ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, tz=zone))
 
 
-def _draw_trace(ax: "Axes", time: Any, injury: "Injury") -> None:
+def _draw_trace(
+    ax: "Axes", time: Any, trace: Trace, assayed: tuple[float, float], cutoff: float | None
+) -> None:
     """The readings, broken at skipped gaps, over the assayed range and the cutoff."""
-    trace = injury.trace
     breaks = np.flatnonzero((trace.steps == 0) & (time[1:] > time[:-1])) + 1
     ax.plot(np.insert(time, breaks, time[breaks]), np.insert(trace.temp, breaks, np.nan), "k", linewidth=0.8)
-    marks: dict[str, Any] = {
-        "Assayed": ax.axhspan(*injury.assayed, color=canvas.GREY, alpha=0.15, linewidth=0)
-    }
-    if injury.cutoff is not None:
-        marks["Cutoff"] = ax.axhline(injury.cutoff, color=canvas.GREY, linestyle="--", linewidth=1)
+    marks: dict[str, Any] = {"Assayed": ax.axhspan(*assayed, color=canvas.GREY, alpha=0.15, linewidth=0)}
+    if cutoff is not None:
+        marks["Cutoff"] = ax.axhline(cutoff, color=canvas.GREY, linestyle="--", linewidth=1)
     canvas.legend(ax, list(marks.values()), marks, outside=True)
-    ax.set_ylabel(canvas.temperature(injury))
 
 
 def _corners(band: Floats) -> Any:

@@ -11,8 +11,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from tlsmixed.models.traits.trait_results import TraitResults
-
 
 def _label_rows(panel: "Axes", labels: Any) -> None:
     panel.set_yticks(range(len(labels)), [canvas.literal(label) for label in labels])
@@ -20,36 +18,22 @@ def _label_rows(panel: "Axes", labels: Any) -> None:
     panel.axvline(0, color=canvas.GREY, linewidth=0.8, zorder=0)
 
 
-def plot_loadings(self: "TraitResults", group: str | None = None, ax: Any = None) -> "Figure":
-    """Each trait's loading on each latent variable of one tier, over that trait's total SD there.
-
-    On that scale traits in different units compare. The picture depends on the rotation of the axes.
-    """
-    loadings, tier = self.loadings(group), self._one_tier("loadings", group)[0].tier
-    sds = np.array([sd.value(self.fit.x) for sd in tier.sds])
+def draw_loadings(loadings: pd.DataFrame, group: str, ax: Any) -> "Figure":
+    """Draw one tier's standardised loadings, traits by latent variables, in a panel for each variable."""
     figure, axes = canvas.panels(ax, loadings.shape[1], size=(3.6, 1.4 + 0.28 * len(loadings)), sharey=True)
     for panel, (axis, values) in zip(axes, loadings.items(), strict=True):
-        standardised = values.to_numpy() / np.where(sds > 0, sds, 1.0)
-        panel.barh(range(len(values)), standardised, 0.6, color=[canvas.COLOURS[int(v < 0)] for v in values])
+        panel.barh(
+            range(len(values)), values.to_numpy(), 0.6, color=[canvas.COLOURS[int(v < 0)] for v in values]
+        )
         _label_rows(panel, loadings.index)
         panel.set(xlim=(-1.05, 1.05), xlabel="Loading / total SD")
-        panel.set_title(canvas.literal(f"{tier.group}: latent variable {axis}"), fontsize="medium")
+        panel.set_title(canvas.literal(f"{group}: latent variable {axis}"), fontsize="medium")
     return figure
 
 
-def plot_correlations(
-    self: "TraitResults",
-    group: str | None = None,
-    alpha: float = 0.05,
-    method: str = "profile",
-    ax: Any = None,
-    **options: Any,
-) -> "Figure":
-    """The correlations of `correlations`, with their intervals, in one panel for each tier.
-
-    An open point has an endpoint that the method could not give.
-    """
-    tiers = list(self.correlations(group, alpha, method, **options).groupby("group", sort=False))
+def draw_correlations(table: pd.DataFrame, alpha: float, ax: Any) -> "Figure":
+    """Draw a table from `correlations`, in a panel for each tier."""
+    tiers, method = list(table.groupby("group", sort=False)), table["method"].iloc[0]
     figure, axes = canvas.panels(ax, len(tiers), size=(4.4, 1.4 + 0.28 * len(tiers[0][1])), sharey=True)
     for panel, (name, rows) in zip(axes, tiers, strict=True):
         _draw_intervals(panel, rows)

@@ -1,1 +1,1 @@
-"""The result of a fit: estimates, summary, random effects, prediction and diagnostics."""
+"""What `fit` and `sample` return. `estimates.py` is their base, and `inference.py` what it rests on."""

@@ -1,150 +1,23 @@
-"""Likelihood-ratio tests between nested fits."""
+"""Several fits or posteriors in one table."""
 
-import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from tlsmixed.engine.integration.rules import common_rule
-from tlsmixed.engine.newton import SAME_HEIGHT
-from tlsmixed.errors import Diagnostic, IdentificationWarning, warn
-from tlsmixed.fitting.fit import Fit
-from tlsmixed.intervals.wald_tests import f_tail, joint_test
-from tlsmixed.likelihood.nesting import Difference, NotNestedError, difference, same_fixed_effects
-from tlsmixed.numerics import complex_step
-
-if TYPE_CHECKING:
-    from tlsmixed.results.results import Results
+from tlsmixed.results.estimates import Estimates
+from tlsmixed.results.likelihood_ratio import comparison_table
+from tlsmixed.results.posterior import Posterior
+from tlsmixed.results.results import Results, model_fit
 
 
-class _Test(NamedTuple):
-    lr_stat: float
-    df_diff: float
-    pvalue: float
-    reference: str
-
-
-def refuse_penalised(fit: Fit, what: str) -> None:
-    if fit.penalty:
-        raise ValueError(
-            f"{what} is not valid for a penalised fit, which is not at the likelihood's maximum. Fit without "
-            "priors, or judge a term by confint() or wald_test()."
-        )
-
-
-def _comparable(results: Sequence["Results"]) -> list[Fit]:
-    """The fits by one criterion: REML if any used it and the fixed effects are the same, and otherwise ML."""
-    for each in results:
-        if not isinstance(getattr(each, "fit", None), Fit):
-            raise TypeError(f"Only the results of fit() can be compared, not a {type(each).__name__}.")
-        refuse_penalised(each.fit, "A comparison of likelihoods")
-    fits = _by_one_rule(results)
-    same = [same_fixed_effects(fits[0].likelihood, fit.likelihood) for fit in fits[1:]]
-    restricted = all(same) and any(fit.reml for fit in fits)
-    with np.errstate(all="ignore"):
-        fits = [fit.restricted if restricted else fit.full for fit in fits]
-    if not all(fit.optimum.converged for fit in fits):
-        _doubt("A fit did not converge, so its likelihood may be too low.", "Do not rely on this comparison.")
-    if len({fit.nagq for fit in fits if fit.likelihood.is_integrated}) > 1:
-        message = "No one rule integrates all these fits, so the comparison includes an error of integration."
-        _doubt(message, "Do not rely on a small difference in their likelihoods.")
-    return fits
-
-
-@np.errstate(all="ignore")
-def _by_one_rule(results: Sequence["Results"]) -> list[Fit]:
-    """The fits by the most accurate rule of integration that any has used, or by the like that all can."""
-    fits = [each.fit for each in results if each.fit.likelihood.is_integrated]
-    used = [(fit.nagq, fit.marginal.shards) for fit in fits]
-    if len({fit.nagq for fit in fits}) > 1 and (nagq := common_rule(used)):
-        return [each.model._by_rule(each.fit, nagq) for each in results]
-    return [each.fit for each in results]
-
-
-def _doubt(message: str, action: str) -> None:
-    warn([Diagnostic("comparison", message, action, IdentificationWarning)])
-
-
-def _coding(fit: Fit) -> float:
-    """The part of a restricted likelihood that depends only on how the fixed effects are coded."""
-    linked = [
-        p for p in fit.likelihood.predictors.values() if p.names and not (p.direct or p.parameter.spread)
-    ]
-    return sum(np.log(p.design.whitened[0].diagonal()).sum() for p in linked) if fit.reml else 0.0
-
-
-def _test(large: Fit, small: Fit) -> _Test:
-    added = difference(large.likelihood, small.likelihood)
-    gain = large.llf - _coding(large) - small.llf + _coding(small)
-    if gain < -10 * SAME_HEIGHT:
-        _doubt(
-            f"The larger model's log likelihood is lower by {-gain:.3g}, so it missed its maximum.",
-            "Fit it again with the smaller model's estimates as start_params.",
-        )
-        return _Test(2 * gain, added.df, np.nan, "failed")
-    statistic = 2 * gain if gain > 1e-8 else 0.0
-    return _Test(statistic, added.df, *_p_value(large, added, statistic))
-
-
-def _p_value(large: Fit, added: Difference, statistic: float) -> tuple[float, str]:
-    """The p-value, and the name of the distribution that it comes from."""
-    count, limits = added.df, added.on_limit
-    if limits:  # Self and Liang (1987), Stram and Lee (1994): each estimate rests on its limit half the time
-        weights = [math.comb(limits, k) / 2**limits for k in range(limits + 1)]
-        tails = [
-            special.chdtrc(count - k, statistic) if k < count else statistic == 0 for k in range(limits + 1)
-        ]
-        return float(np.dot(weights, tails)), f"chi2({count - limits} to {count}) mixture"
-    if large.calibration == "none" or len(added.constraints) < count:
-        return float(special.chdtrc(count, statistic)), f"chi2({count})"
-    jacobian = complex_step.jacobian(large.likelihood.params, large.x)[: added.constraints.shape[1]]
-    _, df, inflation = joint_test(large, np.zeros(count), added.constraints @ jacobian)
-    if np.isnan(df):
-        df, inflation = max(large.df_resid, 1.0), 1.0
-    # The inverse of the profile's cutoff. In a normal linear model it gives the exact F test.
-    with np.errstate(over="ignore"):
-        return f_tail(df / count * np.expm1(statistic / (inflation * df)), count, df), f"F({count}, {df:.4g})"
-
-
-def compare_lr_test(self: "Results", restricted: "Results") -> tuple[float, float, int]:
-    """Test this model against a smaller one nested in it, by their likelihood ratio.
-
-    REML fits are refitted by ML if their fixed effects differ, and fits by different rules of integration
-    are brought to the more accurate. Where the smaller model holds a variance or
-    another parameter on its limit, the p-value comes from a mixture of chi-squares. Where it only lacks fixed
-    effects, the p-value follows this fit's calibration, as a profile interval does; ``calibration="none"``
-    gives the usual chi-square one.
-
-    Returns
-    -------
-    lr_stat, p_value, df_diff
-
-    Raises
-    ------
-    DataError
-        If the rows or the responses differ.
-    ValueError
-        If the models are not nested, or either fit is penalised.
-    """
-    try:
-        test = _test(*_comparable([self, restricted]))
-    except NotNestedError as error:
-        raise ValueError(
-            f"The restricted model is not nested in this one: {error}. Call larger.compare_lr_test(smaller), "
-            "or compare their AIC with tlsmixed.compare."
-        ) from None
-    return test.lr_stat, test.pvalue, int(test.df_diff)
-
-
-def compare(*results: "Results", names: Sequence[str] | None = None) -> pd.DataFrame:
+def compare(*results: Results, names: Sequence[str] | None = None) -> pd.DataFrame:
     """Compare fits to the same data, each against the next smaller one, as `compare_lr_test` does.
 
     Parameters
     ----------
     *results : Results
+        Two or more fits to the same rows, without priors.
     names : list of str, optional
         The rows' labels. By default, each fit's position among the arguments.
 
@@ -155,23 +28,90 @@ def compare(*results: "Results", names: Sequence[str] | None = None) -> pd.DataF
         were brought to, `llf`, `aic` and `bic`; then `lr_stat`, `df_diff`, `pvalue` and that one's
         `reference` distribution. A fit in which the one above is not nested has no test, and `reference` says
         why.
+
+    Examples
+    --------
+    >>> import tlsmixed as tm
+    >>> data = tm.datasets.load("colonies")  # simulated
+    >>> assay = "survived | trials(total) ~ time(duration) + temp(temp)"
+    >>> mixed = tm.tls(assay + "; CTmax ~ (1 | colony)", data, tref=60).fit()
+    >>> table = tm.compare(tm.tls(assay, data, tref=60).fit(), mixed, names=["pooled", "mixed"])
+    >>> table[["n_params", "aic", "lr_stat"]].round(1)
+            n_params     aic  lr_stat
+    model
+    pooled         6  5182.2      NaN
+    mixed          7  4441.4    742.8
     """
-    if len(results) < 2:
-        raise ValueError("compare needs two or more results, as in compare(smaller, larger).")
-    if names is not None and len(names) != len(results):
-        raise ValueError(f"names has {len(names)} labels for {len(results)} results.")
-    fits, rows = _comparable(results), []
-    order = sorted(range(len(fits)), key=lambda k: results[k].df_modelwc)
-    for previous, k in zip([None, *order], order, strict=False):
-        fit, test = fits[k], _Test(np.nan, np.nan, np.nan, "")
-        try:
-            test = test if previous is None else _test(fit, fits[previous])
-        except NotNestedError as error:
-            test = test._replace(reference=f"not nested: {error}")
-        size, llf = results[k].df_modelwc, fit.llf - _coding(fit) + _coding(fits[0])
-        aic, bic = -2 * llf + size * np.array([2, np.log(fit.n_observations)])
-        rows.append((results[k].model.formula, "REML" if fit.reml else "ML", size, llf, aic, bic, *test))
-    index = pd.Index(order if names is None else [names[k] for k in order], name="model")
-    return pd.DataFrame(
-        rows, index, ["formula", "criterion", "n_params", "llf", "aic", "bic", *_Test._fields]
+    return comparison_table([model_fit(each) for each in results], names)
+
+
+def side_by_side(
+    first: Estimates,
+    second: Estimates,
+    parm: str | Iterable[str] | None = None,
+    alpha: float = 0.05,
+    method: str = "profile",
+) -> pd.DataFrame:
+    """Set two fits or posteriors side by side, to see where the priors do the work.
+
+    Parameters
+    ----------
+    first, second : Results or Posterior
+        What to compare.
+    parm : str or list of str, optional
+        Any targets. By default those that users report, and that both models have.
+    alpha : float
+        One minus the level of the intervals: 0.05 gives 95%.
+    method : {"profile", "wald", "bootstrap"}
+        How a fit's confidence intervals are found.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by target, with two levels of columns. Under "fit" stand its estimate and confidence limits.
+        Under "posterior" stand the median, credible limits and priors. Two of one kind are "first" and
+        "second". "change" goes from the first to the second: `width_ratio` of the intervals, `shift` of the
+        estimate, and `shift_in_sd`, in the last posterior's SDs. From a fit to its posterior, that is how far
+        the priors moved each target.
+
+    Examples
+    --------
+    >>> import tlsmixed as tm
+    >>> data = tm.datasets.load("colonies")  # simulated
+    >>> assay = "survived | trials(total) ~ time(duration) + temp(temp)"
+    >>> res = tm.tls(assay + "; CTmax ~ (1 | colony)", data, time_unit="minutes").fit()
+    >>> penalised = res.model.fit(priors={"z": tm.priors.Normal(3, 0.1)})
+    >>> tm.side_by_side(res, penalised, "z")["change"][["width_ratio", "shift"]].round(2)
+            width_ratio  shift
+    target
+    z              0.88  -0.29
+    """
+    both = (first, second)
+    if not all(isinstance(each, Estimates) for each in both):
+        raise TypeError("side_by_side takes two results, each from fit() or sample().")
+    if parm is None:
+        ours, theirs = ([target.label for target in each.catalogue.usual()] for each in both)
+        parm = [label for label in ours if label in theirs]
+        if not parm:
+            raise ValueError("These two models share no parameter. Name the targets to compare in parm=.")
+    labels = list(dict.fromkeys(target.label for target in first.targets(parm)))
+    sides, spread = [], np.nan
+    for each in both:
+        if isinstance(each, Posterior):
+            table = each.summary(labels, alpha)
+            spread, table = table["sd"], table[["median", "lower", "upper", "prior"]]
+        else:
+            table = each.confint(labels, alpha, method)[["estimate", "lower", "upper"]]
+        if list(table.index) != labels:
+            raise ValueError(
+                "A name stands for other targets in each model. Give its levels, as in 'z[sex=F]'."
+            )
+        sides.append(table)
+    before, after = sides
+    shift = after.iloc[:, 0] - before.iloc[:, 0]
+    ratio = (after["upper"] - after["lower"]) / (before["upper"] - before["lower"])
+    change = pd.DataFrame({"width_ratio": ratio, "shift": shift, "shift_in_sd": shift / spread})
+    kinds = ["posterior" if isinstance(each, Posterior) else "fit" for each in both]
+    return pd.concat(
+        [*sides, change], axis=1, keys=[*(kinds if kinds[0] != kinds[1] else ["first", "second"]), "change"]
     )

@@ -6,33 +6,43 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.fitting.fit import Fit
+from tlsmixed.likelihood import Likelihood
 
-_COLUMNS = ["group", "level", "term", "estimate", "cond_sd", "std_error"]
+
+def effect_labels(likelihood: Likelihood) -> pd.DataFrame:
+    """The `group`, `level` and `term` of every random effect, block by block."""
+    frames = [
+        pd.DataFrame(
+            {
+                "group": block.group,
+                "level": np.repeat(block.design.levels.to_numpy(), len(block.effects)),
+                "term": np.tile(block.effects, block.design.n_levels),
+            }
+        )
+        for block in likelihood.blocks
+    ]
+    if len({frame["level"].dtype for frame in frames}) > 1:  # or whole numbers would turn into floats
+        frames = [frame.astype({"level": object}) for frame in frames]
+    return (
+        pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=["group", "level", "term"])
+    )
 
 
 def ranef(fit: Fit) -> pd.DataFrame:
-    frames = []
+    """Each BLUP, with its SD given the parameters, and its standard error with their uncertainty."""
+    parts = [np.empty((3, 0))]
     for term, block in enumerate(fit.likelihood.blocks):
         conditional, transform = fit.conditional, block.transform
         places = conditional.places[term]
-        levels, size = places.shape
+        levels = len(places)
         a, b = np.nonzero(np.abs(transform).T @ np.abs(transform))  # the pairs that some effect combines
         pairs = conditional.covariance(places[:, a].ravel(), places[:, b].ravel()).reshape(levels, -1)
         given = (pairs @ (transform[:, a] * transform[:, b]).T).ravel()
         moves = (conditional.response[:, places] @ transform.T).reshape(len(fit.x), -1)
         added = ((fit.covariance @ moves) * moves).sum(axis=0)
-        columns = [
-            block.group,
-            np.repeat(block.design.levels.to_numpy(), size),
-            np.tile(block.effects, levels),
-            fit.blups[term].ravel(),
-            np.sqrt(np.maximum(given, 0)),
-            np.sqrt(np.maximum(given + added, 0)),
-        ]
-        frames.append(pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True))))
-    if len({frame["level"].dtype for frame in frames}) > 1:  # or whole numbers would turn into floats
-        frames = [frame.astype({"level": object}) for frame in frames]
-    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=_COLUMNS)
+        parts.append(np.vstack([fit.blups[term].ravel(), np.sqrt(np.maximum([given, given + added], 0))]))
+    estimate, cond_sd, std_error = np.hstack(parts)
+    return effect_labels(fit.likelihood).assign(estimate=estimate, cond_sd=cond_sd, std_error=std_error)
 
 
 def random_effects(fit: Fit) -> dict[Any, pd.Series]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -17,9 +16,6 @@ from tlsmixed.fitting.fit import Fit
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets import rows
 from tlsmixed.targets.target import Target
-
-if TYPE_CHECKING:
-    from tlsmixed.results.results import Results
 
 # The variance of the distribution whose distribution function is the link's inverse.
 _LATENT = {"logit": np.pi**2 / 3, "probit": 1.0, "cloglog": np.pi**2 / 6}
@@ -142,15 +138,8 @@ def _curve_parts(fit: Fit) -> tuple[float, float, float]:
     return average((means - average(means)) ** 2), average(moments[1] - moments[0] ** 2), average(moments[2])
 
 
-def r_squared(self: "Results") -> pd.Series:
-    """The share of variance that the fixed effects explain (`marginal`), or all effects (`conditional`).
-
-    For a `glmm` these are Nakagawa and Schielzeth's (2013), on the link scale, with Johnson's (2014)
-    extension to random slopes. For a curve they are shares of the variance of the response itself, or of
-    the log of an event time, over the fitted rows and over groups. There the marginal share includes all that
-    the curve's axes explain, so it reflects the design's range of doses as much as the treatments.
-    """
-    fit = self.fit
+def r_squared(fit: Fit) -> pd.Series:
+    """The marginal and conditional shares: on the link scale for a linear model, and else of the response."""
     return shares(
         fit, *(Partition(fit).parts() if isinstance(fit.likelihood.curve, Linear) else _curve_parts(fit))
     )

@@ -8,14 +8,13 @@ import pandas as pd
 
 from tlsmixed.arrays import Floats
 from tlsmixed.errors import Diagnostic, FormulaError, IdentificationWarning, listing, warn
+from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula.rank import find_aliasing
 from tlsmixed.intervals.wald_tests import errors_and_df, f_tail, joint_test
 from tlsmixed.numerics import complex_step
 
 if TYPE_CHECKING:
     from statsmodels.stats.contrast import ContrastResults, WaldTestResults
-
-    from tlsmixed.results.results import Results
 
 
 class _Hypothesis(NamedTuple):
@@ -25,8 +24,8 @@ class _Hypothesis(NamedTuple):
     constants: Floats
 
 
-def _read(results: "Results", given: Any) -> _Hypothesis:
-    names, count = results.fit.likelihood.names, len(results.model.exog_names)
+def _read(fit: Fit, given: Any) -> _Hypothesis:
+    names, count = fit.likelihood.names, len(fit.likelihood.coefficient_names)
     if isinstance(given, str | dict) or (isinstance(given, list) and all(isinstance(g, str) for g in given)):
         matrix, constants = _parse(given, names)
     else:
@@ -88,11 +87,11 @@ def _independent(hypothesis: _Hypothesis) -> _Hypothesis:
     return _Hypothesis(matrix[aliasing.kept], constants[aliasing.kept])
 
 
-def _estimates(results: "Results", matrix: Floats) -> tuple[Floats, Floats]:
+def _estimates(fit: Fit, matrix: Floats) -> tuple[Floats, Floats]:
     """Each row's value, and its slopes in the coordinates."""
-    fit, likelihood = results.fit, results.fit.likelihood
+    likelihood = fit.likelihood
     jacobian = complex_step.jacobian(likelihood.params, fit.x)[: matrix.shape[1]]
-    return matrix @ results.fe_params.to_numpy(), matrix @ jacobian
+    return matrix @ likelihood.params(fit.x)[: matrix.shape[1]], matrix @ jacobian
 
 
 def _warn_unusable(what: str) -> None:
@@ -100,45 +99,31 @@ def _warn_unusable(what: str) -> None:
     warn([Diagnostic("wald_unusable", message, "Use compare_lr_test or confint.", IdentificationWarning)])
 
 
-def _uses_t(results: "Results", wanted: bool | None) -> bool:
-    return results.fit.calibration != "none" if wanted is None else wanted
+def _uses_t(fit: Fit, wanted: bool | None) -> bool:
+    return fit.calibration != "none" if wanted is None else wanted
 
 
-def t_test(self: "Results", r_matrix: Any, use_t: bool | None = None) -> "ContrastResults":
-    """Test linear combinations of the coefficients one at a time, each on its own degrees of freedom.
-
-    Parameters
-    ----------
-    r_matrix : str, array-like or tuple
-        Text such as ``"Days = 10, Intercept = 250"``; a matrix R over `fe_params` or `params`, for R b = 0;
-        or a tuple (R, q), for R b = q. Variance parameters cannot be tested so: see `compare_lr_test`.
-    use_t : bool, optional
-        False takes p-values from the normal distribution. By default the fit's calibration decides.
-
-    Returns
-    -------
-    statsmodels.stats.contrast.ContrastResults
-        `df_denom` has one value for each row, or is one number if they are all equal.
-    """
+def t_test(fit: Fit, r_matrix: Any, use_t: bool | None) -> "ContrastResults":
+    """Test each row of a hypothesis, on its own degrees of freedom."""
     from statsmodels.stats.contrast import ContrastResults
 
-    matrix, constants = _read(self, r_matrix)
-    effect, moves = _estimates(self, matrix)
-    errors, df = errors_and_df(self.fit, moves)
+    matrix, constants = _read(fit, r_matrix)
+    effect, moves = _estimates(fit, matrix)
+    errors, df = errors_and_df(fit, moves)
     if unusable := [f"c{row}" for row in np.flatnonzero(np.isnan(errors))]:
         _warn_unusable(listing(unusable))
     shared = {"effect": effect, "sd": errors, "df_denom": df[0] if np.allclose(df, df[0], 1e-9) else df}
-    if _uses_t(self, use_t):
+    if _uses_t(fit, use_t):
         return ContrastResults(t=(effect - constants) / errors, **shared)
     return ContrastResults(statistic=(effect - constants) / errors, distribution="norm", **shared)
 
 
-def _joint(results: "Results", given: Any, use_f: bool, what: str) -> "ContrastResults":
+def _joint(fit: Fit, given: Any, use_f: bool, what: str) -> "ContrastResults":
     from statsmodels.stats.contrast import ContrastResults
 
-    matrix, constants = _independent(_read(results, given))
-    effect, moves = _estimates(results, matrix)
-    (statistic, df, _), count = joint_test(results.fit, effect - constants, moves), len(matrix)
+    matrix, constants = _independent(_read(fit, given))
+    effect, moves = _estimates(fit, matrix)
+    (statistic, df, _), count = joint_test(fit, effect - constants, moves), len(matrix)
     if np.isnan(statistic):
         _warn_unusable(what)
     if not use_f:
@@ -150,24 +135,10 @@ def _joint(results: "Results", given: Any, use_f: bool, what: str) -> "ContrastR
     return test
 
 
-def f_test(self: "Results", r_matrix: Any) -> "ContrastResults":
-    """Test several linear combinations of the coefficients jointly, by an F test.
-
-    `r_matrix` is as in `t_test`. Under the default calibration the denominator's degrees of freedom are
-    Satterthwaite's, and do not depend on how the rows are written. Redundant rows are not counted.
-    """
-    return wald_test(self, r_matrix, use_f=True)
-
-
-def wald_test(
-    self: "Results", r_matrix: Any, use_f: bool | None = None, scalar: bool = True
-) -> "ContrastResults":
-    """As `f_test`, or by chi-square if `use_f` is false, as it is by default under ``calibration="none"``.
-
-    `scalar` is statsmodels' option. Only its present default, True, is accepted.
-    """
+def wald_test(fit: Fit, r_matrix: Any, use_f: bool | None, scalar: bool) -> "ContrastResults":
+    """Test the rows of a hypothesis jointly."""
     _check_scalar(scalar)
-    return _joint(self, r_matrix, _uses_t(self, use_f), "this hypothesis")
+    return _joint(fit, r_matrix, _uses_t(fit, use_f), "this hypothesis")
 
 
 def _check_scalar(scalar: bool) -> None:
@@ -175,8 +146,8 @@ def _check_scalar(scalar: bool) -> None:
         raise ValueError("A test's statistic is always a scalar. Leave out scalar=False.")
 
 
-def _terms(results: "Results") -> Iterator[tuple[str, Floats]]:
-    likelihood = results.fit.likelihood
+def _terms(fit: Fit) -> Iterator[tuple[str, Floats]]:
+    likelihood = fit.likelihood
     unit = dict(zip(likelihood.coefficient_names, np.eye(len(likelihood.coefficient_names)), strict=True))
     for name, predictor in likelihood.predictors.items():
         if predictor.names and name not in likelihood.dispersions:
@@ -186,42 +157,24 @@ def _terms(results: "Results") -> Iterator[tuple[str, Floats]]:
 
 
 def wald_test_terms(
-    self: "Results",
-    skip_single: bool = False,
-    extra_constraints: Sequence[tuple[str, Any]] | None = None,
-    combine_terms: Sequence[str] | None = None,
-    scalar: bool = True,
+    fit: Fit,
+    skip_single: bool,
+    extra_constraints: Sequence[tuple[str, Any]] | None,
+    combine_terms: Sequence[str] | None,
+    scalar: bool,
 ) -> "WaldTestResults":
-    """Test that the coefficients of each term are all zero, in every parameter's formula.
-
-    As in statsmodels, a main effect beside its interaction is tested at the other factor's reference level.
-    Code factors with ``C(x, Sum)`` for type III tests.
-
-    Parameters
-    ----------
-    skip_single : bool
-        Whether to leave out the terms that have one column.
-    extra_constraints : list of (name, hypothesis), optional
-    combine_terms : list of str, optional
-        For each text, one joint test of all the terms whose names hold it.
-    scalar : bool
-        As in `wald_test`.
-
-    Returns
-    -------
-    statsmodels.stats.contrast.WaldTestResults
-    """
+    """Test that the coefficients of each term are all zero."""
     from statsmodels.stats.contrast import WaldTestResults
 
     _check_scalar(scalar)
-    terms, use_f = dict(_terms(self)), _uses_t(self, None)
+    terms, use_f = dict(_terms(fit)), _uses_t(fit, None)
     tests = [(name, matrix) for name, matrix in terms.items() if len(matrix) > 1 or not skip_single]
     for text in [combine_terms] if isinstance(combine_terms, str) else combine_terms or ():
         if not (matching := [matrix for name, matrix in terms.items() if text in name]):
             raise ValueError(f"No term's name holds {text!r}. The terms are {listing(list(terms), most=20)}.")
         tests.append((text, np.vstack(matching)))
     tests += extra_constraints or ()
-    done = [_joint(self, hypothesis, use_f, name) for name, hypothesis in tests]
+    done = [_joint(fit, hypothesis, use_f, name) for name, hypothesis in tests]
     columns = {"statistic": "statistic", "pvalue": "pvalue"} | (
         {"df_constraint": "df_num", "df_denom": "df_denom"} if use_f else {"df_constraint": "df_denom"}
     )

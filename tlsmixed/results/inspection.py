@@ -2,23 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tlsmixed.display import Card, Displayed
 from tlsmixed.errors import DataError
+from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.intervals.interval import settled, wald
 from tlsmixed.intervals.profile import Profile, noted, profile
 from tlsmixed.intervals.slices import HigherPoint, Slice
-from tlsmixed.plots.profile_plot import plot_profile
-from tlsmixed.results.interval_frame import as_frame
+from tlsmixed.plots.profile_plot import draw_profile
+from tlsmixed.results.interval_tables import as_frame
 from tlsmixed.storage import Saveable
-
-if TYPE_CHECKING:
-    from tlsmixed.results.results import Results
+from tlsmixed.targets.target import Target
 
 _SLICES = 20  # on each side
 _BEYOND = 1.25  # how far the curve runs past an endpoint, as a multiple of its distance
@@ -30,6 +29,12 @@ class Inspection(Displayed, Saveable, kind="inspection"):
 
     Attributes
     ----------
+    parm : str
+        The target's label.
+    estimate : float
+        Its estimate.
+    alpha : float
+        One minus the interval's level.
     cutoff : float
         The rise in deviance at which the interval ends.
     bounds : DataFrame
@@ -55,21 +60,29 @@ class Inspection(Displayed, Saveable, kind="inspection"):
         return Card(heading, self.bounds, [f"Flags: {', '.join(self.diagnostics) or 'none'}"])
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the profile with its cutoff and both intervals, and return the figure."""
-        return plot_profile(self, ax)
+        """Draw the rise in deviance along the target, with the cutoff and the profile and Wald limits.
+
+        Refits that did not converge are crosses, and the title lists the flags.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        Figure
+            The Matplotlib figure that holds the drawing.
+        """
+        return draw_profile(
+            self.curve, self.bounds, self.parm, self.estimate, self.cutoff, self.alpha, self.diagnostics, ax
+        )
 
 
 @np.errstate(all="ignore")
-def confint_inspect(self: "Results", parm: str, alpha: float = 0.05) -> Inspection:
-    """Trace one target's whole profile, and set its interval beside the Wald interval.
-
-    Returns
-    -------
-    Inspection
-        With `bounds`, `curve`, `diagnostics` and `plot()`.
-    """
+def inspect_profile(fit: Fit, target: Target, alpha: float) -> Inspection:
+    """Trace a target's whole profile, and set its interval beside the Wald interval."""
     check_alpha(alpha)
-    fit, target = self.fit, self.catalogue.one(parm)
     if row := settled(fit, target, "profile"):
         raise DataError(f"{target.label} has no profile: {row.note or 'it is held'}.")
     found, sides = profile(fit, target, alpha), None

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -14,31 +14,25 @@ from tlsmixed.bayes.priors.joint_prior import Key, Prior, resolve
 from tlsmixed.bayes.sampler import convergence
 from tlsmixed.bayes.sampler.chains import optional
 from tlsmixed.bayes.sampler.windows import with_windows
-from tlsmixed.data.temperature import temp_unit_of
 from tlsmixed.display import Card, Displayed
 from tlsmixed.errors import (
     DataWarning,
     DesignWarning,
     Diagnostic,
     IdentificationWarning,
-    diagnostics_frame,
     listing,
     warn,
 )
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.likelihood import Likelihood
-from tlsmixed.models.tls.injury.heat_injury import evenly_spaced, heat_injury
-from tlsmixed.models.tls.injury.injury_result import Injury
-from tlsmixed.models.tls.injury.repair import Repair
-from tlsmixed.results import posterior_prediction
+from tlsmixed.results.estimates import Estimates
+from tlsmixed.results.fitted_model import FittedModel
+from tlsmixed.results.posterior_inference import STATISTICS, PosteriorInference, summarise_draws
 from tlsmixed.results.results import Results
 from tlsmixed.storage import Record, Saveable
+from tlsmixed.targets.catalogue import Catalogue
 from tlsmixed.targets.target import Target
 
-if TYPE_CHECKING:
-    from tlsmixed.models.model import Model
-
-_ESTIMATES = ["mean", "sd", "median", "lower", "upper"]
 # The share of the posterior that windows may cut off without a warning.
 _MOST_CUT_OFF = 0.05
 
@@ -65,16 +59,9 @@ class Stage(NamedTuple):
         return cls(np.apply_along_axis(likelihood.coordinates, -1, params), effects, statistics)
 
 
-@np.errstate(all="ignore")
-def estimates(values: Floats, alpha: float) -> Floats:
-    """The mean, SD, median and central credible limits of draws along the first axis."""
-    ends = np.quantile(values, [0.5, alpha / 2, 1 - alpha / 2], axis=0)
-    return np.array([values.mean(axis=0), (values - values[0]).std(axis=0, ddof=1), *ends])
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior(Displayed, Saveable, kind="posterior"):
-    """Draws from a posterior, and everything that follows from them. Its intervals are credible intervals.
+class Posterior(Estimates, Displayed, Saveable, kind="posterior"):
+    """Draws from a posterior, and all that `Estimates` offers, with credible intervals.
 
     Attributes
     ----------
@@ -82,6 +69,17 @@ class Posterior(Displayed, Saveable, kind="posterior"):
         The fit of the same model without priors.
     cut_off : dict
         With ``window=True``, the share of the unconfined posterior outside each SD's window, and "any".
+
+    Examples
+    --------
+    >>> import tlsmixed as tm
+    >>> data = tm.datasets.load("colonies")  # simulated
+    >>> assay = "survived | trials(total) ~ time(duration) + temp(temp)"
+    >>> post = tm.tls(assay, data.query("colony == 'c01'"), "binomial", tref=60).sample(seed=1)
+    >>> post.confint("CTmax")[["estimate", "lower", "upper"]].round(0)
+            estimate  lower  upper
+    target
+    CTmax       37.0   36.0   37.0
     """
 
     reference: Results
@@ -110,7 +108,7 @@ class Posterior(Displayed, Saveable, kind="posterior"):
         )
         used = record["priors_used"]
         defaults = used["prior"][used["source"] == "default"].to_dict()
-        return cls(reference, *stages, *rest, defaults)  # type: ignore[arg-type, call-arg]
+        return reference.model.posterior_class(reference, *stages, *rest, defaults)
 
     def _card(self) -> Card:
         chains, draws = self.main.x.shape[:2]
@@ -121,19 +119,51 @@ class Posterior(Displayed, Saveable, kind="posterior"):
         )
 
     @property
-    def model(self) -> "Model":
-        """The model that was sampled."""
+    def model(self) -> FittedModel:
+        """The model that was sampled.
+
+        Returns
+        -------
+        Model
+            That of `reference`.
+        """
         return self.reference.model
 
     @property
+    def catalogue(self) -> Catalogue:
+        """Finds targets by their text."""
+        return self.reference.catalogue
+
+    @cached_property
+    def _inference(self) -> PosteriorInference:
+        pooled = self.main.pooled()
+        return PosteriorInference(self.reference.fit.likelihood, pooled.x, pooled.effects, self.noise_seed)
+
+    @property
     def method(self) -> str:
-        """How the draws were made: "nuts", or "exact" for independent draws from a normal posterior."""
+        """How the draws were made.
+
+        Returns
+        -------
+        str
+            "nuts", or "exact" for independent draws from a normal posterior.
+        """
         return "nuts" if self.main.statistics else "exact"
 
     def targets(self, parm: str | Iterable[str] | None = None) -> list[Target]:
-        """The targets that some texts stand for; by default the rows of `summary()`."""
-        catalogue = self.reference.catalogue
-        return catalogue.listed() if parm is None else catalogue.find(parm)
+        """The targets that some texts stand for; by default the rows of `summary()`.
+
+        Parameters
+        ----------
+        parm : str or list of str, optional
+            Any targets, as in `confint`.
+
+        Returns
+        -------
+        list of Target
+            Each has a `label`, which names its row in a table.
+        """
+        return self.catalogue.listed() if parm is None else self.catalogue.find(parm)
 
     def _frame(self, stage: Stage, targets: Sequence[Target]) -> pd.DataFrame:
         index = pd.MultiIndex.from_product(map(range, stage.x.shape[:2]), names=["chain", "draw"])
@@ -142,21 +172,59 @@ class Posterior(Displayed, Saveable, kind="posterior"):
 
     @property
     def draws(self) -> pd.DataFrame:
-        """One row for each chain and draw, and a column for each row of `summary()`."""
+        """The draws of the parameters.
+
+        Returns
+        -------
+        DataFrame
+            One row for each chain and draw, and a column for each row of `summary()`.
+        """
         return self.draws_of(None)
 
     def draws_of(self, parm: str | Iterable[str] | None) -> pd.DataFrame:
-        """As `draws`, for any targets."""
+        """The draws of any targets.
+
+        Parameters
+        ----------
+        parm : str or list of str, optional
+            Any targets, as in `confint`.
+
+        Returns
+        -------
+        DataFrame
+            One row for each chain and draw, and a column for each target.
+
+        Examples
+        --------
+        >>> import tlsmixed as tm
+        >>> data = tm.datasets.load("colonies")  # simulated
+        >>> assay = "survived | trials(total) ~ time(duration) + temp(temp)"
+        >>> post = tm.tls(assay, data.query("colony == 'c01'"), "binomial", tref=60).sample(seed=1)
+        >>> print((post.draws_of("z")["z"] > 1).mean())  # the probability that z exceeds 1
+        1.0
+        """
         return self._frame(self.main, self.targets(parm))
 
     @property
     def pilot(self) -> pd.DataFrame:
-        """As `draws`, for the discarded pilot chains. It has no rows if none ran."""
+        """The draws of the discarded pilot chains.
+
+        Returns
+        -------
+        DataFrame
+            As `draws`. It has no rows if none ran.
+        """
         return self.draws.iloc[:0] if self._pilot is None else self._frame(self._pilot, self.targets())
 
     @property
     def priors(self) -> pd.DataFrame:
-        """Every prior that was used, by the name that it is on, with its `source`: "stated" or "default"."""
+        """Every prior that was used.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by target, with its `prior` and that one's `source`: "stated" or "default".
+        """
         rows = dict.fromkeys((f.name, f.prior, f.source) for f in self._factors if f.source != "held")
         return pd.DataFrame(list(rows), columns=["target", "prior", "source"]).set_index("target")
 
@@ -186,19 +254,37 @@ class Posterior(Displayed, Saveable, kind="posterior"):
     def summary(self, parm: str | Iterable[str] | None = None, alpha: float = 0.05) -> pd.DataFrame:
         """Summarise any targets; by default the natural-scale parameters and all of `params`.
 
+        Parameters
+        ----------
+        parm : str or list of str, optional
+            Any targets, as in `confint`.
+        alpha : float
+            One minus the level of the intervals: 0.05 gives 95%.
+
         Returns
         -------
         DataFrame
             Indexed by target. `lower` and `upper` are the central ``1 - alpha`` credible limits. `r_hat`
             should be at most 1.01, and `ess_bulk` and `ess_tail` at least 400. `prior` tells the priors that
             a parameter has, defaults included, and is empty for a derived quantity.
+
+        Examples
+        --------
+        >>> import tlsmixed as tm
+        >>> data = tm.datasets.load("colonies")  # simulated
+        >>> assay = "survived | trials(total) ~ time(duration) + temp(temp)"
+        >>> post = tm.tls(assay, data.query("colony == 'c01'"), "binomial", tref=60).sample(seed=1)
+        >>> post.summary("CTmax")[["mean", "lower", "upper"]].round(0)
+                mean  lower  upper
+        target
+        CTmax   37.0   36.0   37.0
         """
         check_alpha(alpha)
-        targets, x, rows, doubts = self.targets(parm), self.main.pooled().x, [], []
+        targets, x, rows, doubts = self.targets(parm), self._inference.x, [], []
         for target in targets:
             values = target.value(x).reshape(self.main.x.shape[:2])
             measures = self._mixing.get(target.label) or convergence.mixing(values)
-            rows.append([*estimates(values.ravel(), alpha), *measures])
+            rows.append([*summarise_draws(values.ravel(), alpha), *measures])
             if share := np.isnan(values).mean():
                 doubts.append(f"{target.label} ({target.refusal or f'in {100 * share:.3g}% of the draws'})")
         if doubts:
@@ -206,45 +292,34 @@ class Posterior(Displayed, Saveable, kind="posterior"):
             action = "Such a row is NaN, because the other draws alone would mislead. draws_of() has them."
             warn([Diagnostic("not_attainable", message, action, IdentificationWarning)])
         index = pd.Index([target.label for target in targets], name="target")
-        frame = pd.DataFrame(rows, index, [*_ESTIMATES, "r_hat", "ess_bulk", "ess_tail"], dtype=float)
+        frame = pd.DataFrame(rows, index, [*STATISTICS, "r_hat", "ess_bulk", "ess_tail"], dtype=float)
         return frame.assign(prior=describe(targets, self._factors, self._linearity))
 
     def ranef(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The random effects by `group`, `level` and `term`, with the first five columns of `summary`."""
-        check_alpha(alpha)
-        pooled = self.main.pooled()
-        values = np.hstack([pooled.x[:, :0], *(b.reshape(len(b), -1) for b in pooled.effects)])
-        names = self.reference.ranef()[["group", "level", "term"]]
-        return names.assign(**dict(zip(_ESTIMATES, estimates(values, alpha), strict=True)))
+        """Summarise the random effects.
 
-    get_prediction = posterior_prediction.get_prediction
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the intervals: 0.05 gives 95%.
 
-    def heat_injury(
-        self,
-        trace: pd.Series,
-        at: Mapping[str, Any] | None = None,
-        cutoff: float | None = None,
-        repair: Repair | None = None,
-        alpha: float = 0.05,
-        *,
-        draws: int = 1000,
-        **reading: Any,
-    ) -> Injury:
-        """As a `tls` result's `heat_injury`, with posterior medians and pointwise credible bands.
-
-        The trace is followed once for each of up to `draws` draws, evenly spaced along the chains.
+        Returns
+        -------
+        DataFrame
+            One row for each `group`, `level` and `term`, with the first five columns of `summary`.
         """
-        if not hasattr(self.reference, "heat_injury"):
-            raise ValueError("heat_injury needs a thermal load sensitivity model, from tm.tls().")
-        x, unit = evenly_spaced(self.main.pooled().x, draws), temp_unit_of(self.model)
-        return heat_injury(
-            self.reference.fit, trace, at, cutoff, repair, alpha, temp_unit=unit, draws=x, **reading
-        )
+        check_alpha(alpha)
+        return self._inference.effect_summary(alpha)
 
     def to_arviz(self) -> Any:
         """`draws`, the random effects and the sampler's statistics, as ArviZ holds them.
 
         There and in netCDF files a "/" parts the names of groups, so in a name it becomes "%2F".
+
+        Returns
+        -------
+        DataTree or InferenceData
+            The groups `posterior` and `sample_stats`, in the installed ArviZ's class.
         """
 
         def escaped(name: str) -> str:
@@ -297,8 +372,3 @@ class Posterior(Displayed, Saveable, kind="posterior"):
             )
             action = "See which with tm.side_by_side(posterior.reference, posterior), and state those priors."
             yield Diagnostic("prior_decides", message, action, IdentificationWarning)
-
-    @property
-    def diagnostics(self) -> pd.DataFrame:
-        """One row for each concern, with the columns `code`, `message` and `action`."""
-        return diagnostics_frame(self.concerns)

@@ -1,21 +1,20 @@
 """Credible intervals for a mean, and prediction intervals for a new response."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats
-from tlsmixed.formula import NewRows, RandomRows
+from tlsmixed.formula import RandomRows
 from tlsmixed.intervals.calibration import check_alpha
-from tlsmixed.results.prediction import in_place
+from tlsmixed.likelihood import Likelihood
+from tlsmixed.results.predicted_rows import PredictedRows, in_place
 from tlsmixed.targets import rows as at_rows
 from tlsmixed.targets.rows import take
-
-if TYPE_CHECKING:
-    from tlsmixed.results.posterior import Posterior
 
 _MOST_VALUES = 1_000_000  # rows times simulated responses, at one time
 _RESPONSES = 16_000  # at least, for each row
@@ -23,8 +22,8 @@ _COLUMNS = ["mean", "mean_sd", "credible_lower", "credible_upper", "prediction_l
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PosteriorPrediction:
-    """What `Posterior.get_prediction` returns. Rows that are incomplete or not estimable are NaN.
+class PosteriorPrediction(PredictedRows):
+    """What a posterior's `get_prediction` returns. A row that is incomplete or not estimable is NaN.
 
     Attributes
     ----------
@@ -32,16 +31,17 @@ class PosteriorPrediction:
         Whose mean is predicted: "conditional", "typical", "marginal" or "new".
     """
 
-    _posterior: "Posterior"
-    _rows: NewRows
-    effects: str
+    _likelihood: Likelihood
+    _x: Floats
+    _fitted_effects: list[Floats]
+    _seed: int
 
     def __repr__(self) -> str:
-        return f"<PosteriorPrediction: {len(self._rows.index):,} rows, effects={self.effects!r}>"
+        return f"<PosteriorPrediction: {len(self.rows.index):,} rows, effects={self.effects!r}>"
 
     def _by_level(self, rng: np.random.Generator) -> list[Floats]:
         """Each block's draws of its fitted levels, and last of a level that was not seen."""
-        likelihood, (x, fitted, _) = self._posterior.reference.fit.likelihood, self._posterior.main.pooled()
+        likelihood, x, fitted = self._likelihood, self._x, self._fitted_effects
         extended = []
         for term, (block, seen) in enumerate(zip(likelihood.blocks, fitted, strict=True)):
             known = 1.0 if block.design.known is None else block.design.known.diagonal().mean()
@@ -52,11 +52,11 @@ class PosteriorPrediction:
 
     def _batches(self) -> Iterator[tuple[Floats, Floats, dict[str, Floats]]]:
         """For some rows at a time: draws of the mean that is wanted, and of the family's two arguments."""
-        likelihood, x = self._posterior.reference.fit.likelihood, self._posterior.main.pooled().x
-        by_level = self._by_level(np.random.default_rng([self._posterior.noise_seed, 0]))
+        likelihood, x = self._likelihood, self._x
+        by_level = self._by_level(np.random.default_rng([self._seed, 0]))
         size = 1 + _MOST_VALUES // max(len(x), _RESPONSES)
-        for first in range(0, np.count_nonzero(self._rows.complete), size):
-            rows, effects = take(self._rows, slice(first, first + size)), {}
+        for first in range(0, np.count_nonzero(self.rows.complete), size):
+            rows, effects = take(self.rows, slice(first, first + size)), {}
             if self.effects != "typical":
                 pairs = zip(rows.random, by_level, strict=True)
                 last = tuple(RandomRows(z, np.mod(codes, b.shape[1])) for (z, codes), b in pairs)  # type: ignore[arg-type]
@@ -69,20 +69,44 @@ class PosteriorPrediction:
             yield expected, mean, values
 
     def _placed(self, parts: list[Floats], count: int) -> Floats:
-        return np.array([in_place(self._rows, each) for each in np.hstack([np.empty((count, 0)), *parts])])
+        return np.array([in_place(self.rows, each) for each in np.hstack([np.empty((count, 0)), *parts])])
+
+    @np.errstate(all="ignore")
+    def _of_mean(self, count: int, statistics: Callable[[Floats], Any]) -> Floats:
+        """`count` statistics of each row's mean, from its draws."""
+        return self._placed([np.array(statistics(batch[0])) for batch in self._batches()], count)
+
+    @cached_property
+    def _estimates(self) -> Floats:
+        return self._of_mean(2, lambda mean: [mean.mean(axis=0), mean.std(axis=0, ddof=1)]).T
+
+    def band(self, alpha: float = 0.05) -> Floats:
+        check_alpha(alpha)
+        tails = [alpha / 2, 1 - alpha / 2]
+        return self._of_mean(3, lambda mean: [mean.mean(axis=0), *np.quantile(mean, tails, axis=0)])
+
+    def _response_limits(self, alpha: float) -> Floats:
+        return self.summary_frame(alpha)[_COLUMNS[-2:]].to_numpy(copy=True)
 
     @property
-    @np.errstate(all="ignore")
     def draws(self) -> pd.DataFrame:
-        """Draws of the mean: one row for each draw, and one column for each row that was asked for."""
-        count = len(self._posterior.main.pooled().x)
-        return pd.DataFrame(
-            self._placed([batch[0] for batch in self._batches()], count), columns=self._rows.index
-        )
+        """The draws of the mean.
+
+        Returns
+        -------
+        DataFrame
+            One row for each draw, and one column for each row that was asked for.
+        """
+        return pd.DataFrame(self._of_mean(len(self._x), lambda mean: mean), columns=self.rows.index)
 
     @np.errstate(all="ignore")
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The posterior of each row's mean, and limits for a new response there.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the intervals: 0.05 gives 95%.
 
         Returns
         -------
@@ -92,8 +116,8 @@ class PosteriorPrediction:
             at least 16,000 simulated responses.
         """
         check_alpha(alpha)
-        family, tails, parts = self._posterior.model.family, [alpha / 2, 1 - alpha / 2], []
-        rng = np.random.default_rng([self._posterior.noise_seed, 1])
+        family, tails, parts = self._likelihood.family, [alpha / 2, 1 - alpha / 2], []
+        rng = np.random.default_rng([self._seed, 1])
         for expected, mean, values in self._batches():
             shape, usable = (-(-_RESPONSES // len(mean)), *mean.shape), np.isfinite(mean).all(axis=0)
             given = {name: np.broadcast_to(value, shape)[..., usable] for name, value in values.items()}
@@ -104,18 +128,4 @@ class PosteriorPrediction:
             )
             moments = expected.mean(axis=0), expected.std(axis=0, ddof=1)
             parts.append(np.vstack([*moments, np.quantile(expected, tails, axis=0), limits]))
-        return pd.DataFrame(self._placed(parts, len(_COLUMNS)).T, self._rows.index, _COLUMNS)
-
-
-def get_prediction(
-    self: "Posterior", exog: Any = None, effects: str | None = None, allow_new_levels: bool = False
-) -> PosteriorPrediction:
-    """Predict the fitted rows or new ones. The arguments are those of `Results.get_prediction`.
-
-    Returns
-    -------
-    PosteriorPrediction
-        Its ``summary_frame(alpha)`` holds credible and prediction intervals, and `draws` those of the mean.
-    """
-    checked = self.reference.get_prediction(exog, effects, allow_new_levels)
-    return PosteriorPrediction(self, checked.rows, checked.effects)
+        return pd.DataFrame(self._placed(parts, len(_COLUMNS)).T, self.rows.index, _COLUMNS)

@@ -1,5 +1,6 @@
-"""Point predictions, residuals and simulated responses."""
+"""Predictions at the fitted rows or new ones, and simulated responses."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,26 @@ from tlsmixed.arrays import Floats
 from tlsmixed.curves.survival import Survival
 from tlsmixed.errors import DataError, Diagnostic, IdentificationWarning, warn
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.formula import NewRows
+from tlsmixed.formula import NewRows, RandomRows
+from tlsmixed.likelihood import Likelihood
 from tlsmixed.parallel import check_count
+from tlsmixed.results.inference import Inference
+from tlsmixed.results.predicted_rows import PredictedRows, in_place
 from tlsmixed.targets import rows
 
 EFFECTS = ("conditional", "typical", "marginal")
 
 
-def prediction_rows(
-    fit: Fit, exog: Any, effects: str | None, allow_new_levels: bool, covariates: bool = True
+def _check_effects(effects: str | None, offered: tuple[str, ...]) -> None:
+    if effects not in (None, *offered):
+        raise ValueError(f"effects must be one of {', '.join(map(repr, offered))}, not {effects!r}.")
+
+
+def _read_rows(
+    likelihood: Likelihood, exog: Any, effects: str | None, allow_new_levels: bool, covariates: bool = True
 ) -> tuple[NewRows, str]:
     """The rows to predict, and what `effects` comes to for them. It warns of rows that are not estimable."""
-    design = fit.likelihood.design
-    if effects not in (None, *EFFECTS):
-        raise ValueError(f"effects must be one of {', '.join(map(repr, EFFECTS))}, not {effects!r}.")
+    design = likelihood.design
     if exog is None:
         return rows.fitted_rows(design), effects or "conditional"
     groups = effects in (None, "conditional") and design.has_groups(exog)
@@ -31,7 +38,7 @@ def prediction_rows(
             f"effects='conditional' needs the column {design.random[0].columns[0]!r} in the new data."
         )
     new = design.new_rows(exog, groups=groups, allow_new_levels=allow_new_levels, covariates=covariates)
-    if isinstance(fit.likelihood.curve, Survival) and covariates and (new.covariates["time"] < 0).any():
+    if isinstance(likelihood.curve, Survival) and covariates and (new.covariates["time"] < 0).any():
         raise DataError(f"{design.covariate_names['time']!r} is negative in the new data. A control has 0.")
     if count := np.count_nonzero(~rows.estimable(new)):
         message = (
@@ -41,50 +48,61 @@ def prediction_rows(
     return new, effects or ("conditional" if groups else "typical")
 
 
-def in_place(new: NewRows, values: Floats) -> Floats:
-    """Values for all the rows that were asked for, with NaN where one is incomplete or not estimable."""
-    full = np.full(len(new.complete), np.nan)
-    full[new.complete] = np.where(rows.estimable(new), values, np.nan)
-    return full
+def parameters_at(
+    likelihood: Likelihood, x: Floats, new: NewRows, effects: rows.Effects
+) -> dict[str, Floats]:
+    """Every parameter on its working scale, as an array of draws by rows, even if it is held."""
+    shape = (len(x), np.count_nonzero(new.complete))
+    values = rows.working_values(likelihood, x, new, effects)
+    return {name: np.broadcast_to(value, shape) for name, value in values.items()}
 
 
 def predict(
-    fit: Fit, exog: Any, which: str, effects: str | None, allow_new_levels: bool
+    inference: Inference, exog: Any, which: str, effects: str | None, allow_new_levels: bool
 ) -> pd.Series | pd.DataFrame:
+    """The estimate of each row's expected response, or of its curve's parameters."""
     if which not in ("mean", "parameters"):
         raise ValueError(f"which must be 'mean' or 'parameters', not {which!r}.")
-    likelihood = fit.likelihood
-    new, effects = prediction_rows(fit, exog, effects, allow_new_levels, covariates=which == "mean")
+    _check_effects(effects, EFFECTS)
+    likelihood, parameters = inference.likelihood, inference.likelihood.curve.parameters
+    new, effects = _read_rows(likelihood, exog, effects, allow_new_levels, covariates=which == "mean")
 
-    def at(random: rows.Effects) -> Floats:
+    def given(x: Floats, random: rows.Effects) -> Floats:
+        """An array of draws by columns by rows."""
         if which == "mean":
-            return rows.expectation(likelihood, fit.x, new, random)[None]
-        values = rows.working_values(likelihood, fit.x, new, random)
-        return np.array(
-            [parameter.natural(values[parameter.name]) for parameter in likelihood.curve.parameters]
-        )
+            mean = rows.expectation(likelihood, x, new, random)
+            return np.broadcast_to(mean, (len(x), np.count_nonzero(new.complete)))[:, None]
+        values = parameters_at(likelihood, x, new, random)
+        return np.stack([parameter.natural(values[parameter.name]) for parameter in parameters], axis=1)
 
-    if effects == "marginal":
-        nodes = rows.over_groups(*rows.effect_covariance(likelihood, fit.x, new))
-        values: Any = sum(weight * at(random) for random, weight in nodes)
-    else:
-        values = at(rows.effects_at(likelihood, new, fit.blups) if effects == "conditional" else {})
+    def predicted(x: Floats, by_level: list[Floats]) -> Any:
+        if effects == "marginal":
+            nodes = rows.over_groups(*rows.effect_covariance(likelihood, x, new))
+            return sum(weight * given(x, random) for random, weight in nodes)
+        return given(x, rows.effects_at(likelihood, new, by_level) if effects == "conditional" else {})
+
+    columns = [in_place(new, each) for each in inference.expected(predicted, effects == "conditional")]
     if which == "mean":
-        return pd.Series(in_place(new, values[0]), new.index)
-    columns = zip(likelihood.curve.parameters, values, strict=True)
-    return pd.DataFrame({parameter.name: in_place(new, column) for parameter, column in columns}, new.index)
-
-
-def residuals(fit: Fit, pearson: bool) -> pd.Series:
-    likelihood, family = fit.likelihood, fit.likelihood.family
-    fitted = rows.fitted_rows(likelihood.design)
-    mean, values = rows.distribution(
-        likelihood, fit.x, fitted, rows.effects_at(likelihood, fitted, fit.blups)
+        return pd.Series(columns[0], new.index)
+    return pd.DataFrame(
+        {each.name: column for each, column in zip(parameters, columns, strict=True)}, new.index
     )
-    gap = family.scaled(likelihood.design.response) - family.expectation(mean, values)
-    if pearson:  # a mean on an edge of its range fits its row exactly, and has no variance
-        gap = gap / np.sqrt(np.where(gap == 0, 1.0, family.variance(mean, values)))
-    return pd.Series(gap, fitted.index)
+
+
+def predict_with_intervals(
+    inference: Inference, exog: Any, effects: str | None, allow_new_levels: bool
+) -> PredictedRows:
+    """What `get_prediction` returns."""
+    _check_effects(effects, (*EFFECTS, "new"))
+    new, effects = _read_rows(inference.likelihood, exog, effects, allow_new_levels)
+    return inference.prediction(rows_of(effects, new), effects)
+
+
+def rows_of(effects: str, new: NewRows) -> NewRows:
+    """These rows as members of their own groups, of a typical group, or of groups not yet seen."""
+    if effects == "typical":
+        return replace(new, random=tuple(RandomRows(matrix, None) for matrix, _ in new.random))
+    return new if effects == "conditional" else rows.of_new_groups(new)
 
 
 def simulate(fit: Fit, nsim: int, seed: Any, effects: str) -> pd.DataFrame:

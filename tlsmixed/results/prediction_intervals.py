@@ -1,9 +1,8 @@
 """Predictions with their confidence and prediction intervals."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,21 +11,17 @@ from tlsmixed.arrays import Floats
 from tlsmixed.display import Card, Displayed
 from tlsmixed.errors import Diagnostic, IdentificationWarning, warn
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.formula import NewRows, RandomRows
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.intervals.mean_band import MeanBand, band_of
-from tlsmixed.results.prediction import EFFECTS, in_place, prediction_rows
-from tlsmixed.targets.rows import of_new_groups, take
-
-if TYPE_CHECKING:
-    from tlsmixed.results.results import Results
+from tlsmixed.results.predicted_rows import PredictedRows, in_place
+from tlsmixed.targets.rows import take
 
 _MOST_SLOPES = 1_000_000  # rows times predictors times coordinates, at one time
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Prediction(Displayed):
-    """What `get_prediction` returns. Arrays have one row for each that was asked for, NaN where incomplete.
+class Prediction(PredictedRows, Displayed):
+    """What a fit's `get_prediction` returns. A row that is incomplete or not estimable is NaN.
 
     Attributes
     ----------
@@ -35,8 +30,6 @@ class Prediction(Displayed):
     """
 
     _fit: Fit
-    rows: NewRows
-    effects: str
 
     def _card(self) -> Card:
         table = pd.DataFrame(self._estimates, self.row_labels, ["mean", "mean_se", "df"])
@@ -58,83 +51,44 @@ class Prediction(Displayed):
         return self._columns(3, lambda band: [band.mean, band.error, band.df])
 
     @property
-    def row_labels(self) -> pd.Index:
-        """The index of the rows."""
-        return self.rows.index
-
-    @property
-    def predicted_mean(self) -> Floats:
-        """Each row's expected response."""
-        return self._estimates[:, 0].copy()
-
-    @property
-    def se_mean(self) -> Floats:
-        """The mean's standard error. For a new group it includes the variation between groups."""
-        return self._estimates[:, 1].copy()
-
-    @property
     def df(self) -> Floats:
-        """The degrees of freedom of each standard error."""
+        """The degrees of freedom of each standard error.
+
+        Returns
+        -------
+        ndarray
+            One value for each row.
+        """
         return self._estimates[:, 2].copy()
 
-    def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Floats:
-        """The lower and upper limits of the mean or, with `obs`, of a new response, which cost more."""
+    def band(self, alpha: float = 0.05) -> Floats:
         check_alpha(alpha)
-        return self._columns(2, lambda band: list((band.response_limits if obs else band.limits)(alpha)))
+        return self._columns(3, lambda band: [band.mean, *band.limits(alpha)]).T
+
+    def _response_limits(self, alpha: float) -> Floats:
+        return self._columns(2, lambda band: list(band.response_limits(alpha)))
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Each row's `mean` and `mean_se`, and the limits of the mean and of a new response."""
+        """Each row's mean, with limits for it and for a new response.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the intervals: 0.05 gives 95%.
+
+        Returns
+        -------
+        DataFrame
+            `mean` and `mean_se`; `mean_ci_lower` and `mean_ci_upper`, which hold the mean; and `obs_ci_lower`
+            and `obs_ci_upper`, which hold a new response. Nothing is simulated.
+        """
         check_alpha(alpha)
         values = self._columns(
             6, lambda band: [band.mean, band.error, *band.limits(alpha), *band.response_limits(alpha)]
         )
         if count := np.count_nonzero(np.isinf(values[:, 1])):
             message = f"The data do not determine the mean of {count} of the rows to predict."
-            warn(
-                [
-                    Diagnostic(
-                        "not_identified",
-                        message,
-                        "Their intervals span the whole range.",
-                        IdentificationWarning,
-                    )
-                ]
-            )
+            action = "Their intervals span the whole range."
+            warn([Diagnostic("not_identified", message, action, IdentificationWarning)])
         columns = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper"]
         return pd.DataFrame(values, self.row_labels, columns)
-
-
-def get_prediction(
-    self: "Results", exog: Any = None, effects: str | None = None, allow_new_levels: bool = False
-) -> Prediction:
-    """Predict the fitted rows or new ones, with intervals for the mean and for a new response.
-
-    Parameters
-    ----------
-    exog : DataFrame or dict, optional
-        For counts out of trials, a new response is the proportion among the row's trials. A row without them
-        is one individual, and one without a weight has the weight 1.
-    effects : {None, "conditional", "typical", "marginal", "new"}
-        Whose mean is wanted: each row's own group's, with the uncertainty of its BLUPs; that of a group whose
-        effects are zero; the average over groups; or that of a group not yet seen. The default is the first,
-        or the second if `exog` lacks the grouping columns.
-    allow_new_levels : bool
-        Whether an unseen level counts as a new group, instead of raising.
-
-    Returns
-    -------
-    Prediction
-        Its ``summary_frame(alpha)`` holds the estimates and both intervals. Nothing is simulated.
-    """
-    if effects not in (None, *EFFECTS, "new"):
-        raise ValueError(
-            f"effects must be one of {', '.join(map(repr, (*EFFECTS, 'new')))}, not {effects!r}."
-        )
-    rows, chosen = prediction_rows(
-        self.fit, exog, "typical" if effects == "new" else effects, allow_new_levels
-    )
-    if effects in ("new", "marginal"):
-        rows = of_new_groups(rows)
-    elif chosen == "typical":
-        rows = replace(rows, random=tuple(RandomRows(matrix, None) for matrix, _ in rows.random))
-    return Prediction(self.fit, rows, effects or chosen)

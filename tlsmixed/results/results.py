@@ -1,73 +1,76 @@
 """The result of a fit."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from tlsmixed.arrays import Floats
 from tlsmixed.display import as_text
-from tlsmixed.errors import Diagnostic, diagnostics_frame
+from tlsmixed.errors import Diagnostic
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.intervals.calibration import calibrate, check_alpha
-from tlsmixed.intervals.components import quick_interval
-from tlsmixed.numerics import complex_step
-from tlsmixed.plots import eye, fit_checks
-from tlsmixed.results import (
-    comparison,
-    contrasts,
-    effects,
-    explained,
-    hypotheses,
-    inspection,
-    interval_tables,
-    means,
-    prediction,
-    prediction_intervals,
-    resampling,
-    saved_results,
-)
+from tlsmixed.results import effects, explained, hypotheses, prediction, saved_results
 from tlsmixed.results.diagnostics import fit_concerns
-from tlsmixed.storage import Saveable
+from tlsmixed.results.estimates import Estimates
+from tlsmixed.results.fit_inference import FitInference
+from tlsmixed.results.fitted_model import FittedModel
+from tlsmixed.results.inspection import Inspection, inspect_profile
+from tlsmixed.results.interval_tables import targets_table
+from tlsmixed.results.likelihood_ratio import ModelFit, nested_test, refuse_penalised
+from tlsmixed.results.parameter_table import ParameterTable
+from tlsmixed.results.resampling import Bootstrap
+from tlsmixed.results.residuals import response_residuals
+from tlsmixed.storage import Record, Saveable
 from tlsmixed.targets.catalogue import Catalogue
-from tlsmixed.targets.target import Target
 
 if TYPE_CHECKING:
     from statsmodels.iolib.summary2 import Summary
-
-    from tlsmixed.models.model import Model
-
-
-class _Estimates(NamedTuple):
-    """`params`, their slopes in the coordinates, and their calibrated standard errors."""
-
-    values: Floats
-    slopes: Floats
-    errors: Floats
-    df: Floats
+    from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Results(Saveable, kind="results"):
-    """Estimates and everything that follows from them. A result never changes, and hands out copies.
+class Results(Estimates, Saveable, kind="results"):
+    """A fit: all that `Estimates` offers, and statsmodels' members. It never changes, and hands out copies.
 
     Attributes
     ----------
     model : Model
         The model that was fitted.
+
+    Examples
+    --------
+    >>> import tlsmixed as tm
+    >>> data = tm.datasets.load("colonies")  # simulated
+    >>> assay = "survived | trials(total) ~ time(duration) + temp(temp)"
+    >>> res = tm.tls(assay + "; CTmax ~ (1 | colony)", data, time_unit="minutes").fit()
+    >>> res.params.round(2)
+    CTmax.Intercept               36.14
+    log_z.Intercept                1.40
+    low.Intercept                 -3.16
+    up.Intercept                   3.07
+    log_k.Intercept                1.66
+    sd(CTmax.Intercept|colony)     0.93
+    phi                           31.69
+    dtype: float64
     """
 
-    model: "Model"
+    model: FittedModel
     fit: Fit
-    _also_usual: ClassVar[tuple[str, ...]] = ()
 
     def __getstate__(self) -> dict[str, Any]:
         return {"model": self.model, "fit": self.fit}
+
+    def _record(self) -> Record:
+        shown = {"model": self.model, "params": self.params, "bse": self.bse, "llf": self.llf}
+        return shown | saved_results.search_record(self.fit, self.fit_options)
+
+    @classmethod
+    def _restore(cls, **record: Any) -> Any:
+        return saved_results.restored(**record)
 
     def __repr__(self) -> str:
         state = "" if self.converged else ", NOT converged"
@@ -79,17 +82,15 @@ class Results(Saveable, kind="results"):
     def _repr_html_(self) -> str:
         return as_text(self.summary().as_html())
 
+    @property
+    def _inference(self) -> FitInference:
+        return FitInference(self.model, self.fit)
+
     @cached_property
     def catalogue(self) -> Catalogue:
         """Finds targets by their text."""
-        return Catalogue(
-            self.fit.likelihood, self.model.derived(self.fit.likelihood), explained.targets(self.fit)
-        )
-
-    def targets(self, parm: str | Iterable[str] | None = None) -> list[Target]:
-        """The targets that `parm` names, as in `confint`."""
-        catalogue = self.catalogue
-        return catalogue.usual() + catalogue.find(self._also_usual) if parm is None else catalogue.find(parm)
+        likelihood = self.fit.likelihood
+        return Catalogue(likelihood, self.model.derived(likelihood), explained.targets(self.fit))
 
     @cached_property
     @np.errstate(all="ignore")
@@ -97,24 +98,11 @@ class Results(Saveable, kind="results"):
         """The rows of `diagnostics`, with their warning classes."""
         return (*fit_concerns(self.fit), *self.model.concerns(self.fit))
 
+    # The parameters.
+
     @cached_property
-    @np.errstate(all="ignore")
-    def _estimates(self) -> _Estimates:
-        fit, likelihood = self.fit, self.fit.likelihood
-        values, jacobian = likelihood.params(fit.x), complex_step.jacobian(likelihood.params, fit.x)
-        variances, count = fit.variance(jacobian), len(likelihood.coefficient_names)
-        on_limit = [
-            name.startswith("cor(") and abs(v) == 1 for name, v in zip(likelihood.names, values, strict=True)
-        ]
-        usable = (variances > 0) & (variances < np.inf) & ~np.array(on_limit, dtype=bool)
-        inflation, df = np.ones(len(values)), np.full(len(values), np.nan)
-        inflation[:count], df[:count] = calibrate(fit, jacobian[:count])
-        return _Estimates(
-            values,
-            jacobian,
-            np.where(usable, np.sqrt(inflation * variances), np.nan),
-            np.where(usable, df, np.nan),
-        )
+    def _parameters(self) -> ParameterTable:
+        return ParameterTable(self.fit)
 
     @cached_property
     def _index(self) -> pd.Index:
@@ -125,93 +113,184 @@ class Results(Saveable, kind="results"):
 
     @property
     def params(self) -> pd.Series:
-        """Coefficients on the link scale, then SDs, correlations and dispersions on their natural scale."""
-        return self._series(self._estimates.values)
+        """The estimates.
+
+        Returns
+        -------
+        Series
+            Coefficients on the link scale, then SDs, correlations and dispersions on their natural scale.
+        """
+        return self._series(self._parameters.values)
 
     @property
     def fe_params(self) -> pd.Series:
-        """The coefficients."""
+        """The coefficients.
+
+        Returns
+        -------
+        Series
+            The first entries of `params`.
+        """
         return self.params.iloc[: len(self.model.exog_names)]
 
     @property
     def bse(self) -> pd.Series:
-        """Standard errors. NaN for a parameter on its boundary, or one that the data do not determine."""
-        return self._series(self._estimates.errors)
+        """The standard errors of `params`.
+
+        Returns
+        -------
+        Series
+            NaN for a parameter on its boundary, or one that the data do not determine.
+        """
+        return self._series(self._parameters.errors)
 
     @property
     def bse_fe(self) -> pd.Series:
-        """The standard errors of `fe_params`."""
+        """The standard errors of `fe_params`.
+
+        Returns
+        -------
+        Series
+            The first entries of `bse`.
+        """
         return self.bse.iloc[: len(self.model.exog_names)]
 
     @property
     def dfs(self) -> pd.Series:
-        """The degrees of freedom of each coefficient's test."""
-        return self._series(self._estimates.df)
+        """The degrees of freedom of each coefficient's test.
+
+        Returns
+        -------
+        Series
+            Indexed as `params`, with NaN for variance parameters.
+        """
+        return self._series(self._parameters.df)
 
     @property
     def tvalues(self) -> pd.Series:
-        """Each coefficient over its standard error. Variance parameters have none."""
-        values, _, errors, df = self._estimates
-        return self._series(np.where(np.isnan(df), np.nan, values / errors))
+        """Each coefficient over its standard error.
+
+        Returns
+        -------
+        Series
+            Indexed as `params`, with NaN for variance parameters.
+        """
+        return self._series(self._parameters.tvalues)
 
     @property
     def pvalues(self) -> pd.Series:
-        """Two-sided, from `tvalues` on `dfs` degrees of freedom."""
-        return self._series(2 * special.stdtr(self._estimates.df, -np.abs(self.tvalues.to_numpy())))
+        """Two-sided p-values, from `tvalues` on `dfs` degrees of freedom.
 
-    @np.errstate(all="ignore")
+        Returns
+        -------
+        Series
+            Indexed as `params`, with NaN for variance parameters.
+        """
+        return self._series(self._parameters.pvalues)
+
     def cov_params(self) -> pd.DataFrame:
-        """The covariance of `params`, whose diagonal is the square of `bse`."""
-        _, jacobian, errors, _ = self._estimates
-        inner = np.where(self.fit.optimum.free & np.isfinite(errors)[:, None], jacobian, 0.0)
-        plain = inner @ self.fit.covariance @ inner.T
-        scale = errors / np.sqrt(plain.diagonal())
-        return pd.DataFrame(plain * scale * scale[:, None], self._index.view(), self._index.view())
+        """The covariance of `params`.
+
+        Returns
+        -------
+        DataFrame
+            A square table, whose diagonal is the square of `bse`.
+        """
+        return pd.DataFrame(self._parameters.covariance(), self._index.view(), self._index.view())
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Limits for `params`, in the columns 0 and 1, as `summary` prints them.
+        """Limits for `params`, as `summary` prints them.
 
         Fixed effects get Wald limits. Under the default calibration SDs, correlations and dispersions get
         those of their profiles, or of a closed form where that is as good or the profile would be slow.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the intervals: 0.05 gives 95%.
+
+        Returns
+        -------
+        DataFrame
+            Indexed as `params`, with the lower limit in the column 0 and the upper in 1.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import tlsmixed as tm
+        >>> rng, block = np.random.default_rng(1), np.arange(30) // 3  # simulated: 3 diets in 10 blocks
+        >>> y = np.tile([5, 6, 8], 10) + rng.normal(0, 2, 10)[block] + rng.normal(0, 1, 30)
+        >>> data = {"y": y, "diet": list("abc") * 10, "block": block}
+        >>> res = tm.glmm("y ~ diet + (1 | block)", data).fit()
+        >>> res.conf_int().round(2)
+                                0     1
+        Intercept            4.10  6.23
+        diet[T.b]            0.34  2.49
+        diet[T.c]            2.15  4.30
+        sd(Intercept|block)  0.44  2.17
+        sigma                0.85  1.66
         """
-        check_alpha(alpha)
-        values, _, errors, df = self._estimates
-        limits = values[:, None] + np.outer(errors * special.stdtrit(df, alpha / 2), [1, -1])
-        for j, name in enumerate(self._index):
-            target = self.catalogue.named[name]
-            if j >= len(self.model.exog_names) or target.kind == "dispersion":
-                row = quick_interval(self.fit, target, alpha)
-                is_usable = row.method != "wald" or np.isfinite(errors[j])
-                limits[j] = (row.lower, row.upper) if is_usable else np.nan
-        return pd.DataFrame(limits, self._index.view())
+        return pd.DataFrame(self._parameters.limits(self.catalogue, alpha), self._index.view())
+
+    # The fit as a whole.
 
     @property
-    @np.errstate(all="ignore")
     def llf(self) -> float:
-        """The log likelihood, with every constant and without any penalty. Under REML, the restricted one."""
+        """The log likelihood.
+
+        Returns
+        -------
+        float
+            With every constant and without any penalty. Under REML, the restricted one.
+        """
         fit = self.fit
-        return float(fit.unpenalised(fit.x, fit.optimum.point).value) if fit.penalty else fit.llf
+        with np.errstate(all="ignore"):
+            return float(fit.unpenalised(fit.x, fit.optimum.point).value) if fit.penalty else fit.llf
 
     @property
     def penalised(self) -> bool:
-        """Whether the fit had priors."""
+        """Whether the fit had priors.
+
+        Returns
+        -------
+        bool
+            True after ``fit(priors=...)``.
+        """
         return self.fit.penalty is not None
 
     @property
     def penalised_llf(self) -> float:
-        """What was maximised: the log likelihood plus any priors' log densities, less their constants."""
+        """What was maximised.
+
+        Returns
+        -------
+        float
+            The log likelihood plus any priors' log densities, less their constants.
+        """
         return self.fit.llf
 
     @property
     def priors(self) -> pd.DataFrame:
-        """Each target's `prior`, and that one's `share` of the information on it, from 0 to 1."""
+        """The priors of a penalised fit.
+
+        Returns
+        -------
+        DataFrame
+            Each target's `prior`, and that one's `share` of the information on it, from 0 to 1.
+        """
         fit = self.fit
         rows = fit.penalty.shares(fit.x, fit.covariance) if fit.penalty else []
         return pd.DataFrame(rows, columns=["target", "prior", "share"]).set_index("target")
 
     @property
     def fit_options(self) -> dict[str, Any]:
-        """The arguments of `Model.fit` that give this kind of fit."""
+        """The arguments of `Model.fit` that give this kind of fit.
+
+        Returns
+        -------
+        dict
+            With the keys `nagq`, `reml`, `calibration` and `priors`.
+        """
         fit = self.fit
         priors = copy.deepcopy(fit.penalty.priors) if fit.penalty else None
         nagq = "auto" if fit.is_automatic else fit.nagq
@@ -219,137 +298,532 @@ class Results(Saveable, kind="results"):
 
     @property
     def df_modelwc(self) -> int:
-        """The number of estimated parameters, variances included."""
+        """The number of estimated parameters.
+
+        Returns
+        -------
+        int
+            Variances are counted, and held parameters are not.
+        """
         return int(np.count_nonzero(self.fit.estimated))
 
     @property
     def aic(self) -> float:
-        """Akaike's criterion, counting every estimated parameter."""
-        comparison.refuse_penalised(self.fit, "AIC")
+        """Akaike's information criterion. A penalised fit has none.
+
+        Returns
+        -------
+        float
+            ``-2 llf + 2 df_modelwc``.
+        """
+        refuse_penalised(self.fit, "AIC")
         return -2 * self.llf + 2 * self.df_modelwc
 
     @property
     def bic(self) -> float:
-        """Schwarz's criterion."""
-        comparison.refuse_penalised(self.fit, "BIC")
+        """Schwarz's information criterion. A penalised fit has none.
+
+        Returns
+        -------
+        float
+            ``-2 llf + log(n) df_modelwc``, where n counts each row by its frequency weight.
+        """
+        refuse_penalised(self.fit, "BIC")
         return -2 * self.llf + float(np.log(self.fit.n_observations)) * self.df_modelwc
 
     @property
     def nobs(self) -> int:
-        """The rows that were used."""
+        """The number of rows.
+
+        Returns
+        -------
+        int
+            Those that were dropped are not counted.
+        """
         return self.model.nobs
 
     @property
     def df_resid(self) -> float:
-        """Rows minus parameters, not counting a residual SD."""
+        """The residual degrees of freedom.
+
+        Returns
+        -------
+        float
+            Rows minus parameters, not counting a residual SD.
+        """
         return self.fit.df_resid
 
     @property
     def converged(self) -> bool:
-        """Whether the search ended at a verified maximum."""
+        """Whether the search ended at a verified maximum.
+
+        Returns
+        -------
+        bool
+            If it is false, do not use the estimates.
+        """
         return bool(self.fit.optimum.converged)
 
     @property
     def reml(self) -> bool:
-        """Whether variances come from the restricted likelihood."""
+        """Whether variances come from the restricted likelihood.
+
+        Returns
+        -------
+        bool
+            False for maximum likelihood.
+        """
         return self.fit.reml
 
-    @property
-    def diagnostics(self) -> pd.DataFrame:
-        """One row for each concern, with the columns `code`, `message` and `action`."""
-        return diagnostics_frame(self.concerns)
-
     def summary(self, alpha: float = 0.05) -> "Summary":
-        """Natural-scale parameters, coefficients, variances and diagnostics, as text, HTML or LaTeX."""
+        """Natural-scale parameters, coefficients, variances and diagnostics, as text, HTML or LaTeX.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the intervals: 0.05 gives 95%.
+
+        Returns
+        -------
+        statsmodels.iolib.summary2.Summary
+            Print it, or use its `tables`, `as_html()` or `as_latex()`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import tlsmixed as tm
+        >>> rng, block = np.random.default_rng(1), np.arange(30) // 3  # simulated: 3 diets in 10 blocks
+        >>> y = np.tile([5, 6, 8], 10) + rng.normal(0, 2, 10)[block] + rng.normal(0, 1, 30)
+        >>> data = {"y": y, "diet": list("abc") * 10, "block": block}
+        >>> res = tm.glmm("y ~ diet + (1 | block)", data).fit()
+        >>> res.summary().tables[1][["Coef.", "Std.Err.", "df"]]
+                    Coef. Std.Err.    df
+        Intercept  5.1652   0.5055  18.3
+        diet[T.b]  1.4129   0.5120  18.0
+        diet[T.c]  3.2274   0.5120  18.0
+        """
         from tlsmixed.results.summary import summarise
 
-        check_alpha(alpha)
-        return summarise(self, alpha)
+        own, (lower, upper) = self._parameters, self._parameters.limits(self.catalogue, alpha).T
+        tests = {"std_error": own.errors, "df": own.df, "t": own.tvalues, "pvalue": own.pvalues}
+        params = pd.DataFrame(
+            {"estimate": own.values, **tests, "lower": lower, "upper": upper}, self._index.view()
+        )
+        criteria = {"Log-likelihood": f"{self.llf:.3f}"}
+        if self.penalised:
+            criteria["Penalised objective"] = f"{self.penalised_llf:.3f}"
+        else:
+            criteria |= {"AIC": f"{self.aic:.2f}", "BIC": f"{self.bic:.2f}"}
+        priors = self.priors if self.penalised else None
+        return summarise(self.model, self.fit, self.catalogue, params, priors, criteria, self.concerns, alpha)
+
+    def r_squared(self) -> pd.Series:
+        """The share of variance that the fixed effects explain (`marginal`), or all effects (`conditional`).
+
+        For a `glmm` these are Nakagawa and Schielzeth's (2013), on the link scale, with Johnson's (2014)
+        extension to random slopes. For a curve they are shares of the variance of the response itself, or of
+        the log of an event time, over the fitted rows and over groups. There the marginal share includes all
+        that the curve's axes explain, so it reflects the design's range of doses as much as the treatments.
+
+        Returns
+        -------
+        Series
+            The shares `marginal` and `conditional`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import tlsmixed as tm
+        >>> rng, block = np.random.default_rng(1), np.arange(30) // 3  # simulated: 3 diets in 10 blocks
+        >>> y = np.tile([5, 6, 8], 10) + rng.normal(0, 2, 10)[block] + rng.normal(0, 1, 30)
+        >>> data = {"y": y, "diet": list("abc") * 10, "block": block}
+        >>> res = tm.glmm("y ~ diet + (1 | block)", data).fit()
+        >>> res.r_squared().round(2).tolist()
+        [0.41, 0.7]
+        """
+        return explained.r_squared(self.fit)
+
+    # Random effects, fitted values and new responses.
 
     def ranef(self) -> pd.DataFrame:
-        """The predicted random effects (BLUPs), one row for each group, level and term.
+        """The predicted random effects (BLUPs).
 
-        `cond_sd` is their SD given the parameters, and `std_error` adds the parameters' uncertainty.
+        Returns
+        -------
+        DataFrame
+            One row for each `group`, `level` and `term`, with its `estimate`. `cond_sd` is its SD given the
+            parameters, and `std_error` adds the parameters' uncertainty.
+
+        Examples
+        --------
+        >>> import tlsmixed as tm
+        >>> data = tm.datasets.load("colonies")  # simulated
+        >>> assay = "survived | trials(total) ~ time(duration) + temp(temp)"
+        >>> res = tm.tls(assay + "; CTmax ~ (1 | colony)", data, time_unit="minutes").fit()
+        >>> res.ranef().head(2).round(2)
+            group level             term  estimate  cond_sd  std_error
+        0  colony   c01  CTmax.Intercept      0.34     0.10       0.26
+        1  colony   c02  CTmax.Intercept      1.13     0.09       0.26
         """
         return effects.ranef(self.fit)
 
     @property
     def random_effects(self) -> dict[Any, pd.Series]:
-        """The BLUPs by level, or by (group, level) where there are several grouping factors."""
+        """The BLUPs, as statsmodels' MixedLM holds them.
+
+        Returns
+        -------
+        dict of Series
+            By level, or by (group, level) where there are several grouping factors.
+        """
         return effects.random_effects(self.fit)
 
     @property
     def cov_re(self) -> pd.DataFrame:
-        """The covariance of one level's random effects."""
+        """The covariance of one level's random effects.
+
+        Returns
+        -------
+        DataFrame
+            A square table, with a block for each random term.
+        """
         return effects.cov_re(self.fit)
 
     @property
     def fittedvalues(self) -> pd.Series:
-        """The expected response of each fitted row, with its BLUPs. Counts out of trials are proportions."""
+        """The expected response of each fitted row, with its BLUPs.
+
+        Returns
+        -------
+        Series
+            With the data's index. Counts out of trials are proportions.
+        """
         return self.predict()
 
     @property
     def resid(self) -> pd.Series:
-        """The response, on the scale of `fittedvalues`, minus those."""
-        return prediction.residuals(self.fit, pearson=False)
+        """The residuals.
+
+        Returns
+        -------
+        Series
+            The response, on the scale of `fittedvalues`, minus those.
+        """
+        return response_residuals(self.fit, pearson=False)
 
     @property
     def resid_pearson(self) -> pd.Series:
-        """`resid` over the response's SD given the random effects."""
-        return prediction.residuals(self.fit, pearson=True)
+        """Pearson's residuals.
 
-    def predict(
-        self,
-        exog: Any = None,
-        which: str = "mean",
-        effects: str | None = None,
-        allow_new_levels: bool = False,
-    ) -> Any:
-        """Predict the fitted rows or new ones. Incomplete rows give NaN in place.
+        Returns
+        -------
+        Series
+            `resid` over the response's SD given the random effects.
+        """
+        return response_residuals(self.fit, pearson=True)
+
+    def simulate(self, nsim: int = 1, seed: Any = None, effects: str = "new") -> pd.DataFrame:
+        """Draw responses at the fitted rows.
 
         Parameters
         ----------
-        exog : DataFrame or dict, optional
-        which : {"mean", "parameters"}
-            The expected response as a Series, or the curve's natural-scale parameters as a DataFrame.
-        effects : {None, "conditional", "typical", "marginal"}
-            Add each group's BLUPs, set the random effects to zero, or average over groups. The default is
-            the first, or the second if `exog` lacks the grouping columns.
-        allow_new_levels : bool
-            Whether an unseen group counts as a typical one, instead of raising.
-        """
-        return prediction.predict(self.fit, exog, which, effects, allow_new_levels)
+        nsim : int
+            The number of data sets.
+        seed : int or Generator, optional
+            The same seed gives the same responses.
+        effects : {"new", "conditional"}
+            Whether each data set draws new random effects, or keeps the BLUPs.
 
-    def simulate(self, nsim: int = 1, seed: Any = None, effects: str = "new") -> pd.DataFrame:
-        """Draw responses at the fitted rows, one column a simulation, on the scale of the data.
+        Returns
+        -------
+        DataFrame
+            One column for each data set, on the scale of the data.
 
-        Each simulation draws new random effects, or with ``effects="conditional"`` keeps the BLUPs.
+        Examples
+        --------
+        >>> import tlsmixed as tm
+        >>> data = tm.datasets.load("colonies")  # simulated
+        >>> assay = "survived | trials(total) ~ time(duration) + temp(temp)"
+        >>> res = tm.tls(assay + "; CTmax ~ (1 | colony)", data, time_unit="minutes").fit()
+        >>> res.simulate(3, seed=1).shape
+        (1575, 3)
         """
         return prediction.simulate(self.fit, nsim, seed, effects)
 
     def refit(self, new_response: Any) -> "Results":
-        """Fit the same model, with the same options, to another response for the same rows."""
+        """Fit the same model, with the same options, to another response for the same rows.
+
+        Parameters
+        ----------
+        new_response : array-like
+            One value for each fitted row, such as a column of `simulate`. A Series is matched by its index.
+
+        Returns
+        -------
+        Results
+            The new fit.
+        """
         return self.model.with_response(new_response).fit(**self.fit_options)
 
-    _record = saved_results.of_results
-    _restore = staticmethod(saved_results.to_results)  # type: ignore[assignment]
+    # Profiles and the bootstrap.
 
-    confint = interval_tables.confint
-    profile_targets = interval_tables.profile_targets
-    confint_inspect = inspection.confint_inspect
-    bootstrap = resampling.bootstrap
+    def profile_targets(self, ready_only: bool = False) -> pd.DataFrame:
+        """The targets that this model offers by name. Any arithmetic on them is a target too.
 
-    t_test = hypotheses.t_test
-    f_test = hypotheses.f_test
-    wald_test = hypotheses.wald_test
-    wald_test_terms = hypotheses.wald_test_terms
-    compare_lr_test = comparison.compare_lr_test
-    contrasts = contrasts.contrasts
+        Parameters
+        ----------
+        ready_only : bool
+            Whether to leave out those that cannot be profiled, because they are held or not estimable.
 
-    get_prediction = prediction_intervals.get_prediction
-    means = means.means
-    r_squared = explained.r_squared
+        Returns
+        -------
+        DataFrame
+            `parm` is the text to pass to `confint`. `target_type` is `direct` for a name in `params`.
+            `link_estimate` is the estimate on the scale of its Wald interval, which `transformation` names.
 
-    plot_confidence_eye = eye.plot_confidence_eye
-    plot_ranef = fit_checks.plot_ranef
-    plot_residuals = fit_checks.plot_residuals
+        Examples
+        --------
+        >>> import tlsmixed as tm
+        >>> data = tm.datasets.load("colonies")  # simulated
+        >>> assay = "survived | trials(total) ~ time(duration) + temp(temp)"
+        >>> res = tm.tls(assay + "; CTmax ~ (1 | colony)", data, time_unit="minutes").fit()
+        >>> res.profile_targets()["parm"].head(3).tolist()
+        ['CTmax', 'z', 'low']
+        """
+        return targets_table(self.fit, self.catalogue.offered(), ready_only)
+
+    def confint_inspect(self, parm: str, alpha: float = 0.05) -> Inspection:
+        """Trace one target's whole profile, and set its interval beside the Wald interval.
+
+        Parameters
+        ----------
+        parm : str
+            One target, as in `confint`.
+        alpha : float
+            One minus the level of the intervals: 0.05 gives 95%.
+
+        Returns
+        -------
+        Inspection
+            With `bounds`, `curve`, `diagnostics` and `plot()`.
+
+        Examples
+        --------
+        >>> import tlsmixed as tm
+        >>> data = tm.datasets.load("colonies")  # simulated
+        >>> assay = "survived | trials(total) ~ time(duration) + temp(temp)"
+        >>> res = tm.tls(assay + "; CTmax ~ (1 | colony)", data, time_unit="minutes").fit()
+        >>> res.confint_inspect("z").bounds.round(2)
+               profile   status  wald  disagrees
+        lower     3.96  crossed  3.96      False
+        upper     4.19  crossed  4.19      False
+        """
+        return inspect_profile(self.fit, self.catalogue.one(parm), alpha)
+
+    def bootstrap(self, nboot: int = 1000, seed: Any = None, n_jobs: int = 1) -> Bootstrap:
+        """Draw data sets from the fitted model, with new random effects, and refit each in the same way.
+
+        Parameters
+        ----------
+        nboot : int
+            The number of data sets.
+        seed : int or Generator, optional
+            One seed gives one answer, for any number of workers.
+        n_jobs : int
+            The number of joblib workers; -1 uses every core.
+
+        Returns
+        -------
+        Bootstrap
+            With `params`, `failures`, `draws(parm)` and `confint(parm, alpha)`.
+
+        Raises
+        ------
+        DataError
+            If a frequency weight is not a whole number, or the weights add up to over 5 million.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import tlsmixed as tm
+        >>> rng, block = np.random.default_rng(1), np.arange(30) // 3  # simulated: 3 diets in 10 blocks
+        >>> y = np.tile([5, 6, 8], 10) + rng.normal(0, 2, 10)[block] + rng.normal(0, 1, 30)
+        >>> data = {"y": y, "diet": list("abc") * 10, "block": block}
+        >>> res = tm.glmm("y ~ diet + (1 | block)", data).fit()
+        >>> boot = res.bootstrap(50, seed=1)
+        >>> boot.draws("sd(Intercept|block)").shape
+        (50, 1)
+        """
+        return Bootstrap(self, self._inference.refits(nboot, seed, n_jobs))
+
+    # Tests.
+
+    def t_test(self, r_matrix: Any, use_t: bool | None = None) -> "ContrastResults":
+        """Test linear combinations of the coefficients one at a time, each on its own degrees of freedom.
+
+        Parameters
+        ----------
+        r_matrix : str, array-like or tuple
+            Text such as ``"Days = 10, Intercept = 250"``; a matrix R over `fe_params` or `params`, for R b =
+            0; or a tuple (R, q), for R b = q. Variance parameters cannot be tested so: see `compare_lr_test`.
+        use_t : bool, optional
+            False takes p-values from the normal distribution. By default the fit's calibration decides.
+
+        Returns
+        -------
+        statsmodels.stats.contrast.ContrastResults
+            `df_denom` has one value for each row, or is one number if they are all equal.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import tlsmixed as tm
+        >>> rng, block = np.random.default_rng(1), np.arange(30) // 3  # simulated: 3 diets in 10 blocks
+        >>> y = np.tile([5, 6, 8], 10) + rng.normal(0, 2, 10)[block] + rng.normal(0, 1, 30)
+        >>> data = {"y": y, "diet": list("abc") * 10, "block": block}
+        >>> res = tm.glmm("y ~ diet + (1 | block)", data).fit()
+        >>> res.t_test("diet[T.b] = 1").summary_frame()[["coef", "t"]].round(2)
+            coef     t
+        c0  1.41  0.81
+        """
+        return hypotheses.t_test(self.fit, r_matrix, use_t)
+
+    def f_test(self, r_matrix: Any) -> "ContrastResults":
+        """Test several linear combinations of the coefficients jointly, by an F test.
+
+        Under the default calibration the denominator's degrees of freedom are
+        Satterthwaite's, and do not depend on how the rows are written. Redundant rows are not counted.
+
+        Parameters
+        ----------
+        r_matrix : str, array-like or tuple
+            The hypothesis, as in `t_test`.
+
+        Returns
+        -------
+        statsmodels.stats.contrast.ContrastResults
+            With `fvalue`, `pvalue`, `df_num` and `df_denom`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import tlsmixed as tm
+        >>> rng, block = np.random.default_rng(1), np.arange(30) // 3  # simulated: 3 diets in 10 blocks
+        >>> y = np.tile([5, 6, 8], 10) + rng.normal(0, 2, 10)[block] + rng.normal(0, 1, 30)
+        >>> data = {"y": y, "diet": list("abc") * 10, "block": block}
+        >>> res = tm.glmm("y ~ diet + (1 | block)", data).fit()
+        >>> print(f"{res.f_test('diet[T.b] = 0, diet[T.c] = 0').fvalue:.1f}")
+        20.0
+        """
+        return self.wald_test(r_matrix, use_f=True)
+
+    def wald_test(self, r_matrix: Any, use_f: bool | None = None, scalar: bool = True) -> "ContrastResults":
+        """Test several linear combinations of the coefficients jointly, by F or by chi-square.
+
+        Parameters
+        ----------
+        r_matrix : str, array-like or tuple
+            The hypothesis, as in `t_test`.
+        use_f : bool, optional
+            Whether this is `f_test`. By default it is, except under ``calibration="none"``.
+        scalar : bool
+            statsmodels' option. Only its present default, True, is accepted.
+
+        Returns
+        -------
+        statsmodels.stats.contrast.ContrastResults
+            With `statistic` and `pvalue`.
+        """
+        return hypotheses.wald_test(self.fit, r_matrix, use_f, scalar)
+
+    def wald_test_terms(
+        self,
+        skip_single: bool = False,
+        extra_constraints: Sequence[tuple[str, Any]] | None = None,
+        combine_terms: Sequence[str] | None = None,
+        scalar: bool = True,
+    ) -> "WaldTestResults":
+        """Test that the coefficients of each term are all zero, in every parameter's formula.
+
+        As in statsmodels, a main effect beside its interaction is tested at the other factor's reference
+        level. Code factors with ``C(x, Sum)`` for type III tests.
+
+        Parameters
+        ----------
+        skip_single : bool
+            Whether to leave out the terms that have one column.
+        extra_constraints : list of (name, hypothesis), optional
+            Further rows, each with a hypothesis as in `t_test`.
+        combine_terms : list of str, optional
+            For each text, one joint test of all the terms whose names hold it.
+        scalar : bool
+            As in `wald_test`.
+
+        Returns
+        -------
+        statsmodels.stats.contrast.WaldTestResults
+            Its `table` has a row for each term.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import tlsmixed as tm
+        >>> rng, block = np.random.default_rng(1), np.arange(30) // 3  # simulated: 3 diets in 10 blocks
+        >>> y = np.tile([5, 6, 8], 10) + rng.normal(0, 2, 10)[block] + rng.normal(0, 1, 30)
+        >>> data = {"y": y, "diet": list("abc") * 10, "block": block}
+        >>> res = tm.glmm("y ~ diet + (1 | block)", data).fit()
+        >>> res.wald_test_terms().table.loc["diet"].round(1).tolist()
+        [20.0, 0.0, 2.0, 18.0]
+        """
+        return hypotheses.wald_test_terms(self.fit, skip_single, extra_constraints, combine_terms, scalar)
+
+    def compare_lr_test(self, restricted: "Results") -> tuple[float, float, int]:
+        """Test this model against a smaller one nested in it, by their likelihood ratio.
+
+        REML fits are refitted by ML if their fixed effects differ, and fits by different rules of integration
+        are brought to the more accurate. Where the smaller model holds a variance or
+        another parameter on its limit, the p-value comes from a mixture of chi-squares. Where it only lacks
+        fixed effects, the p-value follows this fit's calibration, as a profile interval does;
+        ``calibration="none"`` gives the usual chi-square one.
+
+        Parameters
+        ----------
+        restricted : Results
+            The fit of the smaller model to the same rows.
+
+        Returns
+        -------
+        lr_stat : float
+            Twice the gain in log likelihood.
+        p_value : float
+            Its p-value.
+        df_diff : int
+            The difference in the number of parameters.
+
+        Raises
+        ------
+        DataError
+            If the rows or the responses differ.
+        ValueError
+            If the models are not nested, or either fit is penalised.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import tlsmixed as tm
+        >>> rng, block = np.random.default_rng(1), np.arange(30) // 3  # simulated: 3 diets in 10 blocks
+        >>> y = np.tile([5, 6, 8], 10) + rng.normal(0, 2, 10)[block] + rng.normal(0, 1, 30)
+        >>> data = {"y": y, "diet": list("abc") * 10, "block": block}
+        >>> res = tm.glmm("y ~ diet + (1 | block)", data).fit()
+        >>> statistic, pvalue, df = res.compare_lr_test(tm.glmm("y ~ 1 + (1 | block)", data).fit())
+        >>> print(f"{statistic:.1f} on {df} df")
+        23.4 on 2 df
+        """
+        return nested_test(model_fit(self), model_fit(restricted))
+
+
+def model_fit(results: Results) -> ModelFit:
+    """What a comparison of likelihoods needs of a result that a user gave."""
+    if not isinstance(results, Results):
+        raise TypeError(f"Only the results of fit() can be compared, not a {type(results).__name__}.")
+    return ModelFit(results.model, results.fit)

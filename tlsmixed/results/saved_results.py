@@ -1,31 +1,25 @@
 """A result in a file."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tlsmixed.bayes.priors.adapters import storable
 from tlsmixed.errors import StorageError
-from tlsmixed.fitting.fit import Peak
+from tlsmixed.fitting.fit import Fit, Peak
+from tlsmixed.results.fitted_model import FittedModel
 from tlsmixed.storage import Record, migration
-
-if TYPE_CHECKING:
-    from tlsmixed.models.model import Model
-    from tlsmixed.results.results import Results
 
 _PEAK = Peak._fields[1:]
 
 
-def of_results(self: "Results") -> Record:
-    searched = self.fit.unrestricted or self.fit
-    params, options = searched.likelihood.params, self.fit_options
+def search_record(fit: Fit, options: Record) -> Record:
+    """What puts a fit back at its maximum without a search."""
+    searched = fit.unrestricted or fit
+    params = searched.likelihood.params
     return {
-        "model": self.model,
         "options": options | {"priors": options["priors"] and [storable(part) for part in options["priors"]]},
-        "params": self.params,
-        "bse": self.bse,
-        "llf": self.llf,
         "maxima": [
             {"params": params(x), **dict(zip(_PEAK, rest, strict=True))} for x, *rest in searched.peaks()
         ],
@@ -40,7 +34,7 @@ def _rule_was_the_option(record: Record) -> Record:
     return kept | {"integration": {"nagq": record["options"]["nagq"], "error": 0.0}}
 
 
-def to_results(model: "Model", params: pd.Series, bse: pd.Series, llf: float, **search: Any) -> "Results":
+def restored(model: FittedModel, params: pd.Series, bse: pd.Series, llf: float, **search: Any) -> Any:
     """The result, worked out again at its estimates. `bse` is in the file only for other programs."""
     results = model._results_at(names=list(params.index), **search)
     if not np.isclose(results.llf, llf, rtol=1e-9, atol=1e-3):

@@ -15,7 +15,7 @@ from tlsmixed.models.model import Model, callers_variables
 from tlsmixed.models.tls.simulated_design import SimulatedDesign
 from tlsmixed.models.tls.tls_model import TLS
 from tlsmixed.parallel import check_count, replicate
-from tlsmixed.results.interval_tables import METHODS, compute
+from tlsmixed.results.inference import METHODS
 from tlsmixed.results.results import Results
 from tlsmixed.studies.coverage_result import KEYS, Coverage
 from tlsmixed.studies.data_sets import SimulatedFrames, SimulatedResponses, catalogue_of
@@ -228,8 +228,8 @@ class _Replicate:
         for method, calibration in pairs:
             if calibration not in calibrated:
                 calibrated[calibration] = replace(results, fit=results.fit.calibrated(calibration))
-            found[method, calibration] = compute(
-                calibrated[calibration], targets, self.alpha, method, False, self.nboot, rng
+            found[method, calibration] = calibrated[calibration]._inference.intervals(
+                targets, self.alpha, method, False, self.nboot, rng
             )
         return [
             (number, label, *pair, *found[pair][k][:3], *found[pair][k][4:])

@@ -26,7 +26,6 @@ from tlsmixed.models.model import Model, callers_variables
 from tlsmixed.numerics import complex_step
 from tlsmixed.numerics.ordering import group_order
 from tlsmixed.parallel import parallel_map
-from tlsmixed.results.interval_tables import compute
 from tlsmixed.results.results import Results
 from tlsmixed.studies.model_factory import ModelFactory, is_model_function
 from tlsmixed.targets.reference_grid import listed
@@ -230,7 +229,7 @@ class _OneFit:
                 "error": "The fit did not converge.",
             }
             return [{"target": target.label} | failed for target in targets]
-        intervals = compute(results, targets, self.alpha, self.method)
+        intervals = results._inference.intervals(targets, self.alpha, self.method)
         errors, df = errors_and_df(
             results.fit, np.array([complex_step.gradient(each.value, results.fit.x) for each in targets])
         )

@@ -10,7 +10,7 @@ import numpy as np
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.numerics import functions
 from tlsmixed.numerics.functions import Numeric
-from tlsmixed.plots.prior_plots import plot_density
+from tlsmixed.plots.prior_plots import draw_density
 from tlsmixed.storage import Stored
 
 
@@ -65,7 +65,10 @@ class Distribution(Stored, ABC):
         lower, upper = self.scipy.ppf([alpha / 2, 1 - alpha / 2])
         return float(lower), float(upper)
 
-    plot = plot_density
+    def plot(self, alpha: float = 0.05, ax: Any = None) -> Any:
+        """Draw the density, with its central ``1 - alpha`` shaded. Several priors can share one `ax`."""
+        interval = self.interval(alpha)
+        return draw_density(self.scipy.pdf, interval, self.support, repr(self), alpha, ax)
 
 
 class _Positive(Distribution):

@@ -115,7 +115,7 @@ def sample(
             factors = confined
         main, first = _stages(reference, factors, plan, rng)
     stated = storable(priors or {})
-    posterior = Posterior(reference, main, first, stated, cut_off, int(rng.integers(2**63)))
+    posterior = self.posterior_class(reference, main, first, stated, cut_off, int(rng.integers(2**63)))
     warn(posterior.concerns)
     return posterior
 

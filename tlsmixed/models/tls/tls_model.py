@@ -32,7 +32,7 @@ from tlsmixed.models.tls.response_choices import (
     has_event_times,
     plateau_of,
 )
-from tlsmixed.models.tls.tls_results import TLSResults
+from tlsmixed.models.tls.tls_results import TLSPosterior, TLSResults
 from tlsmixed.models.tls.tls_starts import event_time_start, other_shapes, rough_curve, survival_start
 from tlsmixed.models.tls.tls_targets import thermal_quantities
 from tlsmixed.storage import Record
@@ -43,6 +43,7 @@ class TLS(Model, kind="tls"):
     """Survival or event times against temperature, in terms of CTmax and z. See `from_formula`."""
 
     results_class = TLSResults
+    posterior_class = TLSPosterior
     curve: DeathTime
 
     @classmethod

@@ -1,27 +1,97 @@
-"""The result of a thermal-load-sensitivity fit."""
+"""The fits and posteriors of a thermal-load-sensitivity model."""
 
-from collections.abc import Mapping
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from tlsmixed.data.temperature import temp_unit_of
-from tlsmixed.models.tls import tolerance
-from tlsmixed.models.tls.injury.heat_injury import heat_injury
+from tlsmixed.models.tls.injury.heat_injury import evenly_spaced, heat_injury
 from tlsmixed.models.tls.injury.injury_result import Injury
 from tlsmixed.models.tls.injury.repair import Repair
-from tlsmixed.plots import surface, survival_curves
-from tlsmixed.plots import tdt as death_time
+from tlsmixed.models.tls.tls_figures import AssayFigures
+from tlsmixed.models.tls.tolerance import tolerance_targets
+from tlsmixed.results.estimates import Estimates
+from tlsmixed.results.interval_tables import as_frame
+from tlsmixed.results.posterior import Posterior
 from tlsmixed.results.results import Results
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-class TLSResults(Results):
-    """A result, with what thermal biologists derive from it."""
 
-    tdt = tolerance.tdt
-    plot_survival = survival_curves.plot_survival
-    plot_tdt = death_time.plot_tdt
-    plot_surface = surface.plot_surface
+class TLSEstimates(Estimates):
+    """What thermal biologists derive from a fit or a posterior of `tm.tls`."""
+
+    def tdt(
+        self,
+        by: str | Sequence[str] | None = None,
+        time: Any = None,
+        survival: float | None = None,
+        method: str = "profile",
+        alpha: float = 0.05,
+        *,
+        at: Mapping[str, Any] | None = None,
+        fallback: bool = False,
+        nboot: int = 1000,
+        seed: Any = None,
+        n_jobs: int = 1,
+    ) -> pd.DataFrame:
+        """CTmax (CTmin under cold), z and, if the time unit is known, T_crit, for a typical random group.
+
+        Parameters
+        ----------
+        by : str or list of str, optional
+            The covariates whose observed combinations get rows. Other factors are averaged over with equal
+            weights (z geometrically), and the label says so. By default each quantity is split by every
+            factor that it depends on.
+        time : float, str or timedelta, optional
+            The exposure at which CTmax is stated; `tref` by default.
+        survival : float, optional
+            An absolute survival level, such as 0.5. By default, halfway between the asymptotes. If the shape
+            depends on temperature, z is then the local one at the mean temperature of the data.
+        method : {"profile", "wald", "bootstrap"}
+            How a fit's intervals are found.
+        alpha : float
+            One minus the level of the intervals: 0.05 gives 95%.
+        at : mapping, optional
+            Values of covariates. Numeric ones are otherwise at their means.
+        fallback : bool
+            Whether to replace unbounded or failed rows by the bootstrap, as in `confint`.
+        nboot : int
+            The number of data sets that the bootstrap draws.
+        seed : int or Generator, optional
+            The bootstrap's seed.
+        n_jobs : int
+            The number of the bootstrap's workers; -1 uses every core.
+
+        Returns
+        -------
+        DataFrame
+            As from `confint`. `T_crit` is the centre of its conventional range, whose ends are the rows
+            ``T_crit[rate=0.1]`` and ``T_crit[rate=1]``. That range is a choice of definition: `lower` and
+            `upper` hold the uncertainty of the estimates alone.
+
+        Examples
+        --------
+        >>> import tlsmixed as tm
+        >>> data = tm.datasets.load("colonies")  # simulated
+        >>> assay = "survived | trials(total) ~ time(duration) + temp(temp)"
+        >>> res = tm.tls(assay + "; CTmax ~ (1 | colony)", data, time_unit="minutes").fit()
+        >>> res.tdt()[["estimate", "lower", "upper"]].round(2)
+                          estimate  lower  upper
+        target
+        CTmax                36.14  35.61  36.68
+        z                     4.07   3.96   4.19
+        T_crit               25.96  25.37  26.55
+        T_crit[rate=0.1]     23.92  23.31  24.53
+        T_crit[rate=1]       28.00  27.43  28.56
+        """
+        targets = tolerance_targets(self.catalogue, by, time, survival, at)
+        return as_frame(
+            targets, self._inference.intervals(targets, alpha, method, fallback, nboot, seed, n_jobs)
+        )
 
     def heat_injury(
         self,
@@ -36,6 +106,7 @@ class TLSResults(Results):
         max_gap: Any = None,
         valid: tuple[float, float] | None = None,
         exact: bool = False,
+        draws: int = 1000,
     ) -> Injury:
         """The dose that a record of temperatures delivers, and the survival that it leaves.
 
@@ -55,7 +126,8 @@ class TLSResults(Results):
             The rate at which dose is repaired. A model that is not in degrees Celsius must know its
             `temp_unit`.
         alpha : float
-            The bands are pointwise, with the confidence ``1 - alpha`` and the fit's calibration.
+            The bands are pointwise, at the level ``1 - alpha``: a fit's calibrated confidence bands, or a
+            posterior's credible bands around its medians.
         time_unit : {None, "seconds", "minutes", "hours", "days"}
             The unit of a numeric index.
         gaps : {"raise", "linear", "skip"}
@@ -68,6 +140,9 @@ class TLSResults(Results):
         exact : bool
             Whether the trace is right as it stands, as the corners of a programme are. No step is then a gap,
             two readings at one time are a jump, and no logger's fault is looked for.
+        draws : int
+            For a posterior, the most draws that are followed through the trace, evenly spaced along the
+            chains.
 
         Returns
         -------
@@ -79,19 +154,177 @@ class TLSResults(Results):
         DataError
             If the trace cannot give the dose: it mixes loggers, holds error codes, has gaps, or is too coarse
             to follow the day, as daily means are.
+
+        Examples
+        --------
+        >>> import tlsmixed as tm
+        >>> data = tm.datasets.load("colonies")  # simulated
+        >>> assay = "survived | trials(total) ~ time(duration) + temp(temp)"
+        >>> res = tm.tls(assay + "; CTmax ~ (1 | colony)", data, time_unit="minutes").fit()
+        >>> import pandas as pd
+        >>> trace = pd.Series([30.0, 35, 35, 30], pd.to_timedelta(range(4), "h"))
+        >>> res.heat_injury(trace).final[["dose", "survival"]].round(2)
+           dose  survival
+        0  0.87      0.57
         """
-        return heat_injury(
-            self.fit,
-            trace,
-            at,
-            cutoff,
-            repair,
-            alpha,
-            temp_unit=temp_unit_of(self.model),
-            diagnostics=[each for each in self.concerns if each.code == "not_converged"],
-            time_unit=time_unit,
-            gaps=gaps,
-            max_gap=max_gap,
-            valid=valid,
-            exact=exact,
-        )
+        reading = {"time_unit": time_unit, "gaps": gaps, "max_gap": max_gap, "valid": valid, "exact": exact}
+        options = reading | self._injury_source(draws) | {"temp_unit": temp_unit_of(self.model)}
+        return heat_injury(trace=trace, at=at, cutoff=cutoff, repair=repair, alpha=alpha, **options)
+
+    @abstractmethod
+    def _injury_source(self, draws: int) -> dict[str, Any]:
+        """The arguments that give `heat_injury` this result's estimates."""
+
+    def plot_survival(
+        self,
+        x: str = "time",
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        levels: Sequence[float] | None = None,
+        effects: str | None = None,
+        alpha: float = 0.05,
+        ax: Any = None,
+    ) -> "Figure":
+        """Draw fitted survival with pointwise bands, and the data, in a panel for each group.
+
+        A point pools the replicates of one temperature and duration, and controls are crosses. Event times
+        are drawn as Kaplan-Meier steps, or Turnbull's under interval censoring.
+
+        Parameters
+        ----------
+        x : {"time", "temp"}
+            The horizontal axis. There is a curve for each assayed value of the other. If there are over 10,
+            those whose doses differ by less than a third share one. Event times are drawn against time only.
+        by : str or list of str, optional
+            Covariates whose values get their own panels. The curve's factors always do, unless `at` sets
+            them.
+        at : mapping, optional
+            Covariate values, which also select the data. Other numeric covariates are at their means.
+        levels : list of float, optional
+            The temperatures, or for ``x="temp"`` the durations, at which to draw curves. A duration may be
+            text, such as ``"4h"``.
+        effects : {None, "marginal", "typical"}
+            By default the curves average over random groups, as the points do. Those of event times are
+            typical.
+        alpha : float
+            One minus the level of the intervals: 0.05 gives 95%.
+        ax : Axes or sequence of Axes, optional
+            Where to draw: one for each panel, or one to divide. By default, in a new figure.
+
+        Returns
+        -------
+        Figure
+            The Matplotlib figure that holds the drawing.
+
+        Examples
+        --------
+        >>> import tlsmixed as tm
+        >>> data = tm.datasets.load("colonies")  # simulated
+        >>> assay = "survived | trials(total) ~ time(duration) + temp(temp)"
+        >>> res = tm.tls(assay + "; CTmax ~ (1 | colony)", data, time_unit="minutes").fit()
+        >>> figure = res.plot_survival(levels=[32, 36])
+        """
+        return self._figures(by, at).survival(x, levels, effects, alpha, ax)
+
+    def plot_tdt(
+        self,
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        survival: float | None = None,
+        alpha: float = 0.05,
+        method: str = "wald",
+        ax: Any = None,
+    ) -> "Figure":
+        """Draw the lethal time against temperature, with a pointwise band, over each group's assayed range.
+
+        The line meets the dotted reference time at CTmax, and z is the change in temperature that it takes to
+        cross a power of ten. Up to four groups share a panel; more get one each, over the others' lines in
+        grey. Event times are drawn too. So are the assays of a group that has a panel to itself, filled where
+        survival was below the line's level. Random effects are at zero.
+
+        Parameters
+        ----------
+        by : str or list of str, optional
+            Covariates whose values get their own lines. The curve's factors always do, unless `at` sets them.
+        at : mapping, optional
+            Covariate values, which also select the data. Other numeric covariates are at their means.
+        survival : float, optional
+            An absolute survival level. By default, halfway between the asymptotes. The line is missing where
+            the level cannot be attained, and the band fills the axes where the data set no limit.
+        alpha : float
+            One minus the level of the intervals: 0.05 gives 95%.
+        method : {"wald", "profile"}
+            How a fit's band is found.
+        ax : Axes or sequence of Axes, optional
+            Where to draw: one for each panel, or one to divide. By default, in a new figure.
+
+        Returns
+        -------
+        Figure
+            The Matplotlib figure that holds the drawing.
+
+        Examples
+        --------
+        >>> import tlsmixed as tm
+        >>> data = tm.datasets.load("colonies")  # simulated
+        >>> assay = "survived | trials(total) ~ time(duration) + temp(temp)"
+        >>> res = tm.tls(assay + "; CTmax ~ (1 | colony)", data, time_unit="minutes").fit()
+        >>> figure = res.plot_tdt(survival=0.5)
+        """
+        return self._figures(by, at).tdt(survival, alpha, method, ax)
+
+    def plot_surface(
+        self,
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        ax: Any = None,
+    ) -> "Figure":
+        """Shade fitted survival over temperature and time, with contours at 10%, 50% and 90%.
+
+        Each assay is a dot in the colour of its observed survival, so a dot that stands out fits badly.
+        Random effects are at zero.
+
+        Parameters
+        ----------
+        by : str or list of str, optional
+            Covariates whose values get their own panels. The curve's factors always do, unless `at` sets
+            them.
+        at : mapping, optional
+            Covariate values, which also select the data. Other numeric covariates are at their means.
+        ax : Axes or sequence of Axes, optional
+            Where to draw: one for each panel, or one to divide. By default, in a new figure.
+
+        Returns
+        -------
+        Figure
+            The Matplotlib figure that holds the drawing.
+
+        Examples
+        --------
+        >>> import tlsmixed as tm
+        >>> data = tm.datasets.load("colonies")  # simulated
+        >>> assay = "survived | trials(total) ~ time(duration) + temp(temp)"
+        >>> res = tm.tls(assay + "; CTmax ~ (1 | colony)", data, time_unit="minutes").fit()
+        >>> figure = res.plot_surface()
+        """
+        return self._figures(by, at).surface(ax)
+
+    def _figures(self, by: str | Sequence[str] | None, at: Mapping[str, Any] | None) -> AssayFigures:
+        return AssayFigures(self._inference, self.catalogue, temp_unit_of(self.model), by, at)
+
+
+class TLSResults(TLSEstimates, Results):
+    """A fit of `tm.tls`: a `Results` with the methods of `TLSEstimates`."""
+
+    def _injury_source(self, draws: int) -> dict[str, Any]:
+        return {
+            "fit": self.fit,
+            "diagnostics": [each for each in self.concerns if each.code == "not_converged"],
+        }
+
+
+class TLSPosterior(TLSEstimates, Posterior):
+    """A posterior of `tm.tls`: a `Posterior` with the methods of `TLSEstimates`."""
+
+    def _injury_source(self, draws: int) -> dict[str, Any]:
+        return {"fit": self.reference.fit, "draws": evenly_spaced(self._inference.x, draws)}

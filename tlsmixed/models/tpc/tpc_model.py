@@ -24,7 +24,7 @@ from tlsmixed.models.response_checks import check_design
 from tlsmixed.models.tpc.cusp_cells import PerformanceLikelihood
 from tlsmixed.models.tpc.cusp_search import PerformanceFit, explore, revisit
 from tlsmixed.models.tpc.tpc_checks import check_assay, design_concerns
-from tlsmixed.models.tpc.tpc_results import TPCResults
+from tlsmixed.models.tpc.tpc_results import TPCPosterior, TPCResults
 from tlsmixed.models.tpc.tpc_start import starts
 from tlsmixed.models.tpc.tpc_targets import Breadth, Height, Optimum
 from tlsmixed.numerics import functions
@@ -55,6 +55,7 @@ class TPC(Model, kind="tpc"):
     """Performance against temperature, with one peak. See `from_formula`."""
 
     results_class = TPCResults
+    posterior_class = TPCPosterior
     curve: Performance
     _starts: list[Start]
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from tlsmixed.data.trace import Trace
 from tlsmixed.display import Card, Displayed
-from tlsmixed.plots.injury_plot import plot_injury
+from tlsmixed.plots.injury_plot import draw_injury
 from tlsmixed.storage import Saveable
 
 if TYPE_CHECKING:
@@ -92,7 +92,17 @@ class Injury(Displayed, Saveable, kind="injury"):
         Figure
             With three panels, one above the other.
         """
-        return plot_injury(self, ax)
+        return draw_injury(
+            self.frame,
+            self.trace,
+            self.groups,
+            self.alpha,
+            self.assayed,
+            self.cutoff,
+            self.time_unit,
+            self.temp_unit,
+            ax,
+        )
 
     def _card(self) -> Card:
         title = f"Injury after {len(self.trace.time):,} readings"

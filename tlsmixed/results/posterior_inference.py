@@ -1,0 +1,95 @@
+"""Inference from the draws of a posterior."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tlsmixed.arrays import Floats
+from tlsmixed.formula import NewRows
+from tlsmixed.intervals.calibration import check_alpha
+from tlsmixed.intervals.interval import Interval
+from tlsmixed.likelihood import Likelihood
+from tlsmixed.results.effects import effect_labels
+from tlsmixed.results.inference import Inference, check_method
+from tlsmixed.results.posterior_prediction import PosteriorPrediction
+from tlsmixed.targets.target import Target
+
+#: The rows that `summarise_draws` gives.
+STATISTICS = ["mean", "sd", "median", "lower", "upper"]
+
+
+@np.errstate(all="ignore")
+def summarise_draws(values: Floats, alpha: float) -> Floats:
+    """The mean, SD, median and central credible limits of draws along the first axis."""
+    ends = np.quantile(values, [0.5, alpha / 2, 1 - alpha / 2], axis=0)
+    return np.array([values.mean(axis=0), (values - values[0]).std(axis=0, ddof=1), *ends])
+
+
+class PosteriorInference(Inference):
+    """Medians and central credible intervals, from the draws of all chains along one axis.
+
+    `noise_seed` fixes the new groups and responses that predictions simulate.
+    """
+
+    kind, effect_name = "credible", "median"
+
+    def __init__(self, likelihood: Likelihood, x: Floats, effects: list[Floats], noise_seed: int) -> None:
+        self.likelihood, self.x, self.effects, self.noise_seed = likelihood, x, effects, noise_seed
+
+    def intervals(
+        self,
+        targets: Sequence[Target],
+        alpha: float = 0.05,
+        method: str | None = "profile",
+        fallback: bool = False,
+        nboot: int = 1000,
+        seed: Any = None,
+        n_jobs: int = 1,
+    ) -> list[Interval]:
+        check_alpha(alpha)
+        check_method(method)
+        return [self._interval(target, alpha) for target in targets]
+
+    def _interval(self, target: Target, alpha: float) -> Interval:
+        values = target.value(self.x)
+        if share := np.isnan(values).mean():
+            note = f"there is no value in {100 * share:.3g}% of the draws, and the others alone would mislead"
+            status = "unavailable"
+            return Interval(np.nan, np.nan, np.nan, self.kind, np.nan, status, status, target.refusal or note)
+        if (values == values[0]).all():
+            return Interval(values[0], values[0], values[0], self.kind, np.nan, "fixed", "fixed")
+        shares = [0.5, alpha / 2, 1 - alpha / 2]
+        # Interpolation beside an infinite draw would give NaN.
+        ends = np.quantile(values, shares, method="linear" if np.isfinite(values).all() else "nearest")
+        lower_status, upper_status = ("crossed" if np.isfinite(end) else "unbounded" for end in ends[1:])
+        return Interval(ends[0], ends[1], ends[2], self.kind, np.nan, lower_status, upper_status)
+
+    def prediction(self, rows: NewRows, effects: str) -> PosteriorPrediction:
+        return PosteriorPrediction(rows, effects, self.likelihood, self.x, self.effects, self.noise_seed)
+
+    @np.errstate(all="ignore")
+    def standard_errors(self, targets: Sequence[Target]) -> Floats:
+        """The posterior SDs."""
+        return np.array([target.value(self.x).std(ddof=1) for target in targets])
+
+    def compare(self, pairs: Sequence[tuple[Target, Target]]) -> pd.DataFrame:
+        """The posterior probability that the first of each pair is the greater."""
+        each = {id(target): target for pair in pairs for target in pair}
+        values = {key: target.value(self.x) for key, target in each.items()}
+        return pd.DataFrame(
+            {"prob_greater": [np.heaviside(values[id(a)] - values[id(b)], 0).mean() for a, b in pairs]}
+        )
+
+    def effect_intervals(self, alpha: float) -> pd.DataFrame:
+        return self.effect_summary(alpha).rename(columns={"median": "estimate"})
+
+    def effect_summary(self, alpha: float) -> pd.DataFrame:
+        """The `STATISTICS` of each random effect, by `group`, `level` and `term`."""
+        values = np.hstack([self.x[:, :0], *(each.reshape(len(each), -1) for each in self.effects)])
+        columns = zip(STATISTICS, summarise_draws(values, alpha), strict=True)
+        return effect_labels(self.likelihood).assign(**dict(columns))
+
+    def points(self, with_effects: bool) -> tuple[Floats, list[Floats]]:
+        return self.x, self.effects if with_effects else []
