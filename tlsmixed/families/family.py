@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from tlsmixed.arrays import Flags, Floats
+from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import Mean
 from tlsmixed.curves.parameter import Parameter
@@ -61,6 +61,10 @@ class Family(ABC):
     def censor(self, response: Observed, drawn: Floats) -> Observed:
         """Simulated values, censored in the way that `response` was."""
         return replace(response, value=drawn)
+
+    def at_rows(self, rows: Integers) -> "Family":
+        """The family of these rows of the data, which may repeat."""
+        return self
 
     def absent(self, response: Observed) -> dict[str, float]:
         """Parameters on which this response has no data, with the values that switch them off."""

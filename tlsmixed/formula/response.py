@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tlsmixed.arrays import Flags, Floats
+from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.data.levels import as_list, as_number
 from tlsmixed.data.table import Table
 from tlsmixed.formula.expressions import Expression
@@ -31,6 +31,12 @@ class Observed:
     cens: Floats | None = None
     upper: Floats | None = None
     weights: Floats | None = None
+
+    def at_rows(self, rows: Integers) -> "Observed":
+        """The response of these rows, which may repeat."""
+        columns = (None if each is None else each[rows] for each in (self.cens, self.upper, self.weights))
+        trials = None if self.trials is None else self.trials[rows]
+        return Observed(self.name, self.value[rows], trials, self.trials_name, *columns)
 
 
 def observe(roles: Mapping[str, RowValues], table: Table, unit: str) -> Observed:

@@ -31,19 +31,19 @@ class Allowance(NamedTuple):
     df: float
 
 
-_known: WeakKeyDictionary[Fit, dict[int, Allowance | None]] = WeakKeyDictionary()
+_cache: WeakKeyDictionary[Fit, dict[int, Allowance | None]] = WeakKeyDictionary()
 
 
 def allowance(fit: Fit, term: int) -> Allowance | None:
     """One random term's allowance. Held variances and latent variables have none."""
-    known, problem = _known.setdefault(fit, {}), fit.likelihood.problem
-    if term not in known:
+    cached, problem = _cache.setdefault(fit, {}), fit.likelihood.problem
+    if term not in cached:
         is_estimated = fit.estimated[problem.n_fixed :][problem.covariance.span(term)].any()
         is_latent = fit.likelihood.blocks[term].structure.is_reduced_rank
-        known[term] = (
+        cached[term] = (
             _allowance(fit, term) if fit.calibration == "auto" and is_estimated and not is_latent else None
         )
-    return known[term]
+    return cached[term]
 
 
 def _allowance(fit: Fit, term: int) -> Allowance | None:

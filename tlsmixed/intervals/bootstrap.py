@@ -1,9 +1,8 @@
 """The parametric bootstrap: draw responses from a fit and refit them, all on the design's arrays."""
 
-import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,8 +17,6 @@ from tlsmixed.fitting.refit import Refitter, Starts
 from tlsmixed.limits import MAX_ENTRIES
 from tlsmixed.parallel import check_count, replicate
 from tlsmixed.targets import rows
-
-T = TypeVar("T")
 
 _MOST_COPIES = 5_000_000
 
@@ -56,18 +53,11 @@ def _repeat_rows(problem: Problem, copies: Integers) -> Problem:
     )
 
 
-def _repeat_arrays(holder: T, copies: Integers) -> T:
-    """A response or a family, whose arrays have one value for each row."""
-    other = copy.copy(holder)
-    vars(other).update({k: v[copies] for k, v in vars(holder).items() if isinstance(v, np.ndarray)})
-    return other
-
-
 class Resampler:
     """Draws data sets from a fit. A row with the frequency weight 3 becomes three rows, each drawn anew."""
 
     def __init__(self, fit: Fit) -> None:
-        likelihood = self._likelihood = fit.likelihood
+        likelihood = fit.likelihood
         design, frequencies = likelihood.design, likelihood.frequencies
         design.reject(
             frequencies != np.rint(frequencies),
@@ -75,28 +65,18 @@ class Resampler:
             lambda row: f"{frequencies[row]:g}",
             "Use whole frequency weights, or profile intervals.",
         )
-        self._x, self._simulator = fit.x, rows.Simulator(likelihood, fit.x)
-        self._response, self._columns, self._marginal = design.response, likelihood.data.columns, fit.plain
-        self._family, self._penalty, self._copies = likelihood.family, fit.penalty, None
+        self._x, self._penalty, fitted = fit.x, fit.penalty, rows.fitted_rows(design)
+        self._response, self._family = design.response, likelihood.family
+        self._columns, self._marginal = likelihood.data.columns, fit.plain
         if (frequencies != 1).any():
-            self._copies = copies = _copies(likelihood.problem, frequencies)
-            self._response = _repeat_arrays(replace(design.response, weights=None), copies)
-            self._family = _repeat_arrays(self._family, copies)
+            copies = _copies(likelihood.problem, frequencies)
+            fitted, self._family = rows.take(fitted, copies), self._family.at_rows(copies)
+            self._response = replace(design.response.at_rows(copies), weights=None)
             self._columns = self._columns.take(copies, axis=1)
-            self._columns[-1] = 1
+            self._columns[-1] = 1  # the frequencies
             problem = _repeat_rows(likelihood.problem, copies)
             self._marginal = Marginal(problem, Data(self._columns, 0.0), fit.nagq)
-
-    def _values(self, rng: np.random.Generator) -> Floats:
-        if self._copies is None:
-            return self._simulator.response(rng)
-        likelihood, fitted = self._likelihood, rows.fitted_rows(self._likelihood.design)
-        effects = rows.effects_at(likelihood, fitted, self._simulator.effects(rng))
-        mean, values = rows.distribution(likelihood, self._x, fitted, effects)
-        mean, *others = (
-            np.broadcast_to(each, likelihood.design.nobs)[self._copies] for each in (mean, *values.values())
-        )
-        return likelihood.family.sample(rng, mean, dict(zip(values, others, strict=True)))
+        self._simulator = rows.Simulator(likelihood, fit.x, fitted)
 
     def __call__(self, rng: np.random.Generator) -> MarginalLikelihood:
         """The likelihood of a new data set, less its constant.
@@ -104,7 +84,7 @@ class Resampler:
         Priors are drawn anew too. Otherwise what they alone determine would never vary, and look certain.
         """
         family, columns = self._family, self._columns.copy()
-        own = family.columns(family.prepare(family.censor(self._response, self._values(rng)))[0])
+        own = family.columns(family.prepare(family.censor(self._response, self._simulator.response(rng)))[0])
         columns[-1 - len(own) : -1] = list(own.values())
         plain = self._marginal.with_data(Data(columns, 0.0))
         return Penalised(plain, self._penalty.redrawn(self._x, rng)) if self._penalty else plain

@@ -16,6 +16,7 @@ from scipy import special
 
 from tlsmixed.arrays import Flags, Floats
 from tlsmixed.engine.problem import Objective, Point
+from tlsmixed.fitting.cost import restricted_step_cost
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.calibration import variance_cutoff, variance_df
 from tlsmixed.intervals.interval import Interval, depends_on, limit_status, wald
@@ -30,7 +31,7 @@ _MOST_WORK = 6e6  # rows visited by the profiles of all of a fit's variance para
 _FEW_STEPS, _MOST_STEPS = 40, 400  # of one profile, which usually takes under 20
 
 
-class _Local(NamedTuple):
+class _Quadratic(NamedTuple):
     """A target's working value near the estimate: its standard error, ML's bias, and a step past zero."""
 
     value: float
@@ -43,8 +44,8 @@ class _TooSlow(Exception):
     """A profile has used up its steps."""
 
 
-class _Rationed:
-    """An objective that gives out after so many calls."""
+class _Budgeted:
+    """An objective that raises `_TooSlow` after so many calls."""
 
     def __init__(self, objective: Objective, calls: int) -> None:
         self.problem, self.exact, self.resolution = objective.problem, objective.exact, objective.resolution
@@ -83,52 +84,45 @@ def _profiled(fit: Fit, target: Target, alpha: float) -> Interval | None:
     """The profile interval, if it is quick and ends well."""
     if not (fit.optimum.converged and fit.is_determined):
         return None
-    if (steps := int(_MOST_WORK / _work(fit))) < _FEW_STEPS or not (base := fit.restricted).optimum.converged:
+    profiles = np.count_nonzero(fit.estimated & ~fit.likelihood.problem.is_mean)
+    steps = int(_MOST_WORK / (profiles * restricted_step_cost(fit)))
+    if steps < _FEW_STEPS or not (base := fit.restricted).optimum.converged:
         return None
-    rationed = replace(base, objective=_Rationed(base.objective, min(steps, _MOST_STEPS)))
+    budgeted = replace(base, objective=_Budgeted(base.objective, min(steps, _MOST_STEPS)))
     try:
-        row = profile_interval(rationed, target, alpha)
+        row = profile_interval(budgeted, target, alpha)
     except _TooSlow:
         return None
     return None if row.note else row._replace(estimate=float(target.value(fit.x)))
 
 
-def _work(fit: Fit) -> float:
-    """The cost of one step in the profile of each variance parameter, in rows of a likelihood."""
-    likelihood, problem = fit.likelihood, fit.likelihood.problem
-    count = np.count_nonzero(fit.estimated & ~problem.is_mean)
-    cost = fit.marginal.row_cost
-    entries = sum(problem.levels[term.grouping] * len(term.entries) for term in problem.terms)
-    shards = fit.marginal.modes(fit.optimum.point) if problem.terms else ()
-    dense = sum(modes.structure.pattern.tail**3 for modes in shards)
-    rows, dense = likelihood.design.nobs * cost, dense * np.clip(cost, 1, 8)
-    one = 1500 + rows * (1 + (problem.n_fixed / 20) ** 2) + 2 * entries + dense / 3000
-    return float(one * count * (2 if likelihood.is_linear else 2 + count))
-
-
-def _local(fit: Fit, target: Target) -> _Local | None:
+def _quadratic(fit: Fit, target: Target) -> _Quadratic | None:
     """None if the likelihood says nothing about the target near the estimate."""
-    slope = complex_step.gradient(target.working, fit.x) * fit.estimated
-    link = sensitivity(fit, at_zero(fit) & (slope != 0))
-    if link is None or np.isinf(fit.variance(slope)) or fit.is_pinned(slope):
+    gradient = complex_step.gradient(target.working, fit.x) * fit.estimated
+    curvature = sensitivity(fit, at_zero(fit) & (gradient != 0))
+    if curvature is None or np.isinf(fit.variance(gradient)) or fit.is_pinned(gradient):
         return None
-    own, value = slope[link.spread], float(target.working(fit.x))
-    error = np.sqrt(own @ link.covariance @ own)
-    step = own @ link.step if target.limit_at(float(target.value(fit.x))) is not None else 0.0
-    return _Local(value, float(error), float(own @ link.bias), float(step)) if 0 < error < np.inf else None
+    own, value = gradient[curvature.spread], float(target.working(fit.x))
+    error = np.sqrt(own @ curvature.covariance @ own)
+    step = own @ curvature.step if target.limit_at(float(target.value(fit.x))) is not None else 0.0
+    return (
+        _Quadratic(value, float(error), float(own @ curvature.bias), float(step))
+        if 0 < error < np.inf
+        else None
+    )
 
 
 def _closed_form(fit: Fit, target: Target, plain: Interval, alpha: float) -> tuple[Interval, bool]:
     """An interval that needs no search, and whether it is as good as the profile's."""
     moved = depends_on(fit, target)
-    df, local, power = variance_df(fit, moved), _local(fit, target), _power(fit, moved)
+    df, local, power = variance_df(fit, moved), _quadratic(fit, target), _variance_power(fit, moved)
     if any(not _closed_form(fit, sd, wald(fit, sd, alpha), alpha)[0].lower > 0 for sd in target.lost_with):
         ends, error = np.array(target.link.limits), np.inf
     elif local is None:
         return plain, False
     elif target.kind == "correlation" and abs(local.value) == 1:  # its distance from there acts as a variance
         sign, error = local.value, np.inf
-        distance = _Local(0.0, local.error, 0.0, -sign * local.step)
+        distance = _Quadratic(0.0, local.error, 0.0, -sign * local.step)
         ends = sign * np.maximum(1 - _variance_limits(fit, distance, _total(fit, distance, df), alpha), -1)
     elif target.kind == "correlation":
         ends, error = np.array([plain.lower, plain.upper]), max(local.error / (1 - local.value**2), df**-0.5)
@@ -137,7 +131,7 @@ def _closed_form(fit: Fit, target: Target, plain: Interval, alpha: float) -> tup
         ends = target.natural(_variance_limits(fit, local, _total(fit, local, df + 1), alpha))
     elif target.link.name == "log":  # a dispersion whose working value is its log
         error, bias = abs(power) * local.error, power * local.bias
-        ratios = _variance_limits(fit, _Local(1.0, error, bias, 0.0), 1.0, alpha)
+        ratios = _variance_limits(fit, _Quadratic(1.0, error, bias, 0.0), 1.0, alpha)
         ends = plain.estimate * ratios ** (1 / power)
     else:  # a coefficient, whose limits agree with its test
         return plain, abs(power) * local.error < _PRECISE and (fit.reml or abs(local.bias) < local.error / 4)
@@ -148,20 +142,20 @@ def _closed_form(fit: Fit, target: Target, plain: Interval, alpha: float) -> tup
     return confined(fit, target, row) if lower < upper else plain, error < _PRECISE
 
 
-def _power(fit: Fit, moved: Flags) -> float:
+def _variance_power(fit: Fit, moved: Flags) -> float:
     """The power of a dispersion that is a variance: 2 for an SD, and -1 for a precision."""
     own = (each.parameter.spread for each in fit.likelihood.predictors.values() if moved[each.span].any())
     return -1.0 if next(own, 2) == 1 else 2.0
 
 
-def _total(fit: Fit, local: _Local, levels: float) -> float:
+def _total(fit: Fit, local: _Quadratic, levels: float) -> float:
     """The estimate of t, whose variance is 2 t^2 / nu. Under REML the fixed effects use up some levels."""
     lost = max(local.bias / local.error, 0.0) / np.sqrt(2) * fit.reml
     count = max((np.sqrt(lost**2 + levels) - lost) ** 2, 1.0)
     return max(local.value, local.error * np.sqrt(count / 2))
 
 
-def _variance_limits(fit: Fit, local: _Local, total: float, alpha: float) -> Floats:
+def _variance_limits(fit: Fit, local: _Quadratic, total: float, alpha: float) -> Floats:
     """Where the deviance of a variance reaches its cutoff, if `total` is the estimate of t."""
     floor, count = total - local.value, 2 * (total / local.error) ** 2
     df = count if fit.reml else max(count * min(1 - local.bias / total, 1), min(count, 1))

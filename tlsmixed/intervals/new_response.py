@@ -17,6 +17,9 @@ from tlsmixed.targets.rows import response_scale, take
 Gap = Callable[[Floats, Integers], Floats]
 
 _NODE_COUNTS = (9, 17, 33, 65, 129)
+_NODES_PER_SD = 7  # times the ratio of the mixture's SD to the family's own
+_MARGIN = 2.5  # how far the nodes reach beyond the limits' own normal quantile
+_HERMITE_NODES = 7  # for each other predictor that varies
 _MOST_VALUES = 1_000_000  # rows times nodes, at one time
 _PRECISION = 1e-8  # of a quantile, in first steps of its search
 _FAR = 700.0  # on a log or logit scale, beyond every positive number
@@ -38,19 +41,19 @@ def response_quantiles(
     ends = distribution(likelihood, rows, centre + shifts)
     # The trapezoid rule needs nodes about as close as the family's own SD.
     ratio = np.ptp(family.expectation(*ends), axis=0) / (2 * z) / np.sqrt(family.variance(*ends).min(axis=0))
-    tiers = np.searchsorted(_NODE_COUNTS[:-1], 7 * np.hypot(1, np.nan_to_num(ratio)))
+    tiers = np.searchsorted(_NODE_COUNTS[:-1], _NODES_PER_SD * np.hypot(1, np.nan_to_num(ratio)))
     usable = np.isfinite(centre).all(axis=1) & ~np.isnan(
         family.variance(*distribution(likelihood, rows, centre))
     )
     limits = np.full((2, len(centre)), np.nan)
     for tier in np.unique(tiers[usable]):
-        nodes, weights = _rule(_NODE_COUNTS[tier], z + 2.5, others.max(axis=0) > 0)
+        nodes, weights = _rule(_NODE_COUNTS[tier], z + _MARGIN, others.max(axis=0) > 0)
         members = np.flatnonzero(usable & (tiers == tier))
         for at in np.array_split(members, 1 + len(members) * len(weights) // _MOST_VALUES):
-            in_reaches = nodes[:, :1, None] / z
+            share = nodes[:, :1, None] / z
             moved = (
                 centre[at]
-                + np.abs(in_reaches) * np.where(in_reaches < 0, *shifts[:, at])
+                + np.abs(share) * np.where(share < 0, *shifts[:, at])
                 + nodes[:, None, 1:] * others[at]
             )
             limits[:, at] = _quantiles(likelihood, take(rows, at), moved, weights, tail)
@@ -61,7 +64,7 @@ def _rule(count: int, reach: float, varying: Flags) -> tuple[Floats, Floats]:
     """Standard normal nodes, one a row, for the mean and then for each predictor; and their weights."""
     even = np.linspace(-reach, reach, count)
     rules = [(even, np.exp(-(even**2) / 2))]
-    rules += [np.polynomial.hermite_e.hermegauss(7 if varies else 1) for varies in varying]
+    rules += [np.polynomial.hermite_e.hermegauss(_HERMITE_NODES if varies else 1) for varies in varying]
     nodes, weights = (np.reshape(np.meshgrid(*part), (len(rules), -1)).T for part in zip(*rules, strict=True))
     return nodes, weights.prod(axis=1) / weights.prod(axis=1).sum()
 

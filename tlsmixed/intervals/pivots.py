@@ -27,6 +27,9 @@ from tlsmixed.targets.target import Target
 
 #: The shares of refits without an estimate from which an interval is warned of, and given up.
 SOME_FAILURES, MOST_FAILURES = 0.01, 0.1
+_AT_PRIOR_END = 1e-2  # in SDs of the refits
+_RIDGE = 1e-7  # a curvature, over a plausible step, that keeps an undetermined refit's information invertible
+_INFINITE = 1e30
 _PREFER_PROFILE = "Prefer method='profile'"
 
 
@@ -54,7 +57,7 @@ def bootstrap_interval(fit: Fit, refits: Refits, target: Target, alpha: float) -
         return without_limits("failed", losses)
 
     point = fit.optimum.point
-    ends = Refits(
+    fits = Refits(
         np.concatenate([point.x[None], refits.x[kept]]),
         np.concatenate([point.gradient[None], refits.gradient[kept]]),
         np.concatenate([point.information[None], refits.information[kept]]),
@@ -65,9 +68,9 @@ def bootstrap_interval(fit: Fit, refits: Refits, target: Target, alpha: float) -
         target.kind in ("variance", "dispersion") and target.natural(np.float64(0)) in target.link.limits
     )
     rule = _variance_limits if is_variance else _studentised_limits
-    if _meets_wall(fit, ends, target):
+    if _rests_on_prior(fit, fits, target):
         rule = _percentile_limits
-    limits, caution = rule(fit, ends, target, alpha)
+    limits, caution = rule(fit, fits, target, alpha)
     notes = [
         caution,
         target.limit_at(estimate) is not None
@@ -76,7 +79,7 @@ def bootstrap_interval(fit: Fit, refits: Refits, target: Target, alpha: float) -
         and fit.penalty.is_kept(depends_on(fit, target))
         and f"its prior pulls every refit the same way, so the interval may run short. {_PREFER_PROFILE}",
         lost > SOME_FAILURES * nboot and f"{losses}, and are left out",
-        len(ends.x) * alpha < 2 and f"{nboot} refits are too few for this level. Raise nboot",
+        len(fits.x) * alpha < 2 and f"{nboot} refits are too few for this level. Raise nboot",
     ]
     sides = [(float(end), target.limit_at(end)) for end in np.sort(limits)]
     (lower, lower_status), (upper, upper_status) = (
@@ -93,41 +96,41 @@ def _tails(values: Floats, alpha: float) -> Floats:
     return np.sort(values)[[rank - 1, -rank]]
 
 
-def _meets_wall(fit: Fit, ends: Refits, target: Target) -> bool:
+def _rests_on_prior(fit: Fit, fits: Refits, target: Target) -> bool:
     """Whether some refit rests on the end of a prior's support, where it has no standard error."""
     if not fit.penalty:
         return False
-    values, (lower, upper) = target.value(ends.x), natural_limits(fit.penalty, fit.x, target)
-    return bool(np.minimum(values - lower, upper - values).min() < 1e-2 * values.std())
+    values, (lower, upper) = target.value(fits.x), natural_limits(fit.penalty, fit.x, target)
+    return bool(np.minimum(values - lower, upper - values).min() < _AT_PRIOR_END * values.std())
 
 
-def _percentile_limits(fit: Fit, ends: Refits, target: Target, alpha: float) -> tuple[Floats, str | None]:
+def _percentile_limits(fit: Fit, fits: Refits, target: Target, alpha: float) -> tuple[Floats, str | None]:
     caution = f"refits rest on the end of its prior, so these are plain percentiles. {_PREFER_PROFILE}"
-    return _tails(target.value(ends.x[1:]), alpha), caution
+    return _tails(target.value(fits.x[1:]), alpha), caution
 
 
-def _solve(fit: Fit, information: Floats, moving: Flags, slope: Floats) -> Floats:
-    """Each covariance among the `moving` coordinates, times its row of `slope`."""
-    ridge = np.where(moving, 1e-7 / fit.scale**2, 1.0)[:, None] * np.eye(len(fit.x))
+def _solve(fit: Fit, information: Floats, moving: Flags, gradient: Floats) -> Floats:
+    """Each covariance among the `moving` coordinates, times its row of `gradient`."""
+    ridge = np.where(moving, _RIDGE / fit.scale**2, 1.0)[:, None] * np.eye(len(fit.x))
     inner = np.where(moving[:, None] & moving[..., None], information, 0.0) + ridge
-    return np.asarray(np.linalg.solve(inner, np.where(moving, slope, 0.0)[..., None])[..., 0], np.float64)
+    return np.asarray(np.linalg.solve(inner, np.where(moving, gradient, 0.0)[..., None])[..., 0], np.float64)
 
 
-def _studentised_limits(fit: Fit, ends: Refits, target: Target, alpha: float) -> tuple[Floats, str | None]:
-    """Bootstrap-t limits. Here and below, the first row of `ends` is the fit itself."""
-    linked, slope = target.linked(ends.x), complex_step.row_gradients(target.linked, ends.x)
-    on_limit = ~np.isfinite(linked) | ~(np.abs(slope[:, fit.estimated]) < 1e30).all(axis=1)
-    slope = np.where(ends.free & ~on_limit[:, None], slope, 0.0)
-    variance = (_solve(fit, ends.information, ends.free, slope) * slope).sum(axis=1)
-    vague = variance > UNDETERMINED**2 * ((slope * fit.scale) ** 2).sum(axis=1)
+def _studentised_limits(fit: Fit, fits: Refits, target: Target, alpha: float) -> tuple[Floats, str | None]:
+    """Bootstrap-t limits. Here and below, the first row of `fits` is the fit itself."""
+    linked, gradient = target.linked(fits.x), complex_step.row_gradients(target.linked, fits.x)
+    on_limit = ~np.isfinite(linked) | ~(np.abs(gradient[:, fit.estimated]) < _INFINITE).all(axis=1)
+    gradient = np.where(fits.free & ~on_limit[:, None], gradient, 0.0)
+    variance = (_solve(fit, fits.information, fits.free, gradient) * gradient).sum(axis=1)
+    vague = variance > UNDETERMINED**2 * ((gradient * fit.scale) ** 2).sum(axis=1)
     usable = (variance > 0) & ~vague
     if usable[0] and np.mean(~usable) < alpha / 4:
         gaps, errors = linked[1:] - linked[0], np.sqrt(variance)
         tails = _tails(np.where(usable[1:], gaps / errors[1:], np.copysign(np.inf, gaps)), alpha)
-        shortfall = np.fmax(_least_range(fit, ends, slope[0], alpha) - np.ptp(tails), 0)
+        shortfall = np.fmax(_least_range(fit, fits, gradient[0], alpha) - np.ptp(tails), 0)
         return target.link.inverse(linked[0] - errors[0] * (tails + shortfall * np.array([-0.5, 0.5]))), None
 
-    values = target.value(ends.x[1:])
+    values = target.value(fits.x[1:])
     if (
         target.kind != "derived" and target.link.name == "identity"
     ):  # a coefficient whose link is at its limit
@@ -135,45 +138,47 @@ def _studentised_limits(fit: Fit, ends: Refits, target: Target, alpha: float) ->
     caution = None
     if vague.mean() > alpha / 2:
         caution = f"{vague.mean():.0%} of the refits did not determine it, so a limit may be arbitrary"
-    elif target.kind in ("derived", "correlation") and not slope[:, fit.likelihood.problem.is_mean].any():
+    elif target.kind in ("derived", "correlation") and not gradient[:, fit.likelihood.problem.is_mean].any():
         caution = (
             "many refits rest on a limit, so these are plain percentiles, which run short with few groups"
         )
     return _tails(values, alpha), caution and f"{caution}. {_PREFER_PROFILE}"
 
 
-def _least_range(fit: Fit, ends: Refits, slope: Floats, alpha: float) -> float:
+def _least_range(fit: Fit, fits: Refits, gradient: Floats, alpha: float) -> float:
     """The calibrated interval's width in standard errors, if enough refits put a variance on its limit."""
-    resting = ~ends.free & fit.estimated & ~fit.likelihood.problem.is_mean
+    resting = ~fits.free & fit.estimated & ~fit.likelihood.problem.is_mean
     if resting.any(axis=1).mean() < alpha / 2:
         return 0.0
-    return float(2 * critical_values(fit.calibrated("auto"), slope[None], alpha)[0])
+    return float(2 * critical_values(fit.calibrated("auto"), gradient[None], alpha)[0])
 
 
-def _variance_limits(fit: Fit, ends: Refits, target: Target, alpha: float) -> tuple[Floats, str | None]:
+def _variance_limits(fit: Fit, fits: Refits, target: Target, alpha: float) -> tuple[Floats, str | None]:
     """Bootstrap-t limits on a working scale that is a variance, such as an SD's square or 1 / phi.
 
     How far below zero a refit would go is what sets the upper limit. So one that stopped at zero is carried
     on by a Newton step, and its standard error along the line that the other refits' follow.
     """
-    variances, slope = target.working(ends.x), complex_step.row_gradients(target.working, ends.x)
-    solved = _solve(fit, ends.information, ends.free | (fit.estimated & (slope != 0)), slope)
-    errors = np.sqrt((solved * slope).sum(axis=1))
+    variances, gradient = target.working(fits.x), complex_step.row_gradients(target.working, fits.x)
+    solved = _solve(fit, fits.information, fits.free | (fit.estimated & (gradient != 0)), gradient)
+    errors = np.sqrt((solved * gradient).sum(axis=1))
     percentiles, inside = _tails(variances[1:], alpha), (variances > 0) & (errors > 0)
     if np.count_nonzero(inside) < 4 or not errors[0] > 0:
         return target.natural(percentiles), f"these are plain percentiles, which run low. {_PREFER_PROFILE}"
-    steps = np.where(slope != 0, slope * ends.gradient / np.abs(ends.information.diagonal(0, 1, 2)), 0.0)
+    steps = np.where(
+        gradient != 0, gradient * fits.gradient / np.abs(fits.information.diagonal(0, 1, 2)), 0.0
+    )
     beyond = np.where(variances > 0, 0, np.minimum(steps.sum(axis=1), 0))
     gaps, carried = (
         variances + beyond - variances[0],
-        errors + _rise(variances[inside], errors[inside]) * beyond,
+        errors + _error_slope(variances[inside], errors[inside]) * beyond,
     )
     pivots = np.where(carried > 0, gaps / carried, np.copysign(np.inf, gaps))[1:]
     upper, lower = variances[0] - errors[0] * _tails(pivots, alpha)
     return target.natural(np.clip([lower, max(upper, percentiles[1])], 0, None)), None
 
 
-def _rise(variances: Floats, errors: Floats) -> float:
+def _error_slope(variances: Floats, errors: Floats) -> float:
     """The slope of the standard error in the variance. Medians resist the odd wild one."""
     halves = np.array_split(np.argsort(variances), 2)
     (v0, e0), (v1, e1) = (np.median([variances[half], errors[half]], axis=1) for half in halves)

@@ -21,10 +21,11 @@ from tlsmixed.numerics.functions import Numeric
 Effects = Mapping[str, Numeric]
 
 # Gauss-Hermite nodes in each dimension, by the number of parameters that have random effects.
-_NODES = {1: 101, 2: 41, 3: 15, 4: 7}
+_NODES, _FEWEST_NODES = {1: 101, 2: 41, 3: 15, 4: 7}, 5
 
 
 def fitted_rows(design: Design) -> NewRows:
+    """The rows of the data, in the form of rows to predict."""
     everywhere, response = np.ones(design.nobs, dtype=bool), design.response
     return NewRows(
         design.index,
@@ -74,6 +75,7 @@ def distinct_rows(design: FixedDesign) -> FixedRows:
 
 
 def estimable(rows: NewRows) -> Flags:
+    """The rows that need no empty cell or aliased column."""
     return np.logical_and.reduce([each.estimable for each in rows.fixed.values()])
 
 
@@ -114,6 +116,7 @@ def family_values(likelihood: Likelihood, rows: NewRows, values: Mapping[str, Nu
 
 
 def expectation(likelihood: Likelihood, x: Numeric, rows: NewRows, effects: Effects) -> Numeric:
+    """The expected response, as a proportion where it counts out of trials."""
     return likelihood.family.expectation(*distribution(likelihood, x, rows, effects))
 
 
@@ -135,7 +138,7 @@ def effect_covariance(likelihood: Likelihood, x: Numeric, rows: NewRows) -> tupl
 
 @functools.cache
 def _normal_grid(dimensions: int) -> list[tuple[Floats, float]]:
-    points, weights = np.polynomial.hermite_e.hermegauss(_NODES.get(dimensions, 5))
+    points, weights = np.polynomial.hermite_e.hermegauss(_NODES.get(dimensions, _FEWEST_NODES))
     weights /= weights.sum()
     grid = (
         (points[list(at)], weights[list(at)].prod()) for at in product(range(len(points)), repeat=dimensions)
@@ -162,10 +165,10 @@ def over_groups(names: Sequence[str], covariance: Numeric) -> Iterator[tuple[Eff
 
 
 class Simulator:
-    """Draws new responses at the fitted rows, with every random tier drawn afresh."""
+    """Draws new responses at some rows, by default the fitted ones, with every random tier drawn afresh."""
 
-    def __init__(self, likelihood: Likelihood, x: Floats) -> None:
-        self._likelihood, self._x, self._rows = likelihood, x, fitted_rows(likelihood.design)
+    def __init__(self, likelihood: Likelihood, x: Floats, rows: NewRows | None = None) -> None:
+        self._likelihood, self._x, self._rows = likelihood, x, rows or fitted_rows(likelihood.design)
         self._roots = []
         for term, block in enumerate(likelihood.blocks):
             between = None if block.design.known is None else covariance_root(block.design.known)

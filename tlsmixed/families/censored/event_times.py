@@ -65,6 +65,9 @@ class EventTime(Family):
             "If the response is survival, name the exposure: `~ time(duration) + temp(temp)`.",
         )
 
+    def at_rows(self, rows: Integers) -> Family:
+        return self if self.assays is None else type(self)(self.assays[rows])
+
     def censor(self, response: Observed, drawn: Floats) -> Observed:
         return censor_as_observed(response, drawn, self.assays)
 
