@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -18,14 +19,18 @@ from tlsmixed.likelihood import Start
 from tlsmixed.likelihood.predictors import project
 from tlsmixed.models.family_choice import choose_family
 from tlsmixed.models.fit_options import Search
+from tlsmixed.models.migrations import model_from_format_1
 from tlsmixed.models.model import Model, callers_variables, spellings
 from tlsmixed.models.response_checks import check_design, in_range, linked_response, refuse_exact_fit
 from tlsmixed.models.traits.tier_start import starting_tiers, trait_spreads, with_residual
 from tlsmixed.models.traits.trait_results import TraitPosterior, TraitResults
+from tlsmixed.storage import Migrations
 
 
 class GLMM(Model, kind="glmm"):
     """A (generalised) linear mixed model. See `from_formula`."""
+
+    _migrations: ClassVar[Migrations] = {2: partial(model_from_format_1, has_mean=True)}
 
     @classmethod
     def from_formula(

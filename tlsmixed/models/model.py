@@ -7,7 +7,7 @@ from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -33,9 +33,10 @@ from tlsmixed.formula import Design, Formula, Observed
 from tlsmixed.likelihood import Likelihood, Start
 from tlsmixed.models import evaluation, fit_options, saved_model
 from tlsmixed.models.fit_options import Search
+from tlsmixed.models.migrations import model_from_format_1
 from tlsmixed.results.posterior import Posterior
 from tlsmixed.results.results import Results
-from tlsmixed.storage import Stored
+from tlsmixed.storage import Migrations, Stored
 from tlsmixed.targets.quantities import Quantity
 
 _SAFE_STEP = 0.2  # plausible steps
@@ -60,6 +61,7 @@ class Model(Stored, ABC):
     A model class reads its formula in ``from_formula``, and says where to start in `_start`.
     """
 
+    _migrations: ClassVar[Migrations] = {2: model_from_format_1}
     results_class: type[Results] = Results
     posterior_class: type[Posterior] = Posterior
     likelihood_class: type[Likelihood] = Likelihood

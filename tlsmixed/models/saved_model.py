@@ -18,7 +18,6 @@ from tlsmixed.errors import Diagnostic, StorageError
 from tlsmixed.families.beta import BetaFamily
 from tlsmixed.fitting.fit import Peak
 from tlsmixed.formula.safe_expressions import Untrusted
-from tlsmixed.models import migrations  # noqa: F401  (the import registers its steps)
 from tlsmixed.models.fit_options import checked, results_of
 from tlsmixed.results.results import Results
 from tlsmixed.storage import Record

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,8 @@ from tlsmixed.intervals.bootstrap import Refits
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.intervals.pivots import bootstrap_interval
 from tlsmixed.results.interval_tables import as_frame
-from tlsmixed.storage import Record, Saveable
+from tlsmixed.results.saved_results import bootstrap_from_format_1
+from tlsmixed.storage import Migrations, Record, Saveable
 from tlsmixed.targets.target import Target
 
 
@@ -116,6 +117,8 @@ class Bootstrap(Displayed, Saveable, kind="bootstrap"):
         return as_frame(
             targets, [bootstrap_interval(self.results.fit, self._refits, each, alpha) for each in targets]
         )
+
+    _migrations: ClassVar[Migrations] = {2: bootstrap_from_format_1}
 
     def _record(self) -> Record:
         return {"results": self.results, "params": self.params, "refits": self._refits._asdict()}

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ from tlsmixed.results.likelihood_ratio import ModelFit, nested_test, refuse_pena
 from tlsmixed.results.parameter_table import ParameterTable
 from tlsmixed.results.resampling import Bootstrap
 from tlsmixed.results.residuals import response_residuals
-from tlsmixed.storage import Record, Saveable
+from tlsmixed.storage import Migrations, Record, Saveable
 from tlsmixed.targets.catalogue import Catalogue
 
 if TYPE_CHECKING:
@@ -63,6 +63,8 @@ class Results(Estimates, Saveable, kind="results"):
 
     def __getstate__(self) -> dict[str, Any]:
         return {"model": self.model, "fit": self.fit}
+
+    _migrations: ClassVar[Migrations] = {2: saved_results.results_from_format_1}
 
     def _record(self) -> Record:
         shown = {"model": self.model, "params": self.params, "bse": self.bse, "llf": self.llf}

@@ -9,7 +9,7 @@ from tlsmixed.bayes.priors.adapters import storable
 from tlsmixed.errors import StorageError
 from tlsmixed.fitting.fit import Fit, Peak
 from tlsmixed.results.fitted_model import FittedModel
-from tlsmixed.storage import Record, migration
+from tlsmixed.storage import Record
 
 _PEAK = Peak._fields[1:]
 
@@ -28,8 +28,8 @@ def search_record(fit: Fit, options: Record) -> Record:
     }
 
 
-@migration("results", to=2)
-def _rule_was_the_option(record: Record) -> Record:
+def results_from_format_1(record: Record) -> Record:
+    """Then the rule of integration was the one that the options named."""
     kept = {key: value for key, value in record.items() if key != "rescued"}
     return kept | {"integration": {"nagq": record["options"]["nagq"], "error": 0.0}}
 
@@ -40,3 +40,23 @@ def restored(model: FittedModel, params: pd.Series, bse: pd.Series, llf: float, 
     if not np.isclose(results.llf, llf, rtol=1e-9, atol=1e-3):
         raise StorageError(f"its estimates give the log likelihood {results.llf:.4f}, not its own {llf:.4f}.")
     return results
+
+
+def bootstrap_from_format_1(record: Record) -> Record:
+    """The engine's coordinates take their units from the start, which for some models has changed since."""
+    likelihood = record["results"].fit.likelihood
+    refits = record["refits"]
+    saved = record["params"].to_numpy()
+    if np.allclose(likelihood.params(refits["x"]), saved, rtol=1e-6, atol=1e-9, equal_nan=True):
+        return record
+    old, new = refits["x"], np.array([likelihood.coordinates(each) for each in saved])
+    signless = likelihood.problem.is_theta  # a root's sign is lost in `params`
+    before, after = (np.where(signless, np.abs(each), each) for each in (old, new))
+    moved = before.std(axis=0) > 0
+    ratio = np.divide(after.std(axis=0), before.std(axis=0), out=np.ones(len(moved)), where=moved)
+    x = ratio * old + np.where(signless & moved, 0, (after - ratio * before).mean(axis=0))
+    derivatives = {
+        "gradient": refits["gradient"] / ratio,
+        "information": refits["information"] / np.outer(ratio, ratio),
+    }
+    return record | {"refits": refits | derivatives | {"x": x}}

@@ -2,6 +2,6 @@
 
 from tlsmixed.storage.archive import Saveable, load
 from tlsmixed.storage.values import Stored
-from tlsmixed.storage.versions import Migrations, Record, migration
+from tlsmixed.storage.versions import Migrations, Record
 
-__all__ = ["Migrations", "Record", "Saveable", "Stored", "load", "migration"]
+__all__ = ["Migrations", "Record", "Saveable", "Stored", "load"]

@@ -32,7 +32,7 @@ class _Kind(NamedTuple):
 class Stored:
     """A class that a file can hold, under the name `kind`. By default its record is its dataclass fields."""
 
-    #: For each format version, the steps that turn a record of the version before into one of that version.
+    #: The steps that bring this class's records from earlier formats up to date.
     _migrations: ClassVar[Migrations] = {}
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
@@ -210,4 +210,4 @@ def decode(tree: Any, fetch: Callable[[str], np.ndarray], version: int) -> Any:
     if tree["$"] not in _KINDS:
         raise StorageError(f"it holds a {tree['$']!r}, which this version does not know. Upgrade tlsmixed.")
     kind = _KINDS[tree["$"]]
-    return kind.restore(**migrated(tree["$"], record, version, kind.migrations))
+    return kind.restore(**migrated(record, version, kind.migrations))

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from tlsmixed.formula import Design, ModelSyntax, build, parse
 from tlsmixed.likelihood import Likelihood, Start
 from tlsmixed.models.family_choice import choose_family
 from tlsmixed.models.fit_options import Search
+from tlsmixed.models.migrations import model_from_format_1
 from tlsmixed.models.model import Model, callers_variables, spellings
 from tlsmixed.models.response_checks import check_design
 from tlsmixed.models.tpc.cusp_cells import PerformanceLikelihood
@@ -28,7 +29,7 @@ from tlsmixed.models.tpc.tpc_results import TPCPosterior, TPCResults
 from tlsmixed.models.tpc.tpc_start import starts
 from tlsmixed.models.tpc.tpc_targets import Breadth, Height, Optimum
 from tlsmixed.numerics import functions
-from tlsmixed.storage import Record, migration
+from tlsmixed.storage import Migrations, Record
 from tlsmixed.targets.quantities import Quantity
 
 _FAMILIES = ("gaussian", "binomial", "gamma", "gamma_spread")
@@ -44,16 +45,17 @@ def _unit_concerns(curve: str, unit: str | None, design: Design) -> list[Diagnos
     return celsius_concerns(unit, temps, "performance", f"curve={curve!r}") if _needs_unit(curve) else []
 
 
-@migration("tpc", to=2)
-def _always_celsius(record: Record) -> Record:
+def _from_format_1(record: Record) -> Record:
     """Version 1 took any temperatures for degrees Celsius."""
     options = record["options"]
-    return record | {"options": options | {"temp_unit": "C" if _needs_unit(options["curve"]) else None}}
+    unit = "C" if _needs_unit(options["curve"]) else None
+    return model_from_format_1(record) | {"options": options | {"temp_unit": unit}}
 
 
 class TPC(Model, kind="tpc"):
     """Performance against temperature, with one peak. See `from_formula`."""
 
+    _migrations: ClassVar[Migrations] = {2: _from_format_1}
     results_class = TPCResults
     posterior_class = TPCPosterior
     curve: Performance
