@@ -39,7 +39,7 @@ MATRICES = {
 def simulated(matrix):
     rng = np.random.default_rng(1)
     data = pd.DataFrame({"g": np.repeat(np.arange(SIZE), 3), "h": rng.integers(0, 50, 3 * SIZE)})
-    data["x"], b = rng.normal(size=len(data)), known.covariance_root(matrix) @ rng.normal(size=(SIZE, 2))
+    data["x"], b = rng.normal(size=len(data)), known.KnownMatrix(matrix).root() @ rng.normal(size=(SIZE, 2))
     eta = 1 + (0.3 + 0.5 * b[data.g, 1]) * data.x + 0.7 * b[data.g, 0] + rng.normal(0, 0.5, 50)[data.h]
     return data.assign(y=rng.normal(eta, 0.5), count=rng.poisson(np.exp(eta)))
 
@@ -76,7 +76,7 @@ def test_a_count_fit_has_laplaces_likelihood_in_the_matrixs_own_axes(name):
     matrix, data = MATRICES[name], simulated(MATRICES[name])
     res = fit(matrix, data, "count" + FORMULA[1:], "poisson", nagq=1)
     intercept, slope, sd = res.params
-    z, u, y = sd * known.covariance_root(matrix)[data.g], np.zeros(SIZE), data["count"].to_numpy()
+    z, u, y = sd * known.KnownMatrix(matrix).root()[data.g], np.zeros(SIZE), data["count"].to_numpy()
     for _ in range(60):
         mean = np.exp(intercept + slope * data.x.to_numpy() + z @ u)
         hessian = np.eye(SIZE) + z.T * mean @ z
@@ -108,7 +108,7 @@ def test_twins_are_one_level_in_all_that_follows_a_fit(tmp_path):
 def test_a_large_matrix_is_added_whole_and_old_factors_are_worked_out_again(monkeypatch):
     matrix, formula = genomic(200) + 0.1 * np.eye(SIZE), f"count{FORMULA[1:]} + (1 | h)"
     plain = fit(matrix, simulated(matrix), formula, "poisson", nagq=1)
-    monkeypatch.setattr(known.Precision, "is_dense", True)
+    monkeypatch.setattr(known.DensePrecision, "is_dense", True)
     for module, name, value in [(cholesky, "_LARGE", 0), (cholesky, "_BUDGET", 0), (dense, "_WHOLE", 8)]:
         monkeypatch.setattr(module, name, value)
     large = pickle.loads(pickle.dumps(fit(matrix, simulated(matrix), formula, "poisson", nagq=1)))

@@ -155,7 +155,7 @@ def test_known_covariance_labels_are_read_as_the_datas_are(linear, data, label):
     cov = pd.DataFrame(np.diag([1.0, 2, 3]), labels, labels)
     renamed = data.assign(f=data.f.replace("a", label))
     (term,) = linear("y ~ (1 | gr(f, cov=A))", renamed, context={"A": cov}).random
-    assert_array_equal(term.known, cov)
+    assert_array_equal(term.known.dense(), cov)
 
 
 def test_known_covariance_is_matched_by_label(linear):
@@ -163,7 +163,7 @@ def test_known_covariance_is_matched_by_label(linear):
     cov = pd.DataFrame(np.diag([3.0, 9, 1, 2]) + 0.5, labels, labels)
     formula = "y ~ (1 | gr(f, cov=A)) + (1 | f)"
     known, plain = linear(formula, context={"A": cov[labels[::-1]]}).random
-    assert_array_equal(known.known, np.diag([1, 2, 3]) + 0.5)
+    assert_array_equal(known.known.dense(), np.diag([1, 2, 3]) + 0.5)
     assert plain.known is None
     for bad, words in [
         (cov.to_numpy(), "square pandas DataFrame"),

@@ -1,18 +1,19 @@
-"""The precision that a known covariance K between levels implies, even if K is singular.
+"""``gr(g, cov=K)``: a known covariance between levels, and its precision even if K is singular.
 
 Some levels of a singular K are *tied*: their effects are fixed combinations of those of the *free* levels,
 ``u[tied] = C u[free]``. The density of u is then that of the free levels. With B the map from them to all,
 H becomes ``B' H B``, and its inverse becomes ``B (B' H B)^-1 B'``: still the covariance of u given the data.
 """
 
-import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from tlsmixed.arrays import Floats, Integers
+from tlsmixed.covariance.between_levels import LevelCovariance, LevelPrecision, SparsePrecision
 from tlsmixed.numerics import dense
 
 # A level is tied if the others leave less than this share of its variance. Its precision would be so large
@@ -22,7 +23,7 @@ _PANEL = 512  # rows at a time, which keeps temporary arrays small
 
 
 @dataclass(frozen=True, eq=False)
-class Precision:
+class DensePrecision(LevelPrecision):
     """The inverse of the `free` levels' covariance, its log determinant, and C as `weights`."""
 
     matrix: Floats
@@ -36,12 +37,18 @@ class Precision:
         """Whether to add it to H as a whole, since a list of its entries would take ten times the memory."""
         return len(self.tied) > 0 or int(np.count_nonzero(self.matrix)) > max(500_000, self.matrix.size / 16)
 
+    def entries(self) -> SparsePrecision | None:
+        if self.is_dense:
+            return None
+        rows, columns = np.nonzero(np.tril(self.matrix, -1))
+        return SparsePrecision(self.matrix.diagonal(), rows, columns, self.matrix[rows, columns])
+
     def times(self, u: Floats) -> Floats:
         if not len(self.tied):
             return u @ self.matrix
-        pull = np.zeros_like(u)
-        pull[:, self.free] = u[:, self.free] @ self.matrix
-        return pull
+        product = np.zeros_like(u)
+        product[:, self.free] = u[:, self.free] @ self.matrix
+        return product
 
     def gather(self, sides: Floats) -> None:
         """B' times each row, in place, with zeros for the tied levels."""
@@ -68,23 +75,38 @@ def _panels(array: Floats) -> Iterator[Floats]:
     return (array[first : first + _PANEL] for first in range(0, len(array), _PANEL))
 
 
-_made: dict[int, Precision] = {}
+class KnownMatrix(LevelCovariance):
+    """The caller's matrix, for the observed levels in their order."""
+
+    def __init__(self, matrix: Floats) -> None:
+        self._matrix = matrix
+
+    def diagonal(self) -> Floats:
+        return self._matrix.diagonal()
+
+    @property
+    def rank(self) -> int:
+        return len(self.precision.free)
+
+    def times(self, vector: Floats) -> Floats:
+        return self._matrix @ vector
+
+    def dense(self) -> Floats:
+        return self._matrix
+
+    @cached_property
+    def precision(self) -> DensePrecision:
+        return _definite(self._matrix) or _semidefinite(self._matrix)
+
+    def root(self) -> Floats:
+        try:
+            return np.asarray(np.linalg.cholesky(self._matrix), dtype=np.float64)
+        except np.linalg.LinAlgError:
+            variances, axes = np.linalg.eigh(self._matrix)
+            return axes * np.sqrt(np.maximum(variances, 0))
 
 
-def precision_of(known: Floats) -> Precision:
-    """It is worked out once for all the objectives of a model, and lives as long as the matrix does."""
-    if id(known) not in _made:
-        _made[id(known)] = _definite(known) or _semidefinite(known)
-        weakref.finalize(known, _made.pop, id(known), None)
-    return _made[id(known)]
-
-
-def independent_levels(known: Floats | None, count: int) -> int:
-    """How many of `count` levels have effects that the others' do not fix."""
-    return count if known is None else len(precision_of(known).free)
-
-
-def _definite(known: Floats) -> Precision | None:
+def _definite(known: Floats) -> DensePrecision | None:
     root, levels = known.copy().T, np.arange(len(known))
     if not dense.factor(root):
         return None
@@ -92,7 +114,7 @@ def _definite(known: Floats) -> Precision | None:
     return precision if (precision.matrix.diagonal() * known.diagonal()).max() < 1 / _TIED else None
 
 
-def _semidefinite(known: Floats) -> Precision:
+def _semidefinite(known: Floats) -> DensePrecision:
     """Pivoting takes the levels in the order of the share of their variance that is left."""
     scale = np.sqrt(np.where(known.diagonal() > 0, known.diagonal(), 1.0))
     correlation = known / scale
@@ -105,17 +127,8 @@ def _semidefinite(known: Floats) -> Precision:
     return _inverted(top, order[:rank], order[rank:], weights)
 
 
-def _inverted(root: Floats, free: Integers, tied: Integers, weights: Floats) -> Precision:
+def _inverted(root: Floats, free: Integers, tied: Integers, weights: Floats) -> DensePrecision:
     log_det = -2 * np.log(root.diagonal()).sum()
     dense.invert(root)
     dense.mirror(root)
-    return Precision(root.T, log_det, free, tied, weights)
-
-
-def covariance_root(known: Floats) -> Floats:
-    """A square R with ``R R' = K``, for drawing effects."""
-    try:
-        return np.asarray(np.linalg.cholesky(known), dtype=np.float64)
-    except np.linalg.LinAlgError:
-        variances, axes = np.linalg.eigh(known)
-        return axes * np.sqrt(np.maximum(variances, 0))
+    return DensePrecision(root.T, log_det, free, tied, weights)

@@ -20,6 +20,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats
+from tlsmixed.covariance.between_levels import LevelCovariance
 from tlsmixed.errors import BoundaryWarning, Diagnostic, listing
 from tlsmixed.numerics.functions import Numeric
 
@@ -57,6 +58,8 @@ class TermEffects:
         The values of the term's keywords.
     fixed
         All that the model holds, by name.
+    between
+        The covariance between levels that the formula gives, as in ``gr(g, cov=A)``.
     by_trait
         Whether each column marks the rows of one trait.
     is_residual
@@ -70,6 +73,7 @@ class TermEffects:
     units: Floats
     options: Mapping[str, Any]
     fixed: Mapping[str, float]
+    between: LevelCovariance | None = None
     by_trait: bool = False
     is_residual: bool = False
 
@@ -131,7 +135,7 @@ class Factors(NamedTuple):
 
 
 class CovarianceStructure(ABC):
-    """The covariance of one term's effects within a level. `parametric.Parametric` is the usual base.
+    """The covariance of one term's effects. `parametric.Parametric` is the usual base.
 
     Attributes
     ----------
@@ -167,6 +171,8 @@ class CovarianceStructure(ABC):
 
     def __init__(self, effects: TermEffects) -> None:
         self.effects, self.group, self.size = effects, effects.group, len(effects.names)
+        #: The covariance between levels, or None if they are independent.
+        self.between = effects.between
         #: What each effect's own SD is called.
         self.sd_names = [f"sd({name}|{self.group})" for name in effects.names]
 

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
-from tlsmixed.engine.linalg.sparse_layout import Structure
+from tlsmixed.engine.linalg.sparse_layout import EffectLayout
 from tlsmixed.engine.modes import effect_covariances
 from tlsmixed.engine.problem import Problem
 from tlsmixed.engine.scores import ScoredProblem
@@ -19,7 +19,7 @@ class Effects(Protocol):
     """One shard's latents given the data. Their centre `u` is the mode or the mean, as the rule has it."""
 
     @property
-    def structure(self) -> Structure: ...
+    def structure(self) -> EffectLayout: ...
 
     @property
     def values(self) -> Floats:

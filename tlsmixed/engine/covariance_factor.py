@@ -12,6 +12,7 @@ from itertools import accumulate
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats, Integers
+from tlsmixed.covariance.between_levels import LevelCovariance
 from tlsmixed.covariance.entrywise import triangle
 from tlsmixed.covariance.structure import FLOOR, CovarianceStructure, Entries
 from tlsmixed.numerics.complex_step import jacobian
@@ -35,7 +36,7 @@ class TermArrays:
     predictors: tuple[int, ...]
     z: Floats
     entries: Entries
-    known: Floats | None = None
+    known: LevelCovariance | None = None
     traits: tuple[int, ...] | None = None
 
     @property
@@ -64,6 +65,7 @@ class CovarianceFactor:
         self._entry_starts = [0, *accumulate(len(each.entries) for each in structures)]
         self._theta_starts = [0, *accumulate(len(each.coordinates) for each in structures)]
         self.size = self._theta_starts[-1]
+        self.scales_freely = all(each.scales_freely for each in structures)
         theta = [(t, each) for t, structure in enumerate(structures) for each in structure.coordinates]
         self.power = np.array([each.power for _, each in theta], dtype=np.intp)
         self.row = np.array([self.effect_starts[t] + c.effect if c.power else -1 for t, c in theta], np.intp)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
-from tlsmixed.engine.linalg.sparse_layout import Structure
+from tlsmixed.engine.linalg.sparse_layout import EffectLayout
 from tlsmixed.numerics.jit import compiled
 from tlsmixed.numerics.ordering import group_order
 
@@ -98,7 +98,7 @@ def _tree(order: Integers, starts: Integers, earlier: Integers) -> tuple[Integer
     return parent, depth
 
 
-def nesting(structure: Structure) -> Nesting | None:
+def nesting(structure: EffectLayout) -> Nesting | None:
     """None if levels are correlated, or some path is longer than `MAX_DEPTH`."""
     if any(term.known is not None for term in structure.terms):
         return None

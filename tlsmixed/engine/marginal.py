@@ -11,7 +11,7 @@ from tlsmixed.arrays import Floats
 from tlsmixed.engine.conditional import Effects
 from tlsmixed.engine.integration.rules import LAPLACE, refusal, relative_cost, rule_of
 from tlsmixed.engine.joint_density import Joint, Share
-from tlsmixed.engine.linalg.sparse_layout import Structure
+from tlsmixed.engine.linalg.sparse_layout import EffectLayout
 from tlsmixed.engine.modes import KnownModes
 from tlsmixed.engine.objective import MarginalLikelihood, Nagq
 from tlsmixed.engine.other_modes import heavier_modes
@@ -143,7 +143,7 @@ class Marginal(MarginalLikelihood):
 class _Bent(NamedTuple):
     """The effects of a likelihood with ceilings, which follow a coordinate as far as it is not bent."""
 
-    structure: Structure
+    structure: EffectLayout
     values: Floats
     u: Floats
     factor: Any

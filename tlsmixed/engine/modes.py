@@ -8,7 +8,7 @@ import numpy as np
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.engine.linalg import row_loops
 from tlsmixed.engine.linalg.cholesky import Cholesky
-from tlsmixed.engine.linalg.sparse_layout import Structure
+from tlsmixed.engine.linalg.sparse_layout import EffectLayout
 from tlsmixed.engine.shards import Shard
 from tlsmixed.numerics.jit import compiled
 
@@ -29,7 +29,7 @@ class Modes(NamedTuple):
         The rows' gradient in b, minus their Hessian in b, and the score's derivative in each coefficient.
     """
 
-    structure: Structure
+    structure: EffectLayout
     values: Floats
     u: Floats
     score: Floats
@@ -82,7 +82,7 @@ class Modes(NamedTuple):
         return energy
 
 
-def effect_covariances(structure: Structure, values: Floats, inverse: Floats) -> Floats:
+def effect_covariances(structure: EffectLayout, values: Floats, inverse: Floats) -> Floats:
     """The covariance of b at the entries of A, doubled off the diagonal, from that of u at those of H."""
     return row_loops.sandwich_gradient(
         structure.products, values, np.zeros(len(structure.a_positions[0])), inverse

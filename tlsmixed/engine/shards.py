@@ -9,7 +9,7 @@ import numpy as np
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.engine.corners import has_corners
 from tlsmixed.engine.forest import Forest, Nesting, nesting
-from tlsmixed.engine.linalg.sparse_layout import Structure
+from tlsmixed.engine.linalg.sparse_layout import EffectLayout
 from tlsmixed.engine.problem import Problem
 from tlsmixed.numerics.ordering import group_order
 
@@ -49,7 +49,7 @@ class Shard:
             codes = [each[kept] for each in codes]
         terms = [replace(term, z=each) for term, each in zip(problem.terms, z, strict=True)]
         sizes = [len(each) for each in levels]
-        self.structure = Structure(problem.covariance, terms, codes, sizes, problem.derivative_rows)
+        self.structure = EffectLayout(problem.covariance, terms, codes, sizes, problem.derivative_rows)
 
     def take(self, columns: Floats) -> Floats:
         """This shard's part of the row data."""

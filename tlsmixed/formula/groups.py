@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats, Integers
+from tlsmixed.covariance.known import KnownMatrix
 from tlsmixed.data.columns import as_typed
 from tlsmixed.data.levels import as_list, combine, match
 from tlsmixed.data.table import Table
@@ -62,7 +63,7 @@ class Grouping:
         return codes
 
 
-def known_covariance(name: str, context: Mapping[str, Any], grouping: Grouping) -> Floats:
+def known_covariance(name: str, context: Mapping[str, Any], grouping: Grouping) -> KnownMatrix:
     """The caller's matrix for the observed levels, in their order."""
     frame = context[name]
     if not isinstance(frame, pd.DataFrame) or frame.shape[0] != frame.shape[1]:
@@ -86,7 +87,7 @@ def known_covariance(name: str, context: Mapping[str, Any], grouping: Grouping) 
         raise DataError(f"'{name}' is not symmetric. Check that its rows and columns are labelled alike.")
     matrix = matrix + matrix.T
     matrix /= 2
-    return _semidefinite(name, matrix)
+    return KnownMatrix(_semidefinite(name, matrix))
 
 
 def _semidefinite(name: str, matrix: Floats) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats, Integers
+from tlsmixed.covariance.between_levels import LevelCovariance
 from tlsmixed.data.table import Table
 from tlsmixed.errors import DataError
 from tlsmixed.formula.coding import Coding
@@ -36,14 +37,14 @@ class RandomDesign:
         For each column of `matrix`, the parameter that it acts on and its name.
     matrix : ndarray
         One row an observation.
-    known : ndarray or None
+    known : LevelCovariance or None
         The known covariance between levels, ordered as `levels`.
     """
 
     parameters: tuple[str, ...]
     effects: tuple[str, ...]
     matrix: Floats
-    known: Floats | None
+    known: LevelCovariance | None
     grouping: Grouping = field(repr=False)
     codings: tuple[Coding, ...] = field(repr=False)
     term: RandomTerm = field(repr=False)

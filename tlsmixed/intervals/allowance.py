@@ -15,7 +15,7 @@ import numpy as np
 from scipy import special
 
 from tlsmixed.arrays import Floats
-from tlsmixed.covariance.known import independent_levels
+from tlsmixed.covariance.between_levels import independent_levels
 from tlsmixed.fitting.fit import Fit
 
 _PROBE = 1e-3  # a variance at which the effects are not held at zero, in the engine's units

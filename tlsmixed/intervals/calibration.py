@@ -21,7 +21,7 @@ import numpy as np
 from scipy import special
 
 from tlsmixed.arrays import Flags, Floats
-from tlsmixed.covariance.known import independent_levels
+from tlsmixed.covariance.between_levels import independent_levels
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.overfitting import overfitting_factor
 from tlsmixed.intervals.sensitivity import Sensitivity, at_zero, sensitivity

@@ -43,7 +43,7 @@ class Block:
     def arrays(self, grouping: int, predictors: Mapping[str, int]) -> TermArrays:
         structure, owners = self.structure, tuple(predictors[name] for name in self.parameters)
         traits = tuple(structure.order) if self.design.by_trait else None
-        return TermArrays(grouping, owners, structure.z, structure.entries, self.design.known, traits)
+        return TermArrays(grouping, owners, structure.z, structure.entries, structure.between, traits)
 
     def matrix(self, x: Numeric) -> Numeric:
         """The covariance of the user's effects."""

@@ -128,9 +128,10 @@ class Likelihood:
             f"gr({term.group})" if is_shadowed else term.group,
             term.parameters,
             term.matrix,
-            own if term.known is None else own / np.sqrt(term.known.diagonal().mean()),
+            own if term.known is None else own / np.sqrt(term.known.mean_variance),
             dict(term.term.options),
             self.fixed,
+            term.known,
             term.by_trait,
             term is self.design.residual,
         )
@@ -274,10 +275,10 @@ class Likelihood:
             return Scored(problem, self._closed_form(problem.wider(), problem.lift(self.start)[0]))
         return self._closed_form(problem, self.start)
 
-    def _closed_form(self, problem: Problem, start: Floats) -> LinearGaussian:
+    def _closed_form(self, problem: Problem, start: Floats) -> MarginalLikelihood:
         if self.strata and self.design.traits:
-            return Stratified(problem, self.data, start, self.design.traits.codes, self.strata.units)
-        return LinearGaussian(problem, self.data, start)
+            return Stratified.of(problem, self.data, start, self.design.traits.codes, self.strata.units)
+        return LinearGaussian.of(problem, self.data, start)
 
     def is_scalar(self, name: str) -> bool:
         """Whether a parameter has one value for all rows."""

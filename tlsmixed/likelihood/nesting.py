@@ -170,8 +170,11 @@ def _same_groups(ours: RandomDesign, theirs: RandomDesign, order: Integers) -> b
         return False
     if ours.known is None or theirs.known is None:
         return ours.known is theirs.known
-    other = theirs.known[np.ix_(levels, levels)]
-    return np.allclose(ours.known / ours.known.trace(), other / other.trace())
+    # Matrices that are proportional act alike on a vector with nothing special about it.
+    probe, moved = np.cos(np.arange(len(levels)) ** 2.0), np.empty(len(levels))
+    moved[levels] = probe
+    own, other = ours.known.times(probe), theirs.known.times(moved)[levels]
+    return np.allclose(own / ours.known.mean_variance, other / theirs.known.mean_variance)
 
 
 def _varying(block: Block) -> list[int]:

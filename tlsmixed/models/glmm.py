@@ -45,31 +45,90 @@ class GLMM(Model, kind="glmm"):
         missing: str = "drop",
         context: Mapping[str, Any] | None = None,
     ) -> "GLMM":
-        """Build a linear or generalised linear model.
+        """Build a linear or generalised linear model, with or without random terms.
 
         Parameters
         ----------
         formula : str or list of str
             ``y ~ x + (1 + x | group)``, then a part for any of the family's parameters, such as
-            ``log_sigma ~ x`` or ``zi ~ x``. Several traits take ``latent``, ``indep`` and ``dep`` terms.
+            ``log_sigma ~ x`` or ``zi ~ x``. Parts are joined by ``;`` or given as a list. Several traits take
+            ``latent``, ``indep`` and ``dep`` terms.
         data : DataFrame or dict of columns
-        family : str or statsmodels family
+            One row an observation.
+        family : str or statsmodels family, default "gaussian"
             gaussian, student_t, binomial, beta_binomial, beta, inflated_beta, ordered_beta, poisson,
             negative_binomial, gamma, lognormal, zero_inflated_poisson, zero_inflated_negative_binomial,
             hurdle_gamma or hurdle_lognormal. A statsmodels object keeps its own link, and any ``alpha``.
         link : str, optional
-            The family's usual link by default.
+            The link of the mean, such as ``"log"`` or ``"probit"``. By default, the family's usual one.
         fixed : mapping, optional
-            Natural-scale values at which to hold dispersions or SDs.
+            Values at which to hold dispersions, SDs or correlations, by their names in ``params``, such as
+            ``{"sigma": 1, "cor(Intercept,x|g)": 0}``. What is held is left out of ``params``.
         subset : array-like, optional
-            A Boolean mask or index labels.
-        missing : {"drop", "raise"}
+            The rows to use, as a Boolean mask or as index labels.
+        missing : {"drop", "raise"}, default "drop"
+            What to do with rows that lack a value that the formula reads.
         context : mapping, optional
             The variables that the formula may use beside the columns. By default, the caller's.
 
+        Returns
+        -------
+        GLMM
+            The model. Its ``fit`` maximises the likelihood, and its ``sample`` draws from the posterior.
+
         Raises
         ------
-        FormulaError, DataError
+        FormulaError
+            If the formula cannot be read, or names something that is not there.
+        DataError
+            If the data do not suit the family or cannot determine the model.
+        ValueError
+            If `fixed` names something that cannot be held, or a value outside its range.
+
+        See Also
+        --------
+        nlmm : A curve of your own in the place of the linear predictor.
+        tls : The thermal-load-sensitivity model.
+
+        Examples
+        --------
+        A random intercept and slope for each group, in simulated data:
+
+        >>> import numpy as np
+        >>> import tlsmixed as tm
+        >>> rng = np.random.default_rng(1)
+        >>> g, x = np.arange(30).repeat(8), rng.normal(size=240)
+        >>> b = rng.normal(size=(30, 2)) * [1.0, 0.5]
+        >>> data = {"g": g, "x": x, "y": rng.normal(2 + b[g, 0] + (1 + b[g, 1]) * x)}
+        >>> tm.glmm("y ~ x + (1 + x | g)", data).fit().params.round(2)
+        Intercept             1.81
+        x                     1.08
+        sd(Intercept|g)       0.98
+        sd(x|g)               0.32
+        cor(Intercept,x|g)   -0.95
+        sigma                 0.96
+        dtype: float64
+
+        The same with the correlation and an SD held:
+
+        >>> held = {"cor(Intercept,x|g)": 0, "sd(x|g)": 0.5}
+        >>> tm.glmm("y ~ x + (1 + x | g)", data, fixed=held).fit().params.round(2)
+        Intercept          1.81
+        x                  1.10
+        sd(Intercept|g)    1.01
+        sigma              0.96
+        dtype: float64
+
+        Counts of survivors, with a random intercept for each colony:
+
+        >>> colonies = tm.datasets.load("colonies")
+        >>> formula = "survived | trials(total) ~ temp + np.log(duration) + (1 | colony)"
+        >>> tm.glmm(formula, colonies, "binomial").fit().params.round(1)
+        Intercept               37.0
+        temp                    -0.9
+        np.log(duration)        -1.5
+        sd(Intercept|colony)     0.8
+        dtype: float64
         """
         parsed, choice, curve = parse(formula), choose_family(family, link), Linear()
         layout = ModelSyntax(spellings(choice.family.parameters), mean=curve.parameters[0].name)

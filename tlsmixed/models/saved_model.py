@@ -45,9 +45,10 @@ def of_model(self: "Model") -> Record:
 def _known_covariances(model: "Model") -> dict[str, pd.DataFrame]:
     """Each one's part for the observed levels. Terms on different groups may read different parts."""
     known: dict[str, pd.DataFrame] = {}
-    for block in (each for each in model.design.random if each.term.cov):
-        name, part = str(block.term.cov), pd.DataFrame(block.known, block.levels, block.levels, copy=False)
-        known[name] = part.combine_first(known[name]) if name in known else part
+    for block in model.design.random:
+        if block.known and (name := block.term.cov):
+            part = pd.DataFrame(block.known.dense(), block.levels, block.levels, copy=False)
+            known[name] = part.combine_first(known[name]) if name in known else part
     return known
 
 

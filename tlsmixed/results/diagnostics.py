@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tlsmixed.covariance.known import independent_levels
+from tlsmixed.covariance.between_levels import independent_levels
 from tlsmixed.engine.accuracy import ALLOWED_ERROR
 from tlsmixed.errors import (
     BoundaryWarning,

@@ -44,7 +44,7 @@ class PosteriorPrediction(PredictedRows):
         likelihood, x, fitted = self._likelihood, self._x, self._fitted_effects
         extended = []
         for term, (block, seen) in enumerate(zip(likelihood.blocks, fitted, strict=True)):
-            known = 1.0 if block.design.known is None else block.design.known.diagonal().mean()
+            known = 1.0 if block.design.known is None else block.design.known.mean_variance
             root = at_rows.lower_root(known * likelihood.block_matrix(term, x))
             unseen = root @ rng.standard_normal((*root.shape[:-1], 1))
             extended.append(np.concatenate([seen, unseen.swapaxes(1, 2)], axis=1))

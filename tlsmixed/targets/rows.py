@@ -8,7 +8,6 @@ from itertools import product
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats, Integers
-from tlsmixed.covariance.known import covariance_root
 from tlsmixed.curves.links import LOG, LOGIT, Link
 from tlsmixed.engine.corners import is_clipped
 from tlsmixed.formula import Design, FixedDesign, FixedRows, NewRows, RandomRows
@@ -126,7 +125,7 @@ def effect_covariance(likelihood: Likelihood, x: Numeric, rows: NewRows) -> tupl
     covariance = np.zeros((*x.shape[:-1], np.count_nonzero(rows.complete), len(names), len(names)), x.dtype)
     for term, (block, (matrix, _)) in enumerate(zip(likelihood.blocks, rows.random, strict=True)):
         known = block.design.known
-        sigma = likelihood.block_matrix(term, x) * (1.0 if known is None else known.diagonal().mean())
+        sigma = likelihood.block_matrix(term, x) * (1.0 if known is None else known.mean_variance)
         owners = np.array([names.index(name) for name in block.design.parameters])
         for a, b in product(np.unique(owners).tolist(), repeat=2):
             part = sigma[..., owners == a, :][..., owners == b]
@@ -171,7 +170,7 @@ class Simulator:
         self._likelihood, self._x, self._rows = likelihood, x, rows or fitted_rows(likelihood.design)
         self._roots = []
         for term, block in enumerate(likelihood.blocks):
-            between = None if block.design.known is None else covariance_root(block.design.known)
+            between = None if block.design.known is None else block.design.known.root()
             self._roots.append((between, lower_root(likelihood.block_matrix(term, x)).T))
         self._typical = distribution(likelihood, x, self._rows, {})
 

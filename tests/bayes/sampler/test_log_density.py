@@ -42,7 +42,7 @@ def dense_loglike(likelihood, x):
     covariance = params["sigma"] ** 2 * np.eye(len(DATA))
     for term, block in enumerate(likelihood.blocks):
         z, codes, known = block.design.matrix, block.design.codes, block.design.known
-        between = np.eye(block.design.n_levels) if known is None else known
+        between = np.eye(block.design.n_levels) if known is None else known.dense()
         covariance += z @ likelihood.block_matrix(term, x) @ z.T * between[np.ix_(codes, codes)]
     return stats.multivariate_normal.logpdf(
         DATA["y"], params["Intercept"] + params["a"] * DATA["a"], covariance

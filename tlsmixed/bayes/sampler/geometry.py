@@ -196,7 +196,7 @@ def _tier(
         basis, spread = None, covariance(own[:, :, None], own[:, None, :])
         faint = np.zeros(len(at), dtype=bool)
     else:
-        roots, vectors = np.linalg.eigh(known)
+        roots, vectors = np.linalg.eigh(known.dense())
         faint = roots < 1e-6 * roots.mean()  # the data say nothing along the null axes of a singular matrix
         basis = vectors * np.sqrt(np.maximum(roots, 0))
         inverse = (vectors / np.sqrt(np.where(faint, np.inf, roots))).T

@@ -13,7 +13,7 @@ import numpy as np
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.engine.forest import Nesting
 from tlsmixed.engine.joint_density import Joint
-from tlsmixed.engine.linalg.sparse_layout import Structure
+from tlsmixed.engine.linalg.sparse_layout import EffectLayout
 
 #: How much of an effect's loading on its own innermost axis the axes within may take before they are turned.
 _ASKEW = 0.2
@@ -43,7 +43,7 @@ class Axes(NamedTuple):
             is_entry[np.ix_(effects, chain)] = True
         return cls(turn, orders, *np.nonzero(is_entry))
 
-    def suit(self, structure: Structure, nesting: Nesting, values: Floats) -> bool:
+    def suit(self, structure: EffectLayout, nesting: Nesting, values: Floats) -> bool:
         """Whether the axes still do for this Lambda what they were chosen for."""
         for order, chain in zip(self.orders, nesting.chains, strict=True):
             sizes = np.abs(_root(structure, values) @ self.turn)[np.ix_(order, chain)]
@@ -51,12 +51,12 @@ class Axes(NamedTuple):
                 return False
         return True
 
-    def jacobian(self, structure: Structure) -> Floats:
+    def jacobian(self, structure: EffectLayout) -> Floats:
         """The entries of the turned Lambda are this matrix times those of Lambda."""
         covariance = structure.covariance
         return (self.effect[:, None] == covariance.effect) * self.turn[covariance.latent][:, self.latent].T
 
-    def turned(self, structure: Structure, vectors: Floats, back: bool = False) -> Floats:
+    def turned(self, structure: EffectLayout, vectors: Floats, back: bool = False) -> Floats:
         """u from v, for each row of `vectors`; or `back` again."""
         if not self.orders:
             return vectors
@@ -66,7 +66,7 @@ class Axes(NamedTuple):
         return result
 
 
-def _root(structure: Structure, values: Floats) -> Floats:
+def _root(structure: EffectLayout, values: Floats) -> Floats:
     """Lambda for one level of every term."""
     root = np.zeros((len(structure.effects), len(structure.latents)))
     root[structure.covariance.effect, structure.covariance.latent] = values

@@ -17,7 +17,7 @@ from tlsmixed.arrays import Floats
 from tlsmixed.engine.joint_density import Joint, Share
 from tlsmixed.engine.linalg import row_loops
 from tlsmixed.engine.linalg.cholesky import Cholesky
-from tlsmixed.engine.linalg.sparse_layout import Structure
+from tlsmixed.engine.linalg.sparse_layout import EffectLayout
 from tlsmixed.engine.modes import Modes, ModeSearch
 
 _FLATTEST = 0.05
@@ -115,7 +115,7 @@ class _Average(NamedTuple):
     inverse: Floats
 
 
-def _one_node(structure: Structure, search: ModeSearch, count: int) -> _Average:
+def _one_node(structure: EffectLayout, search: ModeSearch, count: int) -> _Average:
     # The caller adds gradient . step for the search's last step, of which the height gains only half.
     value = search.heights.sum() - 0.5 * search.gradient[0] @ search.step[0]
     in_values = row_loops.strip_products(structure.strips, search.score, search.u)
@@ -131,7 +131,7 @@ def _grid(nodes: int, dimensions: int) -> list[tuple[Floats, float]]:
 
 
 def _many_nodes(
-    structure: Structure,
+    structure: EffectLayout,
     search: ModeSearch,
     values: Floats,
     at: Callable[[Floats], tuple[Floats, ...]],

@@ -17,7 +17,7 @@ from tlsmixed.engine.integration.expectations import Expectations, Placed
 from tlsmixed.engine.integration.integrand import Directions, Integrand
 from tlsmixed.engine.joint_density import Joint, Share
 from tlsmixed.engine.linalg import row_loops
-from tlsmixed.engine.linalg.sparse_layout import Structure
+from tlsmixed.engine.linalg.sparse_layout import EffectLayout
 
 # Where an entry of Lambda takes less than this share of its levels' variance, the Hessian in its square is
 # a difference of nearly equal numbers.
@@ -32,7 +32,7 @@ class Moments(NamedTuple):
     Lambda. `with_ancestors` has the covariances along the forest's paths, on the `axes` of integration.
     """
 
-    structure: Structure
+    structure: EffectLayout
     values: Floats
     u: Floats
     with_scores: Floats

@@ -18,7 +18,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from tlsmixed.arrays import Floats, Integers
-from tlsmixed.covariance.known import Precision
+from tlsmixed.covariance.known import DensePrecision
 from tlsmixed.errors import DataError
 from tlsmixed.numerics import dense
 from tlsmixed.numerics.jit import compiled
@@ -148,7 +148,11 @@ class Pattern:
     """
 
     def __init__(
-        self, size: int, rows: Integers, columns: Integers, precisions: Sequence[tuple[slice, Precision]] = ()
+        self,
+        size: int,
+        rows: Integers,
+        columns: Integers,
+        precisions: Sequence[tuple[slice, DensePrecision]] = (),
     ) -> None:
         order, row_starts = group_order(rows, size)
         counts, self.slots = np.zeros(size, np.intp), np.empty(len(rows), np.intp)

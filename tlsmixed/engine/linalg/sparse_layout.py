@@ -9,11 +9,13 @@ rows of two-dimensional arrays.
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import combinations
+from typing import cast
 
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
-from tlsmixed.covariance.known import Precision, precision_of
+from tlsmixed.covariance.between_levels import LevelPrecision
+from tlsmixed.covariance.known import DensePrecision
 from tlsmixed.engine.covariance_factor import CovarianceFactor, TermArrays
 from tlsmixed.engine.linalg import row_loops
 from tlsmixed.engine.linalg.cholesky import Cholesky, Pattern
@@ -67,7 +69,7 @@ class _Strips:
         return np.concatenate(self._rows), np.concatenate(self._columns)
 
 
-class Structure:
+class EffectLayout:
     """The random effects of one set of rows.
 
     `derivative_rows` tells where a kernel puts each derivative, by the predictors it is taken in.
@@ -153,24 +155,23 @@ class Structure:
 
     def _place_precision(self) -> None:
         self.log_det_precision, self.rank = 0.0, self.n_latent
-        self._precisions: list[tuple[slice, Precision]] = []
-        self._dense: list[tuple[slice, Precision]] = []
+        self._precisions: list[tuple[slice, LevelPrecision]] = []
+        self._dense: list[tuple[slice, DensePrecision]] = []
         pieces = []
         for t, strip in self.latents:
             start, known = self.h_strips.starts[strip.start, strip.start], self.terms[t].known
             if known is None:
                 pieces.append((start, np.ones(strip.stop - strip.start)))
                 continue
-            precision = precision_of(known)
+            precision = known.precision
             self._precisions.append((strip, precision))
             self.log_det_precision += precision.log_det
-            self.rank -= len(precision.tied)
-            if precision.is_dense:
-                self._dense.append((strip, precision))
+            self.rank -= strip.stop - strip.start - known.rank
+            if (entries := precision.entries()) is None:
+                self._dense.append((strip, cast(DensePrecision, precision)))
                 continue
-            rows, columns = np.nonzero(np.tril(precision.matrix, -1))
-            between = self.h_strips.append(strip.start + rows, strip.start + columns)
-            pieces += [(start, precision.matrix.diagonal()), (between, precision.matrix[rows, columns])]
+            between = self.h_strips.append(strip.start + entries.rows, strip.start + entries.columns)
+            pieces += [(start, entries.diagonal), (between, entries.values)]
         self.h_positions, self.precision = self.h_strips.positions(), np.zeros(self.h_strips.size)
         for start, values in pieces:
             self.precision[start : start + len(values)] = values
@@ -189,10 +190,10 @@ class Structure:
 
     def times_precision(self, u: Floats) -> Floats:
         """P u. The result may be `u` itself."""
-        pull = u.copy() if self._precisions else u
+        product = u.copy() if self._precisions else u
         for strip, precision in self._precisions:
-            pull[:, strip] = precision.times(u[:, strip])
-        return pull
+            product[:, strip] = precision.times(u[:, strip])
+        return product
 
     def times_known(self, scores: Floats) -> Floats:
         """The covariance between levels, times one vector of scores."""
@@ -200,7 +201,7 @@ class Structure:
         for term, first in zip(self.terms, self.covariance.effect_starts, strict=False):
             if term.known is not None:
                 for strip in self.effect_strips[first : first + len(term.predictors)]:
-                    spread[strip] = term.known @ scores[strip]
+                    spread[strip] = term.known.times(scores[strip])
         return spread
 
     def add_effects(self, eta: Floats, b: Floats) -> Floats:

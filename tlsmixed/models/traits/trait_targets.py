@@ -72,7 +72,7 @@ class TraitTargets:
         shared = total - tier.unique(t, x) if tier.design.unique else total
         if self.likelihood.is_normal:
             return _share(shared, total)
-        size = 1.0 if tier.design.known is None else tier.design.known.diagonal().mean()
+        size = 1.0 if tier.design.known is None else tier.design.known.mean_variance
         return _share(shared, total + self.partitions[t].residual(x) / size)
 
     def _among(self, tier: Tier) -> list[int]:
