@@ -494,7 +494,7 @@ CALLS = {
             lambda call, a: {CODED: a.estimates(a.res.model.fit(priors=call(a.res, 0.3, 0.3)))},
         ),
         "flextpc": Only(among("performance"), flextpc),
-        "draw": Only(lambda a: not latent(a), prior_draws),
+        "draw": Only(lambda a: not a.has("lv="), prior_draws),
         "plot_curves": Only(among("own curve", "cold"), plot_curves),
     },
     "Distribution": {

@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats
-from tlsmixed.bayes.penalty_terms import Factor, Jeffreys
-from tlsmixed.bayes.priors.joint_prior import STANDARD, Key, resolve
-from tlsmixed.bayes.priors.recipes import Firth, Recipe
+from tlsmixed.bayes.penalty_terms import Jeffreys, PenaltyTerm
+from tlsmixed.bayes.recipes import Firth, Recipe
+from tlsmixed.bayes.statements import Key, resolve
 from tlsmixed.engine.problem import Point
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.numerics import complex_step
@@ -33,49 +33,52 @@ def as_parts(priors: Any) -> tuple[Mapping[Key, Any] | Recipe, ...]:
 
 
 @np.errstate(all="ignore")
-def penalty_of(priors: Any, likelihood: Likelihood, derived: Derived, information: Floats) -> "Priors":
+def penalty_of(priors: Any, likelihood: Likelihood, derived: Derived, information: Floats) -> "PriorPenalty":
     """Resolve the parts of `priors`. A prior that is stated by name replaces a recipe's of that name."""
     parts = as_parts(priors)
     named: dict[Any, Any] = {}
     for part in sorted(parts, key=lambda each: isinstance(each, Mapping)):
         named |= part if isinstance(part, Mapping) else part.expand(likelihood)
-    prior = resolve(named, Catalogue(likelihood, derived(likelihood)))
-    factors = tuple(Factor.of(each, likelihood, information) for each in prior.statements)
+    statements = resolve(named, Catalogue(likelihood, derived(likelihood)))
+    terms = tuple(PenaltyTerm.of(each, likelihood, information) for each in statements)
     jeffreys = Jeffreys(likelihood) if any(isinstance(part, Firth) for part in parts) else None
-    return Priors(parts, likelihood, derived, information, factors, jeffreys, prior.from_data)
+    return PriorPenalty(parts, likelihood, derived, information, terms, jeffreys)
 
 
 @dataclass(frozen=True, eq=False)
-class Priors:
-    """The sum of the log densities, less their constants. See `inference.penalised.Penalty`."""
+class PriorPenalty:
+    """The sum of the log densities, less their constants. See `fitting.penalised.Penalty`."""
 
     priors: Any
     _likelihood: Likelihood
     _derived: Derived
     _information: Floats
-    _factors: tuple[Factor, ...]
+    _terms: tuple[PenaltyTerm, ...]
     _jeffreys: Jeffreys | None
-    from_data: bool
 
     def __reduce__(self) -> tuple:  # targets are closures, so they are found again
         return penalty_of, (self.priors, self._likelihood, self._derived, self._information)
 
-    @cached_property
-    def exact(self) -> Flags:
-        bent = [each.moves for each in self._factors if not each.is_quadratic]
-        return ~np.any([np.full(len(self._information), self._jeffreys is not None), *bent], axis=0)
+    @property
+    def from_data(self) -> bool:
+        return any(each.statement.from_data for each in self._terms)
 
     @cached_property
-    def _walled(self) -> list[Factor]:
-        return [each for each in self._factors if np.isfinite(each.walls).any()]
+    def exact(self) -> Flags:
+        curved = [each.moves for each in self._terms if not each.is_quadratic]
+        return ~np.any([np.full(len(self._information), self._jeffreys is not None), *curved], axis=0)
+
+    @cached_property
+    def _bounded(self) -> list[PenaltyTerm]:
+        return [each for each in self._terms if np.isfinite(each.barriers).any()]
 
     @np.errstate(all="ignore")
     def __call__(self, x: Floats) -> Point:
-        jacobian, terms = np.empty((len(self._factors), len(x))), np.empty((3, len(self._factors)))
-        for k, factor in enumerate(self._factors):
-            working, slope = factor.working(x)
-            jacobian[k], terms[:, k] = slope * factor.moves, factor.density(working) + factor.wall(working)
-        value, gradient, information = terms[0].sum(), terms[1] @ jacobian, (jacobian.T * terms[2]) @ jacobian
+        jacobian, parts = np.empty((len(self._terms), len(x))), np.empty((3, len(self._terms)))
+        for k, term in enumerate(self._terms):
+            working, derivatives = term.working(x)
+            jacobian[k], parts[:, k] = derivatives * term.moves, term.prior(working) + term.barrier(working)
+        value, gradient, information = parts[0].sum(), parts[1] @ jacobian, (jacobian.T * parts[2]) @ jacobian
         if self._jeffreys:
             more = self._jeffreys(x)
             value, gradient = value + more.value, gradient + more.gradient
@@ -84,36 +87,36 @@ class Priors:
         usable = np.isfinite(value + information.sum()) and (np.abs(gradient) < 1e40).all()
         return Point(x, value, gradient, information) if usable else Point.rejected(x)
 
-    def _is_redrawn(self, factor: Factor) -> bool:
+    def _is_redrawn(self, term: PenaltyTerm) -> bool:
         """A prior on variances stays, since it may be all that keeps them off zero."""
-        return bool((factor.moves & self._likelihood.problem.is_mean).any())
+        return bool((term.moves & self._likelihood.problem.is_mean).any())
 
     def redrawn(self, x: Floats, rng: np.random.Generator) -> Self:
-        factors = (each.redrawn(x, rng) if self._is_redrawn(each) else each for each in self._factors)
-        return replace(self, _factors=tuple(factors))
+        terms = (each.redrawn(x, rng) if self._is_redrawn(each) else each for each in self._terms)
+        return replace(self, _terms=tuple(terms))
 
     def is_kept(self, moves: Flags) -> bool:
-        kept = [each.moves for each in self._factors if not self._is_redrawn(each)]
+        kept = [each.moves for each in self._terms if not self._is_redrawn(each)]
         kept += [self._jeffreys.moves] if self._jeffreys else []
         return any((each & moves).any() for each in kept)
 
     @np.errstate(all="ignore")
-    def pins(self, x: Floats, slopes: Floats) -> Flags:
+    def pins(self, x: Floats, gradients: Floats) -> Flags:
         problem, normals = self._likelihood.problem, []
-        for factor in self._walled:
-            working, slope = factor.working(x)
-            if factor.wall(working)[2] * factor.error**2 > 1:
-                normals.append(slope * factor.moves)
-        return _within_span(slopes * (problem.lower < problem.upper), np.reshape(normals, (-1, len(x))))
+        for term in self._bounded:
+            working, derivatives = term.working(x)
+            if term.barrier(working)[2] * term.error**2 > 1:
+                normals.append(derivatives * term.moves)
+        return _within_span(gradients * (problem.lower < problem.upper), np.reshape(normals, (-1, len(x))))
 
     @np.errstate(all="ignore")
     def limits(self, x: Floats, working: Callable) -> tuple[float, float]:
         lower, upper, problem = -np.inf, np.inf, self._likelihood.problem
-        for factor in self._walled:
+        for term in self._bounded:
             own = complex_step.gradient(working, x) * (problem.lower < problem.upper)
-            normal, stated = factor.working(x)[1] * factor.moves, factor.statement.target
+            normal, stated = term.working(x)[1] * term.moves, term.statement.target
             if _within_span(own, normal[None]):
-                ends = [float(working(point)) for point in factor.at_ends(x)]
+                ends = [float(working(point)) for point in term.at_ends(x)]
                 below, above = ends[:: int(np.sign(own @ normal)) * stated.direction]
                 lower, upper = np.fmax(lower, below), np.fmin(upper, above)
         return lower, upper
@@ -121,14 +124,20 @@ class Priors:
     @np.errstate(all="ignore")
     def shares(self, x: Floats, covariance: Floats) -> list[tuple[str, str, float]]:
         rows = []
-        for factor in self._factors:
-            (working, slope), statement = factor.working(x), factor.statement
-            precision = factor.density(working)[2] + factor.wall(working)[2]
-            described = "joint normal" if statement.distribution is STANDARD else repr(statement.distribution)
-            rows.append((statement.target.label, described, min(precision * (slope @ covariance @ slope), 1)))
+        for term in self._terms:
+            (working, derivatives), statement = term.working(x), term.statement
+            precision = term.prior(working)[2] + term.barrier(working)[2]
+            described = "joint normal" if statement.marginal else repr(statement.density.distribution)
+            rows.append(
+                (
+                    statement.target.label,
+                    described,
+                    min(precision * (derivatives @ covariance @ derivatives), 1),
+                )
+            )
         return rows + [("coefficients", "Firth()", np.nan)] * (self._jeffreys is not None)
 
 
-def _within_span(slopes: Floats, normals: Floats) -> Flags:
-    rest = slopes - slopes @ np.linalg.pinv(normals) @ normals
-    return np.linalg.norm(rest, axis=-1) < 1e-6 * np.linalg.norm(slopes, axis=-1)
+def _within_span(gradients: Floats, normals: Floats) -> Flags:
+    rest = gradients - gradients @ np.linalg.pinv(normals) @ normals
+    return np.linalg.norm(rest, axis=-1) < 1e-6 * np.linalg.norm(gradients, axis=-1)

@@ -63,7 +63,7 @@ class Vine:
             rest = rows[..., a, :b]
             for axis in axes:
                 rest = rest - _dot(rest, axis) * axis
-            axes.append(rest / np.sqrt(_dot(rest, rest)))
+            axes.append(rest / _dot(rest, rest) ** 0.5)
         return axes
 
     def factor(self, partials: Numeric) -> Numeric:
@@ -78,12 +78,12 @@ class Vine:
                     left = left - share * share
                 else:
                     partial = partials[..., self._places[a, b], None]
-                    share, left = partial * np.sqrt(left), left * (1 - partial) * (1 + partial)
+                    share, left = partial * left**0.5, left * (1 - partial) * (1 + partial)
                 if axes is None:
                     rows[..., b, k : k + 1] = share
                 else:
                     rows[..., b, :b] = rows[..., b, :b] + share * axis
-            rows[..., b, b : b + 1] = np.sqrt(left)
+            rows[..., b, b : b + 1] = left**0.5
         return rows
 
     @np.errstate(all="ignore")

@@ -112,7 +112,10 @@ class Latent(Entrywise):
         return self._filled(np.concatenate([np.exp(logs), loadings], axis=-1))
 
     def from_unbounded(self, y: Floats) -> Floats:
-        return self._theta_with(y[..., : len(self.traits)], np.exp(y[..., len(self.traits) :]))
+        """Each axis is reflected so that L has a positive diagonal, as in a fit."""
+        loadings, logs = np.split(y, [len(self.traits)], axis=-1)
+        signs = np.where(loadings[..., self.traits == self.axes] < 0, -1.0, 1.0)
+        return self._theta_with(loadings * signs[..., self.axes], np.exp(logs))
 
     def to_unbounded(self, theta: Floats) -> Floats:
         sds = np.maximum(np.sqrt(theta[: self.n_unique]), LEAST_SD) * self.effects.units[: self.n_unique]

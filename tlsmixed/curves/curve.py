@@ -49,3 +49,14 @@ class Curve(ABC):
     def complement(self, m: Functions, v: Values) -> Numeric | None:
         """One minus the curve, if there is a more accurate form than subtraction."""
         return None
+
+    def prior_units(self, covariates: Values, start: Values) -> dict[str, float]:
+        """The units of default priors, where the search's will not do. `start` has typical values.
+
+        The search may clip or round a unit. A prior must not, or it would differ between two units of data.
+        """
+        return {}
+
+    def positive_within(self, covariates: Values) -> dict[str, tuple[Numeric, Numeric]]:
+        """For any parameter, each row's limits on the link scale beyond which the curve is zero there."""
+        return {}

@@ -54,6 +54,12 @@ class FlexTPC(Performance):
     def key(self) -> str:
         return f"{super().key} {self._zero}"
 
+    def prior_units(self, covariates: Values, start: Values) -> dict[str, float]:
+        return dict.fromkeys(OUTWARD, np.ptp(covariates["temp"]) / 8)
+
+    def positive_within(self, covariates: Values) -> dict[str, tuple[Numeric, Numeric]]:
+        return {"Tmin": (-np.inf, covariates["temp"]), "Tmax": (covariates["temp"], np.inf)}
+
     def optimum(self, v: Values) -> Numeric:
         return v["Tmin"] + v["alpha"] * (v["Tmax"] - v["Tmin"])
 

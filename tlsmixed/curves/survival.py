@@ -40,6 +40,9 @@ class DeathTime(Curve):
             "log_tref": np.full(np.shape(covariates["temp"]), np.log10(self.tref)),
         }
 
+    def prior_units(self, covariates: Values, start: Values) -> dict[str, float]:
+        return {self.critical: max(start["z"], np.ptp(covariates["temp"]) / 8)}
+
     def relative_mid(self, v: Values) -> Numeric:
         """``mid - log10 tref``."""
         return self.sign * (v[self.critical] - v["temp"]) / v["z"]

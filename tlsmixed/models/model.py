@@ -13,8 +13,11 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats
+from tlsmixed.bayes.adapters import storable
+from tlsmixed.bayes.joint_prior import JointPrior
 from tlsmixed.bayes.penalty import penalty_of
-from tlsmixed.bayes.sampler import sampling
+from tlsmixed.bayes.sampler.sampling import SamplerOptions, sample_posterior
+from tlsmixed.bayes.statements import Key
 from tlsmixed.curves.curve import Curve
 from tlsmixed.curves.links import Link
 from tlsmixed.curves.parameter import Parameter
@@ -23,7 +26,7 @@ from tlsmixed.data.table import Table
 from tlsmixed.engine.newton import examine, maximise, propose
 from tlsmixed.engine.objective import MarginalLikelihood
 from tlsmixed.engine.problem import Objective, Point
-from tlsmixed.errors import DataError, Diagnostic, FormulaError
+from tlsmixed.errors import DataError, Diagnostic, FormulaError, warn
 from tlsmixed.families import Family
 from tlsmixed.fitting.effect_starts import singular_starts, variance_starts
 from tlsmixed.fitting.fit import Fit, Peak
@@ -260,7 +263,74 @@ class Model(Stored, ABC):
     loglike = evaluation.loglike
     score = evaluation.score
     hessian = evaluation.hessian
-    sample = sampling.sample
+
+    def sample(
+        self,
+        priors: Mapping[Key, Any] | None = None,
+        draws: int = 1000,
+        chains: int = 4,
+        seed: Any = None,
+        *,
+        tune: int = 150,
+        pilot: int = 100,
+        target_accept: float | None = None,
+        window: bool = False,
+        n_jobs: int = 1,
+        progress_bar: bool = False,
+    ) -> Posterior:
+        """Draw from the exact joint posterior of the parameters and the random effects.
+
+        This needs the optional packages of ``pip install 'tlsmixed[bayes]'``.
+
+        Parameters
+        ----------
+        priors : mapping, optional
+            A distribution from `tlsmixed.priors` or `scipy.stats` for each target that it names, on that
+            name's own scale. Everything else gets a weak default, which the summary shows.
+        draws : int
+            The draws that are kept of each chain.
+        chains : int
+            The number of chains.
+        seed : int or Generator, optional
+            The same seed gives the same draws, for any `n_jobs`.
+        tune : int
+            The steps with which each chain first adapts, and which are discarded.
+        pilot : int
+            The draws of each short chain that runs beforehand, to find the posterior's shape and the starts.
+            With 0, Laplace's approximation gives both.
+        target_accept : float, optional
+            The acceptance rate to aim at. By default it is 0.8, or 0.95 if a pilot chain diverged.
+        window : bool
+            Whether to confine each sampled variance of a random effect to a window around its estimate. The
+            posterior is then also sampled without the windows, to report the mass that they cut off.
+        n_jobs : int
+            The chains that run at once, on threads; -1 uses every core. It pays from about 1,000 rows.
+        progress_bar : bool
+            Whether to show the main chains' progress.
+
+        Returns
+        -------
+        Posterior
+            Each row of its `diagnostics` is also issued as a warning.
+
+        Examples
+        --------
+        >>> import tlsmixed as tm
+        >>> data = tm.datasets.load("colonies")  # simulated
+        >>> assay = "survived | trials(total) ~ time(duration) + temp(temp); CTmax ~ 1 + (1 | colony)"
+        >>> post = tm.tls(assay, data, "binomial", tref=60).sample({"z": tm.priors.Gamma(4, 1.5)}, seed=1)
+        >>> post.summary(["CTmax", "z"])["mean"].round().tolist()
+        [36.0, 4.0]
+        """
+        options = SamplerOptions(draws, chains, tune, pilot, target_accept, window, n_jobs, progress_bar)
+        reference, rng = self.fit_quietly(), np.random.default_rng(seed)
+        sampled = sample_posterior(JointPrior.of(priors, reference.catalogue), reference.fit.x, options, rng)
+        stated, noise_seed = storable(priors or {}), int(rng.integers(2**63))
+        posterior = self.posterior_class(
+            reference, sampled.main, sampled.pilot, stated, sampled.cut_off, noise_seed
+        )
+        warn(posterior.concerns)
+        return posterior
 
     _record = saved_model.of_model
     _results_at = saved_model.to_results

@@ -1,19 +1,18 @@
 """The result of sampling."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from tlsmixed.arrays import Floats
-from tlsmixed.bayes.priors.factors import Factor, Linearity, describe, factors_of
-from tlsmixed.bayes.priors.joint_prior import Key, Prior, resolve
+from tlsmixed.bayes.joint_prior import JointPrior
 from tlsmixed.bayes.sampler import convergence
 from tlsmixed.bayes.sampler.chains import optional
-from tlsmixed.bayes.sampler.windows import with_windows
+from tlsmixed.bayes.sampler.draws import Draws
+from tlsmixed.bayes.statements import Key
 from tlsmixed.display import Card, Displayed
 from tlsmixed.errors import (
     DataWarning,
@@ -24,7 +23,6 @@ from tlsmixed.errors import (
     warn,
 )
 from tlsmixed.intervals.calibration import check_alpha
-from tlsmixed.likelihood import Likelihood
 from tlsmixed.results.estimates import Estimates
 from tlsmixed.results.fitted_model import FittedModel
 from tlsmixed.results.posterior_inference import STATISTICS, PosteriorInference, summarise_draws
@@ -35,28 +33,6 @@ from tlsmixed.targets.target import Target
 
 # The share of the posterior that windows may cut off without a warning.
 _MOST_CUT_OFF = 0.05
-
-
-class Stage(NamedTuple):
-    """One run of chains, as arrays whose first two axes are chains and draws.
-
-    `x` holds the engine's coordinates, and `effects` each block's levels by effects, in the user's units.
-    """
-
-    x: Floats
-    effects: list[Floats]
-    statistics: dict[str, Floats]
-
-    def pooled(self) -> "Stage":
-        """The same draws along one axis."""
-        return Stage(np.concatenate(list(self.x)), [np.concatenate(list(b)) for b in self.effects], {})
-
-    def record(self, likelihood: Likelihood) -> Record:
-        return {"params": likelihood.params(self.x), "effects": self.effects, "statistics": self.statistics}
-
-    @classmethod
-    def of(cls, likelihood: Likelihood, params: Floats, effects: list[Floats], statistics: Record) -> "Stage":
-        return cls(np.apply_along_axis(likelihood.coordinates, -1, params), effects, statistics)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,8 +59,8 @@ class Posterior(Estimates, Displayed, Saveable, kind="posterior"):
     """
 
     reference: Results
-    main: Stage
-    _pilot: Stage | None
+    main: Draws
+    _pilot: Draws | None
     _stated: Mapping[Key, Any]
     cut_off: Mapping[str, float]
     noise_seed: int
@@ -104,7 +80,7 @@ class Posterior(Estimates, Displayed, Saveable, kind="posterior"):
     def _restore(cls, **record: Any) -> Self:
         reference, rest = record["reference"], (record[name] for name in ("priors", "cut_off", "noise_seed"))
         stages = (
-            record[name] and Stage.of(reference.fit.likelihood, **record[name]) for name in ("main", "pilot")
+            record[name] and Draws.of(reference.fit.likelihood, **record[name]) for name in ("main", "pilot")
         )
         used = record["priors_used"]
         defaults = used["prior"][used["source"] == "default"].to_dict()
@@ -165,7 +141,7 @@ class Posterior(Estimates, Displayed, Saveable, kind="posterior"):
         """
         return self.catalogue.listed() if parm is None else self.catalogue.find(parm)
 
-    def _frame(self, stage: Stage, targets: Sequence[Target]) -> pd.DataFrame:
+    def _frame(self, stage: Draws, targets: Sequence[Target]) -> pd.DataFrame:
         index = pd.MultiIndex.from_product(map(range, stage.x.shape[:2]), names=["chain", "draw"])
         x = stage.pooled().x
         return pd.DataFrame({target.label: target.value(x) for target in targets}, index)
@@ -225,27 +201,14 @@ class Posterior(Estimates, Displayed, Saveable, kind="posterior"):
         DataFrame
             Indexed by target, with its `prior` and that one's `source`: "stated" or "default".
         """
-        rows = dict.fromkeys((f.name, f.prior, f.source) for f in self._factors if f.source != "held")
-        return pd.DataFrame(list(rows), columns=["target", "prior", "source"]).set_index("target")
+        return self._prior.table()
 
     @cached_property
-    def _prior(self) -> Prior:
-        return resolve(self._stated, self.reference.catalogue)
-
-    @cached_property
-    @np.errstate(all="ignore")
-    def _factors(self) -> list[Factor]:
-        factors = factors_of(self._prior, self.reference.catalogue)
-        return [
-            replace(each, prior=self._defaults.get(each.name, each.prior))
-            if each.source == "default"
-            else each
-            for each in (with_windows(factors, self.reference) if self.cut_off else factors)
-        ]
-
-    @cached_property
-    def _linearity(self) -> Linearity:
-        return Linearity(self.reference.fit.likelihood)
+    def _prior(self) -> JointPrior:
+        prior = JointPrior.of(self._stated, self.reference.catalogue)
+        return (prior.with_windows(self.reference.fit.x) if self.cut_off else prior).with_descriptions(
+            self._defaults
+        )
 
     @cached_property
     def _mixing(self) -> dict[str, tuple[float, float, float]]:
@@ -293,7 +256,7 @@ class Posterior(Estimates, Displayed, Saveable, kind="posterior"):
             warn([Diagnostic("not_attainable", message, action, IdentificationWarning)])
         index = pd.Index([target.label for target in targets], name="target")
         frame = pd.DataFrame(rows, index, [*STATISTICS, "r_hat", "ess_bulk", "ess_tail"], dtype=float)
-        return frame.assign(prior=describe(targets, self._factors, self._linearity))
+        return frame.assign(prior=self._prior.describe(targets))
 
     def ranef(self, alpha: float = 0.05) -> pd.DataFrame:
         """Summarise the random effects.

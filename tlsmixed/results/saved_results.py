@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tlsmixed.bayes.priors.adapters import storable
+from tlsmixed.bayes.adapters import storable
 from tlsmixed.errors import StorageError
 from tlsmixed.fitting.fit import Fit, Peak
 from tlsmixed.results.fitted_model import FittedModel

@@ -6,12 +6,12 @@ import pytest
 from scipy import stats
 
 import tlsmixed as tm
-from tlsmixed.bayes.priors import scales
-from tlsmixed.bayes.priors.factors import factors_of
-from tlsmixed.bayes.priors.joint_prior import resolve
-from tlsmixed.bayes.priors.unbounded import Chart
-from tlsmixed.bayes.sampler.geometry import Approximation, curvature_of
-from tlsmixed.bayes.sampler.log_density import Joint, lay_out
+from tlsmixed.bayes.joint_prior import JointPrior
+from tlsmixed.bayes.link_scale import LinkScale
+from tlsmixed.bayes.sampler.geometry import LaplacePosterior, curvature_of
+from tlsmixed.bayes.sampler.log_density import LogPosterior
+from tlsmixed.bayes.sampler.model_arrays import ModelArrays
+from tlsmixed.bayes.unconstrained import UnconstrainedPrior
 from tlsmixed.priors import Gamma, Normal, Uniform
 
 RNG = np.random.default_rng(3)
@@ -24,11 +24,12 @@ A = pd.DataFrame(0.6 ** np.abs(np.subtract.outer(range(7), range(7))))
 
 def build(model, priors):
     fit = model.fit()
-    likelihood, chart = fit.fit.likelihood, Chart(factors_of(resolve(priors, fit.catalogue), fit.catalogue))
-    geometry = Approximation(likelihood, chart).at_mode(
-        [chart.nearest(scales.from_engine(likelihood, fit.fit.x))]
+    likelihood, joint = fit.fit.likelihood, JointPrior.of(priors, fit.catalogue)
+    prior = UnconstrainedPrior(joint.factors)
+    geometry = LaplacePosterior(joint.scale, prior).at_mode(
+        [prior.nearest(joint.scale.from_engine(fit.fit.x))]
     )
-    return Joint(likelihood, chart, lay_out(likelihood, geometry)), chart, geometry
+    return LogPosterior(likelihood, prior, ModelArrays.of(likelihood, geometry)), prior, geometry
 
 
 def assert_gradient(joint, position):
@@ -38,15 +39,37 @@ def assert_gradient(joint, position):
 
 
 def dense_loglike(likelihood, x):
-    params = dict(zip(likelihood.names, likelihood.params(x), strict=True))
-    covariance = params["sigma"] ** 2 * np.eye(len(DATA))
-    for term, block in enumerate(likelihood.blocks):
+    """The Gaussian log likelihood, from the covariance of all rows."""
+    design, mean = likelihood.design, next(iter(likelihood.predictors.values()))
+    if likelihood.strata:
+        variances = likelihood.strata.variances(x)[design.traits.codes]
+    else:
+        variances = np.full(design.nobs, likelihood.params(x)[-1] ** 2)
+    covariance = np.diag(variances / (1 if design.response.weights is None else design.response.weights))
+    for block in likelihood.blocks:
         z, codes, known = block.design.matrix, block.design.codes, block.design.known
         between = np.eye(block.design.n_levels) if known is None else known.dense()
-        covariance += z @ likelihood.block_matrix(term, x) @ z.T * between[np.ix_(codes, codes)]
+        covariance += z @ block.matrix(x) @ z.T * between[np.ix_(codes, codes)]
     return stats.multivariate_normal.logpdf(
-        DATA["y"], params["Intercept"] + params["a"] * DATA["a"], covariance
+        design.response.value, mean.design.matrix @ mean.coefficients(x), covariance
     )
+
+
+def assert_marginal_likelihood(model, priors):
+    (density, prior, geometry), gaps = build(model, priors), []
+    for standard in 0.5 * np.random.default_rng(1).normal(size=(3, prior.size)):
+
+        def at(e, standard=standard):
+            return density(np.r_[standard, e])
+
+        size, q = density.size - prior.size, geometry.centre + geometry.root @ standard
+        precision = curvature_of(lambda e, at=at: at(e)[1][prior.size :], size, 1.0).reshape(size, size)
+        mode = np.linalg.solve(precision, at(np.zeros(size))[1][prior.size :])
+        x = LinkScale(model.likelihood).to_engine(prior.at(q)[0])
+        integral = at(mode)[0] - np.linalg.slogdet(precision)[1] / 2
+        gaps.append(integral - prior.log_density(q)[0] - dense_loglike(model.likelihood, x))
+    assert np.ptp(gaps) < 1e-7
+    assert_gradient(density, np.random.default_rng(2).normal(size=density.size))
 
 
 @pytest.mark.parametrize(
@@ -56,24 +79,32 @@ def dense_loglike(likelihood, x):
         ("(1 + a | g) + (0 + b | g) + (1 | h)", None),
         ("(1 + a | gr(g, cov=A)) + (1 | g)", None),
         ("(1 + a | g) + (1 | h)", {"sd(a|g)": 0.7, "sd(Intercept|h)": 0.0}),
+        ("(1 + a + b | g)", {"cor(a,b|g)": 0.4, "sd(a|g)": 0.7}),
+        ("(1 + a + b | g)", {"cor(Intercept,b|g)": -0.3, "cor(a,b|g)": 0.0}),
+        ("(1 + a + b | g)", {"sd(Intercept|g)": 0.0, "sd(b|g)": 0.5}),
+        ("(1 + a | g)", {"sd(Intercept|g)": 1.0, "sd(a|g)": 0.5, "cor(Intercept,a|g)": 1.0}),
     ],
 )
 def test_integrating_out_the_effects_leaves_the_marginal_likelihood(terms, fixed):
     model = tm.glmm(f"y ~ a + {terms}", DATA, fixed=fixed)
-    (joint, chart, geometry), gaps = build(model, {"a": Uniform(-2, 2), "sigma": Gamma(1, 0.5)}), []
-    for standard in np.random.default_rng(1).normal(size=(3, chart.size)):
+    assert_marginal_likelihood(model, {"a": Uniform(-2, 2), "sigma": Gamma(1, 0.5)})
 
-        def at(e, standard=standard):
-            return joint(np.r_[standard, e])
 
-        size, q = joint.size - chart.size, geometry.centre + geometry.root @ standard
-        precision = curvature_of(lambda e, at=at: at(e)[1][chart.size :], size, 1.0)
-        mode = np.linalg.solve(precision, at(np.zeros(size))[1][chart.size :])
-        x = scales.to_engine(model.likelihood, chart.at(q)[0])
-        integral = at(mode)[0] - np.linalg.slogdet(precision)[1] / 2
-        gaps.append(integral - chart.log_density(q)[0] - dense_loglike(model.likelihood, x))
-    assert np.ptp(gaps) < 1e-7
-    assert_gradient(joint, np.random.default_rng(2).normal(size=joint.size))
+@pytest.mark.parametrize(
+    ("formula", "fixed"),
+    [
+        ("value ~ latent(0 + trait | site) + indep(0 + trait | site_species)", None),
+        ("value ~ latent(0 + trait | site, d=2, unique=False)", None),
+        ("value ~ indep(0 + trait | site) + dep(0 + trait | site_species)", None),
+        ("value ~ dep(0 + trait | site_species)", {"cor(trait[t1],trait[t3]|site_species)": 0.2}),
+        ("value | weights(w) ~ (1 | site) + latent(0 + trait | site_species)", None),
+        ("value ~ latent(0 + trait | site_species)", {"unique_sd(trait[t2]|site_species)": 0.4}),
+    ],
+)
+def test_the_same_holds_for_traits_with_missing_cells(formula, fixed):
+    data = tm.simulate_traits(8, seed=1).sample(frac=0.9, random_state=1)
+    data["w"] = 1 + data.index % 3
+    assert_marginal_likelihood(tm.glmm(formula.replace("~", "~ 0 + trait +"), data, fixed=fixed), None)
 
 
 def test_a_tls_posterior_is_nearly_standard_normal_and_has_the_right_gradient():

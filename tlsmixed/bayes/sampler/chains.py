@@ -1,4 +1,4 @@
-"""Draws from a `Joint`: by the no-U-turn sampler of nutpie or, from a normal one, independently."""
+"""Draws from a `LogPosterior`: by the no-U-turn sampler of nutpie or, from a normal one, independently."""
 
 import ctypes
 import threading
@@ -13,7 +13,7 @@ from scipy.linalg import cho_solve, solve_triangular
 
 from tlsmixed.arrays import Floats
 from tlsmixed.bayes.sampler.geometry import curvature_of
-from tlsmixed.bayes.sampler.log_density import Joint
+from tlsmixed.bayes.sampler.log_density import LogPosterior
 
 # nutpie's names for what is kept of each step, and ArviZ's.
 _STATISTICS = {
@@ -27,7 +27,7 @@ _STATISTICS = {
 
 
 class Chains(NamedTuple):
-    """Arrays whose first two axes are chains and draws. `values` holds what `Joint.values` gives."""
+    """Arrays whose first two axes are chains and draws. `values` holds what `LogPosterior.values` gives."""
 
     values: Floats
     statistics: dict[str, Floats]
@@ -65,25 +65,25 @@ class _Recorder:
 
 
 def no_u_turn(
-    joint: Callable[[], Joint],
+    density: Callable[[], LogPosterior],
     start: Callable[[np.random.Generator], Floats],
     rng: np.random.Generator,
-    keep: Callable[[Joint, Floats], Floats] = Joint.values,
+    keep: Callable[[LogPosterior, Floats], Floats] = LogPosterior.values,
     **options: float,
 ) -> Chains:
-    """Run chains, each on a `joint` of its own. `options` are those of `nutpie.sample`."""
-    first = joint()
+    """Run chains, each on a `density` of its own. `options` are those of `nutpie.sample`."""
+    first = density()
     shape = keep(first, np.zeros(first.size)).shape
     first(np.zeros(first.size))  # compile before any thread starts
 
     model = optional("nutpie.compiled_pyfunc").from_pyfunc(
         first.size,
-        lambda: joint().__call__,
-        lambda *_: _Recorder(partial(keep, joint()), int(options["tune"] + options["draws"])),
+        lambda: density().__call__,
+        lambda *_: _Recorder(partial(keep, density()), int(options["tune"] + options["draws"])),
         [np.dtype(float)],
         [shape],
         ["values"],
-        make_initial_point_fn=lambda seed: _possible(joint(), start, np.random.default_rng(seed)),
+        make_initial_point_fn=lambda seed: _possible(density(), start, np.random.default_rng(seed)),
     )
     trace = optional("nutpie").sample(model, seed=int(rng.integers(2**63)), save_warmup=False, **options)
     values = trace.posterior["values"].to_numpy()
@@ -93,17 +93,17 @@ def no_u_turn(
 
 
 def _possible(
-    joint: Joint, start: Callable[[np.random.Generator], Floats], rng: np.random.Generator
+    density: LogPosterior, start: Callable[[np.random.Generator], Floats], rng: np.random.Generator
 ) -> Floats:
     """A start with a positive density, drawn nearer and nearer to the centre."""
     trials = (0.8**attempt * start(rng) for attempt in range(100))
-    return next((position for position in trials if joint(position)[0] > -np.inf), np.zeros(joint.size))
+    return next((position for position in trials if density(position)[0] > -np.inf), np.zeros(density.size))
 
 
-def independent(joint: Joint, chains: int, draws: int, rng: np.random.Generator) -> Chains:
+def independent(density: LogPosterior, chains: int, draws: int, rng: np.random.Generator) -> Chains:
     """Exact draws from a normal posterior, whose gradient is linear and so gives its mean and precision."""
-    root = np.linalg.cholesky(curvature_of(lambda position: joint(position)[1], joint.size, 1.0))
-    mean = cho_solve((root, True), joint(np.zeros(joint.size))[1])
-    noise = solve_triangular(root, rng.standard_normal((joint.size, chains * draws)), trans="T", lower=True)
-    values = np.array([joint.values(mean + each) for each in noise.T])
+    root = np.linalg.cholesky(curvature_of(lambda position: density(position)[1], density.size, 1.0))
+    mean = cho_solve((root, True), density(np.zeros(density.size))[1])
+    noise = solve_triangular(root, rng.standard_normal((density.size, chains * draws)), trans="T", lower=True)
+    values = np.array([density.values(mean + each) for each in noise.T])
     return Chains(values.reshape(chains, draws, -1), {})

@@ -1,16 +1,15 @@
 """Ready-made `priors` mappings."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from tlsmixed.bayes.priors.adapters import MultivariateNormal
-from tlsmixed.bayes.priors.distributions import Beta, Exponential, Gamma, GammaPrecision, Normal, Uniform
-from tlsmixed.bayes.priors.joint_prior import Key
+from tlsmixed.bayes.adapters import MultivariateNormal
+from tlsmixed.bayes.distributions import Beta, Exponential, Gamma, GammaPrecision, Normal, Uniform
+from tlsmixed.bayes.recipes import estimated_sds
+from tlsmixed.bayes.statements import Key
 from tlsmixed.formula import FixedDesign, RandomDesign
-
-if TYPE_CHECKING:
-    from tlsmixed.results.results import Results
+from tlsmixed.results.results import Results
 
 
 def flextpc(
@@ -53,7 +52,7 @@ def flextpc(
 
 
 def by_weight(
-    reference: "Results", weight: float = 0.01, dispersion_weight: float | None = None
+    reference: Results, weight: float = 0.01, dispersion_weight: float | None = None
 ) -> dict[Key, Any]:
     """Priors centred on a reference fit, which carry a stated share of the information.
 
@@ -85,7 +84,7 @@ def by_weight(
         raise ValueError("dispersion_weight applies to the SDs of random effects, and this fit has none.")
     for block in likelihood.blocks:
         n0 = block.design.n_levels * dispersion_weight / (1 - dispersion_weight)
-        for e, name in ((e, name) for e, name in enumerate(block.sd_names) if e not in block.held):
+        for name, e in ((each.name, each.effects[0]) for each in estimated_sds(block)):
             if params[name] == 0:
                 raise ValueError(
                     f"The reference's {name} is zero. Leave out dispersion_weight, and state its prior."

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats
-from tlsmixed.bayes.priors import scales
-from tlsmixed.bayes.priors.factors import factors_of
-from tlsmixed.bayes.priors.joint_prior import Key, resolve
-from tlsmixed.bayes.priors.unbounded import Chart
+from tlsmixed.bayes.joint_prior import JointPrior
+from tlsmixed.bayes.statements import Key
+from tlsmixed.bayes.unconstrained import UnconstrainedPrior
 from tlsmixed.formula import Design
 from tlsmixed.intervals.calibration import check_alpha
+from tlsmixed.models.model import Model
 from tlsmixed.parallel import check_count
 from tlsmixed.plots.prior_plots import draw_curves
 from tlsmixed.targets import rows
@@ -22,25 +22,24 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from tlsmixed.models.model import Model
-
 _BAND_DRAWS = 2_000
 _POINTS = 200
 
 
 def _coordinates(
-    model: "Model", priors: Mapping[Key, Any] | None, count: int, seed: Any
+    model: Model, priors: Mapping[Key, Any] | None, count: int, seed: Any
 ) -> tuple[Catalogue, Floats]:
     if not isinstance(count, int | np.integer) or count < 1:
         raise ValueError(f"draws must be a whole number from 1 up, not {count!r}.")
     catalogue = Catalogue(model.likelihood, model.derived(model.likelihood))
-    chart = Chart(factors_of(resolve(priors, catalogue), catalogue))
-    y = np.array([chart.at(q)[0] for q in chart.draw(count, np.random.default_rng(seed))])
-    return catalogue, scales.to_engine(model.likelihood, y)
+    joint = JointPrior.of(priors, catalogue)
+    prior = UnconstrainedPrior(joint.factors)
+    y = np.array([prior.at(q)[0] for q in prior.draw(count, np.random.default_rng(seed))])
+    return catalogue, joint.scale.to_engine(y)
 
 
 def draw(
-    model: "Model",
+    model: Model,
     priors: Mapping[Key, Any] | None = None,
     parm: str | Iterable[str] | None = None,
     draws: int = 1000,
@@ -60,7 +59,7 @@ def draw(
 
 
 def plot_curves(
-    model: "Model",
+    model: Model,
     priors: Mapping[Key, Any] | None = None,
     along: str | None = None,
     at: Mapping[str, Any] | None = None,

@@ -1,6 +1,6 @@
-"""One factor of a prior on an unbounded scale q, with its log density there as a spline.
+"""A `PriorDensity` on an unbounded scale q, as a cubic spline that compiled code can read.
 
-The spline holds the distribution's own density and both Jacobians. So compiled code needs to know no
+The spline only interpolates that density, times the Jacobian of q. So compiled code needs to know no
 distribution, and one from scipy is as fast as ours. Its knots are evenly spaced in
 ``asinh((q - centre) / scale)``.
 """
@@ -13,16 +13,19 @@ import numpy as np
 from scipy import special
 
 from tlsmixed.arrays import Floats
-from tlsmixed.bayes.priors.factors import Factor
+from tlsmixed.bayes.prior_density import PriorDensity
 from tlsmixed.numerics.jit import compiled
 
 STEP = 0.01
 _GRID: Floats = STEP * np.arange(-1500.0, 1501.0)
+_LEAST_KNOTS = 100
+# Knots are dropped where the log density is this far below its peak.
+_NEGLIGIBLE = 1e9
 
 
 @compiled
 def bounded(q: float, lower: float, upper: float, unit: float) -> tuple[float, float]:
-    """The link-scale value that q stands for, and its slope. Far from a single end it is linear in q."""
+    """The link-scale value that q stands for, and its derivative. Far from a single end it is linear in q."""
     if lower == -math.inf and upper == math.inf:
         return q, 1.0
     small = math.exp(-abs(q))
@@ -45,7 +48,7 @@ def all_bounded(q: Floats, lower: float, upper: float, unit: float) -> Floats:
 
 @compiled
 def look_up(q: float, centre: float, scale: float, first: float, pieces: Floats) -> tuple[float, float]:
-    """The log density and its slope. Past the last knot, millions of SDs out or at a limit, it is a line."""
+    """The log density and its derivative. Past the last knot, far out or at a limit, it is a line."""
     standard = (q - centre) / scale
     t = math.asinh(standard) - first
     inside = min(max(t, 0.0), STEP * len(pieces)) if t == t else 0.0
@@ -57,27 +60,28 @@ def look_up(q: float, centre: float, scale: float, first: float, pieces: Floats)
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
-    """The tabulated density of one factor."""
+class DensitySpline:
+    """The spline of one density. `subject` names its prior in messages."""
 
-    factor: Factor
+    density: PriorDensity
+    subject: str
 
     @cached_property
     @np.errstate(all="ignore")
     def _quartiles(self) -> Floats:
         """On the link scale; NaN if the distribution has none within its limits."""
-        factor = self.factor
-        if not factor.distribution.proper:
+        density = self.density
+        if not density.distribution.proper:
             return np.full(3, np.nan)
-        frozen = factor.distribution.scipy
-        below, through = frozen.cdf(factor.limits)
-        return np.sort(factor.link.forward(frozen.ppf(np.linspace(below, through, 5)[1:-1])))
+        frozen = density.distribution.scipy
+        below, through = frozen.cdf(density.limits)
+        return np.sort(density.link.forward(frozen.ppf(np.linspace(below, through, 5)[1:-1])))
 
     @cached_property
     def ends(self) -> tuple[float, float, float]:
         """The arguments of `bounded`."""
-        spread = np.ptp(self._quartiles) if self.factor.link.name == "identity" else 1.0
-        return (*map(float, self.factor.ends), float(spread) if 0 < spread < np.inf else 1.0)  # type: ignore[return-value]
+        spread = np.ptp(self._quartiles) if self.density.link.name == "identity" else 1.0
+        return (*self.density.linked_limits, float(spread) if 0 < spread < np.inf else 1.0)
 
     @np.errstate(all="ignore")
     def unbounded(self, linked: Floats) -> Floats:
@@ -96,7 +100,7 @@ class Table:
         lower, centre, upper = self.unbounded(self._quartiles)
         if not (np.isfinite(centre) and 0 < upper - lower < np.inf):
             return 0.0, 1.0
-        plain = self.factor.link.name == "identity" and np.isinf(self.ends[:2]).all()
+        plain = self.density.link.name == "identity" and np.isinf(self.ends[:2]).all()
         return (
             (centre, upper - lower) if plain else (float(np.clip(centre, -20, 20)), min(upper - lower, 1.0))
         )
@@ -105,42 +109,32 @@ class Table:
     @np.errstate(all="ignore")
     def _knots(self) -> tuple[Floats, Floats, Floats]:
         """The knots, their q and the log density, as far out as rounding leaves that accurate."""
-        factor, (centre, scale) = self.factor, self.frame
+        centre, scale = self.frame
         q = centre + scale * np.sinh(_GRID)
-        linked, stretch = all_bounded(q, *self.ends)
-        stepped = factor.link.inverse(linked + 1e-20j)
-        value, steepness = stepped.real, np.abs(stepped.imag) * 1e20
-        height = factor.weight * (factor.distribution.log_kernel(value) + np.log(steepness)) + np.log(stretch)
-        sound = np.isfinite(height) & (steepness > 1e-100) & (steepness < 1e100)
-        for limit in filter(np.isfinite, factor.limits):
-            sound &= np.abs(value - limit) > 1e-9 * abs(limit) + 1e-100
-        for end in filter(np.isfinite, factor.ends):
-            sound &= np.abs(linked - end) > 1e-9 * abs(end)
-        if sound.sum() < 100:
-            raise ValueError(
-                f"The prior on {factor.name!r}, {factor.prior}, has no usable mass in its range."
-            )
-        kept = np.flatnonzero(sound & (height > height[sound].max() - 1e9))
+        linked, jacobian = all_bounded(q, *self.ends)
+        height = self.density.linked_log_density(linked) + np.log(jacobian)
+        usable, middle = np.isfinite(height), len(_GRID) // 2
+        if usable.sum() < _LEAST_KNOTS:
+            raise ValueError(f"The prior on {self.subject}, has no usable mass in its range.")
+        kept = np.flatnonzero(usable & (height > height[usable].max() - _NEGLIGIBLE))
         if kept[-1] - kept[0] >= len(kept):
-            raise ValueError(
-                f"The prior on {factor.name!r}, {factor.prior}, has gaps, which no chain can cross."
-            )
-        return (
-            _GRID[kept],
-            q[kept],
-            height[kept] - height[len(_GRID) // 2 if sound[len(_GRID) // 2] else kept[0]],
-        )
+            raise ValueError(f"The prior on {self.subject}, has gaps, which no chain can cross.")
+        return _GRID[kept], q[kept], height[kept] - height[middle if usable[middle] else kept[0]]
+
+    @property
+    def first_knot(self) -> float:
+        return self._knots[0][0]
 
     @cached_property
-    def spline(self) -> tuple[float, Floats]:
-        """The first knot, and each piece's coefficients from the cubic one down."""
+    def pieces(self) -> Floats:
+        """Each piece's coefficients, from the cubic one down."""
         from scipy.interpolate import CubicSpline
 
         knots, _, height = self._knots
-        return knots[0], CubicSpline(knots, height).c.T
+        return CubicSpline(knots, height).c.T
 
     def quantile(self, share: Floats) -> Floats:
-        """The q below which each share of a proper factor lies."""
+        """The q below which each share of a proper density lies."""
         from scipy.integrate import cumulative_trapezoid
 
         _, q, height = self._knots

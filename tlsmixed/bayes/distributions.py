@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -12,6 +12,10 @@ from tlsmixed.numerics import functions
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.plots.prior_plots import draw_density
 from tlsmixed.storage import Stored
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,8 +69,21 @@ class Distribution(Stored, ABC):
         lower, upper = self.scipy.ppf([alpha / 2, 1 - alpha / 2])
         return float(lower), float(upper)
 
-    def plot(self, alpha: float = 0.05, ax: Any = None) -> Any:
-        """Draw the density, with its central ``1 - alpha`` shaded. Several priors can share one `ax`."""
+    def plot(self, alpha: float = 0.05, ax: "Axes | None" = None) -> "Figure":
+        """Draw the density, with its central interval shaded.
+
+        Parameters
+        ----------
+        alpha : float
+            The share of the prior that is left unshaded.
+        ax : Axes, optional
+            Where to draw. Several priors can share one.
+
+        Returns
+        -------
+        Figure
+            The figure that was drawn on.
+        """
         interval = self.interval(alpha)
         return draw_density(self.scipy.pdf, interval, self.support, repr(self), alpha, ax)
 

@@ -5,8 +5,8 @@ A `priors` mapping gives a distribution for each target that it names, on the sc
     {"CTmax": Normal.from_interval(30, 42), "z": Gamma(4, 2), "sd(CTmax.Intercept|colony)": HalfNormal(1)}
 """
 
-from tlsmixed.bayes.priors.adapters import MultivariateNormal
-from tlsmixed.bayes.priors.distributions import (
+from tlsmixed.bayes.adapters import MultivariateNormal
+from tlsmixed.bayes.distributions import (
     LKJ,
     Beta,
     Distribution,
@@ -21,9 +21,9 @@ from tlsmixed.bayes.priors.distributions import (
     StudentT,
     Uniform,
 )
-from tlsmixed.bayes.priors.predictive import draw, plot_curves
-from tlsmixed.bayes.priors.recipes import Chung, Firth, Ridge
-from tlsmixed.bayes.priors.sets import by_weight, flextpc
+from tlsmixed.bayes.recipes import Chung, Firth, Ridge
+from tlsmixed.priors.predictive import draw, plot_curves
+from tlsmixed.priors.ready_made import by_weight, flextpc
 
 __all__ = [
     "LKJ",

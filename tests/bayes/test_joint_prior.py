@@ -9,10 +9,9 @@ from scipy import stats
 
 import tlsmixed as tm
 from tlsmixed import priors as p
-from tlsmixed.bayes.priors.factors import factors_of
-from tlsmixed.bayes.priors.joint_prior import resolve
-from tlsmixed.bayes.priors.unbounded import Chart
-from tlsmixed.numerics import complex_step
+from tlsmixed.bayes.joint_prior import JointPrior
+from tlsmixed.bayes.penalty import penalty_of
+from tlsmixed.bayes.unconstrained import UnconstrainedPrior
 
 RESPONSE = "survived | trials(total) ~ time(duration) + temp(temp)"
 SD = "sd(CTmax.Intercept|colony)"
@@ -34,9 +33,17 @@ def follows(values, cdf):
     return stats.kstest(values, cdf).pvalue > 1e-3
 
 
-def test_density_and_gradient(fit):
-    stated = {"z": p.Gamma(4, 2), "z[sex=M]": p.Normal(3, 1), "low": stats.beta(2, 9), SD: p.HalfNormal(2)}
-    prior, value = resolve(stated, fit.catalogue), lambda name, x: fit.catalogue.one(name).value(x)
+def test_a_penalty_has_the_stated_density_and_its_gradient(fit):
+    stated = {
+        "z": p.Gamma(4, 2),
+        "z[sex=M]": p.Normal(3, 1),
+        "low": stats.beta(2, 9),
+        SD: p.HalfNormal(2),
+    }
+    penalty = penalty_of(stated, fit.fit.likelihood, fit.model.derived, np.eye(len(fit.fit.x)))
+
+    def value(name, x):
+        return fit.catalogue.one(name).value(x)
 
     def expected(x):
         return (
@@ -47,10 +54,10 @@ def test_density_and_gradient(fit):
         )
 
     x = fit.fit.x + 0.01
-    steps, (height, gradient) = 1e-6 * np.eye(len(x)), complex_step.value_and_gradient(prior.log_density, x)
-    assert height - prior.log_density(x + 0.05) == pytest.approx(expected(x) - expected(x + 0.05))
-    assert gradient == pytest.approx((expected(x + steps) - expected(x - steps)) / 2e-6, rel=1e-5, abs=1e-6)
-    assert resolve({"CTmax": p.Uniform(0, 1)}, fit.catalogue).log_density(x) == -np.inf
+    steps, point = 1e-6 * np.eye(len(x)), penalty(x)
+    assert point.value - penalty(x + 0.05).value == pytest.approx(expected(x) - expected(x + 0.05))
+    differences = (expected(x + steps) - expected(x - steps)) / 2e-6
+    assert point.gradient == pytest.approx(differences, rel=1e-5, abs=1e-6)
 
 
 def test_every_stated_prior_is_its_targets_marginal(fit):
@@ -68,10 +75,10 @@ def test_every_stated_prior_is_its_targets_marginal(fit):
     assert follows(draws["up"], stats.uniform(0.501, 0.498).cdf)
 
 
-def test_the_table_holds_the_density_and_its_jacobian(fit):
-    chart = Chart(factors_of(resolve({"k": p.Gamma(5, 2)}, fit.catalogue), fit.catalogue))
-    log_k, q = np.linspace(-6, 4, 57), np.zeros(chart.size)
-    heights = [chart.log_density(np.r_[value, q[1:]])[0] for value in log_k]
+def test_the_spline_holds_the_density_and_its_jacobian(fit):
+    prior = UnconstrainedPrior(JointPrior.of({"k": p.Gamma(5, 2)}, fit.catalogue).factors)
+    log_k, q = np.linspace(-6, 4, 57), np.zeros(prior.size)
+    heights = [prior.log_density(np.r_[value, q[1:]])[0] for value in log_k]
     assert np.ptp(heights - p.Gamma(5, 2).scipy.logpdf(np.exp(log_k)) - log_k) < 1e-4
 
 
@@ -155,7 +162,7 @@ def test_the_prior_predictive_plot_follows_the_priors(fit):
 @pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ConvergenceWarning")
 def test_a_saved_posterior_names_the_defaults_that_it_was_drawn_with(monkeypatch, tmp_path):
     with monkeypatch.context() as earlier:
-        earlier.setattr("tlsmixed.bayes.priors.scales.prior_stretch", lambda *_: 3.0)
+        earlier.setattr("tlsmixed.bayes.default_priors.unit_ratio", lambda *_: 3.0)
         posterior = fitted("crossed").model.sample(draws=20, chains=2, seed=1, pilot=0)
         used = posterior.priors
         posterior.save(tmp_path / "posterior")

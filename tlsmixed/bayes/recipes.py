@@ -6,14 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from tlsmixed.bayes.priors.distributions import LKJ, Distribution, Normal
+from tlsmixed.bayes.distributions import LKJ, Distribution, Normal
+from tlsmixed.covariance.structure import CovarianceParameter
 from tlsmixed.curves.linear import Linear
 from tlsmixed.errors import listing
 from tlsmixed.likelihood import Likelihood
+from tlsmixed.likelihood.blocks import Block
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.storage import Stored
 
 _FIRTH_LINKS = {"binomial": ("logit", "probit", "cloglog"), "poisson": ("log",)}
+
+
+def estimated_sds(block: Block) -> list[CovarianceParameter]:
+    """The SDs among a block's parameters that `fixed=` does not hold."""
+    return [
+        each
+        for each in block.structure.parameters
+        if each.kind == "sd" and each.name not in block.structure.held
+    ]
 
 
 class Recipe(Stored, ABC):
@@ -130,14 +141,14 @@ class Chung(Recipe, kind="chung"):
                 raise ValueError(
                     "Chung() does not suit a latent() term. Put priors on its unique SDs by name."
                 )
-            names = [name for name in block.sd_names if name not in likelihood.fixed]
+            names = [each.name for each in estimated_sds(block)]
             if names and block.design.n_levels <= self.shape:
                 raise ValueError(
                     f"{block.group!r} has only {block.design.n_levels} levels, so {self!r} lets its SD grow "
                     "without end. Use a proper prior, such as Gamma(mean, sd)."
                 )
             priors |= dict.fromkeys(names, _RatelessGamma(self.shape))
-            if block.pairs and 0 not in block.held.values():
+            if block.structure.pairs and 0 not in block.structure.held_sds.values():
                 priors[f"cor({block.group})"] = LKJ((self.shape + 1) / 2)
         if not priors:
             raise ValueError("Chung() is for the SDs of random effects, and this model estimates none.")

@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from tlsmixed.arrays import Floats
-from tlsmixed.bayes.priors.distributions import Distribution, Normal
+from tlsmixed.bayes.distributions import Distribution, Normal
 from tlsmixed.errors import StorageError
+from tlsmixed.numerics import complex_step
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.storage import Record, Stored
 
@@ -51,13 +52,15 @@ class Frozen(Distribution, kind="scipy"):
         return cls(_scipy_family(record["name"])(*record["args"], **record["keywords"]))
 
     def log_kernel(self, value: Numeric) -> Numeric:
-        at, logpdf = np.real(value), self.distribution.logpdf
-        if not np.iscomplexobj(value):
-            return logpdf(at)
+        return complex_step.extend(value, self.distribution.logpdf, self._derivative)
+
+    def _derivative(self, at: Floats, _: Floats) -> Floats:
+        """That of the log density, by differences that stay within the support."""
+        logpdf = self.distribution.logpdf
         room = np.minimum(at - self.support[0], self.support[1] - at)
         step = 1e-5 * np.clip(room, 1e-4 * self._spread, self._spread)
         below, above = np.maximum(at - step, self.support[0]), np.minimum(at + step, self.support[1])
-        return logpdf(at) + 1j * np.imag(value) * (logpdf(above) - logpdf(below)) / (above - below)
+        return (logpdf(above) - logpdf(below)) / (above - below)
 
 
 def _scipy_family(name: str) -> Any:

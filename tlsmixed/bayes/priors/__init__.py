@@ -1,1 +1,0 @@
-"""Prior distributions, and their joint density for a model's parameters."""

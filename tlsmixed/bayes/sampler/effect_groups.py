@@ -1,0 +1,145 @@
+"""The normal likelihood that stands for each level's rows in `effect_loops`, from Laplace's approximation."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from tlsmixed.arrays import Floats, Integers
+from tlsmixed.bayes.link_scale import LinkScale
+from tlsmixed.bayes.sampler.residual_rows import residual_block
+from tlsmixed.engine.conditional import Conditional
+from tlsmixed.likelihood.blocks import Block
+from tlsmixed.numerics.functions import Numeric
+
+# A group follows the effects of smaller ones while that takes at most this many products a row, or in all.
+_PRODUCTS_A_ROW, _FREE_PRODUCTS = 30, 30_000
+# A variance or an SD below this share of the usual one counts as zero.
+_NEGLIGIBLE = 1e-6
+
+
+class EffectGroup(NamedTuple):
+    """The blocks of random effects that share their levels.
+
+    Attributes
+    ----------
+    width
+        The latent variables of one level.
+    curvature, potential
+        W, as (effects, effects, levels). r, as (effects, levels, terms): its derivatives in the coefficients
+        and in the effects of any earlier groups that it follows, and last the constant.
+    basis
+        A root of the known covariance between levels, whose columns then take the place of the levels.
+    """
+
+    terms: tuple[int, ...]
+    width: int
+    curvature: Floats
+    potential: Floats
+    basis: Floats | None
+
+
+def joint_root(blocks: Sequence[Block], y: Numeric) -> Numeric:
+    """Lambda for the effects of some blocks together, in the user's units, at one point."""
+    return block_diag(*(block.structure.root(y[None, block.span])[0] for block in blocks))
+
+
+def effect_groups(scale: LinkScale, conditional: Conditional, y: Floats) -> tuple[EffectGroup, ...]:
+    """All blocks but the residual, in groups from the smallest up. `conditional` describes them at `y`."""
+    likelihood = scale.likelihood
+    shared: dict[object, list[int]] = {}
+    for term, block in enumerate(likelihood.blocks):
+        if block is not residual_block(likelihood):
+            shared.setdefault(block.design.group if block.design.known is None else term, []).append(term)
+
+    def size(terms: Sequence[int]) -> int:
+        return sum(conditional.places[term].size for term in terms)
+
+    budget = max(_PRODUCTS_A_ROW * likelihood.design.nobs, _FREE_PRODUCTS) / len(conditional.mean)
+    groups, given = [], list[int]()
+    for terms in sorted(shared.values(), key=size):
+        groups.append(_group(scale, conditional, y, tuple(terms), given))
+        if size(given + terms) <= budget:
+            given += terms
+    return tuple(groups)
+
+
+def _moments(
+    scale: LinkScale, conditional: Conditional, y: Floats, at: Integers, given: Sequence[int]
+) -> tuple[Floats, Callable[[Integers, Integers], Floats]]:
+    """The mean of the effects `at`, laid out like a potential, and the covariance of any two flat positions.
+
+    Both are conditional on the parameters, and on the effects of the `given` blocks.
+    """
+    count = scale.likelihood.problem.n_fixed
+    moves = scale.jacobian(y)[:count, :count].T @ conditional.response[:count]
+    means = np.vstack([moves, conditional.mean - y[:count] @ moves]).T
+
+    def covariance(first: Integers, second: Integers) -> Floats:
+        first, second = np.broadcast_arrays(first, second)
+        return conditional.covariance(first.ravel(), second.ravel()).reshape(first.shape)
+
+    if not given:
+        return means[at], lambda i, j: covariance(at.ravel()[i], at.ravel()[j])
+    known = np.concatenate([conditional.places[term].T.ravel() for term in given])
+    whitener = inverse_root(covariance(known[:, None], known), 1e-12, scaled=True)
+    loadings = covariance(at.reshape(-1, 1), known) @ whitener
+    regression = (loadings @ whitener.T).reshape(*at.shape, -1)
+    blocks = [scale.likelihood.blocks[term] for term in given]
+    units = block_diag(*(np.kron(np.linalg.inv(b.transform), np.eye(b.design.n_levels)) for b in blocks))
+    mean = means[at] - regression @ means[known]
+    return (
+        np.concatenate([mean[..., :-1], regression @ units, mean[..., -1:]], axis=-1),
+        lambda i, j: (
+            covariance(at.ravel()[i], at.ravel()[j]) - np.einsum("...k,...k", loadings[i], loadings[j])
+        ),
+    )
+
+
+def _whitener(root: Floats, units: Floats) -> Floats:
+    """The map from a level's effects to as many independent standard variables as their rank.
+
+    An effect whose SD is held at zero has no information to give, and rounding must not pass for any.
+    """
+    sds = np.linalg.norm(root, axis=1)
+    sds[sds < _NEGLIGIBLE * units] = np.inf
+    axes, lengths, _ = np.linalg.svd(root / sds[:, None], full_matrices=False)
+    kept = lengths > _NEGLIGIBLE
+    return (axes[:, kept] / lengths[kept]).T / sds
+
+
+def _group(
+    scale: LinkScale, conditional: Conditional, y: Floats, terms: tuple[int, ...], given: Sequence[int]
+) -> EffectGroup:
+    """The W and r under which each level alone has the mean and the covariance that it has among all."""
+    blocks = [scale.likelihood.blocks[term] for term in terms]
+    root, known = joint_root(blocks, y), blocks[0].design.known
+    whitener = _whitener(root, np.concatenate([block.structure.units for block in blocks]))
+    from_engine = whitener @ block_diag(*(block.transform for block in blocks))
+    at = np.hstack([conditional.places[term] for term in terms])
+    mean, covariance = _moments(scale, conditional, y, at, given)
+    own = np.arange(at.size).reshape(at.shape)
+    if known is None:
+        basis, spread = None, covariance(own[:, :, None], own[:, None, :])
+        null = np.zeros(len(at), dtype=bool)
+    else:
+        roots, vectors = np.linalg.eigh(known.dense())
+        null = roots < _NEGLIGIBLE * roots.mean()  # the data say nothing along these axes
+        basis = vectors * np.sqrt(np.maximum(roots, 0))
+        inverse = (vectors / np.sqrt(np.where(null, np.inf, roots))).T
+        whole = covariance(own.T[:, None, :, None], own.T[None, :, None, :])
+        spread, mean = np.einsum("abjm,jm->jab", inverse @ whole, inverse), np.tensordot(inverse, mean, 1)
+    variances, axes = np.linalg.eigh(from_engine @ spread @ from_engine.T)
+    gain = (axes * (1 / np.clip(variances, 1e-14, 1) - 1)[:, None]) @ axes.swapaxes(1, 2)
+    gain[null] = 0
+    curvature = whitener.T @ gain @ whitener
+    potential = whitener.T @ (gain + np.eye(len(whitener))) @ from_engine @ mean
+    return EffectGroup(terms, root.shape[1], np.moveaxis(curvature, 0, -1), potential.swapaxes(0, 1), basis)
+
+
+def inverse_root(precision: Floats, floor: float, scaled: bool = False) -> Floats:
+    """A root of the inverse, with every eigenvalue made positive."""
+    scale = np.abs(precision.diagonal()) ** -0.5 if scaled else np.ones(len(precision))
+    roots, vectors = np.linalg.eigh(precision * scale * scale[:, None])
+    return scale[:, None] * (vectors / np.sqrt(np.maximum(np.abs(roots), floor))) @ vectors.T
