@@ -17,7 +17,7 @@ import pandas as pd
 
 import tlsmixed as tm
 from tlsmixed.intervals import components
-from tlsmixed.intervals.interval import wald
+from tlsmixed.intervals.interval import wald_interval
 from tlsmixed.studies.data_sets import SimulatedResponses
 from validation.interval_coverage.cells import ASSAY, Cell
 
@@ -71,8 +71,8 @@ def covered(results: tm.Results, true: dict[str, float]) -> dict[tuple[str, str]
     limits = results.conf_int()
     found = {("default", t.label): tuple(limits.loc[t.label]) for t in targets}
     with mock.patch.object(components, "_MOST_WORK", 0):
-        found |= {("closed form", t.label): components.quick_interval(fit, t, 0.05)[1:3] for t in targets}
-    found |= {("Wald", t.label): wald(fit, t, 0.05)[1:3] for t in targets}
+        found |= {("closed form", t.label): components.summary_interval(fit, t, 0.05)[1:3] for t in targets}
+    found |= {("Wald", t.label): wald_interval(fit, t, 0.05)[1:3] for t in targets}
     return {key: lower <= true[key[1]] <= upper for key, (lower, upper) in found.items()}
 
 

@@ -75,7 +75,7 @@ def test_the_residual_sd_of_least_squares_allows_for_the_coefficients():
 def test_a_profile_that_would_be_slow_gives_way_to_the_closed_form(limit, groups, sd, reml, monkeypatch):
     monkeypatch.setattr(components, limit, 0)
     res = tm.glmm("y ~ w + (1 | g)", grouped(groups, 20, sd)).fit_quietly(reml=reml)
-    assert components.quick_interval(res.fit, res.targets(SD)[0], 0.05).method == "closed form"
+    assert components.summary_interval(res.fit, res.targets(SD)[0], 0.05).method == "closed form"
     assert_is_profile(res, [SD], 0.08)
 
 

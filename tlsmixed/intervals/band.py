@@ -147,9 +147,3 @@ class Ellipsoids:
             gain = attempt(unit(best + share[:, None] * turn))
             share[gain <= _SUFFICIENT_GAIN * share * angle * (height - start)] /= 2
         return shift(best)
-
-
-def confidence_ellipsoids(fit: Fit, parts: Floats, jacobian: Floats, alpha: float) -> Ellipsoids:
-    """The ellipsoids that give each part its own calibrated Wald interval."""
-    critical = critical_values(fit, jacobian.reshape(-1, len(fit.x)), alpha)
-    return Ellipsoids.of(fit, parts, jacobian).scaled(critical.reshape(parts.shape))

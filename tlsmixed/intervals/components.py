@@ -19,8 +19,8 @@ from tlsmixed.engine.problem import Objective, Point
 from tlsmixed.fitting.cost import restricted_step_cost
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.calibration import variance_cutoff, variance_df
-from tlsmixed.intervals.interval import Interval, depends_on, limit_status, wald
-from tlsmixed.intervals.profile import confined, profile_interval
+from tlsmixed.intervals.interval import Interval, depends_on, limit_status, wald_interval, within_priors
+from tlsmixed.intervals.profile import profile_interval
 from tlsmixed.intervals.sensitivity import at_zero, sensitivity
 from tlsmixed.numerics import complex_step
 from tlsmixed.targets.target import Target
@@ -59,9 +59,9 @@ class _Budgeted:
 
 
 @np.errstate(all="ignore")
-def quick_interval(fit: Fit, target: Target, alpha: float) -> Interval:
+def summary_interval(fit: Fit, target: Target, alpha: float) -> Interval:
     """A Wald interval or, for variance parameters under the automatic calibration, one like the profile's."""
-    plain, moved = wald(fit, target, alpha), depends_on(fit, target)
+    plain, moved = wald_interval(fit, target, alpha), depends_on(fit, target)
     if (
         fit.calibration != "auto"
         or target.kind not in ("variance", "correlation", "dispersion")
@@ -116,7 +116,10 @@ def _closed_form(fit: Fit, target: Target, plain: Interval, alpha: float) -> tup
     """An interval that needs no search, and whether it is as good as the profile's."""
     moved = depends_on(fit, target)
     df, local, power = variance_df(fit, moved), _quadratic(fit, target), _variance_power(fit, moved)
-    if any(not _closed_form(fit, sd, wald(fit, sd, alpha), alpha)[0].lower > 0 for sd in target.lost_with):
+    if any(
+        not _closed_form(fit, sd, wald_interval(fit, sd, alpha), alpha)[0].lower > 0
+        for sd in target.divides_by
+    ):
         ends, error = np.array(target.link.limits), np.inf
     elif local is None:
         return plain, False
@@ -139,7 +142,7 @@ def _closed_form(fit: Fit, target: Target, plain: Interval, alpha: float) -> tup
     lower, upper = np.sort(ends).tolist()
     statuses = (limit_status(end) if end in target.link.limits else "crossed" for end in (lower, upper))
     row = Interval(plain.estimate, lower, upper, "closed form", df, *statuses)
-    return confined(fit, target, row) if lower < upper else plain, error < _PRECISE
+    return within_priors(fit, target, row) if lower < upper else plain, error < _PRECISE
 
 
 def _variance_power(fit: Fit, moved: Flags) -> float:

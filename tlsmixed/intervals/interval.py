@@ -14,6 +14,9 @@ from tlsmixed.targets.target import Target
 ON_LIMIT = "its estimate rests on a limit, where a Wald interval means nothing. Use method='profile'"
 UNDETERMINED = "the data do not determine it, so a Wald interval is unusable. Use method='profile'"
 
+_AT_PRIOR_END = 1e-3  # the share of its width within which an interval has reached the end of a prior
+_ELSEWHERE = 0.01  # a move in every coordinate, to a point where no gradient is zero by chance
+
 
 class Interval(NamedTuple):
     """One row of `confint`. `note` says what the caller should be warned of."""
@@ -28,7 +31,7 @@ class Interval(NamedTuple):
     note: str | None = None
 
 
-def settled(fit: Fit, target: Target, method: str) -> Interval | None:
+def trivial_interval(fit: Fit, target: Target, method: str) -> Interval | None:
     """The row of a target that needs no method: one that has no estimate, or that is held."""
     estimate = float(target.value(fit.x))
     if np.isnan(estimate):
@@ -45,13 +48,13 @@ def depends_on(fit: Fit, target: Target) -> Flags:
     if moves.any():
         return moves
     # A zero gradient may be chance, as for a correlation whose SD is zero. A held target is flat everywhere.
-    elsewhere = fit.x + 0.01 * fit.estimated * np.where(fit.x < fit.likelihood.problem.upper, 1, -1)
+    elsewhere = fit.x + _ELSEWHERE * fit.estimated * np.where(fit.x < fit.likelihood.problem.upper, 1, -1)
     return (complex_step.gradient(target.working, elsewhere) != 0) & fit.estimated
 
 
-def wald(fit: Fit, target: Target, alpha: float) -> Interval:
+def wald_interval(fit: Fit, target: Target, alpha: float) -> Interval:
     """The delta-method interval, formed on the target's link scale."""
-    if row := settled(fit, target, "wald"):
+    if row := trivial_interval(fit, target, "wald"):
         return row
     estimate, gradient = float(target.value(fit.x)), complex_step.gradient(target.linked, fit.x)[None]
     variance, limit = fit.variance(gradient)[0], target.limit_at(estimate)
@@ -75,6 +78,19 @@ def natural_limits(penalty: Penalty, x: Floats, target: Target) -> Floats:
     ends = np.array(penalty.limits(x, target.working))
     natural = np.where(np.isfinite(ends), target.natural(ends), ends * target.direction)
     return np.array([float(f"{end:.12g}") for end in natural[:: target.direction]])
+
+
+def within_priors(fit: Fit, target: Target, row: Interval) -> Interval:
+    """An interval that ends where the support of a prior does, if it reaches that far."""
+    if not fit.penalty:
+        return row
+    lower, upper = natural_limits(fit.penalty, fit.x, target)
+    near = np.nan_to_num(_AT_PRIOR_END * (row.upper - row.lower), posinf=0.0)
+    if lower > -np.inf and row.lower <= lower + near:
+        row = row._replace(lower=lower, lower_status="boundary")
+    if upper < np.inf and row.upper >= upper - near:
+        row = row._replace(upper=upper, upper_status="boundary")
+    return row
 
 
 def limit_status(limit: float) -> str:

@@ -19,8 +19,14 @@ from tlsmixed.engine.newton import UNDETERMINED
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.band import critical_values
 from tlsmixed.intervals.bootstrap import Refits
-from tlsmixed.intervals.interval import Interval, depends_on, limit_status, natural_limits, settled
-from tlsmixed.intervals.profile import confined
+from tlsmixed.intervals.interval import (
+    Interval,
+    depends_on,
+    limit_status,
+    natural_limits,
+    trivial_interval,
+    within_priors,
+)
 from tlsmixed.likelihood.predictors import AT_LIMIT
 from tlsmixed.numerics import complex_step
 from tlsmixed.targets.target import Target
@@ -37,7 +43,7 @@ _PREFER_PROFILE = "Prefer method='profile'"
 @np.errstate(all="ignore")
 def bootstrap_interval(fit: Fit, refits: Refits, target: Target, alpha: float) -> Interval:
     """The interval of any target, without further fitting."""
-    if row := settled(fit, target, "bootstrap"):
+    if row := trivial_interval(fit, target, "bootstrap"):
         return row
     estimate = float(target.value(fit.x))
 
@@ -87,7 +93,7 @@ def bootstrap_interval(fit: Fit, refits: Refits, target: Target, alpha: float) -
     )
     remark = "; ".join(each for each in notes if isinstance(each, str)) or None
     row = Interval(estimate, lower, upper, "bootstrap", np.nan, lower_status, upper_status, remark)
-    return confined(fit, target, row)
+    return within_priors(fit, target, row)
 
 
 def _tails(values: Floats, alpha: float) -> Floats:

@@ -12,16 +12,25 @@ from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals import calibration
 from tlsmixed.intervals.bracket import FAILED, Endpoint
 from tlsmixed.intervals.endpoints import find_endpoint
-from tlsmixed.intervals.interval import Interval, depends_on, limit_status, natural_limits, settled
+from tlsmixed.intervals.interval import (
+    Interval,
+    depends_on,
+    limit_status,
+    trivial_interval,
+    within_priors,
+)
 from tlsmixed.intervals.poles import poles_within
 from tlsmixed.intervals.slices import HigherPoint, Slicer
 from tlsmixed.numerics import complex_step
 from tlsmixed.targets.target import Target
 
 _RESTARTS = 4
-#: Ground that rises without a maximum, as while a slope runs to infinity, counts as level up to this height.
+#: A likelihood that rises without a maximum, as while a slope runs to infinity, is level up to this gain.
 #: An interval measured from the fit's lower height can only be the wider for it.
 _SLACK = 0.25
+# A slice at the end of a prior: the share of the way that it aims short, must come, and is held within.
+_SHORT, _REACHED, _WIDTH = 2e-3, 0.99, 1 / 30
+_AT_LIMIT = 1e-2  # the share of the way to the target's limit that an endpoint at that limit may leave
 _UNTRUSTED = "the refits could not be trusted, so an endpoint is NaN. See confint_inspect"
 _NO_MAXIMUM = "the profile met a likelihood above the fit's that leads to no maximum, so an endpoint is NaN"
 
@@ -39,7 +48,15 @@ class Profile(NamedTuple):
     fit: Fit
 
 
+class _Found(NamedTuple):
+    slicer: Slicer
+    cutoff: float
+    df: float
+    ends: tuple[Endpoint, Endpoint]
+
+
 def profile_interval(fit: Fit, target: Target, alpha: float) -> Interval:
+    """The values of a target at which the deviance has risen by the calibrated cutoff."""
     return profile_intervals(fit, [target], alpha)[0]
 
 
@@ -48,7 +65,7 @@ def profile_intervals(fit: Fit, targets: Sequence[Target], alpha: float) -> list
     best, rows, restarts = fit, list[Interval](), 0
     while len(rows) < len(targets):
         target = targets[len(rows)]
-        if row := settled(best, target, "profile"):
+        if row := trivial_interval(best, target, "profile"):
             rows.append(row)
         elif (found := profile(best, target, alpha)).fit is best or len(targets) == 1:
             best, rows = found.fit, [*rows, found.interval]
@@ -56,10 +73,10 @@ def profile_intervals(fit: Fit, targets: Sequence[Target], alpha: float) -> list
             best, rows, restarts = found.fit, [], restarts + 1
         else:
             rows.append(_failed(best, target))
-    return [noted(row, fit, best) for row in rows]
+    return [with_optimum_note(row, fit, best) for row in rows]
 
 
-def noted(row: Interval, fit: Fit, best: Fit) -> Interval:
+def with_optimum_note(row: Interval, fit: Fit, best: Fit) -> Interval:
     """A row that says so if it comes from another maximum than the fit's."""
     if best.optimum is fit.optimum:
         return row
@@ -86,11 +103,11 @@ def profile(fit: Fit, target: Target, alpha: float, base: Fit | None = None) -> 
     is_variance = not (depends_on(fit, target) & fit.likelihood.problem.is_mean).any()
     restricts = is_variance and fit.calibration == "auto" and fit.is_restrictable
     first = fit.restricted if restricts else fit if is_variance else fit.full
-    slicer, cutoff, df, ends = _search(first, base or first, target, alpha, is_variance)
-    if restricts and first is not fit and any(end.outcome == "failed" for end in ends):
-        first = fit
-        slicer, cutoff, df, ends = _search(fit, fit, target, alpha, is_variance)
+    found = _search(first, base or first, target, alpha, is_variance)
+    if restricts and first is not fit and any(end.outcome == "failed" for end in found.ends):
+        first, found = fit, _search(fit, fit, target, alpha, is_variance)
 
+    slicer, cutoff, df, ends = found
     top = slicer.fit
     if top is not first and top.optimum.converged:
         fit = top if first is fit else fit.or_higher(top.optimum.point)
@@ -100,22 +117,18 @@ def profile(fit: Fit, target: Target, alpha: float, base: Fit | None = None) -> 
     if "failed" in (lower_status, upper_status):
         note = _UNTRUSTED if top is first or top.optimum.converged else _NO_MAXIMUM
     interval = Interval(estimate, lower, upper, "profile", df, lower_status, upper_status, note)
-    return Profile(confined(fit, target, interval), slicer, cutoff, ends, fit)
+    return Profile(within_priors(fit, target, interval), slicer, cutoff, ends, fit)
 
 
-def _search(
-    first: Fit, base: Fit, target: Target, alpha: float, is_variance: bool
-) -> tuple[Slicer, float, float, tuple[Endpoint, Endpoint]]:
-    """The slicer, cutoff, degrees of freedom and endpoints, from `base` or any higher maximum that is met."""
+def _search(first: Fit, base: Fit, target: Target, alpha: float, is_variance: bool) -> _Found:
+    """Both endpoints, from `base` or from any higher maximum that is met on the way."""
 
-    def attempt(
-        top: Fit, slack: float | None = None
-    ) -> tuple[Slicer, float, float, tuple[Endpoint, Endpoint]]:
+    def attempt(top: Fit, slack: float | None = None) -> _Found:
         slicer, (cutoff, df) = Slicer(top, target, slack), _cutoff(top, target, alpha, is_variance)
         below, above = _endpoints(slicer, cutoff)
         if not top.optimum.converged:  # a crossing means nothing without the height of the maximum
             below, above = (FAILED if end.outcome == "crossed" else end for end in (below, above))
-        return slicer, cutoff, df, (below, above)
+        return _Found(slicer, cutoff, df, (below, above))
 
     for _ in range(_RESTARTS):
         if not (base.optimum.converged or base is first):
@@ -127,10 +140,11 @@ def _search(
     if first.optimum.converged and base.llf < first.llf + _SLACK:
         with suppress(HigherPoint):
             return attempt(first, _SLACK)
-    return Slicer(base, target, np.inf), *_cutoff(base, target, alpha, is_variance), (FAILED, FAILED)
+    return _Found(Slicer(base, target, np.inf), *_cutoff(base, target, alpha, is_variance), (FAILED, FAILED))
 
 
 def _pole_note(fit: Fit, ends: tuple[Endpoint, Endpoint]) -> str | None:
+    """What to tell the user if a pole leaves the interval open."""
     name = next((end.pole for end in ends if end.pole), None)
     if name not in ("low", "up") or not isinstance(curve := fit.likelihood.curve, Survival):
         return (
@@ -143,44 +157,31 @@ def _pole_note(fit: Fit, ends: tuple[Endpoint, Endpoint]) -> str | None:
     )
 
 
-def confined(fit: Fit, target: Target, row: Interval) -> Interval:
-    """An interval that ends where the support of a prior does, if it reaches that far."""
-    if not fit.penalty:
-        return row
-    lower, upper = natural_limits(fit.penalty, fit.x, target)
-    near = np.nan_to_num(1e-3 * (row.upper - row.lower), posinf=0.0)
-    if lower > -np.inf and row.lower <= lower + near:
-        row = row._replace(lower=lower, lower_status="boundary")
-    if upper < np.inf and row.upper >= upper - near:
-        row = row._replace(upper=upper, upper_status="boundary")
-    return row
-
-
 def _endpoints(slicer: Slicer, cutoff: float) -> tuple[Endpoint, Endpoint]:
-    if any(_can_vanish(slicer, variance, cutoff) for variance in slicer.target.lost_with):
+    if any(_can_vanish(slicer, variance, cutoff) for variance in slicer.target.divides_by):
         lower, upper = slicer.target.link.limits
         return Endpoint(lower, "limit"), Endpoint(upper, "limit")
-    poles = {} if slicer.target.direct else poles_within(slicer, cutoff)
+    poles = {} if slicer.target.in_params else poles_within(slicer, cutoff)
     below, above = (
         Endpoint(side * np.inf, "open", pole=poles[side].parameter(slicer.fit))
         if side in poles
-        else _at_wall(slicer, side, cutoff) or endpoint(slicer.fit, slicer, side, cutoff)
+        else _at_prior_end(slicer, side, cutoff) or endpoint(slicer.fit, slicer, side, cutoff)
         for side in (-1, 1)
     )
     return below, above
 
 
-def _at_wall(slicer: Slicer, side: int, cutoff: float) -> Endpoint | None:
+def _at_prior_end(slicer: Slicer, side: int, cutoff: float) -> Endpoint | None:
     """The end of a prior's support, if the interval reaches it. The ordinary search would meet a cliff."""
     fit, start = slicer.fit, slicer.start
-    if not fit.penalty or np.isinf(wall := fit.penalty.limits(fit.x, slicer.target.working)[side > 0]):
+    if not fit.penalty or np.isinf(end := fit.penalty.limits(fit.x, slicer.target.working)[side > 0]):
         return None
-    gap = wall - start.value
+    gap = end - start.value
     if not fit.is_pinned(complex_step.gradient(slicer.target.working, fit.x)) or abs(gap) > slicer.spread:
-        piece = slicer.at(wall - 2e-3 * gap, start, width=abs(gap) / 30)
-        if not (piece.rise < cutoff and (piece.value - start.value) / gap > 0.99):
+        piece = slicer.at(end - _SHORT * gap, start, width=_WIDTH * abs(gap))
+        if not (piece.rise < cutoff and (piece.value - start.value) / gap > _REACHED):
             return None
-    return Endpoint(wall, "limit")
+    return Endpoint(end, "limit")
 
 
 @singledispatch
@@ -190,6 +191,7 @@ def endpoint(fit: Fit, slicer: Slicer, side: int, cutoff: float) -> Endpoint:
 
 
 def _can_vanish(slicer: Slicer, variance: Target, cutoff: float) -> bool:
+    """Whether a variance's own interval reaches zero."""
     fit = slicer.fit
     if variance.working(fit.x) == 0:
         return True
@@ -203,8 +205,8 @@ def _cutoff(fit: Fit, target: Target, alpha: float, is_variance: bool) -> tuple[
     if is_variance and fit.calibration == "auto":
         df = calibration.variance_df(fit, depends_on(fit, target))
         return calibration.variance_cutoff(df, alpha), df
-    slope = complex_step.gradient(target.working, fit.x) * fit.optimum.free
-    return calibration.cutoff(fit, slope, alpha), float(calibration.calibrate(fit, slope[None]).df[0])
+    gradient = complex_step.gradient(target.working, fit.x) * fit.optimum.free
+    return calibration.cutoff(fit, gradient, alpha), float(calibration.calibrate(fit, gradient[None]).df[0])
 
 
 def _natural(slicer: Slicer, ends: tuple[Endpoint, Endpoint], estimate: float) -> list[tuple[float, str]]:
@@ -219,7 +221,7 @@ def _natural(slicer: Slicer, ends: tuple[Endpoint, Endpoint], estimate: float) -
         elif (
             end.outcome == "open"
             or value == limit
-            or abs(value - limit) <= 1e-2 * abs(estimate - limit) < np.inf
+            or abs(value - limit) <= _AT_LIMIT * abs(estimate - limit) < np.inf
         ):
             found.append((limit, limit_status(limit)))
         else:  # arithmetic on bounded parameters has limits of its own

@@ -54,7 +54,7 @@ def draw(
         and all of `params`.
     """
     catalogue, x = _coordinates(model, priors, draws, seed)
-    targets = catalogue.listed() if parm is None else catalogue.find(parm)
+    targets = catalogue.summary_targets() if parm is None else catalogue.find(parm)
     return pd.DataFrame({target.label: target.value(x) for target in targets})
 
 

@@ -90,7 +90,7 @@ def side_by_side(
     if not all(isinstance(each, Estimates) for each in both):
         raise TypeError("side_by_side takes two results, each from fit() or sample().")
     if parm is None:
-        ours, theirs = ([target.label for target in each.catalogue.usual()] for each in both)
+        ours, theirs = ([target.label for target in each.catalogue.default_targets()] for each in both)
         parm = [label for label in ours if label in theirs]
         if not parm:
             raise ValueError("These two models share no parameter. Name the targets to compare in parm=.")

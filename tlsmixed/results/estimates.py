@@ -90,7 +90,9 @@ class Estimates(ABC):
         """
         catalogue = self.catalogue
         return (
-            catalogue.usual() + catalogue.find(self._also_reported) if parm is None else catalogue.find(parm)
+            catalogue.default_targets() + catalogue.find(self._also_reported)
+            if parm is None
+            else catalogue.find(parm)
         )
 
     def confint(

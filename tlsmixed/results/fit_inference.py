@@ -13,8 +13,8 @@ from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula import NewRows
 from tlsmixed.intervals.bootstrap import Refits, resample
 from tlsmixed.intervals.calibration import check_alpha
-from tlsmixed.intervals.components import quick_interval
-from tlsmixed.intervals.interval import Interval, wald
+from tlsmixed.intervals.components import summary_interval
+from tlsmixed.intervals.interval import Interval, wald_interval
 from tlsmixed.intervals.pivots import bootstrap_interval
 from tlsmixed.intervals.profile import profile_intervals
 from tlsmixed.intervals.wald_tests import errors_and_df
@@ -53,7 +53,9 @@ class FitInference(Inference):
         if method == "profile":
             rows = profile_intervals(self.fit, targets, alpha)
         else:
-            rows = [(wald if method else quick_interval)(self.fit, target, alpha) for target in targets]
+            rows = [
+                (wald_interval if method else summary_interval)(self.fit, target, alpha) for target in targets
+            ]
         open_ended = [
             k for k, row in enumerate(rows) if {row.lower_status, row.upper_status} & {"unbounded", "failed"}
         ]

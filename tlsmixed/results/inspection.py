@@ -11,8 +11,8 @@ from tlsmixed.display import Card, Displayed
 from tlsmixed.errors import DataError
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.calibration import check_alpha
-from tlsmixed.intervals.interval import settled, wald
-from tlsmixed.intervals.profile import Profile, noted, profile
+from tlsmixed.intervals.interval import trivial_interval, wald_interval
+from tlsmixed.intervals.profile import Profile, profile, with_optimum_note
 from tlsmixed.intervals.slices import HigherPoint, Slice
 from tlsmixed.plots.profile_plot import draw_profile
 from tlsmixed.results.interval_tables import as_frame
@@ -83,7 +83,7 @@ class Inspection(Displayed, Saveable, kind="inspection"):
 def inspect_profile(fit: Fit, target: Target, alpha: float) -> Inspection:
     """Trace a target's whole profile, and set its interval beside the Wald interval."""
     check_alpha(alpha)
-    if row := settled(fit, target, "profile"):
+    if row := trivial_interval(fit, target, "profile"):
         raise DataError(f"{target.label} has no profile: {row.note or 'it is held'}.")
     found, sides = profile(fit, target, alpha), None
     for _ in range(4):
@@ -93,7 +93,10 @@ def inspect_profile(fit: Fit, target: Target, alpha: float) -> Inspection:
         except HigherPoint as higher:
             found = profile(fit, target, alpha, found.slicer.fit.improved(higher.point))
     sides = sides or [[], []]
-    interval, simple = noted(found.interval, fit, found.fit), wald(found.fit, target, alpha)
+    interval, simple = (
+        with_optimum_note(found.interval, fit, found.fit),
+        wald_interval(found.fit, target, alpha),
+    )
     as_frame([target], [interval])  # for its warning
 
     ends, limits = np.array([interval.lower, interval.upper]), np.array([simple.lower, simple.upper])

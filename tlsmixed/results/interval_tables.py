@@ -8,7 +8,7 @@ import pandas as pd
 
 from tlsmixed.errors import Diagnostic, IdentificationWarning, warn
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.intervals.interval import Interval, settled
+from tlsmixed.intervals.interval import Interval, trivial_interval
 from tlsmixed.numerics import complex_step
 from tlsmixed.results.inference import Inference
 from tlsmixed.targets.reference_grid import Cell
@@ -28,7 +28,7 @@ def targets_table(fit: Fit, targets: Sequence[Target], ready_only: bool) -> pd.D
     """Each target's estimate and scale, and what to expect of its profile."""
     rows = []
     for target in targets:
-        estimate, done = float(target.value(fit.x)), settled(fit, target, "profile")
+        estimate, done = float(target.value(fit.x)), trivial_interval(fit, target, "profile")
         if done:
             note = done.note or "it is held"
         elif np.isinf(variance := fit.variance(complex_step.gradient(target.linked, fit.x))):
@@ -37,7 +37,7 @@ def targets_table(fit: Fit, targets: Sequence[Target], ready_only: bool) -> pd.D
             at_limit = np.isnan(variance) or target.limit_at(estimate) is not None
             note = "it rests on a limit: expect a one-sided interval" if at_limit else ""
         linked = np.nan if np.isnan(estimate) else float(target.linked(fit.x))
-        kind = "direct" if target.direct else "derived"
+        kind = "direct" if target.in_params else "derived"
         rows.append((target.label, target.kind, kind, estimate, linked, target.link.name, not done, note))
     columns = "parm target_class target_type estimate link_estimate transformation profile_ready profile_note"
     table = pd.DataFrame(rows, columns=columns.split())

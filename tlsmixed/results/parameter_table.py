@@ -7,7 +7,7 @@ from tlsmixed.arrays import Floats
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.band import standard_errors
 from tlsmixed.intervals.calibration import check_alpha
-from tlsmixed.intervals.components import quick_interval
+from tlsmixed.intervals.components import summary_interval
 from tlsmixed.numerics import complex_step
 from tlsmixed.targets.catalogue import Catalogue
 
@@ -53,7 +53,7 @@ class ParameterTable:
         for j, name in enumerate(likelihood.names):
             target = catalogue.named[name]
             if j >= len(likelihood.coefficient_names) or target.kind == "dispersion":
-                row = quick_interval(self._fit, target, alpha)
+                row = summary_interval(self._fit, target, alpha)
                 is_usable = row.method != "wald" or np.isfinite(self.errors[j])
                 limits[j] = (row.lower, row.upper) if is_usable else np.nan
         return limits

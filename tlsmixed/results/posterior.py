@@ -139,7 +139,7 @@ class Posterior(Estimates, Displayed, Saveable, kind="posterior"):
         list of Target
             Each has a `label`, which names its row in a table.
         """
-        return self.catalogue.listed() if parm is None else self.catalogue.find(parm)
+        return self.catalogue.summary_targets() if parm is None else self.catalogue.find(parm)
 
     def _frame(self, stage: Draws, targets: Sequence[Target]) -> pd.DataFrame:
         index = pd.MultiIndex.from_product(map(range, stage.x.shape[:2]), names=["chain", "draw"])

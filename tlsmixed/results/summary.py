@@ -9,7 +9,7 @@ from statsmodels.iolib import summary2
 
 from tlsmixed.errors import Diagnostic
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.intervals.components import quick_interval
+from tlsmixed.intervals.components import summary_interval
 from tlsmixed.results.fitted_model import FittedModel
 from tlsmixed.targets.catalogue import Catalogue
 
@@ -118,11 +118,11 @@ def _natural(fit: Fit, catalogue: Catalogue, alpha: float) -> pd.DataFrame:
     if all(each.linked == each.name for each in likelihood.curve.parameters):  # no link is left to undo
         own = (likelihood.predictors[each.name] for each in likelihood.curve.parameters)
         repeated = {each.parameter.name for each in own if each.names and each.design.constant}
-    listed = catalogue.listed()
-    targets = [each for each in listed if not (each.direct or each.label in repeated)][:_MOST_NATURAL_ROWS]
+    listed = catalogue.summary_targets()
+    targets = [each for each in listed if not (each.in_params or each.label in repeated)][:_MOST_NATURAL_ROWS]
     rows = []
     for target in targets:
-        row = quick_interval(fit, target, alpha)
+        row = summary_interval(fit, target, alpha)
         limits = ["held", ""] if row.lower_status == "fixed" else [_number(row.lower), _number(row.upper)]
         rows.append([_number(row.estimate), *limits, _df(row.df)])
     return pd.DataFrame(rows, [target.label for target in targets], ["Estimate", *_limit_names(alpha), "df"])

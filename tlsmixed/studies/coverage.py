@@ -20,7 +20,7 @@ from tlsmixed.results.results import Results
 from tlsmixed.studies.coverage_result import KEYS, Coverage
 from tlsmixed.studies.data_sets import SimulatedFrames, SimulatedResponses, catalogue_of
 from tlsmixed.studies.model_factory import ModelFactory
-from tlsmixed.targets.reference_grid import listed
+from tlsmixed.targets.reference_grid import one_or_many
 
 Names = str | Iterable[str]
 Draw = Callable[[np.random.Generator], Model]
@@ -153,7 +153,7 @@ def _from_model(source: Results | Model, parm: Names | None, params: Any) -> tup
         draw, catalogue = SimulatedResponses(source.model, dict(source.params) | given), source.catalogue
     else:
         draw, catalogue = SimulatedResponses(source, given), catalogue_of(source)
-    targets = catalogue.usual() if parm is None else catalogue.find(parm)
+    targets = catalogue.default_targets() if parm is None else catalogue.find(parm)
     return draw, {target.label: float(target.value(draw.x)) for target in targets}
 
 
@@ -176,7 +176,7 @@ def _from_design(
     elif formula is None or not truth:
         raise ValueError("A function as the source needs formula= and the targets' values in truth=.")
     draw = SimulatedFrames(source, build(formula, options))
-    texts = listed(parm) if parm is not None else design.targets if design and not truth else list(truth)
+    texts = one_or_many(parm) if parm is not None else design.targets if design and not truth else list(truth)
     labels = [target.label for target in catalogue_of(draw.model).find(texts)]
     if missing := [label for label in labels if label not in truth]:
         if not design:
@@ -189,7 +189,7 @@ def _data_set_counts(
     method: Names, calibration: Names, nsim: int, at_most: Mapping[tuple[str, str], int]
 ) -> dict[tuple[str, str], int]:
     """The number of data sets for each pair of a method and a calibration."""
-    methods, calibrations = listed(method), listed(calibration)
+    methods, calibrations = one_or_many(method), one_or_many(calibration)
     for name, given, known in ("method", methods, METHODS), ("calibration", calibrations, CALIBRATIONS):
         if not given or not set(given) <= set(known):
             raise ValueError(f"{name} must be one or more of {', '.join(map(repr, known))}, not {given!r}.")

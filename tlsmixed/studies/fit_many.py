@@ -28,7 +28,7 @@ from tlsmixed.numerics.ordering import group_order
 from tlsmixed.parallel import parallel_map
 from tlsmixed.results.results import Results
 from tlsmixed.studies.model_factory import ModelFactory, is_model_function
-from tlsmixed.targets.reference_grid import listed
+from tlsmixed.targets.reference_grid import one_or_many
 from tlsmixed.targets.target import Target
 
 COLUMNS = [
@@ -117,7 +117,7 @@ def fit_many(
         raise TypeError(
             "The first argument is the kind of model, as in fit_many(tm.glmm, formula, data, by='gene')."
         )
-    by, responses = listed(by), listed(responses)
+    by, responses = one_or_many(by), one_or_many(responses)
     if not (by or responses):
         raise ValueError(
             "Say what differs between the fits: by= for groups of rows, or responses= for columns."
@@ -137,7 +137,7 @@ def fit_many(
                 own = {placeholder: table.columns[name].take(rows)} if name else {}
                 yield Table(part.index, part.columns | own)
 
-    one_fit = _OneFit(build, listed(parm) or None, alpha, method, dict(fit_options or {}))
+    one_fit = _OneFit(build, one_or_many(parm) or None, alpha, method, dict(fit_options or {}))
     used = Table(
         table.index, {name: each for name, each in table.columns.items() if str(name) in build.formula}
     )
@@ -246,7 +246,7 @@ class _OneFit:
 
 def _pvalue(target: Target, row: Interval, error: float, df: float) -> float:
     """The Wald test of zero, for a coefficient or a contrast."""
-    is_tested = target.link.name == "identity" and (target.direct or target.kind == "derived")
+    is_tested = target.link.name == "identity" and (target.in_params or target.kind == "derived")
     return 2 * special.stdtr(df, -abs(row.estimate / error)) if is_tested else np.nan
 
 

@@ -39,5 +39,5 @@ def block_targets(block: Block) -> list[Target]:
         if parameter.kind == "correlation" and parameter.name not in structure.held:
             pairs = zip(structure.parameters, targets, strict=True)
             sds = (sd for each, sd in pairs if each.kind == "sd" and each.effects[0] in parameter.effects)
-            targets[j] = replace(targets[j], lost_with=tuple(sds))
+            targets[j] = replace(targets[j], divides_by=tuple(sds))
     return targets

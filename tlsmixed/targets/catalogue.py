@@ -33,7 +33,15 @@ _MAX_OPERATIONS = 200
 
 
 class Catalogue:
-    """Every name that a target may use: those of `params`, the parameters, and `derived` quantities."""
+    """Every name that a target may use: those of `params`, the parameters, and `derived` quantities.
+
+    Attributes
+    ----------
+    quantities
+        The names that take covariate values in square brackets. Each stands for many targets.
+    settings
+        Reads those values, and fills in the rest.
+    """
 
     def __init__(
         self, likelihood: Likelihood, derived: Mapping[str, Quantity], extra: Iterable[Target] = ()
@@ -45,7 +53,9 @@ class Catalogue:
                 continue
             self.quantities[parameter.linked] = ParameterValue(likelihood, name, linked=True)
             self.quantities[name] = ParameterValue(likelihood, name)
-        self._bare = [name for name, each in derived.items() if each.listed and name not in self.quantities]
+        self._keyless = [
+            name for name, each in derived.items() if each.needs_no_keys and name not in self.quantities
+        ]
         self.quantities |= derived
         self.settings = Settings(likelihood.design)
 
@@ -65,7 +75,7 @@ class Catalogue:
         ]
         targets += [self.quantities[name].target(name, {}, {}) for name in likelihood.dispersions]
         shown = set(likelihood.names)
-        return {target.label: replace(target, direct=target.label in shown) for target in targets}
+        return {target.label: replace(target, in_params=target.label in shown) for target in targets}
 
     @cached_property
     def natural_names(self) -> list[str]:
@@ -88,24 +98,26 @@ class Catalogue:
         designs = (self.likelihood.predictors[each].design for each in self.quantities[name].parameters({}))
         return all(design.acts_by_row for design in designs)
 
-    def listed(self) -> list[Target]:
+    def summary_targets(self) -> list[Target]:
         """The natural-scale parameters in each observed cell, any total SDs, and then `params`."""
         natural = [target for name in self.natural_names for target in self.expand(Reference(name), name)]
         latent = [block for block in self.likelihood.blocks if block.structure.is_reduced_rank]
         totals = [name for block in latent for name in block.structure.sd_names]
         return natural + [self.named[name] for name in totals + self.likelihood.names]
 
-    def offered(self) -> list[Target]:
-        """As `listed`, with the derived quantities that need no keys."""
-        bare = [
-            t for name in filter(self._has_values, self._bare) for t in self.expand(Reference(name), name)
+    def all_targets(self) -> list[Target]:
+        """Those of the summary, with what is held and the derived quantities that need no keys."""
+        derived = [
+            t for name in filter(self._has_values, self._keyless) for t in self.expand(Reference(name), name)
         ]
         held = [self.named[name] for name in self.likelihood.fixed if name in self.named]
         extra = [self.named[target.label] for target in self._extra]
-        return list({target.label: target for target in self.listed() + held + bare + extra}.values())
+        return list(
+            {target.label: target for target in self.summary_targets() + held + derived + extra}.values()
+        )
 
-    def usual(self) -> list[Target]:
-        """What users report: as `listed`, less loadings and the coefficients behind natural scales."""
+    def default_targets(self) -> list[Target]:
+        """Those of the summary, less loadings and the coefficients behind natural scales."""
         likelihood = self.likelihood
         covered = {
             likelihood.label(name, c)
@@ -113,7 +125,9 @@ class Catalogue:
             for c in likelihood.predictors[name].names
         }
         return [
-            target for target in self.listed() if target.label not in covered and target.kind != "loading"
+            target
+            for target in self.summary_targets()
+            if target.label not in covered and target.kind != "loading"
         ]
 
     def find(self, parm: str | Iterable[str]) -> list[Target]:
@@ -149,7 +163,7 @@ class Catalogue:
                 f"{reference.name!r} does not depend on covariates. Leave out its square brackets."
             )
         quantity = self.quantities[reference.name]
-        keys, given = self.settings.sort(reference, quantity.keys)
+        keys, given = self.settings.split_keys(reference, quantity.keys)
         return [
             quantity.target(
                 target_text.spell(reference.name, (*added, *reference.keys)) if added else label, at, keys

@@ -13,8 +13,10 @@ NOT_ESTIMABLE = "it is not estimable, because it needs an empty cell or an alias
 
 
 class Quantity(Protocol):
+    """A name, such as ``CTmax`` or ``LT``, that gives a target once its covariates and keys are set."""
+
     @property
-    def listed(self) -> bool:
+    def needs_no_keys(self) -> bool:
         """Whether it has a value without any keys, and so belongs in `profile_targets`."""
 
     @property
@@ -36,7 +38,7 @@ class ParameterValue:
     name: str
     linked: bool = False
     keys: tuple[str, ...] = ()
-    listed: bool = True
+    needs_no_keys: bool = True
 
     def parameters(self, keys: Mapping[str, str]) -> tuple[str, ...]:
         return (self.name,)

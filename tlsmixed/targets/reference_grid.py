@@ -33,17 +33,18 @@ class Cell(NamedTuple):
     target: Target
 
 
-def listed(names: str | Iterable[str] | None) -> list[str]:
+def one_or_many(names: str | Iterable[str] | None) -> list[str]:
     """An argument that is one name, several or none."""
     return [] if names is None else [names] if isinstance(names, str) else list(names)
 
 
 def as_names(names: str | Iterable[str] | None) -> list[str]:
-    """The same, without repeats."""
-    return list(dict.fromkeys(listed(names)))
+    """As `one_or_many`, without repeats."""
+    return list(dict.fromkeys(one_or_many(names)))
 
 
 def combinations_of(choices: Choices) -> list[dict[str, Any]]:
+    """Every combination of one value for each name."""
     if (count := math.prod(map(len, choices.values()))) > _MOST_CELLS:
         raise ValueError(
             f"The grid over {listing(list(choices))} would have {count:,} cells. Narrow it with at=."
@@ -51,7 +52,7 @@ def combinations_of(choices: Choices) -> list[dict[str, Any]]:
     return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
 
 
-def _lists(at: Mapping[str, Any] | None) -> dict[str, list[Any]]:
+def _values_given(at: Mapping[str, Any] | None) -> dict[str, list[Any]]:
     if not isinstance(at, Mapping | None):
         raise TypeError(f"at= takes a dict, such as {{'age': [2, 6]}}, not {at!r}.")
     given = {name: list(v) if pd.api.types.is_list_like(v) else [v] for name, v in (at or {}).items()}
@@ -60,13 +61,15 @@ def _lists(at: Mapping[str, Any] | None) -> dict[str, list[Any]]:
     return given
 
 
-def _require(by: Sequence[str], choices: Choices, given: Choices, numeric: Iterable[str], what: str) -> None:
+def _check_covariates(
+    by: Sequence[str], choices: Choices, given: Choices, numeric: Iterable[str], what: str
+) -> None:
     for name in [*by, *given]:
         if name not in choices:
             known = f"It depends on: {listing(list(choices), most=12)}." if choices else "It has none."
             raise FormulaError(f"{what} has no fixed term in {name!r}. {known}")
-    if vague := [name for name in numeric if name in by and name not in given]:
-        raise ValueError(f"{vague[0]!r} is numeric. Give its values, as in at={{{vague[0]!r}: [1, 2]}}.")
+    if unset := [name for name in numeric if name in by and name not in given]:
+        raise ValueError(f"{unset[0]!r} is numeric. Give its values, as in at={{{unset[0]!r}: [1, 2]}}.")
 
 
 def _label(catalogue: Catalogue, name: str, levels: Mapping[str, Any], keys: Sequence[Key] = ()) -> str:
@@ -87,7 +90,7 @@ def marginal_means(
     """The mean, or a parameter, with each predictor averaged equally over the factors not in `by`."""
     if scale not in ("response", "link"):
         raise ValueError(f"scale must be 'response' or 'link', not {scale!r}.")
-    likelihood, settings, given = catalogue.likelihood, catalogue.settings, _lists(at)
+    likelihood, settings, given = catalogue.likelihood, catalogue.settings, _values_given(at)
     names = _parameters(catalogue, parm, scale)
     variables = settings.variables(names)
     axes = {} if parm else likelihood.design.covariate_names
@@ -96,7 +99,7 @@ def marginal_means(
     }
     choices |= {each.name: each.levels or [each.mean] for each in variables}
     numeric = [*axes.values(), *(each.name for each in variables if each.levels is None)]
-    _require(by, choices, given, numeric, parm or "The mean")
+    _check_covariates(by, choices, given, numeric, parm or "The mean")
     for name, values in given.items():
         read = number if name in axes.values() else settings.value
         choices[name] = list(dict.fromkeys(read(name, value) for value in values))
@@ -112,7 +115,7 @@ def marginal_means(
     return cells
 
 
-def _is_plain(catalogue: Catalogue) -> bool:
+def _expects_mean(catalogue: Catalogue) -> bool:
     """Whether the expected response is the family's mean, so that the family's parameters play no part."""
     return type(catalogue.likelihood.family).expectation is Family.expectation
 
@@ -131,7 +134,7 @@ def _parameters(catalogue: Catalogue, parm: str | None, scale: str) -> list[str]
         )
     own = (
         likelihood.curve.parameters
-        if scale == "link" or _is_plain(catalogue)
+        if scale == "link" or _expects_mean(catalogue)
         else likelihood.parameters.values()
     )
     return [parameter.name for parameter in own]
@@ -141,23 +144,23 @@ def _mean_target(
     catalogue: Catalogue, parm: str | None, row: NewRows, scale: str, levels: Mapping[str, Any]
 ) -> Target:
     likelihood = catalogue.likelihood
-    made = partial(
+    target_of = partial(
         Target,
         _label(catalogue, parm or "mean", levels),
         refusal=None if rows.estimable(row)[0] else NOT_ESTIMABLE,
     )
-    if parm or (isinstance(likelihood.curve, Linear) and (scale == "link" or _is_plain(catalogue))):
+    if parm or (isinstance(likelihood.curve, Linear) and (scale == "link" or _expects_mean(catalogue))):
         ((name, fixed),) = row.fixed.items()
         predictor, parameter = likelihood.predictors[name], likelihood.parameters[name]
         link = parameter.link if parm else likelihood.link
-        made = partial(made, kind="dispersion" if parameter.spread else "derived")
+        target_of = partial(target_of, kind="dispersion" if parameter.spread else "derived")
         if scale == "response" and predictor.is_direct_at(fixed):
-            return made(lambda x: predictor.working(x, fixed)[..., 0], parameter.natural, link)
-        linked = made(lambda x: predictor.linked(x, fixed)[..., 0])
+            return target_of(lambda x: predictor.working(x, fixed)[..., 0], parameter.natural, link)
+        linked = target_of(lambda x: predictor.linked(x, fixed)[..., 0])
         return linked if scale == "link" else replace(linked, natural=link.inverse, link=link)
     unread = {name: _first_row(design) for name, design in likelihood.design.fixed.items()}
     whole = replace(row, fixed=unread | row.fixed)
-    return made(
+    return target_of(
         lambda x: rows.expectation(likelihood, x, whole, {})[..., 0], link=rows.response_scale(likelihood)
     )
 
@@ -171,7 +174,7 @@ def quantity_cells(
     catalogue: Catalogue, parm: str, by: Sequence[str], at: Mapping[str, Any] | None
 ) -> list[Cell]:
     """A parameter or a derived quantity at each observed combination of its factors' levels."""
-    settings, given = catalogue.settings, _lists(at)
+    settings, given = catalogue.settings, _values_given(at)
     reference = target_text.read(parm, [*catalogue.named, *catalogue.quantities])
     if not isinstance(reference, Reference) or reference.name not in catalogue.quantities:
         raise FormulaError(
@@ -179,13 +182,13 @@ def quantity_cells(
             "For arithmetic on targets, use confint."
         )
     quantity = catalogue.quantities[reference.name]
-    keys, held = settings.sort(reference, quantity.keys)
+    keys, held = settings.split_keys(reference, quantity.keys)
     if twice := [name for name in [*by, *given] if name in held]:
         raise FormulaError(f"{parm!r} already sets {twice[0]!r}. Take it out of the square brackets.")
     parameters = quantity.parameters(keys)
     variables = [each for each in settings.variables(parameters) if each.name not in held]
     numeric = [each.name for each in variables if each.levels is None]
-    _require(by, {each.name: () for each in variables}, given, numeric, reference.name)
+    _check_covariates(by, {each.name: () for each in variables}, given, numeric, reference.name)
     given = {
         name: list(dict.fromkeys(settings.value(name, v) for v in values)) for name, values in given.items()
     }

@@ -11,6 +11,7 @@ from tlsmixed.errors import FormulaError
 from tlsmixed.formula import Design, Variable
 from tlsmixed.targets.target_text import Key, Reference
 
+#: The keys that do not name a covariate, in a model with a temperature axis.
 RESERVED = ("time", "temp", "survival", "rate", "fraction")
 
 
@@ -34,8 +35,10 @@ class Settings:
         self.temperature = design.covariate_names.get("temp")
         self._reserved = RESERVED if self.temperature else ()
 
-    def sort(self, reference: Reference, accepted: Iterable[str]) -> tuple[dict[str, str], dict[str, Any]]:
-        """The text of each reserved key, and the value of each covariate."""
+    def split_keys(
+        self, reference: Reference, accepted: Iterable[str]
+    ) -> tuple[dict[str, str], dict[str, Any]]:
+        """Split a reference's keys into the text of each reserved key, and the value of each covariate."""
         keys: dict[str, str] = {}
         given: dict[str, Any] = {}
         variables = self.design.variables
@@ -59,8 +62,8 @@ class Settings:
         variables = self.design.variables
         if name not in variables:
             known = difflib.get_close_matches(name, variables, 5, 0.0)
-            listed = f"Its covariates include: {', '.join(known)}." if known else "It has none."
-            raise FormulaError(f"The model has no covariate {name!r}. {listed}")
+            hint = f"Its covariates include: {', '.join(known)}." if known else "It has none."
+            raise FormulaError(f"The model has no covariate {name!r}. {hint}")
         levels = variables[name].levels
         if levels is None:
             return number(name, given)

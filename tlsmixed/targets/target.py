@@ -8,8 +8,10 @@ import numpy as np
 from tlsmixed.curves.links import IDENTITY, Link
 from tlsmixed.numerics.functions import Numeric
 
+_ROUNDING = 1e-12
 
-def _same(value: Numeric) -> Numeric:
+
+def _identity(value: Numeric) -> Numeric:
     return value
 
 
@@ -28,25 +30,26 @@ class Target:
         The scale of its Wald interval. Its limits are the quantity's.
     kind
         One of fixed_effect, variance, correlation, dispersion, curve, loading and derived.
-    direct
+    in_params
         Whether it is a name in `params`.
     refusal
         Why it has no estimate, if it has none.
-    lost_with
-        Variances beside whose zero every value of this target fits alike, as a correlation's do.
+    divides_by
+        The variances that it is a ratio to, as a correlation is. Where one is zero, any value fits as well.
     """
 
     label: str
     working: Callable[[Numeric], Numeric]
-    natural: Callable[[Numeric], Numeric] = _same
+    natural: Callable[[Numeric], Numeric] = _identity
     link: Link = IDENTITY
     kind: str = "derived"
-    direct: bool = False
+    in_params: bool = False
     refusal: str | None = None
-    lost_with: tuple["Target", ...] = ()
+    divides_by: tuple["Target", ...] = ()
 
     @np.errstate(all="ignore")
     def value(self, x: Numeric) -> Numeric:
+        """The quantity itself; NaN if it is refused."""
         return np.full(x.shape[:-1], np.nan) if self.refusal else self.natural(self.working(x))
 
     @np.errstate(all="ignore")
@@ -61,13 +64,13 @@ class Target:
         """Whether the quantity rises (1) or falls (-1) with its working value."""
         return 1 if self.natural(np.float64(0.25)) < self.natural(np.float64(0.5)) else -1
 
-    def limit_at(self, value: float, tolerance: float = 1e-12) -> float | None:
+    def limit_at(self, value: float) -> float | None:
         """The limit on which a value rests, if it does."""
         return next(
             (
                 end
                 for end in self.link.limits
-                if value == end or abs(value - end) <= tolerance * abs(end) < np.inf
+                if value == end or abs(value - end) <= _ROUNDING * abs(end) < np.inf
             ),
             None,
         )

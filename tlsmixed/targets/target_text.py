@@ -27,6 +27,8 @@ class Key(NamedTuple):
 
 
 class Reference(NamedTuple):
+    """A name, with what stands in its square brackets."""
+
     name: str
     keys: tuple[Key, ...] = ()
 
@@ -62,6 +64,8 @@ def read(text: str, names: Iterable[str]) -> Tree:
 
 
 class _Reader:
+    """A recursive-descent parser: a sum of products of powers of atoms."""
+
     def __init__(self, text: str, names: Iterable[str]) -> None:
         self.text, self.at = text, 0
         self.names = sorted(names, key=len, reverse=True)

@@ -80,7 +80,7 @@ class Tier:
             lost = (self.sds[a], self.sds[b])
             working = partial(self.correlation, a, b)
             target = Target(
-                self.name("cor", a, b), working, link=Link("atanh"), kind="correlation", lost_with=lost
+                self.name("cor", a, b), working, link=Link("atanh"), kind="correlation", divides_by=lost
             )
             yield Reported(target, "correlations", self, {"trait_1": labels[a], "trait_2": labels[b]})
         for a, b in combinations_with_replacement(self.traits, 2):

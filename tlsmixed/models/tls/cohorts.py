@@ -12,7 +12,7 @@ from tlsmixed.data.table import Table
 from tlsmixed.errors import DataError
 from tlsmixed.families.censored.censoring import RIGHT
 from tlsmixed.formula.response import INTERVAL
-from tlsmixed.targets.reference_grid import listed
+from tlsmixed.targets.reference_grid import one_or_many
 
 _ADDED = ("lower", "upper", "cens", "count")
 
@@ -58,7 +58,7 @@ def cohort_times(
     2    36   20.0   30.0     2      3
     3    36   30.0    NaN     1      1
     """
-    source, by = Source(data), listed(by)
+    source, by = Source(data), one_or_many(by)
     used = [time, alive, *by, *([total] if isinstance(total, str) else [])]
     for name in (name for name in used if name not in source.names):
         raise DataError(f"The data have no column {name!r}. They have: {', '.join(map(str, source.names))}.")

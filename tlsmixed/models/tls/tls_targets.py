@@ -63,7 +63,7 @@ class _ThermalQuantity(ABC):
         self.column = self.design.covariate_names["temp"]
 
     @property
-    def listed(self) -> bool:
+    def needs_no_keys(self) -> bool:
         return False
 
     def is_parameter(self, keys: Keys) -> bool:
@@ -170,7 +170,7 @@ class _InjuryThreshold(_ThermalQuantity):
     keys = ("rate", "survival")
 
     @property
-    def listed(self) -> bool:
+    def needs_no_keys(self) -> bool:
         try:
             self._check({})
         except FormulaError:

@@ -27,7 +27,7 @@ def tolerance_targets(
         time = f"{read_time(time, design.time_unit, 'time'):.15g}"
     critical = catalogue.likelihood.curve.parameters[0].name
     wanted = [(critical, level if time is None else [Key("time", time), *level]), ("z", level)]
-    if catalogue.quantities["T_crit"].listed:
+    if catalogue.quantities["T_crit"].needs_no_keys:
         wanted += [
             ("T_crit", level),
             *(("T_crit", [Key("rate", f"{r:g}"), *level]) for r in CONVENTIONAL_RATES),

@@ -18,7 +18,7 @@ from tlsmixed.models.tls.tls_model import TLS
 from tlsmixed.models.tls.two_stage_regressions import stage_one, stage_two
 from tlsmixed.results.results import Results
 from tlsmixed.storage import Saveable
-from tlsmixed.targets.reference_grid import listed
+from tlsmixed.targets.reference_grid import one_or_many
 from tlsmixed.targets.settings import RESERVED
 from tlsmixed.targets.target_text import Key, Reference, spell
 
@@ -136,7 +136,7 @@ def _both_stages(joint: Results, by: str | Sequence[str] | None, alpha: float, m
     design, curve = likelihood.design, death_time_curve(likelihood)
     if by is None:
         by = [name for name in line_factors(design, curve) if name != design.covariate_names["temp"]]
-    groups, codes = groups_by(design, listed(by))
+    groups, codes = groups_by(design, one_or_many(by))
     lethal_times, rows, found = stage_one(likelihood, codes), {}, []
     for g, group in enumerate(groups):
         used = lethal_times[(lethal_times["group"] == g) & lethal_times["used"]]

@@ -125,7 +125,7 @@ class _BoxSlicer(Slicer):
 
 @endpoint.register
 def _across_boxes(fit: PerformanceFit, slicer: Slicer, side: int, cutoff: float) -> Endpoint:
-    if slicer.target.lost_with:  # a correlation, which no cusp affects
+    if slicer.target.divides_by:  # a correlation, which no cusp affects
         return endpoint.dispatch(Fit)(fit, slicer, side, cutoff)
     return (
         _outermost(fit, slicer.target, side, cutoff) if fit.optimum.converged else Endpoint(np.nan, "failed")

@@ -27,7 +27,7 @@ from tlsmixed.models.tpc.cusp_search import PerformanceFit, explore, revisit
 from tlsmixed.models.tpc.tpc_checks import check_assay, design_concerns
 from tlsmixed.models.tpc.tpc_results import TPCPosterior, TPCResults
 from tlsmixed.models.tpc.tpc_start import starts
-from tlsmixed.models.tpc.tpc_targets import Breadth, Height, Optimum
+from tlsmixed.models.tpc.tpc_targets import Breadth, OptimalTemperature, PeakRate
 from tlsmixed.numerics import functions
 from tlsmixed.storage import Migrations, Record
 from tlsmixed.targets.quantities import Quantity
@@ -172,7 +172,7 @@ class SmoothTPC(TPC):
 
     def derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
         of = (likelihood, self.curve)
-        return {"Topt": Optimum(*of), "rmax": Height(*of), "breadth": Breadth(*of)}
+        return {"Topt": OptimalTemperature(*of), "rmax": PeakRate(*of), "breadth": Breadth(*of)}
 
     def _guesses(self) -> list[Start]:
         temp, response = self.design.covariates["temp"], self.design.response
@@ -194,7 +194,7 @@ class FlexibleTPC(TPC):
 
     def derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
         return {
-            "Topt": Optimum(likelihood, self.curve, ("Tmin", "Tmax", "alpha")),
+            "Topt": OptimalTemperature(likelihood, self.curve, ("Tmin", "Tmax", "alpha")),
             "breadth": Breadth(likelihood, self.curve, ("Tmin", "Tmax", "beta")),
         }
 

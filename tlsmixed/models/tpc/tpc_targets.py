@@ -27,12 +27,12 @@ _WIDEST = 128.0  # degrees from the peak
 def width_above(v: Values, fraction: float) -> Numeric:
     """The length of the range of temperatures in which the curve exceeds a `fraction` of its peak."""
     powers, alpha = exponents(v), v["alpha"]
-    cool = _reach(powers["Tmin"], powers["Tmax"], np.log(fraction))
-    warm = _reach(powers["Tmax"], powers["Tmin"], np.log(fraction))
+    cool = _share_to_limit(powers["Tmin"], powers["Tmax"], np.log(fraction))
+    warm = _share_to_limit(powers["Tmax"], powers["Tmin"], np.log(fraction))
     return (v["Tmax"] - v["Tmin"]) * (alpha * cool + (1 - alpha) * warm)
 
 
-def _reach(near: Numeric, far: Numeric, level: float) -> Numeric:
+def _share_to_limit(near: Numeric, far: Numeric, level: float) -> Numeric:
     """The share of the way from the peak to a limit, ``1 - exp(u)``, where the curve's log is `level`.
 
     That log is ``near u + far log(1 - near / far expm1(u))``, and lies below its asymptote for u < 0.
@@ -47,7 +47,7 @@ def _reach(near: Numeric, far: Numeric, level: float) -> Numeric:
     return -np.expm1(implicit_root(excess, {"near": near, "far": far}, on_asymptote - 1, 0.0))
 
 
-def _side(curve: Performance, v: Values, fraction: float, sign: int) -> Numeric:
+def _crossing(curve: Performance, v: Values, fraction: float, sign: int) -> Numeric:
     """Where a smooth curve falls to a `fraction` of its peak, below the optimum (-1) or above it (1)."""
 
     def excess(values: Values, temp: Numeric) -> Numeric:
@@ -58,6 +58,7 @@ def _side(curve: Performance, v: Values, fraction: float, sign: int) -> Numeric:
 
 
 def peak(curve: Performance, v: Values) -> Numeric:
+    """The curve's height at its optimum."""
     return curve.mean(functions, {**v, "temp": curve.optimum(v)})
 
 
@@ -68,7 +69,7 @@ class _OfCurve:
     likelihood: Likelihood
     curve: Performance
     reads: tuple[str, ...] = ()
-    listed: bool = True
+    needs_no_keys: bool = True
     keys: tuple[str, ...] = ()
 
     def parameters(self, keys: Mapping[str, str]) -> tuple[str, ...]:
@@ -93,14 +94,14 @@ class _OfCurve:
         return Target(label, linked, link.inverse, link, refusal=refusal)
 
 
-class Optimum(_OfCurve):
+class OptimalTemperature(_OfCurve):
     """``Topt``, the temperature of the peak."""
 
     def target(self, label: str, at: Mapping[str, Any], keys: Mapping[str, str]) -> Target:
         return self._target(label, at, keys, self.curve.optimum, IDENTITY)
 
 
-class Height(_OfCurve):
+class PeakRate(_OfCurve):
     """``rmax``, for a curve that does not have it as a parameter."""
 
     def target(self, label: str, at: Mapping[str, Any], keys: Mapping[str, str]) -> Target:
@@ -124,6 +125,6 @@ class Breadth(_OfCurve):
         def width(v: Values) -> Numeric:
             if isinstance(self.curve, FlexTPC):
                 return width_above(v, fraction) if "fraction" in keys else v["beta"] * (v["Tmax"] - v["Tmin"])
-            return _side(self.curve, v, fraction, 1) - _side(self.curve, v, fraction, -1)
+            return _crossing(self.curve, v, fraction, 1) - _crossing(self.curve, v, fraction, -1)
 
         return self._target(label, at, keys, width, LOG)

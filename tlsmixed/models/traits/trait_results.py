@@ -12,7 +12,7 @@ from scipy import special
 from tlsmixed.arrays import Floats
 from tlsmixed.errors import BoundaryWarning, Diagnostic, listing
 from tlsmixed.intervals.calibration import check_alpha
-from tlsmixed.intervals.interval import Interval, settled
+from tlsmixed.intervals.interval import Interval, trivial_interval
 from tlsmixed.models.traits.trait_targets import TraitTargets
 from tlsmixed.plots.trait_plots import draw_correlations, draw_loadings
 from tlsmixed.results import explained
@@ -381,12 +381,12 @@ class TraitResults(TraitEstimates, Results):
             reach = special.ndtri(1 - alpha / 2) / np.sqrt(tier.design.n_levels - 3)
             lower, upper = np.tanh(np.arctanh(estimate) + np.array([-reach, reach]))
             row = Interval(estimate, lower, upper, "fisher-z", np.inf, "crossed", "crossed")
-            if abs(estimate) == 1 or any(sd.value(self.fit.x) == 0 for sd in target.lost_with):
+            if abs(estimate) == 1 or any(sd.value(self.fit.x) == 0 for sd in target.divides_by):
                 note = "the fit rests on a limit, where Fisher's z means nothing. Use method='profile'"
                 row = Interval(
                     estimate, np.nan, np.nan, "fisher-z", np.nan, "unavailable", "unavailable", note
                 )
-            found.append(settled(self.fit, target, "fisher-z") or row)
+            found.append(trivial_interval(self.fit, target, "fisher-z") or row)
         return found
 
 

@@ -51,7 +51,7 @@ class TraitTargets:
                 lost = (Target(name, partial(self._among_levels, tier, t), link=LOG),)
             elif what == "communality" and self.likelihood.is_normal and design.unique:
                 lost = (tier.sds[t],)
-            target = Target(name, partial(share, tier, t), link=LOGIT, lost_with=lost)
+            target = Target(name, partial(share, tier, t), link=LOGIT, divides_by=lost)
             yield Reported(target, what, tier, {"trait": self.labels[t]})
 
     def _variance(self, term: int, t: int, x: Numeric) -> Numeric:
