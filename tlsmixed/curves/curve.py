@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
+from tlsmixed.arrays import Floats, Integers
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.numerics.functions import Functions, Numeric
 
@@ -21,6 +22,23 @@ class Limit(NamedTuple):
     column: str = "temp"
 
 
+class RidgeCoordinates(Protocol):
+    """Coordinates for the `parameters` that would degenerate as one of a curve's two limits runs off.
+
+    Both methods take `which` of the parameters each cell belongs to, and the `assayed` range. The last axis
+    of `reads` holds the cell's own value, its lower limit and its upper limit.
+    """
+
+    @property
+    def parameters(self) -> tuple[str, ...]: ...
+
+    def straightened(self, which: Integers, reads: Floats, assayed: tuple[float, float]) -> Floats:
+        """The coordinates, from the values on the link scale."""
+
+    def linked(self, which: Integers, reads: Numeric, assayed: tuple[float, float]) -> Numeric:
+        """The inverse of `straightened`. `reads` may be complex, with leading axes."""
+
+
 class Curve(ABC):
     """The mean of a response as a function of a few parameters and of each row's covariates."""
 
@@ -29,6 +47,7 @@ class Curve(ABC):
     keeps_range = True
     #: Where it meets zero at a corner. The likelihood has a cusp wherever a limit passes a row.
     limits: tuple[Limit, ...] = ()
+    ridge: RidgeCoordinates | None = None
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} curve: {', '.join(each.name for each in self.parameters)}>"
@@ -37,6 +56,15 @@ class Curve(ABC):
     def key(self) -> str:
         """Text that differs whenever the expression does. It names the compiled kernel."""
         return type(self).__qualname__
+
+    @property
+    def cellwise(self) -> tuple[str, ...]:
+        """The parameters that a search across cusps must move cell by cell."""
+        return (*(each.name for each in self.limits), *(self.ridge.parameters if self.ridge else ()))
+
+    def limit_powers(self, v: Values) -> dict[str, Numeric]:
+        """The power of the distance with which the curve reaches each limit. Below 1, it falls vertically."""
+        return {each.name: 1.0 for each in self.limits}
 
     def columns(self, covariates: Values) -> dict[str, Numeric]:
         """The row data that the expression reads, computed once from the covariates."""

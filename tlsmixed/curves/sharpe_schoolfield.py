@@ -10,19 +10,18 @@ out, as is usual in ecology.
 
 import numpy as np
 
-from tlsmixed.arrays import Floats
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import LOG
 from tlsmixed.curves.parameter import Parameter
-from tlsmixed.curves.performance import SmoothPerformance
-from tlsmixed.data.temperature import CELSIUS, KELVIN, TempUnit
+from tlsmixed.curves.performance import Performance, Rates
+from tlsmixed.data.temperature import KELVIN
 from tlsmixed.errors import DataError
 from tlsmixed.numerics.functions import Functions, Numeric
 
 BOLTZMANN, REFERENCE = 8.617333262e-5, 20.0
 
 
-class SharpeSchoolfield(SmoothPerformance):
+class SharpeSchoolfield(Performance):
     name = "sharpe_schoolfield"
     parameters = (
         Parameter("r20", "log_r20", LOG),
@@ -32,15 +31,9 @@ class SharpeSchoolfield(SmoothPerformance):
     )
     needs_unit = True
 
-    def __init__(self, unit: TempUnit = CELSIUS) -> None:
-        self.unit, self.units = unit, {"Th": 4.0 * unit.degree}
-
-    def in_unit(self, unit: TempUnit) -> "SharpeSchoolfield":
-        return SharpeSchoolfield(unit)
-
     @property
-    def key(self) -> str:
-        return f"{super().key} in {self.unit.name}"
+    def units(self) -> dict[str, float]:
+        return {"Th": 4.0 * self.unit.degree}
 
     def _kelvin(self, temp: Numeric) -> Numeric:
         return self.unit.to_celsius(temp) + KELVIN
@@ -58,7 +51,8 @@ class SharpeSchoolfield(SmoothPerformance):
         kelvin = 1 / (1 / self._kelvin(v["Th"]) + BOLTZMANN * np.log(excess) / v["Eh"])
         return self.unit.from_celsius(kelvin - KELVIN)
 
-    def starts(self, temp: Floats, rate: Floats) -> list[dict[str, float]]:
+    def starts(self, rates: Rates) -> list[dict[str, float]]:
+        temp, rate = rates.temp, rates.rate
         if not -60 < self.unit.to_celsius(temp.min()) < self.unit.to_celsius(temp.max()) < 150:
             raise DataError(
                 f"The Sharpe-Schoolfield curve needs a range within -60 to 150 degrees Celsius, but the "
@@ -72,4 +66,4 @@ class SharpeSchoolfield(SmoothPerformance):
         ]
 
 
-PERFORMANCE = SharpeSchoolfield()
+CURVE = SharpeSchoolfield

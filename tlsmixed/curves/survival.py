@@ -55,6 +55,7 @@ class Survival(DeathTime):
     """Survival against temperature and time. `low` lies below `split` and `up` above, within `bounds`.
 
     `scale` is roughly the response of an unharmed sample: 1 for survival, 100 for percentages.
+    `first_split` is where the split lay before any fit moved it.
     """
 
     def __init__(
@@ -65,11 +66,13 @@ class Survival(DeathTime):
         bounds: tuple[float, float],
         split: float,
         scale: float = 1,
+        first_split: float | None = None,
     ) -> None:
         super().__init__(stress, tref)
         if shape not in SIGMOIDS:
             raise ValueError(f"curve must be one of {', '.join(map(repr, SIGMOIDS))}, not {shape!r}.")
         self.shape, self.bounds, self.split, self.scale = shape, bounds, split, scale
+        self.first_split = split if first_split is None else first_split
         self.margin, step = MARGIN * scale, Parameter.step * scale
         low = between(bounds[0] + self.margin, split - self.margin)
         up = between(split + self.margin, bounds[1] - self.margin)
@@ -86,7 +89,7 @@ class Survival(DeathTime):
     def with_split(self, split: float) -> "Survival":
         if split == self.split:
             return self
-        return Survival(self.stress, self.tref, self.shape, self.bounds, split, self.scale)
+        return Survival(self.stress, self.tref, self.shape, self.bounds, split, self.scale, self.first_split)
 
     def columns(self, covariates: Values) -> dict[str, Numeric]:
         time = covariates["time"]

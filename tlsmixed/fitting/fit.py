@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from tlsmixed.engine.problem import Objective, Point, Problem
 from tlsmixed.engine.restricted import restricted
 from tlsmixed.fitting.maxima import USUAL_STEPS, Maxima, Steps
 from tlsmixed.fitting.penalised import Penalty
+from tlsmixed.fitting.pieces import Piece
 from tlsmixed.likelihood import Likelihood
 
 #: A maximum this far below in log likelihood may be the highest once the likelihood is restricted, or is not.
@@ -35,7 +36,7 @@ _FAINT, _FAINT_SHARE = 0.05, 1e-3
 
 
 class Peak(NamedTuple):
-    """Enough of a search's end to put a fit back there. A performance curve's limits lie in `stretches`."""
+    """Enough of a search's end to put a fit back there. A curve's limits lie in `stretches`."""
 
     x: Floats
     converged: bool
@@ -78,7 +79,7 @@ class Fit:
     is_automatic: bool = False
     integration_error: float = 0.0
     stalled: tuple[Point, ...] = ()
-    pieces: tuple[Any, ...] = ()
+    pieces: tuple[Piece, ...] = ()
 
     @classmethod
     def highest(
@@ -182,9 +183,12 @@ class Fit:
     def covariance(self) -> Floats:
         """The inverse observed information, with zeros for coordinates that are held or on a bound.
 
-        A mean that rests on an edge is held there. Under REML the fixed effects get their covariance given
-        the variance parameters, as in lme4.
+        Under REML the fixed effects get their covariance given the variance parameters, as in lme4.
         """
+        return self.inverse_information(given_variances=self.reml)
+
+    def inverse_information(self, given_variances: bool) -> Floats:
+        """As `covariance`, in either form. A mean that rests on an edge is held there."""
         optimum, objective = self.optimum, self.objective
         free, information = optimum.free, optimum.information
         if (edges := self.problem.edges) and self.contact:
@@ -199,32 +203,32 @@ class Fit:
             if np.isfinite(backward).all():
                 information = (information + backward) / 2
                 covariance = invert_among(information, free, self.scale)[0]
-        if self.reml:
+        if given_variances:
             is_mean = self.problem.is_mean
             covariance[is_mean], covariance[:, is_mean] = 0, 0
             covariance += invert_among(information, free & is_mean, self.scale)[0]
         return covariance
 
-    def variance(self, slopes: Floats) -> Floats:
-        """The delta-method variance of each quantity, from its row of `slopes` in the coordinates.
+    def variance(self, gradients: Floats) -> Floats:
+        """The delta-method variance of each quantity, from its row of `gradients` in the coordinates.
 
         It is NaN for one that rests on a limit, where its slope is infinite, and inf for one that the data
         do not determine.
         """
         with np.errstate(all="ignore"):
-            inner = slopes * self.optimum.free
+            inner = gradients * self.optimum.free
             variance = ((inner @ self.covariance) * inner).sum(axis=-1)
             reach = ((inner * self.scale) ** 2).sum(axis=-1)
             variance = np.where(variance > UNDETERMINED**2 * reach, np.inf, variance)
-            on_limit = (np.abs(slopes * self.estimated) > 1e30).any(axis=-1)
+            on_limit = (np.abs(gradients * self.estimated) > 1e30).any(axis=-1)
             if self.contact:
                 along = np.linalg.norm(self.contact.along(inner, self.optimum.free), axis=-1)
                 on_limit |= along < 1e-6 * np.linalg.norm(inner, axis=-1)
-        return np.where(on_limit | self.is_pinned(slopes), np.nan, variance)
+        return np.where(on_limit | self.is_pinned(gradients), np.nan, variance)
 
-    def is_pinned(self, slopes: Floats) -> Flags | bool:
+    def is_pinned(self, gradients: Floats) -> Flags | bool:
         """Which quantities rest on the end of a prior's support."""
-        return self.penalty.pins(self.x, slopes) if self.penalty else False
+        return self.penalty.pins(self.x, gradients) if self.penalty else False
 
     @cached_property
     def is_determined(self) -> bool:

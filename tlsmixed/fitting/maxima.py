@@ -46,6 +46,10 @@ class Steps(NamedTuple):
     def maximise(self, objective: Objective, start: Floats, near: Point | None = None) -> Optimum:
         return maximise(objective, start, near, maxiter=self.maxiter, report=self.report)
 
+    def are_spent(self, optimum: Optimum) -> bool:
+        """Whether a climb used them all up. To start again from its end would be to take more."""
+        return not optimum.converged and optimum.iterations >= self.maxiter
+
     def at_most(self, count: int) -> "Steps":
         return Steps(min(self.maxiter, count), self.report)
 
@@ -84,7 +88,8 @@ class Maxima:
         is_glm = isinstance(likelihood.curve, Linear) and not likelihood.family.parameters
         is_nonlinear = not (is_glm or likelihood.is_linear or variances_only)
         is_thorough = is_nonlinear and (in_doubt or is_small or bool(self.others))
-        if self.best.point.value == -np.inf or not (is_thorough or likelihood.blocks):
+        is_usable = self.best.point.value > -np.inf and not self.steps.are_spent(self.best)
+        if not (is_usable and (is_thorough or likelihood.blocks)):
             return self
         settle = self._at_heaviest_modes if is_thorough else lambda optimum: optimum
         if (best := settle(self.best)) is not self.best:  # then what was found before was no true maximum

@@ -31,7 +31,7 @@ class Penalty(Protocol):
     def redrawn(self, x: Floats, rng: np.random.Generator) -> "Penalty":
         """The penalty that goes with a new data set, if `x` is the truth."""
 
-    def pins(self, x: Floats, slopes: Floats) -> Flags:
+    def pins(self, x: Floats, gradients: Floats) -> Flags:
         """Which quantities, by their gradients, are held at `x` by the end of a prior's support."""
 
     def limits(self, x: Floats, working: Callable[[Numeric], Numeric]) -> tuple[float, float]:

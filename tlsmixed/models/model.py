@@ -1,6 +1,5 @@
 """What every model class shares: from a design to a fit."""
 
-import copy
 import inspect
 from abc import ABC, abstractmethod
 from collections import ChainMap
@@ -27,22 +26,31 @@ from tlsmixed.engine.newton import examine, maximise, propose
 from tlsmixed.engine.objective import MarginalLikelihood
 from tlsmixed.engine.problem import Objective, Point
 from tlsmixed.errors import DataError, Diagnostic, FormulaError, warn
+from tlsmixed.bayes.penalty import as_parts, penalty_of
+from tlsmixed.bayes.sampler import sampling
+from tlsmixed.engine.integration.rules import AUTOMATIC, check, first_rule
+from tlsmixed.engine.newton import MAXITER, SAME_HEIGHT
+from tlsmixed.engine.objective import Nagq
+from tlsmixed.errors import Diagnostic, FormulaError, warn
 from tlsmixed.families import Family
 from tlsmixed.fitting.effect_starts import singular_starts, variance_starts
-from tlsmixed.fitting.fit import Fit, Peak
+from tlsmixed.fitting.fit import Fit
 from tlsmixed.fitting.maxima import Steps
-from tlsmixed.fitting.penalised import Penalised
+from tlsmixed.fitting.penalised import Penalty
+from tlsmixed.fitting.rule_choice import by_rule, maximise_accurately
+from tlsmixed.fitting.search import Search
 from tlsmixed.formula import Design, Formula, Observed
+from tlsmixed.formula.safe_expressions import Untrusted
+from tlsmixed.intervals.calibration import CALIBRATIONS
 from tlsmixed.likelihood import Likelihood, Start
-from tlsmixed.models import evaluation, fit_options, saved_model
-from tlsmixed.models.fit_options import Search
+from tlsmixed.models import saved_model
+from tlsmixed.models.evaluation import Evaluation, given_start
+from tlsmixed.models.given_response import read_response
 from tlsmixed.models.migrations import model_from_format_1
 from tlsmixed.results.posterior import Posterior
 from tlsmixed.results.results import Results
-from tlsmixed.storage import Migrations, Stored
+from tlsmixed.storage import Migrations, Record, Stored
 from tlsmixed.targets.quantities import Quantity
-
-_SAFE_STEP = 0.2  # plausible steps
 
 
 def callers_variables(context: Mapping[str, Any] | None = None) -> Mapping[str, Any]:
@@ -61,21 +69,26 @@ def spellings(parameters: Iterable[Parameter]) -> dict[str, str]:
 class Model(Stored, ABC):
     """A formula, its data, a curve and a family. `fit` returns a separate result and changes nothing here.
 
-    A model class reads its formula in ``from_formula``, and says where to start in `_start`.
+    A model class reads its formula in ``from_formula``, and says where to start in `_start`. All classes have
+    this constructor, so that `_rebuilt` can make a model that differs in some part.
+
+    Parameters
+    ----------
+    formula, design, curve, link, family
+        The parsed formula, the arrays that it makes of the data, and the parts of the likelihood.
+    fixed : mapping or None
+        Natural-scale values at which parameters are held.
+    options : mapping
+        The arguments of ``from_formula`` that build this model again from its cleaned data.
+    response : Observed, optional
+        A response that takes the place of the design's own.
+    fitted : Fit, optional
+        A fit of a model with the same parts. This one shares its likelihood, and `loglike` is its objective.
     """
 
     _migrations: ClassVar[Migrations] = {2: model_from_format_1}
     results_class: type[Results] = Results
     posterior_class: type[Posterior] = Posterior
-    likelihood_class: type[Likelihood] = Likelihood
-    #: The arguments of `from_formula` that build this model again from its cleaned data.
-    options: dict[str, Any]
-    #: Whether some option was chosen by looking at the response's values.
-    follows_response = False
-    #: The response, if `with_response` has replaced the data's own.
-    _replaced: Observed | None = None
-    #: A fitted point, whose modes `loglike` starts from. A curve can have others.
-    _near: Point | None = None
 
     def __init__(
         self,
@@ -85,9 +98,16 @@ class Model(Stored, ABC):
         link: Link,
         family: Family,
         fixed: Mapping[str, float] | None,
+        options: Mapping[str, Any],
+        response: Observed | None = None,
+        fitted: Fit | None = None,
     ) -> None:
-        self._formula, self.curve, self.link, self.family = formula, curve, link, family
+        self._formula, self._as_read, self._replaced, self._fitted = formula, design, response, fitted
+        self.curve, self.link, self.family, self.options = curve, link, family, dict(options)
         self.fixed = {name: float(value) for name, value in (fixed or {}).items()}
+        if fitted:
+            self.design, self.likelihood = fitted.likelihood.design, fitted.likelihood
+            return
         own = [parameter.name for parameter in curve.parameters + family.parameters]
         for name in sorted(design.specified - set(own)):
             raise FormulaError(
@@ -96,47 +116,41 @@ class Model(Stored, ABC):
         for what in ("trials", "cens"):
             if getattr(design.response, what) is not None and what not in family.accepts:
                 raise FormulaError(f"The {family.name} family does not take {what}() in its response.")
-        self._bind(design)
+        self._bind(design if response is None else replace(design, response=response))
 
     def _bind(self, design: Design) -> None:
         """Check the response, and build the likelihood."""
         self.family.check(design)
-        response, self._of_response = self.family.prepare(design.response)
-        self.design = design if response is design.response else replace(design, response=response)
-        self._first = self._start()
-        self._build()
+        response = self._prepared[0]
+        self.design = design = design if response is design.response else replace(design, response=response)
+        absent = self.family.absent(response)
+        held = {name: value for name, value in absent.items() if name not in design.specified} | self.fixed
+        self.likelihood = Likelihood(design, self.curve, self.link, self.family, self._first, held)
 
-    def _build(self) -> None:
-        absent = self.family.absent(self.design.response)
-        held = {name: value for name, value in absent.items() if name not in self.design.specified}
-        parts = (self.design, self.curve, self.link, self.family, self._first)
-        self.likelihood = self.likelihood_class(*parts, held | self.fixed)
-        for cached in ("_objective", "_default_nagq", "_near"):
-            self.__dict__.pop(cached, None)
+    def _rebuilt(self, **changes: Any) -> Self:
+        """The model that the constructor makes with some arguments changed."""
+        parts = {"formula": self._formula, "design": self._as_read, "response": self._replaced}
+        parts |= {name: getattr(self, name) for name in ("curve", "link", "family", "fixed", "options")}
+        return type(self)(**parts | changes)
 
-    def _built_with(self, **options: Any) -> Self:
-        self.options = options
-        return self
+    @cached_property
+    def _prepared(self) -> tuple[Observed, list[Diagnostic]]:
+        """The response as the family fits it, and the diagnostics of any change to it."""
+        return self.family.prepare(self._replaced or self._as_read.response)
+
+    @property
+    def _follows_response(self) -> bool:
+        """Whether some option was chosen by looking at the response's values."""
+        return False
 
     @property
     @abstractmethod
     def title(self) -> str:
         """The heading of the summary."""
 
-    @abstractmethod
-    def _start(self) -> Start:
-        """Starting values from the data. This is also the place to refuse data that cannot be fitted."""
-
-    def other_starts(self, fit: Fit) -> Iterable[Start]:
-        """Where else to start, if a first solution is doubtful."""
-        yield from variance_starts(fit, self._first)
-        yield from singular_starts(fit, self._first)
-        for changes in self.family.other_starts(self.design.response, self._first.values):
-            yield replace(self._first, values={**self._first.values, **changes})
-
     def concerns(self, fit: Fit) -> list[Diagnostic]:
         """The diagnostics that are particular to this model and its data."""
-        return [*self.design.diagnostics, *self._of_response]
+        return [*self.design.diagnostics, *self._prepared[1]]
 
     def derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
         """The quantities that targets may name, beyond the parameters."""
@@ -177,92 +191,138 @@ class Model(Stored, ABC):
     def with_response(self, response: Any) -> Self:
         """The same model for another response: one value for each fitted row, on the scale of `endog`.
 
-        It is read as a column of the data would be. A pandas object is matched to the rows by its index, and
-        durations are converted to the model's unit of time.
+        Parameters
+        ----------
+        response : array-like
+            It is read as a column of the data would be. A pandas object is matched to the rows by its index,
+            and durations are converted to the model's unit of time.
+
+        Returns
+        -------
+        Model
+            A new model of the same class.
         """
-        index, name = self.design.index, "the new response"
-        if getattr(response, "ndim", 1) == 2 and response.shape[1] == 1:
-            response = (
-                response.iloc[:, 0] if isinstance(response, pd.DataFrame) else np.asarray(response)[:, 0]
-            )
-        if isinstance(response, pd.Series) and not response.index.equals(index):
-            if not (index.is_unique and response.index.is_unique and index.isin(response.index).all()):
-                raise DataError(
-                    "The new response's index does not match the fitted rows. Pass its .to_numpy()."
-                )
-            response = response.loc[index]
-        if (shape := np.shape(response)) != (self.nobs,):
-            raise DataError(f"The new response has the shape {shape}, but the model has {self.nobs} rows.")
-        unit = None if self.family.counted else self.design.time_unit
-        value = np.array(Table(index, {}).numbers(name, read_column(name, response), unit))
-        self.design.reject(
-            ~np.isfinite(value), "The new response is not finite", lambda row: f"{value[row]}", "Fill it in."
-        )
-        return self._with_observed(self.family.censor(self.design.response, value))
+        return self._with_observed(read_response(self.design, self.family, response))
 
     def _with_observed(self, response: Observed) -> Self:
-        other = copy.copy(self)
-        other._replaced = response
-        other._bind(replace(self.design, response=response))
-        return other
+        return self._rebuilt(response=response)
+
+    def fit(
+        self,
+        nagq: Nagq = AUTOMATIC,
+        reml: bool | None = None,
+        calibration: str = "auto",
+        priors: Any = None,
+        start_params: Any = None,
+        maxiter: int = MAXITER,
+        disp: bool = False,
+    ) -> Results:
+        """Maximise the marginal likelihood.
+
+        Parameters
+        ----------
+        nagq : "auto", "quadrature", "ep" or int
+            How the random effects are integrated out. The default takes the cheapest rule that gives the
+            maximum of the true likelihood. 1 is Laplace's approximation, and a greater number is that many
+            Gauss-Hermite nodes in each dimension, for one grouping factor. The others force error-controlled
+            quadrature, for nested effects, or expectation propagation. See docs/integration.md.
+        reml : bool, optional
+            Whether to estimate variances by the restricted likelihood. By default only a Gaussian linear
+            model with random terms does.
+        calibration : {"auto", "residual", "none"}
+            Small-sample degrees of freedom for each target; t on rows minus parameters; or the normal and
+            chi-square distributions.
+        priors : mapping, Ridge, Firth, Chung or a list of these, optional
+            Maximise the likelihood times these priors, such as ``{"z": tm.priors.Normal(4, 1)}``. Each is a
+            density on the scale of its name, and other parameters get none. See docs/penalised.md.
+        start_params : array-like or mapping, optional
+            A vector like `params`, or some of its values by name. The model's own starts are tried too.
+        maxiter : int
+            The most Newton steps from any one start.
+        disp : bool
+            Whether to print each step's log likelihood.
+
+        Returns
+        -------
+        Results
+            Each row of its `diagnostics` is also issued as a warning.
+
+        Examples
+        --------
+        Three groups, with a variance of 1 within them:
+
+        >>> import tlsmixed as tm
+        >>> data = {"y": [m + e for m in (-2, 0, 2) for e in (-1, 0, 1)], "g": [*"aaabbbccc"]}
+        >>> model = tm.glmm("y ~ 1 + (1 | g)", data)
+        >>> model.fit_quietly().params.iloc[1:].round(3).tolist()
+        [1.915, 1.0]
+        >>> round(model.fit(reml=False).llf, 2)
+        -15.89
+        """
+        results = self.fit_quietly(nagq, reml, calibration, priors, start_params, maxiter, disp)
+        warn(results.concerns)
+        return results
+
+    def fit_quietly(
+        self,
+        nagq: Nagq = AUTOMATIC,
+        reml: bool | None = None,
+        calibration: str = "auto",
+        priors: Any = None,
+        start_params: Any = None,
+        maxiter: int = MAXITER,
+        disp: bool = False,
+    ) -> Results:
+        """Maximise the marginal likelihood, without issuing warnings.
+
+        Parameters
+        ----------
+        nagq, reml, calibration, priors, start_params, maxiter, disp
+            As for `fit`.
+
+        Returns
+        -------
+        Results
+            Its `diagnostics` are worked out only if they are read.
+
+        Examples
+        --------
+        >>> import tlsmixed as tm
+        >>> data = {"y": [11, 12, 13] * 4, "g": [*"aaabbbcccddd"]}
+        >>> res = tm.glmm("y ~ 1 + (1 | g)", data).fit_quietly()
+        >>> res.diagnostics["code"].tolist()
+        ['few_levels', 'variance_on_boundary']
+        """
+        if not maxiter >= 1:
+            raise ValueError(f"maxiter must be 1 or more, not {maxiter!r}.")
+        report = (lambda point: print(f"log likelihood {point.value:.8f}")) if disp else None
+        search = self._search(nagq, reml, calibration, priors)._replace(steps=Steps(maxiter, report))
+        start = None if start_params is None else given_start(self.likelihood, start_params)
+        is_automatic = nagq == AUTOMATIC
+        with np.errstate(all="ignore"):
+            model, fit = maximise_accurately(self, search, start) if is_automatic else search.run(self, start)
+            return model._results(replace(fit, is_automatic=is_automatic), search.reml)
+
+    def _search(self, nagq: Nagq, reml: bool | None, calibration: str, priors: Any) -> Search:
+        """The options of a fit, checked."""
+        check(self.likelihood.problem, nagq)
+        if calibration not in CALIBRATIONS:
+            known = ", ".join(map(repr, CALIBRATIONS))
+            raise ValueError(f"calibration must be one of {known}, not {calibration!r}.")
+        reml = self._is_reml_by_default() if reml is None else bool(reml)
+        return Search(first_rule(nagq), reml, calibration, as_parts(priors))
 
     def _is_reml_by_default(self) -> bool:
         return False
 
-    def _is_in_doubt(self) -> bool:
-        """Whether every fit may have a second maximum, as when terms trade extra zeros against low means."""
-        return any(not (p.spread or self.design.fixed[p.name].constant) for p in self.family.parameters)
+    def _results(self, fit: Fit, reml: bool) -> Results:
+        """A result whose model's `loglike` is the result's likelihood."""
+        fit = fit.restricted if reml else fit
+        has_own_likelihood = fit.reml or fit.likelihood.is_integrated or self._fitted
+        return self.results_class(self._rebuilt(fitted=fit) if has_own_likelihood else self, fit)
 
-    def _objectives(self, search: Search) -> tuple[MarginalLikelihood, Objective]:
-        """The likelihood times any priors, and what is searched: that, or its closed restricted form."""
-        likelihood, plain = self.likelihood, self.likelihood.objective(search.nagq)
-        if search.priors:
-            information = plain(likelihood.start).information
-            penalised = Penalised(plain, penalty_of(search.priors, likelihood, self.derived, information))
-            return penalised, penalised
-        return plain, (search.reml and plain.restricted(likelihood.restriction())) or plain
-
-    def _maximise(self, search: Search, start: Floats | None) -> tuple[Self, Fit]:
-        """The best maximum found, and the model that it belongs to."""
-        likelihood, (marginal, objective) = self.likelihood, self._objectives(search)
-        maxiter, report, near = search.maxiter, search.report, search.near if start is None else ()
-        first = near[0].x if near else likelihood.start if start is None else start
-        if near and search.is_thorough:  # a climb under this rule has been there, so take its next step
-            first = propose(likelihood.problem, near[0], near[0].information, _SAFE_STEP)[0]
-        optimum = maximise(objective, first, near[0] if near else None, maxiter=maxiter, report=report)
-        fit = Fit(likelihood, marginal, objective, optimum, search.calibration, search.nagq)
-        fit = fit.from_starts(near[1:], Steps(maxiter, report)) if near[1:] else fit
-        if start is not None and optimum.iterations < maxiter:  # it must not end lower than our own start
-            fit = fit.from_starts([likelihood.start], Steps(maxiter, report))
-        if search.is_thorough and (optimum.iterations < maxiter or maxiter >= 200):
-            others = [likelihood.start_at(each) for each in self.other_starts(fit)]
-            fit = fit.from_starts(others, Steps(maxiter, report))
-            fit = fit.explored(bool(others) or self._is_in_doubt(), Steps(maxiter, report))
-        if fit.llf == -np.inf:
-            raise DataError(
-                "The likelihood is zero or undefined at every start. Check the data, or give start_params."
-            )
-        return self, fit
-
-    def _fit_at(self, search: Search, peaks: Sequence[Peak], near: Point | None) -> Fit:
-        """The fit that an earlier search reported."""
-        (marginal, objective), (best, *others) = self._objectives(search), peaks
-        optimum = examine(objective, best.x, near, best.converged, best.iterations)
-        rivals = tuple(point for peak in others if (point := objective(peak.x)).value > -np.inf)
-        return Fit(self.likelihood, marginal, objective, optimum, search.calibration, search.nagq, rivals)
-
-    @cached_property
-    def _objective(self) -> Objective:
-        return self.likelihood.objective(self._default_nagq)
-
-    _default_nagq = cached_property(fit_options.default_nagq)
-
-    _by_rule = fit_options.by_rule
-    fit = fit_options.fit
-    fit_quietly = fit_options.fit_quietly
-    loglike = evaluation.loglike
-    score = evaluation.score
-    hessian = evaluation.hessian
+    def _by_rule(self, fit: Fit, nagq: Nagq) -> Fit:
+        return by_rule(self, fit, nagq)
 
     def sample(
         self,
@@ -332,9 +392,165 @@ class Model(Stored, ABC):
         warn(posterior.concerns)
         return posterior
 
-    _record = saved_model.of_model
-    _results_at = saved_model.to_results
+    # What the search asks of a model. See `fitting.search.Searchable`.
+
+    @abstractmethod
+    def _start(self) -> Start:
+        """Starting values from the data. This is also the place to refuse data that cannot be fitted."""
+
+    @cached_property
+    def _first(self) -> Start:
+        return self._start()
+
+    def _first_starts(self) -> list[Floats]:
+        """The coordinates from which every search climbs."""
+        return [self.likelihood.start]
+
+    def _other_starts(self, fit: Fit) -> Iterable[Start]:
+        """Where else to start, if a first solution is doubtful."""
+        yield from variance_starts(fit, self._first)
+        yield from singular_starts(fit, self._first)
+        for changes in self.family.other_starts(self.design.response, self._first.values):
+            yield replace(self._first, values={**self._first.values, **changes})
+
+    def _is_in_doubt(self) -> bool:
+        """Whether every fit may have a second maximum, as when terms trade extra zeros against low means."""
+        return any(not (p.spread or self.design.fixed[p.name].constant) for p in self.family.parameters)
+
+    def _penalty(self, priors: tuple, information: Floats) -> Penalty:
+        return penalty_of(priors, self.likelihood, self.derived, information)
+
+    def _revised(self, fit: Fit) -> tuple[Self, Floats] | None:
+        """The same model in coordinates that suit this fit better, if there are any, and the fit in those."""
+        return None
+
+    def _prefers(self, refit: Fit, fit: Fit) -> bool:
+        """Whether the fit of a revised model is to replace this one's."""
+        return refit.llf >= fit.llf + SAME_HEIGHT and refit.optimum.converged >= fit.optimum.converged
+
+    def _canonical(self, x: Floats) -> Floats:
+        """Of the points that describe the same model as `x`, the one to report."""
+        return x
+
+    # The likelihood as a function of `params`.
+
+    @cached_property
+    def _evaluation(self) -> Evaluation:
+        likelihood = self.likelihood
+        if fit := self._fitted:
+            return Evaluation(
+                likelihood, fit.unpenalised, fit.optimum.point if likelihood.is_integrated else None
+            )
+        if not likelihood.is_integrated:
+            return Evaluation(likelihood, likelihood.objective())
+        fit = self.fit_quietly(reml=False).fit  # which finds the rule, and may belong to a revised model
+        near = fit.optimum.point if fit.likelihood is likelihood else None
+        return Evaluation(likelihood, likelihood.objective(fit.nagq), near)
+
+    def loglike(self, params: Any) -> float:
+        """The log likelihood: the one that a default fit maximises, or for a result's model, the result's.
+
+        Parameters
+        ----------
+        params : array-like
+            A vector laid out and scaled like a result's `params`.
+
+        Returns
+        -------
+        float
+            It is -inf if some parameter is outside its range.
+
+        Examples
+        --------
+        >>> import tlsmixed as tm
+        >>> model = tm.glmm("y ~ 1", {"y": [1, 2, 6]}, "poisson")
+        >>> round(model.loglike([0.0]), 3)
+        -10.272
+        """
+        return float(self._evaluation.point(params).value)
+
+    def score(self, params: Any) -> Floats:
+        """The exact gradient of `loglike`.
+
+        Parameters
+        ----------
+        params : array-like
+            A vector laid out and scaled like a result's `params`.
+
+        Returns
+        -------
+        ndarray
+            One derivative for each parameter.
+        """
+        return self._evaluation.score(params)
+
+    def hessian(self, params: Any) -> Floats:
+        """The Hessian of `loglike`, by central differences of `score`.
+
+        Parameters
+        ----------
+        params : array-like
+            A vector laid out and scaled like a result's `params`.
+
+        Returns
+        -------
+        ndarray
+            A square matrix, with NaN for a parameter that is on its limit.
+        """
+        return self._evaluation.hessian(params)
+
+    # Files.
+
+    def _record(self) -> Record:
+        design, replaced = self.design, self._replaced
+        return {
+            "formula": self.formula,
+            "options": self.options,
+            "data": design.frame,
+            "variables": dict(design.captured) | saved_model.known_covariances(design),
+            "dropped": design.dropped,
+            "diagnostics": list(design.diagnostics),
+            "response": replaced and {name: getattr(replaced, name) for name in saved_model.RESPONSE_FIELDS},
+            "clips_all": getattr(self.family, "clips_all", False),
+        }
 
     @classmethod
-    def _restore(cls, **record: Any) -> Any:
-        return saved_model.to_model(cls, **record)
+    def _restore(
+        cls: Any,
+        formula: str,
+        options: Record,
+        data: pd.DataFrame,
+        variables: Record,
+        dropped: Mapping[str, int],
+        diagnostics: Sequence[Diagnostic],
+        response: Record | None,
+        clips_all: bool = False,
+    ) -> Any:
+        model = cls.from_formula(formula, data, **options, context=Untrusted(variables))
+        read, family = model._as_read, model.family
+        replaced = response and replace(
+            read.response, **{k: response[k] for k in saved_model.RESPONSE_FIELDS}
+        )
+        if clips_all:
+            family = saved_model.family_of_format_1(family, replaced or read.response)
+        is_clean = dropped == read.dropped and tuple(diagnostics) == read.diagnostics
+        if is_clean and not replaced and family is model.family:
+            return model
+        design = replace(read, dropped=dict(dropped), diagnostics=tuple(diagnostics))
+        return model._rebuilt(design=design, family=family, response=replaced)
+
+    @np.errstate(all="ignore")
+    def _results_at(
+        self,
+        options: Record,
+        names: list[str],
+        maxima: Sequence[Record],
+        integration: Record,
+        effects: list[Floats],
+    ) -> Results:
+        """A saved result, worked out again at its estimates."""
+        search = self._search(**options)._replace(nagq=integration["nagq"])
+        peaks = saved_model.saved_peaks(self.likelihood, names, maxima)
+        fit = search.restore(self, peaks, saved_model.saved_modes(self.likelihood, peaks[0].x, effects))
+        fit = replace(fit, is_automatic=options["nagq"] == AUTOMATIC, integration_error=integration["error"])
+        return self._results(fit, search.reml)

@@ -1,26 +1,24 @@
 """The user's own curve, with a formula for each of its parameters."""
 
-import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats
-from tlsmixed.curves.links import Link
 from tlsmixed.curves.own import Own
 from tlsmixed.data.source import Source
 from tlsmixed.engine.newton import SAME_HEIGHT
 from tlsmixed.errors import FormulaError
 from tlsmixed.families import Family
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.formula import Design, Formula, ModelSyntax, build, parse
+from tlsmixed.formula import Formula, ModelSyntax, build, parse
 from tlsmixed.formula.scan import nearest
 from tlsmixed.likelihood import Start
 from tlsmixed.models.family_choice import choose_family
-from tlsmixed.models.fit_options import Search
 from tlsmixed.models.model import Model, callers_variables, spellings
 from tlsmixed.models.pooled import descend, pooled_fits
 from tlsmixed.models.response_checks import check_design, linked_response, refuse_exact_fit
@@ -32,19 +30,6 @@ class NLMM(Model, kind="nlmm"):
     """A nonlinear mixed model. See `from_formula`."""
 
     curve: Own
-
-    def __init__(
-        self,
-        formula: Formula,
-        design: Design,
-        curve: Own,
-        link: Link,
-        family: Family,
-        fixed: Mapping[str, float],
-        start: Mapping[str, float],
-    ) -> None:
-        self.start = {each.name: float({**start, **fixed}.get(each.name, 1.0)) for each in curve.parameters}
-        super().__init__(formula, design, curve, link, family, fixed)
 
     @classmethod
     def from_formula(
@@ -69,6 +54,7 @@ class NLMM(Model, kind="nlmm"):
             ``~ 1``, such as ``Asym ~ 1 + (1 | tree)``. The curve may hold numbers, names, ``+ - * / **`` and
             exp, log, log10, log1p, sqrt, expit, sin, cos, tanh and abs.
         data : DataFrame or dict of columns
+            The columns that the formula names.
         start : mapping
             A rough value for each parameter. The parameters are the names here or in `fixed`, and those with
             a part, which start at 1 unless named here. Every other name in the curve must be a column.
@@ -82,12 +68,32 @@ class NLMM(Model, kind="nlmm"):
         subset : array-like, optional
             A Boolean mask or index labels.
         missing : {"drop", "raise"}
+            What to do with a row that lacks a value which the formula uses.
         context : mapping, optional
             The variables that the formula may use beside the columns. By default, the caller's.
+
+        Returns
+        -------
+        NLMM
+            The model, whose `fit` and `sample` estimate it.
 
         Raises
         ------
         FormulaError, DataError
+            If the formula cannot be read, or the curve cannot give the data at its starting values.
+
+        Examples
+        --------
+        Simulated Michaelis-Menten kinetics, with Vmax 10 and K 2:
+
+        >>> import numpy as np
+        >>> import tlsmixed as tm
+        >>> conc = np.repeat([0.5, 1, 2, 4, 8, 16], 3)
+        >>> rate = 10 * conc / (2 + conc) + np.random.default_rng(1).normal(0, 0.2, 18)
+        >>> data = {"rate": rate, "conc": conc}
+        >>> model = tm.nlmm("rate ~ Vmax * conc / (K + conc)", data, start={"Vmax": 5, "K": 1})
+        >>> model.fit().params.round(1).tolist()
+        [9.9, 1.9, 0.1]
         """
         parsed, guesses = parse(formula), _guesses(start)
         choice = choose_family(family, link or ("identity" if isinstance(family, str) else None))
@@ -100,10 +106,15 @@ class NLMM(Model, kind="nlmm"):
         design = build(
             parsed, data, layout, subset=subset, missing=missing, context=callers_variables(context)
         )
-        model = cls(parsed, design, curve, choice.link, choice.family, held, guesses)
-        return model._built_with(
-            start=guesses, family=choice.family.name, link=choice.link.name, fixed=model.fixed
-        )
+        held = {name: float(value) for name, value in held.items()}
+        options = {"start": guesses, "family": choice.family.name, "link": choice.link.name, "fixed": held}
+        return cls(parsed, design, curve, choice.link, choice.family, held, options)
+
+    @cached_property
+    def start(self) -> dict[str, float]:
+        """The value from which each of the curve's parameters starts."""
+        given = self.options["start"] | self.fixed
+        return {each.name: float(given.get(each.name, 1.0)) for each in self.curve.parameters}
 
     @property
     def title(self) -> str:
@@ -112,21 +123,30 @@ class NLMM(Model, kind="nlmm"):
     def description(self) -> dict[str, str]:
         return super().description() | ({} if self.link.name == "identity" else {"Link": self.link.name})
 
+    @cached_property
+    def _columns(self) -> dict[str, Floats]:
+        return self.curve.columns(self.design.covariates)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _pooled(self) -> list[Floats]:
+        """The caller's values improved by least squares, with one value of each parameter for all rows."""
+        given = np.array([*self.start.values()])
+        self._check_slopes(given)
+        return pooled_fits(self._residuals(), given, self._free, self._is_possible)
+
     @np.errstate(all="ignore")
     def _start(self) -> Start:
-        """The caller's values, improved by least squares with one value of each parameter for all rows."""
         check_design(self, list(self.start))
-        self._columns, given = self.curve.columns(self.design.covariates), np.array([*self.start.values()])
-        self._check_slopes(given)
-        found, *self._spare = pooled_fits(self._residuals(), given, self._free, self._is_possible)
+        found = self._pooled[0]
         self._check_range(found)
         eta = linked_response(self)
         refuse_exact_fit(self, float(np.abs(self._curve_at(found) - eta).max()), eta)
         return self._start_at(found)
 
-    def other_starts(self, fit: Fit) -> Iterable[Start]:
-        yield from super().other_starts(fit)
-        spare = self._spare or ([] if _is_settled(fit) else [np.array([*self.start.values()])])
+    def _other_starts(self, fit: Fit) -> Iterable[Start]:
+        yield from super()._other_starts(fit)
+        spare = self._pooled[1:] or ([] if fit.is_settled else [np.array([*self.start.values()])])
         for values in spare:
             yield replace(
                 self._first, values={**self._first.values, **dict(zip(self.start, values, strict=True))}
@@ -135,26 +155,26 @@ class NLMM(Model, kind="nlmm"):
     def _is_in_doubt(self) -> bool:
         return True
 
-    def _maximise(self, search: Search, start: Floats | None) -> tuple[Self, Fit]:
+    def _revised(self, fit: Fit) -> tuple[Self, Floats] | None:
         """Units come from the start. Those of a poor one are replaced, if the fit leads to a good one."""
-        model, fit = super()._maximise(search, start)
-        if _is_settled(fit):
-            return model, fit
+        if fit.is_settled:
+            return None
         predictors = (self.likelihood.predictors[name] for name in self.start)
         typical = np.array([each.linked(fit.x, distinct_rows(each.design)).mean() for each in predictors])
         found = descend(self._residuals(), typical, self._free) if self._free.any() else None
         first = np.array([self._first.values[name] for name in self.start])
         if found is None or not self._is_possible(found) or np.allclose(found, first, rtol=1e-2, atol=0):
-            return model, fit
-        other = copy.copy(self)
-        other.start = dict(zip(self.start, found.tolist(), strict=True))
-        other.options = self.options | {
-            "start": {k: v for k, v in other.start.items() if k not in self.fixed}
+            return None
+        start = {
+            name: value
+            for name, value in zip(self.start, found.tolist(), strict=True)
+            if name not in self.fixed
         }
-        other._first = other._start()
-        other._build()
-        _, refit = Model._maximise(other, search, other.likelihood.coordinates(self.likelihood.params(fit.x)))
-        return (other, refit) if refit.llf > fit.llf - SAME_HEIGHT and _is_settled(refit) else (model, fit)
+        other = self._rebuilt(options=self.options | {"start": start})
+        return other, other.likelihood.coordinates(self.likelihood.params(fit.x))
+
+    def _prefers(self, refit: Fit, fit: Fit) -> bool:
+        return refit.llf > fit.llf - SAME_HEIGHT and refit.is_settled
 
     @property
     def _free(self) -> Flags:
@@ -220,10 +240,6 @@ class NLMM(Model, kind="nlmm"):
             dict(zip(self.start, units, strict=True)),
             float(np.clip(0.3 * (residual / spread) ** 2, 1e-4, 0.1)),
         )
-
-
-def _is_settled(fit: Fit) -> bool:
-    return fit.optimum.converged and fit.is_determined
 
 
 def _guesses(start: Any) -> dict[str, float]:

@@ -70,6 +70,11 @@ def rule_of(nagq: Nagq) -> Rule:
     return Hermite(int(nagq))
 
 
+def first_rule(nagq: Nagq) -> Nagq:
+    """The rule that a search begins with: the caller's, or else the cheapest."""
+    return LAPLACE if nagq == AUTOMATIC else nagq
+
+
 def rank(nagq: Nagq) -> float:
     """Greater for a more accurate rule."""
     return nagq if not isinstance(nagq, str) else MAX_NODES + 1 + (nagq == QUADRATURE)

@@ -5,22 +5,21 @@ within a box the likelihood is smooth. So the ordinary search for an endpoint ru
 above the cutoff, and the outermost endpoint stands.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from tlsmixed.arrays import Floats
 from tlsmixed.curves.links import IDENTITY
 from tlsmixed.engine.newton import maximise, scales
 from tlsmixed.engine.problem import Point
 from tlsmixed.fitting.fit import Fit
+from tlsmixed.fitting.pieces import Piece
+from tlsmixed.fitting.piecewise_fit import PiecewiseFit, region_fit
+from tlsmixed.fitting.regions import TOUCHING
 from tlsmixed.intervals.bracket import Endpoint
 from tlsmixed.intervals.endpoints import find_endpoint
 from tlsmixed.intervals.profile import endpoint
 from tlsmixed.intervals.slices import HigherPoint, Slice, Slicer
-from tlsmixed.models.tpc.cusp_coordinates import Chart, Charted
-from tlsmixed.models.tpc.cusp_search import TOUCHING, PerformanceFit, Summit, drift
 from tlsmixed.numerics import complex_step
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets.target import Target
@@ -35,28 +34,26 @@ class _Open(Exception):
 class _BoxSlicer(Slicer):
     """Slices within one box, on one `side` of the estimate, with rises from the best of all boxes."""
 
-    def __init__(
-        self, best: PerformanceFit, summit: Summit, target: Target, side: int, cutoff: float
-    ) -> None:
+    def __init__(self, best: PiecewiseFit, summit: Piece, target: Target, side: int, cutoff: float) -> None:
         self._best, self._plain, self._side, self._cutoff = best, target, side, cutoff
-        self.chart, start = summit.chart, best.likelihood.start
+        self.region, start = summit.region, best.likelihood.start
         slope = complex_step.gradient(target.working, start) * best.estimated
         reach = float(np.linalg.norm(slope * scales(best.likelihood.problem, start)))
         # A limit's profile is smooth in its reciprocal far away, so it is cut on a scale that ends there.
-        self._of_limits = slope.any() and not np.delete(slope, self.chart.at).any()
+        self._of_limits = slope.any() and not np.delete(slope, self.region.at).any()
         self._centre, self._width = float(target.working(start)), 8 * reach
         own = replace(target, natural=IDENTITY.inverse, link=IDENTITY) if self._of_limits else target
-        super().__init__(summit.as_fit(best.calibration), replace(own, working=self._working))
+        super().__init__(region_fit(summit, best.calibration), replace(own, working=self._working))
         reach = 1 / 8 if self._of_limits else reach
         self.start = self.farthest = self.start._replace(rise=self.rise(self.start.point))
         self.regular = False
         if not best.likelihood.problem.is_theta[slope != 0].any():
             self.reach = max(self.reach, reach)
-            touching = (summit.clearance < TOUCHING * self.chart.span).any()
+            touching = (summit.clearance < TOUCHING * self.region.span).any()
             self.spread = min(max(self.spread, 0.03 * reach * touching), reach) or self.spread
 
     def _working(self, z: Numeric) -> Numeric:
-        return self.cut_scale(self._plain.working(self.chart.x(z)))
+        return self.cut_scale(self._plain.working(self.region.x(z)))
 
     def cut_scale(self, value: Numeric) -> Numeric:
         return np.arctan((value - self._centre) / self._width) if self._of_limits else value
@@ -66,7 +63,7 @@ class _BoxSlicer(Slicer):
 
     def at_starting_values(self) -> Slice:
         """The point of this box that is nearest to the model's starting values."""
-        z = self.chart.z(self._best.likelihood.start)
+        z = self.region.z(self._best.likelihood.start)
         return Slice(float(self._working(z)), np.inf, 0.0, self.fit.objective(z), converged=False)
 
     def rise(self, point: Point) -> float:
@@ -78,8 +75,8 @@ class _BoxSlicer(Slicer):
         """Keep the farthest slice that is inside the interval, and see whether it proves that side open."""
         if piece.rise < self._cutoff:
             z = piece.point.x
-            if self._side in drift(
-                self.chart, z, complex_step.gradient(lambda z: self._plain.working(self.chart.x(z)), z)
+            if self._side in self.region.drift(
+                z, complex_step.gradient(lambda z: self._plain.working(self.region.x(z)), z)
             ):
                 raise _Open
             self.farthest = max(self.farthest, piece, key=lambda each: self._side * each.value)
@@ -109,12 +106,12 @@ class _BoxSlicer(Slicer):
         self, aim: float, near: Slice, slope: float = 0.0, verify: bool = False, width: float = 0.0
     ) -> Slice:
         """Close to its knot a limit's coordinate has no leverage, so a second search starts clear of it."""
-        piece, chart = super().at(aim, near, slope, verify, width), self.chart
-        clear = chart.of_distance(np.minimum(10 * TOUCHING * chart.span, chart.gap / 2))
+        piece, region = super().at(aim, near, slope, verify, width), self.region
+        clear = region.of_distance(np.minimum(10 * TOUCHING * region.span, region.gap / 2))
         decisive = piece.stuck or not piece.converged or piece.rise > 0.99 * self._cutoff
-        if decisive and not verify and (chart.distance(piece.point.x) < TOUCHING * chart.span).any():
+        if decisive and not verify and (region.distance(piece.point.x) < TOUCHING * region.span).any():
             z = piece.point.x.copy()
-            z[chart.at] = np.maximum(z[chart.at], clear)
+            z[region.at] = np.maximum(z[region.at], clear)
             if (lifted := self.fit.objective(z, piece.point)).value > -np.inf:
                 other = super().at(aim, near._replace(point=lifted), slope, width=width)
                 advance = self._side * (other.value - piece.value)
@@ -124,7 +121,7 @@ class _BoxSlicer(Slicer):
 
 
 @endpoint.register
-def _across_boxes(fit: PerformanceFit, slicer: Slicer, side: int, cutoff: float) -> Endpoint:
+def _across_boxes(fit: PiecewiseFit, slicer: Slicer, side: int, cutoff: float) -> Endpoint:
     if slicer.target.divides_by:  # a correlation, which no cusp affects
         return endpoint.dispatch(Fit)(fit, slicer, side, cutoff)
     return (
@@ -132,9 +129,9 @@ def _across_boxes(fit: PerformanceFit, slicer: Slicer, side: int, cutoff: float)
     )
 
 
-def _outermost(best: PerformanceFit, target: Target, side: int, cutoff: float) -> Endpoint:
-    inside = [each for each in best.summits if 2 * (best.llf - each.height) < cutoff]
-    queue: list[tuple[Summit, Point | None]] = [(each, None) for each in inside]
+def _outermost(best: PiecewiseFit, target: Target, side: int, cutoff: float) -> Endpoint:
+    inside = [each for each in best.pieces if 2 * (best.llf - each.height) < cutoff]
+    queue: list[tuple[Piece, Point | None]] = [(each, None) for each in inside]
     ends: list[Endpoint] = []
     doubt, entered = -np.inf, set()
     try:
@@ -154,11 +151,11 @@ def _outermost(best: PerformanceFit, target: Target, side: int, cutoff: float) -
                 doubt = max(doubt, side * reached)
             else:
                 ends.append(_across_walls(end._replace(value=slicer.plain_scale(end.value)), slicer, target))
-            for objective, z in _doors(summit.objective, slicer.farthest.point):
+            for objective, z in summit.objective.adjoining(slicer.farthest.point):
                 point = objective(z, slicer.farthest.point)
-                if objective.chart.box not in entered and slicer.rise(point) < cutoff:
-                    entered.add(objective.chart.box)
-                    queue.append((Summit(objective, maximise(objective, z, point)), point))
+                if objective.region.stretches not in entered and slicer.rise(point) < cutoff:
+                    entered.add(objective.region.stretches)
+                    queue.append((Piece(objective, maximise(objective, z, point)), point))
     except _Open:
         return Endpoint(side * np.inf, "open")
     end = max(ends, key=lambda each: side * each.value, default=Endpoint(np.nan, "failed"))
@@ -178,18 +175,6 @@ def _across_walls(end: Endpoint, slicer: _BoxSlicer, target: Target) -> Endpoint
     """A wall of a box is no limit of the target. If no neighbour goes further, the likelihood drops there."""
     at_wall = (
         end.outcome == "limit"
-        and complex_step.gradient(target.working, slicer.farthest.point.modes.x)[slicer.chart.at].any()
+        and complex_step.gradient(target.working, slicer.farthest.point.modes.x)[slicer.region.at].any()
     )
     return end._replace(outcome="crossed") if at_wall else end
-
-
-def _doors(objective: Charted, point: Point) -> Iterator[tuple[Charted, Floats]]:
-    """The same point in each neighbouring box whose wall it touches."""
-    chart = objective.chart
-    distance, near = chart.distance(point.x), TOUCHING * chart.span
-    steps = 1 * ((chart.gap - distance < near) & ~chart.outer) - (distance < near)
-    for k in np.flatnonzero(steps):
-        if chart.box[k] + steps[k] >= 0:
-            box = (*chart.box[:k], int(chart.box[k] + steps[k]), *chart.box[k + 1 :])
-            other = Chart(chart.likelihood, box)
-            yield Charted(objective.plain, other), other.z(point.modes.x)

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Flags
-from tlsmixed.curves.flextpc import OUTWARD
 from tlsmixed.curves.performance import Performance
 from tlsmixed.errors import (
     BoundaryWarning,
@@ -18,9 +17,10 @@ from tlsmixed.errors import (
 )
 from tlsmixed.families import Family
 from tlsmixed.fitting.fit import Fit
+from tlsmixed.fitting.piecewise_fit import PiecewiseFit
 from tlsmixed.formula import Design
-from tlsmixed.models.tpc.cusp_search import PerformanceFit
 from tlsmixed.models.tpc.tpc_start import groups
+from tlsmixed.numerics import functions
 from tlsmixed.targets import rows
 
 
@@ -48,8 +48,8 @@ def check_assay(design: Design, curve: Performance, family: Family, fixed: Mappi
             lambda row: f"{y[row]:g}",
             "Use family='gaussian', which lets rows lie outside the limits, or leave these rows out.",
         )
-    for limit in OUTWARD.keys() & fixed.keys():
-        outside = (y > 0) & (OUTWARD[limit] * (temp - fixed[limit]) >= 0)
+    for limit, sign, _ in (each for each in curve.limits if each.name in fixed):
+        outside = (y > 0) & (sign * (temp - fixed[limit]) >= 0)
         if family.mean_limits[0] == 0 or outside[y > 0].all():
             design.reject(
                 outside,
@@ -59,7 +59,7 @@ def check_assay(design: Design, curve: Performance, family: Family, fixed: Mappi
             )
 
 
-def design_concerns(fit: Fit, curve: Performance) -> Iterator[Diagnostic]:
+def assay_diagnostics(fit: Fit, curve: Performance) -> Iterator[Diagnostic]:
     """Judged for each cell of the curve's factors."""
     likelihood, design = fit.likelihood, fit.likelihood.design
     cells, codes = groups(design, curve)
@@ -69,8 +69,10 @@ def design_concerns(fit: Fit, curve: Performance) -> Iterator[Diagnostic]:
         return "" if flags.all() else " for " + listing([places[g] for g in np.flatnonzero(flags)])
 
     values = rows.working_values(likelihood, fit.x, rows.fitted_rows(design), {})
+    optimum = curve.optimum(values)
     data = pd.DataFrame(values).assign(
-        Topt=curve.optimum(values),
+        Topt=optimum,
+        rmax=curve.mean(functions, {**values, "temp": optimum}),
         temp=design.covariates["temp"],
         y=likelihood.family.scaled(design.response),
     )
@@ -91,8 +93,9 @@ def design_concerns(fit: Fit, curve: Performance) -> Iterator[Diagnostic]:
             "Topt and rmax are extrapolated. Assay temperatures on both sides of the peak.",
         ),
     ]
-    for name, ends, side in ("Tmin", means.first(), "coolest"), ("Tmax", means.last(), "hottest"):
-        if name in likelihood.parameters and name not in likelihood.fixed:
+    for name, sign, _ in curve.limits:
+        if name not in likelihood.fixed:
+            ends, side = (means.last(), "hottest") if sign > 0 else (means.first(), "coolest")
             message = f"Performance at the {side} temperature is still over half of its peak"
             action = (
                 f"{name} rests on the curve's form more than on data. Assay nearer to it, or give it a prior."
@@ -102,17 +105,19 @@ def design_concerns(fit: Fit, curve: Performance) -> Iterator[Diagnostic]:
         if flags.any():
             yield Diagnostic(code, f"{message}{where(flags.to_numpy())}.", action, DesignWarning)
 
-    if isinstance(fit, PerformanceFit):
-        yield from _limit_concerns(fit, lambda flags: where(np.bincount(codes, flags) > 0))
+    if isinstance(fit, PiecewiseFit):
+        yield from _limit_diagnostics(fit, lambda flags: where(np.bincount(codes, flags) > 0))
 
 
-def _limit_concerns(fit: PerformanceFit, where: Callable[[Flags], str]) -> Iterator[Diagnostic]:
-    for name in OUTWARD:
+def _limit_diagnostics(fit: PiecewiseFit, where: Callable[[Flags], str]) -> Iterator[Diagnostic]:
+    curve = fit.likelihood.curve
+    followers = f", and {' and '.join(curve.ridge.parameters)} go with it" if curve.ridge else ""
+    for name, sign, _ in curve.limits:
         if (gone := _rows(fit, name, fit.escaped)).any():
             yield Diagnostic(
                 "limit_not_identified",
                 f"The data do not determine {name}{where(gone)}: the likelihood keeps rising as it runs off "
-                f"to {'minus ' * (name == 'Tmin')}infinity, and alpha and beta go with it.",
+                f"to {'minus ' * (sign < 0)}infinity{followers}.",
                 "Do not report those estimates. Topt, rmax and breadth keep their meaning, and the profile "
                 f"interval gives a one-sided bound. Hold {name} with fixed=, or give it a prior.",
                 IdentificationWarning,
@@ -122,7 +127,7 @@ def _limit_concerns(fit: PerformanceFit, where: Callable[[Flags], str]) -> Itera
                 "edge_not_identified",
                 f"The data do not determine how the curve falls to {name}{where(cliff)}: the likelihood "
                 "keeps rising as that fall turns into a cliff at an assay temperature.",
-                "Topt and alpha depend on it, so use their profile intervals. Assay more temperatures there.",
+                "Topt and the shape depend on it, so use profile intervals. Assay more temperatures there.",
                 IdentificationWarning,
             )
         if (cusp := _rows(fit, name, fit.on_cusp)).any():
@@ -135,8 +140,8 @@ def _limit_concerns(fit: PerformanceFit, where: Callable[[Flags], str]) -> Itera
             )
 
 
-def _rows(fit: PerformanceFit, name: str, flags: Flags) -> Flags:
+def _rows(fit: PiecewiseFit, name: str, flags: Flags) -> Flags:
     """The rows whose limit of this name is flagged."""
-    limits = zip(fit.summits[0].chart.likelihood.limits, flags, strict=True)
+    limits = zip(fit.region.cusps.limits, flags, strict=True)
     chosen = [limit.rows for limit, flag in limits if flag and limit.name == name]
     return np.any([np.zeros(fit.likelihood.design.nobs, dtype=bool), *chosen], axis=0)

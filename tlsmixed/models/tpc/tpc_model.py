@@ -1,54 +1,44 @@
 """The thermal-performance model."""
 
-from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Self
-
-import numpy as np
+from functools import cached_property
+from typing import Any, ClassVar
 
 from tlsmixed.arrays import Floats
-from tlsmixed.curves.flextpc import SPECIAL_CASES, FlexTPC
 from tlsmixed.curves.links import IDENTITY
-from tlsmixed.curves.performance import Performance, SmoothPerformance, smooth_curves
+from tlsmixed.curves.performance import Performance, performance_curves
 from tlsmixed.data.temperature import TEMP_UNITS, celsius_concerns, described, stated_unit
-from tlsmixed.engine.problem import Point
-from tlsmixed.errors import DataError, Diagnostic
-from tlsmixed.fitting.fit import Fit, Peak
+from tlsmixed.errors import Diagnostic
+from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula import Design, ModelSyntax, build, parse
 from tlsmixed.likelihood import Likelihood, Start
 from tlsmixed.models.family_choice import choose_family
-from tlsmixed.models.fit_options import Search
 from tlsmixed.models.migrations import model_from_format_1
 from tlsmixed.models.model import Model, callers_variables, spellings
 from tlsmixed.models.response_checks import check_design
-from tlsmixed.models.tpc.cusp_cells import PerformanceLikelihood
-from tlsmixed.models.tpc.cusp_search import PerformanceFit, explore, revisit
-from tlsmixed.models.tpc.tpc_checks import check_assay, design_concerns
+from tlsmixed.models.tpc.tpc_checks import assay_diagnostics, check_assay
 from tlsmixed.models.tpc.tpc_results import TPCPosterior, TPCResults
-from tlsmixed.models.tpc.tpc_start import starts
 from tlsmixed.models.tpc.tpc_targets import Breadth, OptimalTemperature, PeakRate
 from tlsmixed.numerics import functions
+from tlsmixed.models.tpc.tpc_start import performance_starts
 from tlsmixed.storage import Migrations, Record
 from tlsmixed.targets.quantities import Quantity
 
+#: The variances of random effects at which the best two starts are tried again, if no search converged.
+_OTHER_VARIANCES = (0.3, 1e-4)
 _FAMILIES = ("gaussian", "binomial", "gamma", "gamma_spread")
 
 
-def _needs_unit(curve: str) -> bool:
-    """Whether a curve's form depends on the unit of temperature, as it does if a limit is held."""
-    return "Tmin" in SPECIAL_CASES[curve] if curve in SPECIAL_CASES else smooth_curves()[curve].needs_unit
-
-
-def _unit_concerns(curve: str, unit: str | None, design: Design) -> list[Diagnostic]:
-    temps = design.covariates["temp"]
-    return celsius_concerns(unit, temps, "performance", f"curve={curve!r}") if _needs_unit(curve) else []
+def _unit_diagnostics(curve: Performance, unit: str | None, design: Design) -> list[Diagnostic]:
+    temps, option = design.covariates["temp"], f"curve={curve.name!r}"
+    return celsius_concerns(unit, temps, "performance", option) if curve.needs_unit else []
 
 
 def _from_format_1(record: Record) -> Record:
     """Version 1 took any temperatures for degrees Celsius."""
     options = record["options"]
-    unit = "C" if _needs_unit(options["curve"]) else None
+    unit = "C" if performance_curves()[options["curve"]].needs_unit else None
     return model_from_format_1(record) | {"options": options | {"temp_unit": unit}}
 
 
@@ -59,7 +49,6 @@ class TPC(Model, kind="tpc"):
     results_class = TPCResults
     posterior_class = TPCPosterior
     curve: Performance
-    _starts: list[Start]
 
     @classmethod
     def from_formula(
@@ -83,6 +72,7 @@ class TPC(Model, kind="tpc"):
             ``rate ~ temp(temp)``, then a part for any of ``Tmin``, ``Tmax``, ``log_rmax``, ``logit_alpha``,
             ``log_beta`` and the dispersion, such as ``Tmax ~ species + (1 | strain)``.
         data : DataFrame or dict of columns
+            One row for each measurement.
         family : {"gaussian", "binomial", "gamma", "gamma_spread"} or statsmodels family
             The curve is the mean itself. Under ``binomial``, rmax is at most 1 and has a logit link.
             ``gamma_spread`` has the SD ``sd0 exp(sd_slope mean)``.
@@ -97,40 +87,53 @@ class TPC(Model, kind="tpc"):
         subset : array-like, optional
             A Boolean mask or index labels.
         missing : {"drop", "raise"}
+            What to do with a row that lacks a value which the formula uses.
         context : mapping, optional
             The variables that the formula may use beside the columns. By default, the caller's.
+
+        Returns
+        -------
+        TPC
+            The model, whose `fit` and `sample` estimate it.
 
         Raises
         ------
         FormulaError, DataError
+            If the formula cannot be read, or no curve of this family can give the data.
+
+        Examples
+        --------
+        Simulated rates that peak at 26 degrees:
+
+        >>> import numpy as np
+        >>> import tlsmixed as tm
+        >>> temp = np.repeat(np.arange(10.0, 35, 3), 4)
+        >>> x = (temp - 5) / 30
+        >>> rate = 10 * (x / 0.7) ** 1.4 * ((1 - x) / 0.3) ** 0.6
+        >>> rate += np.random.default_rng(1).normal(0, 0.3, 36)
+        >>> res = tm.tpc("rate ~ temp(temp)", {"rate": rate, "temp": temp}).fit()
+        >>> res.confint("Topt")[["estimate", "lower", "upper"]].round(1).to_numpy().tolist()
+        [[26.0, 25.6, 26.4]]
         """
-        if curve not in SPECIAL_CASES and curve not in smooth_curves():
-            known = ", ".join(map(repr, [*SPECIAL_CASES, *smooth_curves()]))
-            raise ValueError(f"curve must be one of {known}, not {curve!r}.")
-        is_flexible, held, special = curve in SPECIAL_CASES, dict(fixed or {}), SPECIAL_CASES.get(curve, {})
-        offered = [name for name in _FAMILIES if is_flexible or name != "binomial"]  # a rate has no ceiling
+        if curve not in (known := performance_curves()):
+            raise ValueError(f"curve must be one of {', '.join(map(repr, known))}, not {curve!r}.")
+        kind, held = known[curve], dict(fixed or {})
+        offered = [name for name in _FAMILIES if kind.has_ceiling or name != "binomial"]
         parsed, chosen = parse(formula), choose_family(family, IDENTITY.name, offered).family
-        shape = FlexTPC(curve, chosen.mean_limits) if is_flexible else smooth_curves()[curve]
-        for name in sorted(held.keys() & special.keys()):
+        in_celsius = kind(mean_limits=chosen.mean_limits)
+        for name in sorted(held.keys() & in_celsius.held.keys()):
             raise ValueError(
                 f"curve={curve!r} already holds {name}. Use curve='flextpc' to hold it elsewhere."
             )
-        names = ({"log_rmax": "rmax"} if is_flexible else {}) | spellings(
-            shape.parameters + chosen.parameters
-        )
-        layout, context = ModelSyntax(names, axes=("temp",)), callers_variables(context)
-        design = build(parsed, data, layout, subset=subset, missing=missing, context=context)
+        # A probability's rmax has a logit link, and still answers to its usual name.
+        names = spellings(kind().parameters + in_celsius.parameters + chosen.parameters)
+        syntax, context = ModelSyntax(names, axes=("temp",)), callers_variables(context)
+        design = build(parsed, data, syntax, subset=subset, missing=missing, context=context)
         temp_unit = stated_unit(temp_unit, design.covariates["temp"])
-        _unit_concerns(curve, temp_unit, design)
-        unit = TEMP_UNITS[temp_unit or "C"]
-        if isinstance(shape, SmoothPerformance):
-            shape = shape.in_unit(unit)
-        elif "Tmin" in special:
-            special = special | {"Tmin": unit.from_celsius(special["Tmin"])}
-        model = (FlexibleTPC if is_flexible else SmoothTPC)(
-            parsed, design, shape, IDENTITY, chosen, special | held
-        )
-        return model._built_with(family=chosen.name, curve=curve, temp_unit=temp_unit, fixed=held)
+        shape = kind(TEMP_UNITS[temp_unit or "C"], chosen.mean_limits)
+        _unit_diagnostics(shape, temp_unit, design)  # which refuses temperatures that cannot be Celsius
+        options = {"family": chosen.name, "curve": curve, "temp_unit": temp_unit, "fixed": held}
+        return cls(parsed, design, shape, IDENTITY, chosen, shape.held | held, options)
 
     @property
     def temp_unit(self) -> str | None:
@@ -145,82 +148,38 @@ class TPC(Model, kind="tpc"):
         return super().description() | {"Curve": self.curve.name} | described(self.temp_unit)
 
     def concerns(self, fit: Fit) -> list[Diagnostic]:
-        of_unit = _unit_concerns(self.curve.name, self.temp_unit, self.design)
-        return [*super().concerns(fit), *of_unit, *design_concerns(fit, self.curve)]
+        of_unit = _unit_diagnostics(self.curve, self.temp_unit, self.design)
+        return [*super().concerns(fit), *of_unit, *assay_diagnostics(fit, self.curve)]
 
     def _bind(self, design: Design) -> None:
         check_assay(design, self.curve, self.family, self.fixed)
         super()._bind(design)
 
-    def _start(self) -> Start:
-        check_design(self, [each.name for each in self.curve.parameters])
-        self._starts = self._guesses()
-        return self._starts[0]
-
-    @abstractmethod
-    def _guesses(self) -> list[Start]:
-        """Starts that may lead to different maxima, the most promising first."""
-
-    def other_starts(self, fit: Fit) -> Iterable[Start]:
-        return [*super().other_starts(fit), *self._starts[1:]]
-
-
-class SmoothTPC(TPC):
-    """A curve that never reaches zero."""
-
-    curve: SmoothPerformance
-
     def derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
-        of = (likelihood, self.curve)
-        return {"Topt": OptimalTemperature(*of), "rmax": PeakRate(*of), "breadth": Breadth(*of)}
-
-    def _guesses(self) -> list[Start]:
-        temp, response = self.design.covariates["temp"], self.design.response
-        guesses = [each | self.fixed for each in self.curve.starts(temp, response.value)]
-        means = (self.curve.mean(functions, {**each, "temp": temp}) for each in guesses)
-        units = {**self.curve.units, "sd_slope": 1 / response.value.max()}
-        return [
-            Start(each | self.family.start(response, mean), units, variance=0.02)
-            for each, mean in zip(guesses, means, strict=True)
-        ]
-
-
-class FlexibleTPC(TPC):
-    """flexTPC and its special cases, whose limits give the likelihood cusps."""
-
-    curve: FlexTPC
-    likelihood: PerformanceLikelihood
-    likelihood_class = PerformanceLikelihood
-
-    def derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
+        curve = self.curve
+        kinds = {"Topt": OptimalTemperature, "rmax": PeakRate, "breadth": Breadth}
         return {
-            "Topt": OptimalTemperature(likelihood, self.curve, ("Tmin", "Tmax", "alpha")),
-            "breadth": Breadth(likelihood, self.curve, ("Tmin", "Tmax", "beta")),
+            name: kind(likelihood, curve, curve.reads.get(name, ()))
+            for name, kind in kinds.items()
+            if name not in likelihood.parameters
         }
 
+    @cached_property
     def _guesses(self) -> list[Start]:
-        return starts(self.design, self.curve, self.family, self.fixed)
+        return performance_starts(self.design, self.curve, self.family, self.fixed)
 
-    def _maximise(self, search: Search, start: Floats | None) -> tuple[Self, Fit]:
-        likelihood, marginal = self.likelihood, self._objectives(search)[0]
-        maxiter, report = search.maxiter, search.report
-        given = [] if start is None else [start]
-        if search.is_thorough or not search.near:
-            given += map(likelihood.start_at, self._starts)
-        else:
-            given += [point.x for point in search.near]
-        summits = explore(likelihood, marginal, given, maxiter, report)
-        if not summits[0].optimum.converged and self.design.random and maxiter >= 200:
-            others = (replace(each, variance=v) for each in self._starts[:2] for v in (0.3, 1e-4))
-            retries = [summits[0].chart.x(summits[0].optimum.point.x), *map(likelihood.start_at, others)]
-            summits = explore(likelihood, marginal, retries, maxiter, report)
-        if summits[0].height == -np.inf:
-            raise DataError(
-                "The likelihood is zero or undefined at every start. Check the data, or give start_params."
-            )
-        return self, PerformanceFit.at(summits, marginal, search.calibration, search.nagq)
+    def _start(self) -> Start:
+        check_design(self, [each.name for each in self.curve.parameters])
+        return self._guesses[0]
 
-    def _fit_at(self, search: Search, peaks: Sequence[Peak], near: Point | None) -> Fit:
-        marginal = self._objectives(search)[0]
-        summits = [revisit(self.likelihood, marginal, peak, near) for peak in peaks]
-        return PerformanceFit.at(summits, marginal, search.calibration, search.nagq)
+    def _first_starts(self) -> list[Floats]:
+        """With limits, every guess: they lie between different cusps."""
+        others = self._guesses[1:] if self.curve.limits else []
+        return [self.likelihood.start, *map(self.likelihood.start_at, others)]
+
+    def _other_starts(self, fit: Fit) -> Iterable[Start]:
+        if not fit.pieces:
+            return [*super()._other_starts(fit), *self._guesses[1:]]
+        if fit.optimum.converged or not self.design.random:
+            return []
+        return [replace(each, variance=v) for each in self._guesses[:2] for v in _OTHER_VARIANCES]
