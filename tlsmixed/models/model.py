@@ -14,20 +14,12 @@ import pandas as pd
 from tlsmixed.arrays import Floats
 from tlsmixed.bayes.adapters import storable
 from tlsmixed.bayes.joint_prior import JointPrior
-from tlsmixed.bayes.penalty import penalty_of
+from tlsmixed.bayes.penalty import as_parts, penalty_of
 from tlsmixed.bayes.sampler.sampling import SamplerOptions, sample_posterior
 from tlsmixed.bayes.statements import Key
 from tlsmixed.curves.curve import Curve
 from tlsmixed.curves.links import Link
 from tlsmixed.curves.parameter import Parameter
-from tlsmixed.data.columns import read_column
-from tlsmixed.data.table import Table
-from tlsmixed.engine.newton import examine, maximise, propose
-from tlsmixed.engine.objective import MarginalLikelihood
-from tlsmixed.engine.problem import Objective, Point
-from tlsmixed.errors import DataError, Diagnostic, FormulaError, warn
-from tlsmixed.bayes.penalty import as_parts, penalty_of
-from tlsmixed.bayes.sampler import sampling
 from tlsmixed.engine.integration.rules import AUTOMATIC, check, first_rule
 from tlsmixed.engine.newton import MAXITER, SAME_HEIGHT
 from tlsmixed.engine.objective import Nagq
