@@ -524,8 +524,8 @@ CALLS = {
     },
     "Model": {
         **each(
-            "concerns curve derived description design family follows_response likelihood "
-            "likelihood_class link options other_starts posterior_class results_class",
+            "concerns curve derived description design family likelihood "
+            "link options posterior_class results_class",
             INTERNAL,
         ),
         **each("endog_names nobs title", same),

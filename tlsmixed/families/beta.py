@@ -32,11 +32,11 @@ class BetaFamily(Family):
     links = ("logit", "probit", "cloglog", "identity")
     mean_limits = (0.0, 1.0)
     parameters: tuple[Parameter, ...] = (Parameter("phi", "log_phi", LOG, spread=1),)
-    #: Whether all values are moved into [0.001, 0.999], as they were for fits in files of format 1.
-    clips_all = False
 
-    def __init__(self, clips: bool = False) -> None:
+    def __init__(self, clips: bool = False, clips_all: bool = False) -> None:
         self.clips = clips
+        #: Whether all values are moved into [0.001, 0.999], as they were for fits in files of format 1.
+        self.clips_all = clips_all
 
     def check(self, design: Design) -> None:
         y, name = design.response.value, design.response.name

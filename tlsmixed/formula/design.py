@@ -17,7 +17,7 @@ from tlsmixed.data.table import Table
 from tlsmixed.errors import DataError, Diagnostic
 from tlsmixed.formula.fixed import FixedDesign, FixedRows
 from tlsmixed.formula.random import RandomDesign, RandomRows
-from tlsmixed.formula.response import Observed, observe
+from tlsmixed.formula.response import Observed
 from tlsmixed.formula.row_values import RowValues
 from tlsmixed.formula.rowwise import NotRowByRowError
 from tlsmixed.formula.scan import nearest
@@ -166,10 +166,6 @@ class Design:
     def reject(self, bad: Flags, problem: str, shown: Callable[[int], str], remedy: str) -> None:
         """Raise a DataError that names the first bad rows, if any. `shown` describes a row by position."""
         self._table.reject(bad, problem, shown, remedy)
-
-    def as_read(self) -> Observed:
-        """The data's response, before a family changed any of it."""
-        return observe(self._roles, self._table, self.time_unit or "hours")
 
     def other_response(self, data: Any) -> Floats | None:
         """The response of other data that would give this same design otherwise, or else None."""

@@ -8,7 +8,6 @@ import numpy as np
 from scipy import special
 
 from tlsmixed.arrays import Floats
-from tlsmixed.curves.flextpc import FlexTPC
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula import NewRows
 from tlsmixed.intervals.band import SIDES, Ellipsoids, OfParts, StandardErrors, quadratic, standard_errors
@@ -25,7 +24,7 @@ def band_of(fit: Fit, rows: NewRows, averaged: bool) -> "MeanBand":
     """The band of each row's own group or, if `averaged`, of the average over groups."""
     if averaged:
         return AverageBand(fit, rows)
-    return (CuspBand if isinstance(fit.likelihood.curve, FlexTPC) else MeanBand)(fit, rows)
+    return (CuspBand if fit.likelihood.curve.limits else MeanBand)(fit, rows)
 
 
 class _Uncertainty(NamedTuple):

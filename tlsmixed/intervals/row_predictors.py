@@ -11,7 +11,6 @@ import numpy as np
 from scipy import special
 
 from tlsmixed.arrays import Flags, Floats, Integers
-from tlsmixed.curves.flextpc import OUTWARD, FlexTPC
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula import NewRows, RandomRows
 from tlsmixed.intervals.allowance import allowance
@@ -91,8 +90,8 @@ class RowPredictors:
     def _moving(self) -> Flags:
         """The free coordinates, and a curve's limits even on a cusp: its shape moves in step with them."""
         fit, moving = self.fit, self.fit.optimum.free.copy()
-        for name in OUTWARD if isinstance(fit.likelihood.curve, FlexTPC) else ():
-            span = fit.likelihood.predictors[name].span
+        for limit in fit.likelihood.curve.limits:
+            span = fit.likelihood.predictors[limit.name].span
             moving[span] = fit.estimated[span]
         return moving
 

@@ -30,6 +30,7 @@ from tlsmixed.formula import Design, Observed, RandomDesign
 from tlsmixed.formula.trait_design import ScoredDesign
 from tlsmixed.likelihood.blocks import Block
 from tlsmixed.likelihood.held import check_held
+from tlsmixed.likelihood.per_cell import per_cell
 from tlsmixed.likelihood.predictors import ONE_ROW, Held, Linked, Predictor, estimated
 from tlsmixed.likelihood.trait_blocks import ScoredMean, Strata, residual_sds
 from tlsmixed.numerics.functions import Numeric
@@ -150,7 +151,8 @@ class Likelihood:
             return ScoredMean(
                 Linked(parameter, own, first, unit), own, cast(Latent, self._structures[own.tier])
             )
-        return estimated(parameter, own, first, unit, mixed)
+        predictor = estimated(parameter, own, first, unit, mixed)
+        return per_cell(predictor) if name in self.curve.cellwise else predictor
 
     def _with_scores(self, mean: ScoredMean) -> ScoredProblem:
         problem = self.problem

@@ -2,23 +2,23 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any, ClassVar, Self
+from functools import cached_property, partial
+from typing import Any, ClassVar
 
 import numpy as np
 
 from tlsmixed.arrays import Floats
 from tlsmixed.covariance.latent import Latent
 from tlsmixed.curves.linear import Linear
-from tlsmixed.engine.newton import maximise
+from tlsmixed.engine.objective import Nagq
 from tlsmixed.errors import DataError
 from tlsmixed.fitting.fit import Fit
+from tlsmixed.fitting.search import Search
 from tlsmixed.formula import FixedDesign, ModelSyntax, build, parse
 from tlsmixed.formula.trait_design import ScoredDesign
 from tlsmixed.likelihood import Start
 from tlsmixed.likelihood.predictors import project
 from tlsmixed.models.family_choice import choose_family
-from tlsmixed.models.fit_options import Search
 from tlsmixed.models.migrations import model_from_format_1
 from tlsmixed.models.model import Model, callers_variables, spellings
 from tlsmixed.models.response_checks import check_design, in_range, linked_response, refuse_exact_fit
@@ -135,12 +135,12 @@ class GLMM(Model, kind="glmm"):
         design = build(
             parsed, data, layout, subset=subset, missing=missing, context=callers_variables(context)
         )
-        held = choice.fixed | dict(fixed or {})
+        held = choice.fixed | {name: float(value) for name, value in (fixed or {}).items()}
         if design.traits:
             design = with_residual(design, choice.family, choice.link, held)
         kind = TraitGLMM if design.traits else cls
-        model = kind(parsed, design, curve, choice.link, choice.family, held)
-        return model._built_with(family=choice.family.name, link=choice.link.name, fixed=model.fixed)
+        options = {"family": choice.family.name, "link": choice.link.name, "fixed": held}
+        return kind(parsed, design, curve, choice.link, choice.family, held, options)
 
     @property
     def title(self) -> str:
@@ -205,7 +205,9 @@ class TraitGLMM(GLMM):
     results_class = TraitResults
     posterior_class = TraitPosterior
 
-    def _start(self) -> Start:
+    @cached_property
+    def _guesses(self) -> list[Start]:
+        """The likeliest start, and others with different loadings."""
         start, traits = super()._start(), self.design.traits
         assert traits is not None
         ((name, unit),) = start.units.items()
@@ -214,30 +216,34 @@ class TraitGLMM(GLMM):
         units = (
             trait_spreads(traits, residuals, eta) if self._is_linear else np.full(len(traits.labels), unit)
         )
-        tiers, *self._rivals = starting_tiers(self.design, residuals, units)
+        guesses = starting_tiers(self.design, residuals, units)
         if isinstance(terms := self.design.fixed[name], ScoredDesign):  # the axis that the predictors favour
             slopes = terms.whitened[1][terms.n_free :]
             explained = slopes @ start.values[name] @ slopes / self.nobs
-            self._rivals.append(starting_tiers(self.design, residuals + 2 * explained, units)[0])
-        return replace(start, trait_units=units, tiers=tiers)
+            guesses.append(starting_tiers(self.design, residuals + 2 * explained, units)[0])
+        return [replace(start, trait_units=units, tiers=tiers) for tiers in guesses]
 
-    def other_starts(self, fit: Fit) -> Iterable[Start]:
-        yield from (replace(self._first, tiers=tiers) for tiers in self._rivals)
-        yield from (replace(start, tiers={}) for start in super().other_starts(fit))
+    def _start(self) -> Start:
+        return self._guesses[0]
 
-    def _maximise(self, search: Search, start: Floats | None) -> tuple[Self, Fit]:
-        """Of the mirror images of the loadings, the one with a positive diagonal, unless priors choose."""
+    def _other_starts(self, fit: Fit) -> Iterable[Start]:
+        yield from self._guesses[1:]
+        yield from (replace(start, tiers={}) for start in super()._other_starts(fit))
+
+    def _search(self, nagq: Nagq, reml: bool | None, calibration: str, priors: Any) -> Search:
+        search = super()._search(nagq, reml, calibration, priors)
         if search.priors and self.likelihood.scored:
             raise ValueError("A model with lv= takes no priors. Give the predictors as fixed terms instead.")
         if self.likelihood.scored and (self.likelihood.frequencies != 1).any():
             raise ValueError("A model with lv= takes no frequency weights. Repeat the rows instead.")
-        model, fit = super()._maximise(search, start)
-        x, mean = fit.x.copy(), self.likelihood.scored
+        return search
+
+    def _canonical(self, x: Floats) -> Floats:
+        """Of the mirror images of the loadings, the one with a positive diagonal."""
+        x, mean = x.copy(), self.likelihood.scored
         for block in self.likelihood.blocks:
             if isinstance(block.structure, Latent):
                 x[block.span], signs = block.structure.reflected(x[block.span])
             if mean and mean.latent is block.structure:
                 x[mean.scores] *= np.tile(signs, len(mean.design.predictors))
-        if search.priors or not fit.optimum.converged or (x == fit.x).all():
-            return model, fit
-        return model, replace(fit, optimum=maximise(fit.objective, x))
+        return x

@@ -112,4 +112,4 @@ class FitInference(Inference):
 
 
 def _other_starts(model: FittedModel, refit: Fit) -> Iterable[Floats]:
-    return map(refit.likelihood.start_at, model.other_starts(refit))
+    return map(refit.likelihood.start_at, model._other_starts(refit))

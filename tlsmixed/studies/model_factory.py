@@ -43,7 +43,7 @@ class ModelFactory:
             with suppress(DataError):  # a new build gives the message in these data's own terms
                 return latest.with_response(values)
         built = self._model(self.formula, data, **self._options)
-        own = None if built.follows_response else built.design.other_response(data)
+        own = None if built._follows_response else built.design.other_response(data)
         self._latest = built if own is not None and np.array_equal(own, built.design.response.value) else None
         return built
 

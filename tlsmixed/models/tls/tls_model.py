@@ -1,7 +1,7 @@
 """The thermal-load-sensitivity model."""
 
-import copy
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -12,15 +12,13 @@ from tlsmixed.curves.parameter import Parameter
 from tlsmixed.curves.survival import DeathTime, Survival
 from tlsmixed.data.durations import reference_time
 from tlsmixed.data.temperature import described, stated_unit
-from tlsmixed.engine.newton import SAME_HEIGHT
 from tlsmixed.errors import BoundaryWarning, Diagnostic
-from tlsmixed.families import Family, family_named
+from tlsmixed.families import family_named
 from tlsmixed.families.censored.event_times import EVENT_TIMES
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.formula import Design, Formula, ModelSyntax, build, parse
+from tlsmixed.formula import Design, ModelSyntax, Observed, build, parse
 from tlsmixed.likelihood import Likelihood, Start
 from tlsmixed.models.family_choice import choose_family
-from tlsmixed.models.fit_options import Search
 from tlsmixed.models.model import Model, callers_variables, spellings
 from tlsmixed.models.tls import asymptote_split as split
 from tlsmixed.models.tls.assay_diagnostics import event_time_diagnostics, survival_diagnostics
@@ -33,7 +31,13 @@ from tlsmixed.models.tls.response_choices import (
     plateau_of,
 )
 from tlsmixed.models.tls.tls_results import TLSPosterior, TLSResults
-from tlsmixed.models.tls.tls_starts import event_time_start, other_shapes, rough_curve, survival_start
+from tlsmixed.models.tls.tls_starts import (
+    RoughCurve,
+    event_time_start,
+    other_shapes,
+    rough_curve,
+    survival_start,
+)
 from tlsmixed.models.tls.tls_targets import thermal_quantities
 from tlsmixed.storage import Record
 from tlsmixed.targets.quantities import Quantity
@@ -149,6 +153,7 @@ class TLS(Model, kind="tls"):
                 "time_unit": time_unit,
                 "temp_unit": stated_unit(temp_unit, design.covariates["temp"]),
                 "stress": stress,
+                "fixed": {name: float(value) for name, value in (fixed or {}).items()},
             }
 
         if has_event_times(parsed, family):
@@ -159,10 +164,10 @@ class TLS(Model, kind="tls"):
             kind = EVENT_TIMES[family or "lognormal"]
             design, options = read(DeathTime(stress, 1.0).parameters + kind.parameters, "temp")
             assays = np.unique(design.covariates["temp"], return_inverse=True)[1]
-            times = EventTimeTLS(
-                parsed, design, DeathTime(stress, options["tref"]), IDENTITY, kind(assays), fixed
+            line = DeathTime(stress, options["tref"])
+            return EventTimeTLS(
+                parsed, design, line, IDENTITY, kind(assays), fixed, {"family": family} | options
             )
-            return times._built_with(family=family, fixed=times.fixed, **options)
 
         chosen = None if family is None else choose_family(family, IDENTITY.name, FAMILIES)[0]
         names = chosen or family_named("inflated_beta")  # whose parameters' names include the other families'
@@ -172,12 +177,8 @@ class TLS(Model, kind="tls"):
         family, chosen = chosen and chosen.name, family_for(design.response, chosen)
         ranges = asymptote_ranges(design.response, chosen, bounds, fixed or {})
         shape = Survival(stress, options["tref"], curve, *ranges)
-        model = SurvivalTLS(parsed, design, shape, chosen, fixed)
-        model.follows_response = design.response.trials is None and family in (None, "gaussian")
-        options["fixed"] = model.fixed
-        return model._built_with(
-            family=family, curve=curve, bounds=None if bounds is None else shape.bounds, **options
-        )
+        options |= {"family": family, "curve": curve, "bounds": None if bounds is None else shape.bounds}
+        return SurvivalTLS(parsed, design, shape, IDENTITY, chosen, fixed, options)
 
     @classmethod
     def _restore(cls, split: float | None = None, scale: float = 1.0, **record: Any) -> Any:
@@ -234,16 +235,9 @@ class SurvivalTLS(TLS):
 
     curve: Survival
 
-    def __init__(
-        self,
-        formula: Formula,
-        design: Design,
-        curve: Survival,
-        family: Family,
-        fixed: Mapping[str, float] | None,
-    ) -> None:
-        self._first_split = curve.split
-        super().__init__(formula, design, curve, IDENTITY, family, fixed)
+    @property
+    def _follows_response(self) -> bool:
+        return self.design.response.trials is None and self.options["family"] in (None, "gaussian")
 
     @property
     def _spanned(self) -> Survival:
@@ -256,63 +250,55 @@ class SurvivalTLS(TLS):
         return Survival(curve.stress, curve.tref, curve.shape, (lower, top), curve.split, curve.scale)
 
     def _bind(self, design: Design) -> None:
-        self.curve = self.curve.with_split(self._first_split)
         check_durations(design)
         super()._bind(design)
         if self.fixed.get("up") == 1 and self.family.name != "gaussian":
             check_controls_survive(design, self.family.scaled(self.design.response))
 
+    @cached_property
+    def _guess(self) -> RoughCurve:
+        return rough_curve(self.design, self._spanned, self.family.scaled(self.design.response))
+
     def _start(self) -> Start:
-        self._guess = rough_curve(self.design, self._spanned, self.family.scaled(self.design.response))
         return survival_start(self._guess, self.design, self._spanned, self.family)
 
-    def other_starts(self, fit: Fit) -> Iterable[Start]:
-        yield from super().other_starts(fit)
+    def _other_starts(self, fit: Fit) -> Iterable[Start]:
+        yield from super()._other_starts(fit)
         for shape in other_shapes(fit, self._spanned):
             yield survival_start(self._guess, self.design, self._spanned, self.family, shape)
 
-    def _maximise(self, search: Search, start: Floats | None) -> tuple[Self, Fit]:
-        """While an asymptote rests on its inner limit, move the split between the two out of its way."""
-        model, fit = super()._maximise(search, start)
-        for _ in range(6):
-            moved_to = split.better(fit, model.curve)
-            if moved_to is None:
-                break
-            moved = model._with_split(moved_to)
-            carried = split.carry_over(fit, moved.likelihood)
-            _, refit = Model._maximise(moved, search, carried)
-            if refit.llf < fit.llf + SAME_HEIGHT or refit.optimum.converged < fit.optimum.converged:
-                break
-            model, fit = moved, refit
-        return model, fit
+    def _revised(self, fit: Fit) -> tuple[Self, Floats] | None:
+        """If an asymptote rests on its inner limit, the split between the two moves out of its way."""
+        if (moved_to := split.better(fit, self.curve)) is None:
+            return None
+        moved = self._with_split(moved_to)
+        return moved, split.carry_over(fit, moved.likelihood)
+
+    def _with_observed(self, response: Observed) -> Self:
+        return self._rebuilt(response=response, curve=self.curve.with_split(self.curve.first_split))
 
     def _with_split(self, moved_to: float) -> Self:
-        moved = copy.copy(self)
-        moved.curve = self.curve.with_split(moved_to)
-        moved._first = moved._start()
-        moved._build()
-        return moved
+        return self._rebuilt(curve=self.curve.with_split(moved_to))
 
     def _with_scale(self, scale: float) -> Self:
-        other, curve = copy.copy(self), self.curve
-        bounds, other._first_split = split.first(curve.bounds, self.fixed, np.inf, scale)
-        other.curve = Survival(curve.stress, curve.tref, curve.shape, bounds, other._first_split, scale)
-        return other._with_split(other._first_split)
+        curve = self.curve
+        bounds, first = split.first(curve.bounds, self.fixed, np.inf, scale)
+        return self._rebuilt(curve=Survival(curve.stress, curve.tref, curve.shape, bounds, first, scale))
 
     def _record(self) -> Record:
         return super()._record() | {
-            "split": None if self.curve.split == self._first_split else self.curve.split,
+            "split": None if self.curve.split == self.curve.first_split else self.curve.split,
             "scale": self.curve.scale,
         }
 
     def concerns(self, fit: Fit) -> list[Diagnostic]:
         found = super().concerns(fit) + survival_diagnostics(fit, self._spanned)
-        if self.curve.split != self._first_split:
+        if self.curve.split != self.curve.first_split:
             found.append(
                 Diagnostic(
                     "split_moved",
-                    f"An asymptote reached the split between `low` and `up` at {self._first_split:g}, so the "
-                    f"split was moved to {self.curve.split:.3g} and the model refitted.",
+                    f"An asymptote reached the split between `low` and `up` at {self.curve.first_split:g}, "
+                    f"so the split was moved to {self.curve.split:.3g} and the model refitted.",
                     f"{self.curve.critical} is halfway between the asymptotes, far from 50% survival here.",
                     BoundaryWarning,
                 )

@@ -19,9 +19,8 @@ from tlsmixed.models.model import Model, callers_variables, spellings
 from tlsmixed.models.response_checks import check_design
 from tlsmixed.models.tpc.tpc_checks import assay_diagnostics, check_assay
 from tlsmixed.models.tpc.tpc_results import TPCPosterior, TPCResults
-from tlsmixed.models.tpc.tpc_targets import Breadth, OptimalTemperature, PeakRate
-from tlsmixed.numerics import functions
 from tlsmixed.models.tpc.tpc_start import performance_starts
+from tlsmixed.models.tpc.tpc_targets import Breadth, OptimalTemperature, PeakRate
 from tlsmixed.storage import Migrations, Record
 from tlsmixed.targets.quantities import Quantity
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tlsmixed.curves.curve import Values
-from tlsmixed.curves.flextpc import FlexTPC, exponents
+from tlsmixed.curves.flextpc import FlexTPC
 from tlsmixed.curves.links import IDENTITY, LOG, Link
 from tlsmixed.curves.performance import Performance
 from tlsmixed.errors import FormulaError
@@ -24,9 +24,9 @@ _NEAR_PEAK = np.exp(-1 / 8)  # the share of the peak above which flexTPC's own b
 _WIDEST = 128.0  # degrees from the peak
 
 
-def width_above(v: Values, fraction: float) -> Numeric:
+def width_above(curve: FlexTPC, v: Values, fraction: float) -> Numeric:
     """The length of the range of temperatures in which the curve exceeds a `fraction` of its peak."""
-    powers, alpha = exponents(v), v["alpha"]
+    powers, alpha = curve.limit_powers(v), v["alpha"]
     cool = _share_to_limit(powers["Tmin"], powers["Tmax"], np.log(fraction))
     warm = _share_to_limit(powers["Tmax"], powers["Tmin"], np.log(fraction))
     return (v["Tmax"] - v["Tmin"]) * (alpha * cool + (1 - alpha) * warm)
@@ -124,7 +124,11 @@ class Breadth(_OfCurve):
 
         def width(v: Values) -> Numeric:
             if isinstance(self.curve, FlexTPC):
-                return width_above(v, fraction) if "fraction" in keys else v["beta"] * (v["Tmax"] - v["Tmin"])
+                return (
+                    width_above(self.curve, v, fraction)
+                    if "fraction" in keys
+                    else v["beta"] * (v["Tmax"] - v["Tmin"])
+                )
             return _crossing(self.curve, v, fraction, 1) - _crossing(self.curve, v, fraction, -1)
 
         return self._target(label, at, keys, width, LOG)
