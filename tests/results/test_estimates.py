@@ -1,4 +1,4 @@
-"""A posterior answers a fit's calls. Each answer is held against the same quantity worked out from its draws."""
+"""A posterior answers a fit's calls. Each answer is held against the same quantity from its draws."""
 
 import inspect
 import pickle

@@ -66,7 +66,7 @@ def test_means_are_predicts_whatever_the_batches(effects, monkeypatch):
     res = tm.glmm("count ~ x + (1 | g)", plain(), family="poisson").fit()
     whole = res.get_prediction(effects=effects).summary_frame()
     assert_allclose(whole["mean"], res.predict(effects=effects))
-    monkeypatch.setattr(prediction_intervals, "_MOST_SLOPES", 50)
+    monkeypatch.setattr(prediction_intervals, "_MOST_DERIVATIVES", 50)
     assert_allclose(res.get_prediction(effects=effects).summary_frame(), whole)
 
 

@@ -1,6 +1,6 @@
 """Units of temperature. A model knows the one that it was told, or none."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -53,11 +53,6 @@ def stated_unit(given: str | None, temps: Floats) -> str | None:
             "State the unit of the values in temp()."
         )
     return key
-
-
-def temp_unit_of(model: Any) -> str | None:
-    """A model's stated unit. Those without a temperature axis have none."""
-    return getattr(model, "temp_unit", None)
 
 
 def symbol(unit: str | None) -> str | None:

@@ -9,9 +9,11 @@ import pandas as pd
 from tlsmixed.formula.response import INTERVAL
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.plots.assay_rows import Group
+from tlsmixed.results.inference import Inference
 from tlsmixed.targets.catalogue import Catalogue
 
 _MOST_GROUPS = 36
+_MOST_DRAWS = 1000  # for a curve that is averaged over random groups
 
 
 def observations(likelihood: Likelihood) -> pd.DataFrame:
@@ -63,6 +65,12 @@ def split_rows(
         Group(usual | cells[k] | given, _label(cells[k] | given), data[chosen & (codes == k)])
         for k in present
     ]
+
+
+def for_curves(inference: Inference, effects: str) -> Inference:
+    """The inference that a figure's curves use. An average over groups is an integral at every draw."""
+    is_averaged = effects == "marginal" and inference.likelihood.blocks
+    return inference.thinned(_MOST_DRAWS) if is_averaged else inference
 
 
 def _label(cell: Mapping[str, Any]) -> str:

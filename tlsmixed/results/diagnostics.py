@@ -1,4 +1,4 @@
-"""The concerns that any fit can raise: convergence, limits, and what the data do not determine."""
+"""The diagnostics that any fit can raise: convergence, limits, and what the data do not determine."""
 
 from collections.abc import Iterator
 
@@ -21,11 +21,11 @@ from tlsmixed.numerics import complex_step
 
 _ENOUGH_LEVELS = 8
 _FLAT_MODE = 0.3
-_CLOSE_RIVAL = 3.0  # in log likelihood
+_CLOSE_MAXIMUM = 3.0  # in log likelihood
 _MOSTLY_PRIOR = 0.9  # of the information on a target
 
 
-def fit_concerns(fit: Fit) -> list[Diagnostic]:
+def fit_diagnostics(fit: Fit) -> list[Diagnostic]:
     return [
         *_convergence(fit),
         *_determination(fit),
@@ -63,7 +63,7 @@ def _convergence(fit: Fit) -> Iterator[Diagnostic]:
             "Some group's effect has a very flat mode, where Laplace's approximation is poor.",
             "Use the default, nagq='auto'.",
         )
-    if fit.other_maxima and (gap := fit.llf - max(rival.value for rival in fit.other_maxima)) < _CLOSE_RIVAL:
+    if fit.other_maxima and (gap := fit.llf - max(each.value for each in fit.other_maxima)) < _CLOSE_MAXIMUM:
         yield Diagnostic(
             "several_maxima",
             f"The likelihood has another maximum, only {gap:.3g} below the one reported.",

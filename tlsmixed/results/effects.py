@@ -38,8 +38,8 @@ def ranef(fit: Fit) -> pd.DataFrame:
         a, b = np.nonzero(np.abs(transform).T @ np.abs(transform))  # the pairs that some effect combines
         pairs = conditional.covariance(places[:, a].ravel(), places[:, b].ravel()).reshape(levels, -1)
         given = (pairs @ (transform[:, a] * transform[:, b]).T).ravel()
-        moves = (conditional.response[:, places] @ transform.T).reshape(len(fit.x), -1)
-        added = ((fit.covariance @ moves) * moves).sum(axis=0)
+        jacobian = (conditional.response[:, places] @ transform.T).reshape(len(fit.x), -1)
+        added = ((fit.covariance @ jacobian) * jacobian).sum(axis=0)
         parts.append(np.vstack([fit.blups[term].ravel(), np.sqrt(np.maximum([given, given + added], 0))]))
     estimate, cond_sd, std_error = np.hstack(parts)
     return effect_labels(fit.likelihood).assign(estimate=estimate, cond_sd=cond_sd, std_error=std_error)

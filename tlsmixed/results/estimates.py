@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import pandas as pd
 
-from tlsmixed.curves.survival import DeathTime
-from tlsmixed.data.temperature import symbol, temp_unit_of
 from tlsmixed.errors import Diagnostic, diagnostics_frame
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.plots.eye import draw_eye
@@ -63,6 +61,11 @@ class Estimates(ABC):
     @abstractmethod
     def concerns(self) -> tuple[Diagnostic, ...]:
         """The rows of `diagnostics`, with their warning classes."""
+
+    @property
+    def _units(self) -> tuple[str | None, str | None]:
+        """The units of temperature and time in which figures label thermal targets."""
+        return None, None
 
     @property
     def diagnostics(self) -> pd.DataFrame:
@@ -400,10 +403,7 @@ class Estimates(ABC):
         >>> res = tm.tls(assay + "; CTmax ~ (1 | colony)", data, time_unit="minutes").fit()
         >>> figure = res.plot_confidence_eye(["CTmax", "z"])
         """
-        table = self.confint(parm, alpha, method, **options)
-        if not isinstance(self.model.likelihood.curve, DeathTime):
-            return draw_eye(table, alpha, None, None, ax)
-        return draw_eye(table, alpha, symbol(temp_unit_of(self.model)), self.model.design.time_unit, ax)
+        return draw_eye(self.confint(parm, alpha, method, **options), alpha, *self._units, ax)
 
     def plot_ranef(
         self, group: str | None = None, term: str | None = None, alpha: float = 0.05, ax: Any = None
@@ -446,7 +446,7 @@ class Estimates(ABC):
                 raise ValueError(f"{column} must be one of {', '.join(map(repr, known))}, not {wanted!r}.")
             table = table if wanted is None else table[table[column] == wanted]
         caption = f"{self._inference.effect_name}, {100 * (1 - alpha):g}% interval"
-        return draw_effects(table, caption, symbol(temp_unit_of(self.model)), ax)
+        return draw_effects(table, caption, self._units[0], ax)
 
     def plot_residuals(self, kind: str = "both", seed: Any = None, ax: Any = None) -> "Figure":
         """Draw randomised quantile residuals, which are standard normal for any family if the model is right.

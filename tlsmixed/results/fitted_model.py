@@ -19,6 +19,7 @@ class FittedModel(Protocol):
     family: Family
     fixed: dict[str, float]
     likelihood: Likelihood
+    options: dict[str, Any]
 
     @property
     def title(self) -> str: ...

@@ -88,7 +88,7 @@ def _independent(hypothesis: _Hypothesis) -> _Hypothesis:
 
 
 def _estimates(fit: Fit, matrix: Floats) -> tuple[Floats, Floats]:
-    """Each row's value, and its slopes in the coordinates."""
+    """Each row's value, and its gradient in the coordinates."""
     likelihood = fit.likelihood
     jacobian = complex_step.jacobian(likelihood.params, fit.x)[: matrix.shape[1]]
     return matrix @ likelihood.params(fit.x)[: matrix.shape[1]], matrix @ jacobian
@@ -108,8 +108,8 @@ def t_test(fit: Fit, r_matrix: Any, use_t: bool | None) -> "ContrastResults":
     from statsmodels.stats.contrast import ContrastResults
 
     matrix, constants = _read(fit, r_matrix)
-    effect, moves = _estimates(fit, matrix)
-    errors, df = errors_and_df(fit, moves)
+    effect, gradients = _estimates(fit, matrix)
+    errors, df = errors_and_df(fit, gradients)
     if unusable := [f"c{row}" for row in np.flatnonzero(np.isnan(errors))]:
         _warn_unusable(listing(unusable))
     shared = {"effect": effect, "sd": errors, "df_denom": df[0] if np.allclose(df, df[0], 1e-9) else df}
@@ -122,8 +122,8 @@ def _joint(fit: Fit, given: Any, use_f: bool, what: str) -> "ContrastResults":
     from statsmodels.stats.contrast import ContrastResults
 
     matrix, constants = _independent(_read(fit, given))
-    effect, moves = _estimates(fit, matrix)
-    (statistic, df, _), count = joint_test(fit, effect - constants, moves), len(matrix)
+    effect, gradients = _estimates(fit, matrix)
+    (statistic, df, _), count = joint_test(fit, effect - constants, gradients), len(matrix)
     if np.isnan(statistic):
         _warn_unusable(what)
     if not use_f:

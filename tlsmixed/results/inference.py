@@ -65,6 +65,10 @@ class Inference(ABC):
     def points(self, with_effects: bool) -> tuple[Floats, list[Floats]]:
         """The coordinates, and if wanted each block's effects, along an axis of draws. A fit has one."""
 
+    def thinned(self, count: int) -> "Inference":
+        """The same inference from at most `count` of its points, for work that is slow for each."""
+        return self
+
     @np.errstate(all="ignore")
     def expected(
         self, function: Callable[[Floats, list[Floats]], Floats], with_effects: bool = False

@@ -124,14 +124,14 @@ def _trace(found: Profile, side: int) -> Iterator[Slice]:
     slicer, end = found.slicer, found.ends[side > 0]
     if not slicer.spread > 0 or end.value == slicer.peak.value:
         return
-    near, rivals = slicer.start, slicer.other_maxima() if end.detour else []
+    near, others = slicer.start, slicer.other_maxima() if end.detour else []
     span = (
         _BEYOND * (end.value - near.value)
         if np.isfinite(end.value)
         else side * max(8 * slicer.spread, 2 * slicer.reach)
     )
     for aim in near.value + span * np.linspace(0, 1, _SLICES + 1)[1:] ** 1.3:
-        cuts = [slicer.at(aim, near, near.slope), *(slicer.at(aim, rival) for rival in rivals)]
+        cuts = [slicer.at(aim, near, near.slope), *(slicer.at(aim, other) for other in others)]
         piece = min(cuts, key=lambda each: (not each.converged, each.rise))
         yield piece
         if piece.stuck or (piece.rise > 4 * found.cutoff and not end.detour):

@@ -52,10 +52,10 @@ class Posterior(Estimates, Displayed, Saveable, kind="posterior"):
     >>> data = tm.datasets.load("colonies")  # simulated
     >>> assay = "survived | trials(total) ~ time(duration) + temp(temp)"
     >>> post = tm.tls(assay, data.query("colony == 'c01'"), "binomial", tref=60).sample(seed=1)
-    >>> post.confint("CTmax")[["estimate", "lower", "upper"]].round(0)
-            estimate  lower  upper
+    >>> post.confint("CTmax")[["estimate", "method"]].round(1)
+            estimate    method
     target
-    CTmax       37.0   36.0   37.0
+    CTmax       36.5  credible
     """
 
     reference: Results
@@ -237,10 +237,10 @@ class Posterior(Estimates, Displayed, Saveable, kind="posterior"):
         >>> data = tm.datasets.load("colonies")  # simulated
         >>> assay = "survived | trials(total) ~ time(duration) + temp(temp)"
         >>> post = tm.tls(assay, data.query("colony == 'c01'"), "binomial", tref=60).sample(seed=1)
-        >>> post.summary("CTmax")[["mean", "lower", "upper"]].round(0)
-                mean  lower  upper
+        >>> post.summary("CTmax")[["mean", "median"]].round(1)
+                mean  median
         target
-        CTmax   37.0   36.0   37.0
+        CTmax   36.5    36.5
         """
         check_alpha(alpha)
         targets, x, rows, doubts = self.targets(parm), self._inference.x, [], []

@@ -93,3 +93,9 @@ class PosteriorInference(Inference):
 
     def points(self, with_effects: bool) -> tuple[Floats, list[Floats]]:
         return self.x, self.effects if with_effects else []
+
+    def thinned(self, count: int) -> "PosteriorInference":
+        kept = np.linspace(0, len(self.x) - 1, min(count, len(self.x))).astype(int)
+        return PosteriorInference(
+            self.likelihood, self.x[kept], [b[kept] for b in self.effects], self.noise_seed
+        )

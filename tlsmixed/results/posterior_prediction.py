@@ -18,6 +18,7 @@ from tlsmixed.targets.rows import take
 
 _MOST_VALUES = 1_000_000  # rows times simulated responses, at one time
 _RESPONSES = 16_000  # at least, for each row
+_LEAST_WEIGHT = 1e-12  # of a node over groups. Lighter ones add far less than the Monte Carlo error.
 _COLUMNS = ["mean", "mean_sd", "credible_lower", "credible_upper", "prediction_lower", "prediction_upper"]
 
 
@@ -65,7 +66,11 @@ class PosteriorPrediction(PredictedRows):
             expected = likelihood.family.expectation(mean, values)
             if self.effects == "marginal" and likelihood.blocks:
                 nodes = at_rows.over_groups(*at_rows.effect_covariance(likelihood, x, rows))
-                expected = sum(weight * at_rows.expectation(likelihood, x, rows, at) for at, weight in nodes)
+                expected = sum(
+                    weight * at_rows.expectation(likelihood, x, rows, at)
+                    for at, weight in nodes
+                    if weight > _LEAST_WEIGHT
+                )
             yield expected, mean, values
 
     def _placed(self, parts: list[Floats], count: int) -> Floats:

@@ -52,7 +52,7 @@ def parameters_at(
     likelihood: Likelihood, x: Floats, new: NewRows, effects: rows.Effects
 ) -> dict[str, Floats]:
     """Every parameter on its working scale, as an array of draws by rows, even if it is held."""
-    shape = (len(x), np.count_nonzero(new.complete))
+    shape = (len(x), int(new.complete.sum()))
     values = rows.working_values(likelihood, x, new, effects)
     return {name: np.broadcast_to(value, shape) for name, value in values.items()}
 
@@ -71,7 +71,7 @@ def predict(
         """An array of draws by columns by rows."""
         if which == "mean":
             mean = rows.expectation(likelihood, x, new, random)
-            return np.broadcast_to(mean, (len(x), np.count_nonzero(new.complete)))[:, None]
+            return np.broadcast_to(mean, (len(x), int(new.complete.sum())))[:, None]
         values = parameters_at(likelihood, x, new, random)
         return np.stack([parameter.natural(values[parameter.name]) for parameter in parameters], axis=1)
 

@@ -16,7 +16,7 @@ from tlsmixed.intervals.mean_band import MeanBand, band_of
 from tlsmixed.results.predicted_rows import PredictedRows, in_place
 from tlsmixed.targets.rows import take
 
-_MOST_SLOPES = 1_000_000  # rows times predictors times coordinates, at one time
+_MOST_DERIVATIVES = 1_000_000  # rows times predictors times coordinates, at one time
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,7 +41,7 @@ class Prediction(PredictedRows, Displayed):
         """Work through the rows in batches, so that memory does not grow with rows times parameters."""
         fit, values = self._fit, np.empty((count, np.count_nonzero(self.rows.complete)))
         averaged = self.effects == "marginal" and bool(fit.likelihood.blocks)
-        size = 1 + _MOST_SLOPES // (len(fit.x) * len(fit.likelihood.predictors))
+        size = 1 + _MOST_DERIVATIVES // (len(fit.x) * len(fit.likelihood.predictors))
         for batch in (slice(first, first + size) for first in range(0, values.shape[1], size)):
             values[:, batch] = columns(band_of(fit, take(self.rows, batch), averaged))
         return np.column_stack([in_place(self.rows, column) for column in values])

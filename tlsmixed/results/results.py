@@ -14,7 +14,7 @@ from tlsmixed.display import as_text
 from tlsmixed.errors import Diagnostic
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.results import effects, explained, hypotheses, prediction, saved_results
-from tlsmixed.results.diagnostics import fit_concerns
+from tlsmixed.results.diagnostics import fit_diagnostics
 from tlsmixed.results.estimates import Estimates
 from tlsmixed.results.fit_inference import FitInference
 from tlsmixed.results.fitted_model import FittedModel
@@ -98,7 +98,7 @@ class Results(Estimates, Saveable, kind="results"):
     @np.errstate(all="ignore")
     def concerns(self) -> tuple[Diagnostic, ...]:
         """The rows of `diagnostics`, with their warning classes."""
-        return (*fit_concerns(self.fit), *self.model.concerns(self.fit))
+        return (*fit_diagnostics(self.fit), *self.model.concerns(self.fit))
 
     # The parameters.
 

@@ -75,7 +75,7 @@ def summarise(
     params: pd.DataFrame,
     priors: pd.DataFrame | None,
     criteria: Mapping[str, str],
-    concerns: Sequence[Diagnostic],
+    diagnostics: Sequence[Diagnostic],
     alpha: float,
 ) -> Summary:
     """Lay a fit out. `params` has the `estimate`, `std_error`, `df`, `t`, `pvalue`, `lower` and `upper`."""
@@ -90,7 +90,10 @@ def summarise(
     for table in tables if priors is None else [*tables, _priors(priors)]:
         if len(table):
             summary.add_df(table)
-    for line in [*_notes(model, fit, catalogue), *(f"* {each.message} {each.action}" for each in concerns)]:
+    for line in [
+        *_notes(model, fit, catalogue),
+        *(f"* {each.message} {each.action}" for each in diagnostics),
+    ]:
         summary.add_text(line)
     return summary
 

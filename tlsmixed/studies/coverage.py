@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -150,7 +150,10 @@ def _refuse(source: str, **arguments: Any) -> None:
 def _from_model(source: Results | Model, parm: Names | None, params: Any) -> tuple[Draw, dict[str, float]]:
     given = {} if params is None else dict(params)
     if isinstance(source, Results):
-        draw, catalogue = SimulatedResponses(source.model, dict(source.params) | given), source.catalogue
+        draw, catalogue = (
+            SimulatedResponses(cast(Model, source.model), dict(source.params) | given),
+            source.catalogue,
+        )
     else:
         draw, catalogue = SimulatedResponses(source, given), catalogue_of(source)
     targets = catalogue.default_targets() if parm is None else catalogue.find(parm)

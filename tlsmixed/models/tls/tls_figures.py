@@ -14,7 +14,7 @@ from tlsmixed.curves.survival import DeathTime
 from tlsmixed.data.durations import has_unit, read_time
 from tlsmixed.formula import NewRows
 from tlsmixed.intervals.calibration import check_alpha
-from tlsmixed.models.figure_groups import observations, split_rows
+from tlsmixed.models.figure_groups import for_curves, observations, split_rows
 from tlsmixed.models.tls.lethal_time import death_time_curve, log_lethal_time, survival_at
 from tlsmixed.plots import assay_rows
 from tlsmixed.plots.assay_rows import AssayScales, Group
@@ -85,6 +85,8 @@ class AssayFigures:
         else:
             grid = np.linspace(*assay_rows.temperatures(shown), _CURVE_POINTS)
 
+        inference = for_curves(self.inference, effects)
+
         def line(group: Group, value: float) -> FittedLine:
             if events:
                 points = ((value, level) for level in _EVENT_LEVELS)
@@ -92,7 +94,7 @@ class AssayFigures:
             where = {x: grid, other: np.full(len(grid), value)}
             # The axes are set directly, since the formula may give them as expressions.
             new = replace(self._rows_at(group, where["temp"]), covariates=where)
-            return FittedLine(grid, *self.inference.prediction(rows_of(effects, new), effects).band(alpha))
+            return FittedLine(grid, *inference.prediction(rows_of(effects, new), effects).band(alpha))
 
         def lines(group: Group) -> dict[CurveLevel, FittedLine]:
             if levels is not None or assay_rows.exposed(group.data).empty:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from tlsmixed.data.temperature import temp_unit_of
+from tlsmixed.data.temperature import symbol
 from tlsmixed.models.tls.injury.heat_injury import evenly_spaced, heat_injury
 from tlsmixed.models.tls.injury.injury_result import Injury
 from tlsmixed.models.tls.injury.repair import Repair
@@ -168,8 +168,16 @@ class TLSEstimates(Estimates):
         0  0.87      0.57
         """
         reading = {"time_unit": time_unit, "gaps": gaps, "max_gap": max_gap, "valid": valid, "exact": exact}
-        options = reading | self._injury_source(draws) | {"temp_unit": temp_unit_of(self.model)}
-        return heat_injury(trace=trace, at=at, cutoff=cutoff, repair=repair, alpha=alpha, **options)
+        options: dict[str, Any] = reading | self._injury_source(draws)
+        return heat_injury(
+            trace=trace,
+            at=at,
+            cutoff=cutoff,
+            repair=repair,
+            alpha=alpha,
+            temp_unit=self._temp_unit,
+            **options,
+        )
 
     @abstractmethod
     def _injury_source(self, draws: int) -> dict[str, Any]:
@@ -309,8 +317,16 @@ class TLSEstimates(Estimates):
         """
         return self._figures(by, at).surface(ax)
 
+    @property
+    def _temp_unit(self) -> str | None:
+        return self.model.options["temp_unit"]
+
+    @property
+    def _units(self) -> tuple[str | None, str | None]:
+        return symbol(self._temp_unit), self.model.design.time_unit
+
     def _figures(self, by: str | Sequence[str] | None, at: Mapping[str, Any] | None) -> AssayFigures:
-        return AssayFigures(self._inference, self.catalogue, temp_unit_of(self.model), by, at)
+        return AssayFigures(self._inference, self.catalogue, self._temp_unit, by, at)
 
 
 class TLSResults(TLSEstimates, Results):

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats
-from tlsmixed.data.temperature import temp_unit_of
 from tlsmixed.intervals.calibration import check_alpha
-from tlsmixed.models.figure_groups import split_rows
+from tlsmixed.models.figure_groups import for_curves, split_rows
 from tlsmixed.plots.canvas import FittedLine
 from tlsmixed.plots.performance_curves import draw_performance
 from tlsmixed.results.estimates import Estimates
 from tlsmixed.results.posterior import Posterior
+from tlsmixed.results.prediction import predict_with_intervals
 from tlsmixed.results.results import Results
 
 if TYPE_CHECKING:
@@ -77,10 +77,14 @@ class TPCEstimates(Estimates):
         data = pd.DataFrame({"temp": design.covariates["temp"], "response": family.scaled(design.response)})
         groups, grid = split_rows(self.catalogue, data, by, at), _grid(design.covariates["temp"], temps)
         rows = (group.setting | {design.covariate_names["temp"]: grid} for group in groups)
-        lines = [FittedLine(grid, *self.get_prediction(each, effects).band(alpha)) for each in rows]
+        inference = for_curves(self._inference, effects)
+        lines = [
+            FittedLine(grid, *predict_with_intervals(inference, each, effects, False).band(alpha))
+            for each in rows
+        ]
         whose = ", mean over groups" if effects == "marginal" else ", typical group"
         name = design.response.name + " (proportion)" * family.counted + whose * bool(design.random)
-        return draw_performance(groups, lines, data, name, temp_unit_of(self.model), ax)
+        return draw_performance(groups, lines, data, name, self.model.options["temp_unit"], ax)
 
 
 class TPCResults(TPCEstimates, Results):

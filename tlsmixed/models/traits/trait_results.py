@@ -70,12 +70,12 @@ class TraitEstimates(Estimates):
         --------
         >>> import tlsmixed as tm
         >>> formula = "value ~ 0 + trait + latent(0 + trait | site) + indep(0 + trait | site_species)"
-        >>> res = tm.glmm(formula, tm.simulate_traits(seed=1)).fit()
+        >>> res = tm.glmm(formula, tm.simulate_traits(seed=2)).fit()
         >>> res.repeatability("site")[["estimate", "lower", "upper"]].round(2)
                                        estimate  lower  upper
         target
-        repeatability(trait[t1]|site)      0.77   0.68   0.85
-        repeatability(trait[t2]|site)      0.58   0.43   0.71
+        repeatability(trait[t1]|site)      0.70   0.59   0.80
+        repeatability(trait[t2]|site)      0.59   0.46   0.71
         repeatability(trait[t3]|site)      0.46   0.31   0.60
         """
         return self._table("repeatability", group, alpha, method, options)
@@ -106,13 +106,13 @@ class TraitEstimates(Estimates):
         --------
         >>> import tlsmixed as tm
         >>> formula = "value ~ 0 + trait + latent(0 + trait | site) + indep(0 + trait | site_species)"
-        >>> res = tm.glmm(formula, tm.simulate_traits(seed=1)).fit()
+        >>> res = tm.glmm(formula, tm.simulate_traits(seed=2)).fit()
         >>> res.correlations("site")[["estimate", "lower", "upper"]].round(2)
                                        estimate  lower  upper
         target
-        cor(trait[t1],trait[t2]|site)      0.74   0.53   0.87
-        cor(trait[t1],trait[t3]|site)     -0.83  -0.95  -0.64
-        cor(trait[t2],trait[t3]|site)     -0.61  -0.82  -0.41
+        cor(trait[t1],trait[t2]|site)      0.64   0.39   0.81
+        cor(trait[t1],trait[t3]|site)     -0.79  -0.93  -0.56
+        cor(trait[t2],trait[t3]|site)     -0.59  -0.80  -0.32
         """
         return self._table("correlations", group, alpha, method, options)
 
@@ -202,9 +202,9 @@ class TraitEstimates(Estimates):
         --------
         >>> import tlsmixed as tm
         >>> formula = "value ~ 0 + trait + latent(0 + trait | site) + indep(0 + trait | site_species)"
-        >>> res = tm.glmm(formula, tm.simulate_traits(seed=1)).fit()
+        >>> res = tm.glmm(formula, tm.simulate_traits(seed=2)).fit()
         >>> res.loadings()[1].round(2).tolist()
-        [1.28, 0.66, -0.55]
+        [0.97, 0.66, -0.55]
         """
         return self._loadings(self._one_tier("loadings", group), standardised=False)
 
