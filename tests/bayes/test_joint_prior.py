@@ -40,7 +40,7 @@ def test_a_penalty_has_the_stated_density_and_its_gradient(fit):
         "low": stats.beta(2, 9),
         SD: p.HalfNormal(2),
     }
-    penalty = penalty_of(stated, fit.fit.likelihood, fit.model.derived, np.eye(len(fit.fit.x)))
+    penalty = penalty_of(stated, fit.fit.likelihood, fit.model._derived, np.eye(len(fit.fit.x)))
 
     def value(name, x):
         return fit.catalogue.one(name).value(x)

@@ -524,8 +524,7 @@ CALLS = {
     },
     "Model": {
         **each(
-            "concerns curve derived description design family likelihood "
-            "link options posterior_class results_class",
+            "curve design family likelihood link options posterior_class results_class",
             INTERNAL,
         ),
         **each("endog_names nobs title", same),

@@ -147,8 +147,8 @@ class GLMM(Model, kind="glmm"):
         kind = "Linear" if self._is_linear else "Generalised linear"
         return f"{kind} mixed model" if self.design.random or self.design.traits else f"{kind} model"
 
-    def description(self) -> dict[str, str]:
-        return super().description() | {"Link": self.link.name}
+    def _description(self) -> dict[str, str]:
+        return super()._description() | {"Link": self.link.name}
 
     @property
     def _is_linear(self) -> bool:

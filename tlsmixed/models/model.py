@@ -140,15 +140,15 @@ class Model(Stored, ABC):
     def title(self) -> str:
         """The heading of the summary."""
 
-    def concerns(self, fit: Fit) -> list[Diagnostic]:
+    def _diagnose(self, fit: Fit) -> list[Diagnostic]:
         """The diagnostics that are particular to this model and its data."""
         return [*self.design.diagnostics, *self._prepared[1]]
 
-    def derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
+    def _derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
         """The quantities that targets may name, beyond the parameters."""
         return {}
 
-    def description(self) -> dict[str, str]:
+    def _description(self) -> dict[str, str]:
         """The model's settings, as the summary shows them."""
         return {"Family": self.family.name}
 
@@ -410,7 +410,7 @@ class Model(Stored, ABC):
         return any(not (p.spread or self.design.fixed[p.name].constant) for p in self.family.parameters)
 
     def _penalty(self, priors: tuple, information: Floats) -> Penalty:
-        return penalty_of(priors, self.likelihood, self.derived, information)
+        return penalty_of(priors, self.likelihood, self._derived, information)
 
     def _revised(self, fit: Fit) -> tuple[Self, Floats] | None:
         """The same model in coordinates that suit this fit better, if there are any, and the fit in those."""

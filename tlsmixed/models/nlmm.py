@@ -120,8 +120,8 @@ class NLMM(Model, kind="nlmm"):
     def title(self) -> str:
         return "Nonlinear mixed model" if self.design.random else "Nonlinear model"
 
-    def description(self) -> dict[str, str]:
-        return super().description() | ({} if self.link.name == "identity" else {"Link": self.link.name})
+    def _description(self) -> dict[str, str]:
+        return super()._description() | ({} if self.link.name == "identity" else {"Link": self.link.name})
 
     @cached_property
     def _columns(self) -> dict[str, Floats]:

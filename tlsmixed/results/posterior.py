@@ -313,7 +313,7 @@ class Posterior(Estimates, Displayed, Saveable, kind="posterior"):
                 level, e = divmod(position, len(block.effects))
                 name = f"{block.effects[e]}|{block.group}[{block.design.levels[level]}]"
                 measures[name] = convergence.mixing(flat[..., position])
-        of_model = self.model.concerns(self.reference.fit)
+        of_model = self.model._diagnose(self.reference.fit)
         return (
             *convergence.chain_concerns(measures, self.main.statistics),
             *self._prior_concerns(),

@@ -92,13 +92,13 @@ class Results(Estimates, Saveable, kind="results"):
     def catalogue(self) -> Catalogue:
         """Finds targets by their text."""
         likelihood = self.fit.likelihood
-        return Catalogue(likelihood, self.model.derived(likelihood), explained.targets(self.fit))
+        return Catalogue(likelihood, self.model._derived(likelihood), explained.targets(self.fit))
 
     @cached_property
     @np.errstate(all="ignore")
     def concerns(self) -> tuple[Diagnostic, ...]:
         """The rows of `diagnostics`, with their warning classes."""
-        return (*fit_diagnostics(self.fit), *self.model.concerns(self.fit))
+        return (*fit_diagnostics(self.fit), *self.model._diagnose(self.fit))
 
     # The parameters.
 

@@ -102,7 +102,7 @@ def _facts(model: FittedModel, fit: Fit, criteria: Mapping[str, str]) -> dict[st
     method = "penalised " * bool(fit.penalty) + ("REML" if fit.reml else "ML")
     if fit.marginal.rule_name:
         method += f", {fit.marginal.rule_name}"
-    return {"Response": model.endog_names} | model.description() | {
+    return {"Response": model.endog_names} | model._description() | {
         "Method": method,
         "Calibration": fit.calibration,
         "Observations": f"{model.nobs:,}",

@@ -17,7 +17,7 @@ _PILOTS = 20
 
 
 def catalogue_of(model: Model) -> Catalogue:
-    return Catalogue(model.likelihood, model.derived(model.likelihood))
+    return Catalogue(model.likelihood, model._derived(model.likelihood))
 
 
 class SimulatedResponses:

@@ -43,7 +43,7 @@ def best_other(res: Any, rng: np.random.Generator, searches: int) -> float:
         if k % 3 == 2 and box.terms:
             drawn = rng.choice(sizes, box.covariance.size)
             roots = np.sqrt(drawn + 1e-3) * rng.choice([-1, 1], len(drawn))
-            x = np.concatenate([fit.x[: box.n_fixed], np.where(box.covariance.squared, drawn, roots)])
+            x = np.concatenate([fit.x[: box.n_fixed], np.where(box.covariance.power == 2, drawn, roots)])
         near = None
         if fit.nagq != 1 and len(box.density.random) > 1:
             near = maximise(fit.likelihood.objective(1), x, maxiter=60).point

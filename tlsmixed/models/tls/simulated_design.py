@@ -66,7 +66,7 @@ class SimulatedDesign:
             fixed=held | {f"sd({name}.Intercept|colony)": sd for name, sd in mixed.items()},
             **{name: given[name] for name in _CURVE_OPTIONS},
         )
-        catalogue = Catalogue(model.likelihood, model.derived(model.likelihood))
+        catalogue = Catalogue(model.likelihood, model._derived(model.likelihood))
 
         def true_value(label: str) -> float:
             if label.startswith("cor(") and label.endswith("|colony)"):

@@ -206,12 +206,12 @@ class TLS(Model, kind="tls"):
         """The unit of the temperatures, if it was stated: "C", "K" or "F"."""
         return self.options["temp_unit"]
 
-    def derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
+    def _derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
         return thermal_quantities(likelihood, self.curve)
 
-    def description(self) -> dict[str, str]:
+    def _description(self) -> dict[str, str]:
         return (
-            super().description()
+            super()._description()
             | {
                 "Curve": f"{getattr(self.curve, 'shape', 'event times')}, {self.curve.stress}",
                 "Reference time": f"{self.tref:g} {self.time_unit or ''}".strip(),
@@ -226,8 +226,8 @@ class EventTimeTLS(TLS):
     def _start(self) -> Start:
         return event_time_start(self.design, self.curve, self.family, self.fixed)
 
-    def concerns(self, fit: Fit) -> list[Diagnostic]:
-        return super().concerns(fit) + event_time_diagnostics(fit, self.curve)
+    def _diagnose(self, fit: Fit) -> list[Diagnostic]:
+        return super()._diagnose(fit) + event_time_diagnostics(fit, self.curve)
 
 
 class SurvivalTLS(TLS):
@@ -291,8 +291,8 @@ class SurvivalTLS(TLS):
             "scale": self.curve.scale,
         }
 
-    def concerns(self, fit: Fit) -> list[Diagnostic]:
-        found = super().concerns(fit) + survival_diagnostics(fit, self._spanned)
+    def _diagnose(self, fit: Fit) -> list[Diagnostic]:
+        found = super()._diagnose(fit) + survival_diagnostics(fit, self._spanned)
         if self.curve.split != self.curve.first_split:
             found.append(
                 Diagnostic(

@@ -143,18 +143,18 @@ class TPC(Model, kind="tpc"):
     def title(self) -> str:
         return "Thermal performance curve"
 
-    def description(self) -> dict[str, str]:
-        return super().description() | {"Curve": self.curve.name} | described(self.temp_unit)
+    def _description(self) -> dict[str, str]:
+        return super()._description() | {"Curve": self.curve.name} | described(self.temp_unit)
 
-    def concerns(self, fit: Fit) -> list[Diagnostic]:
+    def _diagnose(self, fit: Fit) -> list[Diagnostic]:
         of_unit = _unit_diagnostics(self.curve, self.temp_unit, self.design)
-        return [*super().concerns(fit), *of_unit, *assay_diagnostics(fit, self.curve)]
+        return [*super()._diagnose(fit), *of_unit, *assay_diagnostics(fit, self.curve)]
 
     def _bind(self, design: Design) -> None:
         check_assay(design, self.curve, self.family, self.fixed)
         super()._bind(design)
 
-    def derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
+    def _derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
         curve = self.curve
         kinds = {"Topt": OptimalTemperature, "rmax": PeakRate, "breadth": Breadth}
         return {
