@@ -29,9 +29,9 @@ DATA = simulated()
 
 
 def dense_loglike(values, size):
-    correlations = np.eye(size)
+    correlations, varies = np.eye(size), [values[name] > 0 for name in SDS[:size]]
     for a, b in combinations(range(size), 2):
-        correlations[a, b] = correlations[b, a] = values[CORS[a, b]]
+        correlations[a, b] = correlations[b, a] = values[CORS[a, b]] * varies[a] * varies[b]
     if np.linalg.eigvalsh(correlations)[0] < -1e-9:
         return -1e4
     z = DATA[EFFECTS[:size]].to_numpy().reshape(GROUPS, ROWS, size) * [values[name] for name in SDS[:size]]
@@ -49,6 +49,7 @@ HELD = {
     "a zero correlation of three": (3, {CORS[0, 2]: 0}),
     "two SDs of three": (3, {SDS[1]: 0.7, SDS[2]: 0.5}),
     "a zero SD and another": (3, {SDS[0]: 0, SDS[2]: 0.5}),
+    "a zero SD and its correlation": (3, {SDS[1]: 0, CORS[1, 2]: 0.9}),
     "two zero SDs": (3, {SDS[0]: 0, SDS[1]: 0}),
     "a chain that confines the third": (3, {CORS[0, 2]: 0.75, CORS[1, 2]: 0.75}),
     "an SD and a correlation": (4, {SDS[3]: 1, CORS[1, 2]: 0.5}),
@@ -93,7 +94,7 @@ def test_the_unbounded_form_keeps_what_is_held(case):
     assert_allclose(structure.to_unbounded(theta[0]), y[0], atol=1e-7)
     values = structure.working(theta, range(len(structure.parameters)))
     for each, value in zip(structure.parameters, values, strict=True):
-        if each.name in fixed:
+        if each.name in fixed and (each.kind == "sd" or 0 not in structure.held_sds.values()):
             assert_allclose(value, fixed[each.name] ** (1 + (each.kind == "sd")), atol=1e-7)
 
 
@@ -110,6 +111,21 @@ def test_a_zero_correlation_is_the_double_bar(response, family, nagq):
         held.ranef()[["estimate", "std_error"]], plain.ranef()[["estimate", "std_error"]], atol=2e-3
     )
     assert_allclose(held.confint()[["lower", "upper"]], plain.confint()[["lower", "upper"]], rtol=5e-3)
+
+
+def test_a_zero_correlation_is_sampled_as_the_double_bar():
+    held = tm.glmm(formula(2), DATA, fixed={CORS[0, 1]: 0}).sample(draws=500, chains=2, seed=1)
+    plain = tm.glmm("y ~ 1 + (1 + u || g)", DATA).sample(draws=500, chains=2, seed=1)
+    assert_allclose(held.params, plain.params, atol=0.05)
+
+
+def test_the_search_is_not_trapped_where_an_sd_is_zero():
+    """With a correlation that the data contradict, each SD at zero is a maximum of its own."""
+    for first in range(0, GROUPS, 5):
+        data = DATA.query(f"{first} <= g < {first + 5}")
+        res = tm.glmm(formula(2), data, fixed={CORS[0, 1]: -0.9}).fit_quietly()
+        alone = (tm.glmm(f"y ~ 1 + ({effect} | g)", data).fit_quietly() for effect in ("1", "0 + u"))
+        assert res.llf > max(each.llf for each in alone) - 1e-6
 
 
 def test_a_held_correlation_is_a_point_of_its_profile():

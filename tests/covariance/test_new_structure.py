@@ -52,8 +52,8 @@ def mean_squares(data):
 def deviance(data, sd, rho, sigma):
     """The restricted one, less a constant."""
     squares, df = mean_squares(data)
-    expected = sigma**2 + REPEATS * sd**2 * np.array([1 + (SIZE - 1) * rho, 1 - rho, 0])
-    return df @ (np.log(expected) + squares / expected)
+    expected = sigma**2 + REPEATS * sd**2 * (np.array([1, 1, 0]) + rho * np.array([SIZE - 1, -1, 0]))
+    return (np.log(expected) + squares / expected) @ df
 
 
 @pytest.mark.parametrize("rho", [0.6, -0.3])
@@ -141,3 +141,15 @@ def test_it_reaches_its_limits(rho, sd, name, limit, code):
     assert res.params[name] == limit
     assert code in set(res.diagnostics["code"])
     assert limit in res.confint(name).loc[name, ["lower", "upper"]].to_list()
+
+
+def test_its_posterior_is_the_integral_over_a_grid():
+    """Flat priors on the means leave the restricted likelihood."""
+    data, priors = simulated(0.6), {SD: tm.priors.Uniform(0, 5), RHO: tm.priors.Uniform(-0.5, 1)}
+    priors |= {f"f[{level}]": tm.priors.Normal(0, 100) for level in "abc"}
+    drawn = tm.glmm(FORMULA, data, fixed={"sigma": 1}).sample(priors, draws=1000, chains=2, seed=1)
+    sd, rho = np.meshgrid(np.linspace(0.5, 4, 200), np.linspace(-0.49, 0.99, 200))
+    heights = -deviance(data, sd[..., None], rho[..., None], 1) / 2
+    weights = np.exp(heights - heights.max())
+    expected = [np.average(each, weights=weights) for each in (sd, rho)]
+    assert_allclose([np.mean(drawn.draws_of(name)) for name in (SD, RHO)], expected, atol=0.02)

@@ -1,7 +1,7 @@
 """The base of structures whose theta has one coordinate for each entry of Lambda."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -61,6 +61,10 @@ class Entrywise(CovarianceStructure):
     @cached_property
     def _products(self) -> dict[tuple[int, int], tuple[Integers, Integers, float]]:
         return {}
+
+    def other_starts(self, theta: Floats, variance: float) -> Iterator[Floats]:
+        """None: the search itself looks for maxima at other variances."""
+        return iter(())
 
     def admits(self, other: CovarianceStructure) -> bool:
         return True

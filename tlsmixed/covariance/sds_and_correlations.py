@@ -62,10 +62,16 @@ class SdsAndCorrelations(CovarianceStructure):
             for j in which
         ]
 
-    def theta_of(self, values: Floats) -> Floats:
-        sds, matrix = values[: self.size], np.eye(self.size)
+    def _correlation_matrix(self, values: Floats | list[Numeric]) -> Floats:
+        """From the values of all `parameters`. An effect whose SD is held at zero is correlated with none."""
+        matrix = np.eye(self.size)
         for (a, b), value in zip(self.pairs, values[self.size :], strict=True):
-            matrix[a, b] = matrix[b, a] = value
+            if 0 not in (self.held_sds.get(a), self.held_sds.get(b)):
+                matrix[a, b] = matrix[b, a] = value
+        return matrix
+
+    def theta_of(self, values: Floats) -> Floats:
+        sds, matrix = values[: self.size], self._correlation_matrix(values)
         if not (np.isfinite(matrix).all() and sds.min() >= 0 and np.linalg.eigvalsh(matrix)[0] > -1e-9):
             return np.full(len(self.coordinates), np.nan)
         return self._theta_from(sds, matrix)
@@ -118,8 +124,6 @@ class SdsAndCorrelations(CovarianceStructure):
         y = np.log(sds[self._sds_in_y])
         if not self.pairs:
             return y
-        (vine, rows), matrix = self._vine, np.eye(self.size)
-        for (a, b), value in zip(self.pairs, values[self.size :], strict=True):
-            matrix[a, b] = matrix[b, a] = value
+        (vine, rows), matrix = self._vine, self._correlation_matrix(values)
         partials = vine.partials(semidefinite_root(matrix[np.ix_(rows, rows)]))
         return np.append(y, np.arctanh(np.clip(partials, -MOST_CORRELATION, MOST_CORRELATION)))

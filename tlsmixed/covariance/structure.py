@@ -29,6 +29,7 @@ from tlsmixed.numerics.functions import Numeric
 FLOOR = 1e-7
 #: `y` cannot reach a limit. It stands at this share of an SD's unit, and at most at this correlation.
 LEAST_SD, MOST_CORRELATION = 0.02, 0.9
+_OTHER_STARTS = 10
 
 #: Positions (effect, latent variable) in Lambda, column by column.
 Entries = tuple[tuple[int, int], ...]
@@ -99,6 +100,14 @@ class Coordinate(NamedTuple):
     lower: float = -np.inf
     upper: float = np.inf
     held: float | None = None
+
+    def spread(self, share: float, sd: float) -> float:
+        """The value at this `share` of its plausible range, where SDs are about `sd`."""
+        if np.isfinite(self.upper):
+            return self.lower + (self.upper - self.lower) * (0.02 + 0.96 * share)
+        if self.lower == 0:
+            return (2 * sd * 0.05**share) ** self.power
+        return 2 * (2 * share - 1) * sd**self.power
 
 
 class CovarianceParameter(NamedTuple):
@@ -218,6 +227,17 @@ class CovarianceStructure(ABC):
     def start(self, variance: float) -> Floats:
         """The theta at which the engine's effects have about this variance."""
         return np.array([each.start * variance ** (each.power / 2) for each in self.coordinates])
+
+    def other_starts(self, theta: Floats, variance: float) -> Iterator[Floats]:
+        """Starts from which to seek another maximum, if the one at `theta` is weakly determined.
+
+        They are spread over the whole range, and are the same on every run. `variance` was the first start.
+        """
+        size = np.sqrt(max(self.inner_matrix(theta).trace() / self.size, variance))
+        for shares in np.random.default_rng(0).random((_OTHER_STARTS, len(theta))):
+            yield np.array(
+                [each.spread(share, size) for each, share in zip(self.coordinates, shares, strict=True)]
+            )
 
     def start_at(self, factors: Factors) -> Floats:
         inverse = np.linalg.inv(self.transform)

@@ -1,12 +1,14 @@
 """``(x | g)``: any covariance matrix."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from tlsmixed.arrays import Floats
 from tlsmixed.covariance.constrained import Constrained
 from tlsmixed.covariance.entrywise import Entrywise, triangle
 from tlsmixed.covariance.sds_and_correlations import SdsAndCorrelations
-from tlsmixed.covariance.structure import CovarianceStructure, TermEffects
+from tlsmixed.covariance.structure import CovarianceStructure, Factors, TermEffects
 
 
 class Unstructured(Entrywise, SdsAndCorrelations):
@@ -23,6 +25,15 @@ class Unstructured(Entrywise, SdsAndCorrelations):
     def of(cls, effects: TermEffects) -> CovarianceStructure:
         free = cls(effects)
         return free if len(free.held) == len(free.held_sds) <= 1 else Constrained(effects)
+
+    def other_starts(self, theta: Floats, variance: float) -> Iterator[Floats]:
+        """Nearly singular covariances along several axes. A model of traits has starts of its own."""
+        if self.by_trait or not self.pairs:
+            return
+        size = np.sqrt(max(self.inner_matrix(theta).trace(), variance))
+        for first in (-0.2, 0.2, -1.5, 1.5):
+            axis = size * np.r_[first, np.ones(self.size - 1)] / np.hypot(first, 1)
+            yield self.start_at(Factors((self.transform @ axis)[:, None], (size * self.units / 10) ** 2))
 
     def _theta_from(self, sds: Floats, correlations: Floats) -> Floats:
         scaled = np.linalg.inv(self.transform) * sds[..., None, :]

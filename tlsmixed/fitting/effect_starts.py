@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from tlsmixed.covariance.structure import Factors
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.fitting.maxima import FEW_ROWS
 from tlsmixed.likelihood import Start
+from tlsmixed.likelihood.blocks import Block
 
 _MOST_LEVELS = 60
 _FEW_LEVELS = 10
@@ -26,26 +26,22 @@ def variance_starts(fit: Fit, first: Start) -> Iterator[Start]:
 
 
 def singular_starts(fit: Fit, first: Start) -> Iterator[Start]:
-    """For each weakly determined block, nearly singular covariances along several axes."""
-    problem = fit.likelihood.problem
-    for term, block in enumerate(fit.likelihood.blocks):
-        if not block.structure.pairs or block.structure.held or block.design.by_trait:
-            continue
-        if block.design.n_levels > _MOST_LEVELS:
-            continue
-        covariance, span = problem.covariance, problem.covariance.span(term)
-        theta, errors = (
-            each[problem.n_fixed :][span] for each in (fit.x, np.sqrt(fit.covariance.diagonal()))
-        )
-        is_clear = np.abs(theta) * covariance.power[span] > _CLEAR * errors
-        is_full_rank = (is_clear & (theta != 0))[covariance.is_pivot[span]].all()
-        if is_full_rank and block.design.n_levels > _FEW_LEVELS:
-            continue
-        size = np.sqrt(max(covariance.matrix(term, fit.x[problem.n_fixed :]).trace(), first.variance))
-        for first_share in (-0.2, 0.2, -1.5, 1.5):
-            axis = size * np.r_[first_share, np.ones(len(block.effects) - 1)]
-            axis /= np.hypot(first_share, 1)
-            rest = 0.01 * size**2 * (block.transform**2).sum(axis=1)
-            yield replace(
-                first, tiers={**first.tiers, block.design: Factors((block.transform @ axis)[:, None], rest)}
-            )
+    """The further starts that each weakly determined block's structure offers."""
+    for block in fit.likelihood.blocks:
+        is_correlated = block.structure.is_correlated and block.structure.size > 1
+        if is_correlated and fit.estimated[block.span].any() and _is_weak(fit, block):
+            starts = block.structure.other_starts(fit.x[block.span], first.variance)
+            yield from (replace(first, thetas={block.design: theta}) for theta in starts)
+
+
+def _is_weak(fit: Fit, block: Block) -> bool:
+    """Whether a block has few levels, or is not clearly of full rank."""
+    problem, span, levels = fit.likelihood.problem, block.span, block.design.n_levels
+    if not block.structure.is_entrywise and (fit.estimated & ~fit.optimum.free)[span].any():
+        return True  # other coordinates lose their effect on a limit, which can trap a search with any data
+    if not _FEW_LEVELS < levels <= _MOST_LEVELS:
+        return levels <= _FEW_LEVELS
+    theta, errors = fit.x[span], np.sqrt(fit.covariance.diagonal()[span])
+    own = slice(span.start - problem.n_fixed, span.stop - problem.n_fixed)
+    is_clear = (np.abs(theta) * problem.covariance.power[own] > _CLEAR * errors) & (theta != 0)
+    return not is_clear[problem.covariance.is_pivot[own] & fit.estimated[span]].all()

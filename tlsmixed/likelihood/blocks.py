@@ -33,12 +33,6 @@ class Block:
         )
         self.parameters = [design.parameters[e] for e in self.structure.order]
         self.span = slice(first, first + len(self.structure.coordinates))
-        self.sd_names, self.pairs, self.held = (
-            self.structure.sd_names,
-            self.structure.pairs,
-            self.structure.held_sds,
-        )
-        self.cor_names = [each.name for each in self.structure.parameters if each.kind == "correlation"]
 
     def arrays(self, grouping: int, predictors: Mapping[str, int]) -> TermArrays:
         structure, owners = self.structure, tuple(predictors[name] for name in self.parameters)

@@ -52,6 +52,8 @@ class Start:
         With several traits: the mean's unit for each, and the starting covariance of each structured term.
     ceilings
         Natural values beyond which a parameter is as good as infinite.
+    thetas
+        The coordinates of any term whose structure has chosen its own start.
     """
 
     values: Mapping[str, Floats | float]
@@ -60,6 +62,7 @@ class Start:
     trait_units: Floats = field(default_factory=lambda: np.empty(0))
     tiers: Mapping[RandomDesign, Factors] = field(default_factory=dict)
     ceilings: Mapping[str, float] = field(default_factory=dict)
+    thetas: Mapping[RandomDesign, Floats] = field(default_factory=dict)
 
 
 class Likelihood:
@@ -225,10 +228,12 @@ class Likelihood:
             if predictor.names:
                 x[predictor.span] = predictor.start(self.parameters[name].link.forward(start.values[name]))
         for block in self.blocks:
-            structure, factors = block.structure, start.tiers.get(block.design)
-            x[block.span] = (
-                structure.start(start.variance) if factors is None else structure.start_at(factors)
-            )
+            if block.design in start.thetas:
+                x[block.span] = start.thetas[block.design]
+            elif block.design in start.tiers:
+                x[block.span] = block.structure.start_at(start.tiers[block.design])
+            else:
+                x[block.span] = block.structure.start(start.variance)
         if self.strata and self.strata.term in start.tiers:
             x[self.strata.span] = start.tiers[self.strata.term].unique / self.strata.units**2
         if mean := self.scored:

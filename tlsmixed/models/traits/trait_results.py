@@ -330,7 +330,8 @@ class TraitResults(TraitEstimates, Results):
         design, x, traits = tier.design, self.fit.x, self._targets.traits
         if design.unique and (design.rank or tier.strata):
             what = "unique_sd" if design.rank else "sd"
-            if zeros := [tier.name(what, t) for t in traits if tier.unique(t, x) == 0]:
+            names = (tier.name(what, t) for t in traits if tier.unique(t, x) == 0)
+            if zeros := [name for name in names if name not in self.fit.likelihood.fixed]:
                 action = "The fit is valid: other terms explain that variance. Its profile starts at 0."
                 yield Diagnostic(
                     "variance_on_boundary",
