@@ -114,9 +114,10 @@ def test_a_zero_correlation_is_the_double_bar(response, family, nagq):
 
 
 def test_a_zero_correlation_is_sampled_as_the_double_bar():
-    held = tm.glmm(formula(2), DATA, fixed={CORS[0, 1]: 0}).sample(draws=500, chains=2, seed=1)
-    plain = tm.glmm("y ~ 1 + (1 + u || g)", DATA).sample(draws=500, chains=2, seed=1)
-    assert_allclose(held.params, plain.params, atol=0.05)
+    held = tm.glmm(formula(2), DATA, fixed={CORS[0, 1]: 0}).sample(draws=1000, chains=2, seed=1)
+    plain = tm.glmm("y ~ 1 + (1 + u || g)", DATA).sample(draws=1000, chains=2, seed=1)
+    for name in SDS[:2]:
+        assert np.mean(held.draws_of(name)) == pytest.approx(np.mean(plain.draws_of(name)), abs=0.03)
 
 
 def test_the_search_is_not_trapped_where_an_sd_is_zero():
