@@ -10,13 +10,13 @@ zero the truth is, which few groups cannot tell, and refits drawn from a low est
 where refits stop there, the pivot's range is stretched to that of the calibrated t, which allows for this.
 """
 
-from functools import singledispatch
 
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats
 from tlsmixed.engine.newton import UNDETERMINED
 from tlsmixed.fitting.fit import Fit
+from tlsmixed.fitting.regions import FARTHEST
 from tlsmixed.intervals.band import critical_values
 from tlsmixed.intervals.bootstrap import Refits
 from tlsmixed.intervals.interval import (
@@ -35,11 +35,11 @@ from tlsmixed.targets.target import Target
 SOME_FAILURES, MOST_FAILURES = 0.01, 0.1
 _AT_PRIOR_END = 1e-2  # in SDs of the refits
 _RIDGE = 1e-7  # a curvature, over a plausible step, that keeps an undetermined refit's information invertible
+_RUN_OFF = FARTHEST / 10  # in assayed ranges
 _INFINITE = 1e30
 _PREFER_PROFILE = "Prefer method='profile'"
 
 
-@singledispatch
 @np.errstate(all="ignore")
 def bootstrap_interval(fit: Fit, refits: Refits, target: Target, alpha: float) -> Interval:
     """The interval of any target, without further fitting."""
@@ -93,7 +93,21 @@ def bootstrap_interval(fit: Fit, refits: Refits, target: Target, alpha: float) -
     )
     remark = "; ".join(each for each in notes if isinstance(each, str)) or None
     row = Interval(estimate, lower, upper, "bootstrap", np.nan, lower_status, upper_status, remark)
-    return within_priors(fit, target, row)
+    row = within_priors(fit, target, row)
+    return row if fit.is_smooth else _opened(fit, target, row)
+
+
+def _opened(fit: Fit, target: Target, row: Interval) -> Interval:
+    """The interval of a curve's limit is unbounded on a side where it only echoes refits that ran off."""
+    others = depends_on(fit, target)
+    for limit in fit.likelihood.curve.limits:
+        others[fit.likelihood.predictors[limit.name].span] = False
+    far = np.inf if others.any() else _RUN_OFF * fit.pieces[0].region.span
+    if row.lower < row.estimate - far:
+        row = row._replace(lower=-np.inf, lower_status="unbounded")
+    if row.upper > row.estimate + far:
+        row = row._replace(upper=np.inf, upper_status="unbounded")
+    return row
 
 
 def _tails(values: Floats, alpha: float) -> Floats:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import singledispatch
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from tlsmixed.curves.survival import Survival
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals import calibration
 from tlsmixed.intervals.bracket import FAILED, Endpoint
+from tlsmixed.intervals.cusp_endpoints import endpoint_across_cusps
 from tlsmixed.intervals.endpoints import find_endpoint
 from tlsmixed.intervals.interval import (
     Interval,
@@ -165,7 +165,7 @@ def _endpoints(slicer: Slicer, cutoff: float) -> tuple[Endpoint, Endpoint]:
     below, above = (
         Endpoint(side * np.inf, "open", pole=poles[side].parameter(slicer.fit))
         if side in poles
-        else _at_prior_end(slicer, side, cutoff) or endpoint(slicer.fit, slicer, side, cutoff)
+        else _at_prior_end(slicer, side, cutoff) or _endpoint(slicer, side, cutoff)
         for side in (-1, 1)
     )
     return below, above
@@ -184,9 +184,9 @@ def _at_prior_end(slicer: Slicer, side: int, cutoff: float) -> Endpoint | None:
     return Endpoint(end, "limit")
 
 
-@singledispatch
-def endpoint(fit: Fit, slicer: Slicer, side: int, cutoff: float) -> Endpoint:
-    """One end of a profile. A kind of fit whose likelihood is not smooth registers its own search."""
+def _endpoint(slicer: Slicer, side: int, cutoff: float) -> Endpoint:
+    if slicer.fit.pieces and not slicer.target.divides_by:  # no cusp affects a correlation
+        return endpoint_across_cusps(slicer.fit, slicer.target, side, cutoff)
     return find_endpoint(slicer, side, cutoff) if slicer.spread > 0 else FAILED
 
 
