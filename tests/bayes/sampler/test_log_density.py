@@ -10,7 +10,7 @@ from tlsmixed.bayes.joint_prior import JointPrior
 from tlsmixed.bayes.link_scale import LinkScale
 from tlsmixed.bayes.sampler.geometry import LaplacePosterior, curvature_of
 from tlsmixed.bayes.sampler.log_density import LogPosterior
-from tlsmixed.bayes.sampler.model_arrays import ModelArrays
+from tlsmixed.bayes.sampler.model_arrays import SampledModel
 from tlsmixed.bayes.unconstrained import UnconstrainedPrior
 from tlsmixed.priors import Gamma, Normal, Uniform
 
@@ -29,7 +29,7 @@ def build(model, priors):
     geometry = LaplacePosterior(joint.scale, prior).at_mode(
         [prior.nearest(joint.scale.from_engine(fit.fit.x))]
     )
-    return LogPosterior(likelihood, prior, ModelArrays.of(likelihood, geometry)), prior, geometry
+    return LogPosterior(likelihood, prior, SampledModel.of(likelihood, geometry)), prior, geometry
 
 
 def assert_gradient(joint, position):

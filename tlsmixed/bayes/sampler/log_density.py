@@ -10,7 +10,7 @@ import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.bayes.sampler import effect_loops, residual_rows, tape
-from tlsmixed.bayes.sampler.model_arrays import ModelArrays
+from tlsmixed.bayes.sampler.model_arrays import ModelArrays, SampledModel
 from tlsmixed.bayes.unconstrained import (
     PriorArrays,
     UnconstrainedPrior,
@@ -39,24 +39,23 @@ class _Workspace(NamedTuple):
     potential: Floats
     u: Floats
     inverses: Floats
-    roots: Floats
-    in_roots: Floats
-    derivatives: Floats
+    registers: Floats
 
     @classmethod
-    def of(cls, model: ModelArrays, prior: UnconstrainedPrior) -> "_Workspace":
-        (effects, latents, _, _, inverses, _), roots = model.starts[-1], len(model.roots.outputs)
-        parameters = (prior.size, prior.size, len(prior.arrays.basis), model.potentials.shape[1] - 1)
-        rest = (effects, effects, latents, inverses, roots, roots, (len(model.roots.steps), 2))
-        return cls(*map(np.zeros, (*parameters, *rest)))
+    def of(cls, model: SampledModel, prior: UnconstrainedPrior) -> "_Workspace":
+        effects, latents, _, _, inverses = model.arrays.groups[-1, :5]
+        parameters = (prior.size, prior.size, len(prior.arrays.basis), model.arrays.potentials.shape[1] - 1)
+        arrays = map(np.zeros, (*parameters, effects, effects, latents, inverses))
+        return cls._make([*arrays, model.roots.registers.copy()])
 
 
 @compiled
 def _group(model: ModelArrays, work: _Workspace, e: Floats, g: int) -> tuple:
     """One group's part of the arguments that the two functions of `effect_loops` share."""
-    (size, width, count), first, last = model.shapes[g], model.starts[g], model.starts[g + 1]
+    first, last = model.groups[g], model.groups[g + 1]
+    size, width, count = first[6], first[7], first[8]
     return (
-        work.roots[first[2] : last[2]].reshape(size, width),
+        work.registers[0, first[2] : last[2]].reshape(size, width),
         model.curvatures[first[3] : last[3]].reshape(size, size, count),
         work.potential[first[0] : last[0]].reshape(size, count),
         e[first[1] : last[1]].reshape(width, count),
@@ -73,12 +72,12 @@ def _put(values: Floats, out: Floats) -> None:
 
 
 @compiled
-def _between_levels(model: ModelArrays, g: int, values: Floats, transpose: bool) -> Floats:
+def _between_levels(groups: Integers, bases: Floats, g: int, values: Floats, transpose: bool) -> Floats:
     """Each effect's values times the root of a known covariance, if the group has one."""
-    count, first, last = model.shapes[g, 2], model.starts[g, 5], model.starts[g + 1, 5]
+    count, first, last = groups[g, 8], groups[g, 5], groups[g + 1, 5]
     if first == last:
         return values
-    basis, out = model.bases[first:last].reshape(count, count), np.zeros(values.shape)
+    basis, out = bases[first:last].reshape(count, count), np.zeros(values.shape)
     for k in range(len(values)):
         for i in range(count):
             for j in range(count):
@@ -91,15 +90,15 @@ def _between_levels(model: ModelArrays, g: int, values: Floats, transpose: bool)
 def _unpack(position: Floats, prior: PriorArrays, model: ModelArrays, work: _Workspace) -> None:
     affine(model.standard, position, work.q)
     locate(prior, work.q, work.y, work.jacobian)
-    tape.evaluate(model.roots, work.y, work.derivatives, work.roots)
+    tape.evaluate(model.steps, work.registers, work.y)
     fixed, given = len(model.owners), work.given
     for j in range(len(given)):
         given[j] = work.y[j] if j < fixed else 0.0
-    for g in range(len(model.shapes)):
-        first, last = model.starts[g, 0], model.starts[g + 1, 0]
+    for g in range(len(model.groups) - 1):
+        first, last = model.groups[g, 0], model.groups[g + 1, 0]
         affine(model.potentials[first:last], given, work.potential[first:last])
         effects = effect_loops.effects_of(*_group(model, work, position[len(work.q) :], g))
-        _put(_between_levels(model, g, effects, False), work.b[first:])
+        _put(_between_levels(model.groups, model.bases, g, effects, False), work.b[first:])
         for j in range(first, min(last, len(given) - fixed)):
             given[fixed + j] = work.b[j]
 
@@ -129,19 +128,22 @@ def _gradient(
     scores = np.zeros((1, len(work.b)))
     row_loops.fixed_gradient(model.design, model.owners, rows[1:], in_y)
     row_loops.sum_by_level(scores, model.effects, model.cells, model.z, ones, every, rows[1:])
-    for g in range(len(model.shapes) - 1, -1, -1):
-        (size, width, count), first, last = model.shapes[g], model.starts[g], model.starts[g + 1]
+    for g in range(len(model.groups) - 2, -1, -1):
+        first, last = model.groups[g], model.groups[g + 1]
+        size, width, count = first[6], first[7], first[8]
         for j in range(first[0], min(last[0], len(in_given) - fixed)):
             scores[0, j] += in_given[fixed + j]
-        score = _between_levels(model, g, scores[0, first[0] : last[0]].reshape(size, count), True)
-        in_root = work.in_roots[first[2] : last[2]].reshape(size, width)
+        score = _between_levels(
+            model.groups, model.bases, g, scores[0, first[0] : last[0]].reshape(size, count), True
+        )
+        in_root = work.registers[1, first[2] : last[2]].reshape(size, width)
         value, in_e, in_r = effect_loops.gradients_of(
             score, in_root, *_group(model, work, position[free:], g)
         )
         total += value
         _put(in_e, gradient[free + first[1] :])
         add_affine_gradient(model.potentials[first[0] : last[0]], in_r.ravel(), in_given)
-    tape.add_gradient(model.roots, work.derivatives, work.in_roots, in_y)
+    tape.add_gradient(model.steps, work.registers, in_y)
     for j in range(fixed):
         in_y[j] += in_given[j]
     value, in_q = log_prior(prior, work.q, work.y, work.jacobian, in_y)
@@ -153,7 +155,7 @@ def _gradient(
 class LogPosterior:
     """The log posterior, less a constant. It keeps working arrays, so each chain needs its own."""
 
-    def __init__(self, likelihood: Likelihood, prior: UnconstrainedPrior, model: ModelArrays) -> None:
+    def __init__(self, likelihood: Likelihood, prior: UnconstrainedPrior, model: SampledModel) -> None:
         self._problem = problem = likelihood.problem
         self._work = work = _Workspace.of(model, prior)
         self.size, self._columns = prior.size + len(work.u), model.columns
@@ -164,11 +166,13 @@ class LogPosterior:
         self._edges = problem.edges if corners.is_clipped(problem) else None
         self._residual = None
         if block := residual_rows.residual_block(likelihood):
-            own, shape = slice(model.starts[-1, 2], None), (len(block.effects), -1)
-            rows = residual_rows.ResidualRows.of(likelihood, block)
-            self._residual = (rows, work.roots[own].reshape(shape), work.in_roots[own].reshape(shape))
+            root, in_root = (
+                row[model.arrays.groups[-1, 2] :].reshape(len(block.effects), -1)
+                for row in work.registers[:2]
+            )
+            self._residual = (residual_rows.ResidualRows.of(likelihood, block), root, in_root)
 
-        count, self._shared = problem.n_predictors, (prior.arrays, model, work)
+        count, self._shared = problem.n_predictors, (prior.arrays, model.arrays, work)
         self._rows = np.empty((1 + count, model.columns.shape[1]))
         ones, every = np.ones((1, model.columns.shape[1])), np.arange(count)[None]
         # Checking the types of so many arrays at every call would add a fifth to a small model's time.

@@ -19,38 +19,51 @@ from tlsmixed.numerics.functions import Numeric
 class ModelArrays(NamedTuple):
     """The arrays of all `EffectGroup`s are flattened and joined.
 
+    The fields are few, since numba spends time on each at every call.
+
     Attributes
     ----------
-    columns
-        The rows' data. Like the designs, they are merged where the engine merges them.
     standard, potentials
         The affine maps from a position to q, and to each level's r from the coefficients and first effects.
     effects, cells, z
         The random design, as `engine.linalg.row_loops` reads it.
-    shapes
-        Each group's numbers of effects, latent variables and levels.
-    starts
-        Where each group starts in b, in u, in the roots, in W, in L^-1 and in `bases`. Last are the ends.
-    roots
-        From `y` to each group's Lambda, and last to that of a block that is the residual.
+    groups
+        A row for each group: where it starts in b, in u, in the tape's registers, in W, in L^-1 and in
+        `bases`, and then its numbers of effects, latent variables and levels. A last row has the ends.
+    steps
+        Those of the tape.
     """
 
-    columns: Floats
     standard: Floats
     design: Floats
     owners: Integers
     effects: Integers
     cells: Integers
     z: Floats
-    shapes: Integers
-    starts: Integers
+    groups: Integers
     curvatures: Floats
     bases: Floats
     potentials: Floats
+    steps: Integers
+
+
+class SampledModel(NamedTuple):
+    """What all chains share.
+
+    Attributes
+    ----------
+    columns
+        The rows' data. Like the designs, they are merged where the engine merges them.
+    roots
+        The tape from `y` to each group's Lambda, and last to that of a block that is the residual.
+    """
+
+    arrays: ModelArrays
+    columns: Floats
     roots: tape.Tape
 
     @classmethod
-    def of(cls, likelihood: Likelihood, geometry: Geometry) -> "ModelArrays":
+    def of(cls, likelihood: Likelihood, geometry: Geometry) -> "SampledModel":
         problem, groups = likelihood.problem, geometry.groups
         every = [np.arange(count) for count in problem.levels]
         rows = Shard(problem, slice(None), every, list(problem.codes), [], likelihood.data.columns)
@@ -58,34 +71,35 @@ class ModelArrays(NamedTuple):
         for predictor in likelihood.predictors.values():
             if isinstance(predictor, Cellwise):
                 design[predictor.span] /= predictor.parameter.step
-        owners, shapes, starts, effects, z = list(likelihood.predictors), [], [np.zeros(6, np.intp)], [], []
+        roots = tape.record(lambda y: _roots(likelihood, groups, y[0]), len(problem.lower))
+        owners, table, effects, z = list(likelihood.predictors), [], [], []
+        starts = np.array([0, 0, roots.results, 0, 0, 0])
         for g, group in enumerate(groups):
             (size, _, count), width, predictors = group.curvature.shape, group.width, []
             for term in group.terms:
                 block = likelihood.blocks[term]
                 predictors += [owners.index(name) for name in block.design.parameters]
                 z += list(np.linalg.solve(block.transform.T, terms[term].z))  # in the user's units
-            effects += [[predictor, g, starts[-1][0] + e * count] for e, predictor in enumerate(predictors)]
+            effects += [[predictor, g, starts[0] + e * count] for e, predictor in enumerate(predictors)]
             basis = 0 if group.basis is None else count**2
             lengths = (size * count, width * count, size * width, size**2 * count, width**2 * count, basis)
-            shapes.append([size, width, count])
-            starts.append(starts[-1] + lengths)
+            table.append([*starts, size, width, count])
+            starts += lengths
         codes = [rows.structure.cells[terms[group.terms[0]].grouping] for group in groups]
-        return cls(
-            rows.take(likelihood.data.columns),
+        arrays = ModelArrays(
             np.ascontiguousarray(np.column_stack([geometry.root, geometry.centre])),
             design,
             problem.owners,
             np.array(effects, np.intp).reshape(-1, 3),
             np.array(codes, np.intp).reshape(-1, design.shape[1]),
             np.array(z, float).reshape(-1, design.shape[1]),
-            np.array(shapes, np.intp).reshape(-1, 3),
-            np.array(starts, np.intp),
+            np.array([*table, [*starts, 0, 0, 0]], np.intp),
             _flat([group.curvature for group in groups]),
             _flat([group.basis for group in groups if group.basis is not None]),
             _potentials(groups, problem.n_fixed),
-            tape.record(lambda y: _roots(likelihood, groups, y[0]), len(problem.lower)),
+            roots.steps,
         )
+        return cls(arrays, rows.take(likelihood.data.columns), roots)
 
 
 def _roots(likelihood: Likelihood, groups: Sequence[EffectGroup], y: Numeric) -> Numeric:

@@ -18,7 +18,7 @@ from tlsmixed.bayes.sampler.draws import Draws
 from tlsmixed.bayes.sampler.effect_groups import EffectGroup
 from tlsmixed.bayes.sampler.geometry import LaplacePosterior
 from tlsmixed.bayes.sampler.log_density import LogPosterior
-from tlsmixed.bayes.sampler.model_arrays import ModelArrays
+from tlsmixed.bayes.sampler.model_arrays import SampledModel
 from tlsmixed.bayes.unconstrained import UnconstrainedPrior
 from tlsmixed.likelihood import Likelihood
 
@@ -90,7 +90,7 @@ def _run(
     geometry = laplace.at_mode(
         [*map(prior.nearest, (scale.from_engine(estimate), scale.start)), prior.centre]
     )
-    density = partial(LogPosterior, likelihood, prior, ModelArrays.of(likelihood, geometry))
+    density = partial(LogPosterior, likelihood, prior, SampledModel.of(likelihood, geometry))
     size, pilot, accept = density().size, None, _BOLD
     if _is_normal(likelihood, prior) and size <= _MOST_EXACT:
         found = independent(density(), options.chains, options.draws, rng)
@@ -113,7 +113,7 @@ def _run(
         q = geometry.centre + starts[:, : prior.size] @ geometry.root.T
         geometry = laplace.after_pilot(geometry, starts[:, : prior.size])
         starts[:, : prior.size] = np.linalg.solve(geometry.root, (q - geometry.centre).T).T
-        density = partial(LogPosterior, likelihood, prior, ModelArrays.of(likelihood, geometry))
+        density = partial(LogPosterior, likelihood, prior, SampledModel.of(likelihood, geometry))
         if found.statistics["diverging"].any() and found.statistics["n_steps"].mean() < _LONG_PATH:
             accept = _CAREFUL
     found = run(

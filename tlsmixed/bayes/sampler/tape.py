@@ -15,25 +15,24 @@ import numpy as np
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.numerics.jit import compiled
 
-_ADD, _SUBTRACT, _MULTIPLY, _DIVIDE, _POWER, _EXP, _LOG, _TANH, _COSH = range(9)
+_ADD, _SUBTRACT, _MULTIPLY, _DIVIDE, _POWER, _SQRT, _EXP, _LOG, _TANH, _COSH = range(10)
 
 
 class Tape(NamedTuple):
-    """Steps that work on numbered registers, of which the first are the arguments.
+    """Steps that work on numbered registers. First come the arguments, and from `results` on the values.
 
     Attributes
     ----------
     steps
         For each step, its operation, and the registers of its two operands and of its result.
     registers
-        The registers at the start, which hold the constants.
-    outputs
-        The registers of the function's values.
+        A column for each: its value, the gradient in it, and its derivatives in its two operands. Only the
+        constants are filled in, and whoever runs the tape works on a copy.
     """
 
     steps: Integers
     registers: Floats
-    outputs: Integers
+    results: int
 
 
 class _Symbol:
@@ -59,9 +58,12 @@ class _Symbol:
     __sub__, __rsub__ = partialmethod(_step, _SUBTRACT), partialmethod(_step, _SUBTRACT, swap=True)
     __truediv__, __rtruediv__ = partialmethod(_step, _DIVIDE), partialmethod(_step, _DIVIDE, swap=True)
     __neg__ = partialmethod(_step, _MULTIPLY, -1.0)
-    __pow__, sqrt = partialmethod(_step, _POWER), partialmethod(_step, _POWER, 0.5)
+    sqrt = partialmethod(_step, _SQRT)
     exp, log = partialmethod(_step, _EXP), partialmethod(_step, _LOG)
     tanh, cosh = partialmethod(_step, _TANH), partialmethod(_step, _COSH)
+
+    def __pow__(self, power: Any) -> "_Symbol":
+        return self._step(_SQRT if power == 0.5 else _POWER, power)
 
 
 def record(function: Callable[[Any], Any], size: int) -> Tape:
@@ -69,8 +71,12 @@ def record(function: Callable[[Any], Any], size: int) -> Tape:
     steps: list[list[int]] = []
     registers: list[float] = []
     arguments = [_Symbol(steps, registers) for _ in range(size)]
-    outputs = [arguments[0].like(each).place for each in np.ravel(function(np.array([arguments])))]
-    return Tape(np.array(steps, np.intp).reshape(-1, 4), np.array(registers), np.array(outputs, np.intp))
+    values = [arguments[0].like(each).place for each in np.ravel(function(np.array([arguments])))]
+    zero, results = len(registers), len(registers) + 1
+    steps += [[_ADD, value, zero, place] for place, value in enumerate(values, results)]
+    table = np.zeros((4, results + len(values)))
+    table[0, :zero] = registers
+    return Tape(np.array(steps, np.intp).reshape(-1, 4), table, results)
 
 
 @compiled
@@ -84,6 +90,9 @@ def _operate(operation: int, a: float, b: float) -> tuple[float, float, float]:
         return a + b, 1.0, 1.0
     if operation == _SUBTRACT:
         return a - b, 1.0, -1.0
+    if operation == _SQRT:
+        value = math.sqrt(a)
+        return value, 0.5 / value, 0.0
     if operation == _EXP:
         value = math.exp(a)
         return value, value, 0.0
@@ -98,26 +107,24 @@ def _operate(operation: int, a: float, b: float) -> tuple[float, float, float]:
 
 
 @compiled
-def evaluate(tape: Tape, arguments: Floats, derivatives: Floats, out: Floats) -> None:
-    """Put the function's values in `out`, and each step's two `derivatives` for `add_gradient`."""
-    registers, steps = tape.registers.copy(), tape.steps
+def evaluate(steps: Integers, registers: Floats, arguments: Floats) -> None:
+    """Fill in the values and the derivatives of all registers, and clear the gradient in them."""
     for j in range(len(arguments)):
-        registers[j] = arguments[j]
+        registers[0, j] = arguments[j]
+    for j in range(registers.shape[1]):
+        registers[1, j] = 0.0
     for s in range(len(steps)):
-        value, first, second = _operate(steps[s, 0], registers[steps[s, 1]], registers[steps[s, 2]])
-        registers[steps[s, 3]], derivatives[s, 0], derivatives[s, 1] = value, first, second
-    for j in range(len(out)):
-        out[j] = registers[tape.outputs[j]]
+        value, first, second = _operate(steps[s, 0], registers[0, steps[s, 1]], registers[0, steps[s, 2]])
+        result = steps[s, 3]
+        registers[0, result], registers[2, result], registers[3, result] = value, first, second
 
 
 @compiled
-def add_gradient(tape: Tape, derivatives: Floats, in_values: Floats, in_arguments: Floats) -> None:
-    """Add a gradient in the arguments, given that in the function's values."""
-    adjoints, steps = np.zeros(len(tape.registers)), tape.steps
-    for j in range(len(in_values)):
-        adjoints[tape.outputs[j]] += in_values[j]
+def add_gradient(steps: Integers, registers: Floats, in_arguments: Floats) -> None:
+    """Add a gradient in the arguments, once that in the function's values has been put in their registers."""
     for s in range(len(steps) - 1, -1, -1):
-        adjoints[steps[s, 1]] += derivatives[s, 0] * adjoints[steps[s, 3]]
-        adjoints[steps[s, 2]] += derivatives[s, 1] * adjoints[steps[s, 3]]
+        result = steps[s, 3]
+        registers[1, steps[s, 1]] += registers[2, result] * registers[1, result]
+        registers[1, steps[s, 2]] += registers[3, result] * registers[1, result]
     for j in range(len(in_arguments)):
-        in_arguments[j] += adjoints[j]
+        in_arguments[j] += registers[1, j]
