@@ -13,7 +13,7 @@ from enum import Enum
 import numpy as np
 import pandas as pd
 from invariance.analysis import Near
-from invariance.changes import CHAIN, CODED, SEEDED
+from invariance.changes import BASELINE, CHAIN, CODED, SEEDED
 from invariance.figures import drawn
 from invariance.units import NONE
 
@@ -307,7 +307,10 @@ def credible(read):
 
 def of_chains(read, suits=lambda a: True):
     """A fit's entry, for a posterior, under the changes that leave its draws as they are."""
-    return Only(lambda a: suits(a) and CHAIN not in a.change.alters, lambda call, a: {CHAIN: read(call, a)})
+    return Only(
+        lambda a: suits(a) and (a.change is BASELINE or CHAIN not in a.change.alters),
+        lambda call, a: {CHAIN: read(call, a)},
+    )
 
 
 def posterior_prediction(call, a):

@@ -10,6 +10,7 @@ from assays import AXES
 from scipy import special, stats
 
 import tlsmixed as tm
+from tlsmixed.models import figure_groups
 from tlsmixed.results import inference
 from tlsmixed.results.residuals import quantile_residuals
 
@@ -158,6 +159,13 @@ def test_the_thermal_figures_are_of_the_draws(assay):
     assert mesh.get_array()[30, 50] == pytest.approx(
         survival(assay, "b", *mesh.get_coordinates()[30, 50]).mean()
     )
+
+
+def test_a_curve_averaged_over_groups_takes_draws_from_end_to_end(assay, monkeypatch):
+    monkeypatch.setattr(figure_groups, "_MOST_DRAWS", 14)  # every 23rd of the 300
+    time, mean = assay.plot_survival(at={"line": "b"}, levels=[36]).axes[0].lines[0].get_xydata()[20]
+    draws = assay.get_prediction({"line": ["b"], "temp": 36, "duration": time}, "marginal").draws
+    assert mean == pytest.approx(draws[0][::23].mean())
 
 
 def test_the_figures_of_any_model_are_of_the_draws(assay):

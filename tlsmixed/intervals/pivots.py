@@ -10,7 +10,6 @@ zero the truth is, which few groups cannot tell, and refits drawn from a low est
 where refits stop there, the pivot's range is stretched to that of the calibrated t, which allows for this.
 """
 
-
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats

@@ -60,16 +60,15 @@ def contrast_table(
     table = as_frame(targets, inference.intervals(targets, **options))
     tests = inference.compare([(a.target, b.target) for a, b in pairs])
     if "pvalue" in tests:
-        adjusted = _adjust_within(tests, pairs, by, within, adjust)
-        tests = tests.drop(columns="df").assign(pvalue_adjusted=adjusted)
-    return table.assign(**{str(name): column.to_numpy() for name, column in tests.items()})
+        tests["pvalue_adjusted"] = _adjust_within(tests, pairs, by, within, adjust)
+    return table.assign(**{name: column for name, column in tests.items() if name != "df"})
 
 
 def _adjust_within(
-    tests: pd.DataFrame, pairs: Sequence[Pair], by: Sequence[str], within: Sequence[str], adjust: str
+    tests: Mapping[str, Floats], pairs: Sequence[Pair], by: Sequence[str], within: Sequence[str], adjust: str
 ) -> Floats:
     """Adjust the p-values at each level of `within` apart. Comparisons without one are not counted."""
-    statistic, df, pvalue = (tests[name].to_numpy() for name in ("statistic", "df", "pvalue"))
+    statistic, df, pvalue = (tests[name] for name in ("statistic", "df", "pvalue"))
     strata: dict[tuple[Any, ...], list[int]] = {}
     for row in np.flatnonzero(~np.isnan(pvalue)).tolist():
         levels = pairs[row][0].levels

@@ -1,30 +1,36 @@
 """Tables of the random effects."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from tlsmixed.arrays import Floats
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.likelihood import Likelihood
 
 
-def effect_labels(likelihood: Likelihood) -> pd.DataFrame:
-    """The `group`, `level` and `term` of every random effect, block by block."""
-    frames = [
-        pd.DataFrame(
-            {
-                "group": block.group,
-                "level": np.repeat(block.design.levels.to_numpy(), len(block.effects)),
-                "term": np.tile(block.effects, block.design.n_levels),
-            }
+def effect_table(likelihood: Likelihood, names: Sequence[str], values: Floats) -> pd.DataFrame:
+    """The `group`, `level` and `term` of every random effect, and a named column for each row of `values`."""
+    frames, first = [], 0
+    for block in likelihood.blocks:
+        levels = np.repeat(block.design.levels.to_numpy(), len(block.effects))
+        labels = {
+            "group": block.group,
+            "level": levels,
+            "term": np.tile(block.effects, block.design.n_levels),
+        }
+        frames.append(
+            pd.DataFrame(labels | dict(zip(names, values[:, first : first + len(levels)], strict=True)))
         )
-        for block in likelihood.blocks
-    ]
+        first += len(levels)
     if len({frame["level"].dtype for frame in frames}) > 1:  # or whole numbers would turn into floats
         frames = [frame.astype({"level": object}) for frame in frames]
     return (
-        pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=["group", "level", "term"])
+        pd.concat(frames, ignore_index=True)
+        if frames
+        else pd.DataFrame(columns=["group", "level", "term", *names])
     )
 
 
@@ -41,8 +47,7 @@ def ranef(fit: Fit) -> pd.DataFrame:
         jacobian = (conditional.response[:, places] @ transform.T).reshape(len(fit.x), -1)
         added = ((fit.covariance @ jacobian) * jacobian).sum(axis=0)
         parts.append(np.vstack([fit.blups[term].ravel(), np.sqrt(np.maximum([given, given + added], 0))]))
-    estimate, cond_sd, std_error = np.hstack(parts)
-    return effect_labels(fit.likelihood).assign(estimate=estimate, cond_sd=cond_sd, std_error=std_error)
+    return effect_table(fit.likelihood, ["estimate", "cond_sd", "std_error"], np.hstack(parts))
 
 
 def random_effects(fit: Fit) -> dict[Any, pd.Series]:

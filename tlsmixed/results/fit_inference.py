@@ -89,7 +89,7 @@ class FitInference(Inference):
         )
 
     @np.errstate(all="ignore")
-    def compare(self, pairs: Sequence[tuple[Target, Target]]) -> pd.DataFrame:
+    def compare(self, pairs: Sequence[tuple[Target, Target]]) -> dict[str, Floats]:
         """Wald tests on the link scale. Each statistic has the sign of the difference on the natural one."""
         x, each = self.fit.x, {id(target): target for pair in pairs for target in pair}
         at = {
@@ -98,9 +98,7 @@ class FitInference(Inference):
         gaps = np.array([at[id(a)] - at[id(b)] for a, b in pairs])
         errors, df = errors_and_df(self.fit, gaps[:, 2:])
         statistic = np.sign(gaps[:, 0]) * np.abs(gaps[:, 1]) / errors
-        return pd.DataFrame(
-            {"statistic": statistic, "df": df, "pvalue": 2 * special.stdtr(df, -np.abs(statistic))}
-        )
+        return {"statistic": statistic, "df": df, "pvalue": 2 * special.stdtr(df, -np.abs(statistic))}
 
     def effect_intervals(self, alpha: float) -> pd.DataFrame:
         table = ranef(self.fit)

@@ -54,7 +54,7 @@ class Inference(ABC):
         """Each target's standard error, on its natural scale."""
 
     @abstractmethod
-    def compare(self, pairs: Sequence[tuple[Target, Target]]) -> pd.DataFrame:
+    def compare(self, pairs: Sequence[tuple[Target, Target]]) -> dict[str, Floats]:
         """The evidence that each pair differs: a t `statistic` with `df` and `pvalue`, or `prob_greater`."""
 
     @abstractmethod

@@ -316,11 +316,11 @@ class Posterior(Estimates, Displayed, Saveable, kind="posterior"):
         of_model = self.model._diagnose(self.reference.fit)
         return (
             *convergence.chain_concerns(measures, self.main.statistics),
-            *self._prior_concerns(),
+            *self._prior_diagnostics(),
             *(each for each in of_model if issubclass(each.category, DataWarning | DesignWarning)),
         )
 
-    def _prior_concerns(self) -> Iterator[Diagnostic]:
+    def _prior_diagnostics(self) -> Iterator[Diagnostic]:
         if self._prior.from_data:
             message = "Some priors come from a fit. If that was of these data, they are used twice."
             yield Diagnostic(

@@ -11,7 +11,7 @@ from tlsmixed.formula import NewRows
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.intervals.interval import Interval
 from tlsmixed.likelihood import Likelihood
-from tlsmixed.results.effects import effect_labels
+from tlsmixed.results.effects import effect_table
 from tlsmixed.results.inference import Inference, check_method
 from tlsmixed.results.posterior_prediction import PosteriorPrediction
 from tlsmixed.targets.target import Target
@@ -74,13 +74,12 @@ class PosteriorInference(Inference):
         """The posterior SDs."""
         return np.array([target.value(self.x).std(ddof=1) for target in targets])
 
-    def compare(self, pairs: Sequence[tuple[Target, Target]]) -> pd.DataFrame:
+    def compare(self, pairs: Sequence[tuple[Target, Target]]) -> dict[str, Floats]:
         """The posterior probability that the first of each pair is the greater."""
         each = {id(target): target for pair in pairs for target in pair}
         values = {key: target.value(self.x) for key, target in each.items()}
-        return pd.DataFrame(
-            {"prob_greater": [np.heaviside(values[id(a)] - values[id(b)], 0).mean() for a, b in pairs]}
-        )
+        shares = [np.heaviside(values[id(a)] - values[id(b)], 0).mean() for a, b in pairs]
+        return {"prob_greater": np.array(shares)}
 
     def effect_intervals(self, alpha: float) -> pd.DataFrame:
         return self.effect_summary(alpha).rename(columns={"median": "estimate"})
@@ -88,8 +87,7 @@ class PosteriorInference(Inference):
     def effect_summary(self, alpha: float) -> pd.DataFrame:
         """The `STATISTICS` of each random effect, by `group`, `level` and `term`."""
         values = np.hstack([self.x[:, :0], *(each.reshape(len(each), -1) for each in self.effects)])
-        columns = zip(STATISTICS, summarise_draws(values, alpha), strict=True)
-        return effect_labels(self.likelihood).assign(**dict(columns))
+        return effect_table(self.likelihood, STATISTICS, summarise_draws(values, alpha))
 
     def points(self, with_effects: bool) -> tuple[Floats, list[Floats]]:
         return self.x, self.effects if with_effects else []
