@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.linalg import helmert
 
+from tlsmixed.covariance.declarations import CovarianceParameter
 from tlsmixed.covariance.parametric import Parametric
-from tlsmixed.covariance.structure import CovarianceParameter
 
 
 class CompoundSymmetry(Parametric):

@@ -42,7 +42,7 @@ def test_a_known_groups_error_is_hendersons_plus_the_variances_share():
     def solve(at):
         precision = both.T @ both / fit.likelihood.params(at)[-1] ** 2
         information = precision.copy()
-        information[2:, 2:] += np.kron(np.eye(18), np.linalg.inv(fit.likelihood.block_matrix(0, at)))
+        information[2:, 2:] += np.kron(np.eye(18), np.linalg.inv(fit.likelihood.blocks[0].matrix(at)))
         spread = both @ np.linalg.solve(information, both.T)
         return spread @ data["Reaction"] / fit.likelihood.params(at)[-1] ** 2, spread.diagonal()
 

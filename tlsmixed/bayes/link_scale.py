@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tlsmixed.arrays import Floats
-from tlsmixed.covariance.structure import LEAST_SD, CovarianceParameter
+from tlsmixed.covariance.declarations import CovarianceParameter
+from tlsmixed.covariance.structure import LEAST_SD
 from tlsmixed.curves.links import Link
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.likelihood.blocks import Block

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tlsmixed.bayes.distributions import LKJ, Distribution, Normal
-from tlsmixed.covariance.structure import CovarianceParameter
+from tlsmixed.covariance.declarations import CovarianceParameter
 from tlsmixed.curves.linear import Linear
 from tlsmixed.errors import listing
 from tlsmixed.likelihood import Likelihood

@@ -7,9 +7,10 @@ import numpy as np
 
 from tlsmixed.arrays import Floats
 from tlsmixed.covariance.correlations import Vine, clique_order, correlation, semidefinite_root
+from tlsmixed.covariance.declarations import Coordinate, TermEffects
 from tlsmixed.covariance.entrywise import triangle
 from tlsmixed.covariance.sds_and_correlations import SdsAndCorrelations
-from tlsmixed.covariance.structure import FLOOR, Coordinate, CovarianceStructure, TermEffects
+from tlsmixed.covariance.structure import FLOOR, CovarianceStructure
 from tlsmixed.errors import listing
 from tlsmixed.numerics.functions import Numeric
 

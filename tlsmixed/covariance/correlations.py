@@ -20,12 +20,13 @@ def standardised(covariance: Numeric, first: Numeric, second: Numeric) -> Numeri
     return np.where(np.abs(ratio.real) > 1 - 1e-13, ratio - ratio.real + np.sign(ratio.real), ratio)
 
 
-def semidefinite_root(matrix: Floats) -> Floats:
+def semidefinite_root(matrix: Numeric) -> Numeric:
     """Cholesky's factor, with a column of zeros wherever the matrix is singular. It may have leading axes."""
-    rest, root = np.array(matrix, dtype=float), np.zeros(np.shape(matrix))
-    for k in range(rest.shape[-1]):
-        pivot = np.where(rest[..., k, k] > 1e-14 * matrix[..., k, k], rest[..., k, k], np.inf)
-        root[..., k:, k] = rest[..., k:, k] / np.sqrt(pivot)[..., None]
+    rest, root = matrix.copy(), np.zeros_like(matrix)
+    for k in range(matrix.shape[-1]):
+        is_positive = rest[..., k, k].real > 1e-13 * matrix[..., k, k].real
+        pivot = np.sqrt(np.where(is_positive, rest[..., k, k], 1.0))
+        root[..., k:, k] = rest[..., k:, k] * (is_positive / pivot)[..., None]
         rest -= root[..., :, k, None] * root[..., None, :, k]
     return root
 

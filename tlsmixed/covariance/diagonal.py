@@ -1,9 +1,9 @@
 """``(x || g)``: independent effects, each with its own SD."""
 
 from tlsmixed.arrays import Floats
+from tlsmixed.covariance.declarations import TermEffects
 from tlsmixed.covariance.entrywise import Entrywise
 from tlsmixed.covariance.sds_and_correlations import SdsAndCorrelations
-from tlsmixed.covariance.structure import TermEffects
 
 
 class Diagonal(Entrywise, SdsAndCorrelations):

@@ -8,7 +8,8 @@ import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.covariance.correlations import semidefinite_root
-from tlsmixed.covariance.structure import Coordinate, CovarianceStructure, Entries
+from tlsmixed.covariance.declarations import Coordinate, Entries
+from tlsmixed.covariance.structure import CovarianceStructure
 from tlsmixed.numerics.functions import Numeric
 
 

@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats
+from tlsmixed.covariance.declarations import CovarianceParameter, Factors, Option, TermEffects
 from tlsmixed.covariance.entrywise import Entrywise
-from tlsmixed.covariance.structure import LEAST_SD, CovarianceParameter, Factors, Option, TermEffects
+from tlsmixed.covariance.structure import LEAST_SD
 from tlsmixed.errors import Diagnostic
 from tlsmixed.numerics.functions import Numeric
 

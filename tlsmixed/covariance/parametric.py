@@ -6,15 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats
-from tlsmixed.covariance.structure import (
-    LEAST_SD,
-    MOST_CORRELATION,
-    Coordinate,
-    CovarianceParameter,
-    CovarianceStructure,
-    TermEffects,
-    zero_variances,
-)
+from tlsmixed.covariance.declarations import Coordinate, CovarianceParameter, TermEffects
+from tlsmixed.covariance.structure import LEAST_SD, MOST_CORRELATION, CovarianceStructure, zero_variances
 from tlsmixed.errors import BoundaryWarning, Diagnostic
 from tlsmixed.numerics.functions import Numeric
 

@@ -9,13 +9,8 @@ import numpy as np
 
 from tlsmixed.arrays import Floats
 from tlsmixed.covariance.correlations import Vine, correlation, semidefinite_root
-from tlsmixed.covariance.structure import (
-    LEAST_SD,
-    MOST_CORRELATION,
-    CovarianceParameter,
-    CovarianceStructure,
-    TermEffects,
-)
+from tlsmixed.covariance.declarations import CovarianceParameter, TermEffects
+from tlsmixed.covariance.structure import LEAST_SD, MOST_CORRELATION, CovarianceStructure
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.numerics.whitening import whiten
 

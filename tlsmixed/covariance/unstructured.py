@@ -6,9 +6,10 @@ import numpy as np
 
 from tlsmixed.arrays import Floats
 from tlsmixed.covariance.constrained import Constrained
+from tlsmixed.covariance.declarations import Factors, TermEffects
 from tlsmixed.covariance.entrywise import Entrywise, triangle
 from tlsmixed.covariance.sds_and_correlations import SdsAndCorrelations
-from tlsmixed.covariance.structure import CovarianceStructure, Factors, TermEffects
+from tlsmixed.covariance.structure import CovarianceStructure
 
 
 class Unstructured(Entrywise, SdsAndCorrelations):

@@ -13,8 +13,9 @@ import numpy as np
 
 from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.covariance.between_levels import LevelCovariance
+from tlsmixed.covariance.declarations import Entries
 from tlsmixed.covariance.entrywise import triangle
-from tlsmixed.covariance.structure import FLOOR, CovarianceStructure, Entries
+from tlsmixed.covariance.structure import FLOOR, CovarianceStructure
 from tlsmixed.numerics.complex_step import jacobian
 
 

@@ -55,10 +55,12 @@ class ScoredProblem(Problem):
 
     def lift(self, x: Floats) -> tuple[Floats, Floats]:
         """The wider problem's coordinates, and their derivatives in `x`."""
-        bends = np.zeros((len(self.slopes), len(x)))
-        bends[:, self.scores] = self.tensor @ x[self.loadings]
-        bends[:, self.loadings] = x[self.scores] @ self.tensor
-        return self._widened(x, bends[:, self.scores] @ x[self.scores]), self._widened(np.eye(len(x)), bends)
+        derivatives = np.zeros((len(self.slopes), len(x)))
+        derivatives[:, self.scores] = self.tensor @ x[self.loadings]
+        derivatives[:, self.loadings] = x[self.scores] @ self.tensor
+        return self._widened(x, derivatives[:, self.scores] @ x[self.scores]), self._widened(
+            np.eye(len(x)), derivatives
+        )
 
 
 class Scored(Delegating):

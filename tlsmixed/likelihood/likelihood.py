@@ -8,8 +8,9 @@ from typing import cast
 import numpy as np
 
 from tlsmixed.arrays import Floats
+from tlsmixed.covariance.declarations import Factors, TermEffects
 from tlsmixed.covariance.latent import Latent
-from tlsmixed.covariance.structure import CovarianceStructure, Factors, TermEffects
+from tlsmixed.covariance.structure import CovarianceStructure
 from tlsmixed.curves.curve import Curve
 from tlsmixed.curves.linear import Linear
 from tlsmixed.curves.links import Link
@@ -320,10 +321,6 @@ class Likelihood:
                 f"Two parameters would be named {twice!r}. Rename that column, or wrap it in I()."
             )
         return names
-
-    def block_matrix(self, term: int, x: Numeric) -> Numeric:
-        """The covariance of one block's effects."""
-        return self.blocks[term].matrix(x)
 
     @np.errstate(all="ignore")
     def params(self, x: Numeric) -> Numeric:

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from tlsmixed.arrays import Floats
+from tlsmixed.covariance.declarations import CovarianceParameter, held_values
 from tlsmixed.covariance.latent import Latent
-from tlsmixed.covariance.structure import CovarianceParameter, held_values
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.engine.gaussian.strata import LEAST_VARIANCE
 from tlsmixed.formula import FixedDesign, RandomDesign

@@ -8,21 +8,19 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tlsmixed.arrays import Floats
-from tlsmixed.covariance.latent import Latent
 from tlsmixed.curves.linear import Linear
 from tlsmixed.engine.objective import Nagq
 from tlsmixed.errors import DataError
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.fitting.search import Search
 from tlsmixed.formula import FixedDesign, ModelSyntax, build, parse
-from tlsmixed.formula.trait_design import ScoredDesign
 from tlsmixed.likelihood import Start
 from tlsmixed.likelihood.predictors import project
 from tlsmixed.models.family_choice import choose_family
 from tlsmixed.models.migrations import model_from_format_1
 from tlsmixed.models.model import Model, callers_variables, spellings
 from tlsmixed.models.response_checks import check_design, in_range, linked_response, refuse_exact_fit
-from tlsmixed.models.traits.tier_start import starting_tiers, trait_spreads, with_residual
+from tlsmixed.models.traits.tier_start import trait_starts, with_positive_diagonals, with_residual
 from tlsmixed.models.traits.trait_results import TraitPosterior, TraitResults
 from tlsmixed.storage import Migrations
 
@@ -208,20 +206,8 @@ class TraitGLMM(GLMM):
     @cached_property
     def _guesses(self) -> list[Start]:
         """The likeliest start, and others with different loadings."""
-        start, traits = super()._start(), self.design.traits
-        assert traits is not None
-        ((name, unit),) = start.units.items()
-        eta = linked_response(self)
-        residuals = (eta - start.values[name]) * self.family.informs_mean(self.design.response)
-        units = (
-            trait_spreads(traits, residuals, eta) if self._is_linear else np.full(len(traits.labels), unit)
-        )
-        guesses = starting_tiers(self.design, residuals, units)
-        if isinstance(terms := self.design.fixed[name], ScoredDesign):  # the axis that the predictors favour
-            slopes = terms.whitened[1][terms.n_free :]
-            explained = slopes @ start.values[name] @ slopes / self.nobs
-            guesses.append(starting_tiers(self.design, residuals + 2 * explained, units)[0])
-        return [replace(start, trait_units=units, tiers=tiers) for tiers in guesses]
+        rows = self.family.informs_mean(self.design.response)
+        return trait_starts(self.design, super()._start(), linked_response(self), rows, self._is_linear)
 
     def _start(self) -> Start:
         return self._guesses[0]
@@ -240,10 +226,4 @@ class TraitGLMM(GLMM):
 
     def _canonical(self, x: Floats) -> Floats:
         """Of the mirror images of the loadings, the one with a positive diagonal."""
-        x, mean = x.copy(), self.likelihood.scored
-        for block in self.likelihood.blocks:
-            if isinstance(block.structure, Latent):
-                x[block.span], signs = block.structure.reflected(x[block.span])
-            if mean and mean.latent is block.structure:
-                x[mean.scores] *= np.tile(signs, len(mean.design.predictors))
-        return x
+        return with_positive_diagonals(self.likelihood, x)

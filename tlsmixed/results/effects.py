@@ -69,5 +69,5 @@ def cov_re(fit: Fit) -> pd.DataFrame:
     blocks = fit.likelihood.blocks
     several = len({block.group for block in blocks}) > 1
     names = [f"{effect}|{block.group}" if several else effect for block in blocks for effect in block.effects]
-    matrix = block_diag(*(fit.likelihood.block_matrix(term, fit.x) for term in range(len(blocks))))
+    matrix = block_diag(*(block.matrix(fit.x) for block in blocks))
     return pd.DataFrame(matrix[: len(names)], names, names)

@@ -55,7 +55,7 @@ class Partition:
     def random(self, x: Numeric, terms: Sequence[int] | None = None) -> Numeric:
         chosen = range(len(self.likelihood.blocks)) if terms is None else terms
         return sum(
-            (self.likelihood.block_matrix(t, x) * self.random_moments[t]).sum(axis=(-2, -1)) for t in chosen
+            (self.likelihood.blocks[t].matrix(x) * self.random_moments[t]).sum(axis=(-2, -1)) for t in chosen
         )
 
     @cached_property

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats
+from tlsmixed.covariance.correlations import semidefinite_root
 from tlsmixed.formula import RandomRows
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.likelihood import Likelihood
@@ -46,7 +47,7 @@ class PosteriorPrediction(PredictedRows):
         extended = []
         for term, (block, seen) in enumerate(zip(likelihood.blocks, fitted, strict=True)):
             known = 1.0 if block.design.known is None else block.design.known.mean_variance
-            root = at_rows.lower_root(known * likelihood.block_matrix(term, x))
+            root = semidefinite_root(known * likelihood.blocks[term].matrix(x))
             unseen = root @ rng.standard_normal((*root.shape[:-1], 1))
             extended.append(np.concatenate([seen, unseen.swapaxes(1, 2)], axis=1))
         return extended

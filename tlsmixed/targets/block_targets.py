@@ -34,7 +34,7 @@ def block_targets(block: Block) -> list[Target]:
             targets.append(Target(name, working, root, LOG, "variance"))
         else:
             link = Link(*structure.parameters[j].link)
-            targets.append(Target(name, working, link=link, kind="dispersion" if kind == "other" else kind))
+            targets.append(Target(name, working, link=link, kind="derived" if kind == "other" else kind))
     for j, parameter in enumerate(structure.parameters):
         if parameter.kind == "correlation" and parameter.name not in structure.held:
             pairs = zip(structure.parameters, targets, strict=True)

@@ -8,6 +8,7 @@ from itertools import product
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats, Integers
+from tlsmixed.covariance.correlations import semidefinite_root
 from tlsmixed.curves.links import LOG, LOGIT, Link
 from tlsmixed.engine.corners import is_clipped
 from tlsmixed.formula import Design, FixedDesign, FixedRows, NewRows, RandomRows
@@ -123,9 +124,9 @@ def effect_covariance(likelihood: Likelihood, x: Numeric, rows: NewRows) -> tupl
     """The parameters with random parts, and the covariance of those: (..., rows, names, names)."""
     names = list(dict.fromkeys(name for block in likelihood.blocks for name in block.design.parameters))
     covariance = np.zeros((*x.shape[:-1], np.count_nonzero(rows.complete), len(names), len(names)), x.dtype)
-    for term, (block, (matrix, _)) in enumerate(zip(likelihood.blocks, rows.random, strict=True)):
+    for block, (matrix, _) in zip(likelihood.blocks, rows.random, strict=True):
         known = block.design.known
-        sigma = likelihood.block_matrix(term, x) * (1.0 if known is None else known.mean_variance)
+        sigma = block.matrix(x) * (1.0 if known is None else known.mean_variance)
         owners = np.array([names.index(name) for name in block.design.parameters])
         for a, b in product(np.unique(owners).tolist(), repeat=2):
             part = sigma[..., owners == a, :][..., owners == b]
@@ -145,20 +146,9 @@ def _normal_grid(dimensions: int) -> list[tuple[Floats, float]]:
     return [(point, weight) for point, weight in grid if weight > 1e-30]
 
 
-def lower_root(covariance: Numeric) -> Numeric:
-    """Cholesky's factor of a covariance that may be singular. Each row follows its own variable's unit."""
-    rest, root = covariance.copy(), np.zeros_like(covariance)
-    for k in range(covariance.shape[-1]):
-        positive = rest[..., k, k].real > 1e-13 * covariance[..., k, k].real
-        pivot = np.sqrt(np.where(positive, rest[..., k, k], 1.0))
-        root[..., k:, k] = rest[..., k:, k] * (positive / pivot)[..., None]
-        rest -= root[..., :, k, None] * root[..., None, :, k]
-    return root
-
-
 def over_groups(names: Sequence[str], covariance: Numeric) -> Iterator[tuple[Effects, float]]:
     """Quadrature nodes and weights for normal random parts with this covariance, which may be singular."""
-    root = lower_root(covariance)
+    root = semidefinite_root(covariance)
     for point, weight in _normal_grid(len(names)):
         yield dict(zip(names, np.moveaxis(root @ point, -1, 0), strict=True)), weight
 
@@ -169,9 +159,9 @@ class Simulator:
     def __init__(self, likelihood: Likelihood, x: Floats, rows: NewRows | None = None) -> None:
         self._likelihood, self._x, self._rows = likelihood, x, rows or fitted_rows(likelihood.design)
         self._roots = []
-        for term, block in enumerate(likelihood.blocks):
+        for block in likelihood.blocks:
             between = None if block.design.known is None else block.design.known.root()
-            self._roots.append((between, lower_root(likelihood.block_matrix(term, x)).T))
+            self._roots.append((between, semidefinite_root(block.matrix(x)).T))
         self._typical = distribution(likelihood, x, self._rows, {})
 
     def effects(self, rng: np.random.Generator) -> list[Floats]:

@@ -57,7 +57,9 @@ class ClosedForm(MarginalLikelihood):
     def _residual_weights(self, x: Floats) -> Floats:
         """The combination of [X r] that is the residual at `x`."""
         origin = self._design.origin
-        return np.append(origin - x[: len(origin)], 1.0)
+        weights = np.empty(len(origin) + 1)
+        weights[:-1], weights[-1] = origin - x[: len(origin)], 1.0
+        return weights
 
     def _at_best_coefficients(self, x: Floats, products: Floats) -> Floats:
         """A copy of `x` with the generalised least-squares coefficients. `products` may have any scale."""

@@ -6,15 +6,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from tlsmixed.arrays import Floats
-from tlsmixed.covariance.structure import Factors
+from tlsmixed.arrays import Flags, Floats
+from tlsmixed.covariance.declarations import Factors
+from tlsmixed.covariance.latent import Latent
 from tlsmixed.curves.links import Link
 from tlsmixed.errors import DataError
 from tlsmixed.families import Family
 from tlsmixed.formula import Design, RandomDesign
-from tlsmixed.formula.trait_design import Traits, by_trait
+from tlsmixed.formula.trait_design import ScoredDesign, Traits, by_trait
+from tlsmixed.likelihood import Likelihood, Start
 
-_MOST_RIVALS, _RIVAL_DEVIANCE = 6, 10.0
+# At most so many other factorings are tried, each within this deviance of the principal axes.
+_MOST_OTHERS, _OTHER_DEVIANCE = 6, 10.0
 
 
 def with_residual(design: Design, family: Family, link: Link, fixed: Mapping[str, float]) -> Design:
@@ -48,7 +51,36 @@ def _spans_rows(term: RandomDesign) -> bool:
     return term.is_per_row and term.known is None and (term.unique or term.rank == len(term.effects))
 
 
-def trait_spreads(traits: Traits, residuals: Floats, response: Floats) -> Floats:
+def trait_starts(design: Design, start: Start, eta: Floats, rows: Flags, is_linear: bool) -> list[Start]:
+    """A start with a covariance for every tier, and others with different loadings.
+
+    `eta` is the response on the link scale, and only the given `rows` tell of the mean.
+    """
+    assert design.traits is not None
+    ((name, unit),) = start.units.items()
+    residuals = (eta - start.values[name]) * rows
+    count = len(design.traits.labels)
+    units = _trait_spreads(design.traits, residuals, eta) if is_linear else np.full(count, unit)
+    guesses = _starting_tiers(design, residuals, units)
+    if isinstance(terms := design.fixed[name], ScoredDesign):  # the axis that the predictors favour
+        slopes = terms.whitened[1][terms.n_free :]
+        explained = slopes @ start.values[name] @ slopes / design.nobs
+        guesses.append(_starting_tiers(design, residuals + 2 * explained, units)[0])
+    return [replace(start, trait_units=units, tiers=tiers) for tiers in guesses]
+
+
+def with_positive_diagonals(likelihood: Likelihood, x: Floats) -> Floats:
+    """The same point, with each latent variable reflected so that its first loading is positive."""
+    x, mean = x.copy(), likelihood.scored
+    for block in likelihood.blocks:
+        if isinstance(block.structure, Latent):
+            x[block.span], signs = block.structure.reflected(x[block.span])
+            if mean and mean.latent is block.structure:
+                x[mean.scores] *= np.tile(signs, len(mean.design.predictors))
+    return x
+
+
+def _trait_spreads(traits: Traits, residuals: Floats, response: Floats) -> Floats:
     """Each trait's root mean square about the fixed terms."""
     counts = np.bincount(traits.codes)
     spreads, sizes = (np.sqrt(np.bincount(traits.codes, each**2) / counts) for each in (residuals, response))
@@ -57,8 +89,8 @@ def trait_spreads(traits: Traits, residuals: Floats, response: Floats) -> Floats
     return spreads
 
 
-def starting_tiers(design: Design, residuals: Floats, units: Floats) -> list[dict[RandomDesign, Factors]]:
-    """A start for every tier, followed by others that each give one latent term a rival set of axes."""
+def _starting_tiers(design: Design, residuals: Floats, units: Floats) -> list[dict[RandomDesign, Factors]]:
+    """A start for every tier, followed by others that each give one latent term another set of axes."""
     options = {
         term: [
             Factors(each.loadings * units[:, None], each.unique * units**2)
@@ -67,7 +99,7 @@ def starting_tiers(design: Design, residuals: Floats, units: Floats) -> list[dic
         for term, moment in _moments(design, residuals, units).items()
     }
     first = {term: each[0] for term, each in options.items()}
-    return [first, *(first | {term: rival} for term, each in options.items() for rival in each[1:])]
+    return [first, *(first | {term: other} for term, each in options.items() for other in each[1:])]
 
 
 def _moments(design: Design, residuals: Floats, units: Floats) -> dict[RandomDesign, Floats]:
@@ -94,18 +126,18 @@ def _candidates(term: RandomDesign, moment: Floats) -> list[Factors]:
     first, size = _principal_axes(moment, term.rank, term.unique), len(moment)
     if not 0 < term.rank < size:
         return [first]
-    rivals = [_principal_axes(moment, term.rank, term.unique, skip=1)]
+    others = [_principal_axes(moment, term.rank, term.unique, skip=1)]
     for axis in moment / np.sqrt(1.05 * moment.diagonal()[:, None]) if term.unique else ():
         rest = _principal_axes(moment - np.outer(axis, axis), term.rank - 1, unique=True)
-        rivals.append(Factors(np.column_stack([rest.loadings, axis]), rest.unique))
-    loadings = np.array([each.loadings for each in (first, *rivals)])
+        others.append(Factors(np.column_stack([rest.loadings, axis]), rest.unique))
+    loadings = np.array([each.loadings for each in (first, *others)])
     fitted = loadings @ loadings.swapaxes(1, 2)
     fitted += np.eye(size) * np.maximum(moment - fitted, 0.02)
     misfit = np.linalg.slogdet(fitted)[1] + (np.linalg.inv(fitted) * moment).sum(axis=(1, 2))
     deviances = term.n_levels * (misfit[1:] - misfit[0])
     return [
         first,
-        *(rivals[k] for k in np.argsort(deviances)[:_MOST_RIVALS] if deviances[k] < _RIVAL_DEVIANCE),
+        *(others[k] for k in np.argsort(deviances)[:_MOST_OTHERS] if deviances[k] < _OTHER_DEVIANCE),
     ]
 
 
