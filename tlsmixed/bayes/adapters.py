@@ -74,7 +74,21 @@ def _scipy_family(name: str) -> Any:
 class MultivariateNormal(Stored, kind="multivariate_normal"):
     """A joint normal prior. Its key is a tuple of target names, in the order of `mean`.
 
-    `from_data` marks one that was taken from a fit of the same data, of which the posterior then warns.
+    Parameters
+    ----------
+    mean : array_like
+        The mean of each target.
+    cov : array_like
+        Their covariance matrix, which must be positive definite.
+    from_data : bool
+        Whether it was taken from a fit of the same data. A posterior then warns of that.
+
+    Examples
+    --------
+    >>> import tlsmixed as tm
+    >>> priors = {("CTmax", "z"): tm.priors.MultivariateNormal([36, 4], [[4, -0.5], [-0.5, 1]])}
+    >>> priors["CTmax", "z"].marginal(0)
+    Normal(mean=36, sd=2)
     """
 
     def __init__(self, mean: Any, cov: Any, from_data: bool = False) -> None:
@@ -99,7 +113,18 @@ class MultivariateNormal(Stored, kind="multivariate_normal"):
         return {"mean": self.mean, "cov": self.cov, "from_data": self.from_data}
 
     def marginal(self, position: int) -> Normal:
-        """The prior of one of its quantities."""
+        """The prior of one of its quantities.
+
+        Parameters
+        ----------
+        position : int
+            The quantity's place in the key, from 0.
+
+        Returns
+        -------
+        Normal
+            Its prior, whatever the others are.
+        """
         return Normal(self.mean[position], np.sqrt(self.cov[position, position]))
 
 

@@ -41,11 +41,23 @@ class Distribution(Stored, ABC):
         return f"{type(self).__name__}({values})"
 
     @abstractmethod
-    def _freeze(self, stats: Any) -> Any: ...
+    def _freeze(self, stats: Any) -> Any:
+        """Its twin in the module `scipy.stats`, which is passed in so that it is imported late."""
 
     @abstractmethod
     def log_kernel(self, value: Numeric) -> Numeric:
-        """The log density inside `support`, less a constant. It takes a complex step."""
+        """The log density inside `support`, less a constant.
+
+        Parameters
+        ----------
+        value : float or ndarray
+            Where to evaluate it. It may be complex, for derivatives by the complex step.
+
+        Returns
+        -------
+        float or ndarray
+            One log density for each value.
+        """
 
     @cached_property
     def scipy(self) -> Any:
@@ -60,7 +72,24 @@ class Distribution(Stored, ABC):
         return (-np.inf, np.inf)
 
     def interval(self, alpha: float = 0.05) -> tuple[float, float]:
-        """The central interval that holds ``1 - alpha`` of the prior."""
+        """The central interval that holds ``1 - alpha`` of the prior.
+
+        Parameters
+        ----------
+        alpha : float
+            The share of the prior that is left outside: 0.05 gives 95%.
+
+        Returns
+        -------
+        tuple of float
+            Its lower and its upper limit.
+
+        Examples
+        --------
+        >>> import tlsmixed as tm
+        >>> [round(end, 2) for end in tm.priors.Gamma(4, 1.5).interval()]
+        [1.62, 7.43]
+        """
         if alpha > 0.5:
             raise ValueError(
                 f"alpha is the share left outside: use {1 - alpha:.3g} for a {alpha:.0%} interval."
@@ -99,7 +128,21 @@ def _power(exponent: float, value: Numeric) -> Numeric:
 
 @dataclass(frozen=True, repr=False)
 class Normal(Distribution, kind="normal"):
-    """The normal distribution."""
+    """The normal distribution.
+
+    Parameters
+    ----------
+    mean : float
+        Its centre.
+    sd : float
+        Its standard deviation.
+
+    Examples
+    --------
+    >>> import tlsmixed as tm
+    >>> [round(end, 1) for end in tm.priors.Normal(36, 2).interval()]
+    [32.1, 39.9]
+    """
 
     mean: float
     sd: float
@@ -107,7 +150,26 @@ class Normal(Distribution, kind="normal"):
 
     @classmethod
     def from_interval(cls, lower: float, upper: float, alpha: float = 0.05) -> Self:
-        """The normal distribution whose central ``1 - alpha`` lies between these limits."""
+        """The normal distribution whose central ``1 - alpha`` lies between these limits.
+
+        Parameters
+        ----------
+        lower, upper : float
+            The limits.
+        alpha : float
+            The share of the prior that is left outside them.
+
+        Returns
+        -------
+        Normal
+            The prior.
+
+        Examples
+        --------
+        >>> import tlsmixed as tm
+        >>> tm.priors.Normal.from_interval(30, 42)
+        Normal(mean=36, sd=3.061)
+        """
         if not lower < upper:
             raise ValueError(f"lower must be below upper, but they are {lower} and {upper}.")
         return cls((lower + upper) / 2, (upper - lower) / 2 / cls(0, 1).interval(alpha)[1])
@@ -121,7 +183,13 @@ class Normal(Distribution, kind="normal"):
 
 @dataclass(frozen=True, repr=False)
 class HalfNormal(_Positive, kind="half_normal"):
-    """The positive half of a normal distribution with the mean 0 and this SD."""
+    """The positive half of a normal distribution with the mean 0.
+
+    Parameters
+    ----------
+    sd : float
+        The SD of the whole normal distribution. 95% of the half lies below 1.96 of these.
+    """
 
     sd: float
     _positive = ("sd",)
@@ -135,7 +203,17 @@ class HalfNormal(_Positive, kind="half_normal"):
 
 @dataclass(frozen=True, repr=False)
 class StudentT(Distribution, kind="student_t"):
-    """Student's t, shifted by `mean` and stretched by `sd`, which is its SD only for a large `df`."""
+    """Student's t, shifted and stretched. On an SD, with the mean 0, it is a half-t.
+
+    Parameters
+    ----------
+    df : float
+        The degrees of freedom. Fewer give heavier tails.
+    mean : float
+        Its centre.
+    sd : float
+        Its scale, which is its SD only for a large `df`.
+    """
 
     df: float
     mean: float
@@ -151,7 +229,15 @@ class StudentT(Distribution, kind="student_t"):
 
 @dataclass(frozen=True, repr=False)
 class Laplace(Distribution, kind="laplace"):
-    """The double exponential distribution."""
+    """The double exponential distribution. It is for sampling only, since a fit cannot take its kink.
+
+    Parameters
+    ----------
+    mean : float
+        Its centre.
+    scale : float
+        The mean distance from the centre.
+    """
 
     mean: float
     scale: float
@@ -166,7 +252,13 @@ class Laplace(Distribution, kind="laplace"):
 
 @dataclass(frozen=True, repr=False)
 class Uniform(Distribution, kind="uniform"):
-    """Every value between two limits is equally likely, and no other is possible."""
+    """Every value between two limits is equally likely, and no other is possible.
+
+    Parameters
+    ----------
+    lower, upper : float
+        The least and the greatest value.
+    """
 
     lower: float
     upper: float
@@ -189,7 +281,13 @@ class Uniform(Distribution, kind="uniform"):
 
 @dataclass(frozen=True, repr=False)
 class Exponential(_Positive, kind="exponential"):
-    """The exponential distribution, by its mean."""
+    """The exponential distribution, by its mean.
+
+    Parameters
+    ----------
+    mean : float
+        Its mean, which is one over its rate.
+    """
 
     mean: float
     _positive = ("mean",)
@@ -203,7 +301,21 @@ class Exponential(_Positive, kind="exponential"):
 
 @dataclass(frozen=True, repr=False)
 class Gamma(_Positive, kind="gamma"):
-    """The gamma distribution, by its mean and SD."""
+    """The gamma distribution, by its mean and SD.
+
+    Parameters
+    ----------
+    mean : float
+        Its mean, which is its shape over its rate.
+    sd : float
+        Its standard deviation. The shape is ``(mean / sd)^2``.
+
+    Examples
+    --------
+    >>> import tlsmixed as tm
+    >>> print(tm.priors.Gamma(4, 2).scipy.mean())
+    4.0
+    """
 
     mean: float
     sd: float
@@ -218,7 +330,13 @@ class Gamma(_Positive, kind="gamma"):
 
 @dataclass(frozen=True, repr=False)
 class GammaPrecision(_Positive, kind="gamma_precision"):
-    """The distribution of an SD whose precision, ``1 / SD^2``, is gamma with this shape and rate."""
+    """The distribution of an SD whose precision, ``1 / SD^2``, is gamma with this shape and rate.
+
+    Parameters
+    ----------
+    shape, rate : float
+        Those of the precision, whose mean is ``shape / rate``.
+    """
 
     shape: float
     rate: float
@@ -234,7 +352,13 @@ class GammaPrecision(_Positive, kind="gamma_precision"):
 
 @dataclass(frozen=True, repr=False)
 class Beta(Distribution, kind="beta"):
-    """The beta distribution on (0, 1), by its two shapes."""
+    """The beta distribution on (0, 1), by its two shapes.
+
+    Parameters
+    ----------
+    a, b : float
+        The shapes. The mean is ``a / (a + b)``.
+    """
 
     a: float
     b: float
@@ -253,6 +377,17 @@ class LKJ(Distribution, kind="lkj"):
     """A whole correlation matrix R, with a density proportional to ``det(R)^(eta - 1)``.
 
     Its interval and its plot are those of the one correlation between two effects.
+
+    Parameters
+    ----------
+    eta : float
+        With 1, every matrix is equally likely. Larger values favour weak correlations.
+
+    Examples
+    --------
+    >>> import tlsmixed as tm
+    >>> [round(end, 2) for end in tm.priors.LKJ(2).interval()]
+    [-0.81, 0.81]
     """
 
     eta: float
@@ -281,7 +416,13 @@ class Flat(Distribution, kind="flat"):
 
 @dataclass(frozen=True, repr=False)
 class Fixed(Distribution, kind="fixed"):
-    """Holds a quantity at one value, so that it is not sampled."""
+    """Holds a quantity at one value, so that it is not sampled.
+
+    Parameters
+    ----------
+    value : float
+        The value, on the scale of the name that it is put on.
+    """
 
     value: float
 

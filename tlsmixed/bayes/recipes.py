@@ -32,7 +32,18 @@ class Recipe(Stored, ABC):
 
     @abstractmethod
     def expand(self, likelihood: Likelihood) -> dict[str, Distribution]:
-        """The priors that it puts on named targets. It raises if it does not suit the model."""
+        """The priors that it puts on named targets. It raises if it does not suit the model.
+
+        Parameters
+        ----------
+        likelihood : Likelihood
+            That of the model which is being fitted.
+
+        Returns
+        -------
+        dict
+            A distribution for each target's name.
+        """
 
 
 @dataclass(frozen=True)
@@ -48,6 +59,14 @@ class Ridge(Recipe, kind="ridge"):
     standardise : bool
         Whether `sd` is for a change of one SD in each column, so that the columns' units do not matter.
         Otherwise it is for the coefficients as they stand.
+
+    Examples
+    --------
+    >>> import tlsmixed as tm
+    >>> data = {"x": [0, 0, 0, 1, 1, 1], "y": [0, 0, 1, 1, 1, 1]}
+    >>> res = tm.glmm("y ~ x", data, family="binomial").fit(priors=tm.priors.Ridge(1))
+    >>> print(res.params["x"].round(1))
+    1.8
     """
 
     sd: float
@@ -90,6 +109,14 @@ class Firth(Recipe, kind="firth"):
     """Firth's penalty, half the log determinant of the information, which keeps separated estimates finite.
 
     It suits a binomial or Poisson `glmm`. With random terms, the information is that without them.
+
+    Examples
+    --------
+    >>> import tlsmixed as tm
+    >>> data = {"x": [0, 0, 0, 1, 1, 1], "y": [0, 0, 1, 1, 1, 1]}  # all succeed where x is 1
+    >>> res = tm.glmm("y ~ x", data, family="binomial").fit(priors=tm.priors.Firth())
+    >>> print(res.params["x"].round(2))
+    2.46
     """
 
     def expand(self, likelihood: Likelihood) -> dict[str, Distribution]:
@@ -126,6 +153,19 @@ class Chung(Recipe, kind="chung"):
 
     It keeps each SD off zero. For correlated effects it is ``(shape - 1) log det(covariance) / 2``, which
     keeps their correlations off -1 and 1 too.
+
+    Parameters
+    ----------
+    shape : float
+        The gamma distribution's shape, above 1. Larger values keep an SD farther from zero.
+
+    Examples
+    --------
+    >>> import tlsmixed as tm
+    >>> data = {"y": [1, 3, 2, 4, 3, 1, 4, 2, 2, 3], "g": [*"aabbccddee"]}
+    >>> res = tm.glmm("y ~ 1 + (1 | g)", data).fit(priors=tm.priors.Chung())
+    >>> print(res.params["sd(Intercept|g)"] > 0.1)  # without the penalty it is 0
+    True
     """
 
     shape: float = 2.0

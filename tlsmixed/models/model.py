@@ -376,7 +376,7 @@ class Model(Stored, ABC):
         """
         options = SamplerOptions(draws, chains, tune, pilot, target_accept, window, n_jobs, progress_bar)
         reference, rng = self.fit_quietly(), np.random.default_rng(seed)
-        sampled = sample_posterior(JointPrior.of(priors, reference.catalogue), reference.fit.x, options, rng)
+        sampled = sample_posterior(JointPrior.of(priors, reference.catalogue), reference.fit, options, rng)
         stated, noise_seed = storable(priors or {}), int(rng.integers(2**63))
         posterior = self.posterior_class(
             reference, sampled.main, sampled.pilot, stated, sampled.cut_off, noise_seed

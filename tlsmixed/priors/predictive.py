@@ -47,11 +47,33 @@ def draw(
 ) -> pd.DataFrame:
     """Draw targets from the priors that `model.sample(priors)` would use, defaults included.
 
+    Parameters
+    ----------
+    model : Model
+        The model. Its responses only set the centres and scales of default priors.
+    priors : mapping, optional
+        A distribution for each target that it names, as in `Model.sample`.
+    parm : str or list of str, optional
+        Any targets. By default they are the natural-scale parameters and all of `params`.
+    draws : int
+        How many to draw.
+    seed : int or Generator, optional
+        The same seed gives the same draws.
+
     Returns
     -------
     DataFrame
-        A row for each draw. The columns are the targets in `parm`, or by default the natural-scale parameters
-        and all of `params`.
+        A row for each draw, and a column for each target.
+
+    Examples
+    --------
+    >>> import tlsmixed as tm
+    >>> data = tm.datasets.load("colonies")  # simulated
+    >>> assay = "survived | trials(total) ~ time(duration) + temp(temp)"
+    >>> model = tm.tls(assay, data, "binomial", tref=60)
+    >>> draws = tm.priors.draw(model, {"z": tm.priors.Uniform(2, 6)}, "z", seed=1)
+    >>> draws["z"].quantile([0, 0.5, 1]).round().tolist()
+    [2.0, 4.0, 6.0]
     """
     catalogue, x = _coordinates(model, priors, draws, seed)
     targets = catalogue.summary_targets() if parm is None else catalogue.find(parm)
@@ -74,6 +96,10 @@ def plot_curves(
 
     Parameters
     ----------
+    model : Model
+        The model. Its responses only set the centres and scales of default priors.
+    priors : mapping, optional
+        A distribution for each target that it names, as in `Model.sample`.
     along : str, optional
         The numeric column on the horizontal axis. By default it is the temperature, or else the first one.
     at : mapping, optional
@@ -82,6 +108,25 @@ def plot_curves(
         The range of the horizontal axis. By default it is that of the data.
     lines : int
         How many curves to show. The band comes from 2,000.
+    alpha : float
+        The share of the curves that the band leaves outside at each point.
+    seed : int or Generator, optional
+        The same seed gives the same draws.
+    ax : Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> import tlsmixed as tm
+    >>> data = tm.datasets.load("colonies")  # simulated
+    >>> assay = "survived | trials(total) ~ time(duration) + temp(temp)"
+    >>> model = tm.tls(assay, data, "binomial", tref=60)
+    >>> figure = tm.priors.plot_curves(model, {"CTmax": tm.priors.Normal(36, 2)}, at={"duration": 60}, seed=1)
     """
     check_alpha(alpha)
     grid, along = _grid(model.design, along, at or {}, limits)

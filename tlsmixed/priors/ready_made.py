@@ -31,9 +31,20 @@ def flextpc(
     rmax : float, optional
         In the weak set, the top of a uniform prior. In the informative one, the mean of an exponential prior.
 
+    Returns
+    -------
+    dict
+        A `priors` mapping, for `fit` or `sample`.
+
     Notes
     -----
     The last three depend on the organism and the trait, so the set leaves out any that is not given.
+
+    Examples
+    --------
+    >>> import tlsmixed as tm
+    >>> tm.priors.flextpc("informative", Tmax=(25, 45))
+    {'Tmax': Normal(mean=35, sd=5.102), 'alpha': Beta(a=2, b=2), 'beta': Gamma(mean=0.35, sd=0.1)}
     """
     if kind not in ("weak", "informative"):
         raise ValueError(f"kind must be 'weak' or 'informative', not {kind!r}.")
@@ -61,12 +72,27 @@ def by_weight(
 
     Parameters
     ----------
+    reference : Results
+        The fit on whose estimates the priors are centred.
     weight : float
         The coefficients get a joint normal prior with ``(1 - weight) / weight`` times the fit's covariance.
     dispersion_weight : float, optional
         The share d for the random effects' SDs, which otherwise get no prior here. With J groups and p
         group-level predictors, ``n0 = J d / (1 - d)``, and each precision is gamma with the shape
         ``(n0 + 1 + p) / 2`` and the rate ``SD^2 (n0 + p - 1) / 2``.
+
+    Returns
+    -------
+    dict
+        A `priors` mapping, for `fit` or `sample`.
+
+    Examples
+    --------
+    >>> import tlsmixed as tm
+    >>> res = tm.glmm("y ~ x", {"x": [0, 1, 2, 3, 4], "y": [1, 2, 2, 5, 4]}).fit()
+    >>> priors = tm.priors.by_weight(res, 0.2)
+    >>> print(round(priors["Intercept", "x"].marginal(1).sd / res.bse["x"], 6))
+    2.0
     """
     for name, share in (("weight", weight), ("dispersion_weight", dispersion_weight)):
         if share is not None and not 0 < share < 1:

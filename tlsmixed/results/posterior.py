@@ -315,7 +315,7 @@ class Posterior(Estimates, Displayed, Saveable, kind="posterior"):
                 measures[name] = convergence.mixing(flat[..., position])
         of_model = self.model._diagnose(self.reference.fit)
         return (
-            *convergence.chain_concerns(measures, self.main.statistics),
+            *convergence.chain_diagnostics(measures, self.main.statistics),
             *self._prior_diagnostics(),
             *(each for each in of_model if issubclass(each.category, DataWarning | DesignWarning)),
         )

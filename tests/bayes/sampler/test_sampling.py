@@ -12,7 +12,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import tlsmixed as tm
 from tlsmixed import priors as p
-from tlsmixed.bayes.sampler.convergence import chain_concerns, mixing
+from tlsmixed.bayes.sampler.convergence import chain_diagnostics, mixing
 from validation.posterior import exact, published, ranks
 
 pytestmark = pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ConvergenceWarning")
@@ -193,7 +193,7 @@ def test_bad_chains_are_named():
     values = np.random.default_rng(0).normal(size=(4, 500))
     statistics = {"diverging": values > 3, "reached_max_treedepth": values > 0}
     concerns = list(
-        chain_concerns({"a": mixing(values), "b": mixing(values + np.arange(4)[:, None])}, statistics)
+        chain_diagnostics({"a": mixing(values), "b": mixing(values + np.arange(4)[:, None])}, statistics)
     )
     assert [each.code for each in concerns] == ["r_hat", "few_effective_draws", "divergences", "tree_depth"]
     assert "for b (" in concerns[0].message and {each.category for each in concerns} == {ConvergenceWarning}

@@ -31,7 +31,7 @@ def suspects(values: Floats) -> Integers:
     return np.argsort(-means.var(axis=0) / (values.var(axis=(0, 1)) + 1e-300))[:_SUSPECTS]
 
 
-def chain_concerns(
+def chain_diagnostics(
     measures: Mapping[str, tuple[float, float, float]], statistics: Mapping[str, Floats]
 ) -> Iterator[Diagnostic]:
     """What the `mixing` of each named quantity, and the sampler's own statistics, give reason to doubt."""

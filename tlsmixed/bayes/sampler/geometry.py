@@ -10,7 +10,11 @@ from tlsmixed.bayes.link_scale import LinkScale
 from tlsmixed.bayes.sampler.effect_groups import EffectGroup, effect_groups, inverse_root
 from tlsmixed.bayes.unconstrained import UnconstrainedPrior
 from tlsmixed.engine.conditional import Conditional
+from tlsmixed.engine.corners import is_clipped
+from tlsmixed.engine.integration.rules import LAPLACE
+from tlsmixed.engine.objective import Nagq
 from tlsmixed.engine.problem import Point
+from tlsmixed.numerics.functions import ROUNDING
 
 # The step, in rough posterior SDs, over which curvature is measured.
 _PROBE = 0.01
@@ -28,10 +32,15 @@ class Geometry:
 
 
 class LaplacePosterior:
-    """The posterior of q, with the random effects integrated out by Laplace's method."""
+    """The posterior of q, with the random effects integrated out by Laplace's method.
 
-    def __init__(self, scale: LinkScale, prior: UnconstrainedPrior) -> None:
-        self._scale, self._prior, self._marginal = scale, prior, scale.likelihood.objective()
+    That method cannot clip a mean to its family's range, so where one may be clipped the rule is `nagq`.
+    """
+
+    def __init__(self, scale: LinkScale, prior: UnconstrainedPrior, nagq: Nagq = LAPLACE) -> None:
+        self._scale, self._prior, problem = scale, prior, scale.likelihood.problem
+        self._edges = problem.edges if is_clipped(problem) else None
+        self._marginal = scale.likelihood.objective(nagq if self._edges else LAPLACE)
         self._near: Point | None = None
 
     def _point(self, x: Floats) -> Point:
@@ -42,7 +51,8 @@ class LaplacePosterior:
     def __call__(self, q: Floats) -> tuple[float, Floats]:
         y = self._prior.at(q)[0]
         x = self._scale.to_engine(y)
-        if not (np.isfinite(x).all() and np.isfinite((point := self._point(x)).value)):
+        is_possible = np.isfinite(x).all() and not (self._edges and self._edges.margins(x).min() < -ROUNDING)
+        if not (is_possible and np.isfinite((point := self._point(x)).value)):
             return -np.inf, np.zeros(len(q))
         value, gradient = self._prior.log_density(q, point.gradient @ self._scale.jacobian(y))
         return point.value + value, gradient

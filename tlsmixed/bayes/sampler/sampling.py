@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tlsmixed.arrays import Floats
 from tlsmixed.bayes.distributions import Flat, Normal
 from tlsmixed.bayes.joint_prior import JointPrior
 from tlsmixed.bayes.link_scale import LinkScale
@@ -20,6 +19,7 @@ from tlsmixed.bayes.sampler.geometry import LaplacePosterior
 from tlsmixed.bayes.sampler.log_density import LogPosterior
 from tlsmixed.bayes.sampler.model_arrays import SampledModel
 from tlsmixed.bayes.unconstrained import UnconstrainedPrior
+from tlsmixed.fitting.fit import Fit
 from tlsmixed.likelihood import Likelihood
 
 _PILOT_TUNE = 60
@@ -70,26 +70,24 @@ class Sampled(NamedTuple):
 
 @np.errstate(all="ignore")
 def sample_posterior(
-    prior: JointPrior, estimate: Floats, options: SamplerOptions, rng: np.random.Generator
+    prior: JointPrior, fit: Fit, options: SamplerOptions, rng: np.random.Generator
 ) -> Sampled:
-    """Sample the posterior of the prior's likelihood, which has its maximum at the coordinates `estimate`."""
+    """Sample the posterior of the prior's likelihood, of which `fit` is the maximum."""
     if not options.window:
-        return Sampled(*_run(prior, estimate, options, rng), {})
-    confined = prior.with_windows(estimate)
-    cut_off = confined.mass_outside(_run(prior, estimate, options, rng)[0].x)
-    return Sampled(*_run(confined, estimate, options, rng), cut_off)
+        return Sampled(*_run(prior, fit, options, rng), {})
+    confined = prior.with_windows(fit.x)
+    cut_off = confined.mass_outside(_run(prior, fit, options, rng)[0].x)
+    return Sampled(*_run(confined, fit, options, rng), cut_off)
 
 
 def _run(
-    joint: JointPrior, estimate: Floats, options: SamplerOptions, rng: np.random.Generator
+    joint: JointPrior, fit: Fit, options: SamplerOptions, rng: np.random.Generator
 ) -> tuple[Draws, Draws | None]:
     """The main chains, and the pilot chains if any ran."""
     scale, likelihood = joint.scale, joint.scale.likelihood
     prior = UnconstrainedPrior([_within_support(factor, likelihood) for factor in joint.factors])
-    laplace = LaplacePosterior(scale, prior)
-    geometry = laplace.at_mode(
-        [*map(prior.nearest, (scale.from_engine(estimate), scale.start)), prior.centre]
-    )
+    laplace = LaplacePosterior(scale, prior, fit.nagq)
+    geometry = laplace.at_mode([*map(prior.nearest, (scale.from_engine(fit.x), scale.start)), prior.centre])
     density = partial(LogPosterior, likelihood, prior, SampledModel.of(likelihood, geometry))
     size, pilot, accept = density().size, None, _BOLD
     if _is_normal(likelihood, prior) and size <= _MOST_EXACT:
