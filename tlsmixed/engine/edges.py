@@ -13,7 +13,7 @@ import numpy as np
 
 from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.engine.kernels.row_density import Density
-from tlsmixed.numerics import functions
+from tlsmixed.numerics import complex_step, functions
 from tlsmixed.numerics.functions import Numeric
 
 #: The margin that a row keeps when it rests on an edge, so that rounding cannot take it across.
@@ -36,10 +36,10 @@ class Contact(NamedTuple):
     normals: Floats
     forces: Floats
 
-    def along(self, slopes: Floats, free: Flags) -> Floats:
+    def tangent_part(self, gradients: Floats, free: Flags) -> Floats:
         """What is left of gradients in the `free` coordinates when no move may leave these edges."""
         normals = self.normals * free
-        return slopes * free - (slopes * free) @ np.linalg.pinv(normals) @ normals
+        return gradients * free - (gradients * free) @ np.linalg.pinv(normals) @ normals
 
 
 @dataclass(frozen=True)
@@ -80,8 +80,10 @@ class Edges:
     def normals(self, x: Floats, which: Integers) -> Floats:
         """The gradients of some margins, one a row. `x` may have leading axes."""
         edge, rows = np.divmod(which, self.design.shape[1])
-        stepped = self._curve(x[..., None, :] + 1e-100j * np.eye(x.shape[-1]), rows)
-        return (stepped.imag * self.signs[edge] / 1e-100).swapaxes(-1, -2)
+        derivatives = complex_step.derivative(
+            lambda at: self._curve(at, rows), x[..., None, :], np.eye(x.shape[-1])
+        )
+        return (derivatives * self.signs[edge]).swapaxes(-1, -2)
 
     def curvature(self, x: Floats, contact: Contact) -> Floats:
         """What the bending of these edges adds to the information along them."""

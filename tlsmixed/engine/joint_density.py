@@ -54,9 +54,9 @@ class Joint:
         kernel_for(problem.density, order)(eta, data, problem.settings, rows)
         return rows
 
-    def score(self, slopes: Floats) -> Floats:
-        """``Z' slopes``: the gradient in b, from that in each row's predictors."""
-        return self.structure.sum_by_level(self._ones, self._predictors, slopes)
+    def score(self, row_scores: Floats) -> Floats:
+        """``Z' row_scores``: the gradient in b, from that in each row's predictors."""
+        return self.structure.sum_by_level(self._ones, self._predictors, row_scores)
 
     def cross(self, rows: Floats) -> Floats:
         """The derivative of the score in each coefficient."""
@@ -95,12 +95,12 @@ class Joint:
             covariances[place[f], place[e]] += half
         return covariances
 
-    def in_coefficients(self, slopes: Floats, rows: Floats, lean: bool) -> tuple[Floats, Floats]:
+    def in_coefficients(self, row_scores: Floats, rows: Floats, lean: bool) -> tuple[Floats, Floats]:
         """The gradient and the rows' information in the coefficients, with room left for Lambda."""
         problem, design = self.problem, self.shard.design
         size, count = problem.n_fixed + len(problem.covariance.entries), problem.n_fixed
         gradient, information = np.empty(size), np.zeros((size, size))
-        row_loops.fixed_gradient(design, problem.owners, slopes, gradient)
+        row_loops.fixed_gradient(design, problem.owners, row_scores, gradient)
         if lean:
             return gradient, information
         if count < _WIDE:

@@ -41,10 +41,10 @@ class Modes(NamedTuple):
         """The modes for a new Lambda and a `move` in the coefficients, were the rows quadratic in b."""
         structure = self.structure
         b = structure.to_effects(self.values, self.u)
-        pull = self.score + structure.times_curvature(self.curvature, b) + move @ self.cross
+        in_effects = self.score + structure.times_curvature(self.curvature, b) + move @ self.cross
         same = (values == self.values).all()
         factor = self.factor if same else structure.factor(values, self.curvature)
-        return factor.solve(structure.to_latents(values, pull)) if factor.definite else self.u.copy()
+        return factor.solve(structure.to_latents(values, in_effects)) if factor.definite else self.u.copy()
 
     def response(self) -> tuple[Floats, Floats, Floats]:
         """How the effects follow each coefficient and each entry of Lambda.
@@ -113,7 +113,7 @@ class ModeSearch(NamedTuple):
 
 @compiled
 def cluster_heights(
-    densities: Floats, row_clusters: Integers, u: Floats, pull: Floats, clusters: Integers, count: int
+    densities: Floats, row_clusters: Integers, u: Floats, precision_u: Floats, clusters: Integers, count: int
 ) -> Floats:
     """Each cluster's joint log density of its rows and its effects."""
     heights = np.zeros(count)
@@ -125,7 +125,7 @@ def cluster_heights(
         total += densities[i]
     heights[current] += total
     for j in range(len(u)):
-        heights[clusters[j]] -= 0.5 * u[j] * pull[j]
+        heights[clusters[j]] -= 0.5 * u[j] * precision_u[j]
     return heights
 
 

@@ -107,10 +107,10 @@ def solve_within(information: Floats, gradient: Floats, scale: Floats, radius: f
     if not failed and (length := step / scale) @ length <= radius**2:
         return step
     roots, vectors, _ = lapack.dsyev(information * scale * scale[:, None])
-    roots, along = np.abs(roots), (gradient * scale) @ vectors
-    damping = max(0.0, (np.abs(along) / radius - roots).max()) + 1e-14 * roots.max() + 1e-150
+    roots, loads = np.abs(roots), (gradient * scale) @ vectors
+    damping = max(0.0, (np.abs(loads) / radius - roots).max()) + 1e-14 * roots.max() + 1e-150
     for _ in range(20):
-        step = along / (roots + damping)
+        step = loads / (roots + damping)
         square = step @ step
         if not square > 1.2 * radius**2:
             break
@@ -126,9 +126,9 @@ def propose(
     within = partial(_within_bounds, problem, x, scales(problem, x) if scale is None else scale, radius)
     target = within(gradient, information)
     if problem.edges and (
-        along := problem.edges.follow(x, gradient, information, target, within, interior(problem, x))
+        on_edges := problem.edges.follow(x, gradient, information, target, within, interior(problem, x))
     ):
-        return np.clip(along[0], problem.lower, problem.upper), along[1]
+        return np.clip(on_edges[0], problem.lower, problem.upper), on_edges[1]
     step = target - x
     return target, float(step @ (gradient - information @ step / 2))
 
@@ -155,10 +155,10 @@ def learn(correction: Floats, old: Point, new: Point) -> Floats:
     """Update the correction so that it explains the change in the gradient (Dennis, Gay and Welsch 1981)."""
     step = new.x - old.x
     expected, added = (old.information + new.information) @ step / 2, correction @ step
-    missing, along, curvature = old.gradient - new.gradient - expected, step @ added, step @ expected
+    missing, explained, curvature = old.gradient - new.gradient - expected, step @ added, step @ expected
     if not curvature > 0 or abs(step @ missing) > 2 * curvature:
         return correction * 0
-    shrink = min(1.0, abs(float(step @ missing / along))) if along else 1.0
+    shrink = min(1.0, abs(float(step @ missing / explained))) if explained else 1.0
     missing, direction = missing - shrink * added, expected / curvature
     update = (missing - (step @ missing / 2) * direction)[:, None] * direction
     return shrink * correction + update + update.T
@@ -332,10 +332,10 @@ def _escape(objective: Objective, point: Point, information: Floats, free: Flags
         directions.append(np.zeros(len(free)))
         directions[0][free] = np.linalg.eigh(block)[1][:, 0]
     if (vanished := interior(problem, point.x) & ~free).any():
-        bends = observe(objective, point, vanished, objective.resolution)[0][vanished][:, vanished]
-        if np.isfinite(bends).all() and lapack.dpotrf(bends)[1] != 0:
+        curvatures = observe(objective, point, vanished, objective.resolution)[0][vanished][:, vanished]
+        if np.isfinite(curvatures).all() and lapack.dpotrf(curvatures)[1] != 0:
             directions.append(np.zeros(len(free)))
-            directions[-1][vanished] = np.linalg.eigh(bends)[1][:, 0]
+            directions[-1][vanished] = np.linalg.eigh(curvatures)[1][:, 0]
     for direction in directions:
         for length in (1.0, -1.0, 0.2, -0.2, 0.02, -0.02):
             trial = objective(np.clip(point.x + length * direction, problem.lower, problem.upper), point)

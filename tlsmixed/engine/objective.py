@@ -72,7 +72,7 @@ class MarginalLikelihood(ABC):
         """The work that one evaluation spends on a row, where Laplace's approximation spends 1."""
         return 0.0
 
-    def restricted(self, constant: float) -> Self | None:
+    def restricted(self, constant: float) -> "MarginalLikelihood | None":
         """The restricted likelihood with this constant, if it has a closed form."""
         return None
 

@@ -79,7 +79,7 @@ class Scored(Delegating):
 
     def restricted(self, constant: float) -> Self | None:
         closed = self.inner.restricted(constant)
-        return closed and self.around(closed)
+        return self.around(closed) if closed else None
 
     def __call__(self, x: Floats, near: Point | None = None, lean: bool = False) -> Point:
         lifted, jacobian = self._scored.lift(x)

@@ -222,8 +222,8 @@ class Fit:
             variance = np.where(variance > UNDETERMINED**2 * reach, np.inf, variance)
             on_limit = (np.abs(gradients * self.estimated) > 1e30).any(axis=-1)
             if self.contact:
-                along = np.linalg.norm(self.contact.along(inner, self.optimum.free), axis=-1)
-                on_limit |= along < 1e-6 * np.linalg.norm(inner, axis=-1)
+                room = np.linalg.norm(self.contact.tangent_part(inner, self.optimum.free), axis=-1)
+                on_limit |= room < 1e-6 * np.linalg.norm(inner, axis=-1)
         return np.where(on_limit | self.is_pinned(gradients), np.nan, variance)
 
     def is_pinned(self, gradients: Floats) -> Flags | bool:

@@ -188,7 +188,7 @@ class Slicer:
         edges, free = objective.problem.edges, interior(objective.problem, point.x)
         contact = edges.contact(point.x, point.gradient, free) if edges else None
         room = np.linalg.norm(
-            self.fit.scale * (contact.along(gradient, free) if contact else gradient * free)
+            self.fit.scale * (contact.tangent_part(gradient, free) if contact else gradient * free)
         )
         stuck = room < _NO_ROOM * self.spread and weight * abs(value - centre) * self.spread > 1
         # A correlated variance is flat at zero in its coordinates, so it only ever comes close.

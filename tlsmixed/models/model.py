@@ -121,8 +121,8 @@ class Model(Stored, ABC):
 
     def _rebuilt(self, **changes: Any) -> Self:
         """The model that the constructor makes with some arguments changed."""
-        parts = {"formula": self._formula, "design": self._as_read, "response": self._replaced}
-        parts |= {name: getattr(self, name) for name in ("curve", "link", "family", "fixed", "options")}
+        parts = {name: getattr(self, name) for name in ("curve", "link", "family", "fixed", "options")}
+        parts |= {"formula": self._formula, "design": self._as_read, "response": self._replaced}
         return type(self)(**parts | changes)
 
     @cached_property
@@ -507,7 +507,11 @@ class Model(Stored, ABC):
         }
 
     @classmethod
-    def _restore(
+    def _restore(cls, **record: Any) -> Any:
+        return cls._from_record(**record)
+
+    @classmethod
+    def _from_record(
         cls: Any,
         formula: str,
         options: Record,

@@ -174,8 +174,8 @@ class Expectations:
         def expected(terms: Floats) -> Floats:
             return np.array([np.bincount(row, each, len(forest.home)) for each in terms * weights[node]])
 
-        own, bends = np.ix_(places[k], pairs), -ratios * slope[node]
-        corner, out[own] = expected(bends - out[own]), bends
+        own, curvatures = np.ix_(places[k], pairs), -ratios * slope[node]
+        corner, out[own] = expected(curvatures - out[own]), curvatures
         inverse = corner[k] / (corner[k] ** 2 + _LEAST_CORNER**2)
         for a, b in combinations_with_replacement(np.delete(np.arange(len(places)), k), 2):
             self.rows[places[a, b]] += corner[a] * corner[b] * inverse

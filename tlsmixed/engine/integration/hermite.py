@@ -59,24 +59,24 @@ class Hermite:
         spread, in_values = row_loops.sandwich_gradient(
             structure.products, values, search.curvature, average.inverse
         )
-        slopes = row_loops.determinant_gradient(
+        row_scores = row_loops.determinant_gradient(
             structure.couplings, structure.cells, structure.z, spread, rows, count
         )
-        pull = joint.score(slopes)
-        tilt = structure.to_latents(values, pull) + average.gradient
+        in_effects = joint.score(row_scores)
+        tilt = structure.to_latents(values, in_effects) + average.gradient
         value = average.value + tilt[0] @ search.step[0] + (structure.log_det_precision - factor.log_det) / 2
         adjoint = factor.solve(tilt)
         shift = structure.to_effects(values, adjoint)
         moved = structure.add_effects(np.zeros(fixed.shape), shift)
-        row_loops.add_hessian_products(slopes, problem.pair_rows, joint.random, moved, rows)
-        pull -= structure.times_curvature(search.curvature, shift)
-        slopes += average.slopes
+        row_loops.add_hessian_products(row_scores, problem.pair_rows, joint.random, moved, rows)
+        in_effects -= structure.times_curvature(search.curvature, shift)
+        row_scores += average.row_scores
 
-        gradient, information = joint.in_coefficients(slopes, rows, lean)
+        gradient, information = joint.in_coefficients(row_scores, rows, lean)
         gradient[len(beta) :] = (
             average.in_values
             - in_values
-            + row_loops.strip_products(structure.strips, pull, u)
+            + row_loops.strip_products(structure.strips, in_effects, u)
             + row_loops.strip_products(structure.strips, search.score, adjoint)
         )
         score = search.score - structure.times_curvature(
@@ -102,14 +102,14 @@ class _Average(NamedTuple):
     ----------
     value
         The log of the integral, less ``-log det H / 2``.
-    slopes, in_values, gradient
-        The joint log density's slopes in each row's predictors, in the entries of Lambda and in u.
+    row_scores, in_values, gradient
+        The joint log density's gradients in each row's predictors, in the entries of Lambda and in u.
     inverse
         M such that the slope in H, through the determinant and the nodes' spread, is ``-M / 2``.
     """
 
     value: float
-    slopes: Floats
+    row_scores: Floats
     in_values: Floats
     gradient: Floats
     inverse: Floats
@@ -150,21 +150,23 @@ def _many_nodes(
     spread = np.linalg.inv(np.linalg.cholesky(hessian[places])).mT
     effect_of, latent_of = (structure.strips[:, :2] // levels).T
 
-    total, slopes, in_values, gradient, moments = (np.zeros(()) for _ in range(5))
+    total, row_scores, in_values, gradient, moments = (np.zeros(()) for _ in range(5))
     centre = search.rows[: 1 + count], search.heights, search.score, search.gradient
     for x, log_weight in _grid(nodes, size):
         u = search.u.reshape(size, levels) + (spread @ x).T
-        rows, heights, score, pull = centre if np.abs(x).max() < 1e-12 else at(u.reshape(1, -1))
+        rows, heights, score, in_latents = centre if np.abs(x).max() < 1e-12 else at(u.reshape(1, -1))
         weight = np.exp(heights - search.heights + log_weight)
-        if not (weight.min() > 0 and np.isfinite(pull.sum())):  # far nodes may overflow, without weight
+        if not (weight.min() > 0 and np.isfinite(in_latents.sum())):  # far nodes may overflow, without weight
             weight = np.where(weight > 0, weight, 0.0)
-            rows, score, pull = (np.nan_to_num(each, posinf=0, neginf=0) for each in (rows, score, pull))
-        pull = weight * pull.reshape(size, levels)
+            rows, score, in_latents = (
+                np.nan_to_num(each, posinf=0, neginf=0) for each in (rows, score, in_latents)
+            )
+        in_latents = weight * in_latents.reshape(size, levels)
         total = total + weight
-        slopes = slopes + weight[codes] * rows[1:]
+        row_scores = row_scores + weight[codes] * rows[1:]
         in_values = in_values + weight * score.reshape(-1, levels)[effect_of] * u[latent_of]
-        gradient = gradient + pull
-        moments = moments + x[:, None, None] * pull
+        gradient = gradient + in_latents
+        moments = moments + x[:, None, None] * in_latents
 
     tilt = np.tril((moments / total).transpose(2, 0, 1) @ spread)
     inverse = np.empty(absent + 1)
@@ -172,7 +174,7 @@ def _many_nodes(
     value = (search.heights + np.log(total)).sum()
     return _Average(
         value,
-        slopes / total[codes],
+        row_scores / total[codes],
         (in_values / total).sum(axis=1),
         (gradient / total).reshape(1, -1),
         inverse[:absent],

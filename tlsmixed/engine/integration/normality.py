@@ -25,11 +25,11 @@ def level_errors(joint: Joint, beta: Floats, modes: Modes, widest: Floats) -> Fl
         roots = np.nan_to_num(stacks.cholesky(covariances.T * (1 + 1e-9 * np.eye(len(random))))).T
     eta, errors = joint.shifted(joint.predictors(beta), modes.values, modes.u), np.zeros(structure.n_effects)
     for k, direction in zip(random.tolist(), roots, strict=True):
-        (value, slope, bend), (value_behind, slope_behind, bend_behind) = (
-            _along(joint, eta, direction, side) for side in (_REACH, -_REACH)
+        (value, slope, second), (value_behind, slope_behind, second_behind) = (
+            _derivatives_at(joint, eta, direction, side) for side in (_REACH, -_REACH)
         )
-        third = (bend - bend_behind) / (2 * _REACH)
-        fourth = (bend + bend_behind - (slope - slope_behind) / _REACH) * 1.5 / _REACH**2
+        third = (second - second_behind) / (2 * _REACH)
+        fourth = (second + second_behind - (slope - slope_behind) / _REACH) * 1.5 / _REACH**2
         # A step between two plateaus shows in no derivative, but the values then imply another third one.
         unseen = third + 1.5 * (value - value_behind - _REACH * (slope + slope_behind)) / _REACH**3
         for e, (predictor, grouping, _) in enumerate(structure.effects.tolist()):
@@ -42,12 +42,12 @@ def level_errors(joint: Joint, beta: Floats, modes: Modes, widest: Floats) -> Fl
     return errors
 
 
-def _along(joint: Joint, eta: Floats, direction: Floats, distance: float) -> tuple[Floats, ...]:
+def _derivatives_at(joint: Joint, eta: Floats, direction: Floats, distance: float) -> tuple[Floats, ...]:
     """Each row's log density and two derivatives, some way along a direction of its random predictors."""
     moved, random = eta.copy(), list(enumerate(joint.random.tolist()))
     for a, k in random:
         moved[k] += distance * direction[a]
     rows, pair_rows = joint.rows(moved), joint.problem.pair_rows
     slope = sum(direction[a] * rows[1 + k] for a, k in random)
-    bend = sum(direction[a] * direction[b] * rows[pair_rows[k, m]] for a, k in random for b, m in random)
-    return rows[0], np.asarray(slope), np.asarray(bend)
+    second = sum(direction[a] * direction[b] * rows[pair_rows[k, m]] for a, k in random for b, m in random)
+    return rows[0], np.asarray(slope), np.asarray(second)

@@ -86,9 +86,9 @@ class _Batch(NamedTuple):
         u, jets, row = self.level.u[nodes], self.jets, loops.SLOPES + 2 * self.level.above.shape[1]
         height = jets[loops.HEIGHT, nodes] - u * u / 2
         slope = jets[row, nodes] - u
-        bend = jets[row + 1, nodes] - 1
-        usable = np.isfinite(height + slope + bend)
-        return np.where(usable, height, -np.inf), np.where(usable, slope, 0.0), np.where(usable, bend, 0.0)
+        second = jets[row + 1, nodes] - 1
+        usable = np.isfinite(height + slope + second)
+        return np.where(usable, height, -np.inf), np.where(usable, slope, 0.0), np.where(usable, second, 0.0)
 
 
 def place(integrand: Integrand, roots: Integers, guess: Floats, usual: float) -> Nodes:
@@ -211,8 +211,8 @@ class _Integrals:
         spread, active = np.ones(len(owner)), np.arange(len(owner))
         for _ in range(_NEWTON_STEPS[self._integrand.forest.height]):
             u = best[active] + step[active]
-            height, slope, bend = self._evaluate(owner[active], np.ones_like(active), u).at(slice(None))
-            rose, curvature = height > top[active], np.maximum(-bend, 1.0)
+            height, slope, second = self._evaluate(owner[active], np.ones_like(active), u).at(slice(None))
+            rose, curvature = height > top[active], np.maximum(-second, 1.0)
             risen, reach = active[rose], np.maximum(np.abs(u), 2.0)
             best[risen], top[risen], spread[risen] = u[rose], height[rose], curvature[rose] ** -0.5
             step[active] = np.where(rose, np.clip(slope / curvature, -reach, reach), 0.3 * step[active])

@@ -1,6 +1,6 @@
 """The thermal-performance model."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -156,7 +156,11 @@ class TPC(Model, kind="tpc"):
 
     def _derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
         curve = self.curve
-        kinds = {"Topt": OptimalTemperature, "rmax": PeakRate, "breadth": Breadth}
+        kinds: dict[str, Callable[..., Quantity]] = {
+            "Topt": OptimalTemperature,
+            "rmax": PeakRate,
+            "breadth": Breadth,
+        }
         return {
             name: kind(likelihood, curve, curve.reads.get(name, ()))
             for name, kind in kinds.items()
