@@ -18,6 +18,9 @@ from tlsmixed.covariance.entrywise import triangle
 from tlsmixed.covariance.structure import FLOOR, CovarianceStructure
 from tlsmixed.numerics.complex_step import jacobian
 
+# A column of Lambda counts as zero if its sum of squares, and the deviance that it explains, are below these.
+_SMALL_VARIANCE, _NO_LOSS = 1e-6, 1e-7
+
 
 @dataclass(frozen=True)
 class TermArrays:
@@ -176,7 +179,9 @@ class CovarianceFactor:
             span, columns = self.span(t), self.latent[self._entries_of(t)]
             norms = np.bincount(columns, theta[span] ** 2)
             losses = np.bincount(columns, np.abs(information[span]) * theta[span] ** 2)
-            flags[span] = (self.power[span] == 1) & ((norms < 1e-6) & (losses < 1e-7))[columns]
+            # A column near the floor is zero whatever its information, which rounding can make huge.
+            is_zero = (norms < _SMALL_VARIANCE) & (losses < _NO_LOSS) | (norms < (3 * FLOOR) ** 2)
+            flags[span] = (self.power[span] == 1) & is_zero[columns]
         return flags
 
     def complete(self, values: Floats, gradient: Floats, information: Floats, energy: Floats) -> None:
