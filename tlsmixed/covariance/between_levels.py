@@ -4,9 +4,9 @@ The effects of all levels have the covariance ``Sigma (x) K``, where Sigma is th
 level. Independent levels have no such object, and go by None. Nothing here needs K itself as an array, so a
 pedigree, a tree or a time series can keep only its sparse precision.
 
-The engine takes K as constant. One that depends on parameters belongs to a structure that sets its own `between` and
-declares those parameters among its `coordinates`, with the power 0. The engine must then evaluate the
-precision at each point, and add its derivatives to the gradient.
+The engine takes K as constant. One that depends on parameters belongs to a structure that sets its own
+`between`, and declares those parameters among its `coordinates` with the power 0. The engine must then
+evaluate the precision at each point, and add its derivatives to the gradient.
 """
 
 from abc import ABC, abstractmethod
