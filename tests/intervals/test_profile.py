@@ -9,6 +9,7 @@ from scipy import optimize, stats
 
 import tlsmixed as tm
 from tlsmixed.engine.newton import maximise
+from tlsmixed.engine.objective import Delegating
 from tlsmixed.engine.restricted import Restricted
 from tlsmixed.intervals import endpoints
 from validation.interval_coverage.cells import cells
@@ -211,13 +212,14 @@ def test_refits_that_fail_give_nan():
     result = tm.tls(AXES, species_data(), tref=60).fit(calibration="none")
     objective, peak = result.fit.objective, result.fit.x
 
-    class Broken:
-        problem, exact, resolution = objective.problem, objective.exact, objective.resolution
+    class Broken(Delegating):
+        def around(self, inner):
+            return Broken(inner)
 
         def __call__(self, x, near=None, lean=False):
             return objective(np.where(x[0] > peak[0] + 0.005, np.nan, x), near)
 
-    broken = Broken()
+    broken = Broken(objective)
     fit = dataclasses.replace(result.fit, objective=broken, marginal=broken)
     with pytest.warns(tm.IdentificationWarning, match="could not be trusted"):
         table = type(result)(result.model, fit).confint("CTmax")

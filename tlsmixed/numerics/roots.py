@@ -13,6 +13,7 @@ from tlsmixed.numerics import complex_step
 from tlsmixed.numerics.functions import Numeric
 
 _MOST_STEPS = 200  # bisection alone would narrow a bracket by 1e-60
+_BEFORE_NEWTON = 1e-6  # the last step before one of Newton's, which squares the error
 
 
 @np.errstate(all="ignore")
@@ -63,5 +64,5 @@ def implicit_root(
         real: Numeric = {name: np.real(value) for name, value in parameters.items()}
     else:
         real = np.real(parameters)
-    root = find_root(lambda t: function(real, t), lower, upper)
+    root = find_root(lambda t: function(real, t), lower, upper, _BEFORE_NEWTON)
     return root - function(parameters, root) / complex_step.derivative(lambda t: function(real, t), root)

@@ -21,30 +21,36 @@ from tlsmixed.targets.settings import number
 from tlsmixed.targets.target import Target
 
 _NEAR_PEAK = np.exp(-1 / 8)  # the share of the peak above which flexTPC's own breadth lies
+_MARGIN = 1e-3  # the share by which a bracket is widened, against rounding
 _WIDEST = 128.0  # degrees from the peak
 
 
 def width_above(curve: FlexTPC, v: Values, fraction: float) -> Numeric:
     """The length of the range of temperatures in which the curve exceeds a `fraction` of its peak."""
     powers, alpha = curve.limit_powers(v), v["alpha"]
-    cool = _share_to_limit(powers["Tmin"], powers["Tmax"], np.log(fraction))
-    warm = _share_to_limit(powers["Tmax"], powers["Tmin"], np.log(fraction))
+    both = np.array(np.broadcast_arrays(powers["Tmin"], powers["Tmax"]))
+    cool, warm = _share_to_limit(both, both[::-1], np.log(fraction))
     return (v["Tmax"] - v["Tmin"]) * (alpha * cool + (1 - alpha) * warm)
 
 
 def _share_to_limit(near: Numeric, far: Numeric, level: float) -> Numeric:
     """The share of the way from the peak to a limit, ``1 - exp(u)``, where the curve's log is `level`.
 
-    That log is ``near u + far log(1 - near / far expm1(u))``, and lies below its asymptote for u < 0.
+    That log is ``near u + far log(1 - near / far expm1(u))``. For u < 0 it lies below its asymptote, and
+    above both ``near u`` and its parabola at the peak. The root is sought between those bounds, as a multiple
+    of the upper one, and on the scale of the log's square root, which is nearly linear.
     """
 
-    def excess(powers: Values, u: Numeric) -> Numeric:
-        a, b = powers["near"], powers["far"]
-        return a * u + b * functions.log1p(-a / b * np.expm1(u)) - level
-
     a, b = np.real(near), np.real(far)
-    on_asymptote = (level - b * np.log1p(a / b)) / a
-    return -np.expm1(implicit_root(excess, {"near": near, "far": far}, on_asymptote - 1, 0.0))
+    lower = (level - b * np.log1p(a / b)) / a
+    upper = np.minimum(level / a, -np.sqrt(-2 * level / (a * (1 + a / b))))
+
+    def excess(powers: Values, multiple: Numeric) -> Numeric:
+        a, b, u = powers["near"], powers["far"], multiple * upper
+        return np.sqrt((a * u + b * functions.log1p(-a / b * np.expm1(u))) / level) - 1
+
+    ends = 1 - _MARGIN, lower / upper * (1 + _MARGIN)
+    return -np.expm1(upper * implicit_root(excess, {"near": near, "far": far}, *ends))
 
 
 def _crossing(curve: Performance, v: Values, fraction: float, sign: int) -> Numeric:
