@@ -68,7 +68,8 @@ nav:
       - troubleshooting.md
       - From other packages: coming-from.md
       - limits.md
-      - performance.md
+      - speed.md
+      - validation.md
       - mathematics.md
       - architecture.md
       - reference.md
