@@ -20,6 +20,7 @@ from tlsmixed.numerics.complex_step import jacobian
 
 # A column of Lambda counts as zero if its sum of squares, and the deviance that it explains, are below these.
 _SMALL_VARIANCE, _NO_LOSS = 1e-6, 1e-7
+_LEAST_ENERGY = 1e-6  # as a share of the largest in the term
 
 
 @dataclass(frozen=True)
@@ -179,8 +180,7 @@ class CovarianceFactor:
             span, columns = self.span(t), self.latent[self._entries_of(t)]
             norms = np.bincount(columns, theta[span] ** 2)
             losses = np.bincount(columns, np.abs(information[span]) * theta[span] ** 2)
-            # A column near the floor is zero whatever its information, which rounding can make huge.
-            is_zero = (norms < _SMALL_VARIANCE) & (losses < _NO_LOSS) | (norms < (3 * FLOOR) ** 2)
+            is_zero = (norms < _SMALL_VARIANCE) & (losses < _NO_LOSS)
             flags[span] = (self.power[span] == 1) & is_zero[columns]
         return flags
 
@@ -200,6 +200,8 @@ class CovarianceFactor:
         curvatures = []
         for term in self._correlated:
             span = self._entries_of(term)
+            # An entry's direction holds the scores of its whole column, so it outlasts one effect's.
+            energy[span] = np.maximum(energy[span], _LEAST_ENERGY * energy[span].max() * ~self.squared[span])
             rows = self.effect[span] - self.effect_starts[term]
             if term in self._reduced:
                 curvatures.append((span, self._loading_curvature(span, rows, values, slope, variance_slope)))

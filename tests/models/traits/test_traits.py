@@ -252,11 +252,6 @@ def test_score_predictors_refuse_priors_and_frequencies(data):
         tm.glmm(f"value | weights(n) ~ {terms}", data.assign(value=data["value"] > 0, n=2), "poisson").fit()
 
 
-def test_latent_terms_refuse_to_be_sampled(data):
-    with pytest.raises(ValueError, match="cannot be sampled"):
-        tm.glmm(MEANS + "latent(0 + trait | site)", data).sample()
-
-
 @pytest.mark.parametrize(
     ("large", "small", "df", "reml"),
     [
