@@ -202,3 +202,17 @@ def test_the_trait_tables_are_of_the_draws(traits):
     np.testing.assert_allclose(table[LIMITS].T, traits.draws[table.index].quantile(SHARES))
     (ax,) = traits.plot_correlations(alpha=0.2).axes
     np.testing.assert_allclose(np.array(ax.collections[0].get_segments())[:, :, 0], table[["lower", "upper"]])
+
+
+def test_loadings_and_communalities_are_of_the_draws():
+    formula = "value ~ 0 + trait + latent(0 + trait | site) + indep(0 + trait | site_species)"
+    post = tm.glmm(formula, tm.simulate_traits(30, seed=1)).sample(**SHORT)
+    loadings, unique = (post.draws.filter(regex=f"^{name}").to_numpy() for name in ("loading", "unique_sd"))
+    standardised = loadings / np.hypot(loadings, unique)
+    np.testing.assert_allclose(post.loadings()[1], loadings.mean(axis=0))
+    np.testing.assert_allclose(
+        post.communality(alpha=0.2)[LIMITS].T, np.quantile(standardised**2, SHARES, axis=0)
+    )
+    np.testing.assert_allclose(
+        [bar.get_width() for bar in post.plot_loadings().axes[0].patches], standardised.mean(axis=0)
+    )
