@@ -20,7 +20,6 @@ plugins:
       handlers:
         python:
           options:
-            force_inspection: true  # methods are bound from other modules, which only the live classes show
             docstring_style: numpy
             docstring_section_style: list
             docstring_options: {warnings: false}  # types are given in the signatures

@@ -1,37 +1,44 @@
-"""Imports point one way, and importing the package stays light."""
+"""The layout's rules that import-linter does not hold, and that importing the package stays light."""
 
 import ast
-import graphlib
-import importlib.util
+import collections
 import subprocess
 import sys
 from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
+import pytest
+
+PACKAGE = Path(__file__).parents[1] / "tlsmixed"
 HEAVY = "matplotlib statsmodels scipy.stats scipy.optimize patsy formulaic joblib tqdm sympy".split()  # noqa: SIM905
 
 
-def imported(node, package):
-    """The dotted names that a piece of code imports when it runs."""
-    if isinstance(node, ast.Import):
-        yield from (alias.name for alias in node.names)
-    elif isinstance(node, ast.ImportFrom):
-        module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-        yield from (f"{module}.{alias.name}" for alias in node.names)
-    elif not (isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")):
-        for child in ast.iter_child_nodes(node):
-            yield from imported(child, package)
+@pytest.fixture(scope="module")
+def modules():
+    return {path.relative_to(PACKAGE): ast.parse(path.read_bytes()) for path in PACKAGE.rglob("*.py")}
 
 
-def test_no_modules_import_one_another_or_a_private_name():
-    paths = {".".join(p.relative_to(ROOT).with_suffix("").parts): p for p in ROOT.glob("tlsmixed/**/*.py")}
-    names = {module: list(imported(ast.parse(path.read_bytes()), "")) for module, path in paths.items()}
-    graph = {
-        module: {n if n in paths else n.rpartition(".")[0] for n in each} for module, each in names.items()
-    }
-    graphlib.TopologicalSorter(graph).prepare()  # raises at a cycle
-    ours = {name for each in names.values() for name in each if name.startswith("tlsmixed.")}
-    assert [name for name in ours - paths.keys() if name.rpartition(".")[2].startswith("_")] == []
+def repeated(names):
+    return {name for name, count in collections.Counter(names).items() if count > 1}
+
+
+def test_no_two_files_or_classes_share_a_name(modules):
+    assert repeated(path.name for path in modules) == {"__init__.py"}
+    nodes = (node for tree in modules.values() for node in tree.body)
+    assert repeated(node.name for node in nodes if isinstance(node, ast.ClassDef)) == set()
+
+
+def test_only_methods_take_self(modules):
+    functions = (node for tree in modules.values() for node in tree.body if isinstance(node, ast.FunctionDef))
+    assert [each.name for each in functions if any(arg.arg == "self" for arg in each.args.args)] == []
+
+
+def test_no_module_imports_a_private_name_or_a_dispatcher(modules):
+    imports = (
+        node for tree in modules.values() for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)
+    )
+    names = {(node.module.partition(".")[0], alias.name) for node in imports for alias in node.names}
+    assert {name for package, name in names if package == "tlsmixed" and name.startswith("_")} == set()
+    assert ("functools", "singledispatch") not in names
 
 
 def test_importing_loads_no_heavy_library():

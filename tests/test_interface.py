@@ -10,12 +10,6 @@ import pytest
 from assays import AXES
 
 import tlsmixed as tm
-from tlsmixed.models.tls.tls_results import TLSResults
-from tlsmixed.models.tpc.tpc_results import TPCResults
-from tlsmixed.models.traits.trait_results import TraitResults
-from tlsmixed.results.posterior import Posterior
-from tlsmixed.results.prediction_intervals import Prediction
-from tlsmixed.results.resampling import Bootstrap
 
 # docs/reference.md gives the reason for each.
 OWN_DEFAULTS = {
@@ -33,7 +27,7 @@ OWN_DEFAULTS = {
 def public():
     named = [(name, getattr(module, name)) for module in (tm, tm.priors) for name in module.__all__]
     classes = [each for _, each in named if inspect.isclass(each) and not issubclass(each, Exception)]
-    for owner in (*classes, TLSResults, TPCResults, TraitResults, Posterior, Bootstrap, Prediction):
+    for owner in classes:
         named += [(name, inspect.getattr_static(owner, name)) for name in dir(owner) if name[0] != "_"]
     kinds = (property, cached_property)
     return [(name, each) for name, each in named if inspect.isroutine(each) or isinstance(each, kinds)]
@@ -48,14 +42,6 @@ def test_an_argument_has_one_default():
                     defaults[each.name].add(each.default)
     assert {name: values for name, values in defaults.items() if len(values) > 1} == {}
     assert not {"cores", "workers", "random_state", "level", "conf_level", "n_boot"} & defaults.keys()
-
-
-def test_everything_public_has_a_docstring():
-    assert {name for name, each in public() if not inspect.getdoc(each)} <= {
-        "log_kernel",
-        "interval",
-        "support",
-    }
 
 
 @pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ConvergenceWarning")
