@@ -152,6 +152,11 @@ def _gradient(
     return (total if np.isfinite(total + gradient.sum()) else -np.inf), gradient
 
 
+@compiled
+def _is_finite(rows: Floats) -> bool:
+    return np.isfinite(rows[0].sum())
+
+
 class LogPosterior:
     """The log posterior, less a constant. It keeps working arrays, so each chain needs its own."""
 
@@ -164,6 +169,11 @@ class LogPosterior:
         direct = (each.direct and not isinstance(each, Cellwise) for each in likelihood.predictors.values())
         self._settings = problem.density.settings(tuple(direct))
         self._edges = problem.edges if corners.is_clipped(problem) else None
+        if self._edges:  # the rows that differ in a typical group's mean
+            points = np.vstack([model.arrays.design, model.columns[: problem.density.curve_columns]])
+            firsts = np.unique(points, return_index=True, axis=1)[1]
+            design, columns = (each.take(firsts, axis=1) for each in (model.arrays.design, model.columns))
+            self._typical = (design, columns, np.empty((1 + problem.n_predictors, len(firsts))))
         self._residual = None
         if block := residual_rows.residual_block(likelihood):
             root, in_root = (
@@ -187,18 +197,25 @@ class LogPosterior:
             residual_rows.log_density(eta, self._rows, *self._residual)
         else:
             self._kernel(eta, self._columns, self._settings, self._rows)
-        if self._edges:
-            self._keep_in_range(eta)
-        return self._gradient(position, *self._back)
+        result = self._gradient(position, *self._back)
+        return self._in_range(position, eta, result) if self._edges else result
 
-    @np.errstate(all="ignore")
-    def _keep_in_range(self, eta: Floats) -> None:
+    def _in_range(self, position: Floats, eta: Floats, result: tuple[float, Floats]) -> tuple[float, Floats]:
         """As in a fit: a typical group's mean must lie in the family's range, and any other is clipped."""
         assert self._edges
-        if self._edges.margins(self._work.y).min() < -ROUNDING:
-            self._rows[0, 0] = -np.inf
-        elif not np.isfinite(self._rows[0].sum()):
+        design, columns, rows = self._typical
+        typical = row_loops.fixed_predictors(len(eta), design, self._problem.owners, self._work.y)
+        self._kernel(typical, columns, self._settings, rows)
+        if result[0] > -np.inf and _is_finite(rows):  # a quick proof that every mean is in range
+            return result
+        with np.errstate(all="ignore"):
+            if self._edges.margins(self._work.y).min() < -ROUNDING:
+                return -np.inf, result[1]
+            if result[0] > -np.inf:
+                return result
+            self._predictors(position, *self._forward)  # the first pass has used up the tape's registers
             corners.clip(self._problem, eta, self._columns, self._rows)
+        return self._gradient(position, *self._back)
 
     def values(self, position: Floats) -> Floats:
         """`y`, the random effects in the user's units, and any residual block's rows less their means."""
