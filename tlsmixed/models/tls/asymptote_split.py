@@ -12,7 +12,7 @@ from tlsmixed.likelihood import Likelihood
 from tlsmixed.targets.rows import distinct_rows
 
 
-def first(
+def initial_split(
     bounds: Any, fixed: Mapping[str, float], ceiling: float = 1.0, scale: float = 1.0
 ) -> tuple[tuple[float, float], float]:
     """The checked bounds, and the split: their centre, unless a held asymptote lies beyond it."""
@@ -34,7 +34,7 @@ def asymptotes(fit: Fit) -> dict[str, Floats]:
     return {each.parameter.name: each.working(fit.x, distinct_rows(each.design)) for each in predictors}
 
 
-def better(fit: Fit, curve: Survival) -> float | None:
+def moved_split(fit: Fit, curve: Survival) -> float | None:
     """If one asymptote rests on the split, a new split halfway to the other."""
     values, design = asymptotes(fit), fit.likelihood.design
 
@@ -51,7 +51,7 @@ def better(fit: Fit, curve: Survival) -> float | None:
     return moved if abs(moved - curve.split) > 4 * curve.margin else None
 
 
-def carry_over(fit: Fit, likelihood: Likelihood) -> Floats:
+def coordinates_in(fit: Fit, likelihood: Likelihood) -> Floats:
     """A fit's coordinates for a likelihood with another split, keeping the asymptotes' natural values."""
     x = fit.x.copy()
     for name, values in asymptotes(fit).items():

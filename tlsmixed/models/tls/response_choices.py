@@ -13,7 +13,7 @@ from tlsmixed.families.censored.censored_beta import CensoredBeta
 from tlsmixed.families.censored.event_times import EVENT_TIMES
 from tlsmixed.formula import Formula, Observed
 from tlsmixed.models.family_choice import choose_family
-from tlsmixed.models.tls import asymptote_split
+from tlsmixed.models.tls.asymptote_split import initial_split
 
 FAMILIES = ("binomial", "beta_binomial", "beta", "inflated_beta", "gaussian")
 #: How far above the largest ratio `up` may lie, as a factor.
@@ -47,10 +47,10 @@ def asymptote_ranges(
 ) -> tuple[tuple[float, float], float, float]:
     """The bounds, the split between the asymptotes, and the response's scale, which stated bounds imply."""
     if family.name != "gaussian":
-        return *asymptote_split.first((0, 1) if bounds is None else bounds, fixed), 1.0
+        return *initial_split((0, 1) if bounds is None else bounds, fixed), 1.0
     if bounds is not None:
         scale = float(np.ptp(bounds)) / _HEADROOM
-        return *asymptote_split.first(bounds, fixed, np.inf, scale), scale
+        return *initial_split(bounds, fixed, np.inf, scale), scale
     if (plateau := plateau_of(response)) > _LARGEST_RATIO:
         raise DataError(
             f"{response.name!r} is often above {plateau:.3g}, so it is no ratio. Divide percentages by 100, "
@@ -58,7 +58,7 @@ def asymptote_ranges(
         )
     return (
         (0.0, _HEADROOM * max(1.0, response.value.max())),
-        asymptote_split.first((0, plateau), fixed, np.inf)[1],
+        initial_split((0, plateau), fixed, np.inf)[1],
         1.0,
     )
 

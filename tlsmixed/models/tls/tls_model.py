@@ -20,9 +20,9 @@ from tlsmixed.formula import Design, ModelSyntax, Observed, build, parse
 from tlsmixed.likelihood import Likelihood, Start
 from tlsmixed.models.family_choice import choose_family
 from tlsmixed.models.model import Model, callers_variables, spellings
-from tlsmixed.models.tls import asymptote_split as split
 from tlsmixed.models.tls.assay_diagnostics import event_time_diagnostics, survival_diagnostics
 from tlsmixed.models.tls.assay_errors import check_controls_survive, check_durations
+from tlsmixed.models.tls.asymptote_split import coordinates_in, initial_split, moved_split
 from tlsmixed.models.tls.response_choices import (
     FAMILIES,
     asymptote_ranges,
@@ -240,7 +240,7 @@ class SurvivalTLS(TLS):
         return self.design.response.trials is None and self.options["family"] in (None, "gaussian")
 
     @property
-    def _spanned(self) -> Survival:
+    def _observable_curve(self) -> Survival:
         """The curve with the bounds that the data should span. Those of ratios leave `up` some headroom."""
         curve = self.curve
         if self.family.name != "gaussian":
@@ -256,23 +256,23 @@ class SurvivalTLS(TLS):
             check_controls_survive(design, self.family.scaled(self.design.response))
 
     @cached_property
-    def _guess(self) -> RoughCurve:
-        return rough_curve(self.design, self._spanned, self.family.scaled(self.design.response))
+    def _rough_curve(self) -> RoughCurve:
+        return rough_curve(self.design, self._observable_curve, self.family.scaled(self.design.response))
 
     def _start(self) -> Start:
-        return survival_start(self._guess, self.design, self._spanned, self.family)
+        return survival_start(self._rough_curve, self.design, self._observable_curve, self.family)
 
     def _other_starts(self, fit: Fit) -> Iterable[Start]:
         yield from super()._other_starts(fit)
-        for shape in other_shapes(fit, self._spanned):
-            yield survival_start(self._guess, self.design, self._spanned, self.family, shape)
+        for shape in other_shapes(fit, self._observable_curve):
+            yield survival_start(self._rough_curve, self.design, self._observable_curve, self.family, shape)
 
     def _revised(self, fit: Fit) -> tuple[Self, Floats] | None:
         """If an asymptote rests on its inner limit, the split between the two moves out of its way."""
-        if (moved_to := split.better(fit, self.curve)) is None:
+        if (moved_to := moved_split(fit, self.curve)) is None:
             return None
         moved = self._with_split(moved_to)
-        return moved, split.carry_over(fit, moved.likelihood)
+        return moved, coordinates_in(fit, moved.likelihood)
 
     def _with_observed(self, response: Observed) -> Self:
         return self._rebuilt(response=response, curve=self.curve.with_split(self.curve.first_split))
@@ -282,7 +282,7 @@ class SurvivalTLS(TLS):
 
     def _with_scale(self, scale: float) -> Self:
         curve = self.curve
-        bounds, first = split.first(curve.bounds, self.fixed, np.inf, scale)
+        bounds, first = initial_split(curve.bounds, self.fixed, np.inf, scale)
         return self._rebuilt(curve=Survival(curve.stress, curve.tref, curve.shape, bounds, first, scale))
 
     def _record(self) -> Record:
@@ -292,7 +292,7 @@ class SurvivalTLS(TLS):
         }
 
     def _diagnose(self, fit: Fit) -> list[Diagnostic]:
-        found = super()._diagnose(fit) + survival_diagnostics(fit, self._spanned)
+        found = super()._diagnose(fit) + survival_diagnostics(fit, self._observable_curve)
         if self.curve.split != self.curve.first_split:
             found.append(
                 Diagnostic(
