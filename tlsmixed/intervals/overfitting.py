@@ -74,7 +74,7 @@ def _excess_error(fit: Fit) -> Floats | None:
         return None
 
     # Separated coefficients lie arbitrarily far out, so the search starts no further than a typical draw.
-    distance = np.sqrt(abs(fit.x @ precision @ fit.x) / np.count_nonzero(shrunk))
+    distance = float(np.sqrt(abs(fit.x @ precision @ fit.x) / np.count_nonzero(shrunk)))
     posterior = _Shrunk(fit.marginal, precision)
     start = posterior(np.where(shrunk, fit.x / max(distance, 1.0), fit.x), estimate)
     if not np.isfinite(start.value):

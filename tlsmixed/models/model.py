@@ -42,6 +42,7 @@ from tlsmixed.models.migrations import model_from_format_1
 from tlsmixed.results.posterior import Posterior
 from tlsmixed.results.results import Results
 from tlsmixed.storage import Migrations, Record, Stored
+from tlsmixed.targets.catalogue import Catalogue
 from tlsmixed.targets.quantities import Quantity
 
 
@@ -147,6 +148,10 @@ class Model(Stored, ABC):
     def _derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
         """The quantities that targets may name, beyond the parameters."""
         return {}
+
+    def _catalogue(self) -> Catalogue:
+        """The targets that need no fit."""
+        return Catalogue(self.likelihood, self._derived(self.likelihood))
 
     def _description(self) -> dict[str, str]:
         """The model's settings, as the summary shows them."""

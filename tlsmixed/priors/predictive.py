@@ -31,7 +31,7 @@ def _coordinates(
 ) -> tuple[Catalogue, Floats]:
     if not isinstance(count, int | np.integer) or count < 1:
         raise ValueError(f"draws must be a whole number from 1 up, not {count!r}.")
-    catalogue = Catalogue(model.likelihood, model._derived(model.likelihood))
+    catalogue = model._catalogue()
     joint = JointPrior.of(priors, catalogue)
     prior = UnconstrainedPrior(joint.factors)
     y = np.array([prior.at(q)[0] for q in prior.draw(count, np.random.default_rng(seed))])

@@ -18,7 +18,7 @@ from tlsmixed.parallel import check_count, replicate
 from tlsmixed.results.inference import METHODS
 from tlsmixed.results.results import Results
 from tlsmixed.studies.coverage_result import KEYS, Coverage
-from tlsmixed.studies.data_sets import SimulatedFrames, SimulatedResponses, catalogue_of
+from tlsmixed.studies.data_sets import SimulatedFrames, SimulatedResponses
 from tlsmixed.studies.model_factory import ModelFactory
 from tlsmixed.targets.reference_grid import one_or_many
 
@@ -155,7 +155,7 @@ def _from_model(source: Results | Model, parm: Names | None, params: Any) -> tup
             source.catalogue,
         )
     else:
-        draw, catalogue = SimulatedResponses(source, given), catalogue_of(source)
+        draw, catalogue = SimulatedResponses(source, given), source._catalogue()
     targets = catalogue.default_targets() if parm is None else catalogue.find(parm)
     return draw, {target.label: float(target.value(draw.x)) for target in targets}
 
@@ -180,7 +180,7 @@ def _from_design(
         raise ValueError("A function as the source needs formula= and the targets' values in truth=.")
     draw = SimulatedFrames(source, build(formula, options))
     texts = one_or_many(parm) if parm is not None else design.targets if design and not truth else list(truth)
-    labels = [target.label for target in catalogue_of(draw.model).find(texts)]
+    labels = [target.label for target in draw.model._catalogue().find(texts)]
     if missing := [label for label in labels if label not in truth]:
         if not design:
             raise ValueError(f"truth= has no value for {missing[0]!r}. Add one.")

@@ -9,15 +9,10 @@ import numpy as np
 from tlsmixed.errors import DataError
 from tlsmixed.models.model import Model
 from tlsmixed.studies.model_factory import ModelFactory
-from tlsmixed.targets.catalogue import Catalogue
 from tlsmixed.targets.rows import Simulator
 
 #: How many data sets may be refused before the fault is taken to lie with the design.
 _PILOTS = 20
-
-
-def catalogue_of(model: Model) -> Catalogue:
-    return Catalogue(model.likelihood, model._derived(model.likelihood))
 
 
 class SimulatedResponses:

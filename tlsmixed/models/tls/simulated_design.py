@@ -9,7 +9,6 @@ import pandas as pd
 
 from tlsmixed.models.tls.simulate_assay import simulate_tls
 from tlsmixed.models.tls.tls_model import TLS
-from tlsmixed.targets.catalogue import Catalogue
 
 _ASSAY = "survived | trials(total) ~ time(duration) + temp(temp)"
 _CURVE_OPTIONS = ("tref", "stress", "curve")
@@ -66,7 +65,7 @@ class SimulatedDesign:
             fixed=held | {f"sd({name}.Intercept|colony)": sd for name, sd in mixed.items()},
             **{name: given[name] for name in _CURVE_OPTIONS},
         )
-        catalogue = Catalogue(model.likelihood, model._derived(model.likelihood))
+        catalogue = model._catalogue()
 
         def true_value(label: str) -> float:
             if label.startswith("cor(") and label.endswith("|colony)"):
