@@ -39,6 +39,25 @@ class RidgeCoordinates(Protocol):
         """The inverse of `straightened`. `reads` may be complex, with leading axes."""
 
 
+class SuppliedColumns(Protocol):
+    """Row data that depend on one or two `parameters` in a way that no expression gives, as a trace's dose does.
+
+    The expressions of a curve and of its family read them by their `names`.
+    """
+
+    @property
+    def names(self) -> tuple[str, ...]: ...
+
+    @property
+    def parameters(self) -> tuple[str, ...]: ...
+
+    def __call__(self, v: Values) -> Floats:
+        """An array of rows by names by 10: each value, and its derivatives in the parameters x and y.
+
+        Those are by x, y, xx, xy, yy, xxx, xxy, xyy and yyy. `v` holds the parameters and all the columns.
+        """
+
+
 class Curve(ABC):
     """The mean of a response as a function of a few parameters and of each row's covariates."""
 
@@ -48,6 +67,7 @@ class Curve(ABC):
     #: Where it meets zero at a corner. The likelihood has a cusp wherever a limit passes a row.
     limits: tuple[Limit, ...] = ()
     ridge: RidgeCoordinates | None = None
+    supplied: SuppliedColumns | None = None
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} curve: {', '.join(each.name for each in self.parameters)}>"

@@ -35,8 +35,9 @@ def has_corners(problem: Problem) -> bool:
         deciding.extend(condition for condition, _ in branches)
         return otherwise
 
+    supplied = density.curve.supplied.names if density.curve.supplied else ()
     # Only the random parameters are arrays, and so only what depends on them is.
-    values: dict[str, Numeric] = dict.fromkeys(density.columns, np.float64(0.5))
+    values: dict[str, Numeric] = dict.fromkeys((*density.columns, *supplied), np.float64(0.5))
     for k, parameter in enumerate(density.parameters):
         values[parameter.name] = np.full((1,) if k in density.random else (), 0.5)
     density.curve.mean(SimpleNamespace(**vars(functions) | {"absolute": absolute, "cases": cases}), values)

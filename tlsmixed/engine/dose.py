@@ -26,7 +26,7 @@ UNHURT = -1e3
 # Under repair, a sub-step raises the dose by at most this share of its peak, or else of a small dose.
 _REPAIR_GROWTH, _SMALL_DOSE = 5e-4, 0.01
 # A log rate that changes by less than this along a stretch is integrated by its series.
-_NEARLY_CONSTANT = 1e-3
+_NEARLY_CONSTANT = 0.25
 # Guards against overflow and underflow.
 _LARGEST_LOG, _SMALLEST_SCALE, _SMALLEST_DOSE = 300.0, 1e-30, 1e-150
 
@@ -96,17 +96,49 @@ def _divide(a: complex, b: complex) -> complex:
 
 
 @compiled
+def exponential_moments(fall: float) -> tuple[float, float, float, float]:
+    """The integrals of ``s^k exp(-fall s)`` from 0 to 1, for k from 0 to 3. Every dose is made of these."""
+    if fall == 0:
+        return 1.0, 1 / 2, 1 / 3, 1 / 4
+    last = math.exp(-fall)
+    if fall < _NEARLY_CONSTANT:  # by parts downwards, which does not cancel
+        series = 1.0
+        for n in range(13, 4, -1):
+            series = 1 + series * fall * (1 / n)
+        m3 = last * series / 4
+        m2 = (fall * m3 + last) * (1 / 3)
+        m1 = (fall * m2 + last) / 2
+        return fall * m1 + last, m1, m2, m3
+    inverse = 1 / fall
+    m0 = (1 - last) * inverse
+    m1 = (m0 - last) * inverse
+    m2 = (2 * m1 - last) * inverse
+    return m0, m1, m2, (3 * m2 - last) * inverse
+
+
+@compiled
+def turning_time(dose: float, rate: float, growth: float, decay: float) -> float:
+    """When a rising dose begins to fall, as the damage ``rate exp(growth u)`` drops below ``decay dose``.
+
+    It is inf if there is no such turn.
+    """
+    if not (growth < 0 and decay > 0 and rate > decay * dose):
+        return math.inf
+    net, wait = growth + decay, (1 - decay * dose / rate) / -growth
+    if not net * wait > -1:
+        return math.inf
+    return math.log1p(net * wait) / net if net else wait
+
+
+@compiled
 def _mean_rate(base: complex, slope: complex, start: float, end: float) -> tuple[complex, complex]:
     """The mean of ``exp(base + slope s)`` from s = `start` to `end`, and the mean of s weighted by it."""
     if slope.real * (end - start) > 0:
         start, end = end, start
     fall = slope * (end - start)
-    if fall.real > -_NEARLY_CONSTANT:
-        mean, centre = 1 + fall * (1 / 2 + fall * (1 / 6 + fall * (1 / 24))), 1 / 2 + fall * (1 / 12)
-    else:
-        ratio = _exp(fall)
-        mean = _divide(ratio - 1, fall)
-        centre = _divide(ratio - mean, ratio - 1)
+    m0, m1, m2, _ = exponential_moments(-fall.real)
+    mean = complex(m0, m1 * fall.imag)
+    centre = _divide(complex(m1, m2 * fall.imag), mean)
     return _exp(base + slope * start) * mean, start + (end - start) * centre
 
 

@@ -31,6 +31,8 @@ class Family(ABC):
     counted: ClassVar[bool] = False
     #: The family's own parameters, such as a dispersion.
     parameters: tuple[Parameter, ...] = ()
+    #: The curve's parameters and the covariates that `v` holds too, outside `log_density`.
+    reads: tuple[str, ...] = ()
     #: What the response may carry after its bar, besides weights.
     accepts: ClassVar[tuple[str, ...]] = ()
     #: Whether the log density is linear in `columns`, so that rows with one design point add up.

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from tlsmixed.arrays import Flags
+from tlsmixed.data.regimes import Regimes
 from tlsmixed.data.source import Source
 from tlsmixed.data.table import UNITS, Table
 from tlsmixed.errors import DataError, Diagnostic
 from tlsmixed.formula.captured import Captured
 from tlsmixed.formula.column_checks import similar_levels
-from tlsmixed.formula.design import Design, axis_unit
+from tlsmixed.formula.design import Design
+from tlsmixed.formula.exposure_axes import Axes, exposure_gaps
 from tlsmixed.formula.expressions import expression
 from tlsmixed.formula.fixed import FixedDesign, aliasing_diagnostics, fixed_design
 from tlsmixed.formula.parser import Formula
@@ -36,6 +38,7 @@ def build(
     missing: str = "drop",
     context: Mapping[str, Any] | None = None,
     time_unit: str | None = None,
+    regimes: Regimes | None = None,
 ) -> Design:
     """Clean the data that a formula uses, and code them as arrays.
 
@@ -54,6 +57,8 @@ def build(
         The caller's variables. Those that the formula uses are copied.
     time_unit : {None, "seconds", "minutes", "hours", "days"}
         The unit that timedeltas are read in; hours by default.
+    regimes : Regimes, optional
+        The traces that ``trace()`` names.
 
     Raises
     ------
@@ -67,15 +72,16 @@ def build(
     dropped: dict[str, int] = {}
     table, captured = _complete_rows(Scope(formula, Source(data), context), planned, subset, missing, dropped)
     table, roles, observed = _informative_rows(table, planned, captured, unit, dropped)
-    axes = {role: RowValues(each, table, captured) for role, each in planned.covariates.items()}
-    covariates = {role: each.numbers(table, axis_unit(role, unit)) for role, each in axes.items()}
+    values = {role: RowValues(each, table, captured) for role, each in planned.covariates.items()}
+    axes = Axes(values, planned.moves, regimes, planned.optional, planned.of_parameters)
+    covariates = axes.covariates(table, unit)
     fixed: dict[str, FixedDesign] = {}
     for predictor, parameters in planned.predictors.items():
         fixed |= dict.fromkeys(parameters, fixed_design(predictor, table, captured, unit))
     random = random_designs(planned.blocks, table, captured, context, unit)
     if syntax.mean:
         fixed[syntax.mean] = with_scores(fixed[syntax.mean], random, table, captured, unit)
-    timed = any(each.is_duration for each in (*roles.values(), *axes.values()))
+    timed = any(each.is_duration for each in (*roles.values(), *values.values()))
     return Design(
         observed,
         covariates,
@@ -83,7 +89,7 @@ def build(
         planned.specified,
         random,
         dropped,
-        _diagnostics(planned, fixed, random, table),
+        _diagnostics(planned, fixed, random, table) + (regimes.diagnostics if regimes else ()),
         unit if timed else time_unit,
         captured,
         find_traits(random),
@@ -102,7 +108,7 @@ def _complete_rows(
     wide = bool(response.traits) and response.value not in scope.source.names
     scope.later = {TRAIT, response.value} if wide else set()
     scope.gather(planned.expressions, planned.columns)
-    required = list(scope.columns)
+    required = [name for name in scope.columns if name not in planned.optional]
     if "upper" in planned.response:
         scope.gather([planned.response["upper"]], planned.columns)
     scope.columns = {
@@ -114,8 +120,13 @@ def _complete_rows(
         table = _chosen(scope, subset)
     if not len(table):
         raise DataError("The data have no rows." if subset is None else "subset selects no rows.")
+    lacking = exposure_gaps(planned.covariates, table) if planned.optional else {}
     if missing == "raise":
         table.require_complete(required, _FILL)
+        for name, rows in lacking.items():
+            table.reject(rows, f"'{name}' is missing", lambda _: "no value", _FILL)
+    if lacking:
+        table = _drop(table, {_MISSING: np.logical_or.reduce(list(lacking.values()))}, dropped)
     if (incomplete := table.incomplete(required)) is not None:
         for name in required:
             if (gaps := table.columns[name].missing) is not None and gaps.all():

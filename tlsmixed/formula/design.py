@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 
 from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.data.levels import CodedFactor, as_list, combine
+from tlsmixed.data.regimes import Regimes
 from tlsmixed.data.source import Source
 from tlsmixed.data.table import Table
 from tlsmixed.errors import DataError, Diagnostic
+from tlsmixed.formula.exposure_axes import Axes
 from tlsmixed.formula.fixed import FixedDesign, FixedRows
 from tlsmixed.formula.random import RandomDesign, RandomRows
 from tlsmixed.formula.response import Observed
@@ -87,7 +89,7 @@ class Design:
     _wide: tuple[str, ...] = field(kw_only=True)
     _table: Table = field(kw_only=True)
     _roles: dict[str, RowValues] = field(kw_only=True)
-    _axes: dict[str, RowValues] = field(kw_only=True)
+    _axes: Axes = field(kw_only=True)
 
     def __repr__(self) -> str:
         groups = "".join(f", {each.n_levels:,} levels of {each.group}" for each in self.random)
@@ -110,7 +112,21 @@ class Design:
 
     @property
     def covariate_names(self) -> dict[str, str]:
-        return {role: axis.name for role, axis in self._axes.items()}
+        return self._axes.names
+
+    @property
+    def moves(self) -> bool:
+        """Whether the formula has ramp() or trace()."""
+        return self._axes.moves
+
+    @property
+    def regimes(self) -> Regimes | None:
+        """The traces that trace() names."""
+        return self._axes.regimes
+
+    def refuse_past_end(self, time: Floats) -> None:
+        """Raise for the rows whose response, as a time, lies beyond their trace."""
+        self._axes.refuse_past_end(self._table, self.covariates, time, self.response.name)
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -219,6 +235,9 @@ class Design:
         source, needed = Source(exog), self._needed(groups, covariates)
         wide = bool(self._wide) and TRAIT not in source.names
         needed = [name for name in needed if not (wide and name == TRAIT)]
+        either = [name for name in needed if name in self._axes.optional]
+        if any(name in source.names for name in either):  # a row has a regime or a temperature
+            needed = [name for name in needed if name not in either]
         if absent := [name for name in needed if name not in source.names]:
             raise DataError(f"The new data lack {', '.join(map(repr, absent))}. Add a column for each.")
         trials = ("value", "failures") if "failures" in self._roles else ("trials",)
@@ -226,15 +245,16 @@ class Design:
         optional = [name for each in sizes for name in each.variables if name in source.names]
         table = Table(source.index, {name: source.column(name) for name in dict.fromkeys(needed + optional)})
         table = stack(table, self._wide, {}) if wide else table
+        table = self._axes.with_optional(table, source) if either else table
         index, incomplete = table.index, table.incomplete(needed)
-        complete = np.ones(len(table), dtype=bool) if incomplete is None else ~incomplete
-        table = table.copy() if incomplete is None else table.take(np.flatnonzero(complete))
-        axes = self._axes if covariates else {}
+        gaps = ([] if incomplete is None else [incomplete]) + (self._axes.gaps(table) if either else [])
+        complete = ~np.logical_or.reduce(gaps) if gaps else np.ones(len(table), dtype=bool)
+        table = table.take(np.flatnonzero(complete)) if gaps else table.copy()
         rows = {design: design.rows(table) for design in dict.fromkeys(self.fixed.values())}
         return NewRows(
             index,
             complete,
-            {role: each.numbers(table, axis_unit(role, self.time_unit)) for role, each in axes.items()},
+            self._axes.covariates(table, self.time_unit) if covariates else {},
             self._total(table, trials),
             self._total(table, ("weights",)),
             {name: rows[design] for name, design in self.fixed.items()},
@@ -242,7 +262,7 @@ class Design:
         )
 
     def _needed(self, groups: bool, covariates: bool) -> list[str]:
-        names = [name for each in self._axes.values() for name in each.variables] if covariates else []
+        names = [name for each in self._axes.values.values() for name in each.variables] if covariates else []
         names += [name for design in self.fixed.values() for name in design.variables]
         for block in self.random:
             names += block.variables + (block.columns if groups else ())
@@ -256,8 +276,3 @@ class Design:
             return np.sum([self._roles[role].numbers(table, None, gaps=True) for role in roles], axis=0)
         except NotRowByRowError:  # as if they were not given, since a mean does not need them
             return None
-
-
-def axis_unit(role: str, unit: str | None) -> str | None:
-    """The unit that durations on an axis are read in. A temperature is never a duration."""
-    return None if role == "temp" else unit

@@ -1,12 +1,14 @@
 """A formula matched to a model class: which terms belong to which parameter. No data are needed yet."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
+from tlsmixed.formula.exposure_axes import optional_columns
 from tlsmixed.formula.expressions import Expression, column_expression, expression, read_expression
 from tlsmixed.formula.parser import Formula
-from tlsmixed.formula.scan import nearest
+from tlsmixed.formula.scan import Span, nearest, whole
 from tlsmixed.formula.terms import RandomTerm, RightSide, Terms, only_argument, read_terms
 from tlsmixed.formula.wide import per_trait
 
@@ -22,7 +24,8 @@ class ModelSyntax:
     parameters : mapping
         Every accepted left-hand spelling, and its canonical name.
     axes : tuple of str
-        The calls that make up the first right-hand side, such as ``("time", "temp")``.
+        The calls that make up the first right-hand side, such as ``("time", "temp")``. With ``"ramp"`` the
+        response may be ``temp(column)``, and ``"trace"`` may have ``start=``, which is the axis ``"entry"``.
     mean : str, optional
         The parameter whose linear predictor is the first right-hand side.
     columns : tuple of str
@@ -64,6 +67,9 @@ class Plan:
     expressions: tuple[Expression, ...]  # all of them but the upper end of a censoring interval
     columns: frozenset[str]  # names that must have a value for each row, not one for all
     labels: frozenset[str]  # names that serve only as groups, or are compared with text
+    moves: bool  # whether it has ramp() or trace()
+    optional: frozenset[str]  # names that only the rows with a regime need, or only those without
+    of_parameters: frozenset[str]  # names that the parameters' terms read
 
 
 def plan(formula: Formula, syntax: ModelSyntax) -> Plan:
@@ -87,6 +93,8 @@ def _plan(
     response = {role: expression(text) for role in _ROLES if (text := getattr(formula.response, role))}
     if formula.response.traits:
         response["value"] = column_expression(formula.response.value)
+    if "ramp" in axes and (failure := failure_temperature(formula)):
+        response["value"] = failure
     covariates = _axes(formula.first, axes, parameters) if axes else {}
     predictors: dict[FixedTerms, list[str]] = {}
     for name in parameters:
@@ -110,6 +118,12 @@ def _plan(
     labels = {name for each in terms if each.has_text and not each.wrapped for name in each.reads}
     labels |= {name for block in blocks for name in block.columns}
     labels -= {each.name for each in terms if each.name}
+    own = [f for p in predictors for f in (*p.terms.factors, *p.offsets)]
+    own += [factor for block in blocks for _, term in block.members for factor in term.slopes.factors]
+    groups = [column_expression(name) for block in blocks for name in block.columns]
+    moves = "ramp" in axes or "trace" in axes
+    optional = optional_columns(covariates, [*observed, *own, *groups]) if moves else set()
+    labels |= set(covariates["trace"].reads if "trace" in axes else ())
     return Plan(
         response,
         covariates,
@@ -120,7 +134,17 @@ def _plan(
         expressions,
         needed,
         frozenset(labels),
+        moves,
+        frozenset(optional),
+        frozenset(name for each in own for name in each.reads),
     )
+
+
+def failure_temperature(formula: Formula) -> Expression | None:
+    """What a response of the form ``temp(fell)`` holds."""
+    span = whole(formula.response.value)
+    function, arguments = span.call()
+    return read_expression(only_argument(span, arguments)) if function == "temp" else None
 
 
 def _refuse_misplaced_traits(formula: Formula, sides: dict[str, RightSide], mean: str | None) -> None:
@@ -164,11 +188,19 @@ def _axes(side: RightSide, axes: tuple[str, ...], parameters: tuple[str, ...]) -
             raise term.error(misplaced(term.text))
         if function in found:
             raise term.error(f"{function}() is given twice.")
+        if function == "trace" and len(arguments) == 2:
+            found["entry"] = _entry(arguments.pop())
         found[function] = read_expression(only_argument(term, arguments))
     for axis in axes:
         if axis not in found:
             raise side.span.error(f"{wanted}, but {axis}() is missing.")
-    return {axis: found[axis] for axis in axes}
+    return {axis: found[axis] for axis in (*axes, "entry") if axis in found}
+
+
+def _entry(argument: Span) -> Expression:
+    if not (keyword := re.match(r"start ?= ?", argument.text)):
+        raise argument.error("trace() takes a regime and, if animals went in later, trace(regime, start=entry).")
+    return read_expression(argument.cut(keyword.end(), len(argument.text)))
 
 
 def _blocks(sides: dict[str, RightSide]) -> tuple[BlockTerms, ...]:

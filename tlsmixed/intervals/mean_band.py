@@ -98,7 +98,8 @@ class MeanBand(RowPredictors):
         return self.mean + SIDES * np.sqrt(half_width**2 + special.ndtri(alpha / 2) ** 2 * variance)
 
     def _family_mean(self, predictors: Numeric) -> Numeric:
-        return self.distribution(predictors)[0]
+        """What places a new response. A family that reads the curve's parameters has no one such mean."""
+        return self._expectation(predictors) if self.fit.likelihood.family.reads else self.distribution(predictors)[0]
 
     def _expectation(self, predictors: Numeric) -> Numeric:
         return self.fit.likelihood.family.expectation(*self.distribution(predictors))

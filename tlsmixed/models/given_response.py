@@ -9,6 +9,7 @@ from tlsmixed.data.columns import read_column
 from tlsmixed.data.table import Table
 from tlsmixed.errors import DataError
 from tlsmixed.families import Family
+from tlsmixed.families.censored.moving_times import MovingTime
 from tlsmixed.formula import Design, Observed
 
 _NAME = "the new response"
@@ -27,7 +28,8 @@ def read_response(design: Design, family: Family, response: Any) -> Observed:
         raise DataError(f"The new response has the shape {shape}, but the model has {design.nobs} rows.")
     unit = None if family.counted else design.time_unit
     value = np.array(Table(index, {}).numbers(_NAME, read_column(_NAME, response), unit))
+    outlasting = (value == np.inf) & isinstance(family, MovingTime)
     design.reject(
-        ~np.isfinite(value), "The new response is not finite", lambda row: f"{value[row]}", "Fill it in."
+        ~np.isfinite(value) & ~outlasting, "The new response is not finite", lambda row: f"{value[row]}", "Fill it in."
     )
     return family.censor(design.response, value)

@@ -111,6 +111,8 @@ def distribution(
 def family_values(likelihood: Likelihood, rows: NewRows, values: Mapping[str, Numeric]) -> dict[str, Numeric]:
     """The family's own of these parameters, with each row's trials and precision."""
     own = {parameter.name: values[parameter.name] for parameter in likelihood.family.parameters}
+    given = {**rows.covariates, **values}
+    own |= {name: given[name] for name in likelihood.family.reads if name in given}
     precision = rows.weights if likelihood.family.precision_weights and rows.weights is not None else 1.0
     return own | {"trials": 1.0 if rows.trials is None else rows.trials, "precision": precision}
 

@@ -143,6 +143,21 @@ class _Stage:
         return [*map(self.partial_name, self.partials), *filter(None, self.totals.values())]
 
 
+@dataclass
+class _Supplied(_Stage):
+    """A column whose derivatives in its one or two inputs come with it, at this `place` of ``supplied``."""
+
+    place: int = 0
+
+    def partial(self, by: tuple[int, ...]) -> str:
+        self.partials[by] = []
+        return self.partial_name(by)
+
+    def statements(self, extra: dict[str, Any] | None = None) -> list[str]:
+        places = {self.partial_name(by): len(by) * (len(by) + 1) // 2 + sum(by) for by in self.partials}
+        return [f"{name} = supplied[i, {self.place}, {at}]" for name, at in places.items()] + self.chain
+
+
 def _link_stages(density: Density) -> list[_Stage]:
     stages = []
     for k, parameter in enumerate(density.parameters):
@@ -157,19 +172,27 @@ def _link_stages(density: Density) -> list[_Stage]:
 
 
 def kernel_source(density: Density, order: int) -> str:
-    """The module that defines ``kernel(eta, data, settings, out)``, with `out` laid out by `derivatives`."""
+    """The module that defines ``kernel(eta, data, settings, out)``, with `out` laid out by `derivatives`.
+
+    If the curve has supplied columns, they are a last argument.
+    """
     links = _link_stages(density)
     named = [(parameter.name, link.symbol) for parameter, link in zip(density.parameters, links, strict=True)]
     data = [(name, sympy.Symbol(f"data{j}", real=True)) for j, name in enumerate(density.columns)]
     own, columns = len(density.curve.parameters), density.curve_columns
 
-    values = dict(named[:own] + data[:columns])
-    curve = _Stage("curve", links[:own], density.curve.mean(symbolic, values))
+    names = density.curve.supplied.names if density.curve.supplied else ()
+    inputs = [links[k] for k in density.suppliers]
+    supplied = [_Supplied(f"supplied{j}", inputs, place=j) for j in range(len(names))]
+    shared = [(name, stage.symbol) for name, stage in zip(names, supplied, strict=True)]
+
+    values = dict(named[:own] + data[:columns] + shared)
+    curve = _Stage("curve", [*links[:own], *supplied], density.curve.mean(symbolic, values))
     rest = density.curve.complement(symbolic, values)
     complement = [1 - v for v in curve.partials[()]] if rest is None else [v for v, _ in _branches(rest)]
     mean = density.link.mean(symbolic, curve.symbol, _COMPLEMENT)
-    expression = density.family.log_density(symbolic, mean, dict(named[own:] + data[columns:]))
-    family = _Stage("density", [curve, *links[own:]], expression)
+    expression = density.family.log_density(symbolic, mean, dict(named[own:] + data[columns:] + shared))
+    family = _Stage("density", [curve, *links[own:], *supplied], expression)
 
     rows = derivatives(len(links), density.random, order)
     outputs = [family.total(tuple(sorted(by))) if by else family.name for by in rows]
@@ -180,6 +203,7 @@ def kernel_source(density: Density, order: int) -> str:
         before += [f"eta{k} = math.nan", " = ".join([*link.names(), "math.nan"])]
         # A link is worked out again only when its predictor differs from the row before.
         loop += [f"if eta[{k}, i] != eta{k}:", *_indent([f"eta{k} = eta[{k}, i]", *link.statements()])]
+    loop += [line for stage in supplied for line in stage.statements()]
     loop += curve.statements({str(_COMPLEMENT): complement}) + family.statements()
     loop += [f"frequency = data[{len(data)}, i]"]
     loop += [f"out[{row}, i] = frequency * {name or 0.0}" for row, name in enumerate(outputs)]
@@ -187,6 +211,6 @@ def kernel_source(density: Density, order: int) -> str:
     head = [
         "import math",
         "from tlsmixed.engine.kernels import special",
-        "def kernel(eta, data, settings, out):",
+        f"def kernel(eta, data, settings, out{', supplied' * bool(supplied)}):",
     ]
     return "\n".join([*head, *_indent(body), ""])

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from tlsmixed.arrays import Floats
 from tlsmixed.engine.kernels.row_density import Density
+from tlsmixed.engine.kernels.supplied import with_supplied
 from tlsmixed.numerics import cache
 from tlsmixed.numerics.jit import announce_compiling, compiled
 
@@ -38,7 +39,7 @@ def kernel_for(density: Density, order: int) -> Kernel:
     if key not in _loaded:
         with _lock:
             _loaded[key] = _loaded.get(key) or _compile(_source(density, order))
-    return _loaded[key]
+    return functools.partial(with_supplied, _loaded[key], density) if density.curve.supplied else _loaded[key]
 
 
 def _source(density: Density, order: int) -> str:

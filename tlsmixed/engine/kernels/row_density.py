@@ -42,7 +42,14 @@ class Density:
     @cached_property
     def key(self) -> str:
         forms = [(parameter.link.name, parameter.scale) for parameter in self.parameters]
-        return repr((self.curve.key, self.link.name, self.family.key, forms, len(self.columns), self.random))
+        parts = (self.curve.key, self.link.name, self.family.key, forms, len(self.columns), self.random)
+        return repr((*parts, self.columns, own.names, own.parameters) if (own := self.curve.supplied) else parts)
+
+    @cached_property
+    def suppliers(self) -> list[int]:
+        """The predictors on which the curve's supplied columns depend."""
+        names = [parameter.name for parameter in self.parameters]
+        return [names.index(name) for name in self.curve.supplied.parameters] if self.curve.supplied else []
 
     def settings(self, direct: tuple[bool, ...]) -> Floats:
         """What a kernel reads at run time: each link's range, and which predictors bypass their link."""

@@ -81,11 +81,12 @@ class EventTime(Family):
         return {"kind": kind, "y": np.log10(np.where(lower > 0, lower, upper)) + half, "half": half}
 
     def log_density(self, m: Functions, mean: Mean, v: Values) -> Numeric:
+        """Where y is not log10 t itself, ``log_growth`` is the log of its derivative in t."""
         e = (v["y"] - mean.value) / v["sigma"]
         below, above = self.log_tails(m, e)
         return m.cases(
             (v["kind"] <= LEFT, below),
-            (v["kind"] <= EXACT, self.log_pdf(m, e) - m.log(v["sigma"])),
+            (v["kind"] <= EXACT, self.log_pdf(m, e) - m.log(v["sigma"]) + v.get("log_growth", 0)),
             (v["kind"] <= RIGHT, above),
             otherwise=self.log_within(m, e, v["half"] / v["sigma"]),
         )

@@ -1,0 +1,1 @@
+"""Assays whose temperature moves, on ramps or along traces, and fitted repair."""
