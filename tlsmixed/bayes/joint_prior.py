@@ -120,7 +120,7 @@ class JointPrior:
         inverse, texts = np.linalg.pinv(_unit_rows(self.factors)), []
         for target in targets:
             own = [each for each in self.factors if each.name == target.label]
-            if not own and (line := self.scale.line(target)):
+            if not (own or target.levels) and (line := self.scale.line(target)):
                 shares = np.abs(line[0] @ inverse)
                 own = [self.factors[k] for k in np.flatnonzero(shares > 1e-8 * shares.max())]
             parts = dict.fromkeys(

@@ -12,11 +12,15 @@ _LOG_CAP = 42.0
 
 
 class Sigmoid(NamedTuple):
-    """`surviving(m, x)` is the shape and `dying(m, x)` one minus it. `quantile(p)` inverts `surviving`."""
+    """`surviving(m, x)` is the shape and `dying(m, x)` one minus it. `quantile(p)` inverts `surviving`.
+
+    `variance` is that of the distribution whose distribution function is `dying`.
+    """
 
     surviving: Callable[[Functions, Numeric], Numeric]
     dying: Callable[[Functions, Numeric], Numeric]
     quantile: Callable[[Numeric], Numeric]
+    variance: float
 
 
 def _gumbel_below(m: Functions, x: Numeric) -> Numeric:
@@ -25,16 +29,20 @@ def _gumbel_below(m: Functions, x: Numeric) -> Numeric:
 
 
 SIGMOIDS = {
-    "loglogistic": Sigmoid(lambda m, x: m.expit(-x), lambda m, x: m.expit(x), lambda p: -functions.logit(p)),
-    "lognormal": Sigmoid(lambda m, x: m.ndtr(-x), lambda m, x: m.ndtr(x), lambda p: -functions.ndtri(p)),
+    "loglogistic": Sigmoid(
+        lambda m, x: m.expit(-x), lambda m, x: m.expit(x), lambda p: -functions.logit(p), math.pi**2 / 3
+    ),
+    "lognormal": Sigmoid(lambda m, x: m.ndtr(-x), lambda m, x: m.ndtr(x), lambda p: -functions.ndtri(p), 1.0),
     "weibull1": Sigmoid(
         lambda m, x: m.gumbel_survival(x + GUMBEL_MEDIAN),
         lambda m, x: _gumbel_below(m, x + GUMBEL_MEDIAN),
         lambda p: functions.log(-functions.log(p)) - GUMBEL_MEDIAN,
+        math.pi**2 / 6,
     ),
     "weibull2": Sigmoid(
         lambda m, x: _gumbel_below(m, GUMBEL_MEDIAN - x),
         lambda m, x: m.gumbel_survival(GUMBEL_MEDIAN - x),
         lambda p: GUMBEL_MEDIAN - functions.log(-functions.log1p(-p)),
+        math.pi**2 / 6,
     ),
 }

@@ -29,6 +29,8 @@ class DeathTime(Curve):
         self.stress, self.tref = stress, tref
         self.sign, self.critical = _STRESSES[stress]
         self.parameters = (Parameter(self.critical, self.critical), Parameter("z", "log_z", LOG))
+        #: The parameters that place the midpoint.
+        self.line: tuple[str, ...] = (self.critical, "z")
 
     @property
     def key(self) -> str:
@@ -46,6 +48,10 @@ class DeathTime(Curve):
     def relative_mid(self, v: Values) -> Numeric:
         """``mid - log10 tref``."""
         return self.sign * (v[self.critical] - v["temp"]) / v["z"]
+
+    def mid_slopes(self, v: Values) -> dict[str, Numeric]:
+        """The derivative of `mid` in each predictor of `line`."""
+        return {self.critical: self.sign / v["z"], "z": -self.relative_mid(v)}
 
     def mean(self, m: Functions, v: Values) -> Numeric:
         return v["log_tref"] + self.relative_mid(v)

@@ -12,6 +12,7 @@ from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula import NewRows
 from tlsmixed.intervals.band import SIDES, Ellipsoids, OfParts, StandardErrors, quadratic, standard_errors
 from tlsmixed.intervals.calibration import Calibrated, calibrate
+from tlsmixed.intervals.effect_calibration import calibrate_effects, pooled
 from tlsmixed.intervals.family_variance import FamilyVariance
 from tlsmixed.intervals.new_response import response_quantiles
 from tlsmixed.intervals.row_predictors import RowPredictors
@@ -32,13 +33,6 @@ class _Uncertainty(NamedTuple):
 
     covariance: Floats
     calibration: Calibrated
-
-
-def _pooled(first: Calibrated, second: Calibrated, share: Floats) -> Calibrated:
-    """Satterthwaite's rule for two variances that move together. `share` is the first one's, of their sum."""
-    share = np.nan_to_num(share).clip(0, 1)
-    spread = share / np.sqrt(first.df) + (1 - share) / np.sqrt(second.df)
-    return Calibrated(share * first.inflation + (1 - share) * second.inflation, spread**-2.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,30 +125,16 @@ class MeanBand(RowPredictors):
         effects = of_effects.inflation[:, None, None] * self._from_effects
         covariance += effects
         share = quadratic(effects, direction) / quadratic(covariance, direction)
-        return _Uncertainty(covariance, _pooled(of_effects, of_parameters, share))
+        return _Uncertainty(covariance, pooled(of_effects, of_parameters, share))
 
     def _calibrate_effects(self, direction: Floats) -> Calibrated:
-        """The calibration of the random effects' variance along a direction.
-
-        A fitted group's variance c comes from the variance v between groups and the family's variance s as
-        1 / c = 1 / v + n / s. So the share c / v of it acts as v does, and the rest as s does.
-        """
-        fit = self.fit
+        """The calibration of the random effects' variance along a direction."""
 
         def between(x: Numeric, seen: bool) -> Numeric:
             return quadratic(self.between_groups(x, seen), direction)
 
         conditional = quadratic(self.from_fitted_levels, direction)
-        like_between = np.nan_to_num(conditional / between(fit.x, True)).clip(0, 1)
-        jacobian = complex_step.jacobian(lambda x: between(x, False) + between(x, True), fit.x)
-        # A variance is calibrated by which terms it involves, so each pattern of them is needed only once.
-        keys = (jacobian != 0) @ np.sqrt(np.arange(len(fit.x)) + np.pi)
-        _, firsts, patterns = np.unique(keys, return_index=True, return_inverse=True)
-        inflation, df = calibrate(fit, jacobian[firsts])
-        share = conditional * (1 - like_between) / quadratic(self._from_effects, direction)
-        return _pooled(
-            self._family_variance.calibration, Calibrated(inflation[patterns], df[patterns]), share
-        )
+        return calibrate_effects(self.fit, between, conditional, self._family_variance.calibration)
 
     def _ellipsoid_matrix(self, uncertainty: _Uncertainty, alpha: float) -> Floats:
         quantile = uncertainty.calibration.quantile(alpha)

@@ -100,7 +100,7 @@ def profile(fit: Fit, target: Target, alpha: float, base: Fit | None = None) -> 
     calibration those are profiled on the restricted one, unless that fails. It can, far from the estimates
     at which its adjustment is taken. A `base` is a better maximum of the likelihood that is profiled.
     """
-    is_variance = not (depends_on(fit, target) & fit.likelihood.problem.is_mean).any()
+    is_variance = target.is_share or not (depends_on(fit, target) & fit.likelihood.problem.is_mean).any()
     restricts = is_variance and fit.calibration == "auto" and fit.is_restrictable
     first = fit.restricted if restricts else fit if is_variance else fit.full
     found = _search(first, base or first, target, alpha, is_variance)

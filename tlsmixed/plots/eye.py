@@ -31,7 +31,7 @@ def draw_eye(
         unit = degrees if _IN_DEGREES.fullmatch(str(scale)) else time_unit if scale == "LT" else None
         panel.set_xlabel(canvas.literal(unit or ""), labelpad=1)
     methods = " and ".join(name.replace("wald", "Wald") for name in table["method"].unique())
-    kind = methods if methods == "credible" else f"{methods} confidence"
+    kind = methods if methods == "credible" or "prediction" in methods else f"{methods} confidence"
     axes[0].set_title(f"{canvas.percent(alpha)} {kind} intervals", fontsize="medium")
     return figure
 

@@ -14,7 +14,7 @@ from tlsmixed.results.interval_tables import as_frame
 from tlsmixed.targets.catalogue import Catalogue
 from tlsmixed.targets.reference_grid import Cell, as_names, marginal_means, quantity_cells
 from tlsmixed.targets.settings import Settings
-from tlsmixed.targets.target import Target
+from tlsmixed.targets.target import Target, combined
 
 ADJUSTMENTS = ("holm", "tukey", "bonferroni", "sidak", "fdr_bh", "fdr_by", "none")
 _MOST_PAIRS = 20_000
@@ -110,7 +110,7 @@ def _pairs(settings: Settings, families: list[list[Cell]], by: Sequence[str], re
     if len(given) != len(by):
         raise ValueError(f"reference= needs one level for each of {', '.join(by)}.")
     wanted = {
-        n: settings.value(n, v) if n in settings.design.variables else v
+        n: settings.value(n, v) if n in settings.design.variables or n in settings.groups.labels else v
         for n, v in zip(by, given, strict=True)
     }
     pairs = [
@@ -127,14 +127,16 @@ def _pairs(settings: Settings, families: list[list[Cell]], by: Sequence[str], re
 
 
 def _difference(a: Target, b: Target) -> Target:
-    return Target(f"{a.label} - {b.label}", lambda x: a.value(x) - b.value(x), refusal=a.refusal or b.refusal)
+    return combined(f"{a.label} - {b.label}", (a, b), lambda x, a, b: a.value(x) - b.value(x))
 
 
 def _ratio(a: Target, b: Target) -> Target:
     if a.link.limits[0] < 0:
         raise ValueError(f"{a.label} need not be positive, so its ratios mean nothing. Leave out ratio=True.")
-    label, refusal = f"{a.label} / {b.label}", a.refusal or b.refusal
-    return Target(label, lambda x: np.log(a.value(x) / b.value(x)), LOG.inverse, LOG, refusal=refusal)
+    label = f"{a.label} / {b.label}"
+    return combined(
+        label, (a, b), lambda x, a, b: np.log(a.value(x) / b.value(x)), natural=LOG.inverse, link=LOG
+    )
 
 
 @np.errstate(divide="ignore")

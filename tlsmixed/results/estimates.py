@@ -95,7 +95,7 @@ class Estimates(ABC):
         return (
             catalogue.default_targets() + catalogue.find(self._also_reported)
             if parm is None
-            else catalogue.find(parm)
+            else catalogue.find(parm, levels=True)
         )
 
     def confint(

@@ -10,10 +10,12 @@ from tlsmixed.arrays import Flags, Floats
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.linear import Linear
 from tlsmixed.curves.links import LOGIT
+from tlsmixed.curves.survival import DeathTime
 from tlsmixed.families import Family
 from tlsmixed.families.censored.event_times import EventTime
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.numerics.functions import Numeric
+from tlsmixed.results.lethal_variance import LethalVariance
 from tlsmixed.targets import rows
 from tlsmixed.targets.target import Target
 
@@ -28,6 +30,9 @@ class Partition:
     def __init__(self, fit: Fit, chosen: Flags | bool = True) -> None:
         self.likelihood, self._x, self._chosen = fit.likelihood, fit.x, chosen
         self.name = fit.likelihood.curve.parameters[0].name
+
+    def acts_on_mean(self, term: int) -> bool:
+        return self.name in self.likelihood.blocks[term].parameters
 
     @cached_property
     def _shares(self) -> Floats:
@@ -102,17 +107,27 @@ class Partition:
         return self.random(x, terms) / (self.random(x) + self.residual(x))
 
 
+def partition_of(fit: Fit) -> Partition | LethalVariance | None:
+    """The parts of the variance, if the model has a scale on which its random effects and errors add up."""
+    curve = fit.likelihood.curve
+    if isinstance(curve, Linear):
+        return Partition(fit)
+    return LethalVariance(fit) if isinstance(curve, DeathTime) else None
+
+
 def targets(fit: Fit) -> list[Target]:
-    """A linear model's intraclass correlations: ``icc(group)`` for each factor, and ``icc`` for all."""
-    likelihood = fit.likelihood
-    if not isinstance(likelihood.curve, Linear):
+    """The intraclass correlations: ``icc(group)`` for each factor, and ``icc`` for all."""
+    if (partition := partition_of(fit)) is None:
         return []
-    partition, tiers = Partition(fit), dict[str, list[int]]()
-    for term, block in enumerate(likelihood.blocks):
-        if partition.name in block.parameters:
+    tiers: dict[str, list[int]] = {}
+    for term, block in enumerate(fit.likelihood.blocks):
+        if partition.acts_on_mean(term):
             tiers.setdefault(f"icc({block.group})", []).append(term)
     every = tiers | {"icc": None} if tiers else {}
-    return [Target(name, partial(partition.correlation, terms), link=LOGIT) for name, terms in every.items()]
+    return [
+        Target(name, partial(partition.correlation, terms), link=LOGIT, is_share=True)
+        for name, terms in every.items()
+    ]
 
 
 def _moments(family: Family, mean: Numeric, values: Values) -> tuple[Numeric, Numeric]:

@@ -15,6 +15,7 @@ from tlsmixed.intervals.bootstrap import Refits, resample
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.intervals.components import summary_interval
 from tlsmixed.intervals.interval import Interval, wald_interval
+from tlsmixed.intervals.own_levels import level_tests, with_predictions
 from tlsmixed.intervals.pivots import bootstrap_interval
 from tlsmixed.intervals.profile import profile_intervals
 from tlsmixed.intervals.wald_tests import errors_and_df
@@ -47,6 +48,19 @@ class FitInference(Inference):
     ) -> list[Interval]:
         check_alpha(alpha)
         check_method(method)
+        options = alpha, method, fallback, nboot, seed, n_jobs
+        return with_predictions(self.fit, targets, alpha, lambda others: self._confidence(others, *options))
+
+    def _confidence(
+        self,
+        targets: Sequence[Target],
+        alpha: float,
+        method: str | None,
+        fallback: bool,
+        nboot: int,
+        seed: Any,
+        n_jobs: int,
+    ) -> list[Interval]:
         if method == "bootstrap":
             refits = self.refits(nboot, seed, n_jobs)
             return [bootstrap_interval(self.fit, refits, target, alpha) for target in targets]
@@ -91,14 +105,18 @@ class FitInference(Inference):
     @np.errstate(all="ignore")
     def compare(self, pairs: Sequence[tuple[Target, Target]]) -> dict[str, Floats]:
         """Wald tests on the link scale. Each statistic has the sign of the difference on the natural one."""
+        has_levels = any(a.levels or b.levels for a, b in pairs)
+        statistic, df = level_tests(self.fit, pairs) if has_levels else self._wald_tests(pairs)
+        return {"statistic": statistic, "df": df, "pvalue": 2 * special.stdtr(df, -np.abs(statistic))}
+
+    def _wald_tests(self, pairs: Sequence[tuple[Target, Target]]) -> tuple[Floats, Floats]:
         x, each = self.fit.x, {id(target): target for pair in pairs for target in pair}
         at = {
             key: np.r_[t.value(x), t.linked(x), complex_step.gradient(t.linked, x)] for key, t in each.items()
         }
         gaps = np.array([at[id(a)] - at[id(b)] for a, b in pairs])
         errors, df = errors_and_df(self.fit, gaps[:, 2:])
-        statistic = np.sign(gaps[:, 0]) * np.abs(gaps[:, 1]) / errors
-        return {"statistic": statistic, "df": df, "pvalue": 2 * special.stdtr(df, -np.abs(statistic))}
+        return np.sign(gaps[:, 0]) * np.abs(gaps[:, 1]) / errors, df
 
     def effect_intervals(self, alpha: float) -> pd.DataFrame:
         table = ranef(self.fit)

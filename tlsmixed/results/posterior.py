@@ -25,7 +25,7 @@ from tlsmixed.errors import (
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.results.estimates import Estimates
 from tlsmixed.results.fitted_model import FittedModel
-from tlsmixed.results.posterior_inference import STATISTICS, PosteriorInference, summarise_draws
+from tlsmixed.results.posterior_inference import STATISTICS, PosteriorInference, draws_at, summarise_draws
 from tlsmixed.results.results import Results
 from tlsmixed.storage import Record, Saveable
 from tlsmixed.targets.catalogue import Catalogue
@@ -139,12 +139,12 @@ class Posterior(Estimates, Displayed, Saveable, kind="posterior"):
         list of Target
             Each has a `label`, which names its row in a table.
         """
-        return self.catalogue.summary_targets() if parm is None else self.catalogue.find(parm)
+        return self.catalogue.summary_targets() if parm is None else self.catalogue.find(parm, levels=True)
 
     def _frame(self, stage: Draws, targets: Sequence[Target]) -> pd.DataFrame:
         index = pd.MultiIndex.from_product(map(range, stage.x.shape[:2]), names=["chain", "draw"])
-        x = stage.pooled().x
-        return pd.DataFrame({target.label: target.value(x) for target in targets}, index)
+        pooled = stage.pooled()
+        return pd.DataFrame({each.label: draws_at(each, pooled.x, pooled.effects) for each in targets}, index)
 
     @property
     def draws(self) -> pd.DataFrame:
@@ -243,9 +243,9 @@ class Posterior(Estimates, Displayed, Saveable, kind="posterior"):
         CTmax   36.5    36.5
         """
         check_alpha(alpha)
-        targets, x, rows, doubts = self.targets(parm), self._inference.x, [], []
+        targets, rows, doubts = self.targets(parm), [], []
         for target in targets:
-            values = target.value(x).reshape(self.main.x.shape[:2])
+            values = self._inference.values(target).reshape(self.main.x.shape[:2])
             measures = self._mixing.get(target.label) or convergence.mixing(values)
             rows.append([*summarise_draws(values.ravel(), alpha), *measures])
             if share := np.isnan(values).mean():

@@ -14,7 +14,7 @@ from tlsmixed.likelihood import Likelihood
 from tlsmixed.results.effects import effect_table
 from tlsmixed.results.inference import Inference, check_method
 from tlsmixed.results.posterior_prediction import PosteriorPrediction
-from tlsmixed.targets.target import Target
+from tlsmixed.targets.target import Target, with_effects
 
 #: The rows that `summarise_draws` gives.
 STATISTICS = ["mean", "sd", "median", "lower", "upper"]
@@ -27,6 +27,11 @@ def summarise_draws(values: Floats, alpha: float) -> Floats:
     return np.array([values.mean(axis=0), (values - values[0]).std(axis=0, ddof=1), *ends])
 
 
+def draws_at(target: Target, x: Floats, effects: Sequence[Floats]) -> Floats:
+    """A target's value at each draw of the coordinates and of every term's effects."""
+    return target.value(with_effects(x, effects, target.levels) if target.levels else x)
+
+
 class PosteriorInference(Inference):
     """Medians and central credible intervals, from the draws of all chains along one axis.
 
@@ -37,6 +42,10 @@ class PosteriorInference(Inference):
 
     def __init__(self, likelihood: Likelihood, x: Floats, effects: list[Floats], noise_seed: int) -> None:
         self.likelihood, self.x, self.effects, self.noise_seed = likelihood, x, effects, noise_seed
+
+    def values(self, target: Target) -> Floats:
+        """The target's draws."""
+        return draws_at(target, self.x, self.effects)
 
     def intervals(
         self,
@@ -53,7 +62,7 @@ class PosteriorInference(Inference):
         return [self._interval(target, alpha) for target in targets]
 
     def _interval(self, target: Target, alpha: float) -> Interval:
-        values = target.value(self.x)
+        values = self.values(target)
         if share := np.isnan(values).mean():
             note = f"there is no value in {100 * share:.3g}% of the draws, and the others alone would mislead"
             status = "unavailable"
@@ -72,12 +81,12 @@ class PosteriorInference(Inference):
     @np.errstate(all="ignore")
     def standard_errors(self, targets: Sequence[Target]) -> Floats:
         """The posterior SDs."""
-        return np.array([target.value(self.x).std(ddof=1) for target in targets])
+        return np.array([self.values(target).std(ddof=1) for target in targets])
 
     def compare(self, pairs: Sequence[tuple[Target, Target]]) -> dict[str, Floats]:
         """The posterior probability that the first of each pair is the greater."""
         each = {id(target): target for pair in pairs for target in pair}
-        values = {key: target.value(self.x) for key, target in each.items()}
+        values = {key: self.values(target) for key, target in each.items()}
         shares = [np.heaviside(values[id(a)] - values[id(b)], 0).mean() for a, b in pairs]
         return {"prob_greater": np.array(shares)}
 

@@ -15,9 +15,9 @@ from tlsmixed.numerics import functions
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets import target_text
 from tlsmixed.targets.block_targets import block_targets
-from tlsmixed.targets.quantities import ParameterValue, Quantity
+from tlsmixed.targets.quantities import OwnCoefficient, ParameterValue, Quantity
 from tlsmixed.targets.settings import Settings
-from tlsmixed.targets.target import Target
+from tlsmixed.targets.target import Target, combined
 from tlsmixed.targets.target_text import Reference, Tree
 from tlsmixed.targets.tiers import tiers_of
 
@@ -30,6 +30,7 @@ _OPERATIONS: dict[str, Callable[..., Numeric]] = {
     **{name: getattr(functions, name) for name in target_text.FUNCTIONS},
 }
 _MAX_OPERATIONS = 200
+_NO_SUCH_LEVEL = "no row has that combination of levels, so it has no effect of its own"
 
 
 class Catalogue:
@@ -58,6 +59,7 @@ class Catalogue:
         ]
         self.quantities |= derived
         self.settings = Settings(likelihood.design)
+        self._of_levels: dict[tuple, Target] = {}
 
     @cached_property
     def named(self) -> dict[str, Target]:
@@ -130,14 +132,20 @@ class Catalogue:
             if target.label not in covered and target.kind != "loading"
         ]
 
-    def find(self, parm: str | Iterable[str]) -> list[Target]:
-        """The targets that one text or several stand for."""
+    def find(self, parm: str | Iterable[str], levels: bool = False) -> list[Target]:
+        """The targets that one text or several stand for. They may name random factors' `levels` if asked."""
         texts = [parm] if isinstance(parm, str) or not isinstance(parm, Iterable) else list(parm)
-        return [target for text in texts for target in self._find(text)]
+        targets = [target for text in texts for target in self._find(text)]
+        for target in (target for target in targets if target.levels and not levels):
+            raise FormulaError(
+                f"{target.label!r} names a level of a random factor, so it is a prediction, not a parameter. "
+                "Ask confint for it."
+            )
+        return targets
 
     def one(self, text: str) -> Target:
         """The target of a text that must stand for exactly one."""
-        targets = self._find(text)
+        targets = self.find([text])
         if len(targets) > 1:
             raise FormulaError(
                 f"{text!r} stands for {len(targets)} targets. Name one, as in {targets[0].label!r}."
@@ -158,18 +166,49 @@ class Catalogue:
         """One target for each observed combination of the levels that a reference leaves open."""
         if reference.name in self.named and not reference.keys:
             return [replace(self.named[reference.name], label=label)]
-        if reference.name not in self.quantities:
-            raise FormulaError(
-                f"{reference.name!r} does not depend on covariates. Leave out its square brackets."
-            )
-        quantity = self.quantities[reference.name]
+        quantity = self._quantity(reference)
         keys, given = self.settings.split_keys(reference, quantity.keys)
         return [
-            quantity.target(
-                target_text.spell(reference.name, (*added, *reference.keys)) if added else label, at, keys
+            self.target(
+                reference.name,
+                target_text.spell(reference.name, (*added, *reference.keys)) if added else label,
+                at,
+                keys,
             )
             for added, at in self.settings.complete(given, quantity.parameters(keys))
         ]
+
+    @cached_property
+    def _own_coefficients(self) -> dict[str, Quantity]:
+        """The coefficients that have a random effect of the same name."""
+        effects = (effect for block in self.likelihood.blocks for effect in block.effects)
+        return {
+            name: OwnCoefficient(self.likelihood, self.named[name]) for name in effects if name in self.named
+        }
+
+    def _quantity(self, reference: Reference) -> Quantity:
+        name, groups = reference.name, self.settings.groups.labels
+        if name in self.quantities:
+            return self.quantities[name]
+        if name not in self._own_coefficients or not any(key.name in groups for key in reference.keys):
+            what = "covariates" if name in self._own_coefficients or not groups else "covariates or groups"
+            raise FormulaError(f"{name!r} does not depend on {what}. Leave out its square brackets.")
+        return self._own_coefficients[name]
+
+    def target(self, name: str, label: str, at: Mapping[str, Any], keys: Mapping[str, str]) -> Target:
+        """A quantity at a full setting, which may name levels. All levels of a factor share one function."""
+        quantity, groups = self.quantities.get(name) or self._own_coefficients[name], self.settings.groups
+        if not (terms := groups.terms(at)):
+            return quantity.target(label, at, keys)
+        read = quantity.parameters(keys)
+        varies = not read or any(each in read for block in terms.values() for each in block.parameters)
+        values = {each.name: at[each.name] for each in self.settings.variables(read, at) if each.name in at}
+        key = (name, tuple(terms), *keys.items(), None, *values.items())
+        if key not in self._of_levels:
+            self._of_levels[key] = quantity.target(label, at if varies else values, keys)
+        target, levels = self._of_levels[key], groups.levels(at) if varies else ()
+        refusal = _NO_SUCH_LEVEL if any(level.code < 0 for level in levels) else target.refusal
+        return replace(target, label=label, levels=levels, refusal=refusal)
 
     def _expression(self, tree: Tree, text: str) -> Target:
         """Flatten the arithmetic into steps, each of which reads the results of earlier ones."""
@@ -196,19 +235,17 @@ class Catalogue:
         if not parts:
             raise FormulaError(f"The target {text!r} names no parameter.")
 
-        def working(x: Numeric) -> Numeric:
+        def working(x: Numeric, *read: Target) -> Numeric:
             results: list[Numeric] = []
+            values = (part.value(x) for part in read)
             for step in steps:
                 if isinstance(step, tuple):
                     results.append(step[0](*(results[k] for k in step[1])))
                 else:
-                    results.append(step.value(x) if isinstance(step, Target) else step)
+                    results.append(next(values) if isinstance(step, Target) else step)
             return results[-1]
 
-        refusal = next((part.refusal for part in parts if part.refusal), None)
-        return Target(
-            text, working, link=LOG if _is_product(steps, -1) else Link("identity"), refusal=refusal
-        )
+        return combined(text, parts, working, link=LOG if _is_product(steps, -1) else Link("identity"))
 
 
 def _is_product(steps: list[Any], at: int) -> bool:

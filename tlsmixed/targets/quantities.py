@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from tlsmixed.likelihood import Likelihood
-from tlsmixed.likelihood.predictors import ONE_ROW
 from tlsmixed.numerics.functions import Numeric
+from tlsmixed.targets.named_levels import ParameterAt, named_terms
 from tlsmixed.targets.target import Target
 
 NOT_ESTIMABLE = "it is not estimable, because it needs an empty cell or an aliased column of the design"
@@ -32,7 +32,7 @@ class Quantity(Protocol):
 
 @dataclass(frozen=True)
 class ParameterValue:
-    """A parameter for a typical group, on its natural scale or its `linked` one."""
+    """A parameter for a typical group or the named levels, on its natural scale or its `linked` one."""
 
     likelihood: Likelihood
     name: str
@@ -44,22 +44,40 @@ class ParameterValue:
         return (self.name,)
 
     def target(self, label: str, at: Mapping[str, Any], keys: Mapping[str, str]) -> Target:
-        predictor = self.likelihood.predictors[self.name]
-        parameter, design = predictor.parameter, predictor.design
-        rows = ONE_ROW if design.constant else design.at([at])
+        own = ParameterAt(self.likelihood, self.name, [at])
+        predictor, parameter, rows = own.predictor, own.predictor.parameter, own.rows
         described: dict[str, Any] = {
             "kind": "curve" if parameter in self.likelihood.curve.parameters else "dispersion",
             "refusal": None if rows.estimable[0] else NOT_ESTIMABLE,
         }
 
         def linked(x: Numeric) -> Numeric:
-            return predictor.linked(x, rows)[..., 0]
+            return own.linked(x)[..., 0]
 
         def working(x: Numeric) -> Numeric:
-            return predictor.working(x, rows)[..., 0]
+            return own.working(x)[..., 0]
 
         if self.linked:
             return Target(label, linked, **described)
         if predictor.is_direct_at(rows):
             return Target(label, working, parameter.natural, parameter.link, **described)
         return Target(label, linked, parameter.link.inverse, parameter.link, **described)
+
+
+@dataclass(frozen=True)
+class OwnCoefficient:
+    """A coefficient plus the named levels' random effects of the same name, such as one subject's slope."""
+
+    likelihood: Likelihood
+    coefficient: Target
+    keys: tuple[str, ...] = ()
+    needs_no_keys: bool = True
+
+    def parameters(self, keys: Mapping[str, str]) -> tuple[str, ...]:
+        return ()
+
+    def target(self, label: str, at: Mapping[str, Any], keys: Mapping[str, str]) -> Target:
+        blocks = (self.likelihood.blocks[term] for term in named_terms(self.likelihood.design, at))
+        effects = [effect for block in blocks for effect in block.effects]
+        own = [k - len(effects) for k, effect in enumerate(effects) if effect == self.coefficient.label]
+        return Target(label, lambda x: self.coefficient.working(x) + x[..., own].sum(axis=-1))

@@ -188,14 +188,16 @@ def quantity_cells(
     parameters = quantity.parameters(keys)
     variables = [each for each in settings.variables(parameters) if each.name not in held]
     numeric = [each.name for each in variables if each.levels is None]
-    _check_covariates(by, {each.name: () for each in variables}, given, numeric, reference.name)
+    groups = settings.groups.labels
+    _check_covariates(by, {each.name: () for each in variables} | groups, given, numeric, reference.name)
+    given |= {name: list(groups[name]) for name in by if name in groups and name not in given}
     given = {
         name: list(dict.fromkeys(settings.value(name, v) for v in values)) for name, values in given.items()
     }
     cells = []
     for chosen in combinations_of(given):
         for added, setting in settings.complete(held | chosen, parameters):
-            levels = {key.name: setting[key.name] for key in added} | chosen
+            levels = {name: setting[name] for name in [*(key.name for key in added), *by]} | chosen
             label = _label(catalogue, reference.name, levels, reference.keys)
-            cells.append(Cell(levels, quantity.target(label, setting, keys)))
+            cells.append(Cell(levels, catalogue.target(reference.name, label, setting, keys)))
     return cells

@@ -1,10 +1,12 @@
 """A target: any smooth scalar function of the parameters."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tlsmixed.arrays import Floats
 from tlsmixed.curves.links import IDENTITY, Link
 from tlsmixed.numerics.functions import Numeric
 
@@ -13,6 +15,19 @@ _ROUNDING = 1e-12
 
 def _identity(value: Numeric) -> Numeric:
     return value
+
+
+class Level(NamedTuple):
+    """A level of a random term: the term's position, its own, and its number of effects."""
+
+    term: int
+    code: int
+    size: int
+
+
+def with_effects(x: Floats, by_level: Sequence[Floats], levels: Sequence[Level]) -> Floats:
+    """The coordinates, followed by these levels' effects, from each term's array (..., levels, effects)."""
+    return np.concatenate([x, *(by_level[term][..., code, :] for term, code, _ in levels)], axis=-1)
 
 
 @dataclass(frozen=True)
@@ -36,6 +51,10 @@ class Target:
         Why it has no estimate, if it has none.
     divides_by
         The variances that it is a ratio to, as a correlation is. Where one is zero, any value fits as well.
+    is_share
+        Whether it is a share of variances, and so profiled as they are, even if a slope converts their units.
+    levels
+        The levels of random terms that it names. Its functions take their effects after the coordinates.
     """
 
     label: str
@@ -46,6 +65,13 @@ class Target:
     in_params: bool = False
     refusal: str | None = None
     divides_by: tuple["Target", ...] = ()
+    is_share: bool = False
+    levels: tuple[Level, ...] = ()
+
+    @property
+    def definition(self) -> tuple[object, ...]:
+        """A key that targets share if they differ only in their labels and levels."""
+        return id(self.working), id(self.natural), id(self.link), self.refusal, self.in_params
 
     @np.errstate(all="ignore")
     def value(self, x: Numeric) -> Numeric:
@@ -74,3 +100,24 @@ class Target:
             ),
             None,
         )
+
+
+def combined(
+    label: str, parts: Sequence[Target], working: Callable[..., Numeric], **described: Any
+) -> Target:
+    """The target ``working(x, *parts)``. It names all their levels, and is refused if any of them is."""
+    levels = tuple(dict.fromkeys(level for part in parts for level in part.levels))
+    shared = [part if part.levels == levels else _reading_from(levels, part) for part in parts]
+    refusal = next((part.refusal for part in parts if part.refusal), None)
+    return Target(label, lambda x: working(x, *shared), refusal=refusal, levels=levels, **described)
+
+
+def _reading_from(levels: tuple[Level, ...], target: Target) -> Target:
+    """The same target, for coordinates that end with the effects of more levels than its own."""
+    owners = [level for level in levels for _ in range(level.size)]
+    own = [k - len(owners) for level in target.levels for k, owner in enumerate(owners) if owner == level]
+
+    def working(x: Numeric) -> Numeric:
+        return target.working(np.concatenate([x[..., : -len(owners)], x[..., own]], axis=-1))
+
+    return replace(target, working=working, levels=levels)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats
-from tlsmixed.formula import Design, FixedRows
+from tlsmixed.formula import Design
 from tlsmixed.likelihood import Likelihood
-from tlsmixed.likelihood.predictors import ONE_ROW
 from tlsmixed.models.tls.lethal_time import death_time_curve
 from tlsmixed.numerics.functions import Numeric
+from tlsmixed.targets.named_levels import ParameterAt, slope_variables
 
 
 def exposed_rows(design: Design) -> Flags:
@@ -24,7 +24,7 @@ def assayed_range(
     """The range of assay temperatures at these levels of the named factors, or else of all rows."""
     exposed = own = exposed_rows(design)
     for name in names:
-        if at and name in at and design.variables[name].levels is not None:
+        if at and name in at and name in design.variables and design.variables[name].levels is not None:
             own = own & (design.variables[name].values == at[name])
     temp = design.covariates["temp"][own if own.any() else exposed]
     return float(temp.min()), float(temp.max())
@@ -32,11 +32,16 @@ def assayed_range(
 
 def temperature_dependent(design: Design, names: Iterable[str]) -> list[str]:
     """Those of these parameters whose formulas read the temperature."""
-    return [name for name in names if design.covariate_names["temp"] in design.fixed[name].variables]
+    column = design.covariate_names["temp"]
+    return [
+        name
+        for name in names
+        if column in (*design.fixed[name].variables, *slope_variables(design.random, [name]))
+    ]
 
 
 class ClampedParameters:
-    """A typical group's parameters at the covariate values `at`, and at each of some temperatures.
+    """A group's parameters at the setting `at`, and at each of some temperatures.
 
     A ramp or a trace goes far beyond the assays, where a formula in temperature means nothing. So each
     parameter keeps its value at the nearest assayed temperature. `up` is background survival, which counts
@@ -46,23 +51,26 @@ class ClampedParameters:
     def __init__(
         self, likelihood: Likelihood, names: Iterable[str], at: Mapping[str, Any], temps: Floats
     ) -> None:
-        self._predictors = likelihood.predictors
-        self._rows = {name: _design_rows(likelihood, name, at, temps) for name in names}
-        self.estimable = all(rows.estimable.all() for rows in self._rows.values())
+        self.each = {
+            name: ParameterAt(likelihood, name, _settings(likelihood, name, at, temps)) for name in names
+        }
+        self.estimable = all(each.rows.estimable.all() for each in self.each.values())
 
     def values(self, x: Numeric) -> dict[str, Numeric]:
         """Each parameter, with the shape (..., temperatures), or (..., 1) if it is the same at all."""
-        return {name: self._predictors[name].working(x, rows) for name, rows in self._rows.items()}
+        return {name: each.working(x) for name, each in self.each.items()}
 
 
-def _design_rows(likelihood: Likelihood, name: str, at: Mapping[str, Any], temps: Floats) -> FixedRows:
+def _settings(
+    likelihood: Likelihood, name: str, at: Mapping[str, Any], temps: Floats
+) -> list[Mapping[str, Any]]:
     design, terms = likelihood.design, likelihood.design.fixed[name]
     column = design.covariate_names["temp"]
-    if column not in terms.variables:
-        return ONE_ROW if terms.constant else terms.at([at])
+    if not temperature_dependent(design, [name]):
+        return [at]
     ends = assayed_range(design, at, terms.variables)
     mildest = ends[death_time_curve(likelihood).sign < 0]
     own = [mildest] if name == "up" else np.clip(temps, *ends).tolist()
     if levels := design.variables[column].levels:
         own = [levels[np.abs(np.array(levels, dtype=float) - temp).argmin()] for temp in own]
-    return terms.at([{**at, column: temp} for temp in own])
+    return [{**at, column: temp} for temp in own]

@@ -9,12 +9,12 @@ import numpy as np
 
 from tlsmixed.arrays import Floats
 from tlsmixed.likelihood import Likelihood
-from tlsmixed.likelihood.predictors import ONE_ROW
 from tlsmixed.models.tls.assayed_range import assayed_range
 from tlsmixed.models.tls.lethal_time import death_time_curve, log_lethal_time, survival_at
 from tlsmixed.numerics import complex_step
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.numerics.roots import implicit_root
+from tlsmixed.targets.named_levels import ParameterAt
 
 #: How many degrees beyond the assays a root is sought: the first at which every formula can be evaluated.
 _MARGINS = (25.0, 5.0)
@@ -24,7 +24,7 @@ _GRID_INSIDE, _GRID_BEYOND = 65, 33
 
 
 class DeathTimeLine:
-    """The line of a typical group at the covariate values `at`, from the parameters `names`.
+    """The line at the setting `at`, from the parameters `names`. The group is typical, unless `at` names one.
 
     Those in `varying` follow the temperature, and so curve the line. Coding a design row is slow, so their
     rows are coded once, on a fine grid, and a cubic spline gives the rest: exactly, for terms up to cubics.
@@ -36,13 +36,9 @@ class DeathTimeLine:
         self, likelihood: Likelihood, names: Sequence[str], at: Mapping[str, Any], varying: Sequence[str] = ()
     ) -> None:
         self._likelihood, self._curve = likelihood, death_time_curve(likelihood)
-        designs = likelihood.design.fixed
-        self._rows = {
-            name: ONE_ROW if designs[name].constant else designs[name].at([at])
-            for name in names
-            if name not in varying
-        }
-        self.estimable = all(rows.estimable[0] for rows in self._rows.values())
+        self._constant = {name: ParameterAt(likelihood, name, [at]) for name in names if name not in varying}
+        self._varying: dict[str, ParameterAt] = {}
+        self.estimable = all(each.rows.estimable[0] for each in self._constant.values())
         self._splines: dict[str, Any] = {}
         if varying:
             for margin in _MARGINS:
@@ -60,16 +56,18 @@ class DeathTimeLine:
         knots = np.linspace(self._assayed[0] - margin, self._assayed[1] + margin, _SPLINE_KNOTS)
         settings = [{**at, design.covariate_names["temp"]: knot} for knot in knots.tolist()]
         for name in varying:
-            matrix, offset, estimable = design.fixed[name].at(settings)
-            table = np.column_stack([matrix, np.zeros(len(knots)) if offset is None else offset])
+            own = self._varying[name] = ParameterAt(self._likelihood, name, settings)
+            matrix, offset, estimable = own.rows
+            table = np.column_stack([matrix, own.weights, np.zeros(len(knots)) if offset is None else offset])
             self._splines[name] = CubicSpline(knots, table)
             self.estimable &= bool(estimable.all())
 
     def _coefficients(self, x: Numeric) -> dict[str, Numeric]:
         """The value of each constant parameter, and the coefficients of each that follows the temperature."""
-        predictors = self._likelihood.predictors
-        constant = {name: predictors[name].working(x, rows) for name, rows in self._rows.items()}
-        return constant | {name: predictors[name].coefficients(x) for name in self._splines}
+        return {name: each.working(x) for name, each in self._constant.items()} | {
+            name: np.concatenate([each.predictor.coefficients(x), each.effects(x)], axis=-1)
+            for name, each in self._varying.items()
+        }
 
     def _values(self, coefficients: Mapping[str, Numeric], temp: Numeric) -> dict[str, Numeric]:
         return {

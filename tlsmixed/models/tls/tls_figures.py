@@ -14,7 +14,7 @@ from tlsmixed.curves.survival import DeathTime
 from tlsmixed.data.durations import has_unit, read_time
 from tlsmixed.formula import NewRows
 from tlsmixed.intervals.calibration import check_alpha
-from tlsmixed.models.figure_groups import for_curves, observations, split_rows
+from tlsmixed.models.figure_groups import curve_band, in_own_levels, observations, split_rows, whose_curves
 from tlsmixed.models.tls.lethal_time import death_time_curve, log_lethal_time, survival_at
 from tlsmixed.plots import assay_rows
 from tlsmixed.plots.assay_rows import AssayScales, Group
@@ -23,7 +23,7 @@ from tlsmixed.plots.surface import draw_surface
 from tlsmixed.plots.survival_curves import OTHER_AXIS, CurveLevel, draw_survival
 from tlsmixed.plots.tdt import draw_tdt
 from tlsmixed.results.inference import Inference
-from tlsmixed.results.prediction import parameters_at, rows_of
+from tlsmixed.results.prediction import parameters_at
 from tlsmixed.targets import rows
 from tlsmixed.targets.catalogue import Catalogue
 
@@ -73,7 +73,8 @@ class AssayFigures:
         """Survival along the axis `x`, with a curve for each of some `levels` of the other."""
         check_alpha(alpha)
         design, events = self.catalogue.likelihood.design, "cens" in self._data
-        effects, other = _checked(x, effects, events), OTHER_AXIS[x]
+        other, offered = _other_axis(x, events), ("typical",) if events else ("marginal", "typical")
+        effects, whose = whose_curves(self.catalogue, self._groups, effects, offered)
         shown = pd.concat([group.data for group in self._groups])
         shown = self._data if assay_rows.exposed(shown).empty else shown
         if levels is None:
@@ -85,8 +86,6 @@ class AssayFigures:
         else:
             grid = np.linspace(*assay_rows.temperatures(shown), _CURVE_POINTS)
 
-        inference = for_curves(self.inference, effects)
-
         def line(group: Group, value: float) -> FittedLine:
             if events:
                 points = ((value, level) for level in _EVENT_LEVELS)
@@ -94,7 +93,7 @@ class AssayFigures:
             where = {x: grid, other: np.full(len(grid), value)}
             # The axes are set directly, since the formula may give them as expressions.
             new = replace(self._rows_at(group, where["temp"]), covariates=where)
-            return FittedLine(grid, *inference.prediction(rows_of(effects, new), effects).band(alpha))
+            return FittedLine(grid, *curve_band(self.inference, self.catalogue, group, new, effects, alpha))
 
         def lines(group: Group) -> dict[CurveLevel, FittedLine]:
             if levels is not None or assay_rows.exposed(group.data).empty:
@@ -102,11 +101,8 @@ class AssayFigures:
             assayed = {curve: curve.rows(group, other)[other] for curve in curves}
             return {curve: line(group, values.median()) for curve, values in assayed.items() if len(values)}
 
-        whose = "mean over groups" if effects == "marginal" else "typical group"
         fitted = [lines(group) for group in self._groups]
-        return draw_survival(
-            self._groups, fitted, curves, x, grid, whose if design.random else None, self._scales, ax
-        )
+        return draw_survival(self._groups, fitted, curves, x, grid, whose, self._scales, ax)
 
     def tdt(self, survival: float | None, alpha: float, method: str, ax: Any) -> "Figure":
         """The time to a level of survival, over each group's assayed temperatures."""
@@ -156,7 +152,16 @@ class AssayFigures:
     ) -> Floats:
         """The estimate of a function of the parameters at those rows. NaN where they are not estimable."""
         likelihood, new = self.catalogue.likelihood, self._rows_at(group, temps)
-        estimate = self.inference.expected(lambda x, _: function(parameters_at(likelihood, x, new, {})))
+        own, is_named = (
+            in_own_levels(self.catalogue, group, new),
+            self.catalogue.settings.groups.terms(group.setting),
+        )
+
+        def at(x: Floats, by_level: list[Floats]) -> Floats:
+            effects = rows.effects_at(likelihood, own, by_level) if by_level else {}
+            return function(parameters_at(likelihood, x, new, effects))
+
+        estimate = self.inference.expected(at, bool(is_named))
         return np.where(rows.estimable(new), estimate, np.nan)
 
     @np.errstate(all="ignore")
@@ -171,7 +176,7 @@ class AssayFigures:
         for temp, survival in points:
             keys = {"temp": str(temp)} | ({} if survival is None else {"survival": str(survival)})
             setting = group.setting | {str(self.catalogue.settings.temperature): temp}
-            targets.append(self.catalogue.quantities["LT"].target("LT", setting, keys))
+            targets.append(self.catalogue.target("LT", "LT", setting, keys))
         estimate, lower, upper = np.transpose(
             [row[:3] for row in self.inference.intervals(targets, alpha, method)]
         )
@@ -214,20 +219,14 @@ class AssayFigures:
         ]
 
 
-def _checked(x: str, effects: str | None, events: bool) -> str:
-    """What `effects` comes to."""
+def _other_axis(x: str, events: bool) -> str:
     if x not in OTHER_AXIS:
         raise ValueError(f"x must be 'time' or 'temp', not {x!r}.")
     if events and x == "temp":
         raise ValueError(
             "Event times have no set durations to draw against temperature. Use x='time' or plot_tdt."
         )
-    offered = ("typical",) if events else ("marginal", "typical")
-    if effects not in (None, *offered):
-        raise ValueError(
-            f"For this model, effects must be {' or '.join(map(repr, offered))}, not {effects!r}."
-        )
-    return effects or offered[0]
+    return OTHER_AXIS[x]
 
 
 def _chosen_curves(levels: Any, axis: str, unit: str | None) -> list[CurveLevel]:

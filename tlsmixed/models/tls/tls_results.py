@@ -38,14 +38,15 @@ class TLSEstimates(Estimates):
         seed: Any = None,
         n_jobs: int = 1,
     ) -> pd.DataFrame:
-        """CTmax (CTmin under cold), z and, if the time unit is known, T_crit, for a typical random group.
+        """CTmax (CTmin under cold), z and, if the time unit is known, T_crit, for typical or named groups.
 
         Parameters
         ----------
         by : str or list of str, optional
             The covariates whose observed combinations get rows. Other factors are averaged over with equal
             weights (z geometrically), and the label says so. By default each quantity is split by every
-            factor that it depends on.
+            factor that it depends on. A random factor gives each level's own values, with prediction
+            intervals.
         time : float, str or timedelta, optional
             The exposure at which CTmax is stated; `tref` by default.
         survival : float, optional
@@ -101,6 +102,7 @@ class TLSEstimates(Estimates):
         repair: Repair | None = None,
         alpha: float = 0.05,
         *,
+        effects: str = "typical",
         time_unit: str | None = None,
         gaps: str = "raise",
         max_gap: Any = None,
@@ -110,7 +112,7 @@ class TLSEstimates(Estimates):
     ) -> Injury:
         """The dose that a record of temperatures delivers, and the survival that it leaves.
 
-        Temperature is taken as linear between readings. Random effects are at zero, as for a typical colony.
+        Temperature is taken as linear between readings.
 
         Parameters
         ----------
@@ -119,7 +121,8 @@ class TLSEstimates(Estimates):
             any order. Missing readings are left out.
         at : mapping, optional
             A value, or a list of values, for any covariates. Other factors take every observed combination of
-            levels, and other numeric covariates their means.
+            levels, and other numeric covariates their means. A level of a random factor, as in
+            ``{"colony": "c04"}``, gives that colony's own injury, with a prediction band.
         cutoff : float, optional
             No damage is done below this temperature; under cold, above it.
         repair : Repair, optional
@@ -128,6 +131,9 @@ class TLSEstimates(Estimates):
         alpha : float
             The bands are pointwise, at the level ``1 - alpha``: a fit's calibrated confidence bands, or a
             posterior's credible bands around its medians.
+        effects : {"typical", "marginal"}
+            Unless `at` names a level, the injury is that of a typical group, whose random effects are zero,
+            or else the mean over groups, as for a whole population.
         time_unit : {None, "seconds", "minutes", "hours", "days"}
             The unit of a numeric index.
         gaps : {"raise", "linear", "skip"}
@@ -175,6 +181,7 @@ class TLSEstimates(Estimates):
             cutoff=cutoff,
             repair=repair,
             alpha=alpha,
+            effects=effects,
             temp_unit=self._temp_unit,
             **options,
         )
@@ -213,7 +220,7 @@ class TLSEstimates(Estimates):
             text, such as ``"4h"``.
         effects : {None, "marginal", "typical"}
             By default the curves average over random groups, as the points do. Those of event times are
-            typical.
+            typical. If `by` or `at` names a random factor, each level has its own curves.
         alpha : float
             One minus the level of the intervals: 0.05 gives 95%.
         ax : Axes or sequence of Axes, optional
@@ -248,7 +255,8 @@ class TLSEstimates(Estimates):
         The line meets the dotted reference time at CTmax, and z is the change in temperature that it takes to
         cross a power of ten. Up to four groups share a panel; more get one each, over the others' lines in
         grey. Event times are drawn too. So are the assays of a group that has a panel to itself, filled where
-        survival was below the line's level. Random effects are at zero.
+        survival was below the line's level. Random effects are at zero, unless `by` or `at` names their
+        factor.
 
         Parameters
         ----------
@@ -290,7 +298,7 @@ class TLSEstimates(Estimates):
         """Shade fitted survival over temperature and time, with contours at 10%, 50% and 90%.
 
         Each assay is a dot in the colour of its observed survival, so a dot that stands out fits badly.
-        Random effects are at zero.
+        Random effects are at zero, unless `by` or `at` names their factor.
 
         Parameters
         ----------
@@ -343,4 +351,4 @@ class TLSPosterior(TLSEstimates, Posterior):
     """A posterior of `tm.tls`: a `Posterior` with the methods of `TLSEstimates`."""
 
     def _injury_source(self, draws: int) -> dict[str, Any]:
-        return {"fit": self.reference.fit, "draws": evenly_spaced(self._inference.x, draws)}
+        return {"fit": self.reference.fit, "draws": evenly_spaced(self._inference, draws)}

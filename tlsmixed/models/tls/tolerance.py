@@ -9,7 +9,7 @@ from tlsmixed.models.tls.tls_targets import CONVENTIONAL_RATES
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets.catalogue import Catalogue
 from tlsmixed.targets.settings import RESERVED
-from tlsmixed.targets.target import Target
+from tlsmixed.targets.target import Target, combined
 from tlsmixed.targets.target_text import Key, Reference, spell
 
 
@@ -40,12 +40,13 @@ def tolerance_targets(
         )
     cells = design.cells(names)[0] if names else [{}]
     groups = [_keys(cell | dict(at or {})) for cell in cells]
-    targets = []
+    targets: list[Target] = []
+    averages: dict[tuple, Target] = {}
     for name, keys in wanted:
         for group in dict.fromkeys(groups):
             reference = Reference(name, (*group, *keys))
             found = catalogue.expand(reference, spell(*reference))
-            targets += found if by is None else [_average(found, spell(*reference))]
+            targets += found if by is None else [_average(found, spell(*reference), averages)]
     return targets
 
 
@@ -53,13 +54,17 @@ def _keys(values: Mapping[str, Any]) -> tuple[Key, ...]:
     return tuple(Key(name, str(value), name in RESERVED) for name, value in values.items())
 
 
-def _average(targets: Sequence[Target], label: str) -> Target:
-    """The mean on the link scale."""
+def _average(targets: Sequence[Target], label: str, known: dict[tuple, Target]) -> Target:
+    """The mean on the link scale. Means that differ only in their levels share a `known` function."""
     if len(targets) == 1:
         return replace(targets[0], label=label)
 
-    def working(x: Numeric) -> Numeric:
-        return sum(target.linked(x) for target in targets) / len(targets)
+    def working(x: Numeric, *parts: Target) -> Numeric:
+        return sum(part.linked(x) for part in parts) / len(parts)
 
-    link, refusal = targets[0].link, next((each.refusal for each in targets if each.refusal), None)
-    return Target(f"{label} (mean of {len(targets)} cells)", working, link.inverse, link, refusal=refusal)
+    label, link, levels = f"{label} (mean of {len(targets)} cells)", targets[0].link, targets[0].levels
+    mean = combined(label, targets, working, natural=link.inverse, link=link)
+    if all(each.levels == levels for each in targets):
+        shared = known.setdefault(tuple(each.definition for each in targets), mean)
+        return replace(shared, label=label, levels=levels)
+    return mean

@@ -8,12 +8,11 @@ import pandas as pd
 
 from tlsmixed.arrays import Floats
 from tlsmixed.intervals.calibration import check_alpha
-from tlsmixed.models.figure_groups import for_curves, split_rows
+from tlsmixed.models.figure_groups import curve_band, split_rows, whose_curves
 from tlsmixed.plots.canvas import FittedLine
 from tlsmixed.plots.performance_curves import draw_performance
 from tlsmixed.results.estimates import Estimates
 from tlsmixed.results.posterior import Posterior
-from tlsmixed.results.prediction import predict_with_intervals
 from tlsmixed.results.results import Results
 
 if TYPE_CHECKING:
@@ -71,19 +70,17 @@ class TPCEstimates(Estimates):
         >>> figure = tm.tpc("rate ~ temp(temp)", {"temp": temp, "rate": rate}).fit().plot_performance()
         """
         check_alpha(alpha)
-        if (effects := effects or "typical") not in ("typical", "marginal"):
-            raise ValueError(f"effects must be 'typical' or 'marginal', not {effects!r}.")
         design, family = self.model.design, self.model.family
         data = pd.DataFrame({"temp": design.covariates["temp"], "response": family.scaled(design.response)})
         groups, grid = split_rows(self.catalogue, data, by, at), _grid(design.covariates["temp"], temps)
-        rows = (group.setting | {design.covariate_names["temp"]: grid} for group in groups)
-        inference = for_curves(self._inference, effects)
-        lines = [
-            FittedLine(grid, *predict_with_intervals(inference, each, effects, False).band(alpha))
-            for each in rows
-        ]
-        whose = ", mean over groups" if effects == "marginal" else ", typical group"
-        name = design.response.name + " (proportion)" * family.counted + whose * bool(design.random)
+        effects, whose = whose_curves(self.catalogue, groups, effects, ("typical", "marginal"))
+        lines = []
+        for group in groups:
+            rows = design.new_rows(group.setting | {design.covariate_names["temp"]: grid}, groups=False)
+            lines.append(
+                FittedLine(grid, *curve_band(self._inference, self.catalogue, group, rows, effects, alpha))
+            )
+        name = design.response.name + " (proportion)" * family.counted + (f", {whose}" if whose else "")
         return draw_performance(groups, lines, data, name, self.model.options["temp_unit"], ax)
 
 

@@ -69,7 +69,10 @@ def exposure_of(
 
 
 class GroupInjury:
-    """A typical member of the group `at`, under one exposure. `x` may be complex, with leading axes."""
+    """The group `at`, under one exposure.
+
+    `x` may be complex, with leading axes. It ends with the effects of any levels that `at` names.
+    """
 
     def __init__(
         self, likelihood: Likelihood, at: Mapping[str, Any], knots: Floats, exposure: Exposure
@@ -79,6 +82,11 @@ class GroupInjury:
         self._hour = one_hour(likelihood.design.time_unit, "heat_injury")
         self._parameters = ClampedParameters(likelihood, survival_parameters(self.curve), at, knots)
         self.estimable = self._parameters.estimable
+
+    @property
+    def effect_weights(self) -> Floats:
+        """What each of those effects adds to the predictors, with a row for each parameter at each knot."""
+        return np.vstack([each.weights for each in self._parameters.each.values()])
 
     def values(self, x: Numeric) -> dict[str, Numeric]:
         """The parameters at each knot, or just once if they do not depend on temperature."""
@@ -109,3 +117,8 @@ class GroupInjury:
     def survival(self, x: Numeric, accumulated: Accumulated | None = None) -> Numeric:
         """Survival, with the shape (..., readings). Pass what has `accumulated` at `x`, if it is known."""
         return self.dose_response(x).at_argument((accumulated or self.accumulate(x)).argument)
+
+    def outcomes(self, x: Numeric) -> tuple[Numeric, Numeric]:
+        """The dose and the survival."""
+        accumulated = self.accumulate(x)
+        return accumulated.dose, self.survival(x, accumulated)

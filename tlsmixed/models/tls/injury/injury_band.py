@@ -7,12 +7,14 @@ over their confidence ellipsoid.
 """
 
 import numpy as np
+from scipy import special
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.curves.survival import Survival
 from tlsmixed.engine.dose import UNHURT, Accumulated
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.band import Ellipsoids, critical_values
+from tlsmixed.intervals.own_levels import OwnLevels
 from tlsmixed.intervals.profile import profile_interval
 from tlsmixed.models.tls.injury.group_injury import GroupInjury
 from tlsmixed.numerics import complex_step
@@ -28,7 +30,10 @@ _LARGEST_LOG_K, _LEAST_LOG_SHARE = 30, -600
 
 
 class SurvivalBand:
-    """The band of one group. `profiled` is shared by a fit's groups, so that each profile is run once."""
+    """The band of one group. `profiled` is shared by a fit's groups, so that each profile is run once.
+
+    If the group names levels of random terms, `x` ends with their BLUPs, and the band is one of prediction.
+    """
 
     def __init__(
         self,
@@ -37,9 +42,12 @@ class SurvivalBand:
         group: GroupInjury,
         accumulated: Accumulated,
         profiled: dict[bytes, float],
+        own: OwnLevels | None = None,
     ) -> None:
+        self._own, self.x = own, own.points[0] if own else fit.x
+        self._covariance = own.covariance() if own else fit.covariance
         self._fit, self._alpha, self._profiled = fit, alpha, profiled
-        self._group, self._accumulated, self._response = group, accumulated, group.dose_response(fit.x)
+        self._group, self._accumulated, self._response = group, accumulated, group.dose_response(self.x)
         self._bounds = group.curve.bounds if isinstance(group.curve, Survival) else (0.0, 1.0)
         damage = np.convolve(accumulated.by_cell + 1e-200, [1, 1])
         self._damage_shares = damage / damage.sum()
@@ -58,20 +66,30 @@ class SurvivalBand:
         # Rows of `values` and `jacobian` are e at each anchor, then the three parts that all anchors share.
         values, jacobian = self._parts(anchors)
         members = np.column_stack([np.arange(len(anchors)), np.tile([-3, -2, -1], (len(anchors), 1))])
-        ellipsoids = Ellipsoids.of(fit, values[members], jacobian[members])
-        half_widths = ellipsoids.half_widths * critical_values(fit, jacobian, self._alpha)[members]
+        ellipsoids = Ellipsoids(
+            values[members], (jacobian @ self._covariance)[members] @ jacobian[members].swapaxes(1, 2)
+        )
+        half_widths = self._half_widths(jacobian)[members]
         for name, j in _ASYMPTOTES.items():
             half_widths[:, j] = np.maximum(half_widths[:, j], self._from_limit(name, jacobian[members[0, j]]))
         ends = []
         for side, sign in enumerate((-1, 1)):
             own = half_widths.copy()
             if stepped:  # along the step, the actual change in e takes the place of the linear one
-                actual = stepped[side][anchors] / np.exp(self._log_k(fit.x - sign * step)) - values[:-3]
+                actual = stepped[side][anchors] / np.exp(self._log_k(self.x - sign * step)) - values[:-3]
                 across = np.maximum(own[:, _LOG_DOSE] ** 2 - (jacobian[:-3] @ step) ** 2, 0)
                 own[:, _LOG_DOSE] = np.sqrt(across + actual**2)
             end = ellipsoids.with_half_widths(own).limit(self._survival, sign)
             ends.append(np.interp(position, position[anchors], end))
-        return ends[0], ends[1], not np.isinf(fit.variance(jacobian[:-3])).any()
+        return ends[0], ends[1], not np.isinf(fit.variance(jacobian[:-3, : len(fit.x)])).any()
+
+    def _half_widths(self, jacobian: Floats) -> Floats:
+        """How far the interval of each quantity with these gradients reaches."""
+        plain = np.sqrt(np.maximum(((jacobian @ self._covariance) * jacobian).sum(axis=1), 0))
+        if self._own is None:
+            return plain * critical_values(self._fit, jacobian, self._alpha)
+        error, df = self._own.errors(jacobian, self._alpha)
+        return -special.stdtrit(df, self._alpha / 2) * np.where(np.isfinite(error), error, plain)
 
     def _survival(self, parts: Numeric) -> Numeric:
         low, up = (self._asymptote(name, parts[..., j]) for name, j in _ASYMPTOTES.items())
@@ -96,7 +114,7 @@ class SurvivalBand:
 
     def _parts(self, anchors: Integers) -> tuple[Floats, Floats]:
         """The values and gradients of e at the anchors, of the two angles, and of log k."""
-        x, argument = self._fit.x, self._accumulated.argument[anchors]
+        x, argument = self.x, self._accumulated.argument[anchors]
         log_k, of_log_k = self._log_k(x), complex_step.gradient(self._log_k, x)
         of_log_dose = self._argument_jacobian(anchors) - np.outer(argument * (argument > UNHURT), of_log_k)
 
@@ -112,7 +130,7 @@ class SurvivalBand:
 
     def _argument_jacobian(self, anchors: Integers) -> Floats:
         """One group's parameters span few directions among the coordinates, and only those are integrated."""
-        x, group = self._fit.x, self._group
+        x, group = self.x, self._group
         spanned = complex_step.jacobian(lambda x: np.concatenate(list(group.values(x).values()), -1), x)
         _, sizes, basis = np.linalg.svd(spanned / (np.abs(spanned).max(1, keepdims=True) + 1e-300), False)
         basis = basis[sizes >= min(1e-10, sizes[0])]
@@ -125,11 +143,17 @@ class SurvivalBand:
     def _from_limit(self, name: str, gradient: Floats) -> float:
         """An asymptote on its limit has no standard error. This is the angle that its profile reaches."""
         fit = self._fit
-        if not gradient[fit.estimated & ~fit.optimum.free].any():
+        if not gradient[: len(fit.x)][fit.estimated & ~fit.optimum.free].any():
             return 0.0
         if (key := gradient.tobytes()) not in self._profiled:
             link = fit.likelihood.parameters[name].link
-            target = Target(name, lambda x: getattr(self._group.dose_response(x), name)[..., 0], link=link)
+            effects = self.x[len(fit.x) :]
+
+            def asymptote(x: Numeric) -> Numeric:
+                point = np.concatenate([x, np.broadcast_to(effects, (*x.shape[:-1], len(effects)))], axis=-1)
+                return getattr(self._group.dose_response(point), name)[..., 0]
+
+            target = Target(name, asymptote, link=link)
             row = profile_interval(fit, target, self._alpha)
             ends = np.where(np.isfinite([row.lower, row.upper]), [row.lower, row.upper], link.limits)
             self._profiled[key] = float(np.ptp(self._angle(ends)))
@@ -142,16 +166,15 @@ class SurvivalBand:
         """
         fit, group, exposure = self._fit, self._group, self._group.exposure
         if not (exposure.repair.any() and self._accumulated.by_cell.any()):
-            return np.zeros(len(fit.x)), []
+            return np.zeros(len(self.x)), []
         knots, place = np.arange(len(group.knots)), exposure.cell + (exposure.start + exposure.end) / 2
-        log_rate = np.interp(place, knots, group.log_rate(fit.x))
+        log_rate = np.interp(place, knots, group.log_rate(self.x))
         damage = exposure.duration * np.exp(np.maximum(log_rate - log_rate.max(), _LEAST_LOG_SHARE))
         nearness = np.maximum(1 - np.abs(knots - np.average(place, weights=damage)), 0)
-        gradient = nearness @ complex_step.jacobian(group.log_rate, fit.x)
-        step = fit.covariance @ gradient
-        step = np.nan_to_num(
-            step * critical_values(fit, gradient[None], self._alpha) / np.sqrt(gradient @ step)
-        )
+        gradient = nearness @ complex_step.jacobian(group.log_rate, self.x)
+        step = self._covariance @ gradient
+        step = np.nan_to_num(step * self._half_widths(gradient[None]) / (gradient @ step))
         problem = fit.likelihood.problem
-        ends = np.clip(fit.x + np.outer([1, -1], step), problem.lower, problem.upper)
+        ends = self.x + np.outer([1, -1], step)
+        ends[:, : len(fit.x)] = np.clip(ends[:, : len(fit.x)], problem.lower, problem.upper)
         return step, list(group.accumulate(ends).argument)
