@@ -172,7 +172,7 @@ def test_icc_is_the_colonies_share_of_log_lethal_time(colonies, curve):
 
 
 def test_icc_of_event_times_is_that_of_the_linear_model():
-    data = slopes_data().assign(t=lambda d: 10 ** (-d["y"] / 3))
+    data = slopes_data().assign(t=lambda d: 10 ** (-(d["y"] + 5 * d["x"]) / 20))
     thermal = tm.tls("t ~ temp(x); CTmax ~ (1 | g)", data, tref=0.1).fit(reml=False)
     linear = tm.glmm("y ~ x + (1 | g)", data).fit(reml=False)
     both = [each.confint("icc(g)")[LIMITS] for each in (thermal, linear)]

@@ -58,7 +58,9 @@ class Regimes:
 def _read(name: Any, series: Any, unit: str, sign: int) -> Trace:
     """A trace is taken as it stands, so that its steps may be long. Only impossible readings are refused."""
     is_series = isinstance(series, pd.Series)
-    usual = pd.to_numeric(series, errors="coerce").median() if is_series and series.dtype.kind in "iufO" else 0
+    usual = (
+        pd.to_numeric(series, errors="coerce").median() if is_series and series.dtype.kind in "iufO" else 0
+    )
     numeric_unit = unit if is_series and series.index.dtype.kind in "iuf" else None
     try:
         return read_trace(series, Assayed(usual - _SPREAD, usual + _SPREAD, sign), numeric_unit, exact=True)

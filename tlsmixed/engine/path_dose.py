@@ -93,7 +93,9 @@ def _stretch(first: float, last: float, duration: float, b: float, repair: float
     """I at the end of one linear stretch."""
     rise = b * (last - first) + repair * duration
     # From the end with the greater weight, temperature is p + dp s, and minus the age is q + dq s.
-    p, dp, q, dq = (last, first - last, 0.0, -duration) if rise >= 0 else (first, last - first, -duration, duration)
+    p, dp, q, dq = (
+        (last, first - last, 0.0, -duration) if rise >= 0 else (first, last - first, -duration, duration)
+    )
     m0, m1, m2, m3 = exponential_moments(abs(rise))
     x0, x1, x2 = p * m0 + dp * m1, p * m1 + dp * m2, p * m2 + dp * m3
     y0, y1, y2 = q * m0 + dq * m1, q * m1 + dq * m2, q * m2 + dq * m3
@@ -215,7 +217,10 @@ def _grow(tree: Floats, time: Floats, temp: Floats, b: float, repair: float) -> 
             if not k & width:
                 break
             left = at - 2 * width
-            jet, capacity = _then(_stored(tree, left), jet, span, kept), capacity + kept * tree[left, _CAPACITY]
+            jet, capacity = (
+                _then(_stored(tree, left), jet, span, kept),
+                capacity + kept * tree[left, _CAPACITY],
+            )
             span, kept = span + tree[left, _SPAN], kept * tree[left, _KEPT]
             top, peak = max(top, tree[left, _TOP_RATE]), max(tree[left, _OWN_PEAK], tree[left, 0] + peak)
             at, width = at - width, 2 * width
@@ -238,7 +243,9 @@ def _ends(time: Floats, entry: float, leaving: float) -> tuple[int, int]:
 
 
 @compiled
-def _part(time: Floats, temp: Floats, k: int, entry: float, leaving: float) -> tuple[float, float, float, float]:
+def _part(
+    time: Floats, temp: Floats, k: int, entry: float, leaving: float
+) -> tuple[float, float, float, float]:
     """What an exposure has of the k-th stretch: when it begins, how long it lasts, its start and its slope."""
     begins, span = max(time[k], entry), time[k + 1] - time[k]
     slope = (temp[k + 1] - temp[k]) / span if span else 0.0
@@ -259,7 +266,9 @@ def _summed(
         jet, k = _then(jet, _stored(tree, at), tree[at, _SPAN], tree[at, _KEPT]), k + width
     if last > first:
         _, span, start, slope = _part(time, temp, last, entry, leaving)
-        jet = _then(jet, _stretch(start, start + slope * span, span, b, repair), span, math.exp(-repair * span))
+        jet = _then(
+            jet, _stretch(start, start + slope * span, span, b, repair), span, math.exp(-repair * span)
+        )
     return jet, start + slope * span, slope
 
 
@@ -364,7 +373,9 @@ def _log_doses(
     for g in range(len(groups) - 1):
         members = order[groups[g] : groups[g + 1]]
         trace, z, repair = int(rows.trace[members[0]]), rows.z[members[0]], rows.repair[members[0]]
-        time, temp = _window(readings, trace, rows.entry[members].min(), (rows.entry[members] + t[members]).max())
+        time, temp = _window(
+            readings, trace, rows.entry[members].min(), (rows.entry[members] + t[members]).max()
+        )
         b, unit = _LN10 / z, _log_of(_stretch(0.0, 0.0, tref, 0.0, repair))
         _grow(tree, time, temp, b, repair)
         for i in members:
@@ -384,7 +395,13 @@ def _log_doses(
 
 @compiled
 def _times_to(
-    readings: Readings, rows: PathRows, order: Integers, groups: Integers, log: Floats, tref: float, out: Floats
+    readings: Readings,
+    rows: PathRows,
+    order: Integers,
+    groups: Integers,
+    log: Floats,
+    tref: float,
+    out: Floats,
 ) -> None:
     for i in range(len(log)):
         out[i] = math.nan
@@ -408,7 +425,10 @@ def _times_to(
         for i in members:
             goal = _goal(log[i], rows.reference[i] - readings.harshest[trace], b, repair, tref)
             if not math.isnan(goal):
-                out[i] = _above(goal, True, tree, time, temp, rows.entry[i], time[-1], b, repair)[0] - rows.entry[i]
+                out[i] = (
+                    _above(goal, True, tree, time, temp, rows.entry[i], time[-1], b, repair)[0]
+                    - rows.entry[i]
+                )
 
 
 @compiled

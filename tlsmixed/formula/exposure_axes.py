@@ -94,7 +94,9 @@ class Axes:
         names = {role: each.name for role, each in self.values.items()}
         if self.regimes is None:
             return names
-        return {"temp": "temperature of the trace"} | {k: v for k, v in names.items() if k not in ("trace", "entry")}
+        return {"temp": "temperature of the trace"} | {
+            k: v for k, v in names.items() if k not in ("trace", "entry")
+        }
 
     def covariates(self, table: Table, unit: str | None) -> dict[str, Floats]:
         """Each axis as numbers. A temperature is never a duration."""
@@ -136,7 +138,9 @@ class Axes:
             )
         if "time" in found:
             self.refuse_past_end(table, found, found["time"], self.values["time"].name)
-        for name in self.of_parameters.intersection(self.values["temp"].variables if "temp" in self.values else ()):
+        for name in self.of_parameters.intersection(
+            self.values["temp"].variables if "temp" in self.values else ()
+        ):
             table.reject(
                 moving_rows(found),
                 f"A parameter's formula uses '{name}', but the temperature moves",
@@ -145,7 +149,9 @@ class Axes:
                 "a column of its own.",
             )
 
-    def refuse_past_end(self, table: Table, covariates: Mapping[str, Floats], time: Floats, name: str) -> None:
+    def refuse_past_end(
+        self, table: Table, covariates: Mapping[str, Floats], time: Floats, name: str
+    ) -> None:
         """Raise for the rows whose exposure or failure lies beyond their trace."""
         if self.regimes is None:
             return
@@ -180,7 +186,9 @@ def _entries(entry: RowValues, table: Table, unit: str | None, codes: Integers, 
     if column.values.dtype.kind == "M" or pd.api.types.infer_dtype(shown) == "datetime":
         origins = [regimes.origins[code] for code in codes.tolist()]
         try:
-            elapsed = np.array([(pd.Timestamp(a) - b) / step for a, b in zip(shown, origins, strict=True)], float)
+            elapsed = np.array(
+                [(pd.Timestamp(a) - b) / step for a, b in zip(shown, origins, strict=True)], float
+            )
         except TypeError:
             raise DataError(
                 f"'{entry.name}' holds dates, so every trace needs dates as its index, and both need a time "
@@ -191,7 +199,10 @@ def _entries(entry: RowValues, table: Table, unit: str | None, codes: Integers, 
         zeros = np.array([each / step if isinstance(each, pd.Timedelta) else each for each in clocks], float)
         elapsed = entry.numbers(table, unit) - zeros[codes]
     lengths = regimes.lengths[codes]
-    for bad, where in ((elapsed < -_ROUNDING * lengths, "before the start"), (elapsed >= lengths, "past the end")):
+    for bad, where in (
+        (elapsed < -_ROUNDING * lengths, "before the start"),
+        (elapsed >= lengths, "past the end"),
+    ):
         table.reject(
             bad,
             f"'{entry.name}' lies {where} of the trace",

@@ -199,7 +199,9 @@ def _axes(side: RightSide, axes: tuple[str, ...], parameters: tuple[str, ...]) -
 
 def _entry(argument: Span) -> Expression:
     if not (keyword := re.match(r"start ?= ?", argument.text)):
-        raise argument.error("trace() takes a regime and, if animals went in later, trace(regime, start=entry).")
+        raise argument.error(
+            "trace() takes a regime and, if animals went in later, trace(regime, start=entry)."
+        )
     return read_expression(argument.cut(keyword.end(), len(argument.text)))
 
 

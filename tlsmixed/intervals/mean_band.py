@@ -93,7 +93,11 @@ class MeanBand(RowPredictors):
 
     def _family_mean(self, predictors: Numeric) -> Numeric:
         """What places a new response. A family that reads the curve's parameters has no one such mean."""
-        return self._expectation(predictors) if self.fit.likelihood.family.reads else self.distribution(predictors)[0]
+        return (
+            self._expectation(predictors)
+            if self.fit.likelihood.family.reads
+            else self.distribution(predictors)[0]
+        )
 
     def _expectation(self, predictors: Numeric) -> Numeric:
         return self.fit.likelihood.family.expectation(*self.distribution(predictors))

@@ -30,6 +30,9 @@ def read_response(design: Design, family: Family, response: Any) -> Observed:
     value = np.array(Table(index, {}).numbers(_NAME, read_column(_NAME, response), unit))
     outlasting = (value == np.inf) & isinstance(family, MovingTime)
     design.reject(
-        ~np.isfinite(value) & ~outlasting, "The new response is not finite", lambda row: f"{value[row]}", "Fill it in."
+        ~np.isfinite(value) & ~outlasting,
+        "The new response is not finite",
+        lambda row: f"{value[row]}",
+        "Fill it in.",
     )
     return family.censor(design.response, value)

@@ -125,7 +125,12 @@ def targets(fit: Fit) -> list[Target]:
             tiers.setdefault(f"icc({block.group})", []).append(term)
     every = tiers | {"icc": None} if tiers else {}
     return [
-        Target(name, partial(partition.correlation, terms), link=LOGIT, is_share=True)
+        Target(
+            name,
+            partial(partition.correlation, terms),
+            link=LOGIT,
+            is_share=isinstance(partition, LethalVariance),
+        )
         for name, terms in every.items()
     ]
 

@@ -43,7 +43,9 @@ class Density:
     def key(self) -> str:
         forms = [(parameter.link.name, parameter.scale) for parameter in self.parameters]
         parts = (self.curve.key, self.link.name, self.family.key, forms, len(self.columns), self.random)
-        return repr((*parts, self.columns, own.names, own.parameters) if (own := self.curve.supplied) else parts)
+        return repr(
+            (*parts, self.columns, own.names, own.parameters) if (own := self.curve.supplied) else parts
+        )
 
     @cached_property
     def suppliers(self) -> list[int]:

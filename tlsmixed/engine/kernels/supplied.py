@@ -26,7 +26,9 @@ def with_supplied(
         with np.errstate(all="ignore"):
             for k in own:
                 parameter, is_direct = density.parameters[k], settings[k, 0] > 0
-                values[parameter.name] = eta[k] if is_direct else parameter.working(parameter.link.inverse(eta[k]))
+                values[parameter.name] = (
+                    eta[k] if is_direct else parameter.working(parameter.link.inverse(eta[k]))
+                )
             supplied = supply(values)
         _latest.appendleft((key, supplied))
     kernel(eta, data, settings, out, supplied)

@@ -99,7 +99,9 @@ class MovingTime(EventTime):
         if not unseen.any():
             return seen
         ended = np.where(np.isinf(left), max(response.value.max(), drawn[~late].max(initial=0)), left)
-        return replace(seen, value=np.where(unseen, ended, seen.value), cens=np.where(unseen, RIGHT, flags_of(seen)))
+        return replace(
+            seen, value=np.where(unseen, ended, seen.value), cens=np.where(unseen, RIGHT, flags_of(seen))
+        )
 
     def columns(self, response: Observed) -> dict[str, Floats]:
         """Each row's kind, its time or limit, and the end of any interval."""
@@ -127,12 +129,16 @@ class MovingTime(EventTime):
         if "repair" in v or "trace" in v:
             left = self.clock.time_left(v)
             most = self.clock.log_time(v, np.where(v.get("ramp", 0) > 0, 1.0, np.minimum(left, _FOR_EVER)))
-            failing = np.where(v.get("ramp", 0) > 0, 1.0, self.sigmoid.dying(functions, (most - mean) / v["sigma"]))
+            failing = np.where(
+                v.get("ramp", 0) > 0, 1.0, self.sigmoid.dying(functions, (most - mean) / v["sigma"])
+            )
             failing = np.where(failing.real > 1e-6, failing, np.nan)
         shares = _SHARES.reshape(-1, *[1] * failing.ndim)
         errors = self.sigmoid.quantile(1 - failing * (1 - shares))
         values = self._response(self.clock.time_to(v, mean + v["sigma"] * errors), v)
-        weights = _WEIGHTS.reshape(shares.shape) * np.isfinite(values)  # rounding may put the last out of reach
+        weights = _WEIGHTS.reshape(shares.shape) * np.isfinite(
+            values
+        )  # rounding may put the last out of reach
         values, weights = np.where(weights > 0, values, 0.0), weights / weights.sum(axis=0)
         centre = (weights * values).sum(axis=0)
         return centre, (weights * (values - centre) ** 2).sum(axis=0)
@@ -193,7 +199,9 @@ class FailureTemperature(MovingTime):
             "To fit static rows with ramps, give every row's failure as a time: `t ~ temp(start) + ramp(rate)`.",
         )
         times = self.as_times(response)
-        side, ramp, other = ("below", "heating", "cold") if self.clock.sign > 0 else ("above", "cooling", "heat")
+        side, ramp, other = (
+            ("below", "heating", "cold") if self.clock.sign > 0 else ("above", "cooling", "heat")
+        )
         design.reject(
             (times.value < 0) | ((times.value == 0) & (flags_of(times) != INTERVAL)),
             f"The failure temperature {response.name!r} is at or {side} the start of a {ramp} ramp",
@@ -208,7 +216,9 @@ class FailureTemperature(MovingTime):
         return self._mapped(times, self._response)
 
     def log_constant(self, response: Observed) -> Floats:
-        return super().log_constant(response) - (flags_of(response) == EXACT) * np.log(self.covariates["ramp"])
+        return super().log_constant(response) - (flags_of(response) == EXACT) * np.log(
+            self.covariates["ramp"]
+        )
 
     def _is_plain(self, v: Values) -> Numeric:
         return False
@@ -221,4 +231,8 @@ class FailureTemperature(MovingTime):
 def mirrored_flags(response: Observed) -> Observed:
     """The response with left and right censoring swapped."""
     flags = response.cens
-    return response if flags is None else replace(response, cens=np.where(np.isin(flags, (LEFT, RIGHT)), -flags, flags))
+    return (
+        response
+        if flags is None
+        else replace(response, cens=np.where(np.isin(flags, (LEFT, RIGHT)), -flags, flags))
+    )

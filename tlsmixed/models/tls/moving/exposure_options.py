@@ -26,7 +26,9 @@ _REPAIR = Parameter("repair", "log_repair", LOG, closed=True)
 class ExposureOptions:
     """The parts of a formula and the options by which a dose is more than a time at one temperature."""
 
-    def __init__(self, formula: Formula, traces: Any, repair: Any, time_unit: str | None, stress: str) -> None:
+    def __init__(
+        self, formula: Formula, traces: Any, repair: Any, time_unit: str | None, stress: str
+    ) -> None:
         self._called = {term.call()[0] for _, term in formula.first.fixed}
         self._is_temperature = failure_temperature(formula) is not None
         if not isinstance(repair, bool | np.bool_):
@@ -78,7 +80,11 @@ class ExposureOptions:
             if self._is_temperature and curve.sign < 0:  # the flag 1 is for an animal that outlasted the ramp
                 design = replace(design, response=mirrored_flags(design.response))
         repair = tuple(replace(each, step=_repair_step(design, family)) for each in self.parameters)
-        return design, (MovingSurvival if isinstance(curve, Survival) else MovingLine)(curve, paths, repair), family
+        return (
+            design,
+            (MovingSurvival if isinstance(curve, Survival) else MovingLine)(curve, paths, repair),
+            family,
+        )
 
 
 def _repair_step(design: Design, family: Family) -> float:

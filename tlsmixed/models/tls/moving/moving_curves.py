@@ -76,7 +76,11 @@ class MovingSurvival(MovingLine, Survival):
     _supply = _DoseAtExit
 
     def with_split(self, split: float) -> "MovingSurvival":
-        return self if split == self.split else type(self)(self.static.with_split(split), self.paths, self._repair)
+        return (
+            self
+            if split == self.split
+            else type(self)(self.static.with_split(split), self.paths, self._repair)
+        )
 
     def columns(self, covariates: Values) -> dict[str, Numeric]:
         return super().columns(covariates) | {"exposed": np.sign(covariates["time"])}

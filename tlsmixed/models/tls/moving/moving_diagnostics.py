@@ -33,10 +33,16 @@ def _z_unidentified(fit: Fit) -> Iterator[Diagnostic]:
     rates, paths, exposed = design.covariates.get("ramp"), path_codes(design.covariates), exposed_rows(design)
     for code, problem, is_met in (
         ("one_ramp_rate", "One ramp rate alone was assayed", lambda rows: _is_one_rate(rates, rows)),
-        ("one_trace", "One trace alone was assayed, from one entry", lambda rows: _is_one_trace(fit, paths, rows)),
+        (
+            "one_trace",
+            "One trace alone was assayed, from one entry",
+            lambda rows: _is_one_trace(fit, paths, rows),
+        ),
     ):
         if named := [group for k, group in enumerate(groups) if is_met(exposed & (group_of_row == k))]:
-            which = f" for {listing([f'[{group_label(each)}]' for each in named])}" * (len(named) < len(groups))
+            which = f" for {listing([f'[{group_label(each)}]' for each in named])}" * (
+                len(named) < len(groups)
+            )
             yield Diagnostic(
                 code,
                 f"{problem}{which}. That gives the temperature of failure on it and its spread, which is z "

@@ -28,7 +28,11 @@ _DOUBTFUL_ERROR = 0.4
 
 
 def as_static(
-    design: Design, curve: MovingLine, family: Family, fixed: Mapping[str, float], z_of: Callable[[Design], float]
+    design: Design,
+    curve: MovingLine,
+    family: Family,
+    fixed: Mapping[str, float],
+    z_of: Callable[[Design], float],
 ) -> Design:
     """The static assays that stand for the rows, at the z that a first round of them gives."""
     if not design.moves:
@@ -37,7 +41,9 @@ def as_static(
     return static_equivalent(design, family, curve.paths, {"z": z})
 
 
-def with_repair(start: Start, design: Design, curve: MovingLine, family: Family, fixed: Mapping[str, float]) -> Start:
+def with_repair(
+    start: Start, design: Design, curve: MovingLine, family: Family, fixed: Mapping[str, float]
+) -> Start:
     """A start with a rate of repair under which every failure is possible, if the curve has repair."""
     if (repair := curve.parameters[-1]).name != "repair":
         return start
@@ -82,7 +88,9 @@ def _impossible(
         return np.zeros(design.nobs, bool)
     assert curve.supplied
     v = curve.columns(design.covariates) | family.columns(design.response)
-    extent = curve.supplied(v | {name: np.broadcast_to(each, design.nobs) for name, each in values.items()})[:, 1, 0]
+    extent = curve.supplied(v | {name: np.broadcast_to(each, design.nobs) for name, each in values.items()})[
+        :, 1, 0
+    ]
     exact, spanned = (v["kind"] == EXACT) & (extent == -np.inf), (v["kind"] == INTERVAL) & (extent < 1e-14)
     return (exact | (spanned & with_intervals)) & (v["trace"] >= 0)
 

@@ -47,7 +47,9 @@ class Paths:
     def jets(self, v: Values, time: Numeric, with_growth: bool = False) -> Floats:
         """log10 of the dose's time over `tref`, and perhaps its growth, as `log_doses` gives them."""
         rows, flat, shape = self._rows(v, time)
-        return log_doses(self._readings, rows, flat, self.tref, with_growth).reshape(*shape, 1 + with_growth, 10)
+        return log_doses(self._readings, rows, flat, self.tref, with_growth).reshape(
+            *shape, 1 + with_growth, 10
+        )
 
     def log_time(self, v: Values, time: Numeric) -> Numeric:
         """log10 of the time that the highest dose up to this real `time` would take."""

@@ -64,4 +64,6 @@ def static_equivalent(design: Design, family: Family, paths: Paths, values: Valu
         return replace(design, covariates=covariates | {"time": held(covariates["time"])})
     times = family.as_times(design.response)
     upper = None if times.upper is None else held(np.where(times.cens == INTERVAL, times.upper, 0.0))
-    return replace(design, covariates=covariates, response=replace(times, value=held(times.value), upper=upper))
+    return replace(
+        design, covariates=covariates, response=replace(times, value=held(times.value), upper=upper)
+    )
