@@ -176,9 +176,20 @@ def as_typed(text: str) -> str:
     return text.strip() if text.isascii() else re.sub(r"\s", " ", unicodedata.normalize("NFC", text)).strip()
 
 
+def are_plain(labels: list[Any]) -> bool:
+    """Whether all labels are words of printable ASCII. Checked as one text, many ids cost little."""
+    try:
+        joined = "".join(labels)
+    except TypeError:
+        return False
+    return joined.isascii() and joined.isprintable() and " " not in joined and all(labels)
+
+
 def _trimmed(column: Column) -> Column:
     """The column with each label cleaned by `as_typed`. A blank label is missing."""
     labels = [] if column.labels is None or column.labels.dtype != object else column.labels.tolist()
+    if are_plain(labels):
+        return column
     clean = [(as_typed(label) or None) if isinstance(label, str) else label for label in labels]
     if clean == labels:
         return column

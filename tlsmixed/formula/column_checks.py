@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from tlsmixed.data.columns import Column, as_typed
+from tlsmixed.data.columns import Column, are_plain, as_typed
 from tlsmixed.data.levels import as_number
 from tlsmixed.data.source import Source
 from tlsmixed.data.table import Table
@@ -17,6 +17,7 @@ _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([ ,'\u2019]\d{3})+(\.\d+)?")
 # Numbers with a symbol: percentages, money, and a typeset minus.
 _WITH_SYMBOL = re.compile(r"[-+]?[\d.]+ ?%|[-+]?[$€£] ?[\d.,]+|[\u2212\u2013][\d.]+")
+_STOPS = ".,;"
 _MANY_NUMBERS = 10  # distinct ones, from which a column with a few words in it is taken for a covariate
 _NEARLY_ALL, _MOST = 0.8, 0.6  # shares of the levels that are numbers: to raise, and to warn
 
@@ -33,7 +34,15 @@ def _folded(text: str) -> str:
     """The text without case, spacing, a closing stop, unseen marks, or the wide forms of letters."""
     if not text.isascii():
         text = "".join(k for k in unicodedata.normalize("NFKC", text) if unicodedata.category(k) != "Cf")
-    return " ".join(text.casefold().rstrip(".,;").split())
+    return " ".join(text.casefold().rstrip(_STOPS).split())
+
+
+def _all_folded(texts: list[str]) -> Iterable[str]:
+    if are_plain(texts):  # then they fold at once, unless one ends in a stop
+        joined = " ".join([*texts, ""]).lower()
+        if not any(f"{stop} " in joined for stop in _STOPS):
+            return joined.split()
+    return map(_folded, texts)
 
 
 def similar_levels(name: str, column: Column) -> list[Diagnostic]:
@@ -42,8 +51,8 @@ def similar_levels(name: str, column: Column) -> list[Diagnostic]:
     if shown := _collisions(column.merged, as_typed):
         message = f"Some levels of '{name}' differ only in unseen spaces or accents: {shown}."
         found.append(Diagnostic("similar_levels", message, "They were taken as one level.", DataWarning))
-    texts = [level for level in levels if isinstance(level, str)] if levels.dtype == object else []
-    if len(set(map(_folded, texts))) < len(texts):
+    texts = [level for level in levels.tolist() if isinstance(level, str)] if levels.dtype == object else []
+    if len(set(_all_folded(texts))) < len(texts):
         message = (
             f"Some levels of '{name}' differ only in case, spacing or a mark: {_collisions(texts, _folded)}."
         )
