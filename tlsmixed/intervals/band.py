@@ -4,6 +4,8 @@ Each point of a band is written as a function of a few *parts* whose estimates a
 predictors of a row. Its limits are the least and the greatest value of that function over the parts'
 confidence ellipsoid, as the profile of a quadratic likelihood would give. With one part this is the Wald
 interval on that part's scale, which `StandardErrors.limits` gives without a search.
+
+Every reported error comes from `wald_covariance` and `wald_calibration`, which are robust if the fit is.
 """
 
 from collections.abc import Callable
@@ -15,7 +17,7 @@ from scipy import special
 
 from tlsmixed.arrays import Floats
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.intervals.calibration import calibrate
+from tlsmixed.intervals.calibration import Calibrated, calibrate
 from tlsmixed.numerics import complex_step
 from tlsmixed.numerics.functions import Numeric
 
@@ -45,21 +47,45 @@ class StandardErrors(NamedTuple):
         return np.sort(inverse(values - SIDES * special.stdtrit(self.df, alpha / 2) * self.error), axis=0)
 
 
+def wald_covariance(fit: Fit) -> Floats:
+    """The uncalibrated covariance of the coordinates: the model's own, or the cluster-robust one."""
+    return fit.sandwich.covariance(fit.calibration) if fit.sandwich else fit.covariance
+
+
+def wald_calibration(fit: Fit, jacobian: Floats) -> Calibrated:
+    """The factors on the variances that `wald_covariance` gives, and their degrees of freedom."""
+    if not fit.sandwich:
+        return calibrate(fit, jacobian)
+    return Calibrated(np.ones(len(jacobian)), fit.sandwich.df(jacobian, fit.calibration))
+
+
+@np.errstate(all="ignore")
+def wald_variance(fit: Fit, jacobian: Floats) -> Floats:
+    """As `Fit.variance`, by `wald_covariance`. It is also infinite for what a single cluster decides."""
+    own = fit.variance(jacobian)
+    if not fit.sandwich:
+        return own
+    covariance = wald_covariance(fit)
+    moving = np.where(covariance.diagonal() > 0, jacobian, 0.0)
+    robust = np.where(fit.sandwich.is_unseen(jacobian), np.inf, ((moving @ covariance) * moving).sum(axis=-1))
+    return np.where((own > 0) & (own < np.inf), robust, own)
+
+
 def standard_errors(fit: Fit, jacobian: Floats) -> StandardErrors:
     """Those of the quantities whose gradients in the coordinates are the rows of `jacobian`."""
-    inflation, df = calibrate(fit, jacobian)
-    return StandardErrors(np.sqrt(inflation * fit.variance(jacobian)), df)
+    inflation, df = wald_calibration(fit, jacobian)
+    return StandardErrors(np.sqrt(inflation * wald_variance(fit, jacobian)), df)
 
 
 def critical_values(fit: Fit, jacobian: Floats, alpha: float) -> Floats:
     """How many of its uncalibrated standard errors each quantity's interval reaches."""
-    calibrated = calibrate(fit, jacobian)
+    calibrated = wald_calibration(fit, jacobian)
     return calibrated.quantile(alpha) * np.sqrt(calibrated.inflation)
 
 
 def parts_covariance(fit: Fit, jacobian: Floats) -> Floats:
     """The uncalibrated covariance of each point's parts, from a jacobian of points, parts and coordinates."""
-    product = jacobian.reshape(-1, len(fit.x)) @ fit.covariance
+    product = jacobian.reshape(-1, len(fit.x)) @ wald_covariance(fit)
     return np.einsum("nap,nbp->nab", product.reshape(jacobian.shape), jacobian)
 
 

@@ -86,7 +86,7 @@ class FitInference(Inference):
     @np.errstate(all="ignore")
     def refits(self, nboot: int, seed: Any, n_jobs: int) -> Refits:
         """The fits of data sets that are drawn from this one."""
-        return resample(self.fit, partial(_other_starts, self.model), nboot, seed, n_jobs)
+        return resample(self.fit, partial(other_starts, self.model), nboot, seed, n_jobs)
 
     def prediction(self, rows: NewRows, effects: str) -> Prediction:
         return Prediction(rows, effects, self.fit)
@@ -127,5 +127,6 @@ class FitInference(Inference):
         return self.fit.x[None], [each[None] for each in self.fit.blups] if with_effects else []
 
 
-def _other_starts(model: FittedModel, refit: Fit) -> Iterable[Floats]:
+def other_starts(model: FittedModel, refit: Fit) -> Iterable[Floats]:
+    """Where else a doubtful refit may start."""
     return map(refit.likelihood.start_at, model._other_starts(refit))

@@ -5,7 +5,7 @@ from scipy import special
 
 from tlsmixed.arrays import Floats
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.intervals.band import standard_errors
+from tlsmixed.intervals.band import standard_errors, wald_covariance, wald_variance
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.intervals.components import summary_interval
 from tlsmixed.numerics import complex_step
@@ -19,7 +19,7 @@ class ParameterTable:
     def __init__(self, fit: Fit) -> None:
         likelihood = fit.likelihood
         values, jacobian = likelihood.params(fit.x), complex_step.jacobian(likelihood.params, fit.x)
-        variances, count = fit.variance(jacobian), len(likelihood.coefficient_names)
+        variances, count = wald_variance(fit, jacobian), len(likelihood.coefficient_names)
         on_limit = [
             name.startswith("cor(") and abs(v) == 1 for name, v in zip(likelihood.names, values, strict=True)
         ]
@@ -41,7 +41,7 @@ class ParameterTable:
     def covariance(self) -> Floats:
         """The delta method's correlations, with the calibrated errors on the diagonal."""
         inner = np.where(self._fit.optimum.free & np.isfinite(self.errors)[:, None], self._jacobian, 0.0)
-        plain = inner @ self._fit.covariance @ inner.T
+        plain = inner @ wald_covariance(self._fit) @ inner.T
         scale = self.errors / np.sqrt(plain.diagonal())
         return plain * scale * scale[:, None]
 

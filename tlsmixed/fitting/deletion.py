@@ -1,0 +1,138 @@
+"""How the estimates change when some rows are left out: by one Newton step, or by a refit.
+
+The step is in the coefficients and the random effects together, with the covariance parameters held. Let D
+hold the derivatives of the rows' predictors in those, S their covariance, and r and W the rows' scores and
+curvatures. The estimates then fall by ``S D' (I - W D S D')^-1 r``. That is exact for least squares, and
+for a linear mixed model with known variances, whether its terms are nested or crossed.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tlsmixed.arrays import Floats, Integers
+from tlsmixed.engine.row_subsets import fixed_predictors, owned_design, row_derivatives
+from tlsmixed.engine.scores import ScoredProblem
+from tlsmixed.fitting.fit import Fit
+from tlsmixed.fitting.penalised import Penalised
+from tlsmixed.fitting.refit import Refitter, Starts
+from tlsmixed.numerics.ordering import group_order
+from tlsmixed.numerics.whitening import covariance_root
+
+_RIDGE = 1e-8  # keeps the step finite for rows that alone determine a coefficient
+_MOST_VALUES = 2_000_000
+#: The covariances of effects that all the steps may need. Beyond it, a refit of each unit is the cheaper.
+_MOST_PAIRS = 30_000_000
+
+
+class Deletions:
+    """Refits of a fit without some of its rows."""
+
+    def __init__(self, fit: Fit, starts: Starts) -> None:
+        # A refit is restricted only where that has a closed form, so it is set beside a fit of its own kind.
+        self.fit = fit if not fit.reml or fit.marginal.restricted(0.0) else fit.full
+        self._refitter = Refitter(self.fit, starts)
+
+    def without(self, left_out: Integers) -> Fit:
+        """The maximum for all other rows."""
+        fit = self.fit
+        marginal = fit.likelihood.objective(
+            fit.nagq, np.delete(np.arange(fit.likelihood.design.nobs), left_out)
+        )
+        return self._refitter(Penalised(marginal, fit.penalty) if fit.penalty else marginal)
+
+
+class NewtonSteps:
+    """The steps for all units at once. `units` gives each row's, numbered from zero."""
+
+    def __init__(self, fit: Fit, units: Integers) -> None:
+        self._fit, problem = fit, fit.likelihood.problem
+        self._order, self._starts = group_order(units, int(units.max()) + 1)
+        # Each effect of each term: its predictor, and each row's weight and place among all effects.
+        terms = list(zip(problem.terms, fit.conditional.places if problem.terms else (), strict=True))
+        self._predictors = [k for term, _ in terms for k in term.predictors]
+        self._z = np.reshape([z for term, _ in terms for z in term.z], (-1, len(units)))
+        places = [own for term, places in terms for own in places[problem.codes[term.grouping]].T]
+        self._places = np.array(places, np.intp).reshape(self._z.shape)
+        # The effects that each unit touches, and each row's places among those of its unit.
+        total = self._places.max(initial=0) + 1
+        keys, local = np.unique(units * total + self._places, return_inverse=True)
+        self._touched, self._firsts = (
+            keys % total,
+            np.searchsorted(keys // total, np.arange(len(self._starts))),
+        )
+        self._local = local.reshape(self._z.shape) - self._firsts[units]
+
+    @property
+    def are_affordable(self) -> bool:
+        return (np.diff(self._firsts) ** 2).sum() <= _MOST_PAIRS
+
+    def changes(self) -> Floats:
+        """The estimate with each unit less that without it, as an array of units by coordinates."""
+        fit, problem, x = self._fit, self._fit.likelihood.problem, self._fit.x
+        lift = np.eye(len(x))
+        if isinstance(problem, ScoredProblem):
+            problem, (x, lift) = problem.wider(), problem.lift(x)
+        predictors = fixed_predictors(problem, x)
+        for k, z, places in zip(self._predictors, self._z, self._places, strict=True):
+            predictors[k] += z * fit.conditional.mean[places]
+        scores, curvatures = map(np.nan_to_num, row_derivatives(problem, fit.likelihood.data, predictors))
+        root = _root_given_variances(fit)
+        lifted = lift[: problem.n_fixed] @ root
+        response = fit.conditional.response.T @ root if problem.terms else root
+        changes = np.zeros((len(self._starts) - 1, len(root)))
+        for units, rows, covariance in self._batches(root.shape[1], len(predictors)):
+            # In coefficients whose covariance is the identity, and the effects' own parts, which are apart.
+            of_coefficients = owned_design(problem, rows) @ lifted
+            of_effects = np.zeros((*of_coefficients.shape[:-1], covariance.shape[-1]))
+            unit, row = np.indices(rows.shape, sparse=True)
+            for k, z, places, local in zip(self._predictors, self._z, self._places, self._local, strict=True):
+                of_coefficients[:, :, k] += z[rows, None] * response[places[rows]]
+                of_effects[unit, row, k, local[rows]] = z[rows]
+            design = np.concatenate([of_coefficients, of_effects], axis=-1)
+            spread = np.concatenate([of_coefficients, of_effects @ covariance[:, None]], axis=-1)
+            weighted = np.moveaxis(curvatures[:, :, rows], (0, 1), (2, 3)) @ spread
+            flat = (len(units), -1, design.shape[-1])
+            own = np.moveaxis(scores[:, rows], 0, -1).reshape(len(units), -1, 1)
+            changes[units] = (
+                _step(design.reshape(flat), weighted.reshape(flat), own)[:, : root.shape[1]] @ root.T
+            )
+        return changes
+
+    def _batches(self, coefficients: int, predictors: int) -> Iterator[tuple[Integers, Integers, Floats]]:
+        """Units of one shape: their numbers, their rows, and the covariance of the effects they touch."""
+        sizes, widths = np.diff(self._starts), np.diff(self._firsts)
+        shapes = np.unique(sizes * (widths.max() + 1) + widths, return_inverse=True)[1]
+        order, starts = group_order(shapes, int(shapes.max()) + 1)
+        alike = np.split(order, starts[1:-1])
+        touched = [self._touched[self._firsts[units, None] + np.arange(widths[units[0]])] for units in alike]
+        first = np.concatenate([each.repeat(each.shape[1], axis=1).ravel() for each in touched])
+        second = np.concatenate([np.tile(each, each.shape[1]).ravel() for each in touched])
+        pairs = self._fit.conditional.covariance(first, second) if len(first) else np.zeros(0)
+        ends = np.cumsum([each.size * each.shape[1] for each in touched])
+        for units, own in zip(alike, np.split(pairs, ends[:-1]), strict=True):
+            size, width = sizes[units[0]], widths[units[0]]
+            rows = self._order[self._starts[units, None] + np.arange(size)]
+            covariance = own.reshape(len(units), width, width)
+            step = 1 + _MOST_VALUES // (size * predictors * (coefficients + width + 1))
+            for k in range(0, len(units), step):
+                yield units[k : k + step], rows[k : k + step], covariance[k : k + step]
+
+
+def _step(design: Floats, weighted: Floats, scores: Floats) -> Floats:
+    """``D' (I - P D')^-1 r``, or the same as ``(I - D' P)^-1 D' r`` if that system is the smaller."""
+    rows, columns = design.shape[1:]
+    identity = (1 + _RIDGE) * np.eye(min(rows, columns))
+    if rows < columns:
+        return (design.mT @ np.linalg.solve(identity - weighted @ design.mT, scores))[..., 0]
+    return np.linalg.solve(identity - design.mT @ weighted, design.mT @ scores)[..., 0]
+
+
+def _root_given_variances(fit: Fit) -> Floats:
+    """A root of the covariance of the coefficients, given those parameters that have no formula."""
+    likelihood, covariance = fit.likelihood, np.nan_to_num(fit.covariance)
+    moves = likelihood.problem.is_mean.copy()
+    for name, predictor in likelihood.predictors.items():
+        moves[predictor.span] |= name not in likelihood.dispersions and predictor is not likelihood.strata
+    covariance -= covariance[:, ~moves] @ np.linalg.pinv(covariance[~moves][:, ~moves]) @ covariance[~moves]
+    return covariance_root(covariance * moves * moves[:, None])
