@@ -48,6 +48,7 @@ nav:
       - intervals.md
       - Bootstrap: bootstrap.md
       - Tests and contrasts: tests-and-contrasts.md
+      - robust.md
       - prediction.md
       - plots.md
   - Thermal analyses:

@@ -28,6 +28,7 @@ from tlsmixed.models.traits.simulate_traits import simulate_traits
 from tlsmixed.models.traits.trait_results import TraitEstimates, TraitPosterior, TraitResults
 from tlsmixed.results.comparison import compare, side_by_side
 from tlsmixed.results.estimates import Estimates
+from tlsmixed.results.influence import Influence
 from tlsmixed.results.inspection import Inspection
 from tlsmixed.results.posterior import Posterior
 from tlsmixed.results.posterior_prediction import PosteriorPrediction
@@ -59,6 +60,7 @@ __all__ = [
     "Estimates",
     "FormulaError",
     "IdentificationWarning",
+    "Influence",
     "Injury",
     "Inspection",
     "Model",

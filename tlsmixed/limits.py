@@ -11,6 +11,7 @@ MAX_COLUMNS = 5_000
 MAX_ENTRIES = 250_000_000  # of a design matrix
 MAX_EFFECTS = 50  # of one level of a random term
 MAX_KNOWN = 10_000  # levels of a known covariance that occur in the data
+MAX_CLUSTER_ENTRIES = 30_000_000  # clusters times parameters squared, of a robust covariance
 MAX_TIPS = 16_000  # of a tree
 
 

@@ -120,17 +120,16 @@ def test_every_report_of_a_slope_agrees(linear):
 
 
 def test_thermal_intervals_and_bands_are_robust(colonies):
-    trace = pd.Series(30.0, pd.to_timedelta(np.arange(4), "h"))
+    trace = pd.Series(31.0, pd.to_timedelta(np.arange(17), "h"))
     jackknife = np.sqrt(7 * colonies.influence("colony").dfbetas.var(ddof=0))  # in robust errors
     assert_allclose(jackknife[["CTmax.Intercept", "log_z.Intercept"]], 1, 0.1)
     wald, profile = (colonies.confint("z", method=how)[["lower", "upper"]] for how in ("wald", "profile"))
     assert_allclose(profile, wald, 0.01)
-    new = {"temp": 30.0, "duration": 2000}
+    new = {"temp": 31.0, "duration": 960}
     assert_allclose(colonies.get_prediction(new).se_mean, colonies.means(at=new)["std_error"], 1e-6)
     assert colonies.confint("z")["method"].item() == "robust profile"
-    dose = colonies.heat_injury(trace, exact=True).final[["dose_upper", "dose_lower"]].to_numpy(float)
-    lethal = colonies.confint("LT[temp=30]", method="wald")[["lower", "upper"]].to_numpy()
-    assert_allclose(dose, 180 / lethal, 1e-3)
+    injury = colonies.heat_injury(trace, exact=True).final[["survival_lower", "survival_upper"]]
+    assert_allclose(injury.to_numpy(float), colonies.get_prediction(new).conf_int(), atol=0.01)
 
 
 def test_a_variance_is_never_narrower_than_under_the_model(colonies):

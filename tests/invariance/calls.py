@@ -185,6 +185,29 @@ def random_effects(by_level, a):
     return found
 
 
+def random_effects_cov(by_level, a):
+    return random_effects(
+        {level: np.sqrt(pd.Series(np.diag(m), m.index)) for level, m in by_level.items()}, a
+    )
+
+
+def robust(call, a):
+    res = call(**a.fit_options, cov_type="cluster", cov_kwds={"groups": "g"})
+    return {"params": a.estimates(res), "confint": a.targets(res.confint(a.slope))}
+
+
+def fit_quietly(call, a):
+    found = {}
+    if a.name in ("crossed", "survival", "own curve"):
+        found["plain"] = a.estimates(call(calibration="none", start_params=nearby(a)))
+    return found | ({"robust": robust(call, a)} if a.name != "crossed" else {})
+
+
+def influences(values, a):
+    """One number for each level, whatever the levels are called."""
+    return Near(np.sort(values), 2e-3)
+
+
 def simulate(call, a):
     rows = len(a.plain)
     many = a.fitted_rows(call(200, seed=1, effects="conditional"), a.response).reshape(rows, -1, 200)
@@ -445,7 +468,7 @@ CALLS = {
         **each(
             "GLMM NLMM TLS TPC Model Estimates Results Posterior TLSEstimates TLSResults TLSPosterior "
             "TPCEstimates TPCResults TPCPosterior TraitEstimates TraitResults TraitPosterior Prediction "
-            "PosteriorPrediction Bootstrap Inspection Injury TwoStage Coverage",
+            "PosteriorPrediction Bootstrap Influence Inspection Injury TwoStage Coverage",
             TYPE,
         ),
         **each(
@@ -533,6 +556,10 @@ CALLS = {
         **each("endog_names nobs title", same),
         "formula": lambda text, a: re.sub(r"[\s;]", "", text) == re.sub(r"[\s;]", "", a.formula),
         "exog_names": lambda names, a: {a.key(name): True for name in names},
+        "exog": Only(
+            lambda a: not a.has("lv="), lambda matrix, a: matrix.shape == (a.res.nobs, len(a.res.fe_params))
+        ),
+        "data": lambda data, a: data.param_names == list(a.res.params.index),
         "endog": lambda values, a: a.fitted_rows(values, a.response),
         **each(
             "fixed start", lambda values, a: {name: a.unit_of(name).back(v) for name, v in values.items()}
@@ -545,8 +572,7 @@ CALLS = {
             among("slopes", "counts", "cold"), lambda call, a: a.estimates(call(reml=not a.res.reml))
         ),
         "fit_quietly": Only(
-            among("crossed", "survival", "own curve"),
-            lambda call, a: a.estimates(call(calibration="none", start_params=nearby(a))),
+            among("crossed", "survival", "own curve", "slopes", "counts", "event times"), fit_quietly
         ),
         "with_response": lambda call, a: a.fitted_rows(call(own_response(a)).endog, a.response),
         "loglike": lambda call, a: {CODED: a.likelihood(call(nearby(a)))},
@@ -570,7 +596,7 @@ CALLS = {
     },
     "Results": {
         "fit": INTERNAL,
-        **each("converged df_modelwc df_resid model nobs penalised reml", same),
+        **each("converged cov_type df_modelwc df_resid model nobs penalised reml", same),
         **each("params fe_params", lambda values, a: a.targets(values.to_frame("estimate"))),
         **each("bse bse_fe", lambda values, a: a.targets(values.to_frame("std_error"))),
         "dfs": lambda values, a: a.table(values.to_frame("df")),
@@ -594,6 +620,11 @@ CALLS = {
         "r_squared": lambda call, a: np.asarray(call(), float),
         "ranef": lambda call, a: a.effects(call()),
         "random_effects": random_effects,
+        "random_effects_cov": Only(among("slopes", "crossed", "survival"), random_effects_cov),
+        "scale": Only(
+            among("ols", "slopes", "own curve"), lambda value, a: a.response.spread.back(value**0.5)
+        ),
+        "influence": Only(among("slopes", "survival", "own curve"), lambda call, a: call("g")),
         "fittedvalues": lambda values, a: a.fitted_rows(values, a.response),
         "resid": lambda values, a: a.fitted_rows(values, a.response.spread),
         "resid_pearson": lambda values, a: a.fitted_rows(values, NONE),
@@ -625,6 +656,12 @@ CALLS = {
         "conf_int": lambda call, a: a.new_rows(call(alpha=0.2), a.response),
         "band": Only(one_of_each, lambda call, a: a.new_rows(call(0.2).T, a.response)),
         "summary_frame": lambda call, a: a.new_table(call()),
+    },
+    "Influence": {
+        "cooks_distance": influences,
+        "dfbetas": lambda frame, a: influences(frame[a.slope], a),
+        "summary_frame": lambda call, a: influences(call()[f"dfb_{a.slope}"], a),
+        "plot": lambda call, a: influences([bar.get_width() for bar in call().axes[0].patches], a),
     },
     "Inspection": {
         **each("alpha cutoff diagnostics", same),

@@ -24,16 +24,21 @@ _ROWS_SHOWN = 3
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Columns of one length, and the caller's labels for their rows."""
+    """Columns of one length, and the caller's labels for their rows.
+
+    `positions` are the rows' places in the table that they were first taken from, if they were.
+    """
 
     index: pd.Index
     columns: dict[str, Column]
+    positions: Integers | None = None
 
     def __len__(self) -> int:
         return len(self.index)
 
     def take(self, rows: Integers) -> "Table":
-        return Table(self.index[rows], {name: column.take(rows) for name, column in self.columns.items()})
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
+        return Table(self.index[rows], columns, rows if self.positions is None else self.positions[rows])
 
     def copy(self) -> "Table":
         """The same table in memory of its own.
@@ -46,7 +51,7 @@ class Table:
             values = slot.view(column.values.dtype)[: len(self)]
             values[:] = column.values
             columns[name] = replace(column, values=values)
-        return Table(self.index, columns)
+        return Table(self.index, columns, self.positions)
 
     def incomplete(self, names: Iterable[str]) -> Flags | None:
         """The rows that lack a value in one of these columns, if there are any."""

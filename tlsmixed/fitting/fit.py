@@ -27,7 +27,9 @@ from tlsmixed.engine.restricted import restricted
 from tlsmixed.fitting.maxima import USUAL_STEPS, Maxima, Steps
 from tlsmixed.fitting.penalised import Penalty
 from tlsmixed.fitting.pieces import Piece
+from tlsmixed.fitting.sandwich import Sandwich
 from tlsmixed.likelihood import Likelihood
+from tlsmixed.likelihood.clusters import Clusters
 
 #: A maximum this far below in log likelihood may be the highest once the likelihood is restricted, or is not.
 _MAY_OVERTAKE = 8.0
@@ -66,6 +68,8 @@ class Fit:
         Where other searches stopped without converging. A better rule may have a maximum near there.
     pieces
         If the curve has limits, the maximum between each set of cusps that was searched, the best first.
+    sandwich
+        The cluster-robust covariance that reported errors use, if any. `covariance` stays the model's own.
     """
 
     likelihood: Likelihood
@@ -80,6 +84,7 @@ class Fit:
     integration_error: float = 0.0
     stalled: tuple[Point, ...] = ()
     pieces: tuple[Piece, ...] = ()
+    sandwich: Sandwich | None = None
 
     @classmethod
     def highest(
@@ -268,7 +273,7 @@ class Fit:
         if not self.reml:
             return self
         if self.unrestricted:
-            return self.unrestricted.calibrated(self.calibration)
+            return self.unrestricted.calibrated(self.calibration).with_sandwich(self.sandwich)
         return self._of(self.marginal)
 
     @cached_property
@@ -308,6 +313,15 @@ class Fit:
 
     def calibrated(self, calibration: str) -> "Fit":
         return self if calibration == self.calibration else replace(self, calibration=calibration)
+
+    def with_sandwich(self, sandwich: Sandwich | None) -> "Fit":
+        return self if sandwich is self.sandwich else replace(self, sandwich=sandwich)
+
+    def clustered(self, clusters: Clusters) -> "Fit":
+        """The same fit, with errors that are robust to anything within these clusters."""
+        of_priors = self.penalty(self.x).information if self.penalty else np.zeros(self.covariance.shape)
+        curvatures = self.covariance, self.optimum.information, np.nan_to_num(of_priors)
+        return self.with_sandwich(Sandwich.of(self.likelihood, clusters, self.x, self.nagq, *curvatures))
 
     def peaks(self) -> list[Peak]:
         """What the search found, this fit's own maximum first."""

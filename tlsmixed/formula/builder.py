@@ -16,6 +16,7 @@ from tlsmixed.formula.design import Design
 from tlsmixed.formula.exposure_axes import Axes, exposure_gaps
 from tlsmixed.formula.expressions import expression
 from tlsmixed.formula.fixed import FixedDesign, aliasing_diagnostics, fixed_design
+from tlsmixed.formula.origin import Origin
 from tlsmixed.formula.parser import Formula
 from tlsmixed.formula.plan import ModelSyntax, Plan, plan
 from tlsmixed.formula.random import RandomDesign, random_designs
@@ -95,6 +96,7 @@ def build(
         find_traits(random),
         _wide=tuple(table.columns[TRAIT].factor.levels) if formula.response.traits else (),
         _table=table,
+        _origin=Origin(data),
         _roles=roles,
         _axes=axes,
     )
@@ -158,7 +160,7 @@ def _stacked(scope: Scope, subset: Any) -> Table:
         gaps = table.incomplete(trait.variables)
         rows = np.arange(len(table)) if gaps is None else np.flatnonzero(~gaps)
         column[rows] = trait.numbers(table.take(rows), None)
-    shared = Table(table.index, {name: table.columns[name] for name in used})
+    shared = Table(table.index, {name: table.columns[name] for name in used}, table.positions)
     return stack(shared, [trait.name for trait in traits], {response.value: values})
 
 

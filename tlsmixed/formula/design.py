@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tlsmixed.arrays import Flags, Floats, Integers
+from tlsmixed.data.columns import Column
 from tlsmixed.data.levels import CodedFactor, as_list, combine
 from tlsmixed.data.regimes import Regimes
 from tlsmixed.data.source import Source
@@ -18,6 +19,7 @@ from tlsmixed.data.table import Table
 from tlsmixed.errors import DataError, Diagnostic
 from tlsmixed.formula.exposure_axes import Axes
 from tlsmixed.formula.fixed import FixedDesign, FixedRows
+from tlsmixed.formula.origin import Origin
 from tlsmixed.formula.random import RandomDesign, RandomRows
 from tlsmixed.formula.response import Observed
 from tlsmixed.formula.row_values import RowValues
@@ -88,6 +90,7 @@ class Design:
     residual: RandomDesign | None = None
     _wide: tuple[str, ...] = field(kw_only=True)
     _table: Table = field(kw_only=True)
+    _origin: Origin = field(kw_only=True)
     _roles: dict[str, RowValues] = field(kw_only=True)
     _axes: Axes = field(kw_only=True)
 
@@ -178,6 +181,17 @@ class Design:
             for member in members.tolist()
         ]
         return cells, codes
+
+    def column(self, given: Any, what: str) -> Column:
+        """The kept rows' values of the argument `what`, none of which may be missing.
+
+        It is `given` as the name of any column of the data, as a Series, or as a value for each row of the
+        data or each kept row.
+        """
+        column = self._origin.column(self._table, given, what)
+        name = given if isinstance(given, str) else what
+        Table(self.index, {name: column}).require_complete([name], "Fill it in, or leave those rows out.")
+        return column
 
     def reject(self, bad: Flags, problem: str, shown: Callable[[int], str], remedy: str) -> None:
         """Raise a DataError that names the first bad rows, if any. `shown` describes a row by position."""

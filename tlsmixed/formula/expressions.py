@@ -14,7 +14,7 @@ from tlsmixed.formula.sizes import BASES, is_enormous
 
 #: The transforms that keep what they learn from the fitted rows.
 STATEFUL = (*BASES, "center", "scale", "standardize")
-_OF_FIRST_ARGUMENT = (*STATEFUL, "C", "I", "abs", "log", "log2", "log10", "exp", "exp2", "exp10")
+_OF_FIRST_ARGUMENT = (*STATEFUL, "C", "I", "abs", "sqrt", "log", "log2", "log10", "exp", "exp2", "exp10")
 
 
 @dataclass(frozen=True)

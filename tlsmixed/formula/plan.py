@@ -12,6 +12,10 @@ from tlsmixed.formula.scan import Span, nearest, whole
 from tlsmixed.formula.terms import RandomTerm, RightSide, Terms, only_argument, read_terms
 from tlsmixed.formula.wide import per_trait
 
+_NEEDS_ZEROS = (
+    "Extra zeros need a family that has them, such as family='zero_inflated_poisson', "
+    "'zero_inflated_negative_binomial' or 'hurdle_gamma' in glmm."
+)
 _ROLES = ("value", "trials", "failures", "cens", "upper", "weights")
 
 
@@ -163,7 +167,8 @@ def _assign(formula: Formula, spellings: dict[str, str], mean: str | None) -> di
     for part in formula.parts:
         for name, span in part.names:
             if name not in spellings:
-                raise span.error(f"'{name}' is not a parameter of this model. {nearest(name, spellings)}")
+                hint = _NEEDS_ZEROS if name == "zi" else nearest(name, spellings)
+                raise span.error(f"'{name}' is not a parameter of this model. {hint}")
             if spellings[name] in sides:
                 raise span.error(f"'{spellings[name]}' is given twice. Put all its terms in one part.")
             sides[spellings[name]] = part.right

@@ -9,6 +9,7 @@ import numpy as np
 from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.data.levels import as_list, as_number
 from tlsmixed.data.table import Table
+from tlsmixed.errors import DataError
 from tlsmixed.formula.expressions import Expression
 from tlsmixed.formula.row_values import RowValues
 
@@ -41,6 +42,7 @@ class Observed:
 
 def observe(roles: Mapping[str, RowValues], table: Table, unit: str) -> Observed:
     """Evaluate the left-hand side, with the checks that hold for every family."""
+    _refuse_two_labels(roles["value"], table)
     name, value = roles["value"].name, roles["value"].numbers(table, unit)
     trials, trials_name = None, None
     if "trials" in roles:
@@ -57,6 +59,20 @@ def observe(roles: Mapping[str, RowValues], table: Table, unit: str) -> Observed
     if cens is not None:
         _check_intervals(observed, cens == INTERVAL, roles, table)
     return observed
+
+
+def _refuse_two_labels(response: RowValues, table: Table) -> None:
+    """R takes the second of two labels as the success, and statsmodels the first. No guess is safe."""
+    column = table.columns.get(response.expression.wrapped or response.expression.name or "")
+    if column is None or column.labels is None or len(labels := as_list(column.factor.levels)) != 2:
+        return
+    if all(isinstance(each, str) and as_number(each) is None for each in labels):
+        name = response.variables[0]
+        written = name if name.isidentifier() else f"Q({name!r})"
+        raise DataError(
+            f"The response '{name}' is text, and either {labels[0]!r} or {labels[1]!r} could be the success. "
+            f"Say which, as in I({written} == {labels[1]!r}) ~ ..., with the binomial family."
+        )
 
 
 def uninformative(observed: Observed, table: Table) -> dict[str, Flags]:

@@ -130,7 +130,7 @@ def _run(text: str, source: str, captured: Mapping[str, Any], inputs: Any) -> An
     columns = dict(inputs.items())
     try:
         with np.errstate(all="ignore"):
-            return eval(source, {"np": np, "Q": columns.__getitem__, **captured, **columns})
+            return eval(source, {"np": np, "pi": np.pi, "Q": columns.__getitem__, **captured, **columns})
     except Exception as error:  # the expression is the caller's own code, and may raise anything
         raise transforms.evaluation_error(text, error) from error
 

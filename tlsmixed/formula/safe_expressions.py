@@ -10,7 +10,7 @@ from tlsmixed.errors import FormulaError
 from tlsmixed.formula.expressions import STATEFUL
 
 _FUNCTIONS = """
-    C I Q center scale standardize poly bs cr cs cc log log2 log10 exp exp2 exp10
+    C I Q center scale standardize poly bs cr cs cc log log2 log10 exp exp2 exp10 sqrt
     Treatment Sum Helmert Diff Poly abs min max sum len round float int str bool
 """
 # None of these looks a function up by its name, as Series.agg does, or reads attributes, as str.format does.
@@ -55,7 +55,9 @@ def require_safe(source: str, variables: Mapping[str, Any]) -> None:
                 raise _refusal(node)
             case ast.Call(ast.Name(name)) if name in callable_names:
                 continue
-            case ast.Name(name) if name in callable_names or name in variables or name in ("np", "contr"):
+            case ast.Name(name) if (
+                name in callable_names or name in variables or name in ("np", "contr", "pi")
+            ):
                 continue
             case ast.Attribute(_, name) | ast.Call(ast.Attribute(_, name)) if name in METHODS:
                 continue

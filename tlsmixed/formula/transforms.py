@@ -28,13 +28,15 @@ from tlsmixed.limits import MAX_BASIS
 _ALIAS = "_function_"
 # Warning filters belong to the whole process, so threads take turns to change them.
 _FILTERS = threading.RLock()
+# What formulaic lacks, or has wrong: its exp10(x) is x**10.
+_ADDED = {"exp10": functools.partial(np.power, 10.0), "sqrt": np.sqrt, "pi": np.pi}
 
 
 def names() -> Collection[str]:
-    """The functions that every formula may use."""
+    """The functions and constants that every formula may use."""
     from formulaic.transforms import TRANSFORMS
 
-    return TRANSFORMS.keys()
+    return (TRANSFORMS | _ADDED).keys()
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,8 +187,7 @@ def _context(frame: pd.DataFrame, captured: Mapping[str, Any], clashes: tuple[st
     from formulaic.transforms import TRANSFORMS
 
     # formulaic's own Q() fails inside a stateful transform, as in center(Q("odd name")).
-    # Its exp10(x) is x**10.
-    own = {"Q": frame.__getitem__, "exp10": functools.partial(np.power, 10.0), **captured}
+    own = {"Q": frame.__getitem__, **_ADDED, **captured}
     functions = {**vars(builtins), **TRANSFORMS, **own}
     return {**own, **{_ALIAS + name: functions[name] for name in clashes}}
 

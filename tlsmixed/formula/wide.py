@@ -37,4 +37,4 @@ def stack(table: Table, traits: Sequence[str], values: Mapping[str, Floats]) -> 
     labels = pd.Categorical.from_codes(codes, pd.Index(traits))
     index = pd.DataFrame({TRAIT: labels}, long.index).set_index(TRAIT, append=True).index
     added: dict[str, Column] = {name: read_column(name, each.ravel()) for name, each in values.items()}
-    return Table(index, long.columns | added | {TRAIT: read_column(TRAIT, labels)})
+    return Table(index, long.columns | added | {TRAIT: read_column(TRAIT, labels)}, long.positions)

@@ -100,6 +100,15 @@ def cutoff(fit: Fit, gradient: Floats, alpha: float) -> float:
     return max(float((factor * rule.deviance(alpha))[0]) for rule in rules if rule)
 
 
+@np.errstate(all="ignore")
+def profile_size(fit: Fit, gradient: Floats) -> float:
+    """The n for which a fixed effect's deviance is about ``n log(1 + d^2 / n)``, at d standard errors."""
+    if not sensitivity(fit):
+        return 1e12
+    within = _within_and_beyond(fit, gradient[None])[0]
+    return float(within.inflation[0] * within.df[0])
+
+
 def variance_df(fit: Fit, moved: Flags) -> float:
     """The degrees of freedom of a target of variance parameters: one less than the levels behind them.
 

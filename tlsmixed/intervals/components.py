@@ -18,9 +18,10 @@ from tlsmixed.arrays import Flags, Floats
 from tlsmixed.engine.problem import Objective, Point
 from tlsmixed.fitting.cost import restricted_step_cost
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.intervals.calibration import variance_cutoff, variance_df
+from tlsmixed.intervals.calibration import variance_df
 from tlsmixed.intervals.interval import Interval, depends_on, limit_status, wald_interval, within_priors
 from tlsmixed.intervals.profile import profile_interval
+from tlsmixed.intervals.robust_profile import variance_cutoff
 from tlsmixed.intervals.sensitivity import at_zero, sensitivity
 from tlsmixed.numerics import complex_step
 from tlsmixed.targets.target import Target
@@ -32,12 +33,13 @@ _FEW_STEPS, _MOST_STEPS = 40, 400  # of one profile, which usually takes under 2
 
 
 class _Quadratic(NamedTuple):
-    """A target's working value near the estimate: its standard error, ML's bias, and a step past zero."""
+    """A target's working value near the estimate: its error, ML's bias, a step past zero, its gradient."""
 
     value: float
     error: float
     bias: float
     step: float
+    gradient: Floats
 
 
 class _TooSlow(Exception):
@@ -106,7 +108,7 @@ def _quadratic(fit: Fit, target: Target) -> _Quadratic | None:
     error = np.sqrt(own @ curvature.covariance @ own)
     step = own @ curvature.step if target.limit_at(float(target.value(fit.x))) is not None else 0.0
     return (
-        _Quadratic(value, float(error), float(own @ curvature.bias), float(step))
+        _Quadratic(value, float(error), float(own @ curvature.bias), float(step), gradient)
         if 0 < error < np.inf
         else None
     )
@@ -125,7 +127,7 @@ def _closed_form(fit: Fit, target: Target, plain: Interval, alpha: float) -> tup
         return plain, False
     elif target.kind == "correlation" and abs(local.value) == 1:  # its distance from there acts as a variance
         sign, error = local.value, np.inf
-        distance = _Quadratic(0.0, local.error, 0.0, -sign * local.step)
+        distance = local._replace(value=0.0, bias=0.0, step=-sign * local.step)
         ends = sign * np.maximum(1 - _variance_limits(fit, distance, _total(fit, distance, df), alpha), -1)
     elif target.kind == "correlation":
         ends, error = np.array([plain.lower, plain.upper]), max(local.error / (1 - local.value**2), df**-0.5)
@@ -134,7 +136,7 @@ def _closed_form(fit: Fit, target: Target, plain: Interval, alpha: float) -> tup
         ends = target.natural(_variance_limits(fit, local, _total(fit, local, df + 1), alpha))
     elif target.link.name == "log":  # a dispersion whose working value is its log
         error, bias = abs(power) * local.error, power * local.bias
-        ratios = _variance_limits(fit, _Quadratic(1.0, error, bias, 0.0), 1.0, alpha)
+        ratios = _variance_limits(fit, _Quadratic(1.0, error, bias, 0.0, local.gradient), 1.0, alpha)
         ends = plain.estimate * ratios ** (1 / power)
     else:  # a coefficient, whose limits agree with its test
         return plain, abs(power) * local.error < _PRECISE and (fit.reml or abs(local.bias) < local.error / 4)
@@ -165,6 +167,6 @@ def _variance_limits(fit: Fit, local: _Quadratic, total: float, alpha: float) ->
     square = max(total + min(local.step, 0), 1e-6 * total) * count / df  # S
     best = square / max(square, floor)
     # With u = S / t the deviance is nu (u - log u), whose two solutions are the branches of Lambert's W.
-    height = best - np.log(best) + variance_cutoff(df, alpha) / df
+    height = best - np.log(best) + variance_cutoff(fit, local.gradient, df, alpha) / df
     ratios = -special.lambertw(-np.exp(-height), [-1, 0], tol=1e-12).real
     return np.maximum(square / ratios - floor, 0.0)

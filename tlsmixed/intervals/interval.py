@@ -32,11 +32,14 @@ class Interval(NamedTuple):
 
 
 def trivial_interval(fit: Fit, target: Target, method: str) -> Interval | None:
-    """The row of a target that needs no method: one that has no estimate, or that is held."""
+    """The row of a target that needs no method: one that has no estimate or no robust error, or is held."""
     estimate = float(target.value(fit.x))
     if np.isnan(estimate):
         note = target.refusal or "it cannot be attained at the estimates"
         return Interval(np.nan, np.nan, np.nan, method, np.nan, "unavailable", "unavailable", note)
+    if fit.sandwich and fit.sandwich.is_unseen(complex_step.gradient(target.working, fit.x)):
+        note = "a single cluster decides it, so it has no robust interval"
+        return Interval(estimate, np.nan, np.nan, method, np.nan, "unavailable", "unavailable", note)
     if depends_on(fit, target).any():
         return None
     return Interval(estimate, estimate, estimate, method, np.nan, "fixed", "fixed")

@@ -10,7 +10,16 @@ from scipy import special
 from tlsmixed.arrays import Floats
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula import NewRows
-from tlsmixed.intervals.band import SIDES, Ellipsoids, OfParts, StandardErrors, quadratic, standard_errors
+from tlsmixed.intervals.band import (
+    SIDES,
+    Ellipsoids,
+    OfParts,
+    StandardErrors,
+    quadratic,
+    standard_errors,
+    wald_calibration,
+    wald_variance,
+)
 from tlsmixed.intervals.calibration import Calibrated, calibrate
 from tlsmixed.intervals.effect_calibration import calibrate_effects, pooled
 from tlsmixed.intervals.family_variance import FamilyVariance
@@ -47,7 +56,7 @@ class MeanBand(RowPredictors):
     def errors(self) -> StandardErrors:
         covariance, calibration = self._of_mean
         error = np.sqrt(np.maximum(quadratic(covariance, self._gradient), 0))
-        undetermined = np.isinf(self.fit.variance(self.in_coordinates(self._gradient)))
+        undetermined = np.isinf(wald_variance(self.fit, self.in_coordinates(self._gradient)))
         return StandardErrors(np.where(undetermined, np.inf, error), calibration.df)
 
     @property
@@ -121,7 +130,7 @@ class MeanBand(RowPredictors):
     def _uncertainty(self, direction: Floats) -> _Uncertainty:
         """What the parameters and the random effects add together, calibrated along a direction."""
         direction = np.nan_to_num(direction / np.abs(direction).max(axis=1, keepdims=True))
-        of_parameters = calibrate(self.fit, self.in_coordinates(direction))
+        of_parameters = wald_calibration(self.fit, self.in_coordinates(direction))
         covariance = of_parameters.inflation[:, None, None] * self.from_parameters
         if all(codes is None for _, codes in self.rows.random):
             return _Uncertainty(covariance, of_parameters)

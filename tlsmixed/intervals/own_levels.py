@@ -14,8 +14,8 @@ from scipy import special
 from tlsmixed.arrays import Floats
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.allowance import allowance
-from tlsmixed.intervals.band import StandardErrors
-from tlsmixed.intervals.calibration import Calibrated, calibrate
+from tlsmixed.intervals.band import StandardErrors, wald_calibration, wald_covariance, wald_variance
+from tlsmixed.intervals.calibration import Calibrated
 from tlsmixed.intervals.effect_calibration import calibrate_effects, pooled
 from tlsmixed.intervals.family_variance import FamilyVariance
 from tlsmixed.intervals.interval import Interval
@@ -67,7 +67,7 @@ class OwnLevels:
         """The uncalibrated covariance of the errors in the first set's point."""
         count, (response, given) = len(self._fit.x), self._given_parameters
         moves = np.vstack([np.eye(count), response[0]])
-        covariance = moves @ self._fit.covariance @ moves.T
+        covariance = moves @ wald_covariance(self._fit) @ moves.T
         covariance[count:, count:] += given[0]
         return covariance
 
@@ -90,10 +90,10 @@ class OwnLevels:
             )
             return sum(each) if seen else 0.0
 
-        of_parameters = calibrate(fit, in_x)
+        of_parameters = wald_calibration(fit, in_x)
         of_effects = calibrate_effects(fit, between, conditional, _family_calibration(fit))
         from_effects = of_effects.inflation * conditional
-        variance = of_parameters.inflation * fit.variance(in_x) + from_effects
+        variance = of_parameters.inflation * wald_variance(fit, in_x) + from_effects
         calibration = pooled(of_effects, of_parameters, from_effects / variance)
         scale = (special.ndtri(alpha / 2) / calibration.quantile(alpha)) ** 2
         for term, block, gradient, codes in zip(self._terms, blocks, by_level, self._codes, strict=True):

@@ -20,6 +20,7 @@ from tlsmixed.intervals.interval import (
     within_priors,
 )
 from tlsmixed.intervals.poles import poles_within
+from tlsmixed.intervals.robust_profile import robust_cutoff, variance_cutoff
 from tlsmixed.intervals.slices import HigherPoint, Slicer
 from tlsmixed.numerics import complex_step
 from tlsmixed.targets.target import Target
@@ -73,6 +74,7 @@ def profile_intervals(fit: Fit, targets: Sequence[Target], alpha: float) -> list
             best, rows, restarts = found.fit, [], restarts + 1
         else:
             rows.append(_failed(best, target))
+    rows = [row._replace(method="robust profile") for row in rows] if fit.sandwich else rows
     return [with_optimum_note(row, fit, best) for row in rows]
 
 
@@ -202,10 +204,12 @@ def _can_vanish(slicer: Slicer, variance: Target, cutoff: float) -> bool:
 
 def _cutoff(fit: Fit, target: Target, alpha: float, is_variance: bool) -> tuple[float, float]:
     """The rise in deviance at the endpoints, and the degrees of freedom behind it."""
+    gradient = complex_step.gradient(target.working, fit.x) * fit.optimum.free
     if is_variance and fit.calibration == "auto":
         df = calibration.variance_df(fit, depends_on(fit, target))
-        return calibration.variance_cutoff(df, alpha), df
-    gradient = complex_step.gradient(target.working, fit.x) * fit.optimum.free
+        return variance_cutoff(fit, gradient, df, alpha), df
+    if fit.sandwich:
+        return robust_cutoff(fit, gradient, alpha)
     return calibration.cutoff(fit, gradient, alpha), float(calibration.calibrate(fit, gradient[None]).df[0])
 
 

@@ -7,7 +7,7 @@ from scipy import special
 
 from tlsmixed.arrays import Floats
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.intervals.band import StandardErrors, standard_errors
+from tlsmixed.intervals.band import StandardErrors, standard_errors, wald_covariance, wald_variance
 
 
 class JointTest(NamedTuple):
@@ -37,14 +37,30 @@ def joint_test(fit: Fit, estimates: Floats, jacobian: Floats) -> JointTest:
     All is NaN if some quantity has no test.
     """
     free = jacobian * fit.optimum.free
-    if not (np.isfinite(fit.variance(jacobian)).all() and free.any(axis=1).all()):
+    if not (np.isfinite(wald_variance(fit, jacobian)).all() and free.any(axis=1).all()):
         return JointTest(np.nan, np.nan, np.nan)
     basis, triangle = np.linalg.qr(free.T)
+    if fit.sandwich:
+        return _robust_test(fit, np.linalg.solve(triangle.T, estimates), basis.T)
     axes = np.linalg.eigh(basis.T @ fit.covariance @ basis)[1].T
     contrasts = axes @ basis.T
     errors, df = errors_and_df(fit, contrasts)
     t = axes @ np.linalg.solve(triangle.T, estimates) / errors
     return JointTest(np.mean(t**2), _pooled_df(df), float(np.mean(errors**2 / fit.variance(contrasts))))
+
+
+def _robust_test(fit: Fit, estimates: Floats, jacobian: Floats) -> JointTest:
+    """Hotelling's test, for a covariance that is estimated from few clusters. NaN if they are too few."""
+    assert fit.sandwich
+    count, scale, df = len(estimates), 1.0, fit.sandwich.df(jacobian, fit.calibration)[0]
+    if fit.calibration == "auto":
+        wishart = max(fit.sandwich.joint_df(jacobian), 1.0)
+        df = wishart - count + 1
+        scale = df / wishart
+    if count > fit.sandwich.most_df or not df > 0 or np.isinf(wald_variance(fit, jacobian)).any():
+        return JointTest(np.nan, np.nan, np.nan)
+    square = estimates @ np.linalg.solve(jacobian @ wald_covariance(fit) @ jacobian.T, estimates)
+    return JointTest(float(scale * square / count), float(df), 1.0)
 
 
 @np.errstate(divide="ignore")

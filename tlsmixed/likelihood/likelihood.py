@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from tlsmixed.arrays import Floats
+from tlsmixed.arrays import Floats, Integers
 from tlsmixed.covariance.declarations import Factors, TermEffects
 from tlsmixed.covariance.latent import Latent
 from tlsmixed.covariance.structure import CovarianceStructure
@@ -24,6 +24,7 @@ from tlsmixed.engine.kernels.row_density import Density
 from tlsmixed.engine.marginal import Marginal
 from tlsmixed.engine.objective import MarginalLikelihood, Nagq
 from tlsmixed.engine.problem import Data, Problem
+from tlsmixed.engine.row_subsets import of_rows
 from tlsmixed.engine.scores import Scored, ScoredProblem
 from tlsmixed.errors import FormulaError
 from tlsmixed.families import Family
@@ -273,20 +274,26 @@ class Likelihood:
         problem = self.problem
         return Marginal(problem.wider() if isinstance(problem, ScoredProblem) else problem, self.data)
 
-    def objective(self, nagq: Nagq = LAPLACE) -> MarginalLikelihood:
-        """The marginal likelihood, by the rule that `nagq` names unless it has a closed form."""
-        problem = self.problem
-        if not self.is_linear:
-            marginal = self.marginal.with_rule(nagq)
-            return Scored(problem, marginal) if isinstance(problem, ScoredProblem) else marginal
-        if isinstance(problem, ScoredProblem):
-            return Scored(problem, self._closed_form(problem.wider(), problem.lift(self.start)[0]))
-        return self._closed_form(problem, self.start)
+    def objective(self, nagq: Nagq = LAPLACE, rows: Integers | None = None) -> MarginalLikelihood:
+        """The marginal likelihood, by the rule that `nagq` names unless it has a closed form.
 
-    def _closed_form(self, problem: Problem, start: Floats) -> MarginalLikelihood:
-        if self.strata and self.design.traits:
-            return Stratified.of(problem, self.data, start, self.design.traits.codes, self.strata.units)
-        return LinearGaussian.of(problem, self.data, start)
+        That of only some `rows` lacks its constant.
+        """
+        problem, data, start = self.problem, self.data, self.start
+        if rows is not None:
+            problem, data = of_rows(problem, rows), Data(data.columns.take(rows, axis=1), 0.0)
+        inner = problem
+        marginal: MarginalLikelihood
+        if isinstance(problem, ScoredProblem):
+            inner, start = problem.wider(), problem.lift(start)[0]
+        if not self.is_linear:
+            marginal = self.marginal.with_rule(nagq) if rows is None else Marginal(inner, data, nagq)
+        elif self.strata and (traits := self.design.traits):
+            codes = traits.codes if rows is None else traits.codes[rows]
+            marginal = Stratified.of(inner, data, start, codes, self.strata.units)
+        else:
+            marginal = LinearGaussian.of(inner, data, start)
+        return Scored(problem, marginal) if isinstance(problem, ScoredProblem) else marginal
 
     def is_scalar(self, name: str) -> bool:
         """Whether a parameter has one value for all rows."""

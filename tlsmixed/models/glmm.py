@@ -17,6 +17,7 @@ from tlsmixed.formula import FixedDesign, ModelSyntax, build, parse
 from tlsmixed.likelihood import Start
 from tlsmixed.likelihood.predictors import project
 from tlsmixed.models.family_choice import choose_family
+from tlsmixed.models.guesses import translates_guesses
 from tlsmixed.models.migrations import model_from_format_1
 from tlsmixed.models.model import Model, callers_variables, spellings
 from tlsmixed.models.response_checks import check_design, in_range, linked_response, refuse_exact_fit
@@ -31,6 +32,7 @@ class GLMM(Model, kind="glmm"):
     _migrations: ClassVar[Migrations] = {2: partial(model_from_format_1, has_mean=True)}
 
     @classmethod
+    @translates_guesses
     def from_formula(
         cls,
         formula: str | Sequence[str],

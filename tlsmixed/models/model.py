@@ -35,12 +35,16 @@ from tlsmixed.formula import Design, Formula, Observed
 from tlsmixed.formula.safe_expressions import Untrusted
 from tlsmixed.intervals.calibration import CALIBRATIONS
 from tlsmixed.likelihood import Likelihood, Start
+from tlsmixed.likelihood.clusters import Clusters
 from tlsmixed.models import saved_model
 from tlsmixed.models.evaluation import Evaluation, given_start
 from tlsmixed.models.given_response import read_response
+from tlsmixed.models.guesses import caller_of, translates_guesses
 from tlsmixed.models.migrations import model_from_format_1
+from tlsmixed.results import for_statsmodels
 from tlsmixed.results.posterior import Posterior
 from tlsmixed.results.results import Results
+from tlsmixed.results.robust import read_clusters
 from tlsmixed.storage import Migrations, Record, Stored
 from tlsmixed.targets.catalogue import Catalogue
 from tlsmixed.targets.quantities import Quantity
@@ -51,7 +55,8 @@ def callers_variables(context: Mapping[str, Any] | None = None) -> Mapping[str, 
     if context is not None:
         return context
     frame: Any = inspect.currentframe()
-    return ChainMap(frame.f_back.f_back.f_locals, frame.f_back.f_back.f_globals)
+    caller = caller_of(frame.f_back)
+    return ChainMap(caller.f_locals, caller.f_globals)
 
 
 def spellings(parameters: Iterable[Parameter]) -> dict[str, str]:
@@ -178,6 +183,16 @@ class Model(Stored, ABC):
         return self.design.response.value.copy()
 
     @property
+    def exog(self) -> Floats:
+        """The fixed design of the rows that are used: a column for each of `exog_names`."""
+        return for_statsmodels.exog(self.likelihood)
+
+    @property
+    def data(self) -> for_statsmodels.ModelData:
+        """What statsmodels' `summary_col` reads: `param_names`, the index of a result's `params`."""
+        return for_statsmodels.ModelData(list(self.likelihood.names))
+
+    @property
     def nobs(self) -> int:
         """The rows that are used."""
         return self.design.nobs
@@ -204,6 +219,7 @@ class Model(Stored, ABC):
     def _with_observed(self, response: Observed) -> Self:
         return self._rebuilt(response=response)
 
+    @translates_guesses
     def fit(
         self,
         nagq: Nagq = AUTOMATIC,
@@ -213,6 +229,9 @@ class Model(Stored, ABC):
         start_params: Any = None,
         maxiter: int = MAXITER,
         disp: bool = False,
+        *,
+        cov_type: str = "nonrobust",
+        cov_kwds: Mapping[str, Any] | None = None,
     ) -> Results:
         """Maximise the marginal likelihood.
 
@@ -238,6 +257,13 @@ class Model(Stored, ABC):
             The most Newton steps from any one start.
         disp : bool
             Whether to print each step's log likelihood.
+        cov_type : {"nonrobust", "cluster"}
+            With "cluster", errors, tests and intervals come from the scatter between independent clusters of
+            rows, and so hold even if the random terms or the family's variance are wrong. The estimates do
+            not change. See docs/robust.md.
+        cov_kwds : mapping, optional
+            ``{"groups": ...}`` gives the clusters, as a column's name or a label for each row. By default
+            they are the levels of the outermost random factor.
 
         Returns
         -------
@@ -256,10 +282,13 @@ class Model(Stored, ABC):
         >>> round(model.fit(reml=False).llf, 2)
         -15.89
         """
-        results = self.fit_quietly(nagq, reml, calibration, priors, start_params, maxiter, disp)
+        results = self.fit_quietly(
+            nagq, reml, calibration, priors, start_params, maxiter, disp, cov_type=cov_type, cov_kwds=cov_kwds
+        )
         warn(results.concerns)
         return results
 
+    @translates_guesses
     def fit_quietly(
         self,
         nagq: Nagq = AUTOMATIC,
@@ -269,12 +298,15 @@ class Model(Stored, ABC):
         start_params: Any = None,
         maxiter: int = MAXITER,
         disp: bool = False,
+        *,
+        cov_type: str = "nonrobust",
+        cov_kwds: Mapping[str, Any] | None = None,
     ) -> Results:
         """Maximise the marginal likelihood, without issuing warnings.
 
         Parameters
         ----------
-        nagq, reml, calibration, priors, start_params, maxiter, disp
+        nagq, reml, calibration, priors, start_params, maxiter, disp, cov_type, cov_kwds
             As for `fit`.
 
         Returns
@@ -295,10 +327,10 @@ class Model(Stored, ABC):
         report = (lambda point: print(f"log likelihood {point.value:.8f}")) if disp else None
         search = self._search(nagq, reml, calibration, priors)._replace(steps=Steps(maxiter, report))
         start = None if start_params is None else given_start(self.likelihood, start_params)
-        is_automatic = nagq == AUTOMATIC
+        is_automatic, clusters = nagq == AUTOMATIC, read_clusters(self.likelihood, cov_type, cov_kwds)
         with np.errstate(all="ignore"):
             model, fit = maximise_accurately(self, search, start) if is_automatic else search.run(self, start)
-            return model._results(replace(fit, is_automatic=is_automatic), search.reml)
+            return model._results(replace(fit, is_automatic=is_automatic), search.reml, clusters)
 
     def _search(self, nagq: Nagq, reml: bool | None, calibration: str, priors: Any) -> Search:
         """The options of a fit, checked."""
@@ -312,9 +344,10 @@ class Model(Stored, ABC):
     def _is_reml_by_default(self) -> bool:
         return False
 
-    def _results(self, fit: Fit, reml: bool) -> Results:
+    def _results(self, fit: Fit, reml: bool, clusters: Clusters | None) -> Results:
         """A result whose model's `loglike` is the result's likelihood."""
         fit = fit.restricted if reml else fit
+        fit = fit.clustered(clusters) if clusters else fit
         has_own_likelihood = fit.reml or fit.likelihood.is_integrated or self._fitted
         return self.results_class(self._rebuilt(fitted=fit) if has_own_likelihood else self, fit)
 
@@ -550,8 +583,10 @@ class Model(Stored, ABC):
         effects: list[Floats],
     ) -> Results:
         """A saved result, worked out again at its estimates."""
+        options = dict(options)
+        robust = {key: options.pop(key) for key in ("cov_type", "cov_kwds") if key in options}
         search = self._search(**options)._replace(nagq=integration["nagq"])
         peaks = saved_model.saved_peaks(self.likelihood, names, maxima)
         fit = search.restore(self, peaks, saved_model.saved_modes(self.likelihood, peaks[0].x, effects))
         fit = replace(fit, is_automatic=options["nagq"] == AUTOMATIC, integration_error=integration["error"])
-        return self._results(fit, search.reml)
+        return self._results(fit, search.reml, read_clusters(self.likelihood, **robust))

@@ -19,6 +19,7 @@ from tlsmixed.formula import Formula, ModelSyntax, build, parse
 from tlsmixed.formula.scan import nearest
 from tlsmixed.likelihood import Start
 from tlsmixed.models.family_choice import choose_family
+from tlsmixed.models.guesses import translates_guesses
 from tlsmixed.models.model import Model, callers_variables, spellings
 from tlsmixed.models.pooled import descend, pooled_fits
 from tlsmixed.models.response_checks import check_design, linked_response, refuse_exact_fit
@@ -32,6 +33,7 @@ class NLMM(Model, kind="nlmm"):
     curve: Own
 
     @classmethod
+    @translates_guesses
     def from_formula(
         cls,
         formula: str | Sequence[str],

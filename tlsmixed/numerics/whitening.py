@@ -20,3 +20,12 @@ def whiten(matrix: Floats) -> tuple[Floats, Floats]:
         if (root.diagonal() ** 2 > _WELL_CONDITIONED * gram.diagonal()).all():
             break
     return transform, columns
+
+
+def covariance_root(covariance: Floats) -> Floats:
+    """A matrix R with ``R R' = covariance``, and a column for each direction in which that is not zero."""
+    covariance = np.nan_to_num(covariance)
+    errors = np.sqrt(covariance.diagonal().clip(0))
+    units = np.where(errors > 0, errors, 1)
+    roots, axes = np.linalg.eigh(covariance / units / units[:, None])
+    return errors[:, None] * axes[:, roots > 1e-13] * np.sqrt(roots[roots > 1e-13])

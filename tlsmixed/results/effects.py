@@ -8,6 +8,7 @@ import pandas as pd
 
 from tlsmixed.arrays import Floats
 from tlsmixed.fitting.fit import Fit
+from tlsmixed.intervals.band import wald_covariance
 from tlsmixed.likelihood import Likelihood
 
 
@@ -45,7 +46,7 @@ def ranef(fit: Fit) -> pd.DataFrame:
         pairs = conditional.covariance(places[:, a].ravel(), places[:, b].ravel()).reshape(levels, -1)
         given = (pairs @ (transform[:, a] * transform[:, b]).T).ravel()
         jacobian = (conditional.response[:, places] @ transform.T).reshape(len(fit.x), -1)
-        added = ((fit.covariance @ jacobian) * jacobian).sum(axis=0)
+        added = ((wald_covariance(fit) @ jacobian) * jacobian).sum(axis=0)
         parts.append(np.vstack([fit.blups[term].ravel(), np.sqrt(np.maximum([given, given + added], 0))]))
     return effect_table(fit.likelihood, ["estimate", "cond_sd", "std_error"], np.hstack(parts))
 

@@ -300,8 +300,8 @@ class Estimates(ABC):
         ----------
         exog : DataFrame or dict, optional
             The rows to predict; by default the fitted ones. Incomplete rows give NaN in place.
-        which : {"mean", "parameters"}
-            The expected response, or the curve's natural-scale parameters.
+        which : {"mean", "linear", "parameters"}
+            The expected response, a `glmm`'s linear predictor, or the curve's natural-scale parameters.
         effects : {None, "conditional", "typical", "marginal"}
             Add each group's own effects, set the random effects to zero, or average over groups. The default
             is the first, or the second if `exog` lacks the grouping columns.

@@ -44,7 +44,9 @@ def _comparable(results: Sequence[ModelFit]) -> list[Fit]:
     """The fits by one criterion: REML if any used it and the fixed effects are the same, and otherwise ML."""
     for each in results:
         refuse_penalised(each.fit, "A comparison of likelihoods")
-    fits = _by_one_rule(results)
+    if any(each.fit.sandwich for each in results):
+        _doubt("A comparison of likelihoods is not cluster-robust.", "Test the terms with f_test or anova.")
+    fits = [fit.with_sandwich(None) for fit in _by_one_rule(results)]
     same = [same_fixed_effects(fits[0].likelihood, fit.likelihood) for fit in fits[1:]]
     restricted = all(same) and any(fit.reml for fit in fits)
     with np.errstate(all="ignore"):

@@ -25,6 +25,7 @@ from tlsmixed.errors import (
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.results.estimates import Estimates
 from tlsmixed.results.fitted_model import FittedModel
+from tlsmixed.results.pointwise import pointwise_log_likelihood
 from tlsmixed.results.posterior_inference import STATISTICS, PosteriorInference, draws_at, summarise_draws
 from tlsmixed.results.results import Results
 from tlsmixed.storage import Record, Saveable
@@ -33,6 +34,7 @@ from tlsmixed.targets.target import Target
 
 # The share of the posterior that windows may cut off without a warning.
 _MOST_CUT_OFF = 0.05
+_MOST_POINTWISE = 50_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -274,15 +276,22 @@ class Posterior(Estimates, Displayed, Saveable, kind="posterior"):
         check_alpha(alpha)
         return self._inference.effect_summary(alpha)
 
-    def to_arviz(self) -> Any:
+    def to_arviz(self, log_likelihood: bool | None = None) -> Any:
         """`draws`, the random effects and the sampler's statistics, as ArviZ holds them.
 
         There and in netCDF files a "/" parts the names of groups, so in a name it becomes "%2F".
 
+        Parameters
+        ----------
+        log_likelihood : bool, optional
+            Whether to include each row's log likelihood at each draw, given that draw's random effects, which
+            ``az.loo`` and ``az.compare`` need. By default it is, up to 50 million values.
+
         Returns
         -------
         DataTree or InferenceData
-            The groups `posterior` and `sample_stats`, in the installed ArviZ's class.
+            The groups `posterior`, `sample_stats`, `log_likelihood` and `observed_data`, in the installed
+            ArviZ's class.
         """
 
         def escaped(name: str) -> str:
@@ -299,6 +308,21 @@ class Posterior(Estimates, Displayed, Saveable, kind="posterior"):
         statistics = {name: values.copy() for name, values in self.main.statistics.items()}
         arviz = optional("arviz")
         groups = {"posterior": variables} | ({"sample_stats": statistics} if statistics else {})
+        likelihood, pooled = self.reference.fit.likelihood, self.main.pooled()
+        response = likelihood.design.response
+        # ArviZ would give a variable with a parameter's name that one's axes.
+        name = escaped(response.name) + "_observed" * (escaped(response.name) in {*variables, *coords, "row"})
+        groups["observed_data"], dims[name] = {name: response.value.copy()}, ["row"]
+        if log_likelihood or (
+            log_likelihood is None and len(pooled.x) * len(response.value) <= _MOST_POINTWISE
+        ):
+            values = pointwise_log_likelihood(likelihood, pooled.x, pooled.effects)
+            groups["log_likelihood"] = {name: values.reshape(*self.main.x.shape[:2], -1)}
+        elif log_likelihood is None:
+            message = (
+                "The log likelihood of each row at each draw is left out, since it would take over 400 MB."
+            )
+            warn([Diagnostic("pointwise", message, "Pass log_likelihood=True to have it, or False.")])
         if arviz.__version__.startswith("0."):  # the last that Python 3.11 has
             return arviz.from_dict(**groups, coords=coords, dims=dims)
         return arviz.from_dict(groups, coords=coords, dims=dims)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats
+from tlsmixed.curves.linear import Linear
 from tlsmixed.curves.survival import Survival
 from tlsmixed.errors import DataError, Diagnostic, IdentificationWarning, warn
 from tlsmixed.fitting.fit import Fit
@@ -61,8 +62,10 @@ def predict(
     inference: Inference, exog: Any, which: str, effects: str | None, allow_new_levels: bool
 ) -> pd.Series | pd.DataFrame:
     """The estimate of each row's expected response, or of its curve's parameters."""
-    if which not in ("mean", "parameters"):
-        raise ValueError(f"which must be 'mean' or 'parameters', not {which!r}.")
+    if which not in ("mean", "linear", "parameters"):
+        raise ValueError(f"which must be 'mean', 'linear' or 'parameters', not {which!r}.")
+    if which == "linear" and not isinstance(inference.likelihood.curve, Linear):
+        raise ValueError("A curve has no one linear predictor. Use which='parameters' or which='mean'.")
     _check_effects(effects, EFFECTS)
     likelihood, parameters = inference.likelihood, inference.likelihood.curve.parameters
     new, effects = _read_rows(likelihood, exog, effects, allow_new_levels, covariates=which == "mean")
@@ -82,7 +85,7 @@ def predict(
         return given(x, rows.effects_at(likelihood, new, by_level) if effects == "conditional" else {})
 
     columns = [in_place(new, each) for each in inference.expected(predicted, effects == "conditional")]
-    if which == "mean":
+    if which != "parameters":
         return pd.Series(columns[0], new.index)
     return pd.DataFrame(
         {each.name: column for each, column in zip(parameters, columns, strict=True)}, new.index

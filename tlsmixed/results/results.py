@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -13,17 +13,19 @@ from tlsmixed.arrays import Floats
 from tlsmixed.display import as_text
 from tlsmixed.errors import Diagnostic
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.results import effects, explained, hypotheses, prediction, saved_results
+from tlsmixed.results import effects, explained, for_statsmodels, hypotheses, prediction, saved_results
 from tlsmixed.results.diagnostics import fit_diagnostics
 from tlsmixed.results.estimates import Estimates
-from tlsmixed.results.fit_inference import FitInference
+from tlsmixed.results.fit_inference import FitInference, other_starts
 from tlsmixed.results.fitted_model import FittedModel
+from tlsmixed.results.influence import Influence, influence
 from tlsmixed.results.inspection import Inspection, inspect_profile
 from tlsmixed.results.interval_tables import targets_table
 from tlsmixed.results.likelihood_ratio import ModelFit, nested_test, refuse_penalised
 from tlsmixed.results.parameter_table import ParameterTable
 from tlsmixed.results.resampling import Bootstrap
 from tlsmixed.results.residuals import response_residuals
+from tlsmixed.results.robust import robust_diagnostics, robust_options
 from tlsmixed.storage import Migrations, Record, Saveable
 from tlsmixed.targets.catalogue import Catalogue
 
@@ -98,7 +100,7 @@ class Results(Estimates, Saveable, kind="results"):
     @np.errstate(all="ignore")
     def concerns(self) -> tuple[Diagnostic, ...]:
         """The rows of `diagnostics`, with their warning classes."""
-        return (*fit_diagnostics(self.fit), *self.model._diagnose(self.fit))
+        return (*fit_diagnostics(self.fit), *robust_diagnostics(self.fit), *self.model._diagnose(self.fit))
 
     # The parameters.
 
@@ -291,12 +293,25 @@ class Results(Estimates, Saveable, kind="results"):
         Returns
         -------
         dict
-            With the keys `nagq`, `reml`, `calibration` and `priors`.
+            With the keys `nagq`, `reml`, `calibration` and `priors`; and for robust errors `cov_type` and
+            `cov_kwds`.
         """
         fit = self.fit
         priors = copy.deepcopy(fit.penalty.priors) if fit.penalty else None
         nagq = "auto" if fit.is_automatic else fit.nagq
-        return {"nagq": nagq, "reml": fit.reml, "calibration": fit.calibration, "priors": priors}
+        options = {"nagq": nagq, "reml": fit.reml, "calibration": fit.calibration, "priors": priors}
+        return options | robust_options(fit)
+
+    @property
+    def cov_type(self) -> str:
+        """Where the standard errors come from.
+
+        Returns
+        -------
+        str
+            "nonrobust" for the model's own, or "cluster".
+        """
+        return "cluster" if self.fit.sandwich else "nonrobust"
 
     @property
     def df_modelwc(self) -> int:
@@ -354,6 +369,26 @@ class Results(Estimates, Saveable, kind="results"):
             Rows minus parameters, not counting a residual SD.
         """
         return self.fit.df_resid
+
+    @property
+    def scale(self) -> float:
+        """The dispersion, as in statsmodels.
+
+        Returns
+        -------
+        float
+            A Gaussian model's residual variance, which without random terms is on `df_resid` degrees of
+            freedom; one over a gamma's shape; and 1 for other families, or if the dispersion has a formula.
+        """
+        return for_statsmodels.scale(self.fit)
+
+    @property
+    def _results(self) -> for_statsmodels.Coefficients:
+        """statsmodels' MICE looks here for what to pool."""
+        count = len(self.model.exog_names)
+        return for_statsmodels.Coefficients(
+            self.fe_params.to_numpy(), self._parameters.covariance()[:count, :count]
+        )
 
     @property
     def converged(self) -> bool:
@@ -481,6 +516,17 @@ class Results(Estimates, Saveable, kind="results"):
         return effects.random_effects(self.fit)
 
     @property
+    def random_effects_cov(self) -> dict[Any, pd.DataFrame]:
+        """The covariance of each level's effects given the data and the parameters, as in MixedLM.
+
+        Returns
+        -------
+        dict of DataFrame
+            With the keys of `random_effects`. Each diagonal is the square of `cond_sd` in `ranef`.
+        """
+        return for_statsmodels.random_effects_cov(self.fit)
+
+    @property
     def cov_re(self) -> pd.DataFrame:
         """The covariance of one level's random effects.
 
@@ -566,6 +612,35 @@ class Results(Estimates, Saveable, kind="results"):
             The new fit.
         """
         return self.model.with_response(new_response).fit(**self.fit_options)
+
+    def influence(self, group: Any = None, refits: int | None = None) -> Influence:
+        """Leave out each row, or each level of a factor, and see how far the coefficients move.
+
+        One Newton step estimates every change, and the largest are then found exactly, by refits.
+
+        Parameters
+        ----------
+        group : str or array-like, optional
+            A column's name, or a label for each row. By default each row is left out on its own.
+        refits : int, optional
+            How many of the most influential to refit without. By default all, if there are at most 30, and
+            otherwise from 200 for small data down to 5 for large.
+
+        Returns
+        -------
+        Influence
+            With `cooks_distance`, `dfbetas`, `summary_frame()` and `plot()`.
+
+        Examples
+        --------
+        >>> import tlsmixed as tm
+        >>> data = tm.datasets.load("colonies")  # simulated
+        >>> assay = "survived | trials(total) ~ time(duration) + temp(temp)"
+        >>> res = tm.tls(assay + "; CTmax ~ (1 | colony)", data, time_unit="minutes").fit()
+        >>> res.influence("colony").cooks_distance.nlargest(2).round(2).to_dict()
+        {'c04': 0.13, 'c01': 0.11}
+        """
+        return influence(self.fit, partial(other_starts, self.model), self.bse_fe, group, refits)
 
     # Profiles and the bootstrap.
 

@@ -105,6 +105,7 @@ def _facts(model: FittedModel, fit: Fit, criteria: Mapping[str, str]) -> dict[st
     return {"Response": model.endog_names} | model._description() | {
         "Method": method,
         "Calibration": fit.calibration,
+        **({"Covariance": "cluster-robust"} if fit.sandwich else {}),
         "Observations": f"{model.nobs:,}",
         "Rows dropped": f"{sum(model.design.dropped.values()):,}",
         **criteria,
@@ -176,10 +177,15 @@ def _notes(model: FittedModel, fit: Fit, catalogue: Catalogue) -> list[str]:
     design = model.design
     follows = fit.calibration == "auto" and not fit.likelihood.problem.is_mean.all()
     variances = ", but those of variances follow the profile" * follows
+    robust = "robust " * bool(fit.sandwich)
     notes = [
         f"Formula: {model.formula}",
-        f"Limits are Wald limits{variances}; confint() gives profile intervals.",
+        f"Limits are Wald limits{variances}; confint() gives {robust}profile intervals.",
     ]
+    if fit.sandwich:
+        name, count = fit.sandwich.clusters.name, len(fit.sandwich.clusters.levels)
+        kind = "CR2" if fit.calibration == "auto" else "CR1"
+        notes.append(f"Errors, tests and limits are cluster-robust ({kind}), by {count:,} levels of {name}.")
     if fit.penalty:
         notes.append(
             "Estimates and limits come from the penalised likelihood, and so rest on the priors too."

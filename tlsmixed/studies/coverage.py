@@ -118,7 +118,10 @@ def coverage(
         _refuse("a design", params=params)
         given = dict(options or {})
         build = partial(
-            ModelFactory, model or TLS.from_formula, context=callers_variables(given.pop("context", None))
+            ModelFactory,
+            model or TLS.from_formula,
+            context=callers_variables(given.pop("context", None)),
+            reuses="cov_kwds" not in fitting,
         )
         draw, true = _from_design(source, parm, dict(truth or {}), formula, build, given)
     if not true:

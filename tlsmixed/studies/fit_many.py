@@ -125,8 +125,11 @@ def fit_many(
     if taken := set(by) & {*COLUMNS, *["response"] * bool(responses)}:
         raise DataError(f"The table has a column {min(taken)!r} of its own. Rename yours.")
     subset, context = options.pop("subset", None), callers_variables(options.pop("context", None))
-    build, source = ModelFactory(model, formula, options, context), Source(data)
+    fit_options, source = dict(fit_options or {}), Source(data)
+    clusters = _cluster_column(fit_options, source)
+    build = ModelFactory(model, formula, options, context, reuses=not (clusters and by))
     table = _table(source, build, [*by, *responses])
+    table = Table(table.index, table.columns | clusters)
     table = table if subset is None else table.take(source.positions(subset))
     groups, placeholder = _groups(table, by), _placeholder(build.formula) if responses else ""
 
@@ -137,9 +140,11 @@ def fit_many(
                 own = {placeholder: table.columns[name].take(rows)} if name else {}
                 yield Table(part.index, part.columns | own)
 
-    one_fit = _OneFit(build, one_or_many(parm) or None, alpha, method, dict(fit_options or {}))
+    one_fit = _OneFit(build, one_or_many(parm) or None, alpha, method, fit_options)
     used = Table(
-        table.index, {name: each for name, each in table.columns.items() if str(name) in build.formula}
+        table.index,
+        {name: each for name, each in table.columns.items() if str(name) in build.formula}
+        | {name: table.columns[name] for name in clusters},
     )
     keys = list(product(groups, product(*[responses] * bool(responses))))
     fits = parallel_map(one_fit, data_sets(used), len(keys), n_jobs, "fit_many")
@@ -147,6 +152,21 @@ def fit_many(
         one_fit.check(next(data_sets(used)), source)
     labels = pd.DataFrame([group + name for group, name in keys], columns=by + ["response"] * bool(responses))
     return _report(labels, fits)
+
+
+def _cluster_column(fit_options: dict[str, Any], source: Source) -> dict[str, Column]:
+    """Any column that `cov_kwds` names. Labels become one, to be split too, and the options then name it."""
+    keywords = fit_options.get("cov_kwds")
+    if not isinstance(keywords, Mapping) or (groups := keywords.get("groups")) is None:
+        return {}
+    if isinstance(groups, str):
+        return {groups: source.column(groups)} if groups in source.names else {}
+    if not isinstance(groups, pd.Series) and row_count(groups) != len(source.index):
+        raise DataError(
+            f"groups must be a column's name, or have a label for all {len(source.index):,} rows."
+        )
+    fit_options["cov_kwds"] = {**keywords, "groups": "(groups)"}
+    return {"(groups)": source.read("groups", groups)}
 
 
 def _table(source: Source, build: ModelFactory, named: list[str]) -> Table:

@@ -14,7 +14,10 @@ from tlsmixed.models.model import Model
 
 
 class ModelFactory:
-    """Calls ``model(formula, data, **options)``. While only the response changes, the design is kept."""
+    """Calls ``model(formula, data, **options)``. While only the response changes, the design is kept.
+
+    It is not kept if `reuses` is false, as when the fits read a column that the design does not hold.
+    """
 
     def __init__(
         self,
@@ -22,6 +25,7 @@ class ModelFactory:
         formula: Any,
         options: Mapping[str, Any],
         context: Mapping[str, Any],
+        reuses: bool = True,
     ) -> None:
         self.formula, self._model, self._options = parse(formula).text, model, dict(options)
         #: Those of the caller's variables that the formula may use, so that they alone travel to workers.
@@ -29,6 +33,7 @@ class ModelFactory:
         if is_model_function(model):  # a function of the caller's has its own variables
             self._options["context"] = self.variables
         self._latest: Model | None = None
+        self._reuses = reuses
 
     def drop_variables(self, columns: Container[str]) -> None:
         """Drop the variables that the data's own columns hide."""
@@ -43,7 +48,7 @@ class ModelFactory:
             with suppress(DataError):  # a new build gives the message in these data's own terms
                 return latest.with_response(values)
         built = self._model(self.formula, data, **self._options)
-        own = None if built._follows_response else built.design.other_response(data)
+        own = None if built._follows_response or not self._reuses else built.design.other_response(data)
         self._latest = built if own is not None and np.array_equal(own, built.design.response.value) else None
         return built
 

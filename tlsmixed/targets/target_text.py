@@ -1,6 +1,7 @@
 """Read a target's text: names, ``name[key=value, ...]``, numbers and arithmetic. Nothing is evaluated."""
 
 import difflib
+import math
 import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple, NoReturn
@@ -11,6 +12,7 @@ MAX_LENGTH, MAX_DEPTH = 2_000, 40
 FUNCTIONS = ("exp", "log", "log10", "sqrt", "expit", "logit")
 
 _QUOTED = r"""'[^']*'|"[^"]*"|`[^`]*`"""
+_PI = re.compile(r"(np\.)?pi\b")
 _NUMBER = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _KEY = re.compile(rf"\s*(?:Q\(\s*({_QUOTED})\s*\)|({_QUOTED})|([^=,\[\]]+?))\s*=\s*")
 _VALUE = re.compile(rf"({_QUOTED})\s*(?=[,\]])|([^,\]]*?)\s*(?=[,\]])")
@@ -109,6 +111,9 @@ class _Reader:
         if number := _NUMBER.match(self.text, self.at):
             self.at = number.end()
             return float(number[0])
+        if constant := _PI.match(self.text, self.at):
+            self.at = constant.end()
+            return math.pi
         if opening := self.take("(", *(f"{prefix}{f}(" for f in FUNCTIONS for prefix in ("", "np."))):
             inside = self.sum(depth + 1)
             if not self.take(")"):

@@ -53,7 +53,7 @@ class _StratifiedDesign(LinearDesign):
     ) -> None:
         super().__init__(problem, origin)
         layout, count = self.layout, len(units)
-        self.strata, self.units, self.sizes = strata, units, np.bincount(strata)
+        self.strata, self.units, self.sizes = strata, units, np.bincount(strata, minlength=count)
         self.precision = precision / units[strata] ** 2
         by_stratum = (self.precision * (strata == stratum) for stratum in range(count))
         self.curvatures = np.array([-layout.curvature(each[None]) for each in by_stratum])

@@ -19,6 +19,7 @@ from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula import Design, ModelSyntax, Observed, build, parse
 from tlsmixed.likelihood import Likelihood, Start
 from tlsmixed.models.family_choice import choose_family
+from tlsmixed.models.guesses import translates_guesses
 from tlsmixed.models.model import Model, callers_variables, spellings
 from tlsmixed.models.tls.assay_diagnostics import event_time_diagnostics, survival_diagnostics
 from tlsmixed.models.tls.assay_errors import check_controls_survive, check_durations
@@ -51,6 +52,7 @@ class TLS(Model, kind="tls"):
     curve: DeathTime
 
     @classmethod
+    @translates_guesses
     def from_formula(
         cls,
         formula: str | Sequence[str],

@@ -14,6 +14,7 @@ from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula import Design, ModelSyntax, build, parse
 from tlsmixed.likelihood import Likelihood, Start
 from tlsmixed.models.family_choice import choose_family
+from tlsmixed.models.guesses import translates_guesses
 from tlsmixed.models.migrations import model_from_format_1
 from tlsmixed.models.model import Model, callers_variables, spellings
 from tlsmixed.models.response_checks import check_design
@@ -50,6 +51,7 @@ class TPC(Model, kind="tpc"):
     curve: Performance
 
     @classmethod
+    @translates_guesses
     def from_formula(
         cls,
         formula: str | Sequence[str],

@@ -13,7 +13,7 @@ from tlsmixed.arrays import Floats, Integers
 from tlsmixed.curves.survival import Survival
 from tlsmixed.engine.dose import UNHURT, Accumulated
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.intervals.band import Ellipsoids, critical_values
+from tlsmixed.intervals.band import Ellipsoids, critical_values, wald_covariance, wald_variance
 from tlsmixed.intervals.own_levels import OwnLevels
 from tlsmixed.intervals.profile import profile_interval
 from tlsmixed.models.tls.injury.group_injury import GroupInjury
@@ -45,7 +45,7 @@ class SurvivalBand:
         own: OwnLevels | None = None,
     ) -> None:
         self._own, self.x = own, own.points[0] if own else fit.x
-        self._covariance = own.covariance() if own else fit.covariance
+        self._covariance = own.covariance() if own else wald_covariance(fit)
         self._fit, self._alpha, self._profiled = fit, alpha, profiled
         self._group, self._accumulated, self._response = group, accumulated, group.dose_response(self.x)
         self._bounds = group.curve.bounds if isinstance(group.curve, Survival) else (0.0, 1.0)
@@ -81,7 +81,7 @@ class SurvivalBand:
                 own[:, _LOG_DOSE] = np.sqrt(across + actual**2)
             end = ellipsoids.with_half_widths(own).limit(self._survival, sign)
             ends.append(np.interp(position, position[anchors], end))
-        return ends[0], ends[1], not np.isinf(fit.variance(jacobian[:-3, : len(fit.x)])).any()
+        return ends[0], ends[1], not np.isinf(wald_variance(fit, jacobian[:-3, : len(fit.x)])).any()
 
     def _half_widths(self, jacobian: Floats) -> Floats:
         """How far the interval of each quantity with these gradients reaches."""
