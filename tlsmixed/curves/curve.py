@@ -40,7 +40,7 @@ class RidgeCoordinates(Protocol):
 
 
 class SuppliedColumns(Protocol):
-    """Row data that depend on one or two `parameters` in a way that no expression gives, as a trace's dose does.
+    """Row data that depend on one or two `parameters` by no one expression, as a trace's dose does.
 
     The expressions of a curve and of its family read them by their `names`.
     """

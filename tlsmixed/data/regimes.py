@@ -31,7 +31,7 @@ class Regimes:
         if not isinstance(traces, Mapping) or not traces:
             raise DataError(
                 "trace() needs traces=, a dict from each regime's name to a Series of temperatures indexed "
-                "by time, as in {name: part.set_index('time')['temp'] for name, part in log.groupby('regime')}."
+                "by time, as in {name: part.set_index('time')['temp'] for name, part in log.groupby('id')}."
             )
         read = {name: _read(name, series, unit, sign) for name, series in traces.items()}
         self.given = {name: series.copy() for name, series in traces.items()}

@@ -13,7 +13,7 @@ from tlsmixed.errors import DataError, Diagnostic
 from tlsmixed.formula.captured import Captured
 from tlsmixed.formula.column_checks import similar_levels
 from tlsmixed.formula.design import Design
-from tlsmixed.formula.exposure_axes import Axes, exposure_gaps
+from tlsmixed.formula.exposure_axes import FormulaAxes, exposure_gaps
 from tlsmixed.formula.expressions import expression
 from tlsmixed.formula.fixed import FixedDesign, aliasing_diagnostics, fixed_design
 from tlsmixed.formula.origin import Origin
@@ -74,7 +74,7 @@ def build(
     table, captured = _complete_rows(Scope(formula, Source(data), context), planned, subset, missing, dropped)
     table, roles, observed = _informative_rows(table, planned, captured, unit, dropped)
     values = {role: RowValues(each, table, captured) for role, each in planned.covariates.items()}
-    axes = Axes(values, planned.moves, regimes, planned.optional, planned.of_parameters)
+    axes = FormulaAxes(values, planned.moves, regimes, planned.optional, planned.of_parameters)
     covariates = axes.covariates(table, unit)
     fixed: dict[str, FixedDesign] = {}
     for predictor, parameters in planned.predictors.items():

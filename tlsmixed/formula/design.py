@@ -17,7 +17,7 @@ from tlsmixed.data.regimes import Regimes
 from tlsmixed.data.source import Source
 from tlsmixed.data.table import Table
 from tlsmixed.errors import DataError, Diagnostic
-from tlsmixed.formula.exposure_axes import Axes
+from tlsmixed.formula.exposure_axes import FormulaAxes
 from tlsmixed.formula.fixed import FixedDesign, FixedRows
 from tlsmixed.formula.origin import Origin
 from tlsmixed.formula.random import RandomDesign, RandomRows
@@ -92,7 +92,7 @@ class Design:
     _table: Table = field(kw_only=True)
     _origin: Origin = field(kw_only=True)
     _roles: dict[str, RowValues] = field(kw_only=True)
-    _axes: Axes = field(kw_only=True)
+    _axes: FormulaAxes = field(kw_only=True)
 
     def __repr__(self) -> str:
         groups = "".join(f", {each.n_levels:,} levels of {each.group}" for each in self.random)

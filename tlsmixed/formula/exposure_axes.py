@@ -62,7 +62,7 @@ def _without_regime(regime: Expression, table: Table) -> Flags:
 
 
 @dataclass(frozen=True, eq=False)
-class Axes:
+class FormulaAxes:
     """The axes of a formula by role, or the columns of an own curve by name, and any traces."""
 
     values: dict[str, RowValues]

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats
-from tlsmixed.formula import NewRows, RandomRows
+from tlsmixed.families import Family
+from tlsmixed.formula import Design, NewRows, RandomRows
 from tlsmixed.formula.response import INTERVAL
-from tlsmixed.likelihood import Likelihood
 from tlsmixed.plots.assay_rows import Group
 from tlsmixed.results.inference import Inference
 from tlsmixed.results.prediction import rows_of
@@ -20,14 +20,14 @@ _MOST_GROUPS = 36
 _MOST_DRAWS = 1000  # for a curve that is averaged over random groups
 
 
-def observations(likelihood: Likelihood) -> pd.DataFrame:
+def observations(design: Design, family: Family) -> pd.DataFrame:
     """Each row's axes and `weight`, with its `survival`, or an event time's `time`, `cens` and `end`."""
-    response = likelihood.design.response
-    data = pd.DataFrame(likelihood.design.covariates).assign(weight=1.0)
+    response = design.response
+    data = pd.DataFrame(design.covariates).assign(weight=1.0)
     for counts in (response.trials, response.weights):
         data["weight"] *= 1.0 if counts is None else counts
     if "time" in data:
-        return data.assign(survival=likelihood.family.scaled(response))
+        return data.assign(survival=family.scaled(response))
     cens = np.zeros(len(data)) if response.cens is None else response.cens
     upper = response.value if response.upper is None else response.upper
     return data.assign(time=response.value, cens=cens, end=np.where(cens == INTERVAL, upper, response.value))

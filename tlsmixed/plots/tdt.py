@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+_MOVING = "ramp or trace, as the\nstatic assay of equal dose"
+
 
 def draw_tdt(
     groups: Sequence[assay_rows.Group],
@@ -54,11 +56,16 @@ def draw_tdt(
     level = "halfway"
     if survival is not None:
         level = f"{100 * survival:g}%" if scales.unharmed == 1 else f"{survival:g}"
-    if overlaid:
-        canvas.key(axes, styles, labels, None)
-    elif assays:
-        dots = [canvas.Style(canvas.GREY, MarkerStyle("o", fill), "none") for fill in ("full", "none")]
-        canvas.key(axes, dots, [f"below {level}", "above"], "Assayed survival")
+    marks = dict(zip(labels, styles, strict=True)) if overlaid else {}
+    if assays and not overlaid:
+        for label, fill in ((f"below {level}", "full"), ("above", "none")):
+            marks[label] = canvas.Style(canvas.GREY, MarkerStyle("o", fill), "none")
+    if any(group.data["moves"].any() for group in groups) and not (assays and overlaid):
+        marks[_MOVING] = canvas.Style(canvas.GREY, MarkerStyle("D", "none"), "none")
+    if marks:
+        canvas.key(
+            axes, list(marks.values()), list(marks), "Assayed survival" if assays and not overlaid else None
+        )
     view = _view(lines, np.r_[times, tref])
     for panel in axes:
         panel.axhline(tref, color=canvas.GREY, lw=0.7, ls=":", zorder=0)
@@ -79,14 +86,16 @@ def _view(lines: Sequence[canvas.FittedLine], times: Floats) -> tuple[float, flo
 
 def _event_times(ax: "Axes", data: pd.DataFrame, style: canvas.Style) -> None:
     """Exact times are dots, intervals are bars, and a censored time points the way that the event lies."""
-    data = data.drop_duplicates(["temp", "time", "cens", "end"])
+    data = data.drop_duplicates(["temp", "time", "cens", "end", "moves"])
     look: dict[str, Any] = {
         "color": style.color,
         "alpha": 0.45,
         "rasterized": len(data) > canvas.MOST_VECTORS,
     }
-    for flag, marker, face in ((0, "o", style.color), (1, "^", "none"), (-1, "v", "none")):
-        ax.plot("temp", "time", marker, data=data[data["cens"] == flag], ms=3.5, mew=0.6, mfc=face, **look)
+    markers = np.select([data["cens"] == 0, data["cens"] == 1, data["cens"] == -1], ["o", "^", "v"], "")
+    markers[(markers == "o") & data["moves"]] = "D"
+    for marker, face in (("o", style.color), ("^", "none"), ("v", "none"), ("D", "none")):
+        ax.plot("temp", "time", marker, data=data[markers == marker], ms=3.5, mew=0.6, mfc=face, **look)
     spans = data[data["end"] > data["time"]]
     ax.vlines(spans["temp"], spans["time"], spans["end"], lw=1.5, **look)
 
@@ -94,6 +103,8 @@ def _event_times(ax: "Axes", data: pd.DataFrame, style: canvas.Style) -> None:
 def _assays(ax: "Axes", cells: pd.DataFrame) -> None:
     if cells.empty:
         return
-    below = cells["below"].to_numpy()
+    below, moves = cells["below"].to_numpy(), cells["moves"].to_numpy()
     for which, face in ((below, canvas.GREY), (~below, "none")):
-        ax.plot(cells["temp"][which], cells["time"][which], "o", color=canvas.GREY, mfc=face, ms=3.5, mew=0.7)
+        for marker, part in (("o", cells[which & ~moves]), ("D", cells[which & moves])):
+            if marker == "o" or len(part):
+                ax.plot(part["temp"], part["time"], marker, color=canvas.GREY, mfc=face, ms=3.5, mew=0.7)

@@ -111,7 +111,7 @@ class MovingTime(EventTime):
         return {"kind": kind, "first": first, "last": np.where(kind == INTERVAL, upper, first)}
 
     def log_density(self, m: Functions, mean: Mean, v: Values) -> Numeric:
-        """The curve supplies `y`, and an `extent`: an interval's half-width, or an exact time's log growth."""
+        """The curve supplies `y` and an `extent`: an interval's half-width, or an exact time's log growth."""
         return super().log_density(m, mean, {**v, "half": v["extent"], "log_growth": v["extent"]})
 
     @np.errstate(all="ignore")
@@ -196,7 +196,7 @@ class FailureTemperature(MovingTime):
             rate == 0,
             f"The response is a failure temperature, but the rate {design.covariate_names['ramp']!r} is 0",
             lambda row: f"{response.value[row]:g}",
-            "To fit static rows with ramps, give every row's failure as a time: `t ~ temp(start) + ramp(rate)`.",
+            "To fit static rows with ramps, give each failure as a time: `t ~ temp(start) + ramp(rate)`.",
         )
         times = self.as_times(response)
         side, ramp, other = (

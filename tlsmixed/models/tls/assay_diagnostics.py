@@ -9,9 +9,10 @@ from tlsmixed.arrays import Flags, Floats
 from tlsmixed.curves.survival import DeathTime, Survival
 from tlsmixed.errors import DesignWarning, Diagnostic, IdentificationWarning, listing
 from tlsmixed.families.censored.censoring import ends_of
+from tlsmixed.families.censored.moving_times import MovingTime
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula import Design
-from tlsmixed.models.tls.assayed_range import exposed_rows
+from tlsmixed.models.tls.assayed_range import assayed_temps, exposed_rows
 from tlsmixed.models.tls.fixed_groups import group_label, groups_by, line_factors, with_label
 from tlsmixed.models.tls.tls_starts import shape_error
 from tlsmixed.targets import rows
@@ -36,7 +37,7 @@ class _Treatments:
     def __init__(self, design: Design, curve: DeathTime) -> None:
         self.groups, self.group_of_row = groups_by(design, line_factors(design, curve))
         self.exposed = exposed = exposed_rows(design)
-        temp_codes, self.temps = pd.factorize(design.covariates["temp"][exposed])
+        temp_codes, self.temps = pd.factorize(assayed_temps(design)[exposed])
         time_codes, times = pd.factorize(design.covariates.get("time", np.ones(design.nobs))[exposed])
         self.n_times = len(times)
         series = self.group_of_row[exposed] * len(self.temps) + temp_codes
@@ -89,8 +90,9 @@ def survival_diagnostics(fit: Fit, curve: Survival) -> list[Diagnostic]:
 
 def event_time_diagnostics(fit: Fit, curve: DeathTime) -> list[Diagnostic]:
     """A treatment's survival runs from the share unaffected at the first look to that at the last."""
-    design, weights = fit.likelihood.design, fit.likelihood.frequencies
-    treatments, (lower, upper) = _Treatments(design, curve), ends_of(design.response)
+    design, weights, family = fit.likelihood.design, fit.likelihood.frequencies, fit.likelihood.family
+    times = family.as_times(design.response) if isinstance(family, MovingTime) else design.response
+    treatments, (lower, upper) = _Treatments(design, curve), ends_of(times)
     least = treatments.extremes(treatments.means(np.isinf(upper), weights))[0]
     most = treatments.extremes(treatments.means(lower > 0, weights))[1]
     return [

@@ -6,8 +6,10 @@ import numpy as np
 
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.survival import DeathTime, Survival
+from tlsmixed.data.trace_readings import USUAL_Z
 from tlsmixed.errors import DataError
 from tlsmixed.formula import Design
+from tlsmixed.formula.exposure_axes import moving_rows
 from tlsmixed.models.tls.assayed_range import exposed_rows
 
 #: The t statistic from which a trend counts as clear.
@@ -39,7 +41,7 @@ def check_survival_falls(design: Design, curve: Survival, survival: Floats, log_
     with_time, with_stress = _clearly_rises(design, curve, survival, [log_time, stress])
     name, time, temp = design.response.name, design.covariate_names["time"], design.covariate_names["temp"]
     survivors = "The response must be survival: pass the survivors, not the deaths"
-    if with_time:
+    if with_time or _rises_along_paths(design, survival, stress + USUAL_Z * log_time):
         raise DataError(
             f"{name!r} rises with {time!r}. {survivors}, as in `I(total - dead) | trials(total)`."
         )
@@ -71,14 +73,31 @@ def _clearly_rises(design: Design, curve: DeathTime, response: Floats, axes: Seq
     """Whether the response clearly rises along each axis, given the others and the terms of CTmax.
 
     Rows are compared within the levels of the first random term, since hardier groups are often assayed
-    harder.
+    harder. Rows that move are left out, since their temperature and their time go together.
     """
-    exposed = exposed_rows(design)
+    exposed = exposed_rows(design) & ~moving_rows(design.covariates)
+    if not exposed.any():
+        return [False] * len(axes)
     table = np.vstack([response, *axes, design.fixed[curve.critical].matrix.T])[:, exposed]
     codes = design.random[0].codes[exposed] if design.random else np.zeros(table.shape[1], np.intp)
     _, groups, sizes = np.unique(codes, return_inverse=True, return_counts=True)
     y, *x = table - np.array([np.bincount(groups, row) / sizes for row in table])[:, groups]
     return [_partial_t(y, x[j], x[:j] + x[j + 1 :], len(sizes)) > _CLEAR_T for j in range(len(axes))]
+
+
+def _rises_along_paths(design: Design, survival: Floats, harshness: Floats) -> bool:
+    """Whether survival clearly rises with the harshness of the rows that share a ramp's rate or a trace."""
+    moving = moving_rows(design.covariates) & exposed_rows(design)
+    if not moving.any():
+        return False
+    paths = sum(
+        design.covariates[role] * weight
+        for role, weight in (("ramp", 1), ("trace", 1j))
+        if role in design.covariates
+    )
+    _, groups, sizes = np.unique(paths[moving], return_inverse=True, return_counts=True)
+    y, x = (row - (np.bincount(groups, row) / sizes)[groups] for row in (survival[moving], harshness[moving]))
+    return _partial_t(y, x, [np.ones(len(y))], len(sizes)) > _CLEAR_T
 
 
 def _partial_t(y: Floats, column: Floats, others: list[Floats], absorbed: int) -> float:

@@ -18,6 +18,11 @@ def exposed_rows(design: Design) -> Flags:
     return design.covariates["time"] > 0 if "time" in design.covariates else np.ones(design.nobs, bool)
 
 
+def assayed_temps(design: Design) -> Floats:
+    """Each row's temperature, or for one that moves, the temperature at which its damage is done."""
+    return design.covariates.get("assayed", design.covariates["temp"])
+
+
 def assayed_range(
     design: Design, at: Mapping[str, Any] | None = None, names: Iterable[str] = ()
 ) -> tuple[float, float]:
@@ -26,7 +31,7 @@ def assayed_range(
     for name in names:
         if at and name in at and name in design.variables and design.variables[name].levels is not None:
             own = own & (design.variables[name].values == at[name])
-    temp = design.covariates["temp"][own if own.any() else exposed]
+    temp = assayed_temps(design)[own if own.any() else exposed]
     return float(temp.min()), float(temp.max())
 
 

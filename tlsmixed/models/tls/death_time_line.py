@@ -11,6 +11,7 @@ from tlsmixed.arrays import Floats
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.models.tls.assayed_range import assayed_range
 from tlsmixed.models.tls.lethal_time import death_time_curve, log_lethal_time, survival_at
+from tlsmixed.models.tls.moving.mending import log_repaired, log_unrepaired
 from tlsmixed.numerics import complex_step
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.numerics.roots import implicit_root
@@ -83,10 +84,11 @@ class DeathTimeLine:
         eta = (rows[..., :-1] @ coefficients[..., None])[..., 0] + rows[..., -1]
         return predictor.parameter.link.inverse(eta)
 
-    def log_time(self, x: Numeric, temp: Numeric, survival: float | None) -> Numeric:
-        """log10 of the lethal time."""
+    def log_time(self, x: Numeric, temp: Numeric, survival: float | None, repaired: bool = True) -> Numeric:
+        """log10 of the lethal time. Unless it is `repaired`, that is on the straight line."""
         values = self._values(self._coefficients(x), temp)
-        return log_lethal_time(self._curve, self._likelihood.family, values, temp, survival)
+        log_time = log_lethal_time(self._curve, self._likelihood.family, values, temp, survival)
+        return log_repaired(values, self._curve.tref, log_time) if repaired else log_time
 
     @np.errstate(all="ignore")
     def temperature(self, x: Numeric, time: float, survival: float | None) -> Numeric:
@@ -94,13 +96,14 @@ class DeathTimeLine:
         curve, family, given = self._curve, self._likelihood.family, self._coefficients(x)
         if not self._splines:
             critical = given[curve.critical]
-            decades = log_lethal_time(curve, family, given, critical, survival) - np.log10(time)
+            decades = log_lethal_time(curve, family, given, critical, survival)
+            decades = decades - log_unrepaired(given, curve.tref, time)
             return (critical + curve.sign * given["z"] * decades)[..., 0]
 
         def surplus(coefficients: Mapping[str, Numeric], temp: Numeric) -> Numeric:
             """Positive where more survive than at the threshold. Unlike log LT, it is finite everywhere."""
             values = self._values(coefficients, temp)
-            log_dose = np.log10(time) - log_lethal_time(curve, family, values, temp)
+            log_dose = log_unrepaired(values, curve.tref, time) - log_lethal_time(curve, family, values, temp)
             return -log_dose if survival is None else survival_at(curve, family, values, log_dose) - survival
 
         on_grid = surplus({name: np.real(value) for name, value in given.items()}, self._grid)

@@ -59,9 +59,13 @@ def death_time_curve(likelihood: Likelihood) -> DeathTime:
     return likelihood.curve
 
 
+def has_repair(curve: DeathTime) -> bool:
+    return curve.parameters[-1].name == "repair"
+
+
 def line_parameters(curve: DeathTime) -> tuple[str, ...]:
     """The parameters of the death time line, which the midpoint's lethal time needs."""
-    return (curve.critical, "z")
+    return (curve.critical, "z", *["repair"] * has_repair(curve))
 
 
 def survival_parameters(curve: DeathTime) -> tuple[str, ...]:
@@ -72,7 +76,10 @@ def survival_parameters(curve: DeathTime) -> tuple[str, ...]:
 def log_lethal_time(
     curve: DeathTime, family: Family, values: Values, temp: Numeric, survival: Numeric = None
 ) -> Numeric:
-    """log10 of the time, in the model's unit, at which survival is halfway down or else equals `survival`."""
+    """log10 of the time, in the model's unit, at which survival is halfway down or else equals `survival`.
+
+    It is the time without any repair, which `mending.log_repaired` adds.
+    """
     mid = np.log10(curve.tref) + curve.relative_mid({**values, "temp": temp})
     return mid if survival is None else mid + DoseResponse.of(curve, family, values).log_dose(survival)
 

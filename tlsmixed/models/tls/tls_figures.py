@@ -13,9 +13,13 @@ from tlsmixed.arrays import Floats
 from tlsmixed.curves.survival import DeathTime
 from tlsmixed.data.durations import has_unit, read_time
 from tlsmixed.formula import NewRows
+from tlsmixed.formula.exposure_axes import moving_rows
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.models.figure_groups import curve_band, in_own_levels, observations, split_rows, whose_curves
 from tlsmixed.models.tls.lethal_time import death_time_curve, log_lethal_time, survival_at
+from tlsmixed.models.tls.moving.mending import log_unrepaired
+from tlsmixed.models.tls.moving.moving_curves import MovingLine
+from tlsmixed.models.tls.moving.static_equivalent import static_equivalent
 from tlsmixed.plots import assay_rows
 from tlsmixed.plots.assay_rows import AssayScales, Group
 from tlsmixed.plots.canvas import FittedLine
@@ -52,7 +56,17 @@ class AssayFigures:
 
     @cached_property
     def _data(self) -> pd.DataFrame:
-        return observations(self.catalogue.likelihood)
+        """A row that moves is shown as the static assay that gives the same dose, by the estimates."""
+        likelihood, curve = self.catalogue.likelihood, self._curve
+        design, family = likelihood.design, likelihood.family
+        if isinstance(curve, MovingLine) and design.moves:
+            assert curve.supplied
+            names, fitted = curve.supplied.parameters, rows.fitted_rows(design)
+            estimates = self.inference.expected(
+                lambda x, _: np.stack([parameters_at(likelihood, x, fitted, {})[name] for name in names], 1)
+            )
+            design = static_equivalent(design, family, curve.paths, dict(zip(names, estimates, strict=True)))
+        return observations(design, family).assign(moves=moving_rows(design.covariates))
 
     @cached_property
     def _groups(self) -> list[Group]:
@@ -136,7 +150,8 @@ class AssayFigures:
 
         def survival(values: Mapping[str, Floats]) -> Floats:
             values = {name: value[:, None] for name, value in values.items()}
-            log_dose = np.log10(times)[:, None] - log_lethal_time(curve, family, values, temps)
+            log_dose = log_unrepaired(values, curve.tref, times[:, None])
+            log_dose = log_dose - log_lethal_time(curve, family, values, temps)
             return survival_at(curve, family, values, log_dose)
 
         surfaces = [self._typical(survival, group, temps) for group in self._groups]
@@ -188,7 +203,10 @@ class AssayFigures:
         """A group's pooled assays, and whether survival in each was `below` this level, or halfway."""
         if (exposed := assay_rows.exposed(group.data)).empty:
             return exposed
-        cells = assay_rows.pooled(exposed, ["temp", "time"])
+        cells = pd.concat(
+            assay_rows.pooled(part, ["temp", "time"]).assign(moves=moves)
+            for moves, part in exposed.groupby("moves")
+        )
         if survival is not None:
             return cells.assign(below=cells["survival"] < survival)
         halfway = self._typical(

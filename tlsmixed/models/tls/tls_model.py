@@ -24,6 +24,16 @@ from tlsmixed.models.model import Model, callers_variables, spellings
 from tlsmixed.models.tls.assay_diagnostics import event_time_diagnostics, survival_diagnostics
 from tlsmixed.models.tls.assay_errors import check_controls_survive, check_durations
 from tlsmixed.models.tls.asymptote_split import coordinates_in, initial_split, moved_split
+from tlsmixed.models.tls.moving.exposure_options import ExposureOptions
+from tlsmixed.models.tls.moving.moving_curves import MovingLine, static_curve
+from tlsmixed.models.tls.moving.moving_diagnostics import moving_diagnostics
+from tlsmixed.models.tls.moving.moving_starts import (
+    as_static,
+    refuse_failures_below_peak,
+    repair_starts,
+    with_repair,
+)
+from tlsmixed.models.tls.moving.static_equivalent import with_assayed
 from tlsmixed.models.tls.response_choices import (
     FAMILIES,
     asymptote_ranges,
@@ -33,13 +43,16 @@ from tlsmixed.models.tls.response_choices import (
 )
 from tlsmixed.models.tls.tls_results import TLSPosterior, TLSResults
 from tlsmixed.models.tls.tls_starts import (
+    USUAL_SHAPE,
     RoughCurve,
+    StartingShape,
     event_time_start,
     other_shapes,
     rough_curve,
     survival_start,
 )
 from tlsmixed.models.tls.tls_targets import thermal_quantities
+from tlsmixed.results.results import Results
 from tlsmixed.storage import Record
 from tlsmixed.targets.quantities import Quantity
 
@@ -65,6 +78,8 @@ class TLS(Model, kind="tls"):
         stress: str = "heat",
         curve: str = "loglogistic",
         bounds: tuple[float, float] | None = None,
+        traces: Mapping[Any, Any] | None = None,
+        repair: bool = False,
         fixed: Mapping[str, float] | None = None,
         subset: Any = None,
         missing: str = "drop",
@@ -78,7 +93,9 @@ class TLS(Model, kind="tls"):
             ``survived | trials(total) ~ time(duration) + temp(temp)``, then a part for any of ``CTmax``,
             ``log_z``, ``low``, ``up``, ``log_k`` and the dispersion, as in ``CTmax ~ sex + (1 | colony)``.
             For knockdown or death times, ``t ~ temp(temp)``, ``t | cens(flag) ~ ...`` or
-            ``t | cens(flag, upper) ~ ...``, where the dispersion is ``log_sigma``.
+            ``t | cens(flag, upper) ~ ...``, where the dispersion is ``log_sigma``. Add ``ramp(rate)`` for a
+            ramp from ``temp()``, whose response may be ``temp(fell)``, or ``trace(regime, start=entry)`` for
+            any other course of temperature. See docs/ramps.md.
         data : DataFrame or dict of columns
             One row for each batch that was exposed, or for each individual.
         family : str, optional
@@ -101,6 +118,12 @@ class TLS(Model, kind="tls"):
         bounds : pair of float, optional
             The range within which both asymptotes lie: (0, 1), or for a Gaussian response from 0 to a quarter
             above its largest value.
+        traces : mapping, optional
+            For each regime that ``trace()`` names, a Series of temperatures, linear between readings. Its
+            index holds datetimes, timedeltas, or numbers in the model's unit of time.
+        repair : bool
+            Whether to fit ``repair``, the share of the damage that is mended per unit of time. It gives the
+            targets ``half_life`` and ``T_incipient``.
         fixed : mapping, optional
             Natural-scale values at which to hold parameters or SDs, such as ``{"low": 0.0}``.
         subset : array-like, optional
@@ -144,13 +167,13 @@ class TLS(Model, kind="tls"):
         1      z       4.1    3.4    5.1
         """
         parsed, context = parse(formula), callers_variables(context)
+        exposure = ExposureOptions(parsed, traces, repair, time_unit, stress)
 
         def read(parameters: Iterable[Parameter], *axes: str) -> tuple[Design, dict[str, Any]]:
-            layout = ModelSyntax(spellings(parameters), axes=axes)
-            design = build(
-                parsed, data, layout, subset=subset, missing=missing, context=context, time_unit=time_unit
-            )
-            return design, {
+            layout = ModelSyntax(spellings((*parameters, *exposure.parameters)), axes=exposure.axes(axes))
+            reading = {"subset": subset, "missing": missing, "context": context, "time_unit": time_unit}
+            design = build(parsed, data, layout, **reading, regimes=exposure.regimes)
+            return design, exposure.record | {
                 "tref": reference_time(tref, design.time_unit),
                 "time_unit": time_unit,
                 "temp_unit": stated_unit(temp_unit, design.covariates["temp"]),
@@ -166,10 +189,8 @@ class TLS(Model, kind="tls"):
             kind = EVENT_TIMES[family or "lognormal"]
             design, options = read(DeathTime(stress, 1.0).parameters + kind.parameters, "temp")
             assays = np.unique(design.covariates["temp"], return_inverse=True)[1]
-            line = DeathTime(stress, options["tref"])
-            return EventTimeTLS(
-                parsed, design, line, IDENTITY, kind(assays), fixed, {"family": family} | options
-            )
+            design, line, errors = exposure.applied(design, DeathTime(stress, options["tref"]), kind(assays))
+            return EventTimeTLS(parsed, design, line, IDENTITY, errors, fixed, {"family": family} | options)
 
         chosen = None if family is None else choose_family(family, IDENTITY.name, FAMILIES)[0]
         names = chosen or family_named("inflated_beta")  # whose parameters' names include the other families'
@@ -180,7 +201,8 @@ class TLS(Model, kind="tls"):
         ranges = asymptote_ranges(design.response, chosen, bounds, fixed or {})
         shape = Survival(stress, options["tref"], curve, *ranges)
         options |= {"family": family, "curve": curve, "bounds": None if bounds is None else shape.bounds}
-        return SurvivalTLS(parsed, design, shape, IDENTITY, chosen, fixed, options)
+        design, moving, chosen = exposure.applied(design, shape, chosen)
+        return SurvivalTLS(parsed, design, moving, IDENTITY, chosen, fixed, options)
 
     @classmethod
     def _restore(cls, split: float | None = None, scale: float = 1.0, **record: Any) -> Any:
@@ -208,6 +230,20 @@ class TLS(Model, kind="tls"):
         """The unit of the temperatures, if it was stated: "C", "K" or "F"."""
         return self.options["temp_unit"]
 
+    def _bind(self, design: Design) -> None:
+        if isinstance(self.curve, MovingLine) and design.moves:
+            self.family.check(design)
+            design = with_assayed(design, self.family, self.curve.paths)
+        super()._bind(design)
+
+    def _other_starts(self, fit: Fit) -> Iterable[Start]:
+        yield from super()._other_starts(fit)
+        yield from repair_starts(fit, self._first)
+
+    def _results(self, fit: Fit, reml: bool) -> Results:
+        refuse_failures_below_peak(fit)
+        return super()._results(fit, reml)
+
     def _derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
         return thermal_quantities(likelihood, self.curve)
 
@@ -226,10 +262,16 @@ class EventTimeTLS(TLS):
     """Knockdown or death times, scattered about the thermal death time line."""
 
     def _start(self) -> Start:
-        return event_time_start(self.design, self.curve, self.family, self.fixed)
+        curve, family = static_curve(self.curve), getattr(self.family, "static", self.family)
+
+        def start(design: Design) -> Start:
+            return event_time_start(design, curve, family, self.fixed)
+
+        static = as_static(self.design, self.curve, self.family, self.fixed, lambda d: start(d).values["z"])
+        return with_repair(start(static), self.design, self.curve, self.family, self.fixed)
 
     def _diagnose(self, fit: Fit) -> list[Diagnostic]:
-        return super()._diagnose(fit) + event_time_diagnostics(fit, self.curve)
+        return super()._diagnose(fit) + moving_diagnostics(fit, event_time_diagnostics(fit, self.curve))
 
 
 class SurvivalTLS(TLS):
@@ -244,7 +286,7 @@ class SurvivalTLS(TLS):
     @property
     def _observable_curve(self) -> Survival:
         """The curve with the bounds that the data should span. Those of ratios leave `up` some headroom."""
-        curve = self.curve
+        curve = static_curve(self.curve)
         if self.family.name != "gaussian":
             return curve
         (lower, upper), plateau = curve.bounds, plateau_of(self.design.response, curve.scale)
@@ -258,16 +300,22 @@ class SurvivalTLS(TLS):
             check_controls_survive(design, self.family.scaled(self.design.response))
 
     @cached_property
-    def _rough_curve(self) -> RoughCurve:
-        return rough_curve(self.design, self._observable_curve, self.family.scaled(self.design.response))
+    def _rough_curve(self) -> tuple[RoughCurve, Design]:
+        """A first curve, and the static assays that it is fitted to."""
 
-    def _start(self) -> Start:
-        return survival_start(self._rough_curve, self.design, self._observable_curve, self.family)
+        def rough(design: Design) -> RoughCurve:
+            return rough_curve(design, self._observable_curve, self.family.scaled(design.response))
+
+        static = as_static(self.design, self.curve, self.family, self.fixed, lambda d: rough(d).z)
+        return rough(static), static
+
+    def _start(self, shape: StartingShape = USUAL_SHAPE) -> Start:
+        start = survival_start(*self._rough_curve, self._observable_curve, self.family, shape)
+        return with_repair(start, self.design, self.curve, self.family, self.fixed)
 
     def _other_starts(self, fit: Fit) -> Iterable[Start]:
         yield from super()._other_starts(fit)
-        for shape in other_shapes(fit, self._observable_curve):
-            yield survival_start(self._rough_curve, self.design, self._observable_curve, self.family, shape)
+        yield from map(self._start, other_shapes(fit, self._observable_curve))
 
     def _revised(self, fit: Fit) -> tuple[Self, Floats] | None:
         """If an asymptote rests on its inner limit, the split between the two moves out of its way."""
@@ -294,7 +342,9 @@ class SurvivalTLS(TLS):
         }
 
     def _diagnose(self, fit: Fit) -> list[Diagnostic]:
-        found = super()._diagnose(fit) + survival_diagnostics(fit, self._observable_curve)
+        found = super()._diagnose(fit) + moving_diagnostics(
+            fit, survival_diagnostics(fit, self._observable_curve)
+        )
         if self.curve.split != self.curve.first_split:
             found.append(
                 Diagnostic(

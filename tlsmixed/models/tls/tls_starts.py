@@ -41,7 +41,7 @@ class StartingShape(NamedTuple):
     tilt: float = 0.0  # the change in log k for each SD of temperature
 
 
-_USUAL_SHAPE = StartingShape()
+USUAL_SHAPE = StartingShape()
 _OTHER_SHAPES = (
     StartingShape(0.02, 0.02, 4.0),
     StartingShape(0.5, 0.06, 3.0),
@@ -128,7 +128,7 @@ def rough_curve(design: Design, curve: Survival, survival: Floats) -> RoughCurve
 
 
 def survival_start(
-    rough: RoughCurve, design: Design, curve: Survival, family: Family, shape: StartingShape = _USUAL_SHAPE
+    rough: RoughCurve, design: Design, curve: Survival, family: Family, shape: StartingShape
 ) -> Start:
     links = {parameter.name: parameter.link for parameter in curve.parameters}
     temp = design.covariates["temp"]

@@ -14,7 +14,9 @@ from tlsmixed.errors import FormulaError
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.models.tls.assayed_range import ClampedParameters, assayed_range, temperature_dependent
 from tlsmixed.models.tls.death_time_line import DeathTimeLine
-from tlsmixed.models.tls.lethal_time import line_parameters, log_lethal_time, survival_parameters
+from tlsmixed.models.tls.lethal_time import has_repair, line_parameters, log_lethal_time, survival_parameters
+from tlsmixed.models.tls.moving.mending import repaired_distance
+from tlsmixed.models.tls.moving.repair_targets import HalfLife
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets.quantities import NOT_ESTIMABLE, ParameterValue, Quantity
 from tlsmixed.targets.settings import Settings, number
@@ -44,7 +46,13 @@ def thermal_quantities(likelihood: Likelihood, curve: DeathTime) -> dict[str, Qu
         "T_crit": _InjuryThreshold,
         "T_fail": _RampFailure,
     }
-    return {name: kind(name, likelihood, curve) for name, kind in kinds.items()}  # type: ignore[abstract]
+    found: dict[str, Quantity] = {name: kind(name, likelihood, curve) for name, kind in kinds.items()}  # type: ignore[abstract]
+    if has_repair(curve):
+        found |= {
+            "half_life": HalfLife(likelihood),
+            "T_incipient": _Incipient("T_incipient", likelihood, curve),
+        }
+    return found
 
 
 class _ThermalQuantity(ABC):
@@ -157,7 +165,7 @@ class _LocalZ(_ThermalQuantity):
 
         def log_z(x: Numeric) -> Numeric:
             # The complex step is taken by the coordinates, so the slope in temperature is a difference.
-            log_times = line.log_time(x, temps, survival)
+            log_times = line.log_time(x, temps, survival, repaired=False)
             fall = (log_times[..., 0] - log_times[..., 1]) / (2 * _HALF_STEP)
             return -np.log(np.where(np.real(fall) > 0, fall, np.nan))
 
@@ -186,6 +194,23 @@ class _InjuryThreshold(_ThermalQuantity):
         return lambda x: line.temperature(x, time, survival), line.estimable
 
 
+class _Incipient(_CriticalTemperature):
+    """The mildest temperature that kills at all: below it, repair keeps up with the damage for ever."""
+
+    keys = _CriticalTemperature.keys[1:]
+
+    @property
+    def needs_no_keys(self) -> bool:
+        return not temperature_dependent(self.design, line_parameters(self.curve))
+
+    def is_parameter(self, keys: Keys) -> bool:
+        return False
+
+    def estimand(self, at: Setting, keys: Keys, survival: float | None) -> Estimand:
+        line = self.line(at, keys)
+        return lambda x: line.temperature(x, np.inf, survival), line.estimable
+
+
 class _RampFailure(_ThermalQuantity):
     """Where a ramp of ``rate`` degrees per unit time, starting from ``temp``, has given a dose of 1.
 
@@ -212,6 +237,8 @@ class _RampFailure(_ThermalQuantity):
             spared = np.broadcast_to("low" in values and np.real(values["low"]) >= survival, log_time.shape)
             harmless = _HARMLESS + _HARMLESS_SLOPE * sign * temps
             log_rate = np.where(spared, harmless, -_LN10 * log_time - np.log(rate))
+            if "repair" in values:
+                return start + sign * repaired_distance(values, self.curve.tref, rate, log_rate, widths)
             stretch, distance = lethal_distance(log_rate, widths)
             never = np.take_along_axis(spared, stretch + 1, -1)
             return np.where(never, np.nan, temps[stretch] + sign * distance)[..., 0]

@@ -40,7 +40,7 @@ class ExposureOptions:
             raise FormulaError("traces= is given, but the formula has no trace(regime) to name them.")
         if self._is_temperature and self._called & {"ramp", "trace", "time"} != {"ramp"}:
             raise formula.error(
-                "A failure temperature needs a ramp and nothing else: `temp(fell) ~ temp(start) + ramp(rate)`.",
+                "A failure temperature needs a ramp alone: `temp(fell) ~ temp(start) + ramp(rate)`.",
                 "temp(",
             )
         for name in () if repair else {"repair", "log_repair"}.intersection(formula.parameter_names):

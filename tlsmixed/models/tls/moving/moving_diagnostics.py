@@ -19,7 +19,8 @@ _ONE_RATE = 1.2
 
 def moving_diagnostics(fit: Fit, static: Iterable[Diagnostic]) -> list[Diagnostic]:
     """The diagnostics of a `static` design that still apply, and those of paths and of repair."""
-    moves = moving_rows(fit.likelihood.design.covariates).any()
+    design = fit.likelihood.design
+    moves = design.moves and moving_rows(design.covariates).any()
     kept = [each for each in static if not (moves and each.code in _OF_STATIC_DESIGNS)]
     return [*kept, *(_z_unidentified(fit) if moves else ()), *_repair_from_bend(fit)]
 
@@ -78,6 +79,6 @@ def _repair_from_bend(fit: Fit) -> Iterator[Diagnostic]:
             "repair_from_bend",
             "No assay has a rest, so repair is seen only as a bend in the death time line, which hardening "
             "could also cause.",
-            "Split doses measure repair itself: two bouts of stress with rests of several lengths, as trace().",
+            "Split doses measure repair itself: two bouts with rests of several lengths, as trace().",
             DesignWarning,
         )

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tlsmixed.arrays import Flags
-from tlsmixed.curves.curve import Values
+from tlsmixed.curves.curve import Curve, Values
 from tlsmixed.data.trace_readings import USUAL_Z
 from tlsmixed.families import Family
 from tlsmixed.families.censored.censoring import EXACT
@@ -17,6 +17,7 @@ from tlsmixed.formula.response import INTERVAL
 from tlsmixed.likelihood import Start
 from tlsmixed.models.tls.moving.moving_curves import MovingLine
 from tlsmixed.models.tls.moving.static_equivalent import static_equivalent
+from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets import rows
 
 #: Rates of repair, in the parameter's steps: those of a first start, in order, and those of further ones.
@@ -29,20 +30,20 @@ _DOUBTFUL_ERROR = 0.4
 
 def as_static(
     design: Design,
-    curve: MovingLine,
+    curve: Curve,
     family: Family,
     fixed: Mapping[str, float],
-    z_of: Callable[[Design], float],
+    z_of: Callable[[Design], Numeric],
 ) -> Design:
     """The static assays that stand for the rows, at the z that a first round of them gives."""
-    if not design.moves:
+    if not (isinstance(curve, MovingLine) and design.moves):
         return design
     z = fixed.get("z") or z_of(static_equivalent(design, family, curve.paths, {"z": USUAL_Z}))
     return static_equivalent(design, family, curve.paths, {"z": z})
 
 
 def with_repair(
-    start: Start, design: Design, curve: MovingLine, family: Family, fixed: Mapping[str, float]
+    start: Start, design: Design, curve: Curve, family: Family, fixed: Mapping[str, float]
 ) -> Start:
     """A start with a rate of repair under which every failure is possible, if the curve has repair."""
     if (repair := curve.parameters[-1]).name != "repair":
@@ -74,14 +75,13 @@ def refuse_failures_below_peak(fit: Fit) -> None:
     """
     likelihood, design, curve = fit.likelihood, fit.likelihood.design, fit.likelihood.curve
     if design.regimes and "repair" in likelihood.predictors and "repair" not in likelihood.fixed:
-        assert isinstance(curve, MovingLine)
         values = rows.working_values(likelihood, fit.x, rows.fitted_rows(design), {})
         more = {"z": values["z"], "repair": _NEAR_IMPOSSIBLE * values["repair"]}
         _refuse(design, _impossible(design, curve, likelihood.family, more, with_intervals=False))
 
 
 def _impossible(
-    design: Design, curve: MovingLine, family: Family, values: Values, with_intervals: bool = True
+    design: Design, curve: Curve, family: Family, values: Values, with_intervals: bool = True
 ) -> Flags:
     """The failures on traces at which the dose is below its earlier peak."""
     if not (design.regimes and isinstance(family, MovingTime)):
@@ -99,7 +99,8 @@ def _refuse(design: Design, impossible: Flags) -> None:
     response = design.response
     design.reject(
         impossible,
-        f"Under repair no animal can fail while its dose is below an earlier peak, but {response.name!r} is then",
+        "Under repair no animal can fail while its dose is below an earlier peak, "
+        f"but {response.name!r} is such a time",
         lambda row: f"{response.value[row]:g}",
         "Such data need interval censoring: give each failure as an interval from before that peak, such as "
         "the whole of a bout of stress and the rest after it, with cens(flag, upper).",

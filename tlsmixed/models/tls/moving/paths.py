@@ -11,7 +11,8 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.curve import Values
 from tlsmixed.data.regimes import Regimes
-from tlsmixed.engine.path_dose import PathRows, Readings, log_doses, times_to
+from tlsmixed.engine.path_dose import PathRows, log_doses, times_to
+from tlsmixed.engine.trace_sums import JoinedTraces
 from tlsmixed.numerics.functions import Numeric
 
 #: The places in a jet of the derivatives by z and by repair.
@@ -24,7 +25,7 @@ class Paths:
     def __init__(self, sign: int, tref: float, regimes: Regimes | None) -> None:
         self.sign, self.tref = sign, tref
         times, temps = (regimes.times, [sign * each for each in regimes.temps]) if regimes else ([], [])
-        self._readings = Readings(
+        self._readings = JoinedTraces(
             np.concatenate([np.empty(0), *times]),
             np.concatenate([np.empty(0), *(each - each.max() for each in temps)]),
             np.cumsum([0, *map(len, times)], dtype=np.intp),
