@@ -240,9 +240,9 @@ class TLS(Model, kind="tls"):
         yield from super()._other_starts(fit)
         yield from repair_starts(fit, self._first)
 
-    def _results(self, fit: Fit, reml: bool) -> Results:
+    def _results(self, fit: Fit, *options: Any, **keywords: Any) -> Results:
         refuse_failures_below_peak(fit)
-        return super()._results(fit, reml)
+        return super()._results(fit, *options, **keywords)
 
     def _derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
         return thermal_quantities(likelihood, self.curve)
