@@ -4,13 +4,12 @@ The effects of all levels have the covariance ``Sigma (x) K``, where Sigma is th
 level. Independent levels have no such object, and go by None. Nothing here needs K itself as an array, so a
 pedigree, a tree or a time series can keep only its sparse precision.
 
-The engine takes K as constant. One that depends on parameters belongs to a structure that sets its own
-`between`, and declares those parameters among its `coordinates` with the power 0. The engine must then
-evaluate the precision at each point, and add its derivatives to the gradient.
+K is constant, unless it is a `correlated_points.PointCorrelation`. That has one parameter, which is the last
+coordinate of its term's structure. The engine then evaluates the precision at each point.
 """
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -40,6 +39,15 @@ class LevelCovariance(ABC):
     @abstractmethod
     def rank(self) -> int:
         """How many levels have effects that the others' do not fix."""
+
+    @property
+    def clusters(self) -> Integers | None:
+        """Each level's set, if the levels are known to fall into independent sets."""
+        return None
+
+    def part(self, levels: Integers) -> Self:
+        """The covariance of some whole `clusters`, or of all levels."""
+        return self
 
     @abstractmethod
     def times(self, vector: Floats) -> Floats:

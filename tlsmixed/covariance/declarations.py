@@ -1,6 +1,7 @@
 """What a covariance structure is given, and the records in which it declares its keywords and parameters."""
 
-from collections.abc import Mapping, Sequence
+import ast
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -19,6 +20,7 @@ class Option(NamedTuple):
     pattern: str
     wanted: str
     default: Any = None
+    read: Callable[[str], Any] = ast.literal_eval
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,8 @@ class TermEffects:
         Whether each column marks the rows of one trait.
     is_residual
         Whether the term's diagonal part is the model's residual, and so lies outside the structure.
+    within
+        For a term in time or space, the factor whose levels are its series, if it has several.
     """
 
     names: tuple[str, ...]
@@ -55,6 +59,7 @@ class TermEffects:
     between: LevelCovariance | None = None
     by_trait: bool = False
     is_residual: bool = False
+    within: str = ""
 
 
 class Coordinate(NamedTuple):

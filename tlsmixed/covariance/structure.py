@@ -19,6 +19,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats
+from tlsmixed.covariance.between_levels import LevelCovariance
 from tlsmixed.covariance.declarations import (
     Coordinate,
     CovarianceParameter,
@@ -65,6 +66,8 @@ class CovarianceStructure(ABC):
     is_reduced_rank: ClassVar[bool] = False
     #: Whether the effects can be correlated at all.
     is_correlated: ClassVar[bool] = True
+    #: How many coordinates, at the end of theta, belong to the covariance between levels. It is 0 or 1.
+    n_between: ClassVar[int] = 0
 
     transform: Floats
     z: Floats
@@ -106,6 +109,10 @@ class CovarianceStructure(ABC):
     @abstractmethod
     def factor(self, theta: Numeric) -> Numeric:
         """Lambda, for the engine's effects."""
+
+    def between_at(self, theta: Floats) -> LevelCovariance | None:
+        """The covariance between levels at one point."""
+        return self.between
 
     def inner_matrix(self, theta: Numeric) -> Numeric:
         """The covariance of the engine's effects."""

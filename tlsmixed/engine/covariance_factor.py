@@ -3,6 +3,8 @@
 The objectives and their rules differentiate in the entries of Lambda. `complete` turns that into *entrywise*
 coordinates, in which a lone entry goes by its square, and `in_theta` turns those into theta. For an
 `Entrywise` structure the two are the same, and the second step does nothing.
+
+A parameter of the covariance between levels travels with the entries as one more, which multiplies nothing.
 """
 
 from collections.abc import Sequence
@@ -61,13 +63,16 @@ class CovarianceFactor:
     entries, effect, latent, squared, is_mapped
         Of the entries: their positions, the rows and columns of those, whether each goes by its square, and
         whether it is a function of other coordinates.
+    is_between
+        Which of them are no entries of Lambda, but parameters of a covariance between levels.
     """
 
     def __init__(self, structures: Sequence[CovarianceStructure]) -> None:
         self.structures = structures
         self.effect_starts = [0, *accumulate(each.size for each in structures)]
         self.latent_starts = [0, *accumulate(each.entries[-1][1] + 1 for each in structures)]
-        self._entry_starts = [0, *accumulate(len(each.entries) for each in structures)]
+        entries = [each.entries + each.entries[-1:] * each.n_between for each in structures]
+        self._entry_starts = [0, *accumulate(map(len, entries))]
         self._theta_starts = [0, *accumulate(len(each.coordinates) for each in structures)]
         self.size = self._theta_starts[-1]
         self.scales_freely = all(each.scales_freely for each in structures)
@@ -80,9 +85,12 @@ class CovarianceFactor:
 
         self.entries = [
             (self.effect_starts[t] + effect, self.latent_starts[t] + latent)
-            for t, structure in enumerate(structures)
-            for effect, latent in structure.entries
+            for t, own in enumerate(entries)
+            for effect, latent in own
         ]
+        self.is_between = np.zeros(len(self.entries), dtype=bool)
+        for structure, end in zip(structures, self._entry_starts[1:], strict=True):
+            self.is_between[end - structure.n_between : end] = True
         self.effect, self.latent = np.array(self.entries, dtype=np.intp).reshape(-1, 2).T
         self._is_first = np.diff(self.latent, prepend=-1) > 0  # in its column
         self.squared, self.is_mapped = np.zeros((2, len(self.entries)), dtype=bool)
@@ -165,6 +173,7 @@ class CovarianceFactor:
     def block(self, term: int, values: Floats) -> Floats:
         """A term's part of Lambda, from the values of all entries."""
         span, effects, latents = self._entries_of(term), self.effect_starts, self.latent_starts
+        span = slice(span.start, span.stop - self.structures[term].n_between)
         block = np.zeros((effects[term + 1] - effects[term], latents[term + 1] - latents[term]))
         block[self.effect[span] - effects[term], self.latent[span] - latents[term]] = values[span]
         return block

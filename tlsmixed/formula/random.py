@@ -3,18 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.covariance.between_levels import LevelCovariance
+from tlsmixed.covariance.declarations import CovarianceParameter
 from tlsmixed.data.table import Table
 from tlsmixed.errors import DataError
 from tlsmixed.formula.coding import Coding
 from tlsmixed.formula.groups import Grouping, known_covariance
 from tlsmixed.formula.plan import BlockTerms
+from tlsmixed.formula.point_groups import PointGrouping
 from tlsmixed.formula.rank import clearly_full_rank, find_aliasing
 from tlsmixed.formula.terms import RandomTerm
 from tlsmixed.limits import MAX_EFFECTS, check_size
@@ -38,7 +40,7 @@ class RandomDesign:
     matrix : ndarray
         One row an observation.
     known : LevelCovariance or None
-        The known covariance between levels, ordered as `levels`.
+        The covariance between levels, ordered as `levels`. If it has a parameter, that is at its start.
     """
 
     parameters: tuple[str, ...]
@@ -75,6 +77,21 @@ class RandomDesign:
         if not self.by_trait:
             return False
         return bool(np.bincount(self.codes * len(self.effects) + self.matrix.argmax(axis=1)).max() == 1)
+
+    @property
+    def points(self) -> PointGrouping:
+        """The grouping of a term in time or space."""
+        return cast(PointGrouping, self.grouping)
+
+    @property
+    def within(self) -> str:
+        """The factor whose levels are the series of a term in time or space, if it has several."""
+        return self.points.within if self.term.axes else ""
+
+    @property
+    def residual_parameter(self) -> CovarianceParameter:
+        """The parameter of a term with ``residual=True``."""
+        return self.points.structure.named(self.effects[0] + f"|{self.within}" * bool(self.within))
 
     @property
     def group(self) -> str:
@@ -115,9 +132,13 @@ def random_designs(
     context: Mapping[str, Any],
     unit: str,
 ) -> tuple[RandomDesign, ...]:
-    groupings = {columns: Grouping(columns, table) for columns in dict.fromkeys(b.columns for b in blocks)}
+    plain = dict.fromkeys(block.columns for block in blocks if not block.members[0][1].axes)
+    groupings = {columns: Grouping(columns, table) for columns in plain}
     designs = tuple(
-        _design(block, groupings[block.columns], table, captured, context, unit) for block in blocks
+        _design_by_distance(*block.members[0], table, captured, unit)
+        if block.members[0][1].axes
+        else _design(block, groupings[block.columns], table, captured, context, unit)
+        for block in blocks
     )
     _refuse_repeats(blocks, designs)
     return designs
@@ -152,6 +173,19 @@ def _design(
     known = None if term.cov is None else known_covariance(term.cov, context, grouping)
     matrix = np.require(matrices[0], requirements=["F", "W"]) if len(matrices) == 1 else np.hstack(matrices)
     return RandomDesign(tuple(parameters), tuple(effects), matrix, known, grouping, tuple(codings), term)
+
+
+def _design_by_distance(
+    parameter: str, term: RandomTerm, table: Table, captured: Mapping[str, Any], unit: str
+) -> RandomDesign:
+    grouping, coding = PointGrouping(term, table, unit), Coding(term.slopes, table, unit)
+    if term.is_residual:
+        grouping.require_distinct()
+    ones = np.require(
+        coding.fit(table, captured, partial(check_size, term.span.text, len(table))), None, ["F", "W"]
+    )
+    known = grouping.structure.correlation(grouping.points, dict(term.options))
+    return RandomDesign((parameter,), (str(term.function),), ones, known, grouping, (coding,), term)
 
 
 def _check_width(term: RandomTerm, coding: Coding, rows: int, columns: int) -> None:
@@ -197,7 +231,7 @@ def _refuse_repeats(blocks: Sequence[BlockTerms], designs: Sequence[RandomDesign
     seen = set()
     for block, design in zip(blocks, designs, strict=True):
         for (parameter, term), coding in zip(block.members, design.codings, strict=True):
-            for effect in coding.names:
+            for effect in design.effects if term.axes else coding.names:
                 key = (frozenset(block.columns), term.cov, parameter, effect)
                 if key in seen:
                     mend = "A slope alone is (0 + x | g)." if effect == "Intercept" else "Keep one."

@@ -1,6 +1,5 @@
 """A right-hand side, split into fixed terms, offsets and random terms."""
 
-import ast
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -8,6 +7,7 @@ from math import prod
 from typing import Any
 
 from tlsmixed.covariance import named_structures
+from tlsmixed.covariance.by_distance import ByDistance
 from tlsmixed.covariance.diagonal import Diagonal
 from tlsmixed.covariance.structure import CovarianceStructure
 from tlsmixed.covariance.unstructured import Unstructured
@@ -41,6 +41,8 @@ class RandomTerm:
         Its covariance structure, the values of that one's keywords, and its name in the formula.
     scores
         The predictors of its latent variables.
+    axes
+        For a term in time or space, the columns of its coordinates. Its one group ends with them.
     """
 
     span: Span
@@ -52,10 +54,16 @@ class RandomTerm:
     options: tuple[tuple[str, Any], ...] = ()
     function: str | None = None
     scores: Terms | None = None
+    axes: tuple[str, ...] = ()
 
     @property
     def correlated(self) -> bool:
         return self.structure.is_correlated
+
+    @property
+    def is_residual(self) -> bool:
+        """Whether the formula says ``residual=True``."""
+        return ("residual", True) in self.options
 
     @property
     def by_trait(self) -> bool:
@@ -226,21 +234,55 @@ def _random_term(span: Span, inside: Span) -> RandomTerm:
 
 def _structured_term(span: Span, function: str, arguments: list[Span]) -> RandomTerm:
     structure = named_structures()[function]
+    if issubclass(structure, ByDistance):
+        return _term_by_distance(span, function, structure, arguments)
     if not arguments or "|" not in arguments[0].outline:
         example = "0 + trait | site" if structure.by_trait else "0 + x | group"
         raise span.error(f"{function}() starts with a random term, as in {function}({example}).")
     given = _keywords(function, arguments[1:], structure.options)
-    options = {key: option.default for key, option in structure.options.items()}
     scores = _score_terms(given.pop("lv")) if "lv" in given else None
-    for key, value in given.items():
-        if not re.fullmatch(structure.options[key].pattern, value.text):
-            raise value.error(f"'{key}' must be {structure.options[key].wanted}.")
-        options[key] = ast.literal_eval(value.text)
+    options = _option_values(structure, given)
     term = _random_term(span, arguments[0])
     if term.link or not term.correlated:
         raise arguments[0].error(f"{function}() sets the correlations itself, so its term has a single bar.")
-    return replace(
-        term, structure=structure, options=tuple(options.items()), function=function, scores=scores
+    return replace(term, structure=structure, options=options, function=function, scores=scores)
+
+
+def _option_values(
+    structure: type[CovarianceStructure], given: dict[str, Span]
+) -> tuple[tuple[str, Any], ...]:
+    options = {key: option.default for key, option in structure.options.items()}
+    for key, value in given.items():
+        if not re.fullmatch(structure.options[key].pattern, value.text):
+            raise value.error(f"'{key}' must be {structure.options[key].wanted}.")
+        options[key] = structure.options[key].read(value.text)
+    return tuple(options.items())
+
+
+def _term_by_distance(
+    span: Span, function: str, structure: type[ByDistance], arguments: list[Span]
+) -> RandomTerm:
+    """A term such as ``ar1(time | g)``: one effect for each combination of the series and the axes."""
+    usage = f"Write {function}({structure.axes_example} | series), without the bar if there is only one."
+    axes = [each for each in arguments if "=" not in each.outline]
+    if not 0 < len(axes) <= structure.most_axes or axes != arguments[: len(axes)]:
+        raise span.error(f"{function}() starts with the columns of its coordinates. {usage}")
+    options = _option_values(structure, _keywords(function, arguments[len(axes) :], structure.options))
+    axes[-1], *series = axes[-1].operands(r"\|")
+    groups, cov = _grouping(series[0]) if series else (((),), None)
+    if len(series) > 1 or len(groups) > 1 or cov:
+        raise series[-1].error(f"The series of {function}() are the levels of one column, or of a:b.")
+    columns = list(groups[0])
+    for axis in axes:
+        is_name = re.fullmatch(rf"`_+`|{NAME}|Q\(_+\)", axis.outline)
+        if (name := read_expression(axis).name if is_name else None) is None:
+            raise axis.error(f"A coordinate is a column as it stands, without '0 +' or arithmetic. {usage}")
+        if name in columns:
+            raise axis.error(f"'{name}' appears twice in this term.")
+        columns.append(name)
+    own = tuple(columns[-len(axes) :])
+    return RandomTerm(
+        span, Terms("1"), (tuple(columns),), structure, options=options, function=function, axes=own
     )
 
 

@@ -89,6 +89,7 @@ class LinearGaussian(ClosedForm):
         super().__init__(design, sums, restriction)
         self.exact = self.problem.is_mean | (not self.problem.terms)
         self._log_sigma, self._rows = design.columns.shape  # its place in x, and their number
+        self._is_entry = ~self.problem.covariance.is_between
 
     @classmethod
     def of(cls, problem: Problem, data: Data, start: Floats) -> Self:
@@ -117,9 +118,13 @@ class LinearGaussian(ClosedForm):
             x[p + 1 :] *= growth**covariance.power
         return self._at(x, solved)
 
+    def _units(self, x: Floats) -> Floats:
+        """Sigma for each entry of Lambda, and 1 for a parameter of the covariance between levels."""
+        return np.exp(x[self._log_sigma] * self._is_entry)
+
     def _solve(self, x: Floats, levels: _Levels) -> _Solved:
         (layout, curvature, sums, _), p = levels, self._log_sigma
-        ratios = self.problem.covariance.values(x[p + 1 :]) / np.exp(x[p])
+        ratios = self.problem.covariance.values(x[p + 1 :]) / self._units(x)
         factor = layout.factor(ratios, curvature)
         loads = layout.to_latents(ratios, sums)
         latents = factor.solve(loads.copy())
@@ -133,7 +138,8 @@ class LinearGaussian(ClosedForm):
         contrasts, value = self._contrasts(x, products)
         in_coefficients = products @ contrasts[0]
         square = contrasts[0] @ in_coefficients
-        value += self._sums.constant - self._rows * x[p] + (layout.log_det_precision - log_det - square) / 2
+        log_det -= layout.log_det_precision(ratios)
+        value += self._sums.constant - self._rows * x[p] - (log_det + square) / 2
         if not (np.isfinite(value) and factor.definite and square > 0):
             return Point.rejected(x)
 
@@ -144,14 +150,16 @@ class LinearGaussian(ClosedForm):
         in_ratios -= row_loops.sandwich_gradient(layout.products, ratios, curvature, inverse)[1]
         in_scale = square - self._rows + len(contrasts) - 1  # when sigma and Lambda grow together
         gradient = np.concatenate([in_coefficients[:p], [in_scale - ratios @ in_ratios], in_ratios / sigma])
+        if layout.varying:
+            gradient[p + 1 :] += layout.in_precision(ratios, inverse, u, u)
 
         # Log sigma counts as one more column, twice the conditional residual. The coefficients' own block is
         # exact, and in expectation they are orthogonal to the rest.
-        residual = square - u[0] @ layout.times_precision(u[:1])[0]
+        residual = square - u[0] @ layout.times_precision(ratios, u[:1])[0]
         information = np.zeros((len(gradient),) * 2)
         information[:p, :p], information[p, p] = products[:p, :p], 4 * residual
         score = scores[:1] / sigma
-        modes = Modes(layout, sigma * ratios, u[:1], score, curvature / sigma**2, -2 * score, factor)
+        modes = Modes(layout, self._units(x) * ratios, u[:1], score, curvature / sigma**2, -2 * score, factor)
         energy = modes.marginalise(information[p:, p:])
         scale = average_to_expected(gradient[p], residual)
         information[p] *= scale

@@ -122,15 +122,15 @@ class Stratified(ClosedForm):
         residuals -= design.z @ layout.to_effects(values, u).T
         weights = design.precision / variances[design.strata]
         row_scores, squares = weights * residuals[:, 0], weights * np.einsum("im,im->i", residuals, residuals)
-        log_det = factor.log_det - layout.log_det_precision + design.sizes @ np.log(variances)
-        square = row_scores @ residuals[:, 0] + u[0] @ layout.times_precision(u[:1])[0]
+        log_det = factor.log_det - layout.log_det_precision(values) + design.sizes @ np.log(variances)
+        square = row_scores @ residuals[:, 0] + u[0] @ layout.times_precision(values, u[:1])[0]
         value += constant - (log_det + square) / 2
 
         residuals *= weights[:, None]
         scores = np.ascontiguousarray((design.to_effects @ residuals).T)
-        in_curvature, in_values = row_loops.sandwich_gradient(
-            layout.products, values, curvature, factor.inverse()
-        )
+        inverse = factor.inverse()
+        in_curvature, in_values = row_loops.sandwich_gradient(layout.products, values, curvature, inverse)
+        in_values -= layout.in_precision(values, inverse, u, u)
         absorbed = design.curvatures @ in_curvature / variances
         in_variances = (np.bincount(design.strata, squares) + absorbed - design.sizes) / (2 * variances)
         in_entries = row_loops.strip_products(layout.strips, scores, u) - in_values

@@ -9,12 +9,13 @@ rows of two-dimensional arrays.
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import combinations
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
-from tlsmixed.covariance.between_levels import LevelPrecision
+from tlsmixed.covariance.between_levels import LevelPrecision, SparsePrecision
+from tlsmixed.covariance.correlated_points import PointCorrelation
 from tlsmixed.covariance.known import DensePrecision
 from tlsmixed.engine.covariance_factor import CovarianceFactor, TermArrays
 from tlsmixed.engine.linalg import row_loops
@@ -69,6 +70,19 @@ class _Strips:
         return np.concatenate(self._rows), np.concatenate(self._columns)
 
 
+class _Varying(NamedTuple):
+    """A precision whose parameter is the `entry` among the values: its places in u and among H's entries."""
+
+    entry: int
+    correlation: PointCorrelation
+    strip: slice
+    diagonal: slice
+    below: slice
+
+    def at(self, values: Floats) -> PointCorrelation:
+        return self.correlation.at(values[self.entry])
+
+
 class EffectLayout:
     """The random effects of one set of rows.
 
@@ -99,7 +113,8 @@ class EffectLayout:
         """Factors with many levels come first, which keeps the factor of H sparse."""
         terms, sizes = self.terms, [self.levels[term.grouping] for term in self.terms]
         b_starts, u_starts, self.n_effects, self.n_latent = {}, {}, 0, 0
-        for t in sorted(range(len(terms)), key=lambda t: (terms[t].known is not None, -sizes[t])):
+        is_fixed = [not isinstance(term.known, PointCorrelation | None) for term in terms]
+        for t in sorted(range(len(terms)), key=lambda t: (is_fixed[t], -sizes[t])):
             b_starts[t], u_starts[t] = self.n_effects, self.n_latent
             self.n_effects += sizes[t] * len(terms[t].predictors)
             self.n_latent += sizes[t] * terms[t].width
@@ -116,8 +131,10 @@ class EffectLayout:
         self.effect_strips = [slice(start, start + self.levels[g]) for _, g, start in self._effects]
         self.effects = _table(self._effects, 3)
         self._strips = [
-            (self._effects[e][2], self.latents[k][1].start, self.levels[self._effects[e][1]])
-            for e, k in self.covariance.entries
+            (self._effects[e][2], self.latents[k][1].start, self.levels[self._effects[e][1]] * is_entry)
+            for (e, k), is_entry in zip(
+                self.covariance.entries, (~self.covariance.is_between).tolist(), strict=True
+            )
         ]
         self.strips = _table(self._strips, 3)
 
@@ -134,7 +151,8 @@ class EffectLayout:
 
         entries: list[list[tuple[int, int]]] = [[] for _ in self._effects]
         for j, (effect, _) in enumerate(self.covariance.entries):
-            entries[effect].append((j, self._strips[j][1]))
+            if not self.covariance.is_between[j]:
+                entries[effect].append((j, self._strips[j][1]))
         a, h_strips, couplings, products = _Strips(), _Strips(), [], []
         traits = [trait for term in self.terms for trait in term.traits or (None,) * len(term.predictors)]
         for e, (predictor, grouping, start) in enumerate(self._effects):
@@ -154,7 +172,8 @@ class EffectLayout:
         self.a_positions, self.h_strips = a.positions(), h_strips
 
     def _place_precision(self) -> None:
-        self.log_det_precision, self.rank = 0.0, self.n_latent
+        self._log_det, self.rank = 0.0, self.n_latent
+        self.varying: list[_Varying] = []
         self._precisions: list[tuple[slice, LevelPrecision]] = []
         self._dense: list[tuple[slice, DensePrecision]] = []
         pieces = []
@@ -163,9 +182,12 @@ class EffectLayout:
             if known is None:
                 pieces.append((start, np.ones(strip.stop - strip.start)))
                 continue
+            if isinstance(known, PointCorrelation):
+                self._place_varying(known, strip, start)
+                continue
             precision = known.precision
             self._precisions.append((strip, precision))
-            self.log_det_precision += precision.log_det
+            self._log_det += precision.log_det
             self.rank -= strip.stop - strip.start - known.rank
             if (entries := precision.entries()) is None:
                 self._dense.append((strip, cast(DensePrecision, precision)))
@@ -175,6 +197,15 @@ class EffectLayout:
         self.h_positions, self.precision = self.h_strips.positions(), np.zeros(self.h_strips.size)
         for start, values in pieces:
             self.precision[start : start + len(values)] = values
+
+    def _place_varying(self, correlation: PointCorrelation, strip: slice, start: int) -> None:
+        entry, (rows, columns) = (
+            np.flatnonzero(self.covariance.is_between)[len(self.varying)],
+            correlation.pairs,
+        )
+        below = self.h_strips.append(strip.start + rows, strip.start + columns)
+        places = slice(start, start + correlation.rank), slice(below, below + len(rows))
+        self.varying.append(_Varying(int(entry), correlation, strip, *places))
 
     def to_effects(self, values: Floats, u: Floats) -> Floats:
         """Lambda u."""
@@ -188,20 +219,38 @@ class EffectLayout:
         """A b."""
         return row_loops.multiply_symmetric(*self.a_positions, curvature, b)
 
-    def times_precision(self, u: Floats) -> Floats:
+    def log_det_precision(self, values: Floats) -> float:
+        return self._log_det + sum(each.at(values).precision.log_det for each in self.varying)
+
+    def in_precision(self, values: Floats, inverse: Floats, left: Floats, right: Floats) -> Floats:
+        """The gradient through P of ``(log det P - trace(inverse P) - sum(left * (P right))) / 2``."""
+        gradient = np.zeros(len(values))
+        for each in self.varying:
+            slope = each.at(values).precision_slope
+            entries = cast(SparsePrecision, slope.entries())
+            trace = entries.diagonal @ inverse[each.diagonal] + 2 * entries.values @ inverse[each.below]
+            square = np.vdot(left[:, each.strip], slope.times(right[:, each.strip]))
+            gradient[each.entry] = (slope.log_det - trace - square) / 2
+        return gradient
+
+    def times_precision(self, values: Floats, u: Floats) -> Floats:
         """P u. The result may be `u` itself."""
-        product = u.copy() if self._precisions else u
-        for strip, precision in self._precisions:
+        product = u.copy() if self._precisions or self.varying else u
+        for strip, precision in (
+            *self._precisions,
+            *((v.strip, v.at(values).precision) for v in self.varying),
+        ):
             product[:, strip] = precision.times(u[:, strip])
         return product
 
-    def times_known(self, scores: Floats) -> Floats:
+    def times_known(self, values: Floats, scores: Floats) -> Floats:
         """The covariance between levels, times one vector of scores."""
-        spread = scores.copy() if self._precisions else scores
+        spread = scores.copy() if self._precisions or self.varying else scores
+        current = {each.correlation: each.at(values) for each in self.varying}
         for term, first in zip(self.terms, self.covariance.effect_starts, strict=False):
             if term.known is not None:
                 for strip in self.effect_strips[first : first + len(term.predictors)]:
-                    spread[strip] = term.known.times(scores[strip])
+                    spread[strip] = current.get(term.known, term.known).times(scores[strip])
         return spread
 
     def add_effects(self, eta: Floats, b: Floats) -> Floats:
@@ -224,6 +273,9 @@ class EffectLayout:
     def hessian(self, values: Floats, curvature: Floats) -> Floats:
         """The entries of H."""
         entries = self.precision.copy()
+        for each in self.varying:
+            own = cast(SparsePrecision, each.at(values).precision.entries())
+            entries[each.diagonal], entries[each.below] = own.diagonal, own.values
         row_loops.add_sandwich(entries, self.products, values, curvature)
         return entries
 
