@@ -41,7 +41,7 @@ def for_predictor(
     """
     likelihood, parameter, span = scale.likelihood, predictor.parameter, predictor.span
     taken = [each.row[span] / np.linalg.norm(each.row) for each in earlier if each.row[span].any()]
-    if parameter.link.name == "logit" and not taken:
+    if parameter.link.name in ("logit", "atanh") and not taken:
         uniform = Uniform(*parameter.link.limits)
         cells = [
             PriorFactor(each.target.label, repr(uniform), "default", each.density, *line)

@@ -46,7 +46,7 @@ class LevelCovariance(ABC):
         return None
 
     def part(self, levels: Integers) -> Self:
-        """The covariance of some whole `clusters`, or of all levels."""
+        """The covariance of some levels, in rising order. Without `clusters` they must be all."""
         return self
 
     @abstractmethod

@@ -13,6 +13,7 @@ from tlsmixed.engine.problem import Problem
 from tlsmixed.engine.scores import ScoredProblem
 
 _BATCH = 256
+_FEW_NEIGHBOURS = 2
 
 
 class Effects(Protocol):
@@ -72,14 +73,20 @@ class Conditional:
 
     @cached_property
     def _stored(self) -> tuple[Integers, Floats]:
-        """The covariances of effects that share a row, under sorted keys."""
+        """The covariances of effects that share a row or are neighbours in a series, under sorted keys."""
         keys, values = [], []
         for modes, start in zip(self._shards, self._starts, strict=False):
             structure = modes.structure
             rows, columns = structure.a_positions
-            spread = effect_covariances(structure, self._values, modes.factor.inverse())
+            spread = effect_covariances(structure, self._values, inverse := modes.factor.inverse())
             keys.append((start + rows) * len(self.mean) + start + columns)
             values.append(np.where(rows == columns, 1.0, 0.5) * spread)
+            for each in (
+                each for each in structure.varying if each.correlation.neighbours <= _FEW_NEIGHBOURS
+            ):
+                rows, columns = start + structure.strips[each.entry, 0] + np.array(each.correlation.pairs)
+                keys.append(rows * len(self.mean) + columns)
+                values.append(self._values[each.entry - 1] ** 2 * inverse[each.below])
         order = np.argsort(np.concatenate(keys))
         return np.concatenate(keys)[order], np.concatenate(values)[order]
 
@@ -92,16 +99,24 @@ class Conditional:
         result[absent] = self._solve(rows[absent], columns[absent])
         return result
 
+    def times(self, vectors: Floats) -> Floats:
+        """The covariance of all effects, given the parameters, times each row."""
+        parts = np.split(vectors, self._starts[1:-1], axis=1)
+        return np.hstack(list(map(self._shard_times, self._shards, map(np.ascontiguousarray, parts))))
+
+    def _shard_times(self, modes: Effects, vectors: Floats) -> Floats:
+        latents = modes.factor.solve(modes.structure.to_latents(self._values, vectors))
+        return modes.structure.to_effects(self._values, latents)
+
     def _solve(self, rows: Integers, columns: Integers) -> Floats:
         result = np.zeros(len(rows))
         distinct = np.unique(rows)
         for modes, start, end in zip(self._shards, self._starts, self._starts[1:], strict=False):
-            own, structure = distinct[(distinct >= start) & (distinct < end)], modes.structure
+            own = distinct[(distinct >= start) & (distinct < end)]
             for batch in np.split(own, range(_BATCH, len(own), _BATCH)) if len(own) else ():
                 units = np.zeros((len(batch), end - start))
                 units[np.arange(len(batch)), batch - start] = 1
-                latents = modes.factor.solve(structure.to_latents(self._values, units))
                 pairs = (rows >= batch[0]) & (rows <= batch[-1]) & (columns >= start)
-                solved = structure.to_effects(self._values, latents)
+                solved = self._shard_times(modes, units)
                 result[pairs] = solved[np.searchsorted(batch, rows[pairs]), columns[pairs] - start]
         return result

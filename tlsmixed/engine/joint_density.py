@@ -67,7 +67,7 @@ class Joint:
     def at(self, fixed: Floats, values: Floats, order: int, u: Floats) -> tuple[Floats, ...]:
         """The kernel's output, each cluster's joint log density, the score in b and the gradient in u."""
         shard, structure = self.shard, self.structure
-        rows, prior = self.rows(self.shifted(fixed, values, u), order), structure.times_precision(u)
+        rows, prior = self.rows(self.shifted(fixed, values, u), order), structure.times_precision(values, u)
         heights = cluster_heights(
             rows[0], shard.row_clusters, u[0], prior[0], shard.latent_clusters, shard.n_clusters
         )

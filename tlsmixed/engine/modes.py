@@ -54,13 +54,18 @@ class Modes(NamedTuple):
         """
         structure, covariance, count = self.structure, self.structure.covariance, len(self.cross)
         score, strips = self.score[0], structure.effect_strips
-        spread = structure.times_known(score)
+        spread = structure.times_known(self.values, score)
         latents = np.zeros((len(covariance.entries), structure.n_latent))
         for j, (effect, latent) in enumerate(covariance.entries):
             latents[j, structure.latents[latent][1]] = spread[strips[effect]]
         shifts = structure.to_effects(self.values, latents)  # dSigma times the score
         for j, (effect, latent) in enumerate(covariance.entries):
             shifts[j, strips[effect]] += self.u[0, structure.latents[latent][1]]
+        for each in structure.varying:  # dK is -K dP K, and K times the score is u over Lambda
+            correlation, latent = each.at(self.values), np.zeros((1, structure.n_latent))
+            change = correlation.precision_slope.times(self.u[:, each.strip])[0]
+            latent[0, each.strip] = -correlation.times(change)
+            shifts[each.entry] = structure.to_effects(self.values, latent)[0]
         loads = np.concatenate([self.cross, -structure.times_curvature(self.curvature, shifts)])
         moves = structure.to_effects(self.values, self.factor.solve(structure.to_latents(self.values, loads)))
         moves[count:] += shifts

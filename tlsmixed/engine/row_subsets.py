@@ -15,14 +15,18 @@ P = TypeVar("P", bound=Problem)
 
 def of_rows(problem: P, rows: Integers) -> P:
     """The same coordinates for these rows alone. A level that they lack is kept only if it has relatives."""
-    related = {term.grouping for term in problem.terms if term.known is not None}
+    related = {term.grouping for term in problem.terms if term.known and term.known.clusters is None}
     codes, levels = [each[rows] for each in problem.codes], list(problem.levels)
+    kept = [np.arange(size) for size in levels]
     for k in set(range(len(codes))) - related:
-        present, codes[k] = np.unique(codes[k], return_inverse=True)
-        levels[k] = len(present)
+        kept[k], codes[k] = np.unique(codes[k], return_inverse=True)
+        levels[k] = len(kept[k])
     design = problem.design.take(rows, axis=1)
     changes: dict[str, Any] = {"design": design, "codes": tuple(codes), "levels": tuple(levels)}
-    changes["terms"] = tuple(replace(term, z=term.z.take(rows, axis=1)) for term in problem.terms)
+    changes["terms"] = tuple(
+        replace(term, z=term.z.take(rows, axis=1), known=term.known and term.known.part(kept[term.grouping]))
+        for term in problem.terms
+    )
     if edges := problem.edges:
         covariates = {name: column[rows] for name, column in edges.covariates.items()}
         changes["edges"] = replace(edges, design=design, covariates=covariates)

@@ -1,6 +1,6 @@
 """Cut a problem into shards: sets of rows that share no random effect, and fit in the cache."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -47,7 +47,10 @@ class Shard:
             kept = self._pools[0]
             self.design, z = _take(self.design, kept), [_take(each, kept) for each in z]
             codes = [each[kept] for each in codes]
-        terms = [replace(term, z=each) for term, each in zip(problem.terms, z, strict=True)]
+        terms = [
+            replace(term, z=each, known=term.known and term.known.part(levels[term.grouping]))
+            for term, each in zip(problem.terms, z, strict=True)
+        ]
         sizes = [len(each) for each in levels]
         self.structure = EffectLayout(problem.covariance, terms, codes, sizes, problem.derivative_rows)
 
@@ -117,17 +120,28 @@ def _repeated_points(points: Floats) -> tuple[Integers, Integers] | None:
 
 def _level_clusters(problem: Problem) -> list[Integers]:
     """The cluster of each level of each grouping factor."""
-    if problem.has_known_covariance:
-        return [np.zeros(size, np.intp) for size in problem.levels]
-    if len(problem.levels) < 2:
-        return [np.arange(size) for size in problem.levels]
+    if not problem.has_known_covariance:
+        return _connected(problem.codes, problem.levels)
+    sets = [np.arange(size) for size in problem.levels]
+    for term in problem.terms:
+        if term.known is not None:
+            if term.known.clusters is None:
+                return [np.zeros(size, np.intp) for size in problem.levels]
+            sets[term.grouping] = term.known.clusters
+    codes = [own[each] for own, each in zip(sets, problem.codes, strict=True)]
+    joined = _connected(codes, [own.max() + 1 for own in sets])
+    return [each[own] for each, own in zip(joined, sets, strict=True)]
+
+
+def _connected(codes: Sequence[Integers], levels: Sequence[int]) -> list[Integers]:
+    """The same for independent levels, which only rows connect."""
+    if len(levels) < 2:
+        return [np.arange(size) for size in levels]
     from scipy.sparse import coo_array, csgraph
 
-    starts = np.cumsum([0, *problem.levels])
-    others = np.concatenate(
-        [codes + start for codes, start in zip(problem.codes[1:], starts[1:], strict=False)]
-    )
-    ends = (np.tile(problem.codes[0], len(problem.codes) - 1), others)
+    starts = np.cumsum([0, *levels])
+    others = np.concatenate([each + start for each, start in zip(codes[1:], starts[1:], strict=False)])
+    ends = (np.tile(codes[0], len(codes) - 1), others)
     graph = coo_array((np.ones(len(others)), ends), shape=(starts[-1], starts[-1]))
     return np.split(csgraph.connected_components(graph, directed=False)[1].astype(np.intp), starts[1:-1])
 

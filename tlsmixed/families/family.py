@@ -116,6 +116,10 @@ class Family(ABC):
     def sample(self, rng: np.random.Generator, mean: Floats, v: Values) -> Floats:
         """One new response for each row, on the scale of the data."""
 
+    def sample_fitted(self, rng: np.random.Generator, mean: Floats, v: Values) -> Floats:
+        """The same for the fitted rows together, which differs only if their residuals are correlated."""
+        return self.sample(rng, mean, v)
+
     @abstractmethod
     def cdf(self, y: Floats, mean: Floats, v: Values) -> tuple[Floats, Floats]:
         """P(Y < y) and P(Y <= y), on the scale of the data."""

@@ -14,6 +14,8 @@ _MOST_LEVELS = 60
 _FEW_LEVELS = 10
 #: The standard errors from zero at which a diagonal entry of Lambda leaves no room for another maximum.
 _CLEAR = 2.0
+#: The standard error, on its link scale, from which a correlation in time or space may have other maxima.
+_VAGUE = 0.4
 
 
 def variance_starts(fit: Fit, first: Start) -> Iterator[Start]:
@@ -29,7 +31,11 @@ def singular_starts(fit: Fit, first: Start) -> Iterator[Start]:
     """The further starts that each weakly determined block's structure offers."""
     for block in fit.likelihood.blocks:
         is_correlated = block.structure.is_correlated and block.structure.size > 1
-        if is_correlated and fit.estimated[block.span].any() and _is_weak(fit, block):
+        if (
+            (is_correlated or block.structure.n_between)
+            and fit.estimated[block.span].any()
+            and _is_weak(fit, block)
+        ):
             starts = block.structure.other_starts(fit.x[block.span], first.variance)
             yield from (replace(first, thetas={block.design: theta}) for theta in starts)
 
@@ -37,6 +43,9 @@ def singular_starts(fit: Fit, first: Start) -> Iterator[Start]:
 def _is_weak(fit: Fit, block: Block) -> bool:
     """Whether a block has few levels, or is not clearly of full rank."""
     problem, span, levels = fit.likelihood.problem, block.span, block.design.n_levels
+    if block.structure.n_between:  # however many the levels, a faint or a slow process may have others
+        errors = np.sqrt(fit.covariance.diagonal()[span])
+        return not (fit.optimum.converged and fit.x[span][0] > _CLEAR * errors[0] and errors[1] < _VAGUE)
     if not block.structure.is_entrywise and (fit.estimated & ~fit.optimum.free)[span].any():
         return True  # other coordinates lose their effect on a limit, which can trap a search with any data
     if not _FEW_LEVELS < levels <= _MOST_LEVELS:

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tlsmixed.arrays import Flags, Floats, Integers
+from tlsmixed.covariance.correlated_points import Points
 from tlsmixed.data.columns import Column
 from tlsmixed.data.levels import CodedFactor, as_list, combine
 from tlsmixed.data.regimes import Regimes
@@ -53,6 +54,8 @@ class NewRows:
     weights: Floats | None
     fixed: dict[str, FixedRows]
     random: tuple[RandomRows, ...]
+    #: For each term in time or space, by its position in `random`, the rows' own series and coordinates.
+    points: Mapping[int, Points] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,6 +78,8 @@ class Design:
         The traits of any latent(), indep() and dep() terms.
     residual : RandomDesign or None
         The term of those that takes the place of a Gaussian sigma. An indep() term then leaves `random`.
+    correlation : RandomDesign or None
+        The term with ``residual=True``. It correlates the residuals, and is not in `random`.
     """
 
     response: Observed
@@ -88,6 +93,7 @@ class Design:
     captured: Mapping[str, Any]
     traits: Traits | None = None
     residual: RandomDesign | None = None
+    correlation: RandomDesign | None = None
     _wide: tuple[str, ...] = field(kw_only=True)
     _table: Table = field(kw_only=True)
     _origin: Origin = field(kw_only=True)
@@ -273,6 +279,11 @@ class Design:
             self._total(table, ("weights",)),
             {name: rows[design] for name, design in self.fixed.items()},
             tuple(block.rows(table, groups, allow_new_levels) for block in self.random),
+            {
+                t: each.points.points_of(table)
+                for t, each in enumerate(self.random)
+                if groups and each.term.axes
+            },
         )
 
     def _needed(self, groups: bool, covariates: bool) -> list[str]:

@@ -155,6 +155,11 @@ def _refuse_misplaced_traits(formula: Formula, sides: dict[str, RightSide], mean
     if formula.response.traits and not mean:
         raise formula.error("Only glmm takes traits(). Fit one response at a time.", "traits")
     for term in (term for name, side in sides.items() if name != mean for term in side.random):
+        if term.is_residual:
+            raise term.span.error(
+                "residual=True belongs to the mean of a Gaussian glmm. Elsewhere leave it out, and the term "
+                "is a random effect on its parameter."
+            )
         if term.by_trait:
             raise term.span.error(
                 f"{term.function}() belongs to the mean of a glmm. Elsewhere (0 + trait | g) gives an "

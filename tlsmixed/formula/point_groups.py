@@ -83,9 +83,16 @@ class PointGrouping(Grouping):
 
     @cached_property
     def levels(self) -> pd.Index:
-        parts = [as_list(self._table.columns[name].array()[self._firsts]) for name in self.columns]
+        return self._labels(self.columns, self._firsts)
+
+    @property
+    def series_levels(self) -> pd.Index:
+        return self._labels(self._outer, self._firsts[np.unique(self.points.series, return_index=True)[1]])
+
+    def _labels(self, columns: tuple[str, ...], rows: Integers) -> pd.Index:
+        parts = [as_list(self._table.columns[name].array()[rows]) for name in columns]
         labels = [":".join(map(str, each)) for each in zip(*parts, strict=True)] if parts[1:] else parts[0]
-        return pd.Index(labels, name=self.name)
+        return pd.Index(labels, name=":".join(columns))
 
     def points_of(self, table: Table, allow_new_levels: bool = True) -> Points:
         """The points of new rows. The series is -1 for an unseen one, if that is allowed."""

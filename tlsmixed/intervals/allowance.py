@@ -35,14 +35,13 @@ _cache: WeakKeyDictionary[Fit, dict[int, Allowance | None]] = WeakKeyDictionary(
 
 
 def allowance(fit: Fit, term: int) -> Allowance | None:
-    """One random term's allowance. Held variances and latent variables have none."""
+    """One random term's allowance. Held variances, latent variables, series and fields have none."""
     cached, problem = _cache.setdefault(fit, {}), fit.likelihood.problem
     if term not in cached:
         is_estimated = fit.estimated[problem.n_fixed :][problem.covariance.span(term)].any()
-        is_latent = fit.likelihood.blocks[term].structure.is_reduced_rank
-        cached[term] = (
-            _allowance(fit, term) if fit.calibration == "auto" and is_estimated and not is_latent else None
-        )
+        structure = fit.likelihood.blocks[term].structure
+        suits = not (structure.is_reduced_rank or structure.n_between)
+        cached[term] = _allowance(fit, term) if fit.calibration == "auto" and is_estimated and suits else None
     return cached[term]
 
 

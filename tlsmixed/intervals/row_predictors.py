@@ -10,11 +10,12 @@ from itertools import combinations_with_replacement
 import numpy as np
 from scipy import special
 
-from tlsmixed.arrays import Flags, Floats, Integers
+from tlsmixed.arrays import Flags, Floats
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula import NewRows, RandomRows
 from tlsmixed.intervals.allowance import allowance
 from tlsmixed.intervals.band import parts_covariance
+from tlsmixed.intervals.effect_sums import EffectSum, Kriged, kriged_effects
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.numerics import complex_step, functions
 from tlsmixed.numerics.functions import Numeric
@@ -42,7 +43,8 @@ class RowPredictors:
     """The predictors of some rows: each parameter's link-scale value, or a direct one's working value.
 
     Each random term is taken as it was estimated where the row names a level (a code from 0 up), as a fresh
-    draw where the code is -1, and as zero where there are no codes.
+    draw where the code is -1, and as zero where there are no codes. At a new point of a known series it
+    is partly the effects around that point, and partly a fresh draw.
     """
 
     fit: Fit
@@ -53,14 +55,19 @@ class RowPredictors:
         return list(self.fit.likelihood.predictors)
 
     @cached_property
-    def _fitted_effects(self) -> list[tuple[int, Integers, Floats]]:
-        """For each effect of a fitted level: its predictor, and each row's place among all, and weight."""
-        effects: list[tuple[int, Integers, Floats]] = []
+    def _kriged(self) -> list[Kriged]:
+        return list(kriged_effects(self.fit, self.rows))
+
+    @cached_property
+    def _fitted_effects(self) -> list[EffectSum]:
+        """What the effects of fitted levels add to the predictors."""
+        effects = [each.sum for each in self._kriged]
         for term, (matrix, codes) in enumerate(self.rows.random):
             if codes is not None and (codes >= 0).any():
                 block, places = self.fit.likelihood.blocks[term], self.fit.conditional.places[term][codes]
                 weights = matrix @ block.transform * (codes >= 0)[:, None]
-                effects += zip(map(self.names.index, block.parameters), places.T, weights.T, strict=True)
+                owners = map(self.names.index, block.parameters)
+                effects += map(EffectSum, owners, places.T[..., None], weights.T[..., None])
         return effects
 
     @cached_property
@@ -68,8 +75,8 @@ class RowPredictors:
         x, predictors = self.fit.x, self.fit.likelihood.predictors.items()
         columns = [(p.working if p.direct else p.linked)(x, self.rows.fixed[name]) for name, p in predictors]
         centre = np.stack(columns, axis=-1)
-        for k, places, weights in self._fitted_effects:
-            centre[:, k] += weights * self.fit.conditional.mean[places]
+        for each in self._fitted_effects:
+            centre[:, each.predictor] += each.of(self.fit.conditional.mean)
         return centre
 
     @cached_property
@@ -82,8 +89,10 @@ class RowPredictors:
                 jacobian[:, k] = complex_step.jacobian(partial(own.working, rows=rows), x)
             elif own.names:
                 jacobian[:, k] = rows.matrix @ complex_step.jacobian(own.coefficients, x)
-        for k, places, weights in self._fitted_effects:
-            jacobian[:, k] += (self.fit.conditional.response[:, places] * weights).T
+        for each in self._fitted_effects:
+            jacobian[:, each.predictor] += each.of(self.fit.conditional.response).T
+        for kriged in self._kriged:
+            jacobian[:, kriged.sum.predictor, kriged.coordinate] += kriged.slope
         return jacobian * self._moving
 
     @cached_property
@@ -112,10 +121,8 @@ class RowPredictors:
         """The covariance of the fitted groups' effects, given the parameters."""
         covariance = np.zeros((*self.centre.shape, len(self.names)))
         for first, second in combinations_with_replacement(self._fitted_effects, 2):
-            weights = first[2] * second[2] * (0.5 if first is second else 1.0)
-            used = weights != 0
-            half = weights[used] * self.fit.conditional.covariance(first[1][used], second[1][used])
-            covariance[used, first[0], second[0]] += half
+            half = first.covariance(second, self.fit.conditional) * (0.5 if first is second else 1.0)
+            covariance[:, first.predictor, second.predictor] += half
         return covariance + covariance.swapaxes(1, 2)
 
     def allowance(self, alpha: float) -> Floats:
@@ -160,9 +167,12 @@ class RowPredictors:
 
     def between_groups(self, x: Numeric, seen: bool) -> Numeric:
         """The covariance, over all groups, of the effects of those terms whose level is `seen`, or is not."""
+        unseen = [np.nan if codes is None else 1.0 * (codes < 0) for _, codes in self.rows.random]
+        for each in self._kriged:
+            unseen[each.term] *= each.left_open
         random = tuple(
-            RandomRows(matrix * (0.0 if codes is None else ((codes >= 0) == seen)[:, None]), codes)
-            for matrix, codes in self.rows.random
+            RandomRows(matrix * (0.0 if codes is None else np.sqrt(np.abs(seen - share))[:, None]), codes)
+            for (matrix, codes), share in zip(self.rows.random, unseen, strict=True)
         )
         names, own = at_rows.effect_covariance(self.fit.likelihood, x, replace(self.rows, random=random))
         covariance = np.zeros((*own.shape[:-2], len(self.names), len(self.names)), x.dtype)

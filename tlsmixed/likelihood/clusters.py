@@ -26,6 +26,8 @@ class Clusters(NamedTuple):
         """Those of a random factor such as ``"site:plot"``, or of anything that `Design.column` reads."""
         if isinstance(given, str) and (term := next((t for t in _terms(design) if t.group == given), None)):
             return cls(np.asarray(term.codes, np.intp), pd.Index(term.levels).set_names([given]))
+        if isinstance(given, str) and (term := next((t for t in _terms(design) if t.within == given), None)):
+            return cls(term.points.points.series[term.codes], term.points.series_levels)
         factor = design.column(given, what).factor
         name = given if isinstance(given, str) else getattr(given, "name", None)
         return cls(factor.codes.astype(np.intp), pd.Index(factor.levels, name=str(name or what)))
@@ -41,7 +43,12 @@ class Clusters(NamedTuple):
 
 
 def _terms(design: Design) -> list[RandomDesign]:
-    return [each for each in (*design.random, design.residual) if each]
+    return [each for each in (*design.random, design.residual, design.correlation) if each]
+
+
+def _outer_factor(term: RandomDesign) -> tuple[int, str]:
+    """The number of levels and the name of the factor whose levels a term makes independent."""
+    return (term.points.points.series[-1] + 1, term.within) if term.within else (term.n_levels, term.group)
 
 
 def independent_clusters(likelihood: Likelihood, groups: Any) -> Clusters:
@@ -53,7 +60,7 @@ def independent_clusters(likelihood: Likelihood, groups: Any) -> Clusters:
                 "The model has no random factor to take the clusters from. Name them, as in "
                 "cov_kwds={'groups': 'colony'}."
             )
-        groups = min(terms, key=lambda term: term.n_levels).group
+        groups = min(map(_outer_factor, terms))[1]
     clusters = Clusters.named(design, groups, "groups")
     count, size = len(clusters.levels), len(likelihood.start)
     if count < 2:
@@ -63,7 +70,7 @@ def independent_clusters(likelihood: Likelihood, groups: Any) -> Clusters:
             f"Robust errors need clusters times parameters squared of at most {MAX_CLUSTER_ENTRIES:,}, but "
             f"there are {count:,} and {size:,}. Use larger clusters, or a random term for a large factor."
         )
-    for term in design.random:
+    for term in filter(None, (*design.random, design.correlation)):
         if reason := _dependence(term, clusters):
             raise DataError(
                 f"Robust errors need independent clusters, but {reason}. Choose clusters that hold whole "
@@ -92,7 +99,7 @@ def cluster_derivatives(
     likelihood: Likelihood, clusters: Clusters, x: Floats, nagq: Nagq
 ) -> tuple[Floats, Floats]:
     """The gradient and the information of each independent cluster's own log likelihood."""
-    if not likelihood.blocks and not likelihood.strata:
+    if not (likelihood.blocks or likelihood.strata or likelihood.design.correlation):
         return _summed_rows(likelihood, clusters, x)
     points = (likelihood.objective(nagq, rows)(x)[2:4] for rows in clusters.members())
     scores, information = map(np.array, zip(*points, strict=True))

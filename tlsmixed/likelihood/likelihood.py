@@ -8,6 +8,7 @@ from typing import cast
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
+from tlsmixed.covariance.correlated_points import PointCorrelation
 from tlsmixed.covariance.declarations import Factors, TermEffects
 from tlsmixed.covariance.latent import Latent
 from tlsmixed.covariance.structure import CovarianceStructure
@@ -18,6 +19,7 @@ from tlsmixed.engine.ceilings import Ceilings
 from tlsmixed.engine.covariance_factor import CovarianceFactor
 from tlsmixed.engine.edges import Edges
 from tlsmixed.engine.gaussian.closed_form import LinearGaussian
+from tlsmixed.engine.gaussian.correlated_rows import CorrelatedRows
 from tlsmixed.engine.gaussian.strata import Stratified
 from tlsmixed.engine.integration.rules import LAPLACE
 from tlsmixed.engine.kernels.row_density import Density
@@ -127,7 +129,7 @@ class Likelihood:
     ) -> CovarianceStructure:
         """A term's structure. Beside a plain term on its group g, one with `cov=` goes by gr(g)."""
         plain = (each for each in (*self.design.random, self.design.residual) if each and each.known is None)
-        is_shadowed = term.known is not None and any(each.group == term.group for each in plain)
+        is_shadowed = term.term.cov is not None and any(each.group == term.group for each in plain)
         own = trait_units if term.by_trait else np.array([units[name] for name in term.parameters])
         effects = TermEffects(
             tuple(self.label(*pair) for pair in zip(term.parameters, term.effects, strict=True)),
@@ -140,6 +142,7 @@ class Likelihood:
             term.known,
             term.by_trait,
             term is self.design.residual,
+            term.within,
         )
         return term.term.structure.of(effects)
 
@@ -173,9 +176,9 @@ class Likelihood:
 
     def _problem(self, columns: tuple[str, ...]) -> Problem:
         numbers = {name: k for k, name in enumerate(self.parameters)}
-        groupings = {block.design.group: block.design for block in self.blocks}
+        groupings = {block.design.grouping: block.design for block in self.blocks}
         terms = tuple(
-            block.arrays(list(groupings).index(block.design.group), numbers) for block in self.blocks
+            block.arrays(list(groupings).index(block.design.grouping), numbers) for block in self.blocks
         )
         covariance = CovarianceFactor([block.structure for block in self.blocks])
         predictors = self.predictors.values()
@@ -252,9 +255,10 @@ class Likelihood:
 
     @cached_property
     def is_linear(self) -> bool:
-        """Whether this is a Gaussian linear model with one estimated sigma, or one for each trait."""
+        """Whether this is a Gaussian linear model whose residuals a closed form describes."""
         return self.is_normal and (
-            bool(self.strata) or (self.is_scalar("sigma") and "sigma" not in self.fixed)
+            bool(self.strata or self.design.correlation)
+            or (self.is_scalar("sigma") and "sigma" not in self.fixed)
         )
 
     def restriction(self) -> float:
@@ -288,6 +292,13 @@ class Likelihood:
             inner, start = problem.wider(), problem.lift(start)[0]
         if not self.is_linear:
             marginal = self.marginal.with_rule(nagq) if rows is None else Marginal(inner, data, nagq)
+        elif term := self.design.correlation:
+            codes, direct = (
+                term.codes[slice(None) if rows is None else rows],
+                [p.direct for p in self.predictors.values()],
+            )
+            known = cast(PointCorrelation, term.known).part(np.sort(codes))
+            marginal = CorrelatedRows.of(inner, data, start, codes, known, direct)
         elif self.strata and (traits := self.design.traits):
             codes = traits.codes if rows is None else traits.codes[rows]
             marginal = Stratified.of(inner, data, start, codes, self.strata.units)

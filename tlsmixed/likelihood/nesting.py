@@ -118,7 +118,8 @@ def difference(large: Likelihood, small: Likelihood) -> Difference:
             if name in small.predictors and value != large.fixed[name]:
                 raise NotNestedError(f"only the larger model holds {name} at {large.fixed[name]:g}")
         elif name not in small.predictors or (value is not None and _is_limit(large, name, value)):
-            on_limit += len(own.names) if own.direct else 1
+            is_inside = parameter.link.name == "atanh"  # as a correlation of zero is
+            on_limit += len(own.names) if own.direct else int(not is_inside)
         elif len(added := _added_columns(large, small, name, order)) and not parameter.spread:
             placed = np.zeros((len(added), len(names)))
             if name not in large.dispersions and own is not large.scored:
@@ -130,6 +131,10 @@ def difference(large: Likelihood, small: Likelihood) -> Difference:
 def _check_form(large: Likelihood, small: Likelihood, order: Integers) -> None:
     if small.family.name not in (large.family.name, *large.family.limiting_cases):
         raise NotNestedError(f"the {small.family.name} family is no special case of the {large.family.name}")
+    own, other = large.design.correlation, small.design.correlation
+    is_alike = own and other and (own.effects, own.term.options) == (other.effects, other.term.options)
+    if other and not (own and is_alike and _same_groups(own, other, order)):
+        raise NotNestedError(f"the larger model's residuals lack the correlation {other.term.span.text}")
     if (large.curve.key, large.link) != (small.curve.key, small.link):
         raise NotNestedError("their curves or links differ")
     theirs = small.design.covariates

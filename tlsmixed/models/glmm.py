@@ -16,6 +16,7 @@ from tlsmixed.fitting.search import Search
 from tlsmixed.formula import FixedDesign, ModelSyntax, build, parse
 from tlsmixed.likelihood import Start
 from tlsmixed.likelihood.predictors import project
+from tlsmixed.models.correlated_residuals import has_repeated_measures, with_correlated_residuals
 from tlsmixed.models.family_choice import choose_family
 from tlsmixed.models.guesses import translates_guesses
 from tlsmixed.models.migrations import model_from_format_1
@@ -23,7 +24,7 @@ from tlsmixed.models.model import Model, callers_variables, spellings
 from tlsmixed.models.response_checks import check_design, in_range, linked_response, refuse_exact_fit
 from tlsmixed.models.traits.tier_start import trait_starts, with_positive_diagonals, with_residual
 from tlsmixed.models.traits.trait_results import TraitPosterior, TraitResults
-from tlsmixed.storage import Migrations
+from tlsmixed.storage import Migrations, Record
 
 
 class GLMM(Model, kind="glmm"):
@@ -136,11 +137,23 @@ class GLMM(Model, kind="glmm"):
             parsed, data, layout, subset=subset, missing=missing, context=callers_variables(context)
         )
         held = choice.fixed | {name: float(value) for name, value in (fixed or {}).items()}
+        design, family = with_correlated_residuals(design, choice.family, choice.link, held)
         if design.traits:
             design = with_residual(design, choice.family, choice.link, held)
         kind = TraitGLMM if design.traits else cls
         options = {"family": choice.family.name, "link": choice.link.name, "fixed": held}
-        return kind(parsed, design, curve, choice.link, choice.family, held, options)
+        return kind(parsed, design, curve, choice.link, family, held, options)
+
+    def _record(self) -> Record:
+        return super()._record() | ({"repeated_measures": True} if has_repeated_measures(self.design) else {})
+
+    @classmethod
+    def _restore(cls, repeated_measures: bool = False, **record: Any) -> Any:
+        """A file that does not say `repeated_measures` was fitted with a sigma beside such a term."""
+        model = super()._restore(**record)
+        if repeated_measures or not has_repeated_measures(model.design):
+            return model
+        return super()._restore(**record | {"formula": f"{record['formula']}; sigma ~ 1"})
 
     @property
     def title(self) -> str:
@@ -155,7 +168,7 @@ class GLMM(Model, kind="glmm"):
         return (self.family.name, self.link.name) == ("gaussian", "identity")
 
     def _is_reml_by_default(self) -> bool:
-        return self._is_linear and bool(self.design.random or self.design.traits)
+        return self._is_linear and bool(self.design.random or self.design.traits or self.design.correlation)
 
     def _start(self) -> Start:
         """Least squares on the link scale."""

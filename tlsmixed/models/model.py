@@ -412,6 +412,8 @@ class Model(Stored, ABC):
         >>> post.summary(["CTmax", "z"])["mean"].round().tolist()
         [36.0, 4.0]
         """
+        if self.design.correlation or any(each.term.axes for each in self.design.random):
+            raise ValueError("A model with ar1(), ou() or matern() cannot be sampled.")
         options = SamplerOptions(draws, chains, tune, pilot, target_accept, window, n_jobs, progress_bar)
         reference, rng = self.fit_quietly(), np.random.default_rng(seed)
         sampled = sample_posterior(JointPrior.of(priors, reference.catalogue), reference.fit, options, rng)

@@ -15,6 +15,7 @@ from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.results.predicted_rows import PredictedRows, in_place
 from tlsmixed.targets import rows as at_rows
+from tlsmixed.targets.new_points import with_new_points
 from tlsmixed.targets.rows import take
 
 _MOST_VALUES = 1_000_000  # rows times simulated responses, at one time
@@ -41,9 +42,9 @@ class PosteriorPrediction(PredictedRows):
     def __repr__(self) -> str:
         return f"<PosteriorPrediction: {len(self.rows.index):,} rows, effects={self.effects!r}>"
 
-    def _by_level(self, rng: np.random.Generator) -> list[Floats]:
+    def _by_level(self, fitted: list[Floats], rng: np.random.Generator) -> list[Floats]:
         """Each block's draws of its fitted levels, and last of a level that was not seen."""
-        likelihood, x, fitted = self._likelihood, self._x, self._fitted_effects
+        likelihood, x = self._likelihood, self._x
         extended = []
         for term, (block, seen) in enumerate(zip(likelihood.blocks, fitted, strict=True)):
             known = 1.0 if block.design.known is None else block.design.known.mean_variance
@@ -55,10 +56,12 @@ class PosteriorPrediction(PredictedRows):
     def _batches(self) -> Iterator[tuple[Floats, Floats, dict[str, Floats]]]:
         """For some rows at a time: draws of the mean that is wanted, and of the family's two arguments."""
         likelihood, x = self._likelihood, self._x
-        by_level = self._by_level(np.random.default_rng([self._seed, 0]))
+        rng = np.random.default_rng([self._seed, 0])
+        every, fitted = with_new_points(likelihood, x, self.rows, self._fitted_effects, rng)
+        by_level = self._by_level(fitted, rng)
         size = 1 + _MOST_VALUES // max(len(x), _RESPONSES)
         for first in range(0, np.count_nonzero(self.rows.complete), size):
-            rows, effects = take(self.rows, slice(first, first + size)), {}
+            rows, effects = take(every, slice(first, first + size)), {}
             if self.effects != "typical":
                 pairs = zip(rows.random, by_level, strict=True)
                 last = tuple(RandomRows(z, np.mod(codes, b.shape[1])) for (z, codes), b in pairs)  # type: ignore[arg-type]

@@ -17,6 +17,7 @@ from tlsmixed.parallel import check_count
 from tlsmixed.results.inference import Inference
 from tlsmixed.results.predicted_rows import PredictedRows, in_place
 from tlsmixed.targets import rows
+from tlsmixed.targets.new_points import with_new_points
 
 EFFECTS = ("conditional", "typical", "marginal")
 
@@ -82,7 +83,9 @@ def predict(
         if effects == "marginal":
             nodes = rows.over_groups(*rows.effect_covariance(likelihood, x, new))
             return sum(weight * given(x, random) for random, weight in nodes)
-        return given(x, rows.effects_at(likelihood, new, by_level) if effects == "conditional" else {})
+        if effects != "conditional":
+            return given(x, {})
+        return given(x, rows.effects_at(likelihood, *with_new_points(likelihood, x, new, by_level)))
 
     columns = [in_place(new, each) for each in inference.expected(predicted, effects == "conditional")]
     if which != "parameters":

@@ -14,6 +14,7 @@ from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.intervals.mean_band import MeanBand, band_of
 from tlsmixed.results.predicted_rows import PredictedRows, in_place
+from tlsmixed.targets.new_points import most_neighbours
 from tlsmixed.targets.rows import take
 
 _MOST_DERIVATIVES = 1_000_000  # rows times predictors times coordinates, at one time
@@ -41,7 +42,8 @@ class Prediction(PredictedRows, Displayed):
         """Work through the rows in batches, so that memory does not grow with rows times parameters."""
         fit, values = self._fit, np.empty((count, np.count_nonzero(self.rows.complete)))
         averaged = self.effects == "marginal" and bool(fit.likelihood.blocks)
-        size = 1 + _MOST_DERIVATIVES // (len(fit.x) * len(fit.likelihood.predictors))
+        width = len(fit.likelihood.predictors) + most_neighbours(fit.likelihood, self.rows)
+        size = 1 + _MOST_DERIVATIVES // (len(fit.x) * width)
         for batch in (slice(first, first + size) for first in range(0, values.shape[1], size)):
             values[:, batch] = columns(band_of(fit, take(self.rows, batch), averaged))
         return np.column_stack([in_place(self.rows, column) for column in values])

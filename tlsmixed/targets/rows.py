@@ -61,12 +61,13 @@ def take(rows: NewRows, chosen: slice | Integers) -> NewRows:
         part(rows.weights),
         fixed,
         tuple(RandomRows(*map(part, each)) for each in rows.random),
+        {term: each.take(chosen) for term, each in rows.points.items()},
     )
 
 
 def of_new_groups(rows: NewRows) -> NewRows:
     """The same rows, with an unseen level of every grouping factor."""
-    return replace(rows, random=tuple(RandomRows(z, np.full(len(z), -1)) for z, _ in rows.random))
+    return replace(rows, random=tuple(RandomRows(z, np.full(len(z), -1)) for z, _ in rows.random), points={})
 
 
 def distinct_rows(design: FixedDesign) -> FixedRows:
@@ -160,10 +161,11 @@ class Simulator:
 
     def __init__(self, likelihood: Likelihood, x: Floats, rows: NewRows | None = None) -> None:
         self._likelihood, self._x, self._rows = likelihood, x, rows or fitted_rows(likelihood.design)
+        self._sample = likelihood.family.sample if rows else likelihood.family.sample_fitted
         self._roots = []
         for block in likelihood.blocks:
-            between = None if block.design.known is None else block.design.known.root()
-            self._roots.append((between, semidefinite_root(block.matrix(x)).T))
+            between = block.structure.between_at(x[block.span])
+            self._roots.append((between and between.root(), semidefinite_root(block.matrix(x)).T))
         self._typical = distribution(likelihood, x, self._rows, {})
 
     def effects(self, rng: np.random.Generator) -> list[Floats]:
@@ -178,6 +180,6 @@ class Simulator:
         """A response for each row, given each block's effects or else new ones."""
         likelihood, rows = self._likelihood, self._rows
         if not likelihood.blocks:
-            return likelihood.family.sample(rng, *self._typical)
+            return self._sample(rng, *self._typical)
         effects = effects_at(likelihood, rows, self.effects(rng) if by_level is None else by_level)
-        return likelihood.family.sample(rng, *distribution(likelihood, self._x, rows, effects))
+        return self._sample(rng, *distribution(likelihood, self._x, rows, effects))

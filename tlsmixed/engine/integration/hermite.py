@@ -64,7 +64,11 @@ class Hermite:
         )
         in_effects = joint.score(row_scores)
         tilt = structure.to_latents(values, in_effects) + average.gradient
-        value = average.value + tilt[0] @ search.step[0] + (structure.log_det_precision - factor.log_det) / 2
+        value = (
+            average.value
+            + tilt[0] @ search.step[0]
+            + (structure.log_det_precision(values) - factor.log_det) / 2
+        )
         adjoint = factor.solve(tilt)
         shift = structure.to_effects(values, adjoint)
         moved = structure.add_effects(np.zeros(fixed.shape), shift)
@@ -79,6 +83,9 @@ class Hermite:
             + row_loops.strip_products(structure.strips, in_effects, u)
             + row_loops.strip_products(structure.strips, search.score, adjoint)
         )
+        if structure.varying:
+            sides = np.vstack([search.u, 2 * adjoint]), np.vstack([search.u, u])
+            gradient[len(beta) :] += structure.in_precision(values, average.inverse, *sides)
         score = search.score - structure.times_curvature(
             search.curvature, structure.to_effects(values, search.step)
         )

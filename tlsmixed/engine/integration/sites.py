@@ -149,7 +149,10 @@ class Sites:
         in_determinant = row_loops.sandwich_gradient(
             structure.products, self.values, cavities.curvature, cavities.inverse
         )
-        return score, row_loops.strip_products(structure.strips, score, cavities.u) - in_determinant[1]
+        gradient = structure.in_precision(self.values, cavities.inverse, cavities.u, cavities.u)
+        return score, gradient + row_loops.strip_products(
+            structure.strips, score, cavities.u
+        ) - in_determinant[1]
 
     def carried(self, placed: Placed, old: Cavities, new: Cavities) -> Placed:
         """Nodes for a new cavity, at the same values of s. They still fit the site's own sharp features."""
@@ -180,7 +183,7 @@ class Sites:
         slope, covariance = factors.slope(cavities.centre), cavities.covariance
         own = ((factors.linear + slope) * cavities.centre + slope * stacks.times(covariance, slope)).sum()
         own += np.linalg.slogdet(np.eye(self._size) - covariance @ factors.precision)[1].sum()
-        log_det = self.joint.structure.log_det_precision - cavities.factor.log_det
+        log_det = self.joint.structure.log_det_precision(self.values) - cavities.factor.log_det
         return expected.value + ((factors.linear * cavities.mean).sum() + log_det - own) / 2
 
     def cross(self, slopes: Floats) -> Floats:
