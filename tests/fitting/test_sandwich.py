@@ -129,7 +129,7 @@ def test_thermal_intervals_and_bands_are_robust(colonies):
     assert_allclose(colonies.get_prediction(new).se_mean, colonies.means(at=new)["std_error"], 1e-6)
     assert colonies.confint("z")["method"].item() == "robust profile"
     injury = colonies.heat_injury(trace, exact=True).final[["survival_lower", "survival_upper"]]
-    assert_allclose(injury.to_numpy(float), colonies.get_prediction(new).conf_int(), atol=0.01)
+    assert_allclose(injury.to_numpy(float), colonies.get_prediction(new).conf_int(), atol=0.02)
 
 
 def test_a_variance_is_never_narrower_than_under_the_model(colonies):

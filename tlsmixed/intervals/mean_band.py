@@ -20,7 +20,7 @@ from tlsmixed.intervals.band import (
     wald_calibration,
     wald_variance,
 )
-from tlsmixed.intervals.calibration import Calibrated, calibrate
+from tlsmixed.intervals.calibration import Calibrated
 from tlsmixed.intervals.effect_calibration import calibrate_effects, pooled
 from tlsmixed.intervals.family_variance import FamilyVariance
 from tlsmixed.intervals.new_response import response_quantiles

@@ -152,15 +152,19 @@ class RowPredictors:
             np.abs(fit.optimum.point.gradient) / 2,
             fit.optimum.point.information.diagonal().clip(0),
         )
+        # The moves follow the likelihood's own shape, of which a robust covariance is only a noisy picture.
+        shape = (
+            parts_covariance(fit.with_sandwich(None), self.jacobian) if fit.sandwich else self.from_parameters
+        )
         resting = fit.estimated & ~fit.optimum.free
         from_limit = np.fmin(z**2 / (slope + np.sqrt(slope**2 + z**2 * curvature)), fit.scale) * resting
         for k, (name, own) in enumerate(fit.likelihood.predictors.items()):
             if own.direct and own.names and not own.parameter.spread and fit.calibration == "auto":
                 below, above = np.abs(self.centre[:, k] - np.c_[list(own.parameter.working_limits)])
-                variance = self.from_parameters[:, k, k].clip(0)
+                variance = shape[:, k, k].clip(0)
                 one_event = np.fmin(variance / np.minimum(below, above), np.sqrt(variance))
                 move = z**2 * one_event / 3 * np.where(below < above, 1, -1)
-                moves += self.from_parameters[:, k] * np.nan_to_num(move / variance)[:, None]
+                moves += shape[:, k] * np.nan_to_num(move / variance)[:, None]
                 jacobian = complex_step.jacobian(partial(own.working, rows=self.rows.fixed[name]), fit.x)
                 gains[:, k] = (np.abs(jacobian) @ from_limit) ** 2
         return moves, gains
