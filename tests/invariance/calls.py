@@ -144,10 +144,17 @@ def means(call, a):
     found = {
         "response": a.table(call("f"), a.response),
         "at": a.table(call(at={"x": a.typical("x")}), a.response),
+        "population": a.table(call("f", effects="marginal", weights="proportional"), a.response),
     }
     if a.parameter:
         return found | {"parameter": a.table(call("f", parm=a.parameter), a.unit(a.parameter))}
     return found | {"link": a.table(call("f", scale="link"), a.unit("mean"))}
+
+
+def slopes(call, a):
+    """Each slope over its standard error, which has no unit."""
+    table = call("x", "f", parm=a.parameter)
+    return a.table(table[["estimate", "lower", "upper"]].div(table["std_error"], axis=0), NONE)
 
 
 def contrasts(call, a):
@@ -587,6 +594,10 @@ CALLS = {
         "diagnostics": codes,
         "confint": confint,
         "means": means,
+        "slopes": slopes,
+        "summary_frame": lambda call, a: a.targets(
+            call().filter(["estimate", "std_error", "lower", "upper"])
+        ),
         "contrasts": contrasts,
         "predict": predict,
         "get_prediction": get_prediction,
@@ -615,6 +626,7 @@ CALLS = {
         "bootstrap": lambda call, a: {a.seeded: call(4, seed=1)},
         "t_test": t_test,
         **each("f_test wald_test", joint_test),
+        "anova": lambda call, a: a.table(call()),
         "wald_test_terms": lambda call, a: tested(call().table, a),
         "compare_lr_test": Only(unpenalised, lambda call, a: np.array(call(a.smaller), float)),
         "r_squared": lambda call, a: np.asarray(call(), float),
@@ -726,6 +738,8 @@ CALLS = {
         "get_prediction": lambda call, a: call(a.new),
         "confint": credible(confint),
         "means": credible(means),
+        "slopes": credible(slopes),
+        "summary_frame": of_chains(lambda call, a: a.targets(call())),
         "contrasts": credible(contrasts),
         "predict": of_chains(predict),
         "plot_confidence_eye": of_chains(plot_confidence_eye),

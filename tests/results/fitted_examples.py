@@ -52,3 +52,10 @@ def strains():
 @cache
 def strain_fit(parts="CTmax + log_z + up ~ strain"):
     return tm.tls(f"{SURVIVAL}; {parts}", strains(), tref=60, family="binomial").fit_quietly()
+
+
+def mixed():
+    """`plain`, with an effect of each group on the normal response too, and a positive and a binary one."""
+    data, rng = plain(), np.random.default_rng(2)
+    y = data["y"] + rng.normal(size=10)[data["g"]]
+    return data.assign(y=y, mass=np.exp(y / 2), alive=(rng.logistic(y) > 1) * 1)

@@ -130,7 +130,12 @@ def test_curve_contrasts_and_means_agree_with_the_coefficients():
         ({"by": "a", "reference": "s"}, "no level 's'"),
         ({"by": "a", "ratio": True}, "need not be positive"),
         ({"by": "a", "adjust": "scheffe"}, "adjust must be"),
-        ({"by": "a", "parm": "x"}, "one quantity"),
+        ({"by": "a", "parm": "Intercept"}, "one quantity"),
+        ({"by": "a", "slope": "a"}, "no numeric covariate 'a'. Choose from"),
+        ({"by": "a", "ratio": "odds"}, "not a probability"),
+        ({"by": "a", "ratio": "risk"}, "ratio must be"),
+        ({"by": "a", "weights": "cells"}, "weights must be"),
+        ({"by": "a", "effects": "new"}, "effects must be"),
     ],
 )
 def test_bad_requests_are_refused(options, message):

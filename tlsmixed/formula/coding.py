@@ -14,7 +14,7 @@ from tlsmixed.data.table import Table
 from tlsmixed.errors import DataError, DesignWarning, Diagnostic, FormulaError
 from tlsmixed.formula import transforms
 from tlsmixed.formula.column_checks import numbers_as_text, similar_levels
-from tlsmixed.formula.expressions import as_python
+from tlsmixed.formula.expressions import Expression, as_python
 from tlsmixed.formula.row_values import require_numeric_columns
 from tlsmixed.formula.terms import Terms
 
@@ -92,6 +92,15 @@ class Coding:
     @property
     def acts_by_row(self) -> bool:
         return self._fitted_terms is None or self._fitted_terms.acts_by_row
+
+    @property
+    def factors(self) -> dict[str, tuple[Expression, ...]]:
+        """What each of the `terms` is a product of."""
+        known = {factor.label: factor for factor in self.source.factors}
+        if self._fitted_terms is None:
+            return {name: (known[name],) if name in known else () for name in self.terms}
+        labels = self._fitted_terms.factors
+        return {name: tuple(known[each] for each in labels[name] if each in known) for name in labels}
 
     def require_finite(self, table: Table, matrix: Floats) -> None:
         if not np.isfinite(matrix).all():

@@ -1,6 +1,6 @@
 """Everything that a model needs of its formula and data, as arrays."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -236,7 +236,12 @@ class Design:
         return bool(columns) and not absent
 
     def new_rows(
-        self, exog: Any, *, groups: bool, allow_new_levels: bool = False, covariates: bool = True
+        self,
+        exog: Any,
+        *,
+        groups: bool | Collection[str],
+        allow_new_levels: bool = False,
+        covariates: bool = True,
     ) -> NewRows:
         """Code new data as the fitted data were coded.
 
@@ -245,8 +250,8 @@ class Design:
         exog : DataFrame or dict
             In a dict, a single value stands for every row. Under ``traits(a, b)``, a row without a `trait`
             column stands for one row of each trait.
-        groups : bool
-            Whether to find each row's level of every grouping factor.
+        groups : bool or collection of str
+            Whether to find each row's level of every grouping factor, or else of which.
         allow_new_levels : bool
             Whether an unseen group gets the code -1 instead of raising.
         covariates : bool
@@ -278,19 +283,19 @@ class Design:
             self._total(table, trials),
             self._total(table, ("weights",)),
             {name: rows[design] for name, design in self.fixed.items()},
-            tuple(block.rows(table, groups, allow_new_levels) for block in self.random),
+            tuple(block.rows(table, _is_among(block, groups), allow_new_levels) for block in self.random),
             {
                 t: each.points.points_of(table)
                 for t, each in enumerate(self.random)
-                if groups and each.term.axes
+                if _is_among(each, groups) and each.term.axes
             },
         )
 
-    def _needed(self, groups: bool, covariates: bool) -> list[str]:
+    def _needed(self, groups: bool | Collection[str], covariates: bool) -> list[str]:
         names = [name for each in self._axes.values.values() for name in each.variables] if covariates else []
         names += [name for design in self.fixed.values() for name in design.variables]
         for block in self.random:
-            names += block.variables + (block.columns if groups else ())
+            names += block.variables + (block.columns if _is_among(block, groups) else ())
         return list(dict.fromkeys(names))
 
     def _total(self, table: Table, roles: tuple[str, ...]) -> Floats | None:
@@ -301,3 +306,7 @@ class Design:
             return np.sum([self._roles[role].numbers(table, None, gaps=True) for role in roles], axis=0)
         except NotRowByRowError:  # as if they were not given, since a mean does not need them
             return None
+
+
+def _is_among(block: RandomDesign, groups: bool | Collection[str]) -> bool:
+    return groups if isinstance(groups, bool) else block.group in groups

@@ -64,6 +64,18 @@ class FittedTerms:
             for term, columns in self.spec.term_indices.items()
         }
 
+    @property
+    def factors(self) -> dict[str, tuple[str, ...]]:
+        """The labels of each term's factors, as `Expression` has them."""
+
+        def label(factor: Any) -> str:
+            return expression(factor.expr.replace(_ALIAS, "")).label if _is_code(factor) else factor.expr
+
+        return {
+            name: () if name == "Intercept" else tuple(map(label, term.factors))
+            for name, term in zip(self.terms, self.spec.term_indices, strict=True)
+        }
+
     def categories(self, label: str) -> list[Any] | None:
         """The levels of a factor in coding order, which C(x, levels=...) may have changed."""
         states = {key.replace(_ALIAS, ""): state for key, (_, state) in self.spec.encoder_state.items()}

@@ -42,7 +42,7 @@ class StandardErrors(NamedTuple):
     df: Floats
 
     @np.errstate(all="ignore")
-    def limits(self, values: Floats, alpha: float, inverse: Callable[[Floats], Floats]) -> Floats:
+    def limits(self, values: Floats, alpha: float | Floats, inverse: Callable[[Floats], Floats]) -> Floats:
         """The lower and upper Wald limits of these values, carried back by the monotone `inverse`."""
         return np.sort(inverse(values - SIDES * special.stdtrit(self.df, alpha / 2) * self.error), axis=0)
 

@@ -39,7 +39,7 @@ class Calibrated(NamedTuple):
     inflation: Floats
     df: Floats
 
-    def quantile(self, alpha: float) -> Floats:
+    def quantile(self, alpha: float | Floats) -> Floats:
         """The two-sided critical value of Student's t."""
         return -special.stdtrit(self.df, alpha / 2)
 
@@ -65,6 +65,13 @@ def check_alpha(alpha: float) -> None:
     """Refuse a significance level that is not a probability."""
     if not 0 < alpha < 1:
         raise ValueError(f"alpha must lie between 0 and 1, as in 0.05 for a 95% interval, not {alpha!r}.")
+
+
+def each_alpha(alpha: float | Floats, count: int) -> list[float]:
+    """A checked significance level for each of `count` targets, from one for all or one for each."""
+    for own in np.ravel(alpha).tolist():
+        check_alpha(own)
+    return np.broadcast_to(alpha, count).tolist()
 
 
 @np.errstate(all="ignore")

@@ -18,6 +18,7 @@ from tlsmixed.arrays import Flags, Floats
 from tlsmixed.engine.problem import Objective, Point
 from tlsmixed.fitting.cost import restricted_step_cost
 from tlsmixed.fitting.fit import Fit
+from tlsmixed.intervals.band import StandardErrors
 from tlsmixed.intervals.calibration import variance_df
 from tlsmixed.intervals.interval import Interval, depends_on, limit_status, wald_interval, within_priors
 from tlsmixed.intervals.profile import profile_interval
@@ -61,14 +62,16 @@ class _Budgeted:
 
 
 @np.errstate(all="ignore")
-def summary_interval(fit: Fit, target: Target, alpha: float) -> Interval:
+def summary_interval(
+    fit: Fit, target: Target, alpha: float, errors: StandardErrors | None = None
+) -> Interval:
     """A Wald interval or, for variance parameters under the automatic calibration, one like the profile's."""
-    plain, moved = wald_interval(fit, target, alpha), depends_on(fit, target)
+    plain = wald_interval(fit, target, alpha, errors)
     if (
         fit.calibration != "auto"
         or target.kind not in ("variance", "correlation", "dispersion")
         or np.isnan(plain.estimate)
-        or not moved.any()
+        or not (moved := depends_on(fit, target)).any()
         or _varies_between_groups(fit, moved)
     ):
         return plain

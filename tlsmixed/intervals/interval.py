@@ -1,5 +1,6 @@
 """What every kind of interval reports, and the Wald interval."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,8 +8,8 @@ import numpy as np
 from tlsmixed.arrays import Flags, Floats
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.fitting.penalised import Penalty
-from tlsmixed.intervals.band import standard_errors
-from tlsmixed.numerics import complex_step
+from tlsmixed.intervals.band import StandardErrors, standard_errors
+from tlsmixed.targets.gradients import gradient
 from tlsmixed.targets.target import Target
 
 ON_LIMIT = "its estimate rests on a limit, where a Wald interval means nothing. Use method='profile'"
@@ -37,7 +38,7 @@ def trivial_interval(fit: Fit, target: Target, method: str) -> Interval | None:
     if np.isnan(estimate):
         note = target.refusal or "it cannot be attained at the estimates"
         return Interval(np.nan, np.nan, np.nan, method, np.nan, "unavailable", "unavailable", note)
-    if fit.sandwich and fit.sandwich.is_unseen(complex_step.gradient(target.working, fit.x)):
+    if fit.sandwich and fit.sandwich.is_unseen(gradient(target.working, fit.x)):
         note = "a single cluster decides it, so it has no robust interval"
         return Interval(estimate, np.nan, np.nan, method, np.nan, "unavailable", "unavailable", note)
     if depends_on(fit, target).any():
@@ -47,30 +48,35 @@ def trivial_interval(fit: Fit, target: Target, method: str) -> Interval | None:
 
 def depends_on(fit: Fit, target: Target) -> Flags:
     """The estimated coordinates that move a target."""
-    moves = (complex_step.gradient(target.working, fit.x) != 0) & fit.estimated
+    moves = (gradient(target.working, fit.x) != 0) & fit.estimated
     if moves.any():
         return moves
     # A zero gradient may be chance, as for a correlation whose SD is zero. A held target is flat everywhere.
     elsewhere = fit.x + _ELSEWHERE * fit.estimated * np.where(fit.x < fit.likelihood.problem.upper, 1, -1)
-    return (complex_step.gradient(target.working, elsewhere) != 0) & fit.estimated
+    return (gradient(target.working, elsewhere) != 0) & fit.estimated
 
 
-def wald_interval(fit: Fit, target: Target, alpha: float) -> Interval:
-    """The delta-method interval, formed on the target's link scale."""
+def linked_errors(fit: Fit, targets: Sequence[Target]) -> StandardErrors:
+    """The targets' standard errors on their link scales."""
+    gradients = np.reshape([target.linked_gradient(fit.x) for target in targets], (-1, len(fit.x)))
+    return standard_errors(fit, gradients)
+
+
+def wald_interval(fit: Fit, target: Target, alpha: float, errors: StandardErrors | None = None) -> Interval:
+    """The delta-method interval, formed on the target's link scale. A table passes its `linked_errors`."""
     if row := trivial_interval(fit, target, "wald"):
         return row
-    estimate, gradient = float(target.value(fit.x)), complex_step.gradient(target.linked, fit.x)[None]
-    variance, limit = fit.variance(gradient)[0], target.limit_at(estimate)
-    if limit is not None and not np.isinf(variance):
+    errors, estimate = errors or linked_errors(fit, [target]), float(target.value(fit.x))
+    error, limit = errors.error[0], target.limit_at(estimate)
+    if limit is not None and not np.isinf(error):
         ends = [
             (limit, limit_status(limit)) if limit == end else (np.nan, "unavailable")
             for end in target.link.limits
         ]
         return Interval(estimate, ends[0][0], ends[1][0], "wald", np.nan, ends[0][1], ends[1][1], ON_LIMIT)
-    if not 0 < variance < np.inf:
-        note = UNDETERMINED if np.isinf(variance) or not fit.optimum.converged else ON_LIMIT
+    if not 0 < error < np.inf:
+        note = UNDETERMINED if np.isinf(error) or not fit.optimum.converged else ON_LIMIT
         return Interval(estimate, np.nan, np.nan, "wald", np.nan, "unavailable", "unavailable", note)
-    errors = standard_errors(fit, gradient)
     lower, upper = errors.limits(target.linked(fit.x), alpha, target.link.inverse)[:, 0]
     statuses = ("crossed" if np.isfinite(end) else "unbounded" for end in (lower, upper))
     return Interval(estimate, lower, upper, "wald", errors.df[0], *statuses)

@@ -72,7 +72,7 @@ class OwnLevels:
         return covariance
 
     @np.errstate(all="ignore")
-    def errors(self, jacobian: Floats, alpha: float) -> StandardErrors:
+    def errors(self, jacobian: Floats, alpha: float | Floats) -> StandardErrors:
         """Those of functions with these gradients at the points: one for each set, or any number for one.
 
         They include the allowance, on the scale that gives the right limits at this `alpha`.
@@ -112,7 +112,9 @@ def _alike(targets: Sequence[Target], key: Callable[[Target], object]) -> list[l
 
 
 @np.errstate(all="ignore")
-def predicted(fit: Fit, targets: Sequence[Target], alpha: float) -> tuple[Floats, Floats, StandardErrors]:
+def predicted(
+    fit: Fit, targets: Sequence[Target], alpha: float | Floats
+) -> tuple[Floats, Floats, StandardErrors]:
     """Each target's estimate, its value on the link scale, and its errors there. All must name levels.
 
     Targets that differ only in their levels share a function, and are worked out together.
@@ -127,11 +129,11 @@ def predicted(fit: Fit, targets: Sequence[Target], alpha: float) -> tuple[Floats
                 first, points, at = own[same[0]], levels.points[batch], [rows[k] for k in batch]
                 estimate[at], linked[at] = first.value(points), first.linked(points)
                 jacobian[batch] = complex_step.row_gradients(first.linked, points)
-        error[rows], df[rows] = levels.errors(jacobian, alpha)
+        error[rows], df[rows] = levels.errors(jacobian, np.broadcast_to(alpha, len(targets))[rows])
     return estimate, linked, StandardErrors(error, df)
 
 
-def _prediction_intervals(fit: Fit, targets: Sequence[Target], alpha: float) -> list[Interval]:
+def _prediction_intervals(fit: Fit, targets: Sequence[Target], alpha: Floats) -> list[Interval]:
     estimates, linked, errors = predicted(fit, targets, alpha)
     limits, rows = errors.limits(linked, alpha, lambda ends: ends).T, []
     for target, estimate, ends, error, df in zip(targets, estimates.tolist(), limits, *errors, strict=True):
@@ -153,15 +155,33 @@ def _prediction_intervals(fit: Fit, targets: Sequence[Target], alpha: float) -> 
 
 @np.errstate(all="ignore")
 def with_predictions(
-    fit: Fit, targets: Sequence[Target], alpha: float, of_others: Callable[[Sequence[Target]], list[Interval]]
+    fit: Fit,
+    targets: Sequence[Target],
+    alphas: Sequence[float],
+    of_others: Callable[[Sequence[Target], Sequence[float]], list[Interval]],
 ) -> list[Interval]:
     """Prediction intervals for the targets that name levels, and `of_others` for each distinct other one."""
-    own, others = [target for target in targets if target.levels], {}
-    for target in (target for target in targets if not target.levels):
-        others.setdefault(target.definition, target)
-    found = dict(zip(others, of_others(list(others.values())), strict=True)) if others else {}
-    predictions = iter(_prediction_intervals(fit, own, alpha) if own else ())
-    return [next(predictions) if target.levels else found[target.definition] for target in targets]
+    keys = [(target.definition, alpha) for target, alpha in zip(targets, alphas, strict=True)]
+    own, others = [k for k, target in enumerate(targets) if target.levels], {}
+    for key, target in zip(keys, targets, strict=True):
+        if not target.levels:
+            others.setdefault(key, target)
+    rows = of_others(list(others.values()), [alpha for _, alpha in others]) if others else []
+    found = dict(zip(others, rows, strict=True))
+    predictions = iter(
+        _prediction_intervals(fit, [targets[k] for k in own], np.take(alphas, own)) if own else ()
+    )
+    return [
+        next(predictions) if target.levels else found[key] for key, target in zip(keys, targets, strict=True)
+    ]
+
+
+def level_covariance(fit: Fit, targets: Sequence[Target]) -> Floats:
+    """The uncalibrated covariance of the errors of some targets, on their link scales."""
+    whole = combined("", targets, lambda x, *parts: np.stack([part.linked(x) for part in parts], axis=-1))
+    levels = OwnLevels(fit, [whole.levels])
+    jacobian = complex_step.jacobian(whole.working, levels.points[0])
+    return jacobian @ levels.covariance() @ jacobian.T
 
 
 @np.errstate(all="ignore")

@@ -78,9 +78,6 @@ class Predictor(ABC):
         """The values of `names`: the coefficients, unless those follow from fewer parameters."""
         return self.coefficients(x)
 
-    def one_named(self, j: int, x: Numeric) -> Numeric:
-        return self.named(x)[..., j]
-
     def combined(self, x: Numeric, matrix: Floats) -> Numeric:
         """Each row of a matrix times the coefficients."""
         return self.coefficients(x) @ matrix.T
@@ -126,9 +123,6 @@ class Linked(Predictor):
 
     def coefficients(self, x: Numeric) -> Numeric:
         return x[..., self.span] @ self.transform.T
-
-    def one_named(self, j: int, x: Numeric) -> Numeric:
-        return x[..., self.span] @ self.transform[j]
 
     def combined(self, x: Numeric, matrix: Floats) -> Numeric:
         if len(matrix) * x.shape[-1] < x.size:  # fewer rows than points, as for the slopes of one target

@@ -31,7 +31,7 @@ from tlsmixed.fitting.maxima import Steps
 from tlsmixed.fitting.penalised import Penalty
 from tlsmixed.fitting.rule_choice import by_rule, maximise_accurately
 from tlsmixed.fitting.search import Search
-from tlsmixed.formula import Design, Formula, Observed
+from tlsmixed.formula import Design, FixedDesign, Formula, Observed
 from tlsmixed.formula.safe_expressions import Untrusted
 from tlsmixed.intervals.calibration import CALIBRATIONS
 from tlsmixed.likelihood import Likelihood, Start
@@ -218,6 +218,10 @@ class Model(Stored, ABC):
 
     def _with_observed(self, response: Observed) -> Self:
         return self._rebuilt(response=response)
+
+    def _with_fixed(self, parameter: str, fixed: FixedDesign) -> Self:
+        """The same model with another fixed design for one parameter, which its formula does not show."""
+        return self._rebuilt(design=replace(self._as_read, fixed=self._as_read.fixed | {parameter: fixed}))
 
     @translates_guesses
     def fit(

@@ -2,84 +2,139 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.links import LOG
+from tlsmixed.intervals import simultaneous
+from tlsmixed.intervals.calibration import check_alpha
+from tlsmixed.intervals.simultaneous import ADJUSTMENTS, LargestT
+from tlsmixed.numerics import functions
 from tlsmixed.results.inference import Inference
 from tlsmixed.results.interval_tables import as_frame
 from tlsmixed.targets.catalogue import Catalogue
-from tlsmixed.targets.reference_grid import Cell, as_names, marginal_means, quantity_cells
+from tlsmixed.targets.marginal_means import marginal_cells
+from tlsmixed.targets.reference_grid import Cell, as_names, quantity_cells
 from tlsmixed.targets.settings import Settings
-from tlsmixed.targets.target import Target, combined
+from tlsmixed.targets.target import Target, of_values
 
-ADJUSTMENTS = ("holm", "tukey", "bonferroni", "sidak", "fdr_bh", "fdr_by", "none")
 _MOST_PAIRS = 20_000
 
 Pair = tuple[Cell, Cell]
 
 
-def contrast_pairs(
-    catalogue: Catalogue,
-    parm: str | None,
-    by: Sequence[str],
-    within: Sequence[str],
-    at: Mapping[str, Any] | None,
-    reference: Any,
-    scale: str,
-) -> list[Pair]:
-    """The pairs of cells that differ only in their levels of `by`."""
-    if not by:
-        raise ValueError("contrasts needs the factor whose levels are compared, as in by='species'.")
-    shown = as_names([*within, *by])
-    if parm is None or (parm == "mean" and parm not in catalogue.quantities):
-        cells = marginal_means(catalogue, None, shown, at, scale)
-    elif scale != "response":
-        raise ValueError("scale= is for marginal means. Name a parameter's link scale itself, as in 'log_z'.")
-    else:
-        cells = quantity_cells(catalogue, parm, shown, at)
-    return _pairs(catalogue.settings, _families(cells, by), by, reference)
+class Compared(NamedTuple):
+    """A quantity or else the mean, any covariate in which it has a `slope`, and the factors to compare."""
+
+    parm: str | None
+    slope: str | None
+    by: list[str]
+    within: list[str]
+
+    @classmethod
+    def read(cls, catalogue: Catalogue, parm: Any, slope: str | None, by: Any, within: Any) -> Self:
+        """The first argument of `contrasts` may also be the factor itself, or the covariate of a slope."""
+        design = catalogue.likelihood.design
+        covariates = [*design.variables, *design.covariate_names.values()]
+        if by is None and (not isinstance(parm, str) or parm in covariates):
+            parm, by = None, parm
+        elif parm in covariates and parm not in catalogue.quantities and slope is None:
+            parm, slope = None, parm
+        elif parm == "mean" and parm not in catalogue.quantities:
+            parm = None
+        if not (by := as_names(by)):
+            raise ValueError("contrasts needs the factor whose levels are compared, as in by='species'.")
+        return cls(parm, slope, by, as_names(within))
+
+    def pairs(
+        self,
+        catalogue: Catalogue,
+        at: Mapping[str, Any] | None,
+        reference: Any,
+        needs_reference: bool,
+        scale: str | None,
+        effects: str,
+        weights: str,
+    ) -> list[Pair]:
+        """The pairs of cells that differ only in `by`. If a reference is needed, it defaults to the first."""
+        shown = as_names([*self.within, *self.by])
+        if self.parm is None or self.slope or (effects, weights) != ("typical", "equal"):
+            cells = marginal_cells(catalogue, self.parm, self.slope, shown, at, scale, effects, weights)
+        elif scale not in (None, "response"):
+            raise ValueError("scale= is for marginal means. Name a link scale itself, as in 'log_z'.")
+        else:
+            cells = quantity_cells(catalogue, self.parm, shown, at)
+        if needs_reference and reference is None:
+            reference = [cells[0].levels[name] for name in self.by]
+        return _pairs(catalogue.settings, _families(cells, self.by), self.by, reference)
 
 
 def contrast_table(
     inference: Inference,
+    compared: Compared,
     pairs: Sequence[Pair],
-    by: Sequence[str],
-    within: Sequence[str],
     adjust: str,
-    ratio: bool,
+    ratio: bool | str,
+    alpha: float,
     **options: Any,
 ) -> pd.DataFrame:
     """Each pair's difference or ratio, with its interval and its test. `options` go to the intervals."""
     if adjust not in ADJUSTMENTS:
         raise ValueError(f"adjust must be one of {', '.join(map(repr, ADJUSTMENTS))}, not {adjust!r}.")
-    targets = [(_ratio if ratio else _difference)(a.target, b.target) for a, b in pairs]
-    table = as_frame(targets, inference.intervals(targets, **options))
-    tests = inference.compare([(a.target, b.target) for a, b in pairs])
+    if ratio not in (False, True, "odds"):
+        raise ValueError(f"ratio must be False, True or 'odds', not {ratio!r}.")
+    check_alpha(alpha)
+    contrast = _odds_ratio if ratio == "odds" else _ratio if ratio else _difference
+    targets = [contrast(a.target, b.target) for a, b in pairs]
+    tests, alphas = inference.compare([(a.target, b.target) for a, b in pairs]), np.full(len(pairs), alpha)
     if "pvalue" in tests:
-        tests["pvalue_adjusted"] = _adjust_within(tests, pairs, by, within, adjust)
+        tests["pvalue_adjusted"], alphas = _adjusted(inference, compared, pairs, tests, adjust, alpha)
+    table = as_frame(targets, inference.intervals(targets, alphas, **options))
     return table.assign(**{name: column for name, column in tests.items() if name != "df"})
 
 
-def _adjust_within(
-    tests: Mapping[str, Floats], pairs: Sequence[Pair], by: Sequence[str], within: Sequence[str], adjust: str
-) -> Floats:
-    """Adjust the p-values at each level of `within` apart. Comparisons without one are not counted."""
+def _adjusted(
+    inference: Inference,
+    compared: Compared,
+    pairs: Sequence[Pair],
+    tests: Mapping[str, Floats],
+    adjust: str,
+    alpha: float,
+) -> tuple[Floats, Floats]:
+    """Each row's adjusted p-value and the alpha of its interval, at each level of `within` apart.
+
+    Comparisons without a p-value are not counted. Tukey's and Dunnett's adjustments hold within a family of
+    levels, and Bonferroni's bound joins the families.
+    """
     statistic, df, pvalue = (tests[name] for name in ("statistic", "df", "pvalue"))
-    strata: dict[tuple[Any, ...], list[int]] = {}
+    strata: dict[tuple[Any, ...], dict[tuple[Any, ...], list[int]]] = {}
     for row in np.flatnonzero(~np.isnan(pvalue)).tolist():
-        levels = pairs[row][0].levels
-        strata.setdefault(tuple(levels[name] for name in within if name not in by), []).append(row)
-    adjusted = pvalue.copy()
-    for rows in strata.values():
-        if adjust == "tukey":
-            adjusted[rows] = _tukey(statistic[rows], df[rows], [pairs[row] for row in rows], by)
+        cell = pairs[row][0]
+        stratum = tuple(cell.levels[name] for name in compared.within if name not in compared.by)
+        strata.setdefault(stratum, {}).setdefault(_family_of(cell, compared.by), []).append(row)
+    adjusted, alphas = pvalue.copy(), np.full(len(pairs), alpha)
+    for families in strata.values():
+        if adjust in ("tukey", "dunnett"):
+            for rows in families.values():
+                largest = _largest(inference, [pairs[row] for row in rows], adjust)
+                adjusted[rows] *= largest.multiple(statistic[rows], df[rows]) * len(families)
+                alphas[rows] = largest.alpha(alpha / len(families), df[rows])
         elif adjust != "none":
-            adjusted[rows] = _adjusted(pvalue[rows], adjust)
-    return adjusted
+            rows = [row for family in families.values() for row in family]
+            adjusted[rows] = simultaneous.adjusted_pvalues(pvalue[rows], adjust)
+            alphas[rows] = simultaneous.adjusted_alpha(alpha, len(rows), adjust)
+    return np.minimum(adjusted, 1), alphas
+
+
+def _largest(inference: Inference, family: Sequence[Pair], adjust: str) -> LargestT:
+    """The distribution of a family's largest statistic."""
+    if adjust == "tukey" or len(family) == 1:
+        return simultaneous.tukey(len({id(cell) for pair in family for cell in pair}))
+    cells = inference.covariance([family[0][1].target, *(cell.target for cell, _ in family)])
+    return simultaneous.dunnett(cells[1:, 1:] - cells[:1, 1:] - cells[1:, :1] + cells[0, 0])
 
 
 def _family_of(cell: Cell, by: Sequence[str]) -> tuple[Any, ...]:
@@ -127,35 +182,22 @@ def _pairs(settings: Settings, families: list[list[Cell]], by: Sequence[str], re
 
 
 def _difference(a: Target, b: Target) -> Target:
-    return combined(f"{a.label} - {b.label}", (a, b), lambda x, a, b: a.value(x) - b.value(x))
+    return of_values(f"{a.label} - {b.label}", (a, b), np.subtract)
 
 
 def _ratio(a: Target, b: Target) -> Target:
     if a.link.limits[0] < 0:
         raise ValueError(f"{a.label} need not be positive, so its ratios mean nothing. Leave out ratio=True.")
-    label = f"{a.label} / {b.label}"
-    return combined(
-        label, (a, b), lambda x, a, b: np.log(a.value(x) / b.value(x)), natural=LOG.inverse, link=LOG
+    return of_values(
+        f"{a.label} / {b.label}", (a, b), lambda a, b: np.log(a / b), natural=LOG.inverse, link=LOG
     )
 
 
-@np.errstate(divide="ignore")
-def _adjusted(pvalues: Floats, adjust: str) -> Floats:
-    if adjust == "holm":  # statsmodels' own runs the garbage collector, which takes far longer than the tests
-        order = np.argsort(pvalues)
-        raised = np.maximum.accumulate(pvalues[order] * np.arange(len(pvalues), 0, -1))
-        return np.minimum(raised, 1)[np.argsort(order)]
-    from statsmodels.stats.multitest import multipletests
+def _odds_ratio(a: Target, b: Target) -> Target:
+    if a.link.limits[0] < 0 or a.link.limits[1] > 1:
+        raise ValueError(f"{a.label} is not a probability, so it has no odds. Leave out ratio='odds'.")
 
-    return multipletests(pvalues, method=adjust)[1]
+    def log_ratio(first: Floats, second: Floats) -> Floats:
+        return functions.logit(first) - functions.logit(second)
 
-
-def _tukey(statistic: Floats, df: Floats, pairs: Sequence[Pair], by: Sequence[str]) -> Floats:
-    """The studentised range within a family of levels, and Bonferroni's bound across families."""
-    from scipy.stats import studentized_range
-
-    members: dict[tuple[Any, ...], set[int]] = {}
-    for pair in pairs:
-        members.setdefault(_family_of(pair[0], by), set()).update(map(id, pair))
-    sizes = [len(members[_family_of(first, by)]) for first, _ in pairs]
-    return np.minimum(studentized_range.sf(np.sqrt(2) * np.abs(statistic), sizes, df) * len(members), 1)
+    return of_values(f"odds({a.label}) / odds({b.label})", (a, b), log_ratio, natural=LOG.inverse, link=LOG)

@@ -10,7 +10,7 @@ from tlsmixed.errors import Diagnostic, diagnostics_frame
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.plots.eye import draw_eye
 from tlsmixed.plots.fit_checks import draw_effects, draw_residuals
-from tlsmixed.results.contrasts import contrast_pairs, contrast_table
+from tlsmixed.results.contrasts import Compared, contrast_table
 from tlsmixed.results.fitted_model import FittedModel
 from tlsmixed.results.inference import Inference
 from tlsmixed.results.interval_tables import as_frame, means_table
@@ -18,7 +18,8 @@ from tlsmixed.results.predicted_rows import PredictedRows
 from tlsmixed.results.prediction import predict, predict_with_intervals
 from tlsmixed.results.residuals import quantile_residuals
 from tlsmixed.targets.catalogue import Catalogue
-from tlsmixed.targets.reference_grid import as_names, marginal_means
+from tlsmixed.targets.marginal_means import marginal_cells
+from tlsmixed.targets.reference_grid import Cell, as_names
 from tlsmixed.targets.target import Target
 
 if TYPE_CHECKING:
@@ -163,12 +164,16 @@ class Estimates(ABC):
         scale: str = "response",
         alpha: float = 0.05,
         method: str | None = None,
+        *,
+        effects: str = "typical",
+        weights: str = "equal",
         **bootstrap: Any,
     ) -> pd.DataFrame:
-        """Estimated marginal means for a typical group: one for each combination of the levels of `by`.
+        """Estimated marginal means: one for each combination of the levels of `by`.
 
-        Predictors are averaged on their link scales, with equal weights over the other factors. Numeric
-        covariates are at their means. A mean that needs an empty cell is NaN, with a warning.
+        By default they are a typical group's: predictors are averaged on their link scales, with equal
+        weights over the other factors. Numeric covariates are at their means. A mean that needs an empty cell
+        is NaN, with a warning.
 
         Parameters
         ----------
@@ -181,11 +186,17 @@ class Estimates(ABC):
             A parameter to average, such as ``"CTmax"``, in place of the response.
         scale : {"response", "link"}
             The expected response or the parameter's natural value; or the linear predictor. Wald intervals
-            are formed on the link scale in both cases.
+            are formed on the link scale in both cases. A response such as ``np.log(y)`` or ``np.sqrt(y)`` is
+            carried back to the units of y, unless this is "link".
         alpha : float
             One minus the level of the intervals: 0.05 gives 95%.
         method : {"wald", "profile", "bootstrap"}, optional
             By default as in `summary`: Wald's, but a dispersion's intervals follow its profile.
+        effects : {"typical", "marginal"}
+            A group whose random effects are zero; or the whole population, in which the response itself is
+            averaged over groups and over the other factors. They differ only under a link or a curve.
+        weights : {"equal", "proportional"}
+            Whether the levels that are averaged over count equally, or as often as the data have them.
         **bootstrap
             `fallback`, `nboot`, `seed` and `n_jobs`, as in `confint`.
 
@@ -210,8 +221,99 @@ class Estimates(ABC):
         b         6.58       0.51   5.52   7.64
         c         8.39       0.51   7.33   9.45
         """
-        cells = marginal_means(self.catalogue, parm, as_names(by), at, scale)
+        cells = marginal_cells(self.catalogue, parm, None, as_names(by), at, scale, effects, weights)
         return means_table(self._inference, cells, as_names(by), alpha, method, **bootstrap)
+
+    def slopes(
+        self,
+        covariate: str,
+        by: str | Iterable[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        parm: str | None = None,
+        scale: str | None = None,
+        alpha: float = 0.05,
+        method: str = "wald",
+        *,
+        effects: str = "typical",
+        weights: str = "equal",
+        **bootstrap: Any,
+    ) -> pd.DataFrame:
+        """The slope of each marginal mean in a numeric covariate. `contrasts` compares them.
+
+        Parameters
+        ----------
+        covariate : str
+            A numeric column. The slope is for each of its units, even if the formula transforms it.
+        by : str or list of str, optional
+            The covariates whose levels get a row each. By default there is one row.
+        at : dict, optional
+            Values of covariates, as in `means`. A slope that varies is otherwise taken at their means.
+        parm : str, optional
+            A parameter, such as ``"CTmax"``, whose slope is wanted in place of the response's.
+        scale : {"link", "response"}, optional
+            By default that of the coefficients, "link"; but "response" for a curve or a population's mean.
+        alpha : float
+            One minus the level of the intervals: 0.05 gives 95%.
+        method : {"wald", "profile", "bootstrap"}
+            How a fit's intervals are found.
+        effects : {"typical", "marginal"}
+            As in `means`.
+        weights : {"equal", "proportional"}
+            As in `means`.
+        **bootstrap
+            `fallback`, `nboot`, `seed` and `n_jobs`, as in `confint`.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by the levels of `by`, with the columns of `means`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import tlsmixed as tm
+        >>> age, noise = np.tile(np.arange(10), 2), np.random.default_rng(1).normal(size=20)  # simulated
+        >>> data = {"y": np.repeat([1, 2], 10) * age + noise, "age": age, "sex": np.repeat(["F", "M"], 10)}
+        >>> res = tm.glmm("y ~ age * sex", data).fit()
+        >>> res.slopes("age", by="sex")["estimate"].round(1).tolist()
+        [1.0, 2.0]
+        """
+        if not isinstance(covariate, str):
+            raise TypeError(f"slopes takes the name of one numeric covariate, not {covariate!r}.")
+        cells = marginal_cells(self.catalogue, parm, covariate, as_names(by), at, scale, effects, weights)
+        return means_table(self._inference, cells, as_names(by), alpha, method, **bootstrap)
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The coefficients, SDs, correlations and dispersions of `summary`, as numbers.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the intervals: 0.05 gives 95%.
+
+        Returns
+        -------
+        DataFrame
+            Indexed as a fit's `params`, with `estimate`, `std_error`, `df`, `statistic`, `pvalue`, `lower`
+            and `upper`. A posterior gives medians and SDs, and lacks the three columns of the test.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import tlsmixed as tm
+        >>> rng, block = np.random.default_rng(1), np.arange(30) // 3  # simulated: 3 diets in 10 blocks
+        >>> y = np.tile([5, 6, 8], 10) + rng.normal(0, 2, 10)[block] + rng.normal(0, 1, 30)
+        >>> data = {"y": y, "diet": list("abc") * 10, "block": block}
+        >>> res = tm.glmm("y ~ diet + (1 | block)", data).fit()
+        >>> res.summary_frame().loc["diet[T.b]"].round(2).tolist()
+        [1.41, 0.51, 18.0, 2.76, 0.01, 0.34, 2.49]
+        """
+        return self._parameter_frame(alpha)
+
+    def _parameter_frame(self, alpha: float) -> pd.DataFrame:
+        cells = [Cell({}, self.catalogue.named[name]) for name in self.catalogue.likelihood.names]
+        table = means_table(self._inference, cells, [], alpha, None)
+        return table[["estimate", "std_error", "lower", "upper"]].rename_axis(None)
 
     def contrasts(
         self,
@@ -222,8 +324,11 @@ class Estimates(ABC):
         within: str | Iterable[str] | None = None,
         at: Mapping[str, Any] | None = None,
         reference: Any = None,
-        ratio: bool = False,
-        scale: str = "response",
+        ratio: bool | str = False,
+        slope: str | None = None,
+        scale: str | None = None,
+        effects: str = "typical",
+        weights: str = "equal",
         alpha: float = 0.05,
         method: str = "wald",
         **bootstrap: Any,
@@ -235,12 +340,14 @@ class Estimates(ABC):
         parm : str, optional
             A parameter or a derived quantity, such as ``"CTmax"`` or ``"LT[temp=38]"``. It is compared within
             each observed combination of the other factors that it depends on. By default, or as ``"mean"``,
-            the marginal means of `means` are compared, which average over the other factors.
+            the marginal means of `means` are compared, which average over the other factors. A factor alone,
+            as in ``contrasts("diet")``, is taken as `by`, and a numeric covariate beside `by` as `slope`.
         by : str or list of str
             The factor, or factors whose combinations are compared.
-        adjust : {"holm", "tukey", "bonferroni", "sidak", "fdr_bh", "fdr_by", "none"}
-            The adjustment of the p-values, over all the rows of the table, or of each level of `within`.
-            The intervals are not adjusted.
+        adjust : {"holm", "tukey", "dunnett", "bonferroni", "sidak", "fdr_bh", "fdr_by", "none"}
+            The adjustment over all the rows of the table, or of each level of `within`. Dunnett's compares
+            each level with the `reference`, by default the first. Holm's and the false discovery rates adjust
+            only the p-values. The others also widen the intervals, so that all of them cover at once.
         within : str or list of str, optional
             Covariates at each of whose levels the comparisons are made and adjusted apart, as by ``by=`` in
             emmeans.
@@ -248,10 +355,16 @@ class Estimates(ABC):
             Values of covariates, as in `means`. Numeric ones are otherwise at their means.
         reference : object or tuple, optional
             A level of `by`, or a tuple of levels, with which alone every other is compared.
-        ratio : bool
-            Whether to give ratios of a positive quantity in place of differences.
-        scale : {"response", "link"}
-            For marginal means, as in `means`. Under a logit link, "link" gives log odds ratios.
+        ratio : bool or "odds"
+            Whether to give ratios of a positive quantity, or odds ratios of a probability, for differences.
+        slope : str, optional
+            A numeric covariate, to compare the `slopes` in it of the response or of the parameter `parm`.
+        scale : {"response", "link"}, optional
+            As in `means` or in `slopes`, with their defaults.
+        effects : {"typical", "marginal"}
+            As in `means`.
+        weights : {"equal", "proportional"}
+            As in `means`.
         alpha : float
             One minus the level of the intervals: 0.05 gives 95%.
         method : {"wald", "profile", "bootstrap"}
@@ -282,16 +395,17 @@ class Estimates(ABC):
         mean[diet=a] - mean[diet=c]    -3.227 -4.303 -2.152            0.000
         mean[diet=b] - mean[diet=c]    -1.814 -2.890 -0.739            0.005
         """
-        compared, apart = as_names(by), as_names(within)
-        pairs = contrast_pairs(self.catalogue, parm, compared, apart, at, reference, scale)
-        options = {"alpha": alpha, "method": method, **bootstrap}
-        return contrast_table(self._inference, pairs, compared, apart, adjust or "none", ratio, **options)
+        compared, adjust = Compared.read(self.catalogue, parm, slope, by, within), adjust or "none"
+        pairs = compared.pairs(self.catalogue, at, reference, adjust == "dunnett", scale, effects, weights)
+        return contrast_table(
+            self._inference, compared, pairs, adjust, ratio, alpha, method=method, **bootstrap
+        )
 
     def predict(
         self,
         exog: Any = None,
         which: str = "mean",
-        effects: str | None = None,
+        effects: str | Iterable[str] | None = None,
         allow_new_levels: bool = False,
     ) -> Any:
         """Predict the fitted rows or new ones. A posterior gives the mean over its draws.
@@ -302,9 +416,10 @@ class Estimates(ABC):
             The rows to predict; by default the fitted ones. Incomplete rows give NaN in place.
         which : {"mean", "linear", "parameters"}
             The expected response, a `glmm`'s linear predictor, or the curve's natural-scale parameters.
-        effects : {None, "conditional", "typical", "marginal"}
+        effects : {None, "conditional", "typical", "marginal"} or list of str
             Add each group's own effects, set the random effects to zero, or average over groups. The default
-            is the first, or the second if `exog` lacks the grouping columns.
+            is the first, or the second if `exog` lacks the grouping columns. A list of grouping factors,
+            such as ``["Block"]``, adds their effects alone, and needs only their columns.
         allow_new_levels : bool
             Whether an unseen group counts as a typical one, instead of raising.
 
@@ -325,7 +440,7 @@ class Estimates(ABC):
         return predict(self._inference, exog, which, effects, allow_new_levels)
 
     def get_prediction(
-        self, exog: Any = None, effects: str | None = None, allow_new_levels: bool = False
+        self, exog: Any = None, effects: str | Iterable[str] | None = None, allow_new_levels: bool = False
     ) -> PredictedRows:
         """Predict the fitted rows or new ones, with intervals for the mean and for a new response.
 
@@ -334,10 +449,11 @@ class Estimates(ABC):
         exog : DataFrame or dict, optional
             By default the fitted rows. For counts out of trials, a new response is the proportion among the
             row's trials. A row without them is one individual, and one without a weight has the weight 1.
-        effects : {None, "conditional", "typical", "marginal", "new"}
+        effects : {None, "conditional", "typical", "marginal", "new"} or list of str
             Whose mean is wanted: each row's own group's, with the uncertainty of its effects; that of a group
             whose effects are zero; the average over groups; or that of a group not yet seen. The default is
-            the first, or the second if `exog` lacks the grouping columns.
+            the first, or the second if `exog` lacks the grouping columns. A list of grouping factors takes
+            their own effects, and sets the others to zero.
         allow_new_levels : bool
             Whether an unseen level counts as a new group, instead of raising.
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -11,11 +13,12 @@ from scipy import special
 from tlsmixed.arrays import Floats
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula import NewRows
+from tlsmixed.intervals.band import StandardErrors, wald_covariance
 from tlsmixed.intervals.bootstrap import Refits, resample
-from tlsmixed.intervals.calibration import check_alpha
+from tlsmixed.intervals.calibration import each_alpha
 from tlsmixed.intervals.components import summary_interval
-from tlsmixed.intervals.interval import Interval, wald_interval
-from tlsmixed.intervals.own_levels import level_tests, with_predictions
+from tlsmixed.intervals.interval import Interval, linked_errors, wald_interval
+from tlsmixed.intervals.own_levels import level_covariance, level_tests, with_predictions
 from tlsmixed.intervals.pivots import bootstrap_interval
 from tlsmixed.intervals.profile import profile_intervals
 from tlsmixed.intervals.wald_tests import errors_and_df
@@ -34,27 +37,36 @@ class FitInference(Inference):
 
     def __init__(self, model: FittedModel, fit: Fit) -> None:
         self.model, self.fit, self.likelihood = model, fit, fit.likelihood
+        self._last: tuple[Sequence[Target], StandardErrors] | None = None
+
+    def _linked_errors(self, targets: Sequence[Target]) -> StandardErrors:
+        """The last are kept, since a table asks for both the intervals and the errors of its targets."""
+        if self._last is None or self._last[0] != list(targets):
+            self._last = list(targets), linked_errors(self.fit, targets)
+        return self._last[1]
 
     @np.errstate(all="ignore")
     def intervals(
         self,
         targets: Sequence[Target],
-        alpha: float = 0.05,
+        alpha: float | Floats = 0.05,
         method: str | None = "profile",
         fallback: bool = False,
         nboot: int = 1000,
         seed: Any = None,
         n_jobs: int = 1,
     ) -> list[Interval]:
-        check_alpha(alpha)
+        alphas = each_alpha(alpha, len(targets))
         check_method(method)
-        options = alpha, method, fallback, nboot, seed, n_jobs
-        return with_predictions(self.fit, targets, alpha, lambda others: self._confidence(others, *options))
+        options = method, fallback, nboot, seed, n_jobs
+        return with_predictions(
+            self.fit, targets, alphas, lambda *others: self._confidence(*others, *options)
+        )
 
     def _confidence(
         self,
         targets: Sequence[Target],
-        alpha: float,
+        alphas: Sequence[float],
         method: str | None,
         fallback: bool,
         nboot: int,
@@ -63,20 +75,21 @@ class FitInference(Inference):
     ) -> list[Interval]:
         if method == "bootstrap":
             refits = self.refits(nboot, seed, n_jobs)
-            return [bootstrap_interval(self.fit, refits, target, alpha) for target in targets]
+            return list(map(partial(bootstrap_interval, self.fit, refits), targets, alphas))
         if method == "profile":
-            rows = profile_intervals(self.fit, targets, alpha)
+            runs = groupby(zip(targets, alphas, strict=True), itemgetter(1))
+            rows = [row for own, run in runs for row in profile_intervals(self.fit, [t for t, _ in run], own)]
         else:
-            rows = [
-                (wald_interval if method else summary_interval)(self.fit, target, alpha) for target in targets
-            ]
+            each = map(StandardErrors, *(column[:, None] for column in self._linked_errors(targets)))
+            rows = list(
+                map(partial(wald_interval if method else summary_interval, self.fit), targets, alphas, each)
+            )
         open_ended = [
             k for k, row in enumerate(rows) if {row.lower_status, row.upper_status} & {"unbounded", "failed"}
         ]
         if fallback and open_ended:
-            drawn = self.intervals(
-                [targets[k] for k in open_ended], alpha, "bootstrap", False, nboot, seed, n_jobs
-            )
+            again = [targets[k] for k in open_ended], [alphas[k] for k in open_ended]
+            drawn = self._confidence(*again, "bootstrap", False, nboot, seed, n_jobs)
             for k, row in zip(open_ended, drawn, strict=True):
                 first = rows[k].method
                 note = f"the {first} interval did not close. A finite bootstrap one does not identify it"
@@ -94,13 +107,15 @@ class FitInference(Inference):
     @np.errstate(all="ignore")
     def standard_errors(self, targets: Sequence[Target]) -> Floats:
         """By the delta method, calibrated on each target's link scale."""
-        natural = np.array([complex_step.gradient(target.value, self.fit.x) for target in targets])
-        linked = np.array([complex_step.gradient(target.linked, self.fit.x) for target in targets])
-        return (
-            errors_and_df(self.fit, linked)[0]
-            * np.linalg.norm(natural, axis=1)
-            / np.linalg.norm(linked, axis=1)
-        )
+        error = self._linked_errors(targets).error
+        slopes = [complex_step.derivative(each.link.inverse, each.linked(self.fit.x)) for each in targets]
+        return np.where((error > 0) & (error < np.inf), error * np.abs(slopes), np.nan)
+
+    def covariance(self, targets: Sequence[Target]) -> Floats:
+        if any(target.levels for target in targets):
+            return level_covariance(self.fit, targets)
+        gradients = np.array([target.linked_gradient(self.fit.x) for target in targets])
+        return gradients @ wald_covariance(self.fit) @ gradients.T
 
     @np.errstate(all="ignore")
     def compare(self, pairs: Sequence[tuple[Target, Target]]) -> dict[str, Floats]:
@@ -111,9 +126,7 @@ class FitInference(Inference):
 
     def _wald_tests(self, pairs: Sequence[tuple[Target, Target]]) -> tuple[Floats, Floats]:
         x, each = self.fit.x, {id(target): target for pair in pairs for target in pair}
-        at = {
-            key: np.r_[t.value(x), t.linked(x), complex_step.gradient(t.linked, x)] for key, t in each.items()
-        }
+        at = {key: np.r_[t.value(x), t.linked(x), t.linked_gradient(x)] for key, t in each.items()}
         gaps = np.array([at[id(a)] - at[id(b)] for a, b in pairs])
         errors, df = errors_and_df(self.fit, gaps[:, 2:])
         return np.sign(gaps[:, 0]) * np.abs(gaps[:, 1]) / errors, df

@@ -94,9 +94,10 @@ def _estimates(fit: Fit, matrix: Floats) -> tuple[Floats, Floats]:
     return matrix @ likelihood.params(fit.x)[: matrix.shape[1]], matrix @ jacobian
 
 
-def _warn_unusable(what: str) -> None:
+def no_wald_test(what: str, action: str = "Use compare_lr_test or confint.") -> Diagnostic:
+    """The warning that a test is NaN."""
     message = f"There is no Wald test of {what}: a coefficient rests on a limit, or is not determined."
-    warn([Diagnostic("wald_unusable", message, "Use compare_lr_test or confint.", IdentificationWarning)])
+    return Diagnostic("wald_unusable", message, action, IdentificationWarning)
 
 
 def _uses_t(fit: Fit, wanted: bool | None) -> bool:
@@ -111,7 +112,7 @@ def t_test(fit: Fit, r_matrix: Any, use_t: bool | None) -> "ContrastResults":
     effect, gradients = _estimates(fit, matrix)
     errors, df = errors_and_df(fit, gradients)
     if unusable := [f"c{row}" for row in np.flatnonzero(np.isnan(errors))]:
-        _warn_unusable(listing(unusable))
+        warn([no_wald_test(listing(unusable))])
     shared = {"effect": effect, "sd": errors, "df_denom": df[0] if np.allclose(df, df[0], 1e-9) else df}
     if _uses_t(fit, use_t):
         return ContrastResults(t=(effect - constants) / errors, **shared)
@@ -125,7 +126,7 @@ def _joint(fit: Fit, given: Any, use_f: bool, what: str) -> "ContrastResults":
     effect, gradients = _estimates(fit, matrix)
     (statistic, df, _), count = joint_test(fit, effect - constants, gradients), len(matrix)
     if np.isnan(statistic):
-        _warn_unusable(what)
+        warn([no_wald_test(what)])
     if not use_f:
         return ContrastResults(
             statistic=count * statistic, df_denom=count, distribution="chi2", dist_args=(count,)
@@ -164,7 +165,7 @@ def wald_test_terms(
     scalar: bool,
 ) -> "WaldTestResults":
     """Test that the coefficients of each term are all zero."""
-    from statsmodels.stats.contrast import WaldTestResults
+    from tlsmixed.results.term_tests import TermTests  # which loads statsmodels
 
     _check_scalar(scalar)
     terms, use_f = dict(_terms(fit)), _uses_t(fit, None)
@@ -182,4 +183,14 @@ def wald_test_terms(
         {column: [float(getattr(test, field)) for test in done] for column, field in columns.items()},
         [name for name, _ in tests],
     )
-    return WaldTestResults(None, "F" if use_f else "chi2", None, table=table.astype({"df_constraint": int}))
+    contained = [name for name in _contained_terms(fit) if name in table.index]
+    return TermTests("F" if use_f else "chi2", table.astype({"df_constraint": int}), contained)
+
+
+def _contained_terms(fit: Fit) -> Iterator[str]:
+    """The terms that are part of an interaction, and so are tested at a reference level or at zero."""
+    for name, predictor in fit.likelihood.predictors.items():
+        factors = {term: set(own) for term, own in predictor.design.coding.factors.items()}
+        for term, own in factors.items():
+            if own and any(own < other for other in factors.values()):
+                yield fit.likelihood.label(name, term)

@@ -36,14 +36,17 @@ class Inference(ABC):
     def intervals(
         self,
         targets: Sequence[Target],
-        alpha: float = 0.05,
+        alpha: float | Floats = 0.05,
         method: str | None = "profile",
         fallback: bool = False,
         nboot: int = 1000,
         seed: Any = None,
         n_jobs: int = 1,
     ) -> list[Interval]:
-        """Each target's estimate and interval, as in `confint`; without a `method`, as in `summary`."""
+        """Each target's estimate and interval, as in `confint`; without a `method`, as in `summary`.
+
+        Each may have an `alpha` of its own.
+        """
 
     @abstractmethod
     def prediction(self, rows: NewRows, effects: str) -> PredictedRows:
@@ -52,6 +55,10 @@ class Inference(ABC):
     @abstractmethod
     def standard_errors(self, targets: Sequence[Target]) -> Floats:
         """Each target's standard error, on its natural scale."""
+
+    @abstractmethod
+    def covariance(self, targets: Sequence[Target]) -> Floats:
+        """That of the targets on their link scales, without any calibration."""
 
     @abstractmethod
     def compare(self, pairs: Sequence[tuple[Target, Target]]) -> dict[str, Floats]:

@@ -9,7 +9,6 @@ import pandas as pd
 from tlsmixed.errors import Diagnostic, IdentificationWarning, warn
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.interval import Interval, trivial_interval
-from tlsmixed.numerics import complex_step
 from tlsmixed.results.inference import Inference
 from tlsmixed.targets.reference_grid import Cell
 from tlsmixed.targets.target import Target
@@ -26,12 +25,12 @@ def as_frame(targets: Sequence[Target], rows: Sequence[Interval]) -> pd.DataFram
 @np.errstate(all="ignore")
 def targets_table(fit: Fit, targets: Sequence[Target], ready_only: bool) -> pd.DataFrame:
     """Each target's estimate and scale, and what to expect of its profile."""
-    rows = []
-    for target in targets:
+    rows, variances = [], fit.variance(np.array([target.linked_gradient(fit.x) for target in targets]))
+    for target, variance in zip(targets, variances, strict=True):
         estimate, done = float(target.value(fit.x)), trivial_interval(fit, target, "profile")
         if done:
             note = done.note or "it is held"
-        elif np.isinf(variance := fit.variance(complex_step.gradient(target.linked, fit.x))):
+        elif np.isinf(variance):
             note = "the data do not determine it: expect an open interval"
         else:
             at_limit = np.isnan(variance) or target.limit_at(estimate) is not None

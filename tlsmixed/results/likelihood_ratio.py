@@ -103,15 +103,31 @@ def _p_value(large: Fit, added: Difference, statistic: float) -> tuple[float, st
             special.chdtrc(count - k, statistic) if k < count else statistic == 0 for k in range(limits + 1)
         ]
         return float(np.dot(weights, tails)), f"chi2({count - limits} to {count}) mixture"
-    if large.calibration == "none" or len(added.constraints) < count:
+    if not (denominator := _denominator(large, added)):
         return float(special.chdtrc(count, statistic)), f"chi2({count})"
-    jacobian = complex_step.jacobian(large.likelihood.params, large.x)[: added.constraints.shape[1]]
-    _, df, inflation = joint_test(large, np.zeros(count), added.constraints @ jacobian)
-    if np.isnan(df):
-        df, inflation = max(large.df_resid, 1.0), 1.0
+    df, inflation = denominator
     # The inverse of the profile's cutoff. In a normal linear model it gives the exact F test.
     with np.errstate(over="ignore"):
         return f_tail(df / count * np.expm1(statistic / (inflation * df)), count, df), f"F({count}, {df:.4g})"
+
+
+def _denominator(large: Fit, added: Difference) -> tuple[float, float] | None:
+    """The degrees of freedom and the factor on the variances of a calibrated test; None for a chi-square."""
+    if large.calibration == "none" or added.on_limit or len(added.constraints) < added.df:
+        return None
+    jacobian = complex_step.jacobian(large.likelihood.params, large.x)[: added.constraints.shape[1]]
+    _, df, inflation = joint_test(large, np.zeros(added.df), added.constraints @ jacobian)
+    return (max(large.df_resid, 1.0), 1.0) if np.isnan(df) else (df, inflation)
+
+
+def fixed_effects_test(larger: ModelFit, smaller: ModelFit) -> tuple[float, int, float, float]:
+    """The statistic, both degrees of freedom and the p-value of fits that differ in some fixed effects."""
+    large, small = _comparable([larger, smaller])
+    test, denominator = (
+        _test(large, small),
+        _denominator(large, difference(large.likelihood, small.likelihood)),
+    )
+    return test.lr_stat, int(test.df_diff), denominator[0] if denominator else np.inf, test.pvalue
 
 
 def nested_test(larger: ModelFit, smaller: ModelFit) -> tuple[float, float, int]:

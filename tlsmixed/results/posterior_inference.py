@@ -8,7 +8,7 @@ import pandas as pd
 
 from tlsmixed.arrays import Floats
 from tlsmixed.formula import NewRows
-from tlsmixed.intervals.calibration import check_alpha
+from tlsmixed.intervals.calibration import each_alpha
 from tlsmixed.intervals.interval import Interval
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.results.effects import effect_table
@@ -50,16 +50,15 @@ class PosteriorInference(Inference):
     def intervals(
         self,
         targets: Sequence[Target],
-        alpha: float = 0.05,
+        alpha: float | Floats = 0.05,
         method: str | None = "profile",
         fallback: bool = False,
         nboot: int = 1000,
         seed: Any = None,
         n_jobs: int = 1,
     ) -> list[Interval]:
-        check_alpha(alpha)
         check_method(method)
-        return [self._interval(target, alpha) for target in targets]
+        return list(map(self._interval, targets, each_alpha(alpha, len(targets))))
 
     def _interval(self, target: Target, alpha: float) -> Interval:
         values = self.values(target)
@@ -82,6 +81,9 @@ class PosteriorInference(Inference):
     def standard_errors(self, targets: Sequence[Target]) -> Floats:
         """The posterior SDs."""
         return np.array([self.values(target).std(ddof=1) for target in targets])
+
+    def covariance(self, targets: Sequence[Target]) -> Floats:
+        return np.cov([target.link.forward(self.values(target)) for target in targets])
 
     def compare(self, pairs: Sequence[tuple[Target, Target]]) -> dict[str, Floats]:
         """The posterior probability that the first of each pair is the greater."""

@@ -64,7 +64,7 @@ class PosteriorPrediction(PredictedRows):
             rows, effects = take(every, slice(first, first + size)), {}
             if self.effects != "typical":
                 pairs = zip(rows.random, by_level, strict=True)
-                last = tuple(RandomRows(z, np.mod(codes, b.shape[1])) for (z, codes), b in pairs)  # type: ignore[arg-type]
+                last = tuple(RandomRows(z, None if k is None else k % b.shape[1]) for (z, k), b in pairs)
                 effects = at_rows.effects_at(likelihood, replace(rows, random=last), by_level)
             mean, values = at_rows.distribution(likelihood, x, rows, effects)
             expected = likelihood.family.expectation(mean, values)

@@ -1,5 +1,6 @@
 """Predictions at the fitted rows or new ones, and simulated responses."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -9,9 +10,9 @@ import pandas as pd
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.linear import Linear
 from tlsmixed.curves.survival import Survival
-from tlsmixed.errors import DataError, Diagnostic, IdentificationWarning, warn
+from tlsmixed.errors import DataError, Diagnostic, IdentificationWarning, listing, warn
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.formula import NewRows, RandomRows
+from tlsmixed.formula import Design, NewRows, RandomRows
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.parallel import check_count
 from tlsmixed.results.inference import Inference
@@ -22,20 +23,44 @@ from tlsmixed.targets.new_points import with_new_points
 EFFECTS = ("conditional", "typical", "marginal")
 
 
-def _check_effects(effects: str | None, offered: tuple[str, ...]) -> None:
-    if effects not in (None, *offered):
-        raise ValueError(f"effects must be one of {', '.join(map(repr, offered))}, not {effects!r}.")
+#: A word for whose mean is predicted, or the grouping factors whose own effects are added.
+Whose = str | Iterable[str] | None
+
+
+def _named_factors(design: Design, effects: Whose, offered: tuple[str, ...]) -> list[str] | None:
+    """The grouping factors that `effects` names; None if it is one of the words that are `offered`."""
+    if effects is None or (isinstance(effects, str) and effects in offered):
+        return None
+    known = {frozenset(block.group.split(":")): block.group for block in design.random}
+    names = list(effects) if pd.api.types.is_list_like(effects) else [effects]
+    if unknown := [name for name in names if frozenset(str(name).split(":")) not in known]:
+        factors = f", or a list of grouping factors from {listing(list(known.values()))}" * bool(known)
+        raise ValueError(
+            f"effects must be one of {', '.join(map(repr, offered))}{factors}, not {unknown[0]!r}."
+        )
+    return [known[frozenset(str(name).split(":"))] for name in names]
 
 
 def _read_rows(
-    likelihood: Likelihood, exog: Any, effects: str | None, allow_new_levels: bool, covariates: bool = True
+    likelihood: Likelihood,
+    exog: Any,
+    effects: Whose,
+    offered: tuple[str, ...],
+    allow_new_levels: bool,
+    covariates: bool = True,
 ) -> tuple[NewRows, str]:
     """The rows to predict, and what `effects` comes to for them. It warns of rows that are not estimable."""
-    design = likelihood.design
+    design, named = likelihood.design, _named_factors(likelihood.design, effects, offered)
+    word = str(effects or "") if named is None else "conditional" if named else "typical"
     if exog is None:
-        return rows.fitted_rows(design), effects or "conditional"
-    groups = effects in (None, "conditional") and design.has_groups(exog)
-    if effects == "conditional" and design.random and not groups:
+        new = rows.fitted_rows(design)
+        random = (
+            own if named is None or block.group in named else own._replace(codes=None)
+            for block, own in zip(design.random, new.random, strict=True)
+        )
+        return replace(new, random=tuple(random)), word or "conditional"
+    groups = named or (word in ("", "conditional") and design.has_groups(exog))
+    if word == "conditional" and design.random and not groups:
         raise DataError(
             f"effects='conditional' needs the column {design.random[0].columns[0]!r} in the new data."
         )
@@ -47,7 +72,7 @@ def _read_rows(
             f"{count} of the rows to predict are not estimable: they need an empty cell or an aliased column."
         )
         warn([Diagnostic("not_estimable", message, "They are NaN.", IdentificationWarning)])
-    return new, effects or ("conditional" if groups else "typical")
+    return new, word or ("conditional" if groups else "typical")
 
 
 def parameters_at(
@@ -60,16 +85,17 @@ def parameters_at(
 
 
 def predict(
-    inference: Inference, exog: Any, which: str, effects: str | None, allow_new_levels: bool
+    inference: Inference, exog: Any, which: str, effects: Whose, allow_new_levels: bool
 ) -> pd.Series | pd.DataFrame:
     """The estimate of each row's expected response, or of its curve's parameters."""
     if which not in ("mean", "linear", "parameters"):
         raise ValueError(f"which must be 'mean', 'linear' or 'parameters', not {which!r}.")
     if which == "linear" and not isinstance(inference.likelihood.curve, Linear):
         raise ValueError("A curve has no one linear predictor. Use which='parameters' or which='mean'.")
-    _check_effects(effects, EFFECTS)
     likelihood, parameters = inference.likelihood, inference.likelihood.curve.parameters
-    new, effects = _read_rows(likelihood, exog, effects, allow_new_levels, covariates=which == "mean")
+    new, effects = _read_rows(
+        likelihood, exog, effects, EFFECTS, allow_new_levels, covariates=which == "mean"
+    )
 
     def given(x: Floats, random: rows.Effects) -> Floats:
         """An array of draws by columns by rows."""
@@ -96,11 +122,10 @@ def predict(
 
 
 def predict_with_intervals(
-    inference: Inference, exog: Any, effects: str | None, allow_new_levels: bool
+    inference: Inference, exog: Any, effects: Whose, allow_new_levels: bool
 ) -> PredictedRows:
     """What `get_prediction` returns."""
-    _check_effects(effects, (*EFFECTS, "new"))
-    new, effects = _read_rows(inference.likelihood, exog, effects, allow_new_levels)
+    new, effects = _read_rows(inference.likelihood, exog, effects, (*EFFECTS, "new"), allow_new_levels)
     return inference.prediction(rows_of(effects, new), effects)
 
 

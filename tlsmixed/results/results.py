@@ -14,6 +14,7 @@ from tlsmixed.display import as_text
 from tlsmixed.errors import Diagnostic
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.results import effects, explained, for_statsmodels, hypotheses, prediction, saved_results
+from tlsmixed.results.anova import anova_table
 from tlsmixed.results.diagnostics import fit_diagnostics
 from tlsmixed.results.estimates import Estimates
 from tlsmixed.results.fit_inference import FitInference, other_starts
@@ -441,11 +442,7 @@ class Results(Estimates, Saveable, kind="results"):
         """
         from tlsmixed.results.summary import summarise
 
-        own, (lower, upper) = self._parameters, self._parameters.limits(self.catalogue, alpha).T
-        tests = {"std_error": own.errors, "df": own.df, "t": own.tvalues, "pvalue": own.pvalues}
-        params = pd.DataFrame(
-            {"estimate": own.values, **tests, "lower": lower, "upper": upper}, self._index.view()
-        )
+        params = self.summary_frame(alpha).rename(columns={"statistic": "t"})
         criteria = {"Log-likelihood": f"{self.llf:.3f}"}
         if self.penalised:
             criteria["Penalised objective"] = f"{self.penalised_llf:.3f}"
@@ -453,6 +450,13 @@ class Results(Estimates, Saveable, kind="results"):
             criteria |= {"AIC": f"{self.aic:.2f}", "BIC": f"{self.bic:.2f}"}
         priors = self.priors if self.penalised else None
         return summarise(self.model, self.fit, self.catalogue, params, priors, criteria, self.concerns, alpha)
+
+    def _parameter_frame(self, alpha: float) -> pd.DataFrame:
+        own, (lower, upper) = self._parameters, self._parameters.limits(self.catalogue, alpha).T
+        tests = {"std_error": own.errors, "df": own.df, "statistic": own.tvalues, "pvalue": own.pvalues}
+        return pd.DataFrame(
+            {"estimate": own.values, **tests, "lower": lower, "upper": upper}, self._index.view()
+        )
 
     def r_squared(self) -> pd.Series:
         """The share of variance that the fixed effects explain (`marginal`), or all effects (`conditional`).
@@ -813,6 +817,40 @@ class Results(Estimates, Saveable, kind="results"):
         """
         return hypotheses.wald_test(self.fit, r_matrix, use_f, scalar)
 
+    def anova(self, type: int = 2, test: str = "wald") -> pd.DataFrame:
+        """Test each term of every parameter's formula. The tests do not depend on how factors are coded.
+
+        Parameters
+        ----------
+        type : {2, 3}
+            Type II tests a term after all others but the interactions that contain it. Type III keeps those
+            too, and weighs their cells equally; a factor beside its interaction with a covariate is then
+            tested where that covariate is zero.
+        test : {"wald", "lr"}
+            An F test from this fit, or a likelihood-ratio test, which fits smaller models. Prefer the second
+            for sparse counts, and where a coefficient rests on a limit.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by term, with `statistic` (F, or twice the gain in log likelihood), `df_num`, `df_denom`
+            and `pvalue`. The p-values follow the fit's calibration.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import tlsmixed as tm
+        >>> rng, block = np.random.default_rng(1), np.arange(30) // 3  # simulated: 3 diets in 10 blocks
+        >>> y = np.tile([5, 6, 8], 10) + rng.normal(0, 2, 10)[block] + rng.normal(0, 1, 30)
+        >>> data = {"y": y, "diet": list("abc") * 10, "block": block}
+        >>> res = tm.glmm("y ~ diet + (1 | block)", data).fit()
+        >>> res.anova().round(1)
+              statistic  df_num  df_denom  pvalue
+        term
+        diet       20.0       2      18.0     0.0
+        """
+        return anova_table(self.model, self.fit, type, test)
+
     def wald_test_terms(
         self,
         skip_single: bool = False,
@@ -823,7 +861,7 @@ class Results(Estimates, Saveable, kind="results"):
         """Test that the coefficients of each term are all zero, in every parameter's formula.
 
         As in statsmodels, a main effect beside its interaction is tested at the other factor's reference
-        level. Code factors with ``C(x, Sum)`` for type III tests.
+        level. `anova` tests it over all levels.
 
         Parameters
         ----------

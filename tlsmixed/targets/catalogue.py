@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from tlsmixed.numerics import functions
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets import target_text
 from tlsmixed.targets.block_targets import block_targets
+from tlsmixed.targets.gradients import named_coefficients
 from tlsmixed.targets.quantities import OwnCoefficient, ParameterValue, Quantity
 from tlsmixed.targets.settings import Settings
 from tlsmixed.targets.target import Target, combined
@@ -66,8 +67,7 @@ class Catalogue:
         """The targets that need no covariate values: all of `params`, and what is held or hidden."""
         likelihood, targets = self.likelihood, list(self._extra)
         for name, predictor in likelihood.predictors.items():
-            for j, column in enumerate(predictor.names):
-                coefficient = partial(predictor.one_named, j)
+            for column, coefficient in zip(predictor.names, named_coefficients(predictor), strict=True):
                 kind = "dispersion" if predictor.parameter.spread else "fixed_effect"
                 kind = "loading" if likelihood.scored and column in likelihood.scored.score_names else kind
                 targets.append(Target(likelihood.label(name, column), coefficient, kind=kind))

@@ -1,27 +1,31 @@
-"""Reference grids: targets at each level of some factors, for marginal means and their contrasts."""
+"""Reference grids: the settings of the covariates behind marginal means, slopes and their contrasts."""
 
+import copy
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from tlsmixed.curves.linear import Linear
+from tlsmixed.arrays import Floats, Integers
+from tlsmixed.data.columns import read_column
+from tlsmixed.data.table import Table
 from tlsmixed.errors import FormulaError, listing
-from tlsmixed.families import Family
-from tlsmixed.formula import FixedDesign, FixedRows, NewRows
-from tlsmixed.targets import rows, target_text
+from tlsmixed.formula import FixedDesign, FixedRows, NewRows, RandomRows
+from tlsmixed.formula.term_structure import separate_parts
+from tlsmixed.limits import check_size
+from tlsmixed.targets import target_text
 from tlsmixed.targets.catalogue import Catalogue
-from tlsmixed.targets.quantities import NOT_ESTIMABLE
 from tlsmixed.targets.settings import RESERVED, number
 from tlsmixed.targets.target import Target
 from tlsmixed.targets.target_text import Key, Reference
 
 _MOST_CELLS = 200_000
+_MOST_ENTRIES = 4_000_000  # of a design, at one time
 
 Choices = Mapping[str, Sequence[Any]]
 
@@ -43,12 +47,16 @@ def as_names(names: str | Iterable[str] | None) -> list[str]:
     return list(dict.fromkeys(one_or_many(names)))
 
 
-def combinations_of(choices: Choices) -> list[dict[str, Any]]:
-    """Every combination of one value for each name."""
+def _check_cells(choices: Choices) -> None:
     if (count := math.prod(map(len, choices.values()))) > _MOST_CELLS:
         raise ValueError(
             f"The grid over {listing(list(choices))} would have {count:,} cells. Narrow it with at=."
         )
+
+
+def combinations_of(choices: Choices) -> list[dict[str, Any]]:
+    """Every combination of one value for each name."""
+    _check_cells(choices)
     return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
 
 
@@ -72,102 +80,177 @@ def _check_covariates(
         raise ValueError(f"{unset[0]!r} is numeric. Give its values, as in at={{{unset[0]!r}: [1, 2]}}.")
 
 
-def _label(catalogue: Catalogue, name: str, levels: Mapping[str, Any], keys: Sequence[Key] = ()) -> str:
+def cell_label(catalogue: Catalogue, name: str, levels: Mapping[str, Any], keys: Sequence[Key] = ()) -> str:
+    """The name of a quantity at some levels, as a target spells it."""
     reserved = RESERVED if catalogue.settings.temperature else ()
     return target_text.spell(name, [*(Key(k, str(v), k in reserved) for k, v in levels.items()), *keys])
 
 
-def _averaged(design: FixedDesign, choices: Choices) -> FixedRows:
-    """The mean of a design's rows over a grid, as one row."""
-    grid = design.at(combinations_of({name: choices[name] for name in design.variables}))
-    offset = None if grid.offset is None else grid.offset.mean(keepdims=True)
-    return FixedRows(grid.matrix.mean(axis=0, keepdims=True), offset, np.array([grid.estimable.all()]))
+def _table(settings: Sequence[Mapping[str, Any]], names: Iterable[str]) -> Table:
+    columns = {name: read_column(name, [setting[name] for setting in settings]) for name in names}
+    return Table(pd.RangeIndex(len(settings)), columns)
 
 
-def marginal_means(
-    catalogue: Catalogue, parm: str | None, by: Sequence[str], at: Mapping[str, Any] | None, scale: str
-) -> list[Cell]:
-    """The mean, or a parameter, with each predictor averaged equally over the factors not in `by`."""
-    if scale not in ("response", "link"):
-        raise ValueError(f"scale must be 'response' or 'link', not {scale!r}.")
-    likelihood, settings, given = catalogue.likelihood, catalogue.settings, _values_given(at)
-    names = _parameters(catalogue, parm, scale)
-    variables = settings.variables(names)
-    axes = {} if parm else likelihood.design.covariate_names
-    choices: dict[str, Sequence[Any]] = {
-        axes[role]: [likelihood.design.covariates[role].mean()] for role in axes
-    }
-    choices |= {each.name: each.levels or [each.mean] for each in variables}
-    numeric = [*axes.values(), *(each.name for each in variables if each.levels is None)]
-    _check_covariates(by, choices, given, numeric, parm or "The mean")
-    for name, values in given.items():
-        read = number if name in axes.values() else settings.value
-        choices[name] = list(dict.fromkeys(read(name, value) for value in values))
-    if several := [name for name in axes.values() if len(choices[name]) > 1 and name not in by]:
-        raise ValueError(f"at= gives several values of the curve's axis {several[0]!r}. Add it to by=.")
-    cells = []
-    for levels in combinations_of({name: choices[name] for name in by}):
-        here = choices | {name: [level] for name, level in levels.items()}
-        fixed = {name: _averaged(likelihood.design.fixed[name], here) for name in names}
-        covariates = {role: np.array(here[name], dtype=float) for role, name in axes.items()}
-        row = NewRows(pd.RangeIndex(1), np.ones(1, dtype=bool), covariates, None, None, fixed, ())
-        cells.append(Cell(levels, _mean_target(catalogue, parm, row, scale, levels)))
-    return cells
+class ReferenceGrid:
+    """Every combination of some values of each covariate. Those outside `by` are averaged over.
+
+    Attributes
+    ----------
+    choices
+        Each covariate's values: those in `at`, or else a factor's levels and a numeric one's mean.
+    cells
+        The combinations of `by`, each of which gets an average.
+    """
+
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        what: str,
+        variables: Iterable[str],
+        axes: Mapping[str, str],
+        by: Sequence[str],
+        at: Mapping[str, Any] | None,
+        weights: str,
+    ) -> None:
+        if weights not in ("equal", "proportional"):
+            raise ValueError(f"weights must be 'equal' or 'proportional', not {weights!r}.")
+        self._likelihood, design, given = catalogue.likelihood, catalogue.likelihood.design, _values_given(at)
+        self._axes, self._by, self._is_proportional = axes, by, weights == "proportional"
+        own = [design.variables[name] for name in dict.fromkeys(variables)]
+        self._factors = [each.name for each in own if each.levels and each.name not in axes.values()]
+        self.choices: dict[str, Sequence[Any]] = {axes[k]: [design.covariates[k].mean()] for k in axes}
+        self.choices |= {each.name: each.levels or [each.mean] for each in own}
+        numeric = [name for name in self.choices if name not in self._factors]
+        _check_covariates(by, self.choices, given, numeric, what)
+        for name, values in given.items():
+            read = number if name in axes.values() else catalogue.settings.value
+            self.choices[name] = list(dict.fromkeys(read(name, value) for value in values))
+        if several := [name for name in axes.values() if len(self.choices[name]) > 1 and name not in by]:
+            raise ValueError(f"at= gives several values of the curve's axis {several[0]!r}. Add it to by=.")
+        self.cells = combinations_of({name: self.choices[name] for name in by})
+
+    def moved(self, name: str, values: Sequence[float]) -> "ReferenceGrid":
+        """The same grid with as many other values of a numeric covariate."""
+        other = copy.copy(self)
+        other.choices = self.choices | {name: values}
+        other.cells = combinations_of({each: other.choices[each] for each in self._by})
+        return other
+
+    def averaged(self, fixed: FixedDesign) -> FixedRows:
+        """For each cell, the average of a design's rows, with any aliased columns. See `estimable_part`.
+
+        Variables that share no term are averaged apart, so the grid need not cross them.
+        """
+        whole = replace(fixed, aliasing=None)
+        parts = [] if whole.offsets or len(whole.codings) > 1 else separate_parts(fixed)
+        if len(parts) < 2:
+            return self._averaged(whole, set(fixed.variables))
+        matrix = np.empty((len(self.cells), len(fixed.coding.names)))
+        for variables, columns in parts:
+            matrix[:, columns] = self._averaged(whole, variables).matrix[:, columns]
+        return FixedRows(matrix, None, np.ones(len(matrix), dtype=bool))
+
+    def _averaged(self, fixed: FixedDesign, variables: set[str]) -> FixedRows:
+        settings, weights, runs = self._settings(variables)
+        size, sums = len(weights), []
+        batch = size * (1 + _MOST_ENTRIES // (size * (len(fixed.coding.names) + 1)))
+        for first in range(0, len(settings), batch):
+            matrix, offset, _ = fixed.rows(_table(settings[first : first + batch], fixed.variables))
+            both = np.column_stack([matrix, np.zeros(len(matrix)) if offset is None else offset])
+            sums.append(both if size == 1 else weights @ both.reshape(len(both) // size, size, -1))
+        averages = np.vstack(sums)[runs]
+        offset = averages[:, -1] if fixed.offsets else None
+        return FixedRows(averages[:, :-1], offset, np.ones(len(runs), dtype=bool))
+
+    def rows(self, parameters: Sequence[str], crossed: bool) -> tuple[NewRows, Floats]:
+        """A run of rows for each cell, and the weights within a run.
+
+        A run is one row of averaged predictors or, if `crossed`, all the rows that the cell averages over.
+        Only those have the columns of the random terms.
+        """
+        design, settings, weights = self._likelihood.design, self.cells, np.ones(1)
+        if crossed:
+            settings, weights, _ = self._settings(set(self.choices))
+            check_size(
+                ", ".join(self.choices), len(settings), max(len(f.names) for f in design.fixed.values())
+            )
+            table = _table(settings, self.choices)
+            fixed = {name: design.fixed[name].rows(table) for name in parameters}
+            random = [
+                RandomRows(np.zeros((len(table), len(block.effects))), None)
+                if set(parameters).isdisjoint(block.parameters)
+                else block.rows(table, False, False)
+                for block in design.random
+            ]
+        else:
+            fixed = {
+                name: estimable_part(design.fixed[name], self.averaged(design.fixed[name]))
+                for name in parameters
+            }
+            random = []
+        everywhere = np.ones(len(settings), dtype=bool)
+        unread = {  # any row will do for these
+            name: FixedRows(np.broadcast_to(own.matrix[0], (len(settings), len(own.names))), None, everywhere)
+            for name, own in design.fixed.items()
+        }
+        covariates = {
+            role: np.array([setting.get(name, self.choices[name][0]) for setting in settings], dtype=float)
+            for role, name in self._axes.items()
+        }
+        index = pd.RangeIndex(len(settings))
+        return NewRows(index, everywhere, covariates, None, None, unread | fixed, tuple(random)), weights
+
+    def _settings(self, variables: set[str]) -> tuple[list[dict[str, Any]], Floats, Integers]:
+        """The grid over some variables in runs, the weights within a run, and each cell's run."""
+        shown = {name: self.choices[name] for name in self._by if name in variables}
+        others = {k: values for k, values in self.choices.items() if k in variables and k not in shown}
+        _check_cells(shown | others)
+        averaged = combinations_of(others)
+        weights = self._frequencies(averaged) if self._is_proportional else np.ones(len(averaged))
+        averaged = [setting for setting, weight in zip(averaged, weights, strict=True) if weight]
+        first = {name: values[0] for name, values in self.choices.items()}
+        settings = [first | levels | setting for levels in combinations_of(shown) for setting in averaged]
+        shape = [len(self.choices[name]) if name in shown else 1 for name in self._by]
+        runs = np.arange(math.prod(shape)).reshape(shape)
+        runs = np.broadcast_to(runs, [len(self.choices[name]) for name in self._by]).ravel()
+        return settings, weights[weights > 0] / weights.sum(), runs
+
+    def _frequencies(self, settings: Sequence[Mapping[str, Any]]) -> Floats:
+        """How many observations have each setting's levels."""
+        names = [name for name in self._factors if name in settings[0]]
+        totals: dict[tuple[Any, ...], float] = {}
+        for cell, count in self._observed:
+            key = tuple(cell[name] for name in names)
+            totals[key] = totals.get(key, 0.0) + count
+        return np.array([totals.get(tuple(setting[name] for name in names), 0.0) for setting in settings])
+
+    @cached_property
+    def _observed(self) -> list[tuple[dict[str, Any], float]]:
+        """The combinations in the data of the levels that are averaged over, with their observations."""
+        names = [name for name in self._factors if name not in self._by]
+        if not names:
+            return [({}, 1.0)]
+        design, wanted = self._likelihood.design, {name: set(self.choices[name]) for name in names}
+        (cells, codes), trials = design.cells(names), design.response.trials
+        counts = np.bincount(codes, self._likelihood.frequencies * (1 if trials is None else trials))
+        found = [
+            (cell, count)
+            for cell, count in zip(cells, counts, strict=True)
+            if count and all(level in wanted[name] for name, level in cell.items())
+        ]
+        if not found:
+            raise ValueError("The data have no row with the levels in at=. Use weights='equal'.")
+        return found
 
 
-def _expects_mean(catalogue: Catalogue) -> bool:
-    """Whether the expected response is the family's mean, so that the family's parameters play no part."""
-    return type(catalogue.likelihood.family).expectation is Family.expectation
-
-
-def _parameters(catalogue: Catalogue, parm: str | None, scale: str) -> list[str]:
-    """The parameters that a marginal mean reads."""
-    likelihood = catalogue.likelihood
-    if parm is not None:
-        if parm not in likelihood.parameters:
-            known = ", ".join(name for name in likelihood.parameters if not likelihood.is_bare(name))
-            raise FormulaError(f"Means are of the response, or of one parameter ({known}), not of {parm!r}.")
-        return [parm]
-    if scale == "link" and not isinstance(likelihood.curve, Linear):
-        raise ValueError(
-            "A curve's mean has no link scale. Name a parameter with parm=, or leave out scale=."
-        )
-    own = (
-        likelihood.curve.parameters
-        if scale == "link" or _expects_mean(catalogue)
-        else likelihood.parameters.values()
+def estimable_part(fixed: FixedDesign, rows: FixedRows) -> FixedRows:
+    """Rows without their aliased columns. One that needs those is marked as not estimable."""
+    if fixed.aliasing is None:
+        return rows
+    coded, others = np.hsplit(rows.matrix, [len(fixed.coding.names)])
+    return FixedRows(
+        np.hstack([coded[:, fixed.aliasing.kept], others]), rows.offset, fixed.aliasing.estimable(coded)
     )
-    return [parameter.name for parameter in own]
-
-
-def _mean_target(
-    catalogue: Catalogue, parm: str | None, row: NewRows, scale: str, levels: Mapping[str, Any]
-) -> Target:
-    likelihood = catalogue.likelihood
-    target_of = partial(
-        Target,
-        _label(catalogue, parm or "mean", levels),
-        refusal=None if rows.estimable(row)[0] else NOT_ESTIMABLE,
-    )
-    if parm or (isinstance(likelihood.curve, Linear) and (scale == "link" or _expects_mean(catalogue))):
-        ((name, fixed),) = row.fixed.items()
-        predictor, parameter = likelihood.predictors[name], likelihood.parameters[name]
-        link = parameter.link if parm else likelihood.link
-        target_of = partial(target_of, kind="dispersion" if parameter.spread else "derived")
-        if scale == "response" and predictor.is_direct_at(fixed):
-            return target_of(lambda x: predictor.working(x, fixed)[..., 0], parameter.natural, link)
-        linked = target_of(lambda x: predictor.linked(x, fixed)[..., 0])
-        return linked if scale == "link" else replace(linked, natural=link.inverse, link=link)
-    unread = {name: _first_row(design) for name, design in likelihood.design.fixed.items()}
-    whole = replace(row, fixed=unread | row.fixed)
-    return target_of(
-        lambda x: rows.expectation(likelihood, x, whole, {})[..., 0], link=rows.response_scale(likelihood)
-    )
-
-
-def _first_row(design: FixedDesign) -> FixedRows:
-    """Any row, for a parameter that the expectation does not read."""
-    return FixedRows(design.matrix[:1], None, np.ones(1, dtype=bool))
 
 
 def quantity_cells(
@@ -198,6 +281,6 @@ def quantity_cells(
     for chosen in combinations_of(given):
         for added, setting in settings.complete(held | chosen, parameters):
             levels = {name: setting[name] for name in [*(key.name for key in added), *by]} | chosen
-            label = _label(catalogue, reference.name, levels, reference.keys)
+            label = cell_label(catalogue, reference.name, levels, reference.keys)
             cells.append(Cell(levels, catalogue.target(reference.name, label, setting, keys)))
     return cells

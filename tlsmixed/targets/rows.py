@@ -81,10 +81,11 @@ def estimable(rows: NewRows) -> Flags:
 
 
 def effects_at(likelihood: Likelihood, rows: NewRows, by_level: Sequence[Numeric]) -> dict[str, Numeric]:
-    """Spread each block's effects (..., levels, effects) over the rows. An unseen level has none."""
+    """Spread each block's effects (..., levels, effects) over the rows. A row without a level has none."""
     effects: dict[str, Numeric] = {}
     for block, (matrix, codes), values in zip(likelihood.blocks, rows.random, by_level, strict=True):
-        assert codes is not None
+        if codes is None:
+            continue
         for e, name in enumerate(block.design.parameters):
             effects[name] = effects.get(name, 0.0) + values[..., codes, e] * (matrix[:, e] * (codes >= 0))
     return effects

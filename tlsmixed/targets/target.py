@@ -8,7 +8,9 @@ import numpy as np
 
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.links import IDENTITY, Link
+from tlsmixed.numerics import complex_step
 from tlsmixed.numerics.functions import Numeric
+from tlsmixed.targets.gradients import Differentiable, chained
 
 _ROUNDING = 1e-12
 
@@ -85,6 +87,16 @@ class Target:
             return self.working(x)
         return self.link.forward(self.natural(self.working(x)))
 
+    @np.errstate(all="ignore")
+    def linked_gradient(self, x: Floats) -> Floats:
+        """The gradient of `linked` in the coordinates."""
+        if not isinstance(self.working, Differentiable):
+            return complex_step.gradient(self.linked, x)
+        if self.natural == self.link.inverse:
+            return self.working.gradient(x)
+        slope = complex_step.derivative(lambda at: self.link.forward(self.natural(at)), self.working(x))
+        return slope * self.working.gradient(x)
+
     @property
     def direction(self) -> int:
         """Whether the quantity rises (1) or falls (-1) with its working value."""
@@ -121,3 +133,17 @@ def _reading_from(levels: tuple[Level, ...], target: Target) -> Target:
         return target.working(np.concatenate([x[..., : -len(owners)], x[..., own]], axis=-1))
 
     return replace(target, working=working, levels=levels)
+
+
+def of_values(
+    label: str, parts: Sequence[Target], function: Callable[..., Numeric], **described: Any
+) -> Target:
+    """The target whose working value is a function of the parts' values. It keeps their quick gradients."""
+    if any(part.levels for part in parts):
+        return combined(label, parts, lambda x, *own: function(*(part.value(x) for part in own)), **described)
+
+    def outer(*working: Numeric) -> Numeric:
+        return function(*(part.natural(value) for part, value in zip(parts, working, strict=True)))
+
+    refusal = next((part.refusal for part in parts if part.refusal), None)
+    return Target(label, chained(outer, *(part.working for part in parts)), refusal=refusal, **described)

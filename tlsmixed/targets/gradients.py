@@ -1,0 +1,97 @@
+"""Functions of the coordinates that know their own gradients.
+
+A complex step in every coordinate costs the square of their number, for each target. With a factor of many
+levels there are as many targets as coordinates, so those that make up large tables have shorter ways.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from tlsmixed.arrays import Floats
+from tlsmixed.formula import FixedRows
+from tlsmixed.likelihood.predictors import Linked, Predictor
+from tlsmixed.numerics import complex_step
+from tlsmixed.numerics.complex_step import Function
+from tlsmixed.numerics.functions import Numeric
+
+
+class Differentiable(ABC):
+    """A target's working value, with a quick gradient."""
+
+    @abstractmethod
+    def __call__(self, x: Numeric) -> Numeric:
+        """From coordinates of the shape (..., P), which may be complex, to the shape (...)."""
+
+    @abstractmethod
+    def gradient(self, x: Floats) -> Floats:
+        """The gradient at one real point."""
+
+
+def gradient(function: Function, x: Floats) -> Floats:
+    """A function's own gradient if it has one, and otherwise the complex step's."""
+    if isinstance(function, Differentiable):
+        return function.gradient(x)
+    return complex_step.gradient(function, x)
+
+
+@dataclass(frozen=True, eq=False)
+class Affine(Differentiable):
+    """``x[span] @ weights + constant``."""
+
+    span: slice
+    weights: Floats
+    constant: float = 0.0
+
+    def __call__(self, x: Numeric) -> Numeric:
+        return x[..., self.span] @ self.weights + self.constant
+
+    def gradient(self, x: Floats) -> Floats:
+        whole = np.zeros(len(x))
+        whole[self.span] = self.weights
+        return whole
+
+
+@dataclass(frozen=True, eq=False)
+class _Chained(Differentiable):
+    outer: Callable[..., Numeric]
+    parts: Sequence[Function]
+
+    def __call__(self, x: Numeric) -> Numeric:
+        return self.outer(*(part(x) for part in self.parts))
+
+    def gradient(self, x: Floats) -> Floats:
+        values = np.array([part(x) for part in self.parts])
+        slopes = complex_step.gradient(lambda stepped: self.outer(*stepped.T), values)
+        return slopes @ np.array([gradient(part, x) for part in self.parts])
+
+
+def chained(outer: Callable[..., Numeric], *parts: Function) -> Function:
+    """An elementwise function of other functions' values. It has a quick gradient if they all do."""
+    whole = _Chained(outer, parts)
+    return whole if all(isinstance(part, Differentiable) for part in parts) else whole.__call__
+
+
+def linear_predictors(predictor: Predictor, rows: FixedRows) -> list[Function]:
+    """The value on the link scale at each row."""
+    offset = np.zeros(len(rows.matrix)) if rows.offset is None else rows.offset
+    if isinstance(predictor, Linked) and predictor.names:
+        # A sparse product suits dummies, and leaves equal rows equal, so that their difference is zero.
+        pairs = zip(sparse.csr_array(rows.matrix) @ predictor.transform, offset, strict=True)
+        return [Affine(predictor.span, weights, constant) for weights, constant in pairs]
+
+    def at(k: int) -> Function:
+        row = FixedRows(rows.matrix[k : k + 1], offset[k : k + 1], rows.estimable)
+        return lambda x: predictor.linked(x, row)[..., 0]
+
+    return [at(k) for k in range(len(offset))]
+
+
+def named_coefficients(predictor: Predictor) -> list[Function]:
+    """The value of each of a predictor's `names`."""
+    if isinstance(predictor, Linked):
+        return [Affine(predictor.span, weights) for weights in predictor.transform[: len(predictor.names)]]
+    return [lambda x, j=j: predictor.named(x)[..., j] for j in range(len(predictor.names))]
