@@ -194,6 +194,12 @@ def kin(rng):
     return presences(rng, 40, 4, lambda data: (data.h, rng.normal(0, 1.0, 10)[data.g // 4]))
 
 
+#: Twelve animals with data, of which the last are inbred. Their founders, from 12 on, have none.
+PARENTS = pd.DataFrame(
+    {"id": range(12), "sire": [12] * 4 + [13] * 4 + [0, 0, 4, 8], "dam": [14, 14, 15, 15] * 2 + [1, 5, 7, 5]}
+)
+
+
 def species(rng):
     """Traits of related species, which share a latent variable that `site` predicts."""
     data, b = layout(rng, 40, 3)
@@ -343,6 +349,13 @@ CATALOGUE = EXAMPLES | {
         "traits(u, v, w) ~ x + f + indep(1 | gr(g, cov=A)) + latent(1 | g, lv='site')",
         species,
         {"context": {"A": KINSHIP}},
+        dimensions=LEVELS,
+    ),
+    "pedigree": Example(
+        tm.glmm,
+        "y ~ x + f + (1 | gr(g, cov=A))",
+        linear,
+        {"context": {"A": tm.pedigree(PARENTS)}},
         dimensions=LEVELS,
     ),
     # Groups too small for Laplace's approximation.

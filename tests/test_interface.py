@@ -20,7 +20,7 @@ OWN_DEFAULTS = {
     "family": {"tls"},
     "curve": {"tpc"},
     "kind": {"flextpc"},
-    "correlation": {"phylo_covariance"},
+    "correlation": {"phylo_covariance", "phylogeny"},
 }
 
 

@@ -1,7 +1,8 @@
 """Formula-driven mixed models for thermal load sensitivity, in the statsmodels style."""
 
 from tlsmixed import datasets, priors
-from tlsmixed.data.phylogeny import phylo_covariance
+from tlsmixed.data.pedigree import Pedigree, pedigree
+from tlsmixed.data.phylogeny import Phylogeny, phylo_covariance, phylogeny
 from tlsmixed.errors import (
     BoundaryWarning,
     DataError,
@@ -64,6 +65,8 @@ __all__ = [
     "Injury",
     "Inspection",
     "Model",
+    "Pedigree",
+    "Phylogeny",
     "Posterior",
     "PosteriorPrediction",
     "Prediction",
@@ -88,7 +91,9 @@ __all__ = [
     "glmm",
     "load",
     "nlmm",
+    "pedigree",
     "phylo_covariance",
+    "phylogeny",
     "priors",
     "side_by_side",
     "simulate_tls",

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
 
 from tlsmixed import DataError
-from tlsmixed.data.phylogeny import phylo_covariance
+from tlsmixed.data.phylogeny import phylo_covariance, phylogeny
 
 TREE = "(((a_1:1,'b c':2)90:2,d:1[a comment],e:3):1,f:4):7;"
 SHARED = [[4, 3, 1, 1, 0], [3, 5, 1, 1, 0], [1, 1, 2, 1, 0], [1, 1, 1, 4, 0], [0, 0, 0, 0, 4]]
@@ -56,3 +57,28 @@ def test_a_tree_too_large_for_a_matrix_is_refused():
 def test_quotes_comments_and_line_breaks():
     matrix = phylo_covariance("[&R] ( 'it''s (a)'[&x={1,2}[y]] : 2e-1 ,\r\n b :1)root;", correlation=False)
     assert dict(matrix.sum()) == {"it's (a)": 0.2, "b": 1}
+
+
+NEXUS = """#NEXUS [written by hand; with a tree = (x,y)]
+BEGIN TAXA; DIMENSIONS NTAX = 5; TAXLABELS a_1 'b c' d e f; END;
+begin trees;
+  {}
+  TREE * 'best; tree' [&lnP=-1] = [&R] ((({}:1,{}[&rate=1]:2)90:2,3:1,4:3):1,5:4);
+end;
+"""
+
+
+@pytest.mark.parametrize(
+    "parts", [("", 1, 2), ("", "a_1", "'b c'"), ("Translate 2 a_1,\n 1 'b c', 3 d, 4 e, 5 f\n;", 2, 1)]
+)
+def test_nexus_gives_the_same_tree(parts):
+    assert_frame_equal(phylo_covariance(NEXUS.format(*parts)), phylo_covariance(TREE))
+
+
+def test_nexus_must_hold_one_tree():
+    with pytest.raises(DataError, match="has 2 trees"):
+        phylogeny(NEXUS.format("tree first = (1:1,2:1);", 1, 2))
+
+
+def test_an_underscore_matches_a_space():
+    assert phylogeny(TREE, correlation=False).covariance(["a 1", "b_c"]).iloc[0, 1] == 3

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from catalogue import CATALOGUE
+from catalogue import CATALOGUE, PARENTS
 from invariance.changes import CODED, SEEDED
 from invariance.units import NONE, Quantities
 
@@ -107,6 +107,8 @@ class Analysis:
         return options
 
     def _known(self, covariance):
+        if isinstance(covariance, tm.Pedigree):
+            return tm.pedigree(PARENTS.apply(self.change.ids).iloc[self.change.order(len(PARENTS))])
         order, labels = self.change.order(len(covariance)), self.change.ids(covariance.index)
         return covariance.set_axis(labels).set_axis(labels, axis=1).iloc[order, order]
 
@@ -259,7 +261,7 @@ class Analysis:
 
     @cached_property
     def _ids(self):
-        usual = pd.Series(self.plain.g.unique())
+        usual = pd.Series(np.union1d(self.plain.g, PARENTS))
         return dict(zip(map(str, self.change.ids(usual)), map(str, usual), strict=True))
 
     def effect(self, group, level, term):

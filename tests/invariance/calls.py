@@ -12,6 +12,7 @@ from enum import Enum
 
 import numpy as np
 import pandas as pd
+from catalogue import PARENTS
 from invariance.analysis import Near
 from invariance.changes import BASELINE, CHAIN, CODED, SEEDED
 from invariance.figures import drawn
@@ -102,6 +103,8 @@ def derived(a):
         ]
     if a.is_a(tm.tpc):
         return ["Topt", "rmax[f=b] / rmax[f=a]", "breadth[fraction=0.5]"]
+    if a.name == "pedigree":
+        return ["heritability(g)"]
     return ["icc"] if a.is_a(tm.glmm) and mixed(a) and not a.has("traits") else []
 
 
@@ -421,6 +424,10 @@ def phylo_covariance(call, a):
     return {"correlation": ordered[True], "covariance": a.time.back(ordered[False])}
 
 
+def phylogeny(call, a):
+    return call("((a:{0},b:{0}):{1},c:{2});".format(*a.time(np.array([1.0, 2, 3]))))
+
+
 def repair(make, a):
     return make(r_ref=0.01, ta=8000, t_low=10, tal=5e4, t_high=32, tah=1e5)
 
@@ -475,7 +482,7 @@ CALLS = {
         **each(
             "GLMM NLMM TLS TPC Model Estimates Results Posterior TLSEstimates TLSResults TLSPosterior "
             "TPCEstimates TPCResults TPCPosterior TraitEstimates TraitResults TraitPosterior Prediction "
-            "PosteriorPrediction Bootstrap Influence Inspection Injury TwoStage Coverage",
+            "PosteriorPrediction Bootstrap Influence Inspection Injury TwoStage Coverage Pedigree Phylogeny",
             TYPE,
         ),
         **each(
@@ -500,8 +507,16 @@ CALLS = {
         "simulate_traits": Only(once, simulate_traits),
         "cohort_times": Only(once, cohort_times),
         "phylo_covariance": Only(once, phylo_covariance),
+        "phylogeny": Only(once, phylogeny),
+        "pedigree": Only(once, lambda call, a: call(PARENTS.iloc[a.change.order(len(PARENTS))])),
         "Repair": Only(once, repair),
     },
+    "Ancestry": {
+        "labels": lambda labels, a: list(map(str, labels)),
+        "covariance": lambda call, a: call().to_numpy(),
+        "simulate": lambda call, a: call(2, seed=1).to_numpy(),
+    },
+    "Pedigree": {"inbreeding": lambda values, a: values.to_numpy()},
     "tlsmixed.datasets": {
         "names": lambda call, a: call(),
         "load": lambda call, a: call("colonies").select_dtypes("number").to_numpy(float),

@@ -16,7 +16,7 @@ DIMENSIONS = {
     **dict.fromkeys(["z", "breadth"], "degrees"),
     **dict.fromkeys(["rmax", "r20"], "amount"),
 }
-SHARES = ("cor", "icc", "repeatability", "communality", "phylo_signal")
+SHARES = ("cor", "icc", "repeatability", "communality", "phylo_signal", "heritability")
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ class JointPrior:
         With J levels, the precision keeps to the central 98% of Gamma((J + 1) / 2, rate SD^2 (J - 1) / 2).
         """
         sds = (each for each in self.scale.covariance_entries if each.parameter.kind == "sd")
-        levels = {each.parameter.name: each.block.design.n_levels for each in sds if each.block}
+        levels = {each.parameter.name: each.block.design.n_observed for each in sds if each.block}
 
         def confined(factor: PriorFactor) -> PriorFactor:
             if factor.name not in levels or isinstance(factor.density.distribution, Fixed):

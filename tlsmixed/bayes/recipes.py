@@ -182,10 +182,10 @@ class Chung(Recipe, kind="chung"):
                     "Chung() does not suit a latent() term. Put priors on its unique SDs by name."
                 )
             names = [each.name for each in estimated_sds(block)]
-            if names and block.design.n_levels <= self.shape:
+            if names and block.design.n_observed <= self.shape:
                 raise ValueError(
-                    f"{block.group!r} has only {block.design.n_levels} levels, so {self!r} lets its SD grow "
-                    "without end. Use a proper prior, such as Gamma(mean, sd)."
+                    f"{block.group!r} has only {block.design.n_observed} levels, so {self!r} lets its SD "
+                    "grow without end. Use a proper prior, such as Gamma(mean, sd)."
                 )
             priors |= dict.fromkeys(names, _RatelessGamma(self.shape))
             if block.structure.pairs and 0 not in block.structure.held_sds.values():

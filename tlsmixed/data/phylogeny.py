@@ -1,22 +1,67 @@
 """The covariance between species that a phylogeny implies, for ``gr(species, cov=A)``."""
 
+import math
 import os
-import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from collections import Counter
 
 import numpy as np
 import pandas as pd
 
-from tlsmixed.arrays import Floats
+from tlsmixed.arrays import Floats, Integers
+from tlsmixed.data.ancestry import Ancestry
 from tlsmixed.data.levels import as_number
+from tlsmixed.data.newick import Node, read_tree
+from tlsmixed.display import Card
 from tlsmixed.errors import DataError
-from tlsmixed.limits import MAX_TIPS
+from tlsmixed.numerics.recursion import Recursion
+from tlsmixed.storage import Record
 
-_TOKEN = re.compile(r"'(?:[^']|'')*'|[^][(),;:'\s][^][(),;:\r\n]*|\S")
-_IN_COMMENT = re.compile(r"[][]")
-_ONE_TREE = "The text must hold exactly one Newick tree, as in '((a:1,b:1):1,c:2);'."
+
+def phylogeny(tree: str | os.PathLike[str], correlation: bool = True) -> "Phylogeny":
+    """Brownian motion along a tree, for ``gr(species, cov=A)``.
+
+    No dense matrix is formed, so time and memory grow in step with the tips. Every tip gets a BLUP, whether
+    it has data or not, and so does every inner node.
+
+    Parameters
+    ----------
+    tree : str or path
+        One rooted tree with branch lengths, as Newick or NEXUS text or the path of a file of it. An
+        underscore in a tip's label matches a space in the data's.
+    correlation : bool, default True
+        Whether to scale each tip's variance to 1, so that a phylogenetic SD is in the response's units.
+
+    Returns
+    -------
+    Phylogeny
+        Given the name ``A``, it goes into a formula as ``(1 | gr(species, cov=A))``.
+
+    Raises
+    ------
+    DataError
+        If the text is not one tree, a tip has no name or a repeated one, or a length is missing or negative.
+
+    Examples
+    --------
+    >>> import tlsmixed as tm
+    >>> A = tm.phylogeny("((a:1,b:1):3,c:4);")
+    >>> A.covariance(["a", "b"])
+          a     b
+    a  1.00  0.75
+    b  0.75  1.00
+    """
+    nodes = read_tree(tree)
+    lengths = [0.0, *map(_length, nodes[1:])]
+    tips = [k for k, node in enumerate(nodes) if node.is_tip]
+    # An inner node at the end of a branch of no length is its parent over again. The root's effect is zero.
+    inner = [k for k, node in enumerate(nodes) if not node.is_tip and lengths[k] > 0][::-1]
+    numbers = dict(zip(tips + inner, range(len(nodes)), strict=False)) | {0: -1}
+    for k, node in enumerate(nodes):
+        if k not in numbers:
+            numbers[k] = numbers[node.parent]
+    parents = np.array([numbers[nodes[k].parent] for k in tips + inner])
+    labels = _labels([nodes[k].name for k in tips], [nodes[k].name for k in inner])
+    return Phylogeny(pd.Index(labels), parents, np.array(lengths)[tips + inner], len(tips), correlation)
 
 
 def phylo_covariance(tree: str | os.PathLike[str], correlation: bool = True) -> pd.DataFrame:
@@ -25,8 +70,8 @@ def phylo_covariance(tree: str | os.PathLike[str], correlation: bool = True) -> 
     Parameters
     ----------
     tree : str or path
-        One rooted tree with branch lengths, as Newick text or the path of a file of it. Tip labels are kept
-        as written, underscores included, less any quotes.
+        One rooted tree with branch lengths, as Newick or NEXUS text or the path of a file of it. Tip labels
+        are kept as written, underscores included, less any quotes.
     correlation : bool, default True
         Whether to scale the diagonal to 1, so that a phylogenetic SD is in the response's units.
 
@@ -50,101 +95,74 @@ def phylo_covariance(tree: str | os.PathLike[str], correlation: bool = True) -> 
     b  0.75  1.00  0.0
     c  0.00  0.00  1.0
 
-    Given the name ``A``, the matrix goes into a formula as ``(1 | gr(species, cov=A))``.
+    For a model, `phylogeny` gives the same fit without the matrix.
     """
-    tips, forks = _walk(_read(tree))
-    names, heights = pd.Index(tips), np.array(list(tips.values()))
-    if len(tips) > MAX_TIPS:
-        raise DataError(
-            f"The tree has {len(tips):,} tips, so its matrix needs {8 * len(tips) ** 2 / 2**30:,.0f} GiB. "
-            f"The limit is {MAX_TIPS:,}. Prune it to the species in the data."
-        )
-    if correlation and not (heights > 0).all():
-        raise DataError(f"The tip {names[heights <= 0][0]!r} lies on the root. Give its branch a length.")
-    matrix = np.diag(heights)
-    for k, row in enumerate(matrix):  # two tips part at the shallowest fork between them
-        row[k + 1 :] = np.minimum.accumulate(forks[k:])
-        row[:k] = np.minimum.accumulate(forks[:k][::-1])[::-1]
+    return phylogeny(tree, correlation).covariance()
+
+
+class Phylogeny(Ancestry, kind="phylogeny"):
+    """A rooted tree with branch lengths, as `tm.phylogeny` gives it.
+
+    Attributes
+    ----------
+    labels : Index
+        The tips, in the tree's order.
+    """
+
+    _remedy = "Check the spelling, add them to the tree, or leave them out."
+
+    def __init__(
+        self, members: pd.Index, parents: Integers, lengths: Floats, tips: int, correlation: bool
+    ) -> None:
+        """The members are the tips and then the inner nodes, each before its parent. The root is -1."""
+        order = np.arange(len(members) - 1, -1, -1)
+        parents = np.arange(-1, len(members))[parents.reshape(len(members), 1) + 1]  # which checks a file's
+        self.labels, self._members, self._correlation = members[:tips], members, correlation
+        self._lengths = lengths = lengths.reshape(len(members))
+        self._depths = Recursion(order, parents, np.ones(parents.shape), lengths).passed_on(lengths)
+        heights, units = self._depths[:tips], np.ones(len(members))
+        if not ((heights > 0).all() if correlation else heights.any()):
+            name = self.labels[heights <= 0][0]
+            raise DataError(f"The tip {name!r} lies on the root. Give its branch a length.")
         if correlation:
-            row /= np.sqrt(heights * heights[k])
-    return pd.DataFrame(matrix, names, names, copy=False)
+            units[:tips], units[tips:] = heights, heights.mean()
+        self._variances = self._depths / units
+        self._recursion = Recursion(order, parents, np.sqrt(units[parents] / units[:, None]), lengths / units)
+
+    def _record(self) -> Record:
+        return {
+            "members": self._members,
+            "parents": self._recursion.parents,
+            "lengths": self._lengths,
+            "tips": len(self.labels),
+            "correlation": self._correlation,
+        }
+
+    def _card(self) -> Card:
+        heights = self._depths[: len(self.labels)]
+        counts = {"tips": len(heights), "inner nodes": len(self._members) - len(heights)}
+        sizes = {"least height": heights.min(), "greatest height": heights.max()}
+        return Card("Phylogeny", pd.DataFrame(counts | sizes, [""]))
 
 
-@dataclass
-class _Node:
-    """Nodes are numbered as they open, so a parent comes before its children."""
-
-    parent: int
-    name: str = ""
-    length: str | None = None
-    is_tip: bool = True
-
-
-def _read(tree: str | os.PathLike[str]) -> list[_Node]:
-    """The nodes of Newick text. No recursion is used, since a tree may be as deep as it has tips."""
-    is_text = isinstance(tree, str) and "(" in tree and not os.path.isfile(tree)
-    text = str(tree) if is_text else Path(tree).read_text(encoding="utf-8-sig")
-    nodes, at, has_ended = [_Node(-1)], 0, False
-    for place, token in _tokens(text):
-        node = nodes[at]
-        if has_ended and token != ";":
-            raise DataError(_ONE_TREE)
-        if token == "(" and node == _Node(node.parent):
-            node.is_tip, parent, at = False, at, len(nodes)
-            nodes.append(_Node(parent))
-        elif token == "," and at:
-            at = len(nodes)
-            nodes.append(_Node(node.parent))
-        elif token == ")" and at:
-            at = node.parent
-        elif token == ";" and not at:
-            has_ended = True
-        elif token == ":" and node.length is None:
-            node.length = ""
-        elif token[0] in "(),;:[]" or token == "'" or node.length or (node.name and node.length is None):
-            raise DataError(f"The tree cannot be read as Newick text: {token!r} at character {place + 1:,}.")
-        elif node.length is None:
-            node.name = token[1:-1].replace("''", "'") if token[0] == "'" else token
-        else:
-            node.length = token
-    if at:
-        raise DataError("The tree cannot be read as Newick text: a bracket is never closed.")
-    if nodes[0].is_tip:
-        raise DataError(_ONE_TREE)
-    return nodes
+def _labels(tips: list[str], inner: list[str]) -> list[str]:
+    """An inner node is numbered, unless it has a name of its own that is no measure of support."""
+    for name, count in Counter(tips).items():
+        if not name or count > 1:
+            raise DataError(f"Each tip needs a name of its own, but one is {name or 'unnamed'!r}.")
+    counts, labels = Counter(tips + inner), list(tips)
+    for number, name in zip(range(len(inner), 0, -1), inner, strict=True):
+        if counts[name] > 1 or not any(map(str.isalpha, name)):
+            name = f"node{number}"
+            while name in counts:
+                name += "'"
+        labels.append(name)
+    return labels
 
 
-def _tokens(text: str) -> Iterator[tuple[int, str]]:
-    """Each mark, name and number with its place. Comments, in square brackets that may nest, are left out."""
-    place = depth = 0
-    while found := (_IN_COMMENT if depth else _TOKEN).search(text, place):
-        place = found.end()
-        if depth or found[0] == "[":
-            depth += 1 if found[0] == "[" else -1
-        else:
-            yield found.start(), found[0].rstrip()
-    if depth:
-        raise DataError("The tree cannot be read as Newick text: a comment is never closed.")
-
-
-def _walk(nodes: list[_Node]) -> tuple[dict[str, float], Floats]:
-    """Each tip's distance from the root, and that of the fork between each tip and the next."""
-    tips: dict[str, float] = {}
-    depths, forks = [0.0], []
-    for number, node in enumerate(nodes[1:], 1):
-        depths.append(depths[node.parent] + _length(node))
-        if node.parent != number - 1:  # it is not a first child
-            forks.append(depths[node.parent])
-        if node.is_tip:
-            if not node.name or node.name in tips:
-                raise DataError(f"Each tip needs a name of its own, but one is {node.name or 'unnamed'!r}.")
-            tips[node.name] = depths[-1]
-    return tips, np.array(forks)
-
-
-def _length(node: _Node) -> float:
+def _length(node: Node) -> float:
     length = as_number(node.length)
-    if length is None or not 0 <= length < np.inf:
+    if length is None or not 0 <= length < math.inf:
         where = f"to {node.name!r}" if node.name else "inside the tree"
         raise DataError(
             f"A branch {where} has a missing or negative length. Every branch needs one of 0 or more."

@@ -1,6 +1,6 @@
 """The random effects given the data: their centre, their covariance, and how they follow the parameters."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -13,7 +13,7 @@ from tlsmixed.engine.problem import Problem
 from tlsmixed.engine.scores import ScoredProblem
 
 _BATCH = 256
-_FEW_NEIGHBOURS = 2
+_FEW_NEIGHBOURS = 3  # pairs for each level, as in a pedigree
 
 
 class Effects(Protocol):
@@ -73,7 +73,7 @@ class Conditional:
 
     @cached_property
     def _stored(self) -> tuple[Integers, Floats]:
-        """The covariances of effects that share a row or are neighbours in a series, under sorted keys."""
+        """The covariances of effects that share a row or are `_related`, under sorted keys."""
         keys, values = [], []
         for modes, start in zip(self._shards, self._starts, strict=False):
             structure = modes.structure
@@ -81,14 +81,21 @@ class Conditional:
             spread = effect_covariances(structure, self._values, inverse := modes.factor.inverse())
             keys.append((start + rows) * len(self.mean) + start + columns)
             values.append(np.where(rows == columns, 1.0, 0.5) * spread)
-            for each in (
-                each for each in structure.varying if each.correlation.neighbours <= _FEW_NEIGHBOURS
-            ):
-                rows, columns = start + structure.strips[each.entry, 0] + np.array(each.correlation.pairs)
-                keys.append(rows * len(self.mean) + columns)
-                values.append(self._values[each.entry - 1] ** 2 * inverse[each.below])
+            for (rows, columns), related in self._related(structure, inverse):
+                keys.append((start + rows) * len(self.mean) + start + columns)
+                values.append(related)
         order = np.argsort(np.concatenate(keys))
         return np.concatenate(keys)[order], np.concatenate(values)[order]
+
+    def _related(self, structure: EffectLayout, inverse: Floats) -> Iterator[tuple[Integers, Floats]]:
+        """For each term of one effect whose levels have few neighbours: those pairs, and their covariances."""
+        covariance, (rows, columns) = self._problem.covariance, structure.h_positions
+        for t, strip in structure.latents:
+            if structure.terms[t].known and (root := covariance.block(t, self._values)).size == 1:
+                among = (strip.start <= columns) & (columns < rows) & (rows < strip.stop)
+                shift = structure.effect_strips[covariance.effect_starts[t]].start - strip.start
+                if np.count_nonzero(among) <= _FEW_NEIGHBOURS * (strip.stop - strip.start):
+                    yield shift + np.array([rows[among], columns[among]]), root.item() ** 2 * inverse[among]
 
     def covariance(self, first: Integers, second: Integers) -> Floats:
         """The covariance of each pair of effects, given the parameters."""

@@ -13,7 +13,11 @@ def least_step(objective: MarginalLikelihood, point: Point) -> float:
 
     The information is what the random effects leave of the rows'. Where the rows are very precise, as under
     a tiny sigma, that is a small difference of large numbers, and H's largest pivot is their ratio.
+    A tree's short branches make pivots large too, but those are the prior's, and do not count.
     """
     shards = objective.modes(point) if objective.problem.terms and point.modes else ()
-    ratio = max((modes.factor.pivots().max(initial=1) for modes in shards), default=1)
+    ratios = (
+        each.factor.pivots().max(initial=1) / each.structure.precision.max(initial=1) for each in shards
+    )
+    ratio = max(ratios, default=1)
     return float(min(9 * np.cbrt(np.finfo(float).eps * ratio), 0.1)) if ratio > _HARMLESS else 0.0

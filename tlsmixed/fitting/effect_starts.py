@@ -42,7 +42,7 @@ def singular_starts(fit: Fit, first: Start) -> Iterator[Start]:
 
 def _is_weak(fit: Fit, block: Block) -> bool:
     """Whether a block has few levels, or is not clearly of full rank."""
-    problem, span, levels = fit.likelihood.problem, block.span, block.design.n_levels
+    problem, span, levels = fit.likelihood.problem, block.span, block.design.n_observed
     if block.structure.n_between:  # however many the levels, a faint or a slow process may have others
         errors = np.sqrt(fit.covariance.diagonal()[span])
         return not (fit.optimum.converged and fit.x[span][0] > _CLEAR * errors[0] and errors[1] < _VAGUE)

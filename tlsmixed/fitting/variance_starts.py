@@ -64,7 +64,7 @@ def other_variances(
         if not df > _AMPLE_DF and (in_doubt or _is_uneven(likelihood, t, effect)):
             falling += [variance] * (variance(peak.x) > 0)
             # With the degrees of freedom of most of its levels, the small ones have had their say.
-            rising += [variance] * bool(df < likelihood.blocks[t].design.n_levels / 2)
+            rising += [variance] * bool(df < likelihood.blocks[t].design.n_observed / 2)
     for variances, move in ((falling, _Variance.lower), (rising, _Variance.enlarge)):
         for moved in [[each] for each in variances] + [variances] * (len(variances) > 1):
             start = peak.x.copy()

@@ -101,7 +101,7 @@ class Design:
     _axes: FormulaAxes = field(kw_only=True)
 
     def __repr__(self) -> str:
-        groups = "".join(f", {each.n_levels:,} levels of {each.group}" for each in self.random)
+        groups = "".join(f", {each.n_observed:,} levels of {each.group}" for each in self.random)
         columns = sum(len(each.names) for each in self.fixed.values())
         return f"<Design: {self.nobs:,} rows, {columns} columns{groups}>"
 

@@ -8,9 +8,12 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats, Integers
+from tlsmixed.covariance.between_levels import LevelCovariance
+from tlsmixed.covariance.inherited import Inherited
 from tlsmixed.covariance.known import KnownMatrix
+from tlsmixed.data.ancestry import Ancestry, match_ids
 from tlsmixed.data.columns import as_typed
-from tlsmixed.data.levels import as_list, combine, match
+from tlsmixed.data.levels import as_list, as_number, combine, match
 from tlsmixed.data.table import Table
 from tlsmixed.errors import DataError
 from tlsmixed.limits import MAX_KNOWN
@@ -35,6 +38,11 @@ class Grouping:
                 f"The group '{self.name}' has only one level ({self.levels.tolist()[0]!r}), so its variance "
                 "cannot be estimated. Remove the random term, or use data from several groups."
             )
+
+    @property
+    def n_observed(self) -> int:
+        """How many of the levels have rows. They are the first."""
+        return self.size
 
     @cached_property
     def levels(self) -> pd.Index:
@@ -63,18 +71,77 @@ class Grouping:
         return codes
 
 
-def known_covariance(name: str, context: Mapping[str, Any], grouping: Grouping) -> KnownMatrix:
+class Relatives(Grouping):
+    """The levels of a column, and after them all other members of a pedigree or a tree.
+
+    Attributes
+    ----------
+    members
+        Each level's place in the `ancestry`.
+    """
+
+    def __init__(self, name: str, ancestry: Ancestry, observed: Grouping) -> None:
+        if len(observed.columns) > 1:
+            raise DataError(
+                f"The ids of '{name}' must be in one column of the data, not in '{observed.name}'."
+            )
+        own = as_list(observed.labels[0])
+        places = ancestry._places(own, f"'{observed.name}' has the id")
+        if len(twice := np.flatnonzero(np.bincount(places)[places] > 1)):
+            first, second, *_ = (own[k] for k in np.flatnonzero(places == places[twice[0]]))
+            raise DataError(
+                f"'{observed.name}' has {first!r} and {second!r} for one id of '{name}'. Use one."
+            )
+        others = np.setdiff1d(np.arange(len(ancestry._members)), places, assume_unique=True)
+        self.ancestry, self.members, self._observed = ancestry, np.append(places, others), observed
+        self.columns, self.name, self.codes = observed.columns, observed.name, observed.codes
+        labels = own + _written_like(own, ancestry._members[others].tolist())
+        self.labels, self.size = [pd.Index(labels, tupleize_cols=False).to_numpy()], len(labels)
+
+    @property
+    def n_observed(self) -> int:
+        return self._observed.size
+
+    def locate(self, table: Table, allow_new_levels: bool) -> Integers:
+        factor = table.columns[self.name].factor
+        labels = as_list(factor.levels)
+        places = match_ids(labels, self.ancestry._members.tolist())
+        codes = np.append(np.argsort(self.members), -1)[places][factor.codes]
+        if not allow_new_levels:
+            problem = f"'{self.name}' has an id that the {type(self.ancestry).__name__.lower()} lacks"
+            table.reject(codes < 0, problem, lambda row: repr(labels[factor.codes[row]]), _UNSEEN)
+        return codes
+
+
+def _written_like(own: list[Any], others: list[Any]) -> list[Any]:
+    """Ids as text if the data's `own` are, and else as numbers where that loses nothing."""
+    if isinstance(own[0], str):
+        return list(map(str, others))
+    return [number if str(number := as_number(each)) == each else each for each in others]
+
+
+def known_covariance(
+    name: str, context: Mapping[str, Any], grouping: Grouping
+) -> tuple[Grouping, LevelCovariance]:
+    """The levels of ``gr(g, cov=name)``, and the covariance between them."""
+    if not isinstance(given := context[name], Ancestry):
+        return grouping, _known_matrix(name, given, grouping)
+    relatives = Relatives(name, given, grouping)
+    return relatives, Inherited(given, relatives.members, grouping.size)
+
+
+def _known_matrix(name: str, frame: Any, grouping: Grouping) -> KnownMatrix:
     """The caller's matrix for the observed levels, in their order."""
-    frame = context[name]
     if not isinstance(frame, pd.DataFrame) or frame.shape[0] != frame.shape[1]:
         raise DataError(
             f"'{name}' must be a square pandas DataFrame with the levels of '{grouping.name}' as its index "
-            f"and columns: pd.DataFrame({name}, index=labels, columns=labels)."
+            f"and columns: pd.DataFrame({name}, index=labels, columns=labels). For a table of parents use "
+            "tm.pedigree(), and for a tree tm.phylogeny()."
         )
     if grouping.size > MAX_KNOWN:
         raise DataError(
             f"'{grouping.name}' has {grouping.size:,} levels, but a known covariance is dense, and may join "
-            f"at most {MAX_KNOWN:,}. Fit fewer levels at a time."
+            f"at most {MAX_KNOWN:,}. Use tm.pedigree() or tm.phylogeny(), or fit fewer levels at a time."
         )
     rows, columns = (_positions(name, labels, grouping) for labels in (frame.index, frame.columns))
     try:

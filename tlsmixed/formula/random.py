@@ -116,6 +116,16 @@ class RandomDesign:
         return self.grouping.size
 
     @property
+    def n_observed(self) -> int:
+        """How many levels have rows. They are the first, and a pedigree or a tree adds others."""
+        return self.grouping.n_observed
+
+    @property
+    def row_variances(self) -> Floats:
+        """The variance of each row's level in the covariance between levels."""
+        return np.ones(len(self.codes)) if self.known is None else self.known.diagonal()[self.codes]
+
+    @property
     def variables(self) -> tuple[str, ...]:
         """The data columns that the slopes read."""
         return tuple(dict.fromkeys(name for coding in self.codings for name in coding.variables))
@@ -170,7 +180,7 @@ def _design(
         raise term.span.error(reason)
     if term.cov is not None and term.cov not in context:
         raise term.span.error_at(f"You have no variable '{term.cov}' to take the covariance from.", term.cov)
-    known = None if term.cov is None else known_covariance(term.cov, context, grouping)
+    grouping, known = (grouping, None) if term.cov is None else known_covariance(term.cov, context, grouping)
     matrix = np.require(matrices[0], requirements=["F", "W"]) if len(matrices) == 1 else np.hstack(matrices)
     return RandomDesign(tuple(parameters), tuple(effects), matrix, known, grouping, tuple(codings), term)
 

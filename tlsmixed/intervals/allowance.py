@@ -52,6 +52,7 @@ def _allowance(fit: Fit, term: int) -> Allowance | None:
         return None
     shrinkage = np.linalg.inv(np.eye(len(between)) + between @ precisions)  # c / t for each level
     inverses = precisions @ shrinkage  # and 1 / t
+    inverses = inverses[: fit.likelihood.blocks[term].design.n_observed]
 
     # Unequal levels count by what each says of the variance.
     weights = np.einsum("lab,ba->l", inverses, np.linalg.pinv(inverses.mean(axis=0), hermitian=True))

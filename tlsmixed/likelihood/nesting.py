@@ -169,16 +169,16 @@ def _added_columns(large: Likelihood, small: Likelihood, name: str, order: Integ
 
 def _same_groups(ours: RandomDesign, theirs: RandomDesign, order: Integers) -> bool:
     """Whether two terms split the rows alike, whatever they call the levels, and relate the levels alike."""
-    levels = np.zeros(ours.n_levels, dtype=np.intp)
+    levels = np.zeros(ours.n_observed, dtype=np.intp)
     levels[ours.codes] = theirs.codes[order]
-    if ours.n_levels != theirs.n_levels or (levels[ours.codes] != theirs.codes[order]).any():
+    if ours.n_observed != theirs.n_observed or (levels[ours.codes] != theirs.codes[order]).any():
         return False
     if ours.known is None or theirs.known is None:
         return ours.known is theirs.known
     # Matrices that are proportional act alike on a vector with nothing special about it.
-    probe, moved = np.cos(np.arange(len(levels)) ** 2.0), np.empty(len(levels))
-    moved[levels] = probe
-    own, other = ours.known.times(probe), theirs.known.times(moved)[levels]
+    probe, moved = np.zeros(ours.n_levels), np.zeros(theirs.n_levels)
+    probe[: len(levels)] = moved[levels] = np.cos(np.arange(len(levels)) ** 2.0)
+    own, other = ours.known.times(probe)[: len(levels)], theirs.known.times(moved)[levels]
     return np.allclose(own / ours.known.mean_variance, other / theirs.known.mean_variance)
 
 

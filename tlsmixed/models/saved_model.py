@@ -17,6 +17,7 @@ from tlsmixed.families import Family
 from tlsmixed.families.beta import BetaFamily
 from tlsmixed.fitting.fit import Peak
 from tlsmixed.formula import Design, Observed
+from tlsmixed.formula.groups import Relatives
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.storage import Record
 
@@ -24,11 +25,13 @@ from tlsmixed.storage import Record
 RESPONSE_FIELDS = ("value", "cens", "upper")
 
 
-def known_covariances(design: Design) -> dict[str, pd.DataFrame]:
-    """Each one's part for the observed levels. Terms on different groups may read different parts."""
-    known: dict[str, pd.DataFrame] = {}
+def known_covariances(design: Design) -> dict[str, Any]:
+    """Each pedigree and tree, and each matrix's part for the observed levels of the terms that read it."""
+    known: dict[str, Any] = {}
     for block in design.random:
-        if block.known and (name := block.term.cov):
+        if isinstance(block.grouping, Relatives):
+            known[str(block.term.cov)] = block.grouping.ancestry
+        elif block.known and (name := block.term.cov):
             part = pd.DataFrame(block.known.dense(), block.levels, block.levels, copy=False)
             known[name] = part.combine_first(known[name]) if name in known else part
     return known

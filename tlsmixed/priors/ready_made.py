@@ -109,7 +109,7 @@ def by_weight(
     if not likelihood.blocks:
         raise ValueError("dispersion_weight applies to the SDs of random effects, and this fit has none.")
     for block in likelihood.blocks:
-        n0 = block.design.n_levels * dispersion_weight / (1 - dispersion_weight)
+        n0 = block.design.n_observed * dispersion_weight / (1 - dispersion_weight)
         for name, e in ((each.name, each.effects[0]) for each in estimated_sds(block)):
             if params[name] == 0:
                 raise ValueError(

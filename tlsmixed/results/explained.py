@@ -17,6 +17,7 @@ from tlsmixed.fitting.fit import Fit
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.results.lethal_variance import LethalVariance
 from tlsmixed.targets import rows
+from tlsmixed.targets.heritability import heritabilities
 from tlsmixed.targets.target import Target
 
 # The variance of the distribution whose distribution function is the link's inverse.
@@ -25,9 +26,13 @@ _NUDGE = 1e-4
 
 
 class Partition:
-    """A linear model's variance on the link scale, over all rows or the `chosen` ones, in parts."""
+    """A linear model's variance on the link scale, over all rows or the `chosen` ones, in parts.
 
-    def __init__(self, fit: Fit, chosen: Flags | bool = True) -> None:
+    Without `diagonals`, every level of a known covariance counts as having a variance of 1.
+    """
+
+    def __init__(self, fit: Fit, chosen: Flags | bool = True, diagonals: bool = True) -> None:
+        self._diagonals = diagonals
         self.likelihood, self._x, self._chosen = fit.likelihood, fit.x, chosen
         self.name = fit.likelihood.curve.parameters[0].name
 
@@ -53,7 +58,7 @@ class Partition:
         moments = []
         for design in self.likelihood.design.random:
             z = design.matrix * np.equal(design.parameters, self.name)
-            weights = self._shares * (1.0 if design.known is None else design.known.diagonal()[design.codes])
+            weights = self._shares * (design.row_variances if self._diagonals else 1.0)
             moments.append(z.T * weights @ z)
         return moments
 
@@ -107,32 +112,28 @@ class Partition:
         return self.random(x, terms) / (self.random(x) + self.residual(x))
 
 
-def partition_of(fit: Fit) -> Partition | LethalVariance | None:
+def partition_of(fit: Fit, diagonals: bool = True) -> Partition | LethalVariance | None:
     """The parts of the variance, if the model has a scale on which its random effects and errors add up."""
     curve = fit.likelihood.curve
     if isinstance(curve, Linear):
-        return Partition(fit)
-    return LethalVariance(fit) if isinstance(curve, DeathTime) else None
+        return Partition(fit, diagonals=diagonals)
+    return LethalVariance(fit, diagonals) if isinstance(curve, DeathTime) else None
 
 
 def targets(fit: Fit) -> list[Target]:
-    """The intraclass correlations: ``icc(group)`` for each factor, and ``icc`` for all."""
-    if (partition := partition_of(fit)) is None:
+    """The intraclass correlations, ``icc(group)`` for each factor and ``icc`` for all, and heritabilities."""
+    if (partition := partition_of(fit)) is None or (base := partition_of(fit, diagonals=False)) is None:
         return []
     tiers: dict[str, list[int]] = {}
     for term, block in enumerate(fit.likelihood.blocks):
         if partition.acts_on_mean(term):
             tiers.setdefault(f"icc({block.group})", []).append(term)
     every = tiers | {"icc": None} if tiers else {}
+    is_share = isinstance(partition, LethalVariance)
     return [
-        Target(
-            name,
-            partial(partition.correlation, terms),
-            link=LOGIT,
-            is_share=isinstance(partition, LethalVariance),
-        )
+        Target(name, partial(partition.correlation, terms), link=LOGIT, is_share=is_share)
         for name, terms in every.items()
-    ]
+    ] + heritabilities(fit.likelihood, base.acts_on_mean, base.correlation, is_share=is_share)
 
 
 def _moments(family: Family, mean: Numeric, values: Values) -> tuple[Numeric, Numeric]:

@@ -21,8 +21,8 @@ class LethalVariance:
     the asymptotes say how many die anyway, not when, and have no part.
     """
 
-    def __init__(self, fit: Fit) -> None:
-        self.likelihood = fit.likelihood
+    def __init__(self, fit: Fit, diagonals: bool = True) -> None:
+        self.likelihood, self._diagonals = fit.likelihood, diagonals
         assert isinstance(self.likelihood.curve, DeathTime)
         self.curve = self.likelihood.curve
         self._scale = "k" if isinstance(self.curve, Survival) else "sigma"
@@ -37,9 +37,7 @@ class LethalVariance:
         fitted, trials = rows.fitted_rows(design), design.response.trials
         weights = self.likelihood.frequencies * (1.0 if trials is None else trials)
         weights = weights * (design.covariates.get("time", 1.0) > 0)
-        known = [
-            np.ones(design.nobs) if b.known is None else b.known.diagonal()[b.codes] for b in design.random
-        ]
+        known = [b.row_variances if self._diagonals else np.ones(design.nobs) for b in design.random]
         columns = [design.covariates.get("temp"), *known, *(block.matrix for block in design.random)]
         columns += [each for name in read for each in fitted.fixed[name][:2]]
         table = np.column_stack([each for each in columns if each is not None])

@@ -151,7 +151,7 @@ def _coefficients(params: pd.DataFrame, calibration: str, limits: list[str]) -> 
 def _components(model: FittedModel, fit: Fit, params: pd.DataFrame, limits: list[str]) -> pd.DataFrame:
     likelihood = fit.likelihood
     levels = {
-        name: f"{b.design.n_levels:,}"
+        name: f"{b.design.n_observed:,}"
         for b in likelihood.blocks
         for name in b.structure.sd_names + b.structure.names
     }

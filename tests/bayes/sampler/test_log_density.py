@@ -20,6 +20,8 @@ DATA = pd.DataFrame(RNG.normal(size=(70, 3)), columns=["y", "a", "b"]).assign(
 )
 DATA["y"] += np.sin(DATA["g"]) * (1 + DATA["a"]) + np.cos(DATA["h"])
 A = pd.DataFrame(0.6 ** np.abs(np.subtract.outer(range(7), range(7))))
+PEDIGREE = tm.pedigree({"id": range(8), "sire": [8, 8, 8, 0, 0, 3, 3, 5], "dam": [9, 9, -1, 1, 2, 4, 4, 6]})
+TREE = tm.phylogeny("(((0:1,1:2):1,2:1,3:0.1):1,((4:1,5:1):2,(6:2,7:1):1):1);")
 
 
 def build(model, priors):
@@ -78,6 +80,8 @@ def assert_marginal_likelihood(model, priors):
         ("(1 + a + b | g)", None),
         ("(1 + a | g) + (0 + b | g) + (1 | h)", None),
         ("(1 + a | gr(g, cov=A)) + (1 | g)", None),
+        ("(1 + a | gr(g, cov=PEDIGREE)) + (1 | g) + (1 | h)", None),
+        ("(1 | gr(g, cov=TREE)) + (0 + a + b | gr(h, cov=PEDIGREE))", {"sd(a|h)": 0.0}),
         ("(1 + a | g) + (1 | h)", {"sd(a|g)": 0.7, "sd(Intercept|h)": 0.0}),
         ("(1 + a + b | g)", {"cor(a,b|g)": 0.4, "sd(a|g)": 0.7}),
         ("(1 + a + b | g)", {"cor(Intercept,b|g)": -0.3, "cor(a,b|g)": 0.0}),
@@ -105,6 +109,14 @@ def test_the_same_holds_for_traits_with_missing_cells(formula, fixed):
     data = tm.simulate_traits(8, seed=1).sample(frac=0.9, random_state=1)
     data["w"] = 1 + data.index % 3
     assert_marginal_likelihood(tm.glmm(formula.replace("~", "~ 0 + trait +"), data, fixed=fixed), None)
+
+
+def test_a_trees_effects_are_standard_normal_given_the_parameters():
+    joint, prior, _ = build(tm.glmm("y ~ a + (1 + a | gr(g, cov=TREE))", DATA), None)
+    size, centre = joint.size - prior.size, np.zeros(prior.size)
+    assert joint(np.zeros(joint.size))[1][prior.size :] == pytest.approx(0, abs=1e-6)
+    curvature = curvature_of(lambda e: joint(np.r_[centre, e])[1][prior.size :], size, 1.0)
+    assert curvature == pytest.approx(np.eye(size), abs=1e-6)
 
 
 def test_a_tls_posterior_is_nearly_standard_normal_and_has_the_right_gradient():

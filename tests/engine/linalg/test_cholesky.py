@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tlsmixed import DataError
-from tlsmixed.engine.linalg import cholesky
+from tlsmixed.engine.linalg import cholesky, supernodes
 from tlsmixed.numerics import dense
 
 
@@ -11,9 +11,9 @@ def normal_equations(*factors):
     return np.eye(z.shape[1]) + z.T @ z
 
 
-def factored(matrix):
+def factored(matrix, reorder=False):
     rows, columns = (np.ascontiguousarray(each) for each in np.nonzero(np.tril(matrix)))
-    pattern = cholesky.Pattern(len(matrix), rows, columns)
+    pattern = cholesky.Pattern(len(matrix), rows, columns, reorder=reorder)
     return pattern, pattern.factor(matrix[rows, columns]), (rows, columns)
 
 
@@ -53,6 +53,33 @@ def test_an_indefinite_matrix_still_gives_an_uphill_step(name):
     gradient = np.ones((1, len(matrix)))
     assert not factor.definite
     assert factor.solve(gradient.copy())[0] @ gradient[0] > 0
+
+
+def related(generations=10, size=40):
+    """The precision of a pedigree whose animals mate at random, with a record each."""
+    differences, young = np.eye(generations * size), np.arange(size, generations * size)
+    for parents in (young // size - 1) * size + np.random.default_rng(0).integers(size, size=(2, len(young))):
+        differences[young, parents] -= 0.5
+    return np.eye(len(differences)) + 2 * differences.T @ differences
+
+
+@pytest.mark.parametrize("worthwhile", [0, 2000, np.inf])
+def test_a_reordered_factor_is_smaller_and_agrees(worthwhile, monkeypatch):
+    monkeypatch.setattr(supernodes, "_WORTHWHILE", worthwhile)
+    monkeypatch.setattr(supernodes, "_PADDING", (1.2, 2))
+    matrix = related()
+    pattern, factor, entries = factored(matrix, reorder=True)
+    sides = np.random.default_rng(1).normal(size=(3, len(matrix)))
+    assert bool(pattern.panels) == (worthwhile < np.inf)
+    assert np.count_nonzero(factor.store) < np.count_nonzero(factored(matrix)[1].store) / 2
+    assert factor.log_det == pytest.approx(np.linalg.slogdet(matrix)[1])
+    np.testing.assert_allclose(factor.solve(sides.copy()), np.linalg.solve(matrix, sides.T).T, atol=1e-10)
+    np.testing.assert_allclose(factor.inverse(), np.linalg.inv(matrix)[entries], atol=1e-12)
+    for begin, _ in pattern.panels:
+        column = pattern.permutation[1][begin]
+        indefinite = factored(matrix - np.diag(100.0 * (np.arange(len(matrix)) == column)), reorder=True)[1]
+        assert not indefinite.definite
+        assert indefinite.solve(sides.copy())[0] @ sides[0] > 0
 
 
 def test_too_large_a_dense_part_is_refused(monkeypatch):

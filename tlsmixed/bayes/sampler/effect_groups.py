@@ -12,6 +12,7 @@ from tlsmixed.bayes.sampler.residual_rows import residual_block
 from tlsmixed.engine.conditional import Conditional
 from tlsmixed.likelihood.blocks import Block
 from tlsmixed.numerics.functions import Numeric
+from tlsmixed.numerics.recursion import Recursion
 
 # A group follows the effects of smaller ones while that takes at most this many products a row, or in all.
 _PRODUCTS_A_ROW, _FREE_PRODUCTS = 30, 30_000
@@ -31,6 +32,8 @@ class EffectGroup(NamedTuple):
         and in the effects of any earlier groups that it follows, and last the constant.
     basis
         A root of the known covariance between levels, whose columns then take the place of the levels.
+    recursion
+        How the levels inherit their effects, if their covariance has that form. There is then no `basis`.
     """
 
     terms: tuple[int, ...]
@@ -38,6 +41,7 @@ class EffectGroup(NamedTuple):
     curvature: Floats
     potential: Floats
     basis: Floats | None
+    recursion: Recursion | None
 
 
 def joint_root(blocks: Sequence[Block], y: Numeric) -> Numeric:
@@ -120,9 +124,10 @@ def _group(
     at = np.hstack([conditional.places[term] for term in terms])
     mean, covariance = _moments(scale, conditional, y, at, given)
     own = np.arange(at.size).reshape(at.shape)
-    if known is None:
-        basis, spread = None, covariance(own[:, :, None], own[:, None, :])
-        null = np.zeros(len(at), dtype=bool)
+    basis, null, between = None, np.zeros(len(at), dtype=bool), known and known.root()
+    recursion = between if isinstance(between, Recursion) else None
+    if known is None or recursion:
+        spread = covariance(own[:, :, None], own[:, None, :])
     else:
         roots, vectors = np.linalg.eigh(known.dense())
         null = roots < _NEGLIGIBLE * roots.mean()  # the data say nothing along these axes
@@ -130,12 +135,39 @@ def _group(
         inverse = (vectors / np.sqrt(np.where(null, np.inf, roots))).T
         whole = covariance(own.T[:, None, :, None], own.T[None, :, None, :])
         spread, mean = np.einsum("abjm,jm->jab", inverse @ whole, inverse), np.tensordot(inverse, mean, 1)
-    variances, axes = np.linalg.eigh(from_engine @ spread @ from_engine.T)
+    spread, mean = from_engine @ spread @ from_engine.T, from_engine @ mean
+    if recursion:
+        spread = _given_parents(
+            recursion, spread, lambda i, j: from_engine @ covariance(i, j) @ from_engine.T, own
+        )
+    variances, axes = np.linalg.eigh(spread)
     gain = (axes * (1 / np.clip(variances, 1e-14, 1) - 1)[:, None]) @ axes.swapaxes(1, 2)
     gain[null] = 0
     curvature = whitener.T @ gain @ whitener
-    potential = whitener.T @ (gain + np.eye(len(whitener))) @ from_engine @ mean
-    return EffectGroup(terms, root.shape[1], np.moveaxis(curvature, 0, -1), potential.swapaxes(0, 1), basis)
+    pulls = gain @ mean
+    if recursion:
+        scales = np.sqrt(recursion.variances)[:, None, None]
+        innovations = (recursion.differences() @ mean.reshape(len(at), -1)).reshape(mean.shape)
+        pulls, mean = pulls / scales, innovations / scales
+    potential = (whitener.T @ (pulls + mean)).swapaxes(0, 1)
+    return EffectGroup(terms, root.shape[1], np.moveaxis(curvature, 0, -1), potential, basis, recursion)
+
+
+def _given_parents(
+    recursion: Recursion, spread: Floats, covariance: Callable[[Integers, Integers], Floats], own: Integers
+) -> Floats:
+    """The covariance G of each level's v given its parents, from the `spread` V of its standardised effects.
+
+    Those are G m plus noise of the covariance G d, where d is the level's own variance. So V = G (C + d),
+    where C is their covariance with m. That is exact in a tree, and near enough in a pedigree.
+    """
+    totals = recursion.variances[:, None, None] * np.eye(spread.shape[1])
+    levels, links = np.nonzero(recursion.parents >= 0)
+    shared = covariance(own[recursion.parents[levels, links], :, None], own[levels, None, :])
+    np.add.at(totals, levels, recursion.weights[levels, links, None, None] * shared)
+    given = spread @ np.linalg.pinv(totals)
+    given = (given + given.swapaxes(1, 2)) / 2
+    return np.where((np.linalg.eigvalsh(given) > 0).all(axis=1)[:, None, None], given, np.eye(given.shape[1]))
 
 
 def inverse_root(precision: Floats, floor: float, scaled: bool = False) -> Floats:

@@ -10,6 +10,7 @@ import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.bayes.sampler import effect_loops, residual_rows, tape
+from tlsmixed.bayes.sampler.inheritance import Inheritance, inherit, pass_up
 from tlsmixed.bayes.sampler.model_arrays import ModelArrays, SampledModel
 from tlsmixed.bayes.unconstrained import (
     PriorArrays,
@@ -40,13 +41,14 @@ class _Workspace(NamedTuple):
     u: Floats
     inverses: Floats
     registers: Floats
+    links: Inheritance
 
     @classmethod
     def of(cls, model: SampledModel, prior: UnconstrainedPrior) -> "_Workspace":
         effects, latents, _, _, inverses = model.arrays.groups[-1, :5]
         parameters = (prior.size, prior.size, len(prior.arrays.basis), model.arrays.potentials.shape[1] - 1)
         arrays = map(np.zeros, (*parameters, effects, effects, latents, inverses))
-        return cls._make([*arrays, model.roots.registers.copy()])
+        return cls._make([*arrays, model.roots.registers.copy(), Inheritance.of(model.recursions)])
 
 
 @compiled
@@ -97,7 +99,10 @@ def _unpack(position: Floats, prior: PriorArrays, model: ModelArrays, work: _Wor
     for g in range(len(model.groups) - 1):
         first, last = model.groups[g, 0], model.groups[g + 1, 0]
         affine(model.potentials[first:last], given, work.potential[first:last])
-        effects = effect_loops.effects_of(*_group(model, work, position[len(work.q) :], g))
+        group = _group(model, work, position[len(work.q) :], g)
+        effects = effect_loops.effects_of(*group)
+        if work.links.starts[g, 0] < work.links.starts[g + 1, 0]:
+            inherit(effects, work.links, g, *group)
         _put(_between_levels(model.groups, model.bases, g, effects, False), work.b[first:])
         for j in range(first, min(last, len(given) - fixed)):
             given[fixed + j] = work.b[j]
@@ -137,9 +142,10 @@ def _gradient(
             model.groups, model.bases, g, scores[0, first[0] : last[0]].reshape(size, count), True
         )
         in_root = work.registers[1, first[2] : last[2]].reshape(size, width)
-        value, in_e, in_r = effect_loops.gradients_of(
-            score, in_root, *_group(model, work, position[free:], g)
-        )
+        group = _group(model, work, position[free:], g)
+        if work.links.starts[g, 0] < work.links.starts[g + 1, 0]:
+            pass_up(score, work.b[first[0] : last[0]].reshape(size, count), work.links, g, *group)
+        value, in_e, in_r = effect_loops.gradients_of(score, in_root, *group)
         total += value
         _put(in_e, gradient[free + first[1] :])
         add_affine_gradient(model.potentials[first[0] : last[0]], in_r.ravel(), in_given)

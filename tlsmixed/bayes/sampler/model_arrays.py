@@ -14,6 +14,7 @@ from tlsmixed.engine.shards import Shard
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.likelihood.predictors import Cellwise
 from tlsmixed.numerics.functions import Numeric
+from tlsmixed.numerics.recursion import Recursion
 
 
 class ModelArrays(NamedTuple):
@@ -56,11 +57,14 @@ class SampledModel(NamedTuple):
         The rows' data. Like the designs, they are merged where the engine merges them.
     roots
         The tape from `y` to each group's Lambda, and last to that of a block that is the residual.
+    recursions
+        Each group's, if it has one.
     """
 
     arrays: ModelArrays
     columns: Floats
     roots: tape.Tape
+    recursions: list[Recursion | None]
 
     @classmethod
     def of(cls, likelihood: Likelihood, geometry: Geometry) -> "SampledModel":
@@ -99,7 +103,7 @@ class SampledModel(NamedTuple):
             _potentials(groups, problem.n_fixed),
             roots.steps,
         )
-        return cls(arrays, rows.take(likelihood.data.columns), roots)
+        return cls(arrays, rows.take(likelihood.data.columns), roots, [group.recursion for group in groups])
 
 
 def _roots(likelihood: Likelihood, groups: Sequence[EffectGroup], y: Numeric) -> Numeric:

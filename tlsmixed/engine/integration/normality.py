@@ -36,7 +36,7 @@ def level_errors(joint: Joint, beta: Floats, modes: Modes, widest: Floats) -> Fl
             if predictor == k:
                 sign, codes = np.sign(structure.z[e]), structure.cells[grouping]
                 k3, k4 = np.bincount(codes, third * sign), np.bincount(codes, fourth * sign * sign)
-                errors[structure.effect_strips[e]] = (
+                errors[structure.effect_strips[e]][: len(k3)] = (  # the last levels may have no rows
                     np.abs(k4) / 8 + 5 * k3**2 / 24 + np.bincount(codes, (unseen * sign) ** 2)
                 )
     return errors

@@ -2,7 +2,9 @@
 
 With effects ordered by falling number of levels, one grouping factor or a nest of them gives independent
 small blocks and no tail. Crossed factors fill in once the largest is eliminated, and that part is dense.
-The same storage yields the inverse on the matrix's own pattern (Takahashi, Fagan and Chen 1973).
+A pedigree or a tree has no such order, and is given one by `fill`. It fills in at many places, which are
+worked on as `supernodes`. The same storage yields the inverse on the matrix's own pattern (Takahashi, Fagan
+and Chen 1973).
 
 Storage is one array: the sparse columns, each beginning with its diagonal, then the tail column by column.
 """
@@ -19,10 +21,11 @@ from scipy.linalg import lapack
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.covariance.known import DensePrecision
+from tlsmixed.engine.linalg import fill
+from tlsmixed.engine.linalg.supernodes import Supernode, seek, supernodes
 from tlsmixed.errors import DataError
 from tlsmixed.numerics import dense
 from tlsmixed.numerics.jit import compiled
-from tlsmixed.numerics.ordering import group_order
 
 #: The most effects in the dense part. Its factor and inverse then take about 2 GiB each.
 MAX_DENSE = 16_000
@@ -30,40 +33,10 @@ _RUN = 200_000_000  # sparse operations in one compiled call
 _LARGE = 2**24  # bytes, from which a factor's store may be freed
 _BUDGET = 2**30  # bytes, of all the large stores that are kept
 _SHORT_COLUMN = 32  # entries; a factor with no longer column stays wholly sparse
+_LITTLE_FILL = 2  # entries of the factor to one of the matrix, up to which no other order is sought
 _DENSE_SPEED = 40  # dense operations in the time of a sparse one
 # What is added to the diagonal of the dense part, in turn, until it is positive definite.
 _SHIFTS = (0.0, *(10.0**power for power in range(13)))
-
-
-@compiled
-def _trace_fill(
-    order: Integers, row_starts: Integers, columns: Integers, ends: Integers, rows: Integers, slots: Integers
-) -> bool:
-    """Walk the elimination tree row by row, advancing `ends` by one for each entry of a sparse column.
-
-    There are as many sparse columns as `ends`. With an empty `rows` the entries are only counted, and the
-    walk gives up when they are too many. Otherwise they are written, with the slots of the matrix's own.
-    """
-    size, head, writing = len(row_starts) - 1, len(ends), len(rows) > 0
-    parent, seen = np.full(size, size, np.intp), np.full(size, size, np.intp)
-    total = 0
-    for row in range(size):
-        for entry in order[row_starts[row] : row_starts[row + 1]]:
-            column = columns[entry]
-            while column < head and column <= row and seen[column] != row:
-                if writing:
-                    rows[ends[column]] = row
-                ends[column] += 1
-                total += 1
-                seen[column] = row
-                if parent[column] == size and column < row:
-                    parent[column] = row
-                column = parent[column]
-            if writing and columns[entry] < head:
-                slots[entry] = ends[columns[entry]] - 1
-        if not writing and total > MAX_DENSE * MAX_DENSE // 2 + len(columns):
-            return False
-    return True
 
 
 @compiled
@@ -84,10 +57,9 @@ def _eliminate(
         for k in range(first + 1, end):
             multiplier, target = store[k] * store[first], rows[k]
             if target < head:
-                slot = starts[target]
+                slot = starts[target] - 1
                 for i in range(k, end):
-                    while rows[slot] != rows[i]:
-                        slot += 1
+                    slot = seek(rows, slot + 1, starts[target + 1], rows[i])
                     store[slot] -= multiplier * store[i]
             else:
                 slot = starts[head] + (target - head) * tail - head
@@ -126,11 +98,10 @@ def _invert(
         diagonal = store[first]
         for k in range(first + 1, end):
             target, total = rows[k], 0.0
-            slot = starts[target] if target < head else starts[head] + (target - head) * tail - head
+            slot = starts[target] - 1 if target < head else starts[head] + (target - head) * tail - head
             for i in range(k, end):
                 if target < head:
-                    while rows[slot] != rows[i]:
-                        slot += 1
+                    slot = seek(rows, slot + 1, starts[target + 1], rows[i])
                 known = inverse[slot if target < head else slot + rows[i]]
                 total += store[i] * known
                 if i > k:
@@ -144,7 +115,8 @@ class Pattern:
     """Where the factor of a matrix with entries at ``(rows, columns)`` is not zero.
 
     The entries are those of the lower triangle, with the whole diagonal, each given once. To them are added
-    the `precisions`, each at its own run of rows and columns.
+    the `precisions`, each at its own run of rows and columns. With `reorder`, the factor takes the columns in
+    an order of its own if that of the matrix would fill it in. Only its `pivots` show that.
     """
 
     def __init__(
@@ -153,35 +125,54 @@ class Pattern:
         rows: Integers,
         columns: Integers,
         precisions: Sequence[tuple[slice, DensePrecision]] = (),
+        reorder: bool = False,
     ) -> None:
-        order, row_starts = group_order(rows, size)
-        counts, self.slots = np.zeros(size, np.intp), np.empty(len(rows), np.intp)
-        counted = _trace_fill(order, row_starts, columns, counts, self.slots[:0], self.slots)
         first = min((strip.start for strip, _ in precisions), default=size)
+        most = MAX_DENSE * MAX_DENSE // 2 + len(rows)
+        traced = fill.Fill.of(size, rows, columns, _LITTLE_FILL * len(rows) if reorder else most)
+        #: Each column's place in the factor and each place's column, if they differ.
+        self.permutation: tuple[Integers, Integers] | None = None
+        if reorder and not traced.is_small:
+            places = fill.minimum_degree(size, rows, columns, first)
+            traced = fill.Fill.of(size, *fill.moved(rows, columns, places), most)
+            places = fill.postorder(traced.parent, first)[places]
+            rows, columns = fill.moved(rows, columns, places)
+            self.permutation = places, np.argsort(places)
+            traced = fill.Fill.of(size, rows, columns, most) if traced.is_small else traced
+        counts, parent = traced.counts, traced.parent
         counts[first:] = np.arange(size - first, 0, -1)
-        head = min(_cheapest_split(counts), first)
+        panels = supernodes(counts[:first], parent) if self.permutation else []
+        if not panels:
+            head = min(_cheapest_split(counts), first)
+        else:
+            head = panels.pop()[0] if panels[-1][1] == size else first
         self.tail = size - head
         #: The precisions by their places in the tail. `ties` are those that have tied levels.
         self.precisions = [(slice(at.start - head, at.stop - head), each) for at, each in precisions]
         self.ties = [(at, each) for at, each in self.precisions if len(each.tied)]
-        if not counted or self.tail > MAX_DENSE:
+        if not traced.is_small or self.tail > MAX_DENSE:
             least = max(self.tail, MAX_DENSE + 1)
             raise DataError(
                 f"Crossing or a known covariance joins at least {least:,} of the {size:,} random effects "
                 f"in one dense block, which needs {16 * least**2 / 2**30:,.0f} GiB or more. The limit is "
                 f"{MAX_DENSE:,} effects. Drop or coarsen the factor with the second most levels, or give the "
-                "known covariance fewer effects."
+                "known covariance fewer effects. From a pedigree, drop the animals that have neither data "
+                "nor descendants with data, or the earliest generations."
             )
         self.starts = np.zeros(head + 1, np.intp)
         np.cumsum(counts[:head], out=self.starts[1:])
-        self.rows = np.empty(self.starts[-1], np.intp)
-        _trace_fill(order, row_starts, columns, self.starts[:-1].copy(), self.rows, self.slots)
+        self.rows, self.slots = np.empty(self.starts[-1], np.intp), np.empty(len(rows), np.intp)
+        fill.trace_fill(*traced.by_row, columns, self.starts[:-1].copy(), self.rows, self.slots, parent, most)
         if self.tail:
             dense_slots = len(self.rows) + (columns - head) * self.tail + rows - head
             self.slots = np.where(columns < head, self.slots, dense_slots)
         #: The sparse columns, in runs that are short enough for Ctrl-C to take effect between them.
         self.runs = [(0, head)]
-        if (work := int(counts[:head] @ counts[:head])) > _RUN:
+        #: Those of the runs that are dense panels.
+        self.panels = {run: Supernode(self.starts, self.rows, self.tail, *run) for run in panels}
+        if panels:
+            self.runs = list(pairwise(np.unique([(0, head), *panels]).tolist()))
+        elif (work := int(counts[:head] @ counts[:head])) > _RUN:
             edges = np.searchsorted(np.cumsum(counts[:head] ** 2), np.arange(0, work, _RUN))
             self.runs = list(pairwise([*edges.tolist(), head]))
 
@@ -205,7 +196,9 @@ class Pattern:
             store[self.slots] = entries
             log_det, definite = 0.0, True
             for run in self.runs:
-                part, is_definite = _eliminate(self.starts, self.rows, store, self.tail, *run)
+                part, is_definite = self.panels[run].eliminate(store) if run in self.panels else None, True
+                if part is None:
+                    part, is_definite = _eliminate(self.starts, self.rows, store, self.tail, *run)
                 log_det, definite = log_det + part, definite and is_definite
             if not self.tail:
                 return store, log_det, definite
@@ -253,6 +246,12 @@ class Cholesky:
 
     def solve(self, sides: Floats) -> Floats:
         """Overwrite each row of `sides` with its solution."""
+        if not self.pattern.permutation:
+            return self._solve(sides)
+        places, columns = self.pattern.permutation
+        return self._solve(sides.take(columns, axis=1)).take(places, axis=1, out=sides)
+
+    def _solve(self, sides: Floats) -> Floats:
         pattern, store = self.pattern, self.store
         _substitute(pattern.starts, pattern.rows, store, sides, True)
         if pattern.tail and len(sides):
@@ -281,7 +280,10 @@ class Cholesky:
                 precision.spread(block[:, at])
                 precision.spread(block.T[:, at])
         for run in reversed(pattern.runs):
-            _invert(pattern.starts, pattern.rows, store, inverse, pattern.tail, *run)
+            if run in pattern.panels:
+                pattern.panels[run].invert(store, inverse)
+            else:
+                _invert(pattern.starts, pattern.rows, store, inverse, pattern.tail, *run)
         return inverse[pattern.slots]
 
 
@@ -317,7 +319,8 @@ class _LargeCholesky(Cholesky):
 
     def _factor(self) -> Floats:
         with self._lock:
-            while sum((kept := dict(self._kept)).values()) + self._size > _BUDGET and kept:
+            room = min(_BUDGET, max(_BUDGET // 4, 2 * self._size))
+            while sum((kept := dict(self._kept)).values()) + self._size > room and kept:
                 oldest = next(iter(kept))
                 oldest._store = None
                 del self._kept[oldest]

@@ -107,7 +107,7 @@ class EffectLayout:
 
     @cached_property
     def pattern(self) -> Pattern:
-        return Pattern(self.n_latent, *self.h_positions, self._dense)
+        return Pattern(self.n_latent, *self.h_positions, self._dense, any(term.known for term in self.terms))
 
     def _place_vectors(self) -> None:
         """Factors with many levels come first, which keeps the factor of H sparse."""

@@ -108,9 +108,9 @@ def _moments(design: Design, residuals: Floats, units: Floats) -> dict[RandomDes
     terms = design.tiers
     sharing, traits, size = Counter(term.group for term in terms), design.traits.codes, len(units)
     left, moments = residuals / units[traits], {}
-    for term in sorted({term.group: term for term in terms}.values(), key=lambda each: each.n_levels):
+    for term in sorted({term.group: term for term in terms}.values(), key=lambda each: each.n_observed):
         cells = term.codes * size + traits
-        counts = np.bincount(cells, minlength=term.n_levels * size)
+        counts = np.bincount(cells, minlength=term.n_observed * size)
         means = np.bincount(cells, left, len(counts)) / np.maximum(counts, 1)
         left, table = left - means[cells], means.reshape(-1, size)
         table = table / np.sqrt(np.count_nonzero(counts.reshape(-1, size), axis=0))
@@ -134,7 +134,7 @@ def _candidates(term: RandomDesign, moment: Floats) -> list[Factors]:
     fitted = loadings @ loadings.swapaxes(1, 2)
     fitted += np.eye(size) * np.maximum(moment - fitted, 0.02)
     misfit = np.linalg.slogdet(fitted)[1] + (np.linalg.inv(fitted) * moment).sum(axis=(1, 2))
-    deviances = term.n_levels * (misfit[1:] - misfit[0])
+    deviances = term.n_observed * (misfit[1:] - misfit[0])
     return [
         first,
         *(others[k] for k in np.argsort(deviances)[:_MOST_OTHERS] if deviances[k] < _OTHER_DEVIANCE),

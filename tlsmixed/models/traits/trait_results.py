@@ -319,7 +319,8 @@ class TraitResults(TraitEstimates, Results):
     @cached_property
     def catalogue(self) -> Catalogue:
         """Finds targets by their text, those of the tiers included."""
-        return Catalogue(self.fit.likelihood, {}, (each.target for each in self._targets.reported))
+        reported = [each.target for each in self._targets.reported]
+        return Catalogue(self.fit.likelihood, {}, reported + self._targets.heritabilities)
 
     @cached_property
     def concerns(self) -> tuple[Diagnostic, ...]:

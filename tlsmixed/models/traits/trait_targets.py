@@ -1,4 +1,4 @@
-"""Shares of each trait's variance, as targets: repeatability, communality and phylogenetic signal."""
+"""Shares of each trait's variance: repeatability, communality, heritability and phylogenetic signal."""
 
 from collections.abc import Iterator
 from functools import cached_property, partial
@@ -10,6 +10,7 @@ from tlsmixed.curves.links import LOG, LOGIT
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.results.explained import Partition
+from tlsmixed.targets.heritability import heritabilities
 from tlsmixed.targets.target import Target
 from tlsmixed.targets.tiers import Reported, Tier, tiers_of
 
@@ -30,10 +31,20 @@ class TraitTargets:
         self.labels, self.traits = traits.labels, range(len(traits.labels))
         self.tiers = tiers_of(likelihood)
         self.partitions = [Partition(fit, traits.codes == t) for t in self.traits]
+        self._bases = [Partition(fit, traits.codes == t, diagonals=False) for t in self.traits]
 
     @cached_property
     def reported(self) -> list[Reported]:
         return [each for tier in self.tiers for each in (*tier.reported, *self._shares(tier))]
+
+    @cached_property
+    def heritabilities(self) -> list[Target]:
+        names, likelihood = self.tiers[0].effects, self.likelihood
+        return [
+            target
+            for t, base in enumerate(self._bases)
+            for target in heritabilities(likelihood, base.acts_on_mean, base.correlation, f"{names[t]}|")
+        ]
 
     def _shares(self, tier: Tier) -> Iterator[Reported]:
         design, shares = tier.design, {}
