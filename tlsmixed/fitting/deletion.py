@@ -21,8 +21,9 @@ from tlsmixed.numerics.whitening import covariance_root
 
 _RIDGE = 1e-8  # keeps the step finite for rows that alone determine a coefficient
 _MOST_VALUES = 2_000_000
-#: The covariances of effects that all the steps may need. Beyond it, a refit of each unit is the cheaper.
-_MOST_PAIRS = 30_000_000
+_MOST_PAIRS = 5_000_000  # of effects, whose covariances are held at one time
+#: The effects that one unit may touch. Beyond this, its step costs as much as a refit.
+_MOST_TOUCHED = 3_000
 
 
 class Deletions:
@@ -65,7 +66,7 @@ class NewtonSteps:
 
     @property
     def are_affordable(self) -> bool:
-        return (np.diff(self._firsts) ** 2).sum() <= _MOST_PAIRS
+        return np.diff(self._firsts).max() <= _MOST_TOUCHED
 
     def changes(self) -> Floats:
         """The estimate with each unit less that without it, as an array of units by coordinates."""
@@ -89,34 +90,43 @@ class NewtonSteps:
             for k, z, places, local in zip(self._predictors, self._z, self._places, self._local, strict=True):
                 of_coefficients[:, :, k] += z[rows, None] * response[places[rows]]
                 of_effects[unit, row, k, local[rows]] = z[rows]
+            flat = (len(units), rows.shape[1] * len(predictors))
+            with_others = (of_effects.reshape(*flat, -1) @ covariance).reshape(of_effects.shape)
             design = np.concatenate([of_coefficients, of_effects], axis=-1)
-            spread = np.concatenate([of_coefficients, of_effects @ covariance[:, None]], axis=-1)
+            spread = np.concatenate([of_coefficients, with_others], axis=-1)
             weighted = np.moveaxis(curvatures[:, :, rows], (0, 1), (2, 3)) @ spread
-            flat = (len(units), -1, design.shape[-1])
             own = np.moveaxis(scores[:, rows], 0, -1).reshape(len(units), -1, 1)
             changes[units] = (
-                _step(design.reshape(flat), weighted.reshape(flat), own)[:, : root.shape[1]] @ root.T
+                _step(design.reshape(*flat, -1), weighted.reshape(*flat, -1), own)[:, : root.shape[1]]
+                @ root.T
             )
         return changes
 
     def _batches(self, coefficients: int, predictors: int) -> Iterator[tuple[Integers, Integers, Floats]]:
         """Units of one shape: their numbers, their rows, and the covariance of the effects they touch."""
         sizes, widths = np.diff(self._starts), np.diff(self._firsts)
-        shapes = np.unique(sizes * (widths.max() + 1) + widths, return_inverse=True)[1]
-        order, starts = group_order(shapes, int(shapes.max()) + 1)
-        alike = np.split(order, starts[1:-1])
+        order = np.lexsort([sizes, widths])
+        for part in np.split(
+            order, 1 + np.flatnonzero(np.diff(np.cumsum(widths[order] ** 2) // _MOST_PAIRS))
+        ):
+            alike = np.split(part, 1 + np.flatnonzero(np.diff(sizes[part]) | np.diff(widths[part])))
+            for units, covariance in zip(alike, self._covariances(alike), strict=True):
+                size, width = sizes[units[0]], widths[units[0]]
+                rows = self._order[self._starts[units, None] + np.arange(size)]
+                step = 1 + _MOST_VALUES // (size * predictors * (coefficients + width + 1))
+                for k in range(0, len(units), step):
+                    yield units[k : k + step], rows[k : k + step], covariance[k : k + step]
+
+    def _covariances(self, alike: list[Integers]) -> list[Floats]:
+        """For each list of units, the covariances of their effects. One call solves for all of them."""
+        widths = np.diff(self._firsts)
         touched = [self._touched[self._firsts[units, None] + np.arange(widths[units[0]])] for units in alike]
         first = np.concatenate([each.repeat(each.shape[1], axis=1).ravel() for each in touched])
         second = np.concatenate([np.tile(each, each.shape[1]).ravel() for each in touched])
         pairs = self._fit.conditional.covariance(first, second) if len(first) else np.zeros(0)
         ends = np.cumsum([each.size * each.shape[1] for each in touched])
-        for units, own in zip(alike, np.split(pairs, ends[:-1]), strict=True):
-            size, width = sizes[units[0]], widths[units[0]]
-            rows = self._order[self._starts[units, None] + np.arange(size)]
-            covariance = own.reshape(len(units), width, width)
-            step = 1 + _MOST_VALUES // (size * predictors * (coefficients + width + 1))
-            for k in range(0, len(units), step):
-                yield units[k : k + step], rows[k : k + step], covariance[k : k + step]
+        parts = zip(np.split(pairs, ends[:-1]), touched, strict=True)
+        return [own.reshape(*each.shape, each.shape[1]) for own, each in parts]
 
 
 def _step(design: Floats, weighted: Floats, scores: Floats) -> Floats:
