@@ -169,6 +169,12 @@ def catches(rng):
     return data.assign(y=rng.poisson(mean) * (rng.random(len(data)) > 0.25))
 
 
+def detections(rng):
+    """Measurements that are known only to lie below 0 or above 2.5, where they do."""
+    data = linear(rng)
+    return data.assign(y=data.y.clip(0, 2.5), cut=np.digitize(data.y, [0, 2.5]) - 1)
+
+
 def presences(rng, groups, rows, second):
     """Binary rows in small groups. `second` gives the levels of `h`, and its effects."""
     data, b = layout(rng, groups, rows)
@@ -344,6 +350,7 @@ CATALOGUE = EXAMPLES | {
         {"family": "zero_inflated_poisson"},
         dimensions={"mean.Intercept": "log rate"},
     ),
+    "detections": Example(tm.glmm, "y | cens(cut) ~ x + f + (1 | g)", detections, dimensions=LEVELS),
     "species": Example(
         tm.glmm,
         "traits(u, v, w) ~ x + f + indep(1 | gr(g, cov=A)) + latent(1 | g, lv='site')",

@@ -53,6 +53,44 @@ def negative_binomial(mu, shape):
     return stats.nbinom(shape, shape / (shape + mu))
 
 
+class Listed:
+    """A distribution on a few whole numbers, with the methods of scipy's that `Law` reads."""
+
+    def __init__(self, values, weights):
+        body = stats.rv_discrete(values=(values, weights / np.sum(weights)))
+        self.pmf, self.cdf, self.mean, self.var = body.pmf, body.cdf, body.mean, body.var
+
+
+def truncated(body):
+    return Listed(np.arange(1, 300), body.pmf(np.arange(1, 300)))
+
+
+class GammaSum:
+    """The positive part of a Tweedie distribution: the sum of a Poisson number of gammas, term by term."""
+
+    def __init__(self, mu, phi, p):
+        count, self.number = np.arange(1, 3000), mu ** (2 - p) / (phi * (2 - p))
+        self.weights = stats.poisson.pmf(count, self.number) / -np.expm1(-self.number)
+        self.terms = stats.gamma(count * (2 - p) / (p - 1), scale=phi * (p - 1) * mu ** (p - 1))
+
+    def pdf(self, y):
+        return self.terms.pdf(np.maximum(y, 1e-300)[:, None]) @ self.weights
+
+    def cdf(self, y):
+        return self.terms.cdf(y[:, None]) @ self.weights
+
+    def mean(self):
+        return self.terms.mean() @ self.weights
+
+    def var(self):
+        return (self.terms.var() + (self.terms.mean() - self.mean()) ** 2) @ self.weights
+
+
+def tweedie(mu, phi, power):
+    body = GammaSum(mu, phi, power)
+    return Law(body, {0: np.exp(-body.number)})
+
+
 # name -> the mean, the other parameters on their natural scales, and the distribution that they define
 CASES = {
     "gaussian": (1.5, {"sigma": 0.7}, Law(stats.norm(1.5, 0.7))),
@@ -68,6 +106,16 @@ CASES = {
     "lognormal": (-0.4, {"sigma": 0.5}, Law(stats.lognorm(0.5, scale=np.exp(-0.4)))),
     "zero_inflated_poisson": (2.5, {"zi": 0.3}, Law(stats.poisson(2.5), {0: 0.3})),
     "zero_inflated_negative_binomial": (4, {"shape": 2, "zi": 0.3}, Law(negative_binomial(4, 2), {0: 0.3})),
+    "negative_binomial_1": (6, {"shape": 0.5}, Law(negative_binomial(6, 3))),
+    "hurdle_poisson": (0.8, {"hu": 0.3}, Law(truncated(stats.poisson(0.8)), {0: 0.3})),
+    "hurdle_negative_binomial": (
+        2,
+        {"shape": 0.7, "hu": 0.3},
+        Law(truncated(negative_binomial(2, 0.7)), {0: 0.3}),
+    ),
+    "zero_inflated_binomial": (0.3, {"zi": 0.3}, Law(stats.binom(TRIALS, 0.3), {0: 0.3})),
+    "tweedie": (2.0, {"phi": 1.8, "power": 1.4}, tweedie(2.0, 1.8, 1.4)),
+    "gaussian_power": (-4.0, {"sigma": 0.2, "power": 0.5}, Law(stats.norm(-4, 0.4))),
     "hurdle_gamma": (2.5, {"shape": 3, "hu": 0.3}, Law(stats.gamma(3, scale=2.5 / 3), {0: 0.3})),
     "hurdle_lognormal": (
         0.4,
@@ -90,7 +138,7 @@ def draw(name, size):
 
 def model_of(name, y, **options):
     """A random-intercept model, so that the tests of a family share one compiled kernel."""
-    left = "y | trials(n)" if name in ("binomial", "beta_binomial") else "y"
+    left = "y | trials(n)" if "trials" in family_named(name).accepts else "y"
     data = {"y": y, "n": np.full(len(y), TRIALS), "g": np.arange(len(y)) % 8}
     return tm.glmm(f"{left} ~ 1 + (1 | g)", data, name, **options)
 
@@ -105,7 +153,7 @@ def params_of(model, sd):
 @every_family
 def test_density_equals_scipys(name):
     y = draw(name, 80)
-    model = model_of(name, y)
+    model = model_of(name, y).fit_quietly(nagq=1, reml=False).model  # exact where the SD is zero
     assert model.loglike(params_of(model, 0)) == pytest.approx(
         np.log(CASES[name][2].density(y)).sum(), abs=1e-9
     )
@@ -158,6 +206,9 @@ def test_score_is_the_slope_of_the_likelihood(name):
         ("zero_inflated_poisson", "poisson"),
         ("zero_inflated_negative_binomial", "poisson"),
         ("beta_binomial", "binomial"),
+        ("negative_binomial_1", "poisson"),
+        ("hurdle_negative_binomial", "hurdle_poisson"),
+        ("zero_inflated_binomial", "binomial"),
     ],
 )
 def test_underdispersed_counts_reach_the_simpler_family_exactly(name, limit):
@@ -173,6 +224,40 @@ def test_negative_binomial_at_its_limit_is_the_poisson():
     assert family.cdf(y, mean, {"shape": 0.0})[1] == pytest.approx(stats.poisson.cdf(y, 3), abs=1e-12)
     drawn = family.sample(np.random.default_rng(0), np.full(40_000, 3.0), {"shape": 0.0})
     assert (drawn.mean(), drawn.var()) == pytest.approx((3, 3), rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("mu", "phi", "power"),
+    [(1e-4, 0.05, 1.5), (30, 0.02, 1.2), (5, 1, 1.01), (5, 0.5, 1.99), (1e6, 300, 1.7)],
+)
+def test_tweedie_is_its_sum_far_from_the_usual_values(mu, phi, power):
+    family, law, v = family_named("tweedie"), tweedie(mu, phi, power), {"phi": phi, "power": power}
+    y = family.sample(np.random.default_rng(3), np.full(40, mu), v)
+    assert model_of("tweedie", y).loglike([np.log(mu), 0, phi, power]) == pytest.approx(
+        np.log(law.density(y)).sum(), abs=1e-8
+    )
+    assert family.cdf(y, np.full(40, mu), v)[1] == pytest.approx(law.cdf(y), abs=1e-10)
+
+
+@pytest.mark.parametrize("mu", [1e-12, 1e-3, 40])
+@pytest.mark.parametrize("shape", [0.5, 1e4])
+def test_truncated_counts_keep_their_digits(mu, shape):
+    counts = np.arange(1, 4000)
+    steps = np.log((shape + counts - 1) / counts * mu / (shape + mu))
+    weights = np.exp(steps.cumsum() - steps.cumsum().max())
+    weights /= weights.sum()
+    family, v = family_named("hurdle_negative_binomial"), {"shape": 1 / shape, "hu": 0.0}
+    assert family.expectation(mu, v) == pytest.approx(counts @ weights, rel=1e-10)
+    assert family.cdf(counts[:60], mu, v)[1] == pytest.approx(weights.cumsum()[:60], abs=1e-10)
+    y = counts[:16].astype(float)
+    llf = model_of("hurdle_negative_binomial", y).loglike([np.log(mu), -50, 0, shape])
+    assert llf == pytest.approx(np.log(weights[:16]).sum(), rel=1e-9)
+
+
+def test_a_power_of_the_mean_needs_a_mean():
+    data = {"t": np.arange(8.0), "y": [0, 1.1, 1.9, 3.3, 3.8, 5.4, 5.5, 7.6]}
+    with pytest.raises(tm.DataError, match="exactly 0 in 1 rows"):
+        tm.glmm("y ~ 0 + t", data, "gaussian_power")
 
 
 def test_ordered_beta_without_zeros_or_ones_is_the_beta():
@@ -191,6 +276,9 @@ def test_ordered_beta_without_zeros_or_ones_is_the_beta():
         ("gamma", 0, "not positive.*hurdle_gamma"),
         ("lognormal", -2, "not positive.*hurdle_lognormal"),
         ("hurdle_gamma", -1, "negative"),
+        ("hurdle_poisson", 0.5, "whole number"),
+        ("tweedie", -1, "negative"),
+        ("zero_inflated_binomial", 10, "exceeds"),
         ("ordered_beta", 40, "outside 0 to 1.*percentages"),
         ("binomial", 10, "exceeds"),
     ],

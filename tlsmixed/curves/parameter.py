@@ -39,6 +39,8 @@ class Parameter:
         for every other parameter, whose coefficients count as fixed effects in REML and in calibration.
     limit
         The simpler distribution that an infinite value gives, for messages.
+    is_plain
+        Whether it needs no link, so that `params` can show one value for all rows under its own name.
     """
 
     name: str
@@ -49,6 +51,7 @@ class Parameter:
     step: float = 0.25
     spread: int = 0
     limit: str = ""
+    is_plain: bool = False
 
     def working(self, value: Numeric, m: Functions = functions) -> Numeric:
         return _WORKING_SCALES[self.scale][0](m, value)

@@ -33,6 +33,7 @@ class Column:
     missing: Flags | None = None
     labels: NDArray[Any] | None = None
     declared: bool = False  # the caller made it categorical, so numbers as labels are intended
+    ordered: bool = False  # and said that the labels are in order
     merged: tuple[str, ...] = ()  # labels that differed from another only in invisible characters
     numeric_text: bool = False  # the labels are numbers, which a blank cell or a space may have made text
 
@@ -106,10 +107,11 @@ def to_pandas_values(source: Any) -> Any:
     if not isinstance(series, nw.Series):
         return source
     if isinstance(series.dtype, nw.Enum):
-        return pd.Categorical(series.to_list(), series.dtype.categories)
+        return pd.Categorical(series.to_list(), series.dtype.categories, ordered=True)
     if series.dtype == nw.Categorical:
         has_order = not series.implementation.is_polars()  # there, only an Enum declares one
-        return pd.Categorical(series.to_list(), series.cat.get_categories().to_list() if has_order else None)
+        categories = series.cat.get_categories().to_list() if has_order else None
+        return pd.Categorical(series.to_list(), categories, has_order and nw.is_ordered_categorical(series))
     # Beside a null, numpy would turn integers into floats.
     return series.to_list() if series.dtype.is_integer() and series.null_count() else series.to_numpy()
 
@@ -143,7 +145,7 @@ def _from_extension(array: Any) -> Column:
     if isinstance(array, pd.Categorical):
         codes = array.codes.astype(np.intp)
         return _trimmed(
-            Column(codes, _if_any(codes < 0), array.categories.to_numpy(copy=True), declared=True)
+            Column(codes, _if_any(codes < 0), array.categories.to_numpy(copy=True), True, array.ordered)
         )
     kind = array.dtype.kind
     if kind == "m":

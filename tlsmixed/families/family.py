@@ -1,6 +1,7 @@
 """What every family provides."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import ClassVar
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.curves.curve import Values
-from tlsmixed.curves.links import Mean
+from tlsmixed.curves.links import Link, Mean
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.errors import Diagnostic
 from tlsmixed.formula import Design, Observed
@@ -43,6 +44,8 @@ class Family(ABC):
     limiting_cases: ClassVar[tuple[str, ...]] = ()
     #: Whether the response can be any real number.
     is_unbounded: ClassVar[bool] = False
+    #: For ordered categories, the link of their cumulative probabilities. The mean then needs no link.
+    cumulative_link: str | None = None
 
     def __repr__(self) -> str:
         return f"<Family: {', '.join([self.name, *(each.name for each in self.parameters)])}>"
@@ -51,6 +54,23 @@ class Family(ABC):
     def key(self) -> str:
         """Identifies the log density's expression in the cache of compiled kernels."""
         return type(self).__qualname__
+
+    @property
+    def response_limits(self) -> tuple[float, float]:
+        """The range of the scaled response."""
+        return self.mean_limits if self.is_unbounded or self.mean_limits == (0, 1) else (0.0, np.inf)
+
+    def with_link(self, name: str) -> tuple["Family", Link]:
+        """The family, and the link of its mean, that go with one of `links`."""
+        return self, Link(name)
+
+    def suited_to(self, design: Design, held: Mapping[str, float]) -> "Family":
+        """The form of this family that a response needs, such as the censored one."""
+        return self
+
+    def can_fit(self, drawn: Floats) -> bool:
+        """Whether a simulated response suits these parameters. If not, the bootstrap draws another."""
+        return True
 
     @abstractmethod
     def check(self, design: Design) -> None:
@@ -86,6 +106,10 @@ class Family(ABC):
 
     def start(self, response: Observed, mean: Floats) -> dict[str, float]:
         """Natural-scale starting values for the family's parameters, given a rough mean."""
+        return {}
+
+    def units(self, response: Observed) -> dict[str, float]:
+        """A large but plausible change in the predictor of any of its parameters, where that is not 1."""
         return {}
 
     def other_starts(self, response: Observed, first: Values) -> list[dict[str, float]]:

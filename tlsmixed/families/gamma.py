@@ -20,6 +20,13 @@ class GammaFamily(Positive):
         shape = v["shape"]
         return shape * (m.log(shape) + v["log_y"] - mean.log - v["y"] / mean.value) - m.log_gamma(shape)
 
+    def deviation(self, m: Functions, mean: Mean, v: Values) -> Numeric:
+        return v["log_y"] - mean.log
+
+    def log_tails(self, m: Functions, e: Numeric, v: Values) -> tuple[Numeric, Numeric]:
+        shape, log_x = v["shape"], e + m.log(v["shape"])
+        return m.log_gamma_tail(shape, log_x, -1.0), m.log_gamma_tail(shape, log_x, 1.0)
+
     def log_constant(self, response: Observed) -> Floats | float:
         return -np.log(response.value)
 

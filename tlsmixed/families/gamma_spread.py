@@ -1,13 +1,16 @@
 """Positive amounts: a gamma distribution with the mean r and the SD ``sd0 exp(sd_slope r)``."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import LOG, Mean
 from tlsmixed.curves.parameter import Parameter
+from tlsmixed.families.family import Family
 from tlsmixed.families.gamma import GammaFamily
-from tlsmixed.formula import Observed
+from tlsmixed.formula import Design, Observed
 from tlsmixed.numerics import functions
 from tlsmixed.numerics.functions import Functions, Numeric
 
@@ -20,6 +23,10 @@ class GammaSpread(GammaFamily):
     name = "gamma_spread"
     # Neither is a scale on its own, which Satterthwaite's rule needs, so both are calibrated as coefficients.
     parameters = (Parameter("sd0", "log_sd0", LOG), Parameter("sd_slope", "sd_slope"))  # type: ignore[assignment]
+
+    def suited_to(self, design: Design, held: Mapping[str, float]) -> Family:
+        """It has no censored form."""
+        return self
 
     def log_density(self, m: Functions, mean: Mean, v: Values) -> Numeric:
         return super().log_density(m, mean, _with_shape(m, mean.value, v))

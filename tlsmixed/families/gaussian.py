@@ -6,13 +6,13 @@ from tlsmixed.arrays import Floats
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import LOG, Mean
 from tlsmixed.curves.parameter import Parameter
-from tlsmixed.families.family import Family
+from tlsmixed.families.censored.measurements import Censorable
 from tlsmixed.formula import Design, Observed
 from tlsmixed.numerics import functions
 from tlsmixed.numerics.functions import Functions, Numeric
 
 
-class Gaussian(Family):
+class Gaussian(Censorable):
     name = "gaussian"
     links = ("identity", "log", "inverse", "sqrt")
     mean_limits = (-np.inf, np.inf)
@@ -29,6 +29,12 @@ class Gaussian(Family):
 
     def log_density(self, m: Functions, mean: Mean, v: Values) -> Numeric:
         return -m.log(v["sigma"]) - v["precision"] * ((v["y"] - mean.value) / v["sigma"]) ** 2 / 2
+
+    def deviation(self, m: Functions, mean: Mean, v: Values) -> Numeric:
+        return (v["y"] - mean.value) * m.sqrt(v["precision"]) / v["sigma"]
+
+    def log_tails(self, m: Functions, e: Numeric, v: Values) -> tuple[Numeric, Numeric]:
+        return m.log_ndtr(e), m.log_ndtr(-e)
 
     def log_constant(self, response: Observed) -> Floats | float:
         return np.log((1.0 if response.weights is None else response.weights) / (2 * np.pi)) / 2

@@ -5,7 +5,7 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import Mean
-from tlsmixed.families.gaussian import Gaussian
+from tlsmixed.families import gaussian
 from tlsmixed.families.shared.positive import Positive
 from tlsmixed.formula import Observed
 from tlsmixed.numerics import functions
@@ -15,11 +15,17 @@ from tlsmixed.numerics.functions import Functions, Numeric
 class Lognormal(Positive):
     name = "lognormal"
     links = ("identity",)
-    parameters = Gaussian.parameters
-    mean_limits = Gaussian.mean_limits
+    parameters = gaussian.FAMILY.parameters
+    mean_limits = gaussian.FAMILY.mean_limits
 
     def log_density(self, m: Functions, mean: Mean, v: Values) -> Numeric:
-        return -m.log(v["sigma"]) - ((v["log_y"] - mean.value) / v["sigma"]) ** 2 / 2
+        return -m.log(v["sigma"]) - self.deviation(m, mean, v) ** 2 / 2
+
+    def deviation(self, m: Functions, mean: Mean, v: Values) -> Numeric:
+        return (v["log_y"] - mean.value) / v["sigma"]
+
+    def log_tails(self, m: Functions, e: Numeric, v: Values) -> tuple[Numeric, Numeric]:
+        return gaussian.FAMILY.log_tails(m, e, v)
 
     def log_constant(self, response: Observed) -> Floats | float:
         return -np.log(response.value) - np.log(2 * np.pi) / 2

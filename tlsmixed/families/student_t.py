@@ -13,12 +13,12 @@ from tlsmixed.arrays import Floats
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import LOG, Link, Mean
 from tlsmixed.curves.parameter import Parameter
-from tlsmixed.families.family import Family
+from tlsmixed.families.censored.measurements import Censorable
 from tlsmixed.formula import Design, Observed
 from tlsmixed.numerics.functions import Functions, Numeric
 
 
-class StudentTFamily(Family):
+class StudentTFamily(Censorable):
     name = "student_t"
     limiting_cases = ("gaussian",)
     links = ("identity", "log")
@@ -33,13 +33,14 @@ class StudentTFamily(Family):
         """Any finite number is a possible response."""
 
     def log_density(self, m: Functions, mean: Mean, v: Values) -> Numeric:
-        r, q = v["nu"], ((v["y"] - mean.value) / v["sigma"]) ** 2
-        rest = -m.log(v["sigma"]) - (1 + r) * q * m.log1p_ratio(r * q) / 2
-        gammas = m.log_gamma((1 + 1 / r) / 2) - m.log_gamma(1 / (2 * r)) + m.log(2 * r) / 2
-        series = r * (
-            -1 / 4 + r**2 * (1 / 24 + r**2 * (-1 / 20 + r**2 * 17 / 112))
-        )  # `gammas`, for a small r
-        return m.cases((r < 0.03, rest + series), otherwise=rest + gammas)
+        r, q = v["nu"], self.deviation(m, mean, v) ** 2
+        return m.log_student_constant(r) - m.log(v["sigma"]) - (1 + r) * q * m.log1p_ratio(r * q) / 2
+
+    def deviation(self, m: Functions, mean: Mean, v: Values) -> Numeric:
+        return (v["y"] - mean.value) / v["sigma"]
+
+    def log_tails(self, m: Functions, e: Numeric, v: Values) -> tuple[Numeric, Numeric]:
+        return m.log_student_tail(v["nu"], e, -1.0), m.log_student_tail(v["nu"], e, 1.0)
 
     def log_constant(self, response: Observed) -> float:
         return -np.log(2 * np.pi) / 2

@@ -72,7 +72,7 @@ def build(
     planned, unit, context = plan(formula, syntax), time_unit or "hours", {} if context is None else context
     dropped: dict[str, int] = {}
     table, captured = _complete_rows(Scope(formula, Source(data), context), planned, subset, missing, dropped)
-    table, roles, observed = _informative_rows(table, planned, captured, unit, dropped)
+    table, roles, observed = _informative_rows(table, planned, captured, unit, dropped, syntax.ordinal)
     values = {role: RowValues(each, table, captured) for role, each in planned.covariates.items()}
     axes = FormulaAxes(values, planned.moves, regimes, planned.optional, planned.of_parameters)
     covariates = axes.covariates(table, unit)
@@ -165,12 +165,12 @@ def _stacked(scope: Scope, subset: Any) -> Table:
 
 
 def _informative_rows(
-    table: Table, planned: Plan, captured: Captured, unit: str, dropped: dict[str, int]
+    table: Table, planned: Plan, captured: Captured, unit: str, dropped: dict[str, int], ordinal: bool
 ) -> tuple[Table, dict[str, RowValues], Observed]:
     while True:
         # Evaluated afresh after a drop, so that a transform's state comes from the kept rows alone.
         roles = {role: RowValues(each, table, captured) for role, each in planned.response.items()}
-        observed = observe(roles, table, unit)
+        observed = observe(roles, table, unit, ordinal)
         reasons = uninformative(observed, table)
         if not reasons:
             return table, roles, observed

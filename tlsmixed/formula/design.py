@@ -144,7 +144,7 @@ class Design:
         for name, column in self._table.columns.items():
             if column.declared and column.missing is None:
                 columns[name] = pd.Series(
-                    pd.Categorical.from_codes(column.factor.codes, column.factor.levels)
+                    pd.Categorical.from_codes(column.factor.codes, column.factor.levels, column.ordered)
                 )
             else:
                 columns[name] = column.series()

@@ -34,12 +34,15 @@ class ModelSyntax:
         The parameter whose linear predictor is the first right-hand side.
     columns : tuple of str
         The columns that an own curve reads as numbers.
+    ordinal : bool
+        Whether the response may be an ordered Categorical.
     """
 
     parameters: Mapping[str, str]
     axes: tuple[str, ...] = ()
     mean: str | None = None
     columns: tuple[str, ...] = ()
+    ordinal: bool = False
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.data.levels import as_list, as_number
 from tlsmixed.data.table import Table
 from tlsmixed.errors import DataError
+from tlsmixed.formula.categories import read_categories
 from tlsmixed.formula.expressions import Expression
 from tlsmixed.formula.row_values import RowValues
 
@@ -23,6 +24,7 @@ class Observed:
 
     `cens` is 0 for exact, 1 for right-, -1 for left- and 2 for interval-censored rows.
     `upper` has meaning only on the last of these, and may be NaN elsewhere.
+    `categories` are the labels of an ordered Categorical, whose scores are in `value`.
     """
 
     name: str
@@ -32,6 +34,7 @@ class Observed:
     cens: Floats | None = None
     upper: Floats | None = None
     weights: Floats | None = None
+    categories: tuple[Any, ...] | None = None
 
     def at_rows(self, rows: Integers) -> "Observed":
         """The response of these rows, which may repeat."""
@@ -40,10 +43,12 @@ class Observed:
         return Observed(self.name, self.value[rows], trials, self.trials_name, *columns)
 
 
-def observe(roles: Mapping[str, RowValues], table: Table, unit: str) -> Observed:
+def observe(roles: Mapping[str, RowValues], table: Table, unit: str, ordinal: bool = False) -> Observed:
     """Evaluate the left-hand side, with the checks that hold for every family."""
-    _refuse_two_labels(roles["value"], table)
-    name, value = roles["value"].name, roles["value"].numbers(table, unit)
+    if not ordinal:
+        _refuse_two_labels(roles["value"], table)
+    name, own = roles["value"].name, roles["value"]
+    value, categories = read_categories(own, table) if ordinal else (own.numbers(table, unit), None)
     trials, trials_name = None, None
     if "trials" in roles:
         trials, trials_name = roles["trials"].numbers(table, None), roles["trials"].name
@@ -55,7 +60,7 @@ def observe(roles: Mapping[str, RowValues], table: Table, unit: str) -> Observed
     weights = _weights(roles["weights"], table) if "weights" in roles else None
     cens = _flags(roles["cens"], table) if "cens" in roles else None
     upper = roles["upper"].numbers(table, unit, gaps=True) if "upper" in roles else None
-    observed = Observed(name, value, trials, trials_name, cens, upper, weights)
+    observed = Observed(name, value, trials, trials_name, cens, upper, weights, categories)
     if cens is not None:
         _check_intervals(observed, cens == INTERVAL, roles, table)
     return observed

@@ -19,6 +19,7 @@ from tlsmixed.parallel import check_count, replicate
 from tlsmixed.targets import rows
 
 _MOST_COPIES = 5_000_000
+_MOST_DRAWS = 1_000  # for one data set that has every category of an ordinal response
 
 
 class Refits(NamedTuple):
@@ -84,7 +85,10 @@ class Resampler:
         Priors are drawn anew too. Otherwise what they alone determine would never vary, and look certain.
         """
         family, columns = self._family, self._columns.copy()
-        own = family.columns(family.prepare(family.censor(self._response, self._simulator.response(rng)))[0])
+        for _ in range(_MOST_DRAWS):
+            if family.can_fit(drawn := self._simulator.response(rng)):
+                break
+        own = family.columns(family.prepare(family.censor(self._response, drawn))[0])
         columns[-1 - len(own) : -1] = list(own.values())
         plain = self._marginal.with_data(Data(columns, 0.0))
         return Penalised(plain, self._penalty.redrawn(self._x, rng)) if self._penalty else plain

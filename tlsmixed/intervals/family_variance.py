@@ -7,11 +7,17 @@ import numpy as np
 from scipy import special
 
 from tlsmixed.arrays import Floats
+from tlsmixed.curves.parameter import Parameter
 from tlsmixed.intervals.calibration import Calibrated, calibrate
 from tlsmixed.intervals.row_predictors import RowPredictors
 
 _LOG_STEP = 1e-4  # of a dispersion, for a forward difference
 _LEAST_SQUARED_ELASTICITY = 0.1  # keeps a dispersion that hardly acts from being moved without bound
+
+
+def _is_scale(parameter: Parameter) -> bool:
+    """Whether it is a dispersion that multiplies a variance, unlike the power of the mean in one."""
+    return bool(parameter.spread) and parameter.link.name == "log"
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,10 +32,14 @@ class FamilyVariance:
         predictors, family = self.predictors, self.predictors.fit.likelihood.family
         mean, values = predictors.distribution(predictors.centre)
         elasticities, variance = np.zeros_like(predictors.centre), family.variance(mean, values)
-        for name, power in ((each.name, each.spread) for each in family.parameters if each.spread):
+        for name, power in ((each.name, each.spread) for each in family.parameters if _is_scale(each)):
             moved = family.variance(mean, values | {name: values[name] * np.exp(_LOG_STEP)})
             slope = np.nan_to_num(np.log(moved / variance) / _LOG_STEP, nan=0.0)
             elasticities[:, predictors.names.index(name)] = np.clip(slope, -power, power)
+        for each in (each for each in family.parameters if each.spread and not _is_scale(each)):
+            step = _LOG_STEP * np.equal(predictors.names, each.name)  # in its predictor, and not in its log
+            moved = family.variance(*predictors.distribution(predictors.centre + step))
+            elasticities[:, step > 0] = np.nan_to_num(np.log(moved / variance) / _LOG_STEP)[:, None]
         return elasticities
 
     @cached_property
@@ -38,7 +48,7 @@ class FamilyVariance:
         centre = self.predictors.centre
         derivatives = np.zeros_like(centre)
         for k, own in enumerate(self.predictors.fit.likelihood.predictors.values()):
-            if own.parameter.spread and own.direct:
+            if _is_scale(own.parameter) and own.direct:
                 derivatives[:, k] = np.where(centre[:, k] > 0, 1 / centre[:, k], 0)
             elif own.parameter.spread:
                 derivatives[:, k] = -1.0 if own.parameter.scale == "reciprocal" else 1.0
@@ -61,7 +71,7 @@ class FamilyVariance:
         centre, calibration = self.predictors.centre.copy(), self.calibration
         widening = calibration.inflation * (calibration.quantile(alpha) / special.ndtri(alpha / 2)) ** 2
         for k, own in enumerate(self.predictors.fit.likelihood.predictors.values()):
-            if own.parameter.spread and own.names:
+            if _is_scale(own.parameter) and own.names:
                 elasticity = self._elasticities[:, k]
                 if own.direct:  # the variance is linear in it, from a floor such as the binomial's
                     centre[:, k] *= 1 + np.where(elasticity > 0, (widening - 1) / elasticity, 0)

@@ -83,8 +83,11 @@ class MeanBand(RowPredictors):
         """
         likelihood = self.fit.likelihood
         of_family = np.arange(len(self.names)) >= len(likelihood.curve.parameters)
-        uncertainty = self._uncertainty(complex_step.row_gradients(self._family_mean, self.centre))
-        shifts = self._shifts(self._family_mean, uncertainty, alpha) * ~of_family
+        if likelihood.family.cumulative_link:  # the mean has a place only among the cutpoints
+            shifts = self._shifts(self._expectation, self._of_mean, alpha)
+        else:
+            uncertainty = self._uncertainty(complex_step.row_gradients(self._family_mean, self.centre))
+            shifts = self._shifts(self._family_mean, uncertainty, alpha) * ~of_family
         others = Ellipsoids(self.centre, self._from_effects).half_widths * of_family
         if likelihood.is_normal and not others.any():
             limits = self._normal_limits(shifts[1, :, 0], alpha)

@@ -86,8 +86,9 @@ def _quantiles(likelihood: Likelihood, rows: NewRows, moved: Floats, weights: Fl
             return special.ndtri(np.clip(below, 1e-300, 1 - 1e-16)) - z
 
         if counts:
-            start = np.clip(np.nan_to_num(middle + z * spread) * trials, 0, 1e15).round()
-            limits.append(_least_count(gap, start, np.clip(spread * trials // 8, 1, 1e15)) / trials)
+            least = family.response_limits[0]
+            start = np.clip(np.nan_to_num(middle + z * spread) * trials, least, 1e15).round()
+            limits.append(_least_count(gap, start, np.clip(spread * trials // 8, 1, 1e15), least) / trials)
         elif scale is IDENTITY:
             limits.append(_root(gap, middle + z * spread, spread / 4, np.inf))
         else:
@@ -112,12 +113,12 @@ def _bracket(gap: Gap, start: Floats, step: Floats, far: float) -> tuple[Floats,
     return lower, upper
 
 
-def _least_count(gap: Gap, start: Floats, step: Floats) -> Floats:
-    """The least whole number without a negative gap."""
+def _least_count(gap: Gap, start: Floats, step: Floats, least: float) -> Floats:
+    """The first whole number from `least` up without a negative gap."""
     lower, upper = _bracket(
-        lambda y, at: np.where(y < 0, -1, gap(np.maximum(y, 0), at)), start, step, 2.0**52
+        lambda y, at: np.where(y < least, -1, gap(np.maximum(y, least), at)), start, step, 2.0**52
     )
-    lower = np.maximum(lower, -1)
+    lower = np.maximum(lower, least - 1)
     while len(at := np.flatnonzero((upper - lower > 1) & np.isfinite(upper))):
         trial = (lower[at] + upper[at]) // 2
         reached = gap(trial, at) >= 0

@@ -31,8 +31,10 @@ from tlsmixed.engine.scores import Scored, ScoredProblem
 from tlsmixed.errors import FormulaError
 from tlsmixed.families import Family
 from tlsmixed.formula import Design, Observed, RandomDesign
+from tlsmixed.formula.categories import InterceptFree
 from tlsmixed.formula.trait_design import ScoredDesign
 from tlsmixed.likelihood.blocks import Block
+from tlsmixed.likelihood.cutpoints import Cutpoint
 from tlsmixed.likelihood.held import check_held
 from tlsmixed.likelihood.per_cell import per_cell
 from tlsmixed.likelihood.predictors import ONE_ROW, Held, Linked, Predictor, estimated
@@ -89,7 +91,7 @@ class Likelihood:
         self.parameters = {parameter.name: parameter for parameter in curve.parameters + family.parameters}
         #: The parameters that have random effects.
         self.mixed = {name for block in design.random for name in block.parameters}
-        units = dict.fromkeys(self.parameters, 1.0) | dict(start.units)
+        units = dict.fromkeys(self.parameters, 1.0) | family.units(design.response) | dict(start.units)
         self._structures = {term: self._structure(term, units, start.trait_units) for term in design.random}
         holdable = [each for structure in self._structures.values() for each in structure.holdable]
         names = [each.name for each in holdable + residual_sds(design.residual)]
@@ -159,6 +161,9 @@ class Likelihood:
             return ScoredMean(
                 Linked(parameter, own, first, unit), own, cast(Latent, self._structures[own.tier])
             )
+        mean = next(iter(self.predictors.values()), None)
+        if mean and isinstance(mean.design, InterceptFree):
+            return Cutpoint(parameter, own, first, mean, mean.design.centre)
         predictor = estimated(parameter, own, first, unit, mixed)
         return per_cell(predictor) if name in self.curve.cellwise else predictor
 
@@ -314,7 +319,8 @@ class Likelihood:
     def dispersions(self) -> list[str]:
         """The family's parameters that `params` shows on their natural scale."""
         own = [parameter for parameter in self.family.parameters if parameter.name not in self.fixed]
-        return [each.name for each in own if each.linked != each.name and self.is_scalar(each.name)]
+        natural = (each.name for each in own if each.linked != each.name or each.is_plain)
+        return list(filter(self.is_scalar, natural))
 
     @cached_property
     def _shown(self) -> dict[str, Predictor]:
@@ -369,5 +375,7 @@ class Likelihood:
                 values = np.array([given[self.label(name, column)] for column in predictor.names])
             if isinstance(predictor, ScoredMean):
                 values = np.append(values, x[predictor.loadings])
+            if isinstance(predictor, Cutpoint):
+                values = values - predictor.shift(x)
             x[predictor.span] = predictor.coordinates(values)
         return x

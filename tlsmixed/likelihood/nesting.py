@@ -137,6 +137,8 @@ def _check_form(large: Likelihood, small: Likelihood, order: Integers) -> None:
         raise NotNestedError(f"the larger model's residuals lack the correlation {other.term.span.text}")
     if (large.curve.key, large.link) != (small.curve.key, small.link):
         raise NotNestedError("their curves or links differ")
+    if large.family.cumulative_link != small.family.cumulative_link:
+        raise NotNestedError("their links differ")
     theirs = small.design.covariates
     for name, values in large.design.covariates.items():
         if name not in theirs or not np.allclose(values, theirs[name][order]):

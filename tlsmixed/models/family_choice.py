@@ -1,11 +1,14 @@
 """Read the `family=` and `link=` arguments: names, or statsmodels objects."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tlsmixed.curves.links import Link
 from tlsmixed.families import Family, family_named
+from tlsmixed.formula import Design, Formula
+from tlsmixed.formula.categories import InterceptFree
 
 _STATSMODELS_FAMILIES = {
     "Binomial": "binomial",
@@ -23,6 +26,15 @@ class Choice(NamedTuple):
     family: Family
     link: Link
     fixed: dict[str, float]
+
+    @property
+    def is_ordinal(self) -> bool:
+        return self.family.cumulative_link is not None
+
+    @property
+    def options(self) -> dict[str, str]:
+        """The arguments that make this choice again."""
+        return {"family": self.family.name, "link": self.family.cumulative_link or self.link.name}
 
 
 def choose_family(family: Any, link: Any = None, offered: Sequence[str] | None = None) -> Choice:
@@ -46,4 +58,22 @@ def choose_family(family: Any, link: Any = None, offered: Sequence[str] | None =
         name = _STATSMODELS_LINKS.get(name, name)
     if name not in chosen.links:
         raise ValueError(f"The {chosen.name} family takes the links {', '.join(chosen.links)}; not {name!r}.")
-    return Choice(chosen, Link(name), fixed)
+    return Choice(*chosen.with_link(name), fixed)
+
+
+def choose_for_curve(family: Any, link: Any) -> Choice:
+    """As `choose_family`, but a family that is named takes the identity link by default, if it has one."""
+    is_plain = link is None and isinstance(family, str) and "identity" in family_named(family).links
+    return choose_family(family, "identity" if is_plain else link)
+
+
+def with_cutpoints(
+    formula: Formula, design: Design, mean: str, family: Family, held: Mapping[str, float]
+) -> Design:
+    """The design of an ordinal linear model, whose cutpoints take the place of the `mean`'s intercept."""
+    if design.traits or formula.response.traits:
+        raise formula.error("The ordinal family takes one trait at a time.", formula.right)
+    movable = (
+        cut.name not in held and "Intercept" in design.fixed[cut.name].names for cut in family.parameters
+    )
+    return replace(design, fixed=design.fixed | {mean: InterceptFree.of(design.fixed[mean], all(movable))})

@@ -14,10 +14,11 @@ from tlsmixed.errors import DataError
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.fitting.search import Search
 from tlsmixed.formula import FixedDesign, ModelSyntax, build, parse
+from tlsmixed.formula.categories import with_intercept
 from tlsmixed.likelihood import Start
 from tlsmixed.likelihood.predictors import project
 from tlsmixed.models.correlated_residuals import has_repeated_measures, with_correlated_residuals
-from tlsmixed.models.family_choice import choose_family
+from tlsmixed.models.family_choice import choose_family, with_cutpoints
 from tlsmixed.models.guesses import translates_guesses
 from tlsmixed.models.migrations import model_from_format_1
 from tlsmixed.models.model import Model, callers_variables, spellings
@@ -58,8 +59,10 @@ class GLMM(Model, kind="glmm"):
             One row an observation.
         family : str or statsmodels family, default "gaussian"
             gaussian, student_t, binomial, beta_binomial, beta, inflated_beta, ordered_beta, poisson,
-            negative_binomial, gamma, lognormal, zero_inflated_poisson, zero_inflated_negative_binomial,
-            hurdle_gamma or hurdle_lognormal. A statsmodels object keeps its own link, and any ``alpha``.
+            negative_binomial, negative_binomial_1, gamma, lognormal, tweedie, gaussian_power, ordinal,
+            zero_inflated_poisson, zero_inflated_negative_binomial, zero_inflated_binomial, hurdle_poisson,
+            hurdle_negative_binomial, hurdle_gamma or hurdle_lognormal. A statsmodels object keeps its own
+            link, and any ``alpha``. gaussian, student_t, lognormal and gamma take ``y | cens(flag)``.
         link : str, optional
             The link of the mean, such as ``"log"`` or ``"probit"``. By default, the family's usual one.
         fixed : mapping, optional
@@ -132,17 +135,21 @@ class GLMM(Model, kind="glmm"):
         dtype: float64
         """
         parsed, choice, curve = parse(formula), choose_family(family, link), Linear()
-        layout = ModelSyntax(spellings(choice.family.parameters), mean=curve.parameters[0].name)
+        mean = curve.parameters[0].name
+        layout = ModelSyntax(spellings(choice.family.parameters), mean=mean, ordinal=choice.is_ordinal)
+        parsed = with_intercept(parsed) if choice.is_ordinal else parsed
         design = build(
             parsed, data, layout, subset=subset, missing=missing, context=callers_variables(context)
         )
         held = choice.fixed | {name: float(value) for name, value in (fixed or {}).items()}
-        design, family = with_correlated_residuals(design, choice.family, choice.link, held)
+        family = choice.family.suited_to(design, held)
+        if choice.is_ordinal:
+            design = with_cutpoints(parsed, design, mean, family, held)
+        design, family = with_correlated_residuals(design, family, choice.link, held)
         if design.traits:
-            design = with_residual(design, choice.family, choice.link, held)
+            design = with_residual(design, family, choice.link, held)
         kind = TraitGLMM if design.traits else cls
-        options = {"family": choice.family.name, "link": choice.link.name, "fixed": held}
-        return kind(parsed, design, curve, choice.link, family, held, options)
+        return kind(parsed, design, curve, choice.link, family, held, choice.options | {"fixed": held})
 
     def _record(self) -> Record:
         return super()._record() | ({"repeated_measures": True} if has_repeated_measures(self.design) else {})
@@ -161,7 +168,7 @@ class GLMM(Model, kind="glmm"):
         return f"{kind} mixed model" if self.design.random or self.design.traits else f"{kind} model"
 
     def _description(self) -> dict[str, str]:
-        return super()._description() | {"Link": self.link.name}
+        return super()._description() | {"Link": self.options["link"]}
 
     @property
     def _is_linear(self) -> bool:
@@ -175,6 +182,9 @@ class GLMM(Model, kind="glmm"):
         family, response, name = self.family, self.design.response, self.curve.parameters[0].name
         terms = self.design.fixed[name]
         check_design(self, [name], effects_add_to=name)
+        if family.cumulative_link:  # its likelihood is concave, and the cutpoints' start assumes no effects
+            offset = np.zeros(self.nobs) if terms.offset is None else terms.offset
+            return Start({name: offset} | family.start(response, offset), variance=0.4)
         eta, rows = linked_response(self), family.informs_mean(response)
         fitted = project(terms, eta)
         for _ in range(0 if rows.all() else 5):  # the other rows take their fitted values, so lose their pull

@@ -139,7 +139,7 @@ class Model(Stored, ABC):
     @property
     def _follows_response(self) -> bool:
         """Whether some option was chosen by looking at the response's values."""
-        return False
+        return self.family.cumulative_link is not None
 
     @property
     @abstractmethod

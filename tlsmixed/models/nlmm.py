@@ -18,7 +18,7 @@ from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula import Formula, ModelSyntax, build, parse
 from tlsmixed.formula.scan import nearest
 from tlsmixed.likelihood import Start
-from tlsmixed.models.family_choice import choose_family
+from tlsmixed.models.family_choice import choose_for_curve
 from tlsmixed.models.guesses import translates_guesses
 from tlsmixed.models.model import Model, callers_variables, spellings
 from tlsmixed.models.pooled import descend, pooled_fits
@@ -64,7 +64,7 @@ class NLMM(Model, kind="nlmm"):
             Any family of `glmm`.
         link : str, optional
             The curve is the mean on this scale. By default it is the mean itself, whatever the family;
-            a statsmodels object keeps its own link.
+            a statsmodels object keeps its own link. For ``ordinal`` the curve is eta, and the link is logit.
         fixed : mapping, optional
             Natural-scale values at which to hold curve parameters, dispersions or SDs.
         subset : array-like, optional
@@ -98,19 +98,20 @@ class NLMM(Model, kind="nlmm"):
         [9.9, 1.9, 0.1]
         """
         parsed, guesses = parse(formula), _guesses(start)
-        choice = choose_family(family, link or ("identity" if isinstance(family, str) else None))
+        choice = choose_for_curve(family, link)
         held = choice.fixed | dict(fixed or {})
         written, named = parsed.curve(), {*guesses, *held, *parsed.parameter_names}
         bounded = choice.link.name == "identity" and choice.family.mean_limits[0] == 0
         curve = Own(written.tree, written.names, named, bounded)
         _check_names(parsed, curve, choice.family, guesses, Source(data))
-        layout = ModelSyntax(spellings(curve.parameters + choice.family.parameters), columns=curve.covariates)
+        names = spellings(curve.parameters + choice.family.parameters)
+        layout = ModelSyntax(names, columns=curve.covariates, ordinal=choice.is_ordinal)
         design = build(
             parsed, data, layout, subset=subset, missing=missing, context=callers_variables(context)
         )
         held = {name: float(value) for name, value in held.items()}
-        options = {"start": guesses, "family": choice.family.name, "link": choice.link.name, "fixed": held}
-        return cls(parsed, design, curve, choice.link, choice.family, held, options)
+        options = {"start": guesses, **choice.options, "fixed": held}
+        return cls(parsed, design, curve, choice.link, choice.family.suited_to(design, held), held, options)
 
     @cached_property
     def start(self) -> dict[str, float]:
@@ -123,7 +124,8 @@ class NLMM(Model, kind="nlmm"):
         return "Nonlinear mixed model" if self.design.random else "Nonlinear model"
 
     def _description(self) -> dict[str, str]:
-        return super()._description() | ({} if self.link.name == "identity" else {"Link": self.link.name})
+        link = self.options["link"]
+        return super()._description() | ({} if link == "identity" else {"Link": link})
 
     @cached_property
     def _columns(self) -> dict[str, Floats]:

@@ -60,7 +60,10 @@ def _refuse_constant(model: Model, parameters: Sequence[str]) -> None:
 def _refuse_single_rows(model: Model, mean: str) -> None:
     """A normal effect for each row is the residual over again, unless weights or `fixed` tell them apart."""
     design, weights = model.design, model.design.response.weights
-    if model.family.name not in ("gaussian", "lognormal") or model.link.name != "identity":
+    if (
+        model.family.name.removeprefix("censored ") not in ("gaussian", "lognormal")
+        or model.link.name != "identity"
+    ):
         return
     if model.fixed or not design.fixed["sigma"].constant or (weights is not None and np.ptp(weights) > 0):
         return

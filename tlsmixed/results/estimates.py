@@ -414,8 +414,9 @@ class Estimates(ABC):
         ----------
         exog : DataFrame or dict, optional
             The rows to predict; by default the fitted ones. Incomplete rows give NaN in place.
-        which : {"mean", "linear", "parameters"}
-            The expected response, a `glmm`'s linear predictor, or the curve's natural-scale parameters.
+        which : {"mean", "linear", "parameters", "probabilities"}
+            The expected response, a `glmm`'s linear predictor, the curve's natural-scale parameters, or the
+            probability of each category of an ordinal response.
         effects : {None, "conditional", "typical", "marginal"} or list of str
             Add each group's own effects, set the random effects to zero, or average over groups. The default
             is the first, or the second if `exog` lacks the grouping columns. A list of grouping factors,
@@ -426,7 +427,7 @@ class Estimates(ABC):
         Returns
         -------
         Series or DataFrame
-            The response, or a column for each parameter, with the index of the rows.
+            The response, or a column for each parameter or category, with the index of the rows.
 
         Examples
         --------

@@ -81,8 +81,8 @@ class Partition:
     def residual(self, x: Numeric) -> Numeric:
         """The link's variance (Nakagawa, Johnson and Schielzeth 2017), at the overall mean response."""
         likelihood, family, link = self.likelihood, self.likelihood.family, self.likelihood.link
-        if link.name in _LATENT:
-            return _LATENT[link.name]
+        if (name := family.cumulative_link or link.name) in _LATENT:
+            return _LATENT[name]
         if likelihood.strata:
             return likelihood.strata.variances(x) @ self._stratum_shares
         eta = self._overall

@@ -11,6 +11,7 @@ from tlsmixed.arrays import Floats
 from tlsmixed.curves.linear import Linear
 from tlsmixed.curves.survival import Survival
 from tlsmixed.errors import DataError, Diagnostic, IdentificationWarning, listing, warn
+from tlsmixed.families.ordinal import Ordinal
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula import Design, NewRows, RandomRows
 from tlsmixed.likelihood import Likelihood
@@ -88,13 +89,16 @@ def predict(
     inference: Inference, exog: Any, which: str, effects: Whose, allow_new_levels: bool
 ) -> pd.Series | pd.DataFrame:
     """The estimate of each row's expected response, or of its curve's parameters."""
-    if which not in ("mean", "linear", "parameters"):
-        raise ValueError(f"which must be 'mean', 'linear' or 'parameters', not {which!r}.")
+    family = inference.likelihood.family
+    if which not in ("mean", "linear", "parameters", "probabilities"):
+        raise ValueError(f"which must be 'mean', 'linear', 'parameters' or 'probabilities', not {which!r}.")
+    if which == "probabilities" and not isinstance(family, Ordinal):
+        raise ValueError(f"which='probabilities' is for the ordinal family, not the {family.name}.")
     if which == "linear" and not isinstance(inference.likelihood.curve, Linear):
         raise ValueError("A curve has no one linear predictor. Use which='parameters' or which='mean'.")
     likelihood, parameters = inference.likelihood, inference.likelihood.curve.parameters
     new, effects = _read_rows(
-        likelihood, exog, effects, EFFECTS, allow_new_levels, covariates=which == "mean"
+        likelihood, exog, effects, EFFECTS, allow_new_levels, covariates=which != "parameters"
     )
 
     def given(x: Floats, random: rows.Effects) -> Floats:
@@ -102,6 +106,8 @@ def predict(
         if which == "mean":
             mean = rows.expectation(likelihood, x, new, random)
             return np.broadcast_to(mean, (len(x), int(new.complete.sum())))[:, None]
+        if which == "probabilities" and isinstance(family, Ordinal):
+            return family.probabilities(*rows.distribution(likelihood, x, new, random)).swapaxes(0, 1)
         values = parameters_at(likelihood, x, new, random)
         return np.stack([parameter.natural(values[parameter.name]) for parameter in parameters], axis=1)
 
@@ -114,6 +120,8 @@ def predict(
         return given(x, rows.effects_at(likelihood, *with_new_points(likelihood, x, new, by_level)))
 
     columns = [in_place(new, each) for each in inference.expected(predicted, effects == "conditional")]
+    if which == "probabilities" and isinstance(family, Ordinal):
+        return pd.DataFrame(dict(zip(family.labels, columns, strict=True)), new.index)
     if which != "parameters":
         return pd.Series(columns[0], new.index)
     return pd.DataFrame(

@@ -9,7 +9,7 @@ import numpy as np
 
 from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.covariance.correlations import semidefinite_root
-from tlsmixed.curves.links import LOG, LOGIT, Link
+from tlsmixed.curves.links import LOG, Link
 from tlsmixed.engine.corners import is_clipped
 from tlsmixed.formula import Design, FixedDesign, FixedRows, NewRows, RandomRows
 from tlsmixed.likelihood import Likelihood
@@ -42,7 +42,8 @@ def response_scale(likelihood: Likelihood) -> Link:
     """A link whose limits are those of the response."""
     if likelihood.family.is_unbounded:
         return likelihood.link
-    return LOGIT if likelihood.family.mean_limits == (0, 1) else LOG
+    lower, upper = likelihood.family.response_limits
+    return Link("logit", lower, upper - lower) if upper < np.inf else LOG
 
 
 def take(rows: NewRows, chosen: slice | Integers) -> NewRows:

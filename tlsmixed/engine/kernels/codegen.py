@@ -25,7 +25,7 @@ class _Call(sympy.Function):
 
     def _pythoncode(self, printer: Any) -> str:
         name, *arguments = map(printer._print, self.args)
-        return f"special.{name}({', '.join(arguments)})"
+        return f"{name if '.' in name else 'special.' + name}({', '.join(arguments)})"
 
 
 class _Item(sympy.Function):
@@ -210,7 +210,7 @@ def kernel_source(density: Density, order: int) -> str:
     body = [*before, "for i in range(eta.shape[1]):", *_indent(loop)]
     head = [
         "import math",
-        "from tlsmixed.engine.kernels import special",
+        "from tlsmixed.engine.kernels import special" + ", summed" * any("summed." in line for line in body),
         f"def kernel(eta, data, settings, out{', supplied' * bool(supplied)}):",
     ]
     return "\n".join([*head, *_indent(body), ""])

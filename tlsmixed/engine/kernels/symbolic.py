@@ -1,6 +1,6 @@
 """The functions that an expression may use, on sympy symbols: the counterpart of `numerics.functions`.
 
-Densities, which are only ever compiled, may also use the other functions of `special`.
+Densities, which are only ever compiled, may also use the other functions of `special` and of `summed`.
 """
 
 from collections.abc import Callable
@@ -14,7 +14,8 @@ from sympy.codegen.cfunctions import expm1, log1p
 __all__ = [
     "Special", "above_zero", "absolute", "beta_series", "cases", "cos", "equal", "exp", "expit", "expm1",
     "finite_exp", "gumbel_survival", "log", "log1mexp", "log1p", "log1p_ratio", "log10", "log_gamma",
-    "log_gumbel_below", "log_ndtr", "log_rising", "ndtr", "sin", "softplus", "sqrt", "tanh",
+    "log_gamma_tail", "log_gumbel_below", "log_ndtr", "log_rising", "log_student_constant",
+    "log_student_tail", "log_wright", "ndtr", "sin", "softplus", "sqrt", "tanh",
 ]  # fmt: skip
 
 
@@ -44,6 +45,10 @@ def _special(name: str) -> Callable[..., Any]:
     return lambda x, *data: Special(sympy.Symbol(name), 0, x, *data)
 
 
+def _bivariate(name: str) -> Callable[..., Any]:
+    return lambda x, y, *data: Bivariate(sympy.Symbol(name), 0, x, y, *data)
+
+
 above_zero = _special("above_zero")
 absolute = _special("absolute")
 expit = _special("expit")
@@ -57,10 +62,11 @@ log_ndtr = _special("log_ndtr")
 log_rising = _special("log_rising")
 ndtr = _special("ndtr")
 softplus = _special("softplus")
-
-
-def beta_series(top: Any, bottom: Any, x: Any) -> Any:
-    return Bivariate(sympy.Symbol("beta_series"), 0, top, bottom, x)
+log_student_constant = _special("summed.log_student_constant")
+beta_series = _bivariate("beta_series")
+log_gamma_tail = _bivariate("summed.log_gamma_tail")
+log_student_tail = _bivariate("summed.log_student_tail")
+log_wright = _bivariate("summed.log_wright")
 
 
 def log10(x: Any) -> Any:

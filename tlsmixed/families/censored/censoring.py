@@ -16,15 +16,17 @@ def flags_of(response: Observed) -> Floats:
     return np.zeros_like(response.value) if response.cens is None else response.cens
 
 
-def ends_of(response: Observed) -> tuple[Floats, Floats]:
-    """The least and the greatest value that each row of a positive response may have had."""
+def ends_of(response: Observed, least: float = 0.0) -> tuple[Floats, Floats]:
+    """The lowest and the highest value that each row may have had, if none can be below `least`."""
     flags, value = flags_of(response), response.value
     upper = value if response.upper is None else np.where(flags == INTERVAL, response.upper, value)
-    return np.where(flags == LEFT, 0.0, value), np.where(flags == RIGHT, np.inf, upper)
+    return np.where(flags == LEFT, least, value), np.where(flags == RIGHT, np.inf, upper)
 
 
-def censor_as_observed(response: Observed, drawn: Floats, assays: Integers | None = None) -> Observed:
-    """Observe positive values as `response` was observed. Rows with one code in `assays` share a scheme.
+def censor_as_observed(
+    response: Observed, drawn: Floats, assays: Integers | None = None, least: float = 0.0
+) -> Observed:
+    """Observe values above `least` as `response` was. Rows with one code in `assays` share a scheme.
 
     A censored row keeps its own limit. Any other row has the outermost limits of its assay, unless it was
     seen beyond them. Where values were bracketed instead of measured, new ones fall between the assay's
@@ -32,31 +34,31 @@ def censor_as_observed(response: Observed, drawn: Floats, assays: Integers | Non
     """
     if response.cens is None:
         return replace(response, value=drawn)
-    flags, (lower, upper) = response.cens, ends_of(response)
+    flags, (lower, upper) = response.cens, ends_of(response, least)
     if not np.isin(flags, (EXACT, INTERVAL)).any():  # each row was inspected once
         moved = np.where(drawn < response.value, LEFT, RIGHT)
         return replace(response, cens=np.where(drawn == response.value, flags, moved))
     bracketed = (flags == INTERVAL) | (flags != EXACT).all()
     codes = np.zeros(len(drawn), np.intp) if assays is None else assays
-    new_lower, new_upper = _observe(lower, upper, drawn, bracketed, codes)
+    new_lower, new_upper = _observe(lower, upper, drawn, bracketed, codes, least)
     kept = (drawn == response.value) | ((lower < drawn) & (drawn <= upper))
     lower, upper = np.where(kept, lower, new_lower), np.where(kept, upper, new_upper)
-    found = np.select([lower == upper, np.isinf(upper), lower == 0], [EXACT, RIGHT, LEFT], INTERVAL)
+    found = np.select([lower == upper, np.isinf(upper), lower == least], [EXACT, RIGHT, LEFT], INTERVAL)
     flags = np.where(kept, flags, found)
     return replace(response, value=np.where(flags == LEFT, upper, lower), cens=flags, upper=upper)
 
 
 def _observe(
-    lower: Floats, upper: Floats, drawn: Floats, bracketed: Flags, assays: Integers
+    lower: Floats, upper: Floats, drawn: Floats, bracketed: Flags, assays: Integers, least: float
 ) -> tuple[Floats, Floats]:
     """The ends that each row's assay would have recorded for its new value."""
     count = assays.max() + 1
-    first, last = np.full(count, np.inf), np.zeros(count)
-    np.minimum.at(first, assays[lower == 0], upper[lower == 0])
+    first, last = np.full(count, np.inf), np.full(count, least)
+    np.minimum.at(first, assays[lower == least], upper[lower == least])
     np.maximum.at(last, assays[np.isinf(upper)], lower[np.isinf(upper)])
     first, last = first[assays], last[assays]
     early = (drawn <= first) & (first <= upper) & (first < np.inf)
-    late = (drawn > last) & (last >= lower) & (last > 0)
+    late = (drawn > last) & (last >= lower) & (last > least)
 
     def keyed(codes: Integers, times: Floats | float) -> Any:
         """Complex numbers sort by their real part first, so one search serves every assay."""
@@ -64,12 +66,12 @@ def _observe(
         keys.imag = times
         return keys
 
-    ends = [keyed(np.arange(count), end) for end in (0.0, np.inf)]
+    ends = [keyed(np.arange(count), end) for end in (least, np.inf)]
     ends += [keyed(assays[lower < upper], end[lower < upper]) for end in (lower, upper)]
     inspections = np.unique(np.concatenate(ends))
-    after = np.searchsorted(inspections, keyed(assays, np.maximum(drawn, 1e-300)))
+    after = np.searchsorted(inspections, keyed(assays, np.maximum(drawn, least + 1e-300)))
     cases = [bracketed, early, late]
     return (
-        np.select(cases, [inspections.imag[after - 1], 0.0, last], drawn),
+        np.select(cases, [inspections.imag[after - 1], least, last], drawn),
         np.select(cases, [inspections.imag[after], first, np.inf], drawn),
     )

@@ -27,8 +27,7 @@ class ExtraZeros(Family):
             cls.parameters = (*cls.base.parameters, Parameter(cls.share, cls.share, LOGIT, closed=True))
 
     def check(self, design: Design) -> None:
-        if not design.response.value.any():
-            raise DataError(f"{design.response.name!r} is 0 in every row. Nothing is left to model.")
+        check_amounts(design, f"The {self.name} family")
 
     def informs_mean(self, response: Observed) -> Flags:
         return response.value > 0
@@ -84,14 +83,6 @@ class Hurdle(ExtraZeros):
 
     share = "hu"
 
-    def check(self, design: Design) -> None:
-        y, name = design.response.value, design.response.name
-        remedy = (
-            "A hurdle family takes zeros and positive amounts. For negative values use family='gaussian'."
-        )
-        design.reject(y < 0, f"{name!r} is negative", lambda row: f"{y[row]:g}", remedy)
-        super().check(design)
-
     def columns(self, response: Observed) -> dict[str, Floats]:
         return self.base.columns(_without_zeros(response)) | {"y": response.value}
 
@@ -101,6 +92,25 @@ class Hurdle(ExtraZeros):
 
     def log_constant(self, response: Observed) -> Floats | float:
         return np.where(response.value > 0, self.base.log_constant(_without_zeros(response)), 0.0)
+
+
+class CountHurdle(Hurdle):
+    """Counts, which a zero-truncated `base` gives whenever they are not zero."""
+
+    counted = True
+
+    def check(self, design: Design) -> None:
+        self.base.check(design)
+        super().check(design)
+
+
+def check_amounts(design: Design, family: str) -> None:
+    """Refuse a response that is ever negative, or always zero."""
+    y, name = design.response.value, design.response.name
+    remedy = f"{family} takes zeros and positive amounts. For negative values use family='gaussian'."
+    design.reject(y < 0, f"{name!r} is negative", lambda row: f"{y[row]:g}", remedy)
+    if not y.any():
+        raise DataError(f"{name!r} is 0 in every row. Nothing is left to model.")
 
 
 def _without_zeros(response: Observed) -> Observed:
