@@ -1,0 +1,82 @@
+"""Intervals of targets that can be infinite, by inverting the test of each value that they might have.
+
+Under repair a lethal time is infinite below the incipient temperature, and near it no scale is close to
+linear. But whether it exceeds a given time is the sign of a smooth function, its `Excess`. The interval holds
+the values at which the interval of that function holds zero. For a profile that is the same interval.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tlsmixed.curves.links import IDENTITY
+from tlsmixed.fitting.fit import Fit
+from tlsmixed.intervals.interval import Interval, limit_status
+from tlsmixed.numerics import complex_step
+from tlsmixed.targets.target import Target, with_effects
+
+#: The steps, in the excess's own, over which a limit is sought. Beyond them it is infinite.
+_STEPS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
+_PRECISION = 1e-4
+#: A limit of the excess that is this near zero only approaches it.
+_ROUNDING = 1e-9
+
+Method = Callable[[Sequence[Target]], list[Interval]]
+
+
+def with_inversions(fit: Fit, targets: Sequence[Target], method: Method) -> list[Interval]:
+    """The rows of a table by this method, which is applied to the excess of any target that has one."""
+    inverted = {k: _inverted(fit, each, method) for k, each in enumerate(targets) if each.excess}
+    direct = iter(method([each for k, each in enumerate(targets) if not inverted.get(k)]))
+    return [inverted.get(k) or next(direct) for k in range(len(targets))]
+
+
+def _inverted(fit: Fit, target: Target, method: Method) -> Interval | None:
+    """None if the target has no value, is held, or is beyond a Wald interval, which the method reports."""
+    from scipy.optimize import brentq
+
+    excess, x = target.excess, with_effects(fit.x, fit.blups, target.levels)
+    estimate = float(target.value(x))
+    assert excess
+    if np.isnan(estimate):
+        return None
+    rows: dict[float, Interval] = {}
+
+    def at(value: float) -> Interval:
+        """The interval of the excess over a value on the link scale. It falls as the value rises."""
+        if value not in rows:
+            working = excess.over(target.link.inverse(np.float64(value)))
+            plain = replace(target, working=working, natural=IDENTITY.inverse, link=IDENTITY, excess=None)
+            rows[value] = method([plain])[0]
+        return rows[value]
+
+    first = float(target.link.forward(np.float64(excess.usual if np.isinf(estimate) else estimate)))
+    if at(first).lower_status == "fixed":
+        return None
+    if np.isinf(estimate) and "profile" not in at(first).method:
+        moves = complex_step.gradient(excess.over(excess.usual), x)[: len(fit.x)] != 0
+        if (moves & fit.estimated & ~fit.optimum.free).any():  # it is infinite because of that limit
+            return None
+
+    def limit(side: int) -> tuple[float, str]:
+        def gap(value: float) -> float:
+            return float(np.clip(at(value)[1 + side], -1e3, 1e3))
+
+        way, inner = int(np.sign(np.nan_to_num(gap(first)))), first
+        for step in _STEPS:
+            outer = inner + way * step * excess.step
+            if np.isnan(gap(outer)):
+                return np.nan, at(outer)[5 + side]
+            if way * gap(outer) < -_ROUNDING or not way:
+                root = brentq(gap, inner, outer, xtol=_PRECISION * excess.step) if way else inner
+                return float(target.link.inverse(root)), "crossed"
+            if abs(gap(outer) - gap(inner)) < _ROUNDING:
+                break
+            inner = outer if way * gap(outer) > 0 else inner
+        end = target.link.limits[way > 0]
+        return end, limit_status(end)
+
+    (lower, lower_status), (upper, upper_status) = limit(0), limit(1)
+    note = next((row.note for row in rows.values() if row.note), None) if np.isnan(lower + upper) else None
+    return Interval(estimate, lower, upper, at(first).method, at(first).df, lower_status, upper_status, note)
