@@ -40,7 +40,7 @@ class Accumulated(NamedTuple):
 
 
 def accumulate(
-    exposure: Exposure, log_rate: Numeric, levels: Floats, gain: Numeric, alive: Numeric
+    exposure: Exposure, log_rate: Numeric, levels: Floats, gain: Numeric, alive: Numeric, decay: Numeric = 0.0
 ) -> Accumulated:
     """Integrate the dose along an exposure.
 
@@ -54,13 +54,16 @@ def accumulate(
         The midpoint's lethal time over each level's.
     alive : array (..., levels)
         ``S / up`` at each level. Repair slows in proportion to it.
+    decay : array (..., knots), optional
+        The share of the dose that is mended per unit of time, as fitted repair is.
     """
     leading = log_rate.shape[:-1]
     dose, argument = np.zeros((2, *leading, len(exposure.stops)), complex)
     by_cell = np.zeros((*leading, log_rate.shape[-1] - 1))
+    given = (log_rate, np.broadcast_to(decay, log_rate.shape), gain, alive)
     for at in np.ndindex(leading):
-        rates, gains, shares = (np.array(each[at], complex, order="C") for each in (log_rate, gain, alive))
-        _integrate(*exposure, rates, levels, gains, shares, dose[at], argument[at], by_cell[at])
+        rates, decays, gains, shares = (np.array(each[at], complex, order="C") for each in given)
+        _integrate(*exposure, rates, decays, levels, gains, shares, dose[at], argument[at], by_cell[at])
     if np.iscomplexobj(log_rate):
         return Accumulated(dose, argument, by_cell)
     return Accumulated(dose.real, argument.real, by_cell)
@@ -101,7 +104,7 @@ def exponential_moments(fall: float) -> tuple[float, float, float, float]:
     if fall == 0:
         return 1.0, 1 / 2, 1 / 3, 1 / 4
     last = math.exp(-fall)
-    if fall < _NEARLY_CONSTANT:  # by parts downwards, which does not cancel
+    if abs(fall) < _NEARLY_CONSTANT:  # by parts downwards, which does not cancel
         series = 1.0
         for n in range(13, 4, -1):
             series = 1 + series * fall * (1 / n)
@@ -143,6 +146,22 @@ def _mean_rate(base: complex, slope: complex, start: float, end: float) -> tuple
 
 
 @compiled
+def _decaying(
+    first: complex, last: complex, duration: float, decay: complex, dose: float, left: float
+) -> tuple[float, complex, complex]:
+    """The next part of a stretch of which the share `left` remains: up to the dose's peak, or else its end.
+
+    The log rate runs from `first` to `last`, and `decay` is for the whole stretch. This gives the part's
+    share, the damage that it leaves for each unit of share, and the mean place of that in the stretch.
+    """
+    rise, share = last - first, left
+    if left == 1:
+        share = min(turning_time(dose, duration * _exp(first).real, rise.real, decay.real), 1.0)
+    rate, centre = _mean_rate(first + rise * (1 - left) - decay * share, rise + decay, 0.0, share)
+    return share, rate * duration, 1 - left + centre
+
+
+@compiled
 def _level_dose(weights: Any, gains: Any) -> complex:
     total = 0j
     for knot in range(len(weights)):
@@ -164,9 +183,11 @@ def _integrate(
     start: Floats,
     end: Floats,
     duration: Floats,
+    elapsed: Floats,
     repair: Floats,
     stops: Integers,
     log_rate: Any,
+    decays: Any,
     levels: Floats,
     gain: Any,
     alive: Any,
@@ -187,8 +208,20 @@ def _integrate(
                 rate, upper = _mean_rate(log_rate[j], log_rate[j + 1] - log_rate[j], start[piece], end[piece])
                 damage = rate * duration[piece]
                 by_cell[j] += damage.real
+            decay = (decays[j] + decays[j + 1]) * (elapsed[piece] / 2)
             while left > 0:
                 mended, share = repair[piece] * active, left
+                if decay != 0:
+                    slope = log_rate[j + 1] - log_rate[j]
+                    ends = log_rate[j] + slope * start[piece], log_rate[j] + slope * end[piece]
+                    share, damage, place = _decaying(
+                        ends[0], ends[1], duration[piece], decay, dose.real, left
+                    )
+                    upper, kept = start[piece] + (end[piece] - start[piece]) * place, _exp(-decay * share)
+                    dose, scale = dose * kept, scale * kept
+                if scale.real < _SMALLEST_SCALE:
+                    weights *= scale
+                    above, below, scale = above * scale, below * scale, 1 + 0j
                 net, room = (damage - mended).real, peak - dose.real + _REPAIR_GROWTH * max(peak, _SMALL_DOSE)
                 if repair[piece] > 0 and net * left > room:
                     share = room / net
@@ -207,11 +240,9 @@ def _integrate(
                 below += first * gain[level + 1, j] + second * gain[level + 1, j + 1]
                 if repair[piece] > 0:
                     scale *= _divide(dose, hurt)
-                    if scale.real < _SMALLEST_SCALE:
-                        weights *= scale
-                        above, below, scale = above * scale, below * scale, 1 + 0j
                 peak = max(peak, dose.real)
-                if repair[piece] == 0 and piece + 1 < stops[reading] and repair[piece + 1] == 0:
+                is_unmended = decay == 0 and repair[piece] == 0
+                if is_unmended and piece + 1 < stops[reading] and repair[piece + 1] == 0:
                     continue
                 while (below * scale).real >= 1 and level + 2 < len(levels):
                     level += 1

@@ -47,6 +47,8 @@ class Exposure(NamedTuple):
         The knot below each stretch, and the stretch's ends as shares of the way to the next knot.
     duration
         The time for which it does damage.
+    elapsed
+        The time that it lasts.
     repair
         The lethal doses that it could repair.
     stops
@@ -57,6 +59,7 @@ class Exposure(NamedTuple):
     start: Floats
     end: Floats
     duration: Floats
+    elapsed: Floats
     repair: Floats
     stops: Integers
 
@@ -66,4 +69,6 @@ class Exposure(NamedTuple):
         cell = np.clip(np.searchsorted(knots, stretches.middle) - 1, 0, len(knots) - 2)
         origin, width = knots[cell], np.diff(knots)[cell]
         start, end = (stretches.start - origin) / width, (stretches.end - origin) / width
-        return cls(cell, start, end, stretches.duration, np.zeros(len(cell)), stretches.stops)
+        return cls(
+            cell, start, end, stretches.duration, stretches.duration, np.zeros(len(cell)), stretches.stops
+        )

@@ -51,13 +51,18 @@ class PathRows(NamedTuple):
     repair: Floats
 
 
-def log_doses(readings: JoinedTraces, rows: PathRows, time: Floats, tref: float, with_growth: bool) -> Floats:
+def log_doses(
+    readings: JoinedTraces, rows: PathRows, time: Floats, tref: float, with_growth: bool, with_repair: bool
+) -> Floats:
     """Jets in z and repair of log10 of each row's dose, and of the natural log of that one's rate of growth.
 
     The shape is (rows, 2, 10), or (rows, 1, 10) without the growth, which is -inf below an earlier peak.
+    Unless it is `with_repair`, repair is 0 and the derivatives in it mean nothing.
     """
-    out = np.empty((len(time), 1 + with_growth, 10))
-    _log_doses(readings, rows, *_groups(rows), time, tref, out)
+    out = np.zeros((len(time), 1 + with_growth, 10))
+    (_on_repaired_ramps if with_repair else _on_ramps)(rows, time, tref, out)
+    if len(readings.time):
+        _on_traces(readings, rows, *_groups(rows), time, tref, out)
     return out
 
 
@@ -99,7 +104,60 @@ def _write(
 
 
 @compiled
-def _log_doses(
+def _on_ramps(rows: PathRows, t: Floats, tref: float, out: Floats) -> None:
+    """The commonest case, in a third of the general one's time. The derivatives in b are cumulants."""
+    for i in range(len(t)):
+        if t[i] <= 0 or rows.trace[i] >= 0:
+            _write_blank(out, i, t[i])
+            continue
+        b, rise = _LN10 / rows.z[i], rows.rate[i] * t[i]
+        m0, m1, m2, m3 = exponential_moments(b * rise)
+        weight, end = 1 / m0, rows.start[i] + rise - rows.reference[i]
+        mean, square, cube = -rise * m1 * weight, rise**2 * m2 * weight, -(rise**3) * m3 * weight
+        variance, third = square - mean**2, cube - mean * (3 * square - 2 * mean**2)
+        log_sum = (math.log(t[i] * m0), mean, 0.0, variance, 0.0, 0.0, third, 0.0, 0.0, 0.0)
+        dose = in_z(plus_line(log_sum, 1.0, b, end), rows.z[i], 1 / _LN10)
+        out[i, 0, 0], out[i, 0, 1], out[i, 0, 3], out[i, 0, 6] = (
+            dose[0] - math.log10(tref),
+            dose[1],
+            dose[3],
+            dose[6],
+        )
+        if out.shape[1] > 1:
+            growth = in_z(log_sum, rows.z[i], -1.0)
+            out[i, 1, 0], out[i, 1, 1], out[i, 1, 3], out[i, 1, 6] = (
+                growth[0] - math.log(_LN10),
+                growth[1],
+                growth[3],
+                growth[6],
+            )
+
+
+@compiled
+def _write_blank(out: Floats, i: int, time: float) -> None:
+    """A row without exposure has no dose. One on a trace is NaN until its turn comes."""
+    out[i] = 0.0 if time <= 0 else math.nan
+    if time <= 0:
+        out[i, 0, 0] = NO_DOSE
+
+
+@compiled
+def _on_repaired_ramps(rows: PathRows, t: Floats, tref: float, out: Floats) -> None:
+    """The dose on a ramp never falls, so it is highest at the end."""
+    repair, unit = 0.0, log_of(stretch_sum(0.0, 0.0, tref, 0.0, 0.0))
+    for i in range(len(t)):
+        if t[i] <= 0 or rows.trace[i] >= 0:
+            _write_blank(out, i, t[i])
+            continue
+        if rows.repair[i] != repair:
+            repair, unit = rows.repair[i], log_of(stretch_sum(0.0, 0.0, tref, 0.0, rows.repair[i]))
+        rise = rows.rate[i] * t[i]
+        log_sum = log_of(stretch_sum(-rise, 0.0, t[i], _LN10 / rows.z[i], repair))
+        _write(out, i, log_sum, 0.0, rows.start[i] + rise - rows.reference[i], rows.z[i], repair, unit)
+
+
+@compiled
+def _on_traces(
     readings: JoinedTraces,
     rows: PathRows,
     order: Integers,
@@ -108,18 +166,6 @@ def _log_doses(
     tref: float,
     out: Floats,
 ) -> None:
-    repair, unit = 0.0, log_of(stretch_sum(0.0, 0.0, tref, 0.0, 0.0))
-    for i in range(len(t)):
-        if t[i] <= 0:
-            out[i], out[i, 0, 0] = 0.0, NO_DOSE
-        elif rows.trace[i] >= 0:
-            out[i] = math.nan
-        else:
-            if rows.repair[i] != repair:
-                repair, unit = rows.repair[i], log_of(stretch_sum(0.0, 0.0, tref, 0.0, rows.repair[i]))
-            rise = rows.rate[i] * t[i]
-            log_sum = log_of(stretch_sum(-rise, 0.0, t[i], _LN10 / rows.z[i], repair))
-            _write(out, i, log_sum, 0.0, rows.start[i] + rise - rows.reference[i], rows.z[i], repair, unit)
     tree = empty_tree(readings)
     for g in range(len(groups) - 1):
         members = order[groups[g] : groups[g + 1]]

@@ -22,17 +22,20 @@ _PRECISION = 1e-4
 #: A limit of the excess that is this near zero only approaches it.
 _ROUNDING = 1e-9
 
-Method = Callable[[Sequence[Target]], list[Interval]]
+Method = Callable[[Sequence[Target], list[float]], list[Interval]]
 
 
-def with_inversions(fit: Fit, targets: Sequence[Target], method: Method) -> list[Interval]:
+def with_inversions(
+    fit: Fit, targets: Sequence[Target], alphas: list[float], method: Method
+) -> list[Interval]:
     """The rows of a table by this method, which is applied to the excess of any target that has one."""
-    inverted = {k: _inverted(fit, each, method) for k, each in enumerate(targets) if each.excess}
-    direct = iter(method([each for k, each in enumerate(targets) if not inverted.get(k)]))
+    inverted = {k: _inverted(fit, each, alphas[k], method) for k, each in enumerate(targets) if each.excess}
+    rest = [k for k in range(len(targets)) if not inverted.get(k)]
+    direct = iter(method([targets[k] for k in rest], [alphas[k] for k in rest]))
     return [inverted.get(k) or next(direct) for k in range(len(targets))]
 
 
-def _inverted(fit: Fit, target: Target, method: Method) -> Interval | None:
+def _inverted(fit: Fit, target: Target, alpha: float, method: Method) -> Interval | None:
     """None if the target has no value, is held, or is beyond a Wald interval, which the method reports."""
     from scipy.optimize import brentq
 
@@ -48,7 +51,7 @@ def _inverted(fit: Fit, target: Target, method: Method) -> Interval | None:
         if value not in rows:
             working = excess.over(target.link.inverse(np.float64(value)))
             plain = replace(target, working=working, natural=IDENTITY.inverse, link=IDENTITY, excess=None)
-            rows[value] = method([plain])[0]
+            rows[value] = method([plain], [alpha])[0]
         return rows[value]
 
     first = float(target.link.forward(np.float64(excess.usual if np.isinf(estimate) else estimate)))

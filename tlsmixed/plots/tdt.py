@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_MOVING = "ramp or trace, as the\nstatic assay of equal dose"
+_MOVING = "ramp or trace,\nby equal dose"
 
 
 def draw_tdt(
@@ -34,7 +34,14 @@ def draw_tdt(
     from matplotlib.markers import MarkerStyle
 
     overlaid = 1 < len(groups) <= canvas.MOST_OVERLAID
-    size = (7.0, 3.8) if overlaid else (5.0, 3.8) if len(groups) == 1 else (3.2, 2.4)
+    moves = any(group.data["moves"].any() for group in groups)
+    size = (
+        (7.0, 3.8)
+        if overlaid or (moves and len(groups) == 1)
+        else (5.0, 3.8)
+        if len(groups) == 1
+        else (3.2, 2.4)
+    )
     figure, axes = canvas.panels(ax, 1 if overlaid else len(groups), size=size, sharex=True, sharey=True)
     styles = canvas.styles(len(groups)) if overlaid else canvas.styles(1) * len(groups)
     labels = [
@@ -60,7 +67,7 @@ def draw_tdt(
     if assays and not overlaid:
         for label, fill in ((f"below {level}", "full"), ("above", "none")):
             marks[label] = canvas.Style(canvas.GREY, MarkerStyle("o", fill), "none")
-    if any(group.data["moves"].any() for group in groups) and not (assays and overlaid):
+    if moves and not (assays and overlaid):
         marks[_MOVING] = canvas.Style(canvas.GREY, MarkerStyle("D", "none"), "none")
     if marks:
         canvas.key(

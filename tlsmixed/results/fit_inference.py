@@ -18,6 +18,7 @@ from tlsmixed.intervals.bootstrap import Refits, resample
 from tlsmixed.intervals.calibration import each_alpha
 from tlsmixed.intervals.components import summary_interval
 from tlsmixed.intervals.interval import Interval, linked_errors, wald_interval
+from tlsmixed.intervals.inversion import with_inversions
 from tlsmixed.intervals.own_levels import level_covariance, level_tests, with_predictions
 from tlsmixed.intervals.pivots import bootstrap_interval
 from tlsmixed.intervals.profile import profile_intervals
@@ -59,8 +60,14 @@ class FitInference(Inference):
         alphas = each_alpha(alpha, len(targets))
         check_method(method)
         options = method, fallback, nboot, seed, n_jobs
-        return with_predictions(
-            self.fit, targets, alphas, lambda *others: self._confidence(*others, *options)
+
+        def rows(some: Sequence[Target], own: list[float]) -> list[Interval]:
+            return with_predictions(self.fit, some, own, lambda *others: self._confidence(*others, *options))
+
+        return (
+            rows(targets, alphas)
+            if method == "bootstrap"
+            else with_inversions(self.fit, targets, alphas, rows)
         )
 
     def _confidence(

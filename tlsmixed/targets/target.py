@@ -32,6 +32,18 @@ def with_effects(x: Floats, by_level: Sequence[Floats], levels: Sequence[Level])
     return np.concatenate([x, *(by_level[term][..., code, :] for term, code, _ in levels)], axis=-1)
 
 
+class Excess(NamedTuple):
+    """For a quantity that can be infinite: a smooth function that is positive where it is `over` a value.
+
+    That function falls as the value rises. `usual` is a finite value from which to look for limits, and
+    `step` a large but plausible change on the link scale.
+    """
+
+    over: Callable[[float], Callable[[Numeric], Numeric]]
+    usual: float
+    step: float
+
+
 @dataclass(frozen=True)
 class Target:
     """One quantity to estimate, as a function of the engine's coordinates.
@@ -55,6 +67,8 @@ class Target:
         The variances that it is a ratio to, as a correlation is. Where one is zero, any value fits as well.
     is_share
         Whether it is a share of variances, and so profiled as they are, even if a slope converts their units.
+    excess
+        What its intervals come from, if it can be infinite at ordinary values of the parameters.
     levels
         The levels of random terms that it names. Its functions take their effects after the coordinates.
     """
@@ -68,6 +82,7 @@ class Target:
     refusal: str | None = None
     divides_by: tuple["Target", ...] = ()
     is_share: bool = False
+    excess: Excess | None = None
     levels: tuple[Level, ...] = ()
 
     @property

@@ -106,6 +106,8 @@ class MovingTime(EventTime):
     def columns(self, response: Observed) -> dict[str, Floats]:
         """Each row's kind, its time or limit, and the end of any interval."""
         times = self.as_times(response)
+        if times.cens is None:
+            return {"kind": np.zeros(len(times.value)), "first": times.value, "last": times.value}
         (lower, upper), kind = ends_of(times), self.static.columns(times)["kind"]
         first = np.where(lower > 0, lower, upper)
         return {"kind": kind, "first": first, "last": np.where(kind == INTERVAL, upper, first)}
@@ -117,6 +119,8 @@ class MovingTime(EventTime):
     @np.errstate(all="ignore")
     def log_constant(self, response: Observed) -> Floats:
         """The width of an interval that is narrow enough to count as exact."""
+        if response.upper is None:
+            return np.zeros(len(response.value))
         times = self.as_times(response)
         lower, upper = ends_of(times)
         is_narrow = (self.static.columns(times)["kind"] == EXACT) & (upper > lower)

@@ -91,19 +91,34 @@ class DeathTimeLine:
         return log_repaired(values, self._curve.tref, log_time) if repaired else log_time
 
     @np.errstate(all="ignore")
-    def temperature(self, x: Numeric, time: float, survival: float | None) -> Numeric:
+    def log_reserve(self, x: Numeric, temp: Numeric, time: float, survival: float | None) -> Numeric:
+        """log10 of the lethal dose over that of this exposure. Under repair too, it is finite and smooth."""
+        values = self._values(self._coefficients(x), temp)
+        log_time = log_lethal_time(self._curve, self._likelihood.family, values, temp, survival)
+        return log_time - log_unrepaired(values, self._curve.tref, time)
+
+    def net_repair(self, x: Numeric, temp: Numeric, survival: float | None) -> Numeric:
+        """Repair less damage at the lethal dose, in lethal doses: positive where no exposure reaches it."""
+        values, tref = self._values(self._coefficients(x), temp), self._curve.tref
+        log_time = log_lethal_time(self._curve, self._likelihood.family, values, temp, survival)
+        return -np.expm1(-values["repair"] * tref) - tref * np.exp(-np.log(10) * log_time)
+
+    @np.errstate(all="ignore")
+    def temperature(self, x: Numeric, time: float, survival: float | None, repaired: bool = True) -> Numeric:
         """The temperature whose lethal time is `time`, with the shape (...); NaN where there is none."""
         curve, family, given = self._curve, self._likelihood.family, self._coefficients(x)
         if not self._splines:
             critical = given[curve.critical]
             decades = log_lethal_time(curve, family, given, critical, survival)
-            decades = decades - log_unrepaired(given, curve.tref, time)
+            decades = decades - log_unrepaired(given if repaired else {}, curve.tref, time)
             return (critical + curve.sign * given["z"] * decades)[..., 0]
 
         def surplus(coefficients: Mapping[str, Numeric], temp: Numeric) -> Numeric:
             """Positive where more survive than at the threshold. Unlike log LT, it is finite everywhere."""
             values = self._values(coefficients, temp)
-            log_dose = log_unrepaired(values, curve.tref, time) - log_lethal_time(curve, family, values, temp)
+            log_dose = log_unrepaired(values if repaired else {}, curve.tref, time) - log_lethal_time(
+                curve, family, values, temp
+            )
             return -log_dose if survival is None else survival_at(curve, family, values, log_dose) - survival
 
         on_grid = surplus({name: np.real(value) for name, value in given.items()}, self._grid)

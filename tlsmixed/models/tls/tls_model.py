@@ -263,12 +263,10 @@ class EventTimeTLS(TLS):
 
     def _start(self) -> Start:
         curve, family = static_curve(self.curve), getattr(self.family, "static", self.family)
-
-        def start(design: Design) -> Start:
-            return event_time_start(design, curve, family, self.fixed)
-
-        static = as_static(self.design, self.curve, self.family, self.fixed, lambda d: start(d).values["z"])
-        return with_repair(start(static), self.design, self.curve, self.family, self.fixed)
+        start = event_time_start(
+            as_static(self.design, self.curve, self.family, self.fixed), curve, family, self.fixed
+        )
+        return with_repair(start, self.design, self.curve, self.family, self.fixed)
 
     def _diagnose(self, fit: Fit) -> list[Diagnostic]:
         return super()._diagnose(fit) + moving_diagnostics(fit, event_time_diagnostics(fit, self.curve))
@@ -302,12 +300,8 @@ class SurvivalTLS(TLS):
     @cached_property
     def _rough_curve(self) -> tuple[RoughCurve, Design]:
         """A first curve, and the static assays that it is fitted to."""
-
-        def rough(design: Design) -> RoughCurve:
-            return rough_curve(design, self._observable_curve, self.family.scaled(design.response))
-
-        static = as_static(self.design, self.curve, self.family, self.fixed, lambda d: rough(d).z)
-        return rough(static), static
+        static = as_static(self.design, self.curve, self.family, self.fixed)
+        return rough_curve(static, self._observable_curve, self.family.scaled(static.response)), static
 
     def _start(self, shape: StartingShape = USUAL_SHAPE) -> Start:
         start = survival_start(*self._rough_curve, self._observable_curve, self.family, shape)

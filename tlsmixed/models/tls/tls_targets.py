@@ -9,6 +9,7 @@ import numpy as np
 from tlsmixed.curves.links import IDENTITY, LOG, Link
 from tlsmixed.curves.survival import DeathTime
 from tlsmixed.data.durations import one_hour, read_rate, read_time
+from tlsmixed.data.trace_readings import USUAL_Z
 from tlsmixed.engine.dose import lethal_distance
 from tlsmixed.errors import FormulaError
 from tlsmixed.likelihood import Likelihood
@@ -20,7 +21,7 @@ from tlsmixed.models.tls.moving.repair_targets import HalfLife
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets.quantities import NOT_ESTIMABLE, ParameterValue, Quantity
 from tlsmixed.targets.settings import Settings, number
-from tlsmixed.targets.target import Target
+from tlsmixed.targets.target import Excess, Target
 
 Keys = Mapping[str, str]
 Setting = Mapping[str, Any]
@@ -82,6 +83,10 @@ class _ThermalQuantity(ABC):
     def estimand(self, at: Setting, keys: Keys, survival: float | None) -> Estimand:
         """The quantity on the scale of its link."""
 
+    def excess(self, at: Setting, keys: Keys, survival: float | None) -> Excess | None:
+        """What its intervals come from, if repair can make it infinite."""
+        return None
+
     def parameters(self, keys: Keys) -> tuple[str, ...]:
         if self.is_parameter(keys):
             return (self.name,)
@@ -98,8 +103,9 @@ class _ThermalQuantity(ABC):
         self._check(keys)
         survival = number("survival", keys["survival"]) if "survival" in keys else None
         working, estimable = self.estimand(at, keys, survival)
+        excess = self.excess(at, keys, survival) if has_repair(self.curve) else None
         refusal = None if estimable else NOT_ESTIMABLE
-        return Target(label, working, self.link.inverse, self.link, refusal=refusal)
+        return Target(label, working, self.link.inverse, self.link, refusal=refusal, excess=excess)
 
     def _check(self, keys: Keys) -> None:
         if absent := [key for key in self.required if key not in keys]:
@@ -133,6 +139,12 @@ class _LethalTime(_ThermalQuantity):
     def estimand(self, at: Setting, keys: Keys, survival: float | None) -> Estimand:
         temp, line = number("temp", keys["temp"]), self.line(at, keys)
         return lambda x: _LN10 * line.log_time(x, temp, survival)[..., 0], line.estimable
+
+    def excess(self, at: Setting, keys: Keys, survival: float | None) -> Excess:
+        temp, line = number("temp", keys["temp"]), self.line(at, keys)
+        return Excess(
+            lambda time: lambda x: line.log_reserve(x, temp, time, survival)[..., 0], self.curve.tref, 1.0
+        )
 
 
 class _CriticalTemperature(_ThermalQuantity):
@@ -173,7 +185,10 @@ class _LocalZ(_ThermalQuantity):
 
 
 class _InjuryThreshold(_ThermalQuantity):
-    """The temperature at which injury accrues at ``rate`` percent an hour, so that LT is 100 / rate hours."""
+    """The temperature at which injury accrues at ``rate`` percent an hour, so that LT is 100 / rate hours.
+
+    It is a convention on the straight line, and so takes no account of fitted repair.
+    """
 
     keys = ("rate", "survival")
 
@@ -191,7 +206,7 @@ class _InjuryThreshold(_ThermalQuantity):
             raise FormulaError(f"rate= is a positive percentage of a lethal dose an hour, not {rate:g}.")
         time = 100 / rate * one_hour(self.unit, self.name)
         line = self.line(at, keys)
-        return lambda x: line.temperature(x, time, survival), line.estimable
+        return lambda x: line.temperature(x, time, survival, repaired=False), line.estimable
 
 
 class _Incipient(_CriticalTemperature):
@@ -209,6 +224,14 @@ class _Incipient(_CriticalTemperature):
     def estimand(self, at: Setting, keys: Keys, survival: float | None) -> Estimand:
         line = self.line(at, keys)
         return lambda x: line.temperature(x, np.inf, survival), line.estimable
+
+    def excess(self, at: Setting, keys: Keys, survival: float | None) -> Excess:
+        line, sign = self.line(at, keys), self.curve.sign
+
+        def over(temp: float) -> Callable[[Numeric], Numeric]:
+            return lambda x: sign * line.net_repair(x, np.array([temp]), survival)[..., 0]
+
+        return Excess(over, assayed_range(self.design)[sign < 0], USUAL_Z)
 
 
 class _RampFailure(_ThermalQuantity):

@@ -32,6 +32,11 @@ def tolerance_targets(
             ("T_crit", level),
             *(("T_crit", [Key("rate", f"{r:g}"), *level]) for r in CONVENTIONAL_RATES),
         ]
+    if "half_life" in catalogue.quantities:
+        wanted += [
+            ("half_life", []),
+            *[("T_incipient", level)] * catalogue.quantities["T_incipient"].needs_no_keys,
+        ]
     names = [] if by is None else [by] if isinstance(by, str) else list(by)
     if design.covariate_names["temp"] in (*names, *(at or ())):
         raise ValueError(

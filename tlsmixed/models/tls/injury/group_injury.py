@@ -17,9 +17,11 @@ from tlsmixed.models.tls.injury.repair import Repair
 from tlsmixed.models.tls.lethal_time import (
     DoseResponse,
     death_time_curve,
+    has_repair,
     log_lethal_time,
     survival_parameters,
 )
+from tlsmixed.models.tls.moving.mending import mean_kept
 from tlsmixed.numerics.functions import Numeric
 
 #: Degrees beyond the assays that still count as within them, so that a trace may rest on the last one.
@@ -100,8 +102,14 @@ class GroupInjury:
 
     def log_rate(self, x: Numeric) -> Numeric:
         """The natural log of lethal doses per hour, at each knot."""
-        mid = log_lethal_time(self.curve, self.likelihood.family, self.values(x), self.knots)
-        return np.log(self._hour) - np.log(10) * mid
+        values = self.values(x)
+        mid = log_lethal_time(self.curve, self.likelihood.family, values, self.knots)
+        kept = mean_kept(values["repair"] * self.curve.tref) if "repair" in values else 1.0
+        return np.log(self._hour / kept) - np.log(10) * mid
+
+    def decay(self, x: Numeric) -> Numeric:
+        """The share of the dose that fitted repair mends per hour, at each knot or just once."""
+        return self._hour * self.values(x)["repair"] if has_repair(self.curve) else 0.0
 
     @np.errstate(all="ignore")
     def accumulate(self, x: Numeric) -> Accumulated:
@@ -111,7 +119,9 @@ class GroupInjury:
         log_dose = DoseResponse.of(self.curve, self.likelihood.family, values).log_dose(survival[..., None])
         gain = np.where(np.isnan(log_dose), 0.0, np.exp(-np.log(10) * log_dose))  # none at or below low(T)
         gain = np.broadcast_to(gain, (*survival.shape, len(self.knots)))
-        return accumulate(self.exposure, self.log_rate(x), levels, gain, survival / response.up)
+        return accumulate(
+            self.exposure, self.log_rate(x), levels, gain, survival / response.up, self.decay(x)
+        )
 
     @np.errstate(all="ignore")
     def survival(self, x: Numeric, accumulated: Accumulated | None = None) -> Numeric:

@@ -25,7 +25,7 @@ from tlsmixed.models.tls.injury.injury_band import SurvivalBand
 from tlsmixed.models.tls.injury.injury_checks import check_repair, extrapolated_damage, group_diagnostics
 from tlsmixed.models.tls.injury.injury_result import Injury
 from tlsmixed.models.tls.injury.repair import Repair
-from tlsmixed.models.tls.lethal_time import death_time_curve, survival_parameters
+from tlsmixed.models.tls.lethal_time import death_time_curve, has_repair, survival_parameters
 from tlsmixed.results.posterior_inference import PosteriorInference
 from tlsmixed.targets.named_levels import ANY_GROUP, slope_variables
 from tlsmixed.targets.settings import Settings
@@ -68,6 +68,10 @@ def heat_injury(
     one_hour(likelihood.design.time_unit, "heat_injury")
     assayed = assayed_range(likelihood.design)
     assays = Assayed(*assayed, curve.sign, TEMP_UNITS[temp_unit or "C"])
+    if repair is not None and has_repair(curve):
+        raise ValueError(
+            "This model has fitted its own repair, which heat_injury follows. Leave repair= out."
+        )
     of_repair = check_repair(repair, assays, temp_unit, curve.stress)
     if cutoff is not None and not assays.plausible[0] < cutoff < assays.plausible[1]:
         raise ValueError(f"cutoff must be a temperature on the assay's scale, not {cutoff!r}.")

@@ -17,6 +17,7 @@ from tlsmixed.intervals.band import Ellipsoids, critical_values, wald_covariance
 from tlsmixed.intervals.own_levels import OwnLevels
 from tlsmixed.intervals.profile import profile_interval
 from tlsmixed.models.tls.injury.group_injury import GroupInjury
+from tlsmixed.models.tls.lethal_time import has_repair
 from tlsmixed.numerics import complex_step
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets.target import Target
@@ -58,7 +59,8 @@ class SurvivalBand:
         fit, argument = self._fit, self._accumulated.argument
         if not np.isfinite(fit.covariance).all():
             return np.full(len(argument), np.nan), np.full(len(argument), np.nan), False
-        step, stepped = self._step_under_repair()
+        step, points = self._along_repair() if has_repair(self._group.curve) else self._step_under_repair()
+        stepped = list(self._group.accumulate(points).argument) if len(points) else []
         position = np.arcsinh([argument, *stepped]).mean(axis=0)
         moved = np.flatnonzero(np.diff(np.floor(position / _SPACING)))
         anchors = np.unique(np.concatenate([[0, len(position) - 1], moved, moved + 1]))
@@ -73,10 +75,11 @@ class SurvivalBand:
         for name, j in _ASYMPTOTES.items():
             half_widths[:, j] = np.maximum(half_widths[:, j], self._from_limit(name, jacobian[members[0, j]]))
         ends = []
-        for side, sign in enumerate((-1, 1)):
+        for sign in (-1, 1):
             own = half_widths.copy()
             if stepped:  # along the step, the actual change in e takes the place of the linear one
-                actual = stepped[side][anchors] / np.exp(self._log_k(self.x - sign * step)) - values[:-3]
+                changes = np.array(stepped)[:, anchors] / np.exp(self._log_k(points))[:, None] - values[:-3]
+                actual = (-sign * changes).max(axis=0).clip(0)
                 across = np.maximum(own[:, _LOG_DOSE] ** 2 - (jacobian[:-3] @ step) ** 2, 0)
                 own[:, _LOG_DOSE] = np.sqrt(across + actual**2)
             end = ellipsoids.with_half_widths(own).limit(self._survival, sign)
@@ -147,11 +150,9 @@ class SurvivalBand:
             return 0.0
         if (key := gradient.tobytes()) not in self._profiled:
             link = fit.likelihood.parameters[name].link
-            effects = self.x[len(fit.x) :]
 
             def asymptote(x: Numeric) -> Numeric:
-                point = np.concatenate([x, np.broadcast_to(effects, (*x.shape[:-1], len(effects)))], axis=-1)
-                return getattr(self._group.dose_response(point), name)[..., 0]
+                return getattr(self._group.dose_response(self._with_effects(x)), name)[..., 0]
 
             target = Target(name, asymptote, link=link)
             row = profile_interval(fit, target, self._alpha)
@@ -159,14 +160,47 @@ class SurvivalBand:
             self._profiled[key] = float(np.ptp(self._angle(ends)))
         return self._profiled[key]
 
-    def _step_under_repair(self) -> tuple[Floats, list[Floats]]:
-        """The step to the upper limit of damage, and the sigmoid's argument a step forwards and backwards.
+    def _with_effects(self, x: Numeric) -> Numeric:
+        effects = self.x[len(self._fit.x) :]
+        return np.concatenate([x, np.broadcast_to(effects, (*x.shape[:-1], len(effects)))], axis=-1)
+
+    def _within_bounds(self, points: Floats) -> Floats:
+        problem, size = self._fit.likelihood.problem, len(self._fit.x)
+        return np.hstack([np.clip(points[:, :size], problem.lower, problem.upper), points[:, size:]])
+
+    def _along_repair(self) -> tuple[Floats, Floats]:
+        """The Wald step in fitted repair, which the other parameters follow, and the points at its limits.
+
+        Over days the dose is far from linear in repair, and without any repair it has no standard error. So
+        the limits are those of its profile.
+        """
+        fit, predictor = self._fit, self._fit.likelihood.predictors["repair"]
+
+        def rate(x: Numeric) -> Numeric:
+            mean = self._group.decay(x).mean(axis=-1)
+            return mean if predictor.direct else np.log(mean)
+
+        gradient = complex_step.gradient(rate, self.x)
+        if not predictor.names:
+            return np.zeros(len(self.x)), np.empty((0, len(self.x)))
+        way = self._covariance @ gradient
+        is_free = gradient @ way > 0
+        way = way / (gradient @ way) if is_free else gradient / (gradient @ gradient)
+        reach = self._half_widths(gradient[None])[0] if is_free else 0.0
+        moves = np.array([-reach, reach])
+        if predictor.direct:
+            row = profile_interval(fit, Target("repair", lambda x: rate(self._with_effects(x))), self._alpha)
+            moves = np.where(np.isfinite(row[1:3]), np.subtract(row[1:3], row.estimate), moves)
+        return reach * way, self._within_bounds(self.x + np.outer(moves, way))
+
+    def _step_under_repair(self) -> tuple[Floats, Floats]:
+        """The step to the upper limit of damage, and the points a step forwards and backwards.
 
         Injury begins abruptly once damage outruns repair, which derivatives at the estimate cannot foresee.
         """
-        fit, group, exposure = self._fit, self._group, self._group.exposure
+        group, exposure = self._group, self._group.exposure
         if not (exposure.repair.any() and self._accumulated.by_cell.any()):
-            return np.zeros(len(self.x)), []
+            return np.zeros(len(self.x)), np.empty((0, len(self.x)))
         knots, place = np.arange(len(group.knots)), exposure.cell + (exposure.start + exposure.end) / 2
         log_rate = np.interp(place, knots, group.log_rate(self.x))
         damage = exposure.duration * np.exp(np.maximum(log_rate - log_rate.max(), _LEAST_LOG_SHARE))
@@ -174,7 +208,4 @@ class SurvivalBand:
         gradient = nearness @ complex_step.jacobian(group.log_rate, self.x)
         step = self._covariance @ gradient
         step = np.nan_to_num(step * self._half_widths(gradient[None]) / (gradient @ step))
-        problem = fit.likelihood.problem
-        ends = self.x + np.outer([1, -1], step)
-        ends[:, : len(fit.x)] = np.clip(ends[:, : len(fit.x)], problem.lower, problem.upper)
-        return step, list(group.accumulate(ends).argument)
+        return step, self._within_bounds(self.x + np.outer([1, -1], step))

@@ -90,5 +90,5 @@ class ExposureOptions:
 def _repair_step(design: Design, family: Family) -> float:
     """A large but plausible rate: one that mends two fifths of the damage during a usual exposure."""
     family.check(design)
-    times = usual_times(design, family)
+    times = usual_times(design, family)[0]
     return 0.5 / float(np.exp(np.log(times[times > 0]).mean())) if (times > 0).any() else 1.0

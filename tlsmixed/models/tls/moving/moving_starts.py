@@ -1,13 +1,12 @@
 """Starting values for rows that move or are repaired, and the failures that repair makes impossible."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from tlsmixed.arrays import Flags
 from tlsmixed.curves.curve import Curve, Values
-from tlsmixed.data.trace_readings import USUAL_Z
 from tlsmixed.families import Family
 from tlsmixed.families.censored.censoring import EXACT
 from tlsmixed.families.censored.moving_times import MovingTime
@@ -17,7 +16,6 @@ from tlsmixed.formula.response import INTERVAL
 from tlsmixed.likelihood import Start
 from tlsmixed.models.tls.moving.moving_curves import MovingLine
 from tlsmixed.models.tls.moving.static_equivalent import static_equivalent
-from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets import rows
 
 #: Rates of repair, in the parameter's steps: those of a first start, in order, and those of further ones.
@@ -28,18 +26,11 @@ _NEAR_IMPOSSIBLE = 1.02
 _DOUBTFUL_ERROR = 0.4
 
 
-def as_static(
-    design: Design,
-    curve: Curve,
-    family: Family,
-    fixed: Mapping[str, float],
-    z_of: Callable[[Design], Numeric],
-) -> Design:
-    """The static assays that stand for the rows, at the z that a first round of them gives."""
+def as_static(design: Design, curve: Curve, family: Family, fixed: Mapping[str, float]) -> Design:
+    """The static assays that stand for the rows, at a usual z. Their fit is one Gauss-Newton step from it."""
     if not (isinstance(curve, MovingLine) and design.moves):
         return design
-    z = fixed.get("z") or z_of(static_equivalent(design, family, curve.paths, {"z": USUAL_Z}))
-    return static_equivalent(design, family, curve.paths, {"z": z})
+    return static_equivalent(design, family, curve.paths, {"z": fixed["z"]} if "z" in fixed else None)
 
 
 def with_repair(

@@ -48,7 +48,7 @@ class Paths:
     def jets(self, v: Values, time: Numeric, with_growth: bool = False) -> Floats:
         """log10 of the dose's time over `tref`, and perhaps its growth, as `log_doses` gives them."""
         rows, flat, shape = self._rows(v, time)
-        return log_doses(self._readings, rows, flat, self.tref, with_growth).reshape(
+        return log_doses(self._readings, rows, flat, self.tref, with_growth, "repair" in v).reshape(
             *shape, 1 + with_growth, 10
         )
 

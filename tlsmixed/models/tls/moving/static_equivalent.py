@@ -8,12 +8,12 @@ depend on when each of them came.
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.curves.curve import Values
 from tlsmixed.data.trace_readings import USUAL_Z
 from tlsmixed.families import Family
-from tlsmixed.families.censored.censoring import ends_of
 from tlsmixed.families.censored.moving_times import MovingTime
 from tlsmixed.formula import Design
 from tlsmixed.formula.exposure_axes import moving_rows
@@ -21,43 +21,64 @@ from tlsmixed.formula.response import INTERVAL
 from tlsmixed.models.tls.moving.mending import log_repaired
 from tlsmixed.models.tls.moving.paths import Paths
 
+_USUAL = {"z": USUAL_Z}
+
 
 def path_codes(covariates: Values) -> Integers:
     """A code for each distinct path: a temperature, a ramp, or a trace from one entry on."""
-    codes = np.zeros(len(covariates["temp"]), np.intp)
+    codes = None
     for role in ("temp", "ramp", "trace", "entry"):
         if role in covariates and np.ptp(covariates[role]):
-            codes = np.unique(codes + 1j * covariates[role], return_inverse=True)[1]
-    return codes
+            codes = pd.factorize(covariates[role] if codes is None else codes + 1j * covariates[role])[0]
+    return np.zeros(len(covariates["temp"]), np.intp) if codes is None else codes
 
 
-def usual_times(design: Design, family: Family) -> Floats:
-    """Each row's exposure, or for failures the geometric mean of the times on its path."""
+def usual_times(design: Design, family: Family) -> tuple[Floats, Integers | None]:
+    """Each row's exposure. For failures, the geometric mean of those on each path, and each row's path."""
     if not isinstance(family, MovingTime):
-        return design.covariates["time"]
-    lower, upper = ends_of(family.as_times(design.response))
-    logs, codes = np.log(np.where(lower > 0, lower, upper)), family.assays
-    weights = np.ones(design.nobs) if design.response.weights is None else design.response.weights
-    return np.exp(np.bincount(codes, weights * logs) / np.bincount(codes, weights))[codes]
+        return design.covariates["time"], None
+    logs, codes, weights = (
+        np.log(family.columns(design.response)["first"]),
+        family.assays,
+        design.response.weights,
+    )
+    return np.exp(
+        np.bincount(codes, logs if weights is None else weights * logs) / np.bincount(codes, weights)
+    ), codes
+
+
+def _damaging_temps(design: Design, family: Family, paths: Paths, values: Values) -> Floats:
+    v, (times, codes) = {**design.covariates, **values}, usual_times(design, family)
+    if codes is not None and not any(map(np.ndim, values.values())):  # once for each path
+        members = np.empty(len(times), np.intp)
+        members[codes] = np.arange(len(codes))
+        temps = paths.damaging_temp(
+            {k: each[members] if np.ndim(each) else each for k, each in v.items()}, times
+        )[codes]
+    else:
+        temps = paths.damaging_temp(v, times if codes is None else times[codes])
+    return np.where(moving_rows(v), temps, v["temp"])
 
 
 def with_assayed(design: Design, family: Family, paths: Paths) -> Design:
     """The design with the covariate ``assayed``: the temperature at which a row's damage is usually done."""
-    covariates = {role: each for role, each in design.covariates.items() if role != "assayed"}
-    assayed = paths.damaging_temp(covariates | {"z": USUAL_Z}, usual_times(design, family))
-    assayed = np.where(moving_rows(covariates), assayed, covariates["temp"])
-    return replace(design, covariates=covariates | {"assayed": assayed})
+    return replace(
+        design, covariates=design.covariates | {"assayed": _damaging_temps(design, family, paths, _USUAL)}
+    )
 
 
-def static_equivalent(design: Design, family: Family, paths: Paths, values: Values) -> Design:
-    """The design with a static assay in place of each moving row, given z and any repair."""
-    v, moving = {**design.covariates, **values}, moving_rows(design.covariates)
-    temp = np.where(moving, paths.damaging_temp(v, usual_times(design, family)), v["temp"])
+def static_equivalent(design: Design, family: Family, paths: Paths, given: Values | None = None) -> Design:
+    """The design with a static assay in place of each moving row, for a given z and repair or a usual z."""
+    temp = _damaging_temps(design, family, paths, given) if given else design.covariates["assayed"]
+    values, moving = given or _USUAL, moving_rows(design.covariates)
+    v = {**design.covariates, **values}
 
     def held(time: Floats) -> Floats:
         """How long the row would be held there. Under repair, a late failure's dose may be out of reach."""
         log_time = log_repaired(values, paths.tref, paths.log_time(v | {"assayed": temp}, time))
-        return np.where(moving & (time > 0), np.where(np.isinf(log_time), time, 10**log_time), time)
+        return np.where(
+            moving & (time > 0), np.where(np.isinf(log_time), time, np.exp(np.log(10) * log_time)), time
+        )
 
     covariates = design.covariates | {"temp": temp, "assayed": temp}
     if not isinstance(family, MovingTime):

@@ -1,0 +1,1 @@
+"""Ramps, traces and fitted repair, held against simulated truth."""
