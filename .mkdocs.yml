@@ -47,7 +47,7 @@ nav:
       - integration.md
       - intervals.md
       - Bootstrap: bootstrap.md
-      - Tests and contrasts: tests-and-contrasts.md
+      - Tests, means and contrasts: tests-and-contrasts.md
       - robust.md
       - prediction.md
       - plots.md

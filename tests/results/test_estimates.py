@@ -99,6 +99,19 @@ def test_means_and_contrasts_are_of_the_draws(assay):
         assert "pvalue" not in row
 
 
+def test_slopes_population_means_and_the_coefficients_are_of_the_draws(assay):
+    below, above = (survival(assay, "a", temp=temp, duration=45) for temp in (35.999, 36.001))
+    at = {"line": "a", "temp": 36, "duration": 45}
+    slopes = assay.slopes("temp", at=at, alpha=0.2)[LIMITS].iloc[0]
+    np.testing.assert_allclose(slopes, np.quantile((above - below) / 0.002, SHARES), rtol=1e-4)
+    draws = assay.get_prediction(pd.DataFrame([at]), effects="marginal").draws[0]
+    means = assay.means(at=at, alpha=0.2, effects="marginal")[LIMITS].iloc[0]
+    np.testing.assert_allclose(means, draws.quantile(SHARES), rtol=1e-6)
+    table = assay.summary_frame(0.2)
+    assert table.index.equals(assay.reference.params.index)
+    np.testing.assert_allclose(table[LIMITS].T, assay.draws_of(table.index).quantile(SHARES))
+
+
 def test_a_level_that_some_draws_cannot_attain_has_no_interval(assay):
     level = assay.draws["up"].median()
     with pytest.warns(tm.IdentificationWarning, match="no value in 50% of the draws"):

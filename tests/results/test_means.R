@@ -32,7 +32,7 @@ print(as.data.frame(summary(contrast(emmeans(fit, "a"), "trt.vs.ctrl", adjust = 
 fit <- glmmTMB::glmmTMB(alive ~ a * x + b + (1 | g), data, binomial)
 print(as.data.frame(summary(pairs(emmeans(fit, "a", type = "response"), adjust = "tukey"), infer = TRUE)))
 print(as.data.frame(emtrends(fit, ~a, "x")))
-print(as.data.frame(emtrends(fit, ~a, "x", at = list(b = "u"), regrid = "response", delta.var = 1e-7)))
+print(as.data.frame(emtrends(fit, ~a, "x", at = list(b = "u"), regrid = "response", delta.var = 1e-4)))
 
 fit <- lmer(yield ~ nitro + (1 | Block / Variety), oats, control = control)
 print(predict(fit, oats[c(1, 30), ], re.form = ~ (1 | Block)))

@@ -39,9 +39,14 @@ class Compared(NamedTuple):
         """The first argument of `contrasts` may also be the factor itself, or the covariate of a slope."""
         design = catalogue.likelihood.design
         covariates = [*design.variables, *design.covariate_names.values()]
-        if by is None and (not isinstance(parm, str) or parm in covariates):
+        is_quantity = isinstance(parm, str) and parm.partition("[")[0] in (*catalogue.quantities, "mean")
+        if by is None and (not is_quantity or parm in covariates):
             parm, by = None, parm
-        elif parm in covariates and parm not in catalogue.quantities and slope is None:
+        elif not is_quantity and parm in covariates and slope is None:
+            if parm in design.variables and design.variables[parm].levels:
+                raise ValueError(
+                    f"{parm!r} is a factor. To compare its levels at each of {by!r}, use within=."
+                )
             parm, slope = None, parm
         elif parm == "mean" and parm not in catalogue.quantities:
             parm = None

@@ -14,6 +14,7 @@ from tlsmixed.errors import FormulaError, listing
 from tlsmixed.families import Family
 from tlsmixed.formula import FixedRows, NewRows
 from tlsmixed.likelihood import Likelihood
+from tlsmixed.likelihood.predictors import Linked
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets import rows as at_rows
 from tlsmixed.targets.back_transform import BackTransform, back_transform
@@ -65,21 +66,31 @@ class MarginalMeans:
         """The derivative of each mean in a numeric covariate, by a central difference."""
         grid = self._grid(by, at)
         observed = self._observed(covariate, grid)
-        lower, width = _windows(np.array(grid.choices[covariate], dtype=float), observed)
-        ends = [grid.moved(covariate, values.tolist()) for values in (lower, lower + width)]
-        if self.scale == "link":  # a slope may be estimable where neither mean is
-            predictor = self._likelihood.predictors[self._parameters[0]]
-            below, above = (end.averaged(predictor.design) for end in ends)
-            rise = above._replace(matrix=(above.matrix - below.matrix) / width * _spread(observed))
-            matrix, _, estimable = estimable_part(predictor.design, rise)
-            offset = None if above.offset is None else (above.offset - below.offset) / width
-            slopes = linear_predictors(predictor, FixedRows(matrix / _spread(observed), offset, estimable))
-            targets = _refusing([Target("", slope) for slope in slopes], estimable)
+        lower, upper = _windows(np.array(grid.choices[covariate], dtype=float), observed, covariate in by)
+        ends = [grid.moved(covariate, values.tolist()) for values in (lower, upper)]
+        of_value = dict(zip(grid.choices[covariate], upper - lower, strict=True))
+        widths = np.array([of_value.get(cell.get(covariate), upper[0] - lower[0]) for cell in grid.cells])
+        if self.scale == "link":
+            targets = self._linear_slopes(ends, widths, _spread(observed))
         else:
-            pairs = zip(*map(self._targets, ends), strict=True)
-            targets = [of_values("", pair, lambda below, above: (above - below) / width) for pair in pairs]
+            targets = [
+                of_values("", (below, above), lambda a, b, width=width: (b - a) / width)
+                for below, above, width in zip(*map(self._targets, ends), widths, strict=True)
+            ]
         name = f"slope({covariate})" if self.parm is None else f"slope({self._scaled_name}, {covariate})"
         return self._labelled(name, grid, targets)
+
+    def _linear_slopes(self, ends: Sequence[ReferenceGrid], widths: Floats, spread: float) -> list[Target]:
+        """From the change in the design's rows, which may be estimable where neither row is."""
+        predictor = self._likelihood.predictors[self._parameters[0]]
+        below, above = (end.averaged(predictor.design) for end in ends)
+        rise = above._replace(matrix=(above.matrix - below.matrix) * (spread / widths[:, None]))
+        matrix, _, estimable = estimable_part(predictor.design, rise)
+        offset = (
+            None if above.offset is None or below.offset is None else (above.offset - below.offset) / widths
+        )
+        slopes = linear_predictors(predictor, FixedRows(matrix / spread, offset, estimable))
+        return _refusing([Target("", slope) for slope in slopes], estimable)
 
     @property
     def _likelihood(self) -> Likelihood:
@@ -215,11 +226,24 @@ class MarginalMeans:
         read = [k for k, name in enumerate(names) if name in self._parameters]
         if not read:
             return value(x, rows, added)
+        rows, added = _as_effects(likelihood, x, rows, added)
         nodes = at_rows.over_groups([names[k] for k in read], covariance[..., read, :][..., read])
         return sum(
             weight * value(x, rows, {**added, **{k: v + added.get(k, 0.0) for k, v in effects.items()}})
             for effects, weight in nodes
         )
+
+
+def _as_effects(
+    likelihood: Likelihood, x: Numeric, rows: NewRows, added: at_rows.Effects
+) -> tuple[NewRows, at_rows.Effects]:
+    """Move the linear predictors from the rows to their effects, so that no node works them out again."""
+    fixed, effects = dict(rows.fixed), dict(added)
+    for name, predictor in likelihood.predictors.items():
+        if isinstance(predictor, Linked) and predictor.names:
+            effects[name] = predictor.linked(x, fixed[name]) + added.get(name, 0.0)
+            fixed[name] = FixedRows(np.zeros((1, len(predictor.names))), None, fixed[name].estimable)
+    return replace(rows, fixed=fixed), effects
 
 
 def marginal_cells(
@@ -254,13 +278,15 @@ def _spread(values: Floats) -> float:
     return float(np.ptp(values) or np.abs(values).max() or 1.0)
 
 
-def _windows(values: Floats, observed: Floats) -> tuple[Floats, float]:
-    """The lower ends of short windows around some values, and their width.
+def _windows(values: Floats, observed: Floats, apart: bool) -> tuple[Floats, Floats]:
+    """The ends of short windows around some values. They are equally wide unless the values are kept `apart`.
 
     A window stays within the data if its value does, since a spline has none beyond. For a covariate that is
     never negative it is short beside the value too, as a logarithm needs.
     """
-    least, most, size = observed.min(), observed.max(), _spread(observed)
-    width = _STEP * (min(size, values[values > 0].min(initial=size)) if least >= 0 else size)
-    inside = np.clip(values - width / 2, least, most - width * (1 + _STEP))
-    return np.where((least <= values) & (values <= most), inside, values - width / 2), width
+    least, most, spread = observed.min(), observed.max(), _spread(observed)
+    widths = _STEP * np.where((values > 0) & (least >= 0), np.minimum(values, spread), spread)
+    widths = widths if apart else widths.min()
+    inside = np.clip(values - widths / 2, least, most - widths * (1 + _STEP))
+    lower = np.where((least <= values) & (values <= most), inside, values - widths / 2)
+    return lower, lower + widths

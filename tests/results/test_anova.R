@@ -1,0 +1,13 @@
+source("tests/peers.R")
+peers("lme4", "lmerTest")
+show <- function(fit) for (type in 2:3) print(as.data.frame(anova(fit, type = type))[, c("F value", "NumDF", "DenDF")])
+control <- lmerControl("bobyqa")
+show(lmer(distance ~ age * Sex + (age | Subject), nlme::Orthodont, control = control))
+show(cake_fit())
+gaps <- frame_from("tests/results/test_anova.py", "with_gaps()")
+show(lmer(y ~ a * b + (1 | g), gaps, control = control))
+data <- frame_from("tests/results/fitted_examples.py", "mixed()")
+show(lmer(y ~ a * b * x + (1 | g), data, control = control))
+
+counts <- function(terms) logLik(glmer(reformulate(c(terms, "(1 | g)"), "count"), data, poisson))
+print(2 * (c(counts("a + b") - counts("b"), counts("a + b") - counts("a"), counts("a * b") - counts("a + b"))))
