@@ -85,6 +85,7 @@ def changed_meanings():
     yield "padded_ids", tm.glmm("y ~ x + (1 | id)", data.assign(id=ids)).fit()
     mass = data.x.sort_values()  # noqa: F841
     yield "series_and_subset", tm.glmm("y ~ mass", data, subset=[0, 1, 1, 5, 9, 20, 33, 34]).fit()
+    yield "briere", briere()
     if VERSION == 1:
         knots, many = np.linspace(0, 1, 202)[1:-1], pd.DataFrame({"x": np.linspace(0, 1, 420)})  # noqa: F841
         yield "many_knots", tm.glmm("y ~ bs(x, knots=knots)", many.assign(y=rng.normal(size=420))).fit()
@@ -93,6 +94,13 @@ def changed_meanings():
     when = pd.date_range("2024-01-01", periods=len(data), freq="5h", tz="dateutil/Australia/Sydney")
     formula = "y ~ I(when.dt.hour) + C(f.str.upper()) + (1 | gr(g, cov=twins))"
     yield "accessors_and_twins", tm.glmm(formula, data.set_axis(when).assign(when=when)).fit()
+
+
+def briere():
+    temp = np.repeat(np.arange(12.0, 37, 3), 3)
+    rate = temp**2 * np.sqrt(38 - temp) / 1e3 + np.random.default_rng(1).normal(0, 0.1, len(temp))
+    shift, unit = (0, {}) if VERSION == 1 else (273.15, {"temp_unit": "K"})
+    return tm.tpc("rate ~ temp(temp)", {"temp": temp + shift, "rate": rate}, curve="briere", **unit).fit()
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ OWN_DEFAULTS = {
     "calibration": {"coverage"},
     "nsim": {"simulate"},
     "effects": {"simulate"},
-    "family": {"tls"},
+    "family": {"tls", "tpc"},
     "curve": {"tpc"},
     "kind": {"flextpc"},
     "correlation": {"phylo_covariance", "phylogeny"},

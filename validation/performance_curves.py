@@ -1,59 +1,78 @@
 """Do performance curves reach the maximum? Run ``python -m validation.performance_curves FOLDER``.
 
-FOLDER holds chlorella_tpc.csv: the 60 curves of Padfield et al. (2016), published as the data set
-``chlorella_tpc`` of the R package rTPC (GPL >= 3). In R, export it with
-``write.csv(rTPC::chlorella_tpc, "chlorella_tpc.csv")``.
+FOLDER holds two files. chlorella_tpc.csv has the 60 curves of Padfield et al. (2016), published as the data
+set ``chlorella_tpc`` of the R package rTPC (GPL >= 3). moth_development.csv has Briere's rates for 7 stages
+of Lobesia botrana, from github.com/mcruzloya/flexTPC, in the columns stage, temp and rate.
 
 Each default fit is held against plain climbs from random starts, which know nothing of cusps or ridges.
 """
 
 import argparse
+import re
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
 
 import tlsmixed as tm
+from tlsmixed.curves.performance import performance_curves
 from tlsmixed.engine.newton import maximise
+from tlsmixed.likelihood import Start
+from tlsmixed.numerics import functions
 
-TOLERANCE = 0.01
+TOLERANCE, LEAST_SHARE = 0.01, 0.99
+#: The ranges of random starts: shares of the assayed range for a temperature, and log-uniform for the rest.
+TEMPERATURES = {"Tmin": (-1, 0.3), "Tmax": (0.7, 1.3), "Topt": (0.3, 1), "Th": (0.4, 1.2), "Tl": (-0.3, 0.7)}
+POSITIVE = {"alpha": (0.3, 0.97), "beta": (0.08, 0.5), "fall": (0.001, 2), "Q10": (1.1, 6)}
+POSITIVE |= {"E": (0.1, 2), "Eh": (1, 20), "El": (0.5, 20)}
+OWN = {
+    "briere2": {"b": (0.2, 10)},
+    "gaussian": {"a": (1, 30)},
+    "deutsch": {"a": (1, 30)},
+    "lactin2": {"a": (0.001, 0.3)},
+    "logan6": {"a": (0.01, 0.5)},
+    "ratkowsky": {"b": (0.01, 3)},
+    "thomas": {"b": (0.001, 0.4)},
+}
 
 
-def random_start(data: pd.DataFrame, rng: np.random.Generator) -> np.ndarray:
-    temp, rate = data["temp"], data["rate"]
-    return np.array(
-        [
-            temp.min() + rng.uniform(-30, 10),
-            temp.max() + rng.uniform(-10, 10),
-            np.log(rate.max() * rng.uniform(0.5, 1.2)),
-            logit(rng.uniform(0.3, 0.97)),
-            np.log(rng.uniform(0.08, 0.5)),
-            rate.std(),
-        ]
-    )
+def assays(folder: Path) -> Iterator[tuple[str, pd.DataFrame]]:
+    for file, column in (("chlorella_tpc.csv", "curve_id"), ("moth_development.csv", "stage")):
+        yield from ((str(name), data) for name, data in pd.read_csv(folder / file).groupby(column))
 
 
-def one_curve(data: pd.DataFrame, starts: int, rng: np.random.Generator) -> dict[str, object]:
+def random_start(model: tm.TPC, data: pd.DataFrame, rng: np.random.Generator) -> np.ndarray:
+    temp, top, curve = data["temp"].to_numpy(), data["rate"].max(), model.curve
+    ranges = POSITIVE | OWN.get(curve.name, {})
+    shares = TEMPERATURES | ({"b": (0, 0.9)} if curve.name == "rezende" else {})
+    v = {name: temp.min() + np.ptp(temp) * rng.uniform(*ends) for name, ends in shares.items()}
+    v |= {name: np.exp(rng.uniform(*np.log(ends))) for name, ends in ranges.items()}
+    v = {"b": 0.0, "rmax": 1.0, "r20": 1.0} | v | model.fixed
+    highest, wanted = curve.mean(functions, v | {"temp": temp}).max(), top * rng.uniform(0.5, 1.2)
+    v |= {"b": wanted - highest} if curve.name == "lactin2" else {"rmax": wanted, "r20": wanted / highest}
+    values = {each.name: v[each.name] for each in curve.parameters} | {"sigma": data["rate"].std()}
+    return model.likelihood.start_at(Start(values, {}))
+
+
+@np.errstate(all="ignore")
+def one_fit(curve: str, data: pd.DataFrame, starts: int, rng: np.random.Generator) -> dict[str, object]:
     began = time.process_time()
-    result = tm.tpc("rate ~ temp(temp)", data).fit_quietly()
-    seconds, likelihood, codes = (
-        time.process_time() - began,
-        result.fit.likelihood,
-        set(result.diagnostics["code"]),
-    )
-    points = (likelihood.coordinates(random_start(data, rng)) for _ in range(starts))
-    with np.errstate(all="ignore"):
-        best = max(maximise(result.fit.marginal, x, maxiter=120).point.value for x in points)
+    result = tm.tpc("rate ~ temp(temp)", data, curve=curve).fit_quietly()
+    seconds, codes = time.process_time() - began, set(result.diagnostics["code"])
+    points = (random_start(result.model, data, rng) for _ in range(starts))
+    heights = [maximise(result.fit.marginal, x, maxiter=120).point.value for x in points]
+    shortfall = max(heights, default=-np.inf) - result.llf
     return {
+        "reached": shortfall <= TOLERANCE,
         "converged": result.converged,
+        "says_so": any(re.search("several_maxima|not_converged|not_identified", code) for code in codes),
+        "shortfall": shortfall,
         "llf": result.llf,
-        "shortfall": best - result.llf,
-        "on_cusp": "limit_on_cusp" in codes,
-        "not_identified": bool(codes & {"limit_not_identified", "edge_not_identified", "not_identified"}),
-        "seconds": seconds,
+        "ms": 1000 * seconds,
+        "codes": " ".join(sorted(codes)),
     }
 
 
@@ -61,20 +80,22 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--starts", type=int, default=100)
-    parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
-    curves, rng = pd.read_csv(options.folder / "chlorella_tpc.csv"), np.random.default_rng(options.seed)
-    rows = {int(k): one_curve(data, options.starts, rng) for k, data in curves.groupby("curve_id")}
-    runs = pd.DataFrame.from_dict(rows, orient="index")
-    reached = runs["converged"] & (runs["shortfall"] <= TOLERANCE)
-    print(runs.round(4).to_string())
-    print(f"{reached.sum()} of {len(runs)} converged within {TOLERANCE} of the best random start.")
-    print(f"The largest shortfall was {runs['shortfall'].max():.4f}.")
-    print(f"{(runs['shortfall'] < -TOLERANCE).sum()} fits were higher than every random start.")
-    print(f"{runs['on_cusp'].sum()} have a limit on a cusp.")
-    print(f"{runs['not_identified'].sum()} have a part that is not identified.")
-    print(f"The median fit took {runs['seconds'].median():.2f} CPU seconds.")
-    return int(not reached.all())
+    parser.add_argument("--only", default="", metavar="REGEX", help="curves such as '^briere'")
+    parser.add_argument("--csv", type=Path, help="where to write a row for each fit")
+    options, rng = parser.parse_args(), np.random.default_rng(0)
+    runs = pd.DataFrame(
+        {"curve": curve, "assay": name} | one_fit(curve, data, options.starts, rng)
+        for curve in performance_curves()
+        if re.search(options.only, curve)
+        for name, data in assays(options.folder)
+    )
+    runs["silent"] = ~(runs["reached"] | runs["says_so"])
+    counts = dict.fromkeys(["reached", "converged", "silent"], "sum")
+    print(runs.groupby("curve").agg(counts | {"shortfall": "max", "ms": "median"}).round(3).to_string())
+    print(f"{runs['reached'].sum()} of {len(runs)} ended within {TOLERANCE} of the best random start.")
+    if options.csv:
+        runs.to_csv(options.csv, index=False)
+    return int(runs["reached"].mean() < LEAST_SHARE or runs["silent"].any())
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from catalogue import fitted
 
 import tlsmixed as tm
 from tlsmixed.curves.curve import Limit
-from tlsmixed.curves.limit_starts import grid_starts
+from tlsmixed.curves.grid_starts import grid_starts
 from tlsmixed.curves.links import LOG
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.curves.performance import LimitedPerformance, performance_curves
@@ -32,7 +32,7 @@ class RootFall(LimitedPerformance):
         return 2 * v["Tmax"] / 3
 
     def starts(self, rates):
-        return grid_starts(self, rates, "a", {})[:1]
+        return grid_starts(self, rates, {}, "a")[:1]
 
 
 def shape(limit):

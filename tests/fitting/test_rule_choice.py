@@ -268,7 +268,9 @@ def test_the_error_beside_cusps_in_two_dimensions_is_reported():
 
     y = rng.normal(curve(rng.normal(38, 2, 10)[g], rng.lognormal(2.3, 0.2, 10)[g]), 0.8)
     formula = "y ~ temp(temp); Tmax + log_rmax ~ (1 | g)"
-    result = tm.tpc(formula, {"y": y, "temp": temp, "g": g}, curve="briere").fit_quietly(calibration="none")
+    result = tm.tpc(formula, {"y": y, "temp": temp, "g": g}, curve="briere", fixed={"Tmin": 0}).fit_quietly(
+        calibration="none"
+    )
     tmax, u = np.arange(31.001, 47, 0.05)[:, None, None], np.linspace(-4, 4, 33)[:, None]
 
     def truth(p):

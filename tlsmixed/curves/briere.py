@@ -1,15 +1,14 @@
-"""Briere's curve from 0 degrees Celsius, ``c T^2 sqrt(Tmax - T)``: flexTPC with the exponents 2 and 1/2."""
+"""Briere's curve, ``a T (T - Tmin) sqrt(Tmax - T)``: that of `briere2` with b = 2."""
 
-from tlsmixed.curves.flextpc import FlexTPC
+from tlsmixed.curves.briere2 import Briere2
 
 
-class Briere(FlexTPC):
+class Briere(Briere2):
     name = "briere"
-    needs_unit = True
 
     @property
     def held(self) -> dict[str, float]:
-        return {"Tmin": self.unit.from_celsius(0.0), "alpha": 0.8, "beta": 0.064**0.5}
+        return {"b": 2.0}
 
 
 CURVE = Briere

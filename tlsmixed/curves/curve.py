@@ -23,10 +23,10 @@ class Limit(NamedTuple):
 
 
 class RidgeCoordinates(Protocol):
-    """Coordinates for the `parameters` that would degenerate as one of a curve's two limits runs off.
+    """Coordinates for the `parameters` that would degenerate as one of a curve's limits runs off.
 
     Both methods take `which` of the parameters each cell belongs to, and the `assayed` range. The last axis
-    of `reads` holds the cell's own value, its lower limit and its upper limit.
+    of `reads` holds the cell's own value, its lower limit and its upper limit. One that the curve lacks is 0.
     """
 
     @property

@@ -15,11 +15,18 @@ import numpy as np
 
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.curve import Curve, Values
+from tlsmixed.curves.links import LOG, LOGIT, Link
+from tlsmixed.curves.parameter import Parameter
 from tlsmixed.data.temperature import CELSIUS, TempUnit
-from tlsmixed.numerics.functions import Functions, Numeric
+from tlsmixed.numerics import functions
+from tlsmixed.numerics.functions import TINY, Functions, Numeric
+from tlsmixed.numerics.roots import implicit_root
 
-#: Stands for 0 in a family that takes the log of its mean.
-TINY = 1e-30
+#: How many plausible steps of a temperature make up the assayed range.
+STEPS_IN_RANGE = 8
+#: How far from its peak a curve is followed, in degrees Celsius.
+WIDEST = 128.0
+_NEAR_PEAK = np.exp(-1 / 8)  # the share of the peak above which flexTPC's own breadth lies
 
 
 class Rates(NamedTuple):
@@ -40,6 +47,10 @@ class Rates(NamedTuple):
     mixed: set[str]
     span: float
 
+    def across(self, first: float, last: float, count: int) -> Floats:
+        """Evenly spaced temperatures, between two shares of the way from the coolest row to the hottest."""
+        return self.temp.min() + (np.ptp(self.temp) or self.span) * np.linspace(first, last, count)
+
 
 class Performance(Curve):
     """A rate with one peak, against the column ``temp`` in this `unit`, for a family with `mean_limits`."""
@@ -47,9 +58,15 @@ class Performance(Curve):
     name: ClassVar[str]
     #: Whether its form depends on the unit of temperature.
     needs_unit: ClassVar[bool] = False
-    #: Whether it can keep its peak at or below 1, and so be a probability.
+    #: Whether it has the parameter `rmax`, and so can be a probability.
     has_ceiling: ClassVar[bool] = False
-    #: The parameters on which ``Topt`` and ``breadth`` depend, if not on all.
+    #: How many starts `grid_starts` offers.
+    guesses: ClassVar[int] = 4
+    #: Its parameters that are temperatures, besides any limits.
+    temperatures: ClassVar[tuple[str, ...]] = ()
+    #: The paper's constants that other parameters have replaced, with their links. They are targets.
+    others: ClassVar[Mapping[str, Link]] = {}
+    #: The parameters on which ``Topt`` and ``breadth`` depend, if not on all but `rmax`.
     reads: ClassVar[Mapping[str, tuple[str, ...]]] = {}
 
     def __init__(
@@ -58,22 +75,58 @@ class Performance(Curve):
         self.unit, self.mean_limits = unit, mean_limits
 
     @property
+    def zero(self) -> float:
+        return TINY if self.mean_limits[0] == 0 else 0.0
+
+    @property
     def key(self) -> str:
-        return f"{super().key} in {self.unit.name}" if self.needs_unit else super().key
+        return f"{super().key} {self.zero}" + f" in {self.unit.name}" * self.needs_unit
+
+    @property
+    def rmax(self) -> Parameter:
+        """The height of the peak, which for a probability is at most 1."""
+        if self.mean_limits[1] == 1:
+            return Parameter("rmax", "logit_rmax", LOGIT, closed=True)
+        return Parameter("rmax", "log_rmax", LOG)
 
     @property
     def held(self) -> dict[str, float]:
         """The values at which it holds parameters, if it is a special case of another curve."""
         return {}
 
-    @property
-    def units(self) -> dict[str, float]:
+    def units(self, span: float, height: float) -> dict[str, float]:
         """A large but plausible change in each linear predictor, where that is not 1. Limits need none."""
-        return {}
+        return dict.fromkeys(self.temperatures, span / STEPS_IN_RANGE)
+
+    def complement(self, m: Functions, v: Values) -> Numeric | None:
+        return m.absolute(1 - self.mean(m, v)) + TINY if self.mean_limits[1] == 1 else None
 
     @abstractmethod
-    def optimum(self, v: Values) -> Numeric:
+    def optimum(self, v: Values, m: Functions = functions) -> Numeric:
         """The temperature of the peak; NaN if there is none."""
+
+    def peak(self, v: Values) -> Numeric:
+        """The curve's height at its optimum."""
+        return self.mean(functions, {**v, "temp": self.optimum(v)})
+
+    def distance_to(self, v: Values, fraction: float, sign: int) -> Numeric:
+        """How far below (`sign` -1) or above (1) its optimum it falls to a `fraction` of its peak."""
+        optimum = self.optimum(v)
+
+        def excess(values: Values, temp: Numeric) -> Numeric:
+            return self.mean(functions, {**values, "temp": temp}) / values["peak"] - fraction
+
+        ends = (np.real(v[each.name]) for each in self.limits if each.sign == sign)
+        far = next(ends, np.real(optimum) + sign * WIDEST * self.unit.degree)
+        return sign * (implicit_root(excess, {**v, "peak": self.peak(v)}, np.real(optimum), far) - optimum)
+
+    def breadth(self, v: Values, fraction: float | None) -> Numeric:
+        """The length of the range in which it exceeds a `fraction` of its peak, by default 88%."""
+        return sum(self.distance_to(v, fraction or _NEAR_PEAK, sign) for sign in (-1, 1))
+
+    def other_values(self, v: Values) -> dict[str, Numeric]:
+        """The values of the `others`."""
+        return {}
 
     @abstractmethod
     def starts(self, rates: Rates) -> list[dict[str, float]]:
@@ -83,33 +136,57 @@ class Performance(Curve):
 class LimitedPerformance(Performance):
     """One that is zero beyond its `limits`. Fits, profiles and the bootstrap search across their cusps."""
 
-    @property
-    def zero(self) -> float:
-        return TINY if self.mean_limits[0] == 0 else 0.0
-
-    @property
-    def key(self) -> str:
-        return f"{super().key} {self.zero}"
-
     @abstractmethod
     def inside(self, m: Functions, v: Values) -> Numeric:
         """The curve between its limits."""
 
+    def zero_where(self, v: Values) -> list[Numeric]:
+        """The conditions under which it is zero: on or beyond a limit, and wherever it is undefined."""
+        return [v["temp"] >= v[name] if sign > 0 else v["temp"] <= v[name] for name, sign, _ in self.limits]
+
+    def _by_range(self, m: Functions, v: Values, inside: Numeric, outside: float) -> Numeric:
+        return m.cases(*((condition, outside) for condition in self.zero_where(v)), otherwise=inside)
+
     @np.errstate(all="ignore")
     def mean(self, m: Functions, v: Values) -> Numeric:
-        return self.by_range(m, v, self.inside(m, v) + self.zero, self.zero)
+        return self._by_range(m, v, self.inside(m, v) + self.zero, self.zero)
+
+    @np.errstate(all="ignore")
+    def complement(self, m: Functions, v: Values) -> Numeric | None:
+        if self.mean_limits[1] != 1:
+            return None
+        return self._by_range(m, v, m.absolute(1 - self.inside(m, v)) + TINY, 1.0)
 
     def prior_units(self, covariates: Values, start: Values) -> dict[str, float]:
-        return {each.name: np.ptp(covariates["temp"]) / 8 for each in self.limits}
+        return {each.name: np.ptp(covariates["temp"]) / STEPS_IN_RANGE for each in self.limits}
 
     def positive_within(self, covariates: Values) -> dict[str, tuple[Numeric, Numeric]]:
         temp = covariates["temp"]
         return {name: (temp, np.inf) if sign > 0 else (-np.inf, temp) for name, sign, _ in self.limits}
 
-    def by_range(self, m: Functions, v: Values, inside: Numeric, outside: float) -> Numeric:
-        """One value between the limits, and another on and beyond them."""
-        beyond = (v["temp"] >= v[name] if sign > 0 else v["temp"] <= v[name] for name, sign, _ in self.limits)
-        return m.cases(*((condition, outside) for condition in beyond), otherwise=inside)
+
+class ScaledToPeak(LimitedPerformance):
+    """One that its paper writes as a factor times a form. It is fitted by its limits, rmax and its `shape`.
+
+    The factor has no meaning of its own, and trades against all other parameters. The peak's height does not.
+    """
+
+    has_ceiling = True
+    shape: ClassVar[tuple[Parameter, ...]]
+
+    @functools.cached_property
+    def parameters(self) -> tuple[Parameter, ...]:  # type: ignore[override]
+        return *(Parameter(each.name, each.name) for each in self.limits), self.rmax, *self.shape
+
+    @abstractmethod
+    def log_form(self, m: Functions, v: Values, temp: Numeric) -> Numeric:
+        """The log of the curve without its factor, between the limits."""
+
+    def inside(self, m: Functions, v: Values) -> Numeric:
+        return v["rmax"] * m.exp(self.log_form(m, v, v["temp"]) - self.log_form(m, v, self.optimum(v, m)))
+
+    def factor(self, v: Values) -> Numeric:
+        return v["rmax"] * np.exp(-self.log_form(functions, v, self.optimum(v)))
 
 
 @functools.cache

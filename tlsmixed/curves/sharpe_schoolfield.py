@@ -8,14 +8,18 @@ the enzyme is inactive at Th. Data and Th are given in the model's unit. The pap
 out, as is usual in ecology.
 """
 
+from typing import ClassVar
+
 import numpy as np
 
+from tlsmixed.arrays import Floats
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import LOG
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.curves.performance import Performance, Rates
 from tlsmixed.data.temperature import KELVIN
 from tlsmixed.errors import DataError
+from tlsmixed.numerics import functions
 from tlsmixed.numerics.functions import Functions, Numeric
 
 BOLTZMANN, REFERENCE = 8.617333262e-5, 20.0
@@ -23,17 +27,17 @@ BOLTZMANN, REFERENCE = 8.617333262e-5, 20.0
 
 class SharpeSchoolfield(Performance):
     name = "sharpe_schoolfield"
-    parameters = (
+    parameters: tuple[Parameter, ...] = (
         Parameter("r20", "log_r20", LOG),
         Parameter("E", "log_E", LOG),
         Parameter("Eh", "log_Eh", LOG),
         Parameter("Th", "Th"),
     )
     needs_unit = True
+    temperatures: ClassVar[tuple[str, ...]] = ("Th",)
 
-    @property
-    def units(self) -> dict[str, float]:
-        return {"Th": 4.0 * self.unit.degree}
+    def units(self, span: float, height: float) -> dict[str, float]:
+        return dict.fromkeys(self.temperatures, 4.0 * self.unit.degree)
 
     def _kelvin(self, temp: Numeric) -> Numeric:
         return self.unit.to_celsius(temp) + KELVIN
@@ -46,18 +50,21 @@ class SharpeSchoolfield(Performance):
         active = m.expit(v["Eh"] * (self._warmth(v["Th"]) - self._warmth(v["temp"])))
         return v["r20"] * m.exp(v["E"] * self._warmth(v["temp"])) * active
 
-    def optimum(self, v: Values) -> Numeric:
+    def optimum(self, v: Values, m: Functions = functions) -> Numeric:
         excess = np.where((v["Eh"] - v["E"]).real > 0, v["Eh"] / v["E"] - 1, np.nan)
         kelvin = 1 / (1 / self._kelvin(v["Th"]) + BOLTZMANN * np.log(excess) / v["Eh"])
         return self.unit.from_celsius(kelvin - KELVIN)
 
-    def starts(self, rates: Rates) -> list[dict[str, float]]:
-        temp, rate = rates.temp, rates.rate
+    def _check_range(self, temp: Floats) -> None:
         if not -60 < self.unit.to_celsius(temp.min()) < self.unit.to_celsius(temp.max()) < 150:
             raise DataError(
                 f"The Sharpe-Schoolfield curve needs a range within -60 to 150 degrees Celsius, but the "
                 f"temperatures run from {temp.min():g} to {temp.max():g} {self.unit.symbol}. Check temp_unit."
             )
+
+    def starts(self, rates: Rates) -> list[dict[str, float]]:
+        temp, rate = rates.temp, rates.rate
+        self._check_range(temp)
         peak = np.average(temp, weights=np.maximum(rate / rate.max(), 0) ** 8)
         return [
             {"r20": rate.max() / np.exp(rise * self._warmth(peak)), "E": rise, "Eh": fall}

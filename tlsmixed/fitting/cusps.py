@@ -39,12 +39,15 @@ class RidgeCells(NamedTuple):
     at, which
         Each cell's coordinate, and the number of its parameter among the ridge's.
     reads
-        For each cell, the map from the coordinates to its own predictor and its rows' mean limits.
+        For each cell, the map from the coordinates to its own one and its rows' mean limits.
+    units
+        What one step of each cell's coordinate is on the link scale.
     """
 
     at: Integers
     which: Integers
     reads: Floats
+    units: Floats
 
 
 class Cusps:
@@ -74,8 +77,9 @@ class Cusps:
 
     def _ridge_cells(self) -> RidgeCells:
         likelihood, problem, at, which, maps = self.likelihood, self.likelihood.problem, [], [], []
-        owners = np.array([list(likelihood.parameters).index(each.name) for each in likelihood.curve.limits])
-        shape = 1 + len(owners), len(problem.lower)
+        names = {each.sign: each.name for each in likelihood.curve.limits}
+        owners = np.array([[*likelihood.parameters, None].index(names.get(sign)) for sign in (-1, 1)])
+        shape, units = (3, len(problem.lower)), []
         for k, name in enumerate(self.ridge.parameters if self.ridge else ()):
             if isinstance(own := likelihood.predictors[name], PerCell):
                 for j, rows in enumerate(own.members, own.span.start):
@@ -85,7 +89,9 @@ class Cusps:
                     at.append(j)
                     which.append(k)
                     maps.append(reads)
-        return RidgeCells(np.array(at, np.intp), np.array(which, np.intp), np.reshape(maps, (-1, *shape)))
+                    units.append(own.unit)
+        cells = np.array(at, np.intp), np.array(which, np.intp)
+        return RidgeCells(*cells, np.reshape(maps, (-1, *shape)), np.array(units))
 
     @np.errstate(all="ignore")
     def powers(self, x: Floats) -> Floats:

@@ -90,18 +90,20 @@ class Region:
 
     def x(self, z: Numeric) -> Numeric:
         """The likelihood's coordinates. `z` may have leading axes, and may be complex."""
-        y, (cells, which, maps) = self._with_limits(z), self.cusps.ridge_cells
+        y, (cells, which, maps, units) = self._with_limits(z), self.cusps.ridge_cells
         if ridge := self.cusps.ridge:
-            y[..., cells] = ridge.linked(which, np.tensordot(y, maps, (-1, -1)), self.cusps.assayed)
+            y[..., cells] = ridge.linked(which, np.tensordot(y, maps, (-1, -1)), self.cusps.assayed) / units
         return y
 
     def z(self, x: Floats) -> Floats:
         """The nearest point of this region to `x`."""
-        z, (cells, which, maps) = x.copy(), self.cusps.ridge_cells
+        z, (cells, which, maps, units) = x.copy(), self.cusps.ridge_cells
         distance = np.clip(x[self.at] / self._factor - self._knot, NEAREST * self.span, None)
         z[self.at] = self.of_distance(np.minimum(distance, self.gap))
         if ridge := self.cusps.ridge:
-            z[cells] = ridge.straightened(which, np.tensordot(x, maps, (-1, -1)), self.cusps.assayed)
+            reads = maps @ x
+            reads[:, 0] *= units
+            z[cells] = ridge.straightened(which, reads, self.cusps.assayed)
         return z
 
     def derivatives(self, z: Floats, gradient: Floats) -> tuple[Floats, Floats]:
@@ -117,13 +119,16 @@ class Region:
 
     def _ridge_derivatives(self, z: Floats, gradient: Floats) -> tuple[Floats, Floats]:
         """The same for the second stage of the map, which starts with the limits already in x."""
-        jacobian, (cells, which, maps) = np.eye(len(z)), self.cusps.ridge_cells
+        jacobian, (cells, which, maps, units) = np.eye(len(z)), self.cusps.ridge_cells
         if not (ridge := self.cusps.ridge):
             return jacobian, np.zeros_like(jacobian)
         reads = maps @ self._with_limits(z)
-        sizes = np.where([True, False, False], 1.0, reads[:, 2:] - reads[:, 1:2])
-        first = complex_step.derivative(
-            lambda moved: ridge.linked(which, moved, self.cusps.assayed), reads + _NUDGES * sizes, _AXES
+        sizes = np.where([True, False, False], 1.0, np.maximum(reads[:, 2:] - reads[:, 1:2], self.span))
+        first = (
+            complex_step.derivative(
+                lambda moved: ridge.linked(which, moved, self.cusps.assayed), reads + _NUDGES * sizes, _AXES
+            )
+            / units
         )
         second = (first[:, :3] - first[:, 3:]) / (2 * _NUDGE * sizes.T) * gradient[cells]
         jacobian[cells] = np.einsum("ac,cap->cp", first.sum(axis=1) / len(_NUDGES), maps)

@@ -14,7 +14,7 @@ from tlsmixed.numerics.complex_step import extend
 
 __all__ = [
     "above_zero", "absolute", "cases", "cos", "equal", "exp", "expit", "expm1", "gumbel_survival", "log",
-    "log1p", "log10", "logit", "ndtr", "ndtri", "sin", "sqrt", "tanh",
+    "log1p", "log10", "logit", "ndtr", "ndtri", "sin", "softplus", "sqrt", "tanh", "wright_omega",
 ]  # fmt: skip
 
 #: An array, a number or a symbolic expression.
@@ -40,6 +40,17 @@ def logit(p: Numeric) -> Numeric:
 
 def log1p(x: Numeric) -> Numeric:
     return extend(x, np.log1p, lambda at, _: 1 / (1 + at))
+
+
+def softplus(x: Numeric) -> Numeric:
+    return extend(x, lambda at: np.logaddexp(0, at), lambda _, value: -expm1(-value))
+
+
+def wright_omega(x: Numeric) -> Numeric:
+    """The w for which ``w + log w = x``."""
+    from scipy import special
+
+    return extend(x, special.wrightomega, lambda _, value: value / (1 + value))
 
 
 def ndtr(x: Numeric) -> Numeric:

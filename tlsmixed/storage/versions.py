@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-VERSION = 2
+VERSION = 3
 
 Record = dict[str, Any]
 #: For a format version, the step that makes its record from that of the version before. The step is given

@@ -194,7 +194,7 @@ def test_quadrature_over_the_cusps_of_a_random_limit():
         heights = by_level(heights, data["g"]) + stats.norm.logpdf(tmax, centre, sd)
         return special.logsumexp(heights + logs, axis=0).sum()
 
-    model = tm.tpc("y ~ temp(temp); Tmax ~ 1 + (1 | g)", data, curve="briere")
+    model = tm.tpc("y ~ temp(temp); Tmax ~ 1 + (1 | g)", data, curve="briere", fixed={"Tmin": 0})
     assert_agrees(model, [37, np.log(10), 2.0, 1.2], truth, 1e-3, step=1e-3)
 
 
@@ -217,7 +217,9 @@ def test_a_probability_above_one_is_clipped():
 
 
 def test_nodes_beside_a_cusp_are_not_kept_when_it_moves():
-    likelihood = tm.tpc("y ~ temp(temp); Tmax ~ 1 + (1 | g)", limits(), curve="briere").likelihood
+    likelihood = tm.tpc(
+        "y ~ temp(temp); Tmax ~ 1 + (1 | g)", limits(), curve="briere", fixed={"Tmin": 0}
+    ).likelihood
     here, there = (likelihood.coordinates(np.array([tmax, 2.3, 2.0, 1.2])) for tmax in (37, 36.3))
     objective = likelihood.objective("quadrature")
     assert objective(here, objective(there)).value == pytest.approx(objective(here).value, abs=1e-5)

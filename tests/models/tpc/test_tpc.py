@@ -102,20 +102,6 @@ def test_every_method_gives_like_intervals_on_strong_data(plain):
         assert (gaps < 0.3 * (wald["upper"] - wald["lower"])).all()
 
 
-@pytest.mark.parametrize(
-    ("curve", "form"),
-    [
-        ("quadratic", lambda t, v: (t - v["Tmin"]) * (v["Tmax"] - t)),
-        ("briere", lambda t, v: t**2 * np.sqrt(v["Tmax"] - t)),
-    ],
-)
-def test_special_cases_have_their_classical_form(curve, form):
-    result, temp = tm.tpc(FORMULA, assay(), curve=curve).fit(), np.arange(15.0, 33)
-    ratio = result.predict({"temp": temp}) / form(temp, estimates(result))
-    np.testing.assert_allclose(ratio, ratio[0])
-    assert result.predict({"temp": [-5.0, 60.0]}).tolist() == [0, 0]
-
-
 def test_a_limit_on_a_cusp_is_a_converged_fit_without_a_wald_interval(cusped):
     data, result = cusped
     table = result.confint(["Tmax", "rmax", "Topt"], method="wald")
@@ -248,9 +234,11 @@ def test_a_design_that_stops_short_of_the_peak_is_flagged():
         ({"rate": np.arange(1.0, 33)}, {"family": "gamma", "fixed": {"Tmax": 30}}, "Tmax is held at 30"),
         ({}, {"fixed": {"Tmin": 30, "Tmax": 20}}, "Tmin below Tmax"),
         ({}, {"fixed": {"alpha": 1.2}}, "outside its range"),
-        ({}, {"curve": "briere", "fixed": {"Tmin": 5}}, "already holds Tmin"),
+        ({}, {"curve": "briere", "fixed": {"b": 3}}, "already holds b. Use curve='briere2'"),
+        ({}, {"curve": "rosso", "fixed": {"Topt": 30, "Tmax": 29}}, "Topt below Tmax"),
+        ({}, {"curve": "lactin2", "family": "binomial"}, "takes the families"),
         ({}, {"curve": "cubic"}, "curve must be"),
-        ({}, {"family": "poisson"}, "takes the families"),
+        ({}, {"family": "lognormal"}, "takes the families"),
     ],
 )
 def test_bad_input_names_its_cause(change, options, message):

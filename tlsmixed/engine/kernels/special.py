@@ -28,6 +28,15 @@ def softplus(x: float) -> Derivatives:
 
 
 @compiled
+def wright_omega(x: float) -> Derivatives:
+    """The w for which ``w + log w = x``, by Newton's method. It is meant for x from 1 up."""
+    w = x - math.log(x)
+    for _ in range(5):
+        w *= (1 + x - math.log(w)) / (1 + w)
+    return w, w / (1 + w), w / (1 + w) ** 3, w * (1 - 2 * w) / (1 + w) ** 5
+
+
+@compiled
 def absolute(x: float) -> Derivatives:
     return abs(x), math.copysign(1.0, x), 0.0, 0.0
 

@@ -15,7 +15,7 @@ __all__ = [
     "Special", "above_zero", "absolute", "beta_series", "cases", "cos", "equal", "exp", "expit", "expm1",
     "finite_exp", "gumbel_survival", "log", "log1mexp", "log1p", "log1p_ratio", "log10", "log_gamma",
     "log_gamma_tail", "log_gumbel_below", "log_ndtr", "log_rising", "log_student_constant",
-    "log_student_tail", "log_wright", "ndtr", "sin", "softplus", "sqrt", "tanh",
+    "log_student_tail", "log_wright", "ndtr", "sin", "softplus", "sqrt", "tanh", "wright_omega",
 ]  # fmt: skip
 
 
@@ -62,6 +62,7 @@ log_ndtr = _special("log_ndtr")
 log_rising = _special("log_rising")
 ndtr = _special("ndtr")
 softplus = _special("softplus")
+wright_omega = _special("wright_omega")
 log_student_constant = _special("summed.log_student_constant")
 beta_series = _bivariate("beta_series")
 log_gamma_tail = _bivariate("summed.log_gamma_tail")

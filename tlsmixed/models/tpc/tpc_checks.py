@@ -1,6 +1,7 @@
 """What a performance assay cannot fit, and diagnostics of its design and its limits."""
 
 from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from tlsmixed.errors import (
     listing,
 )
 from tlsmixed.families import Family
+from tlsmixed.families.shared.positive import Positive
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.fitting.piecewise_fit import PiecewiseFit
 from tlsmixed.formula import Design
@@ -33,15 +35,17 @@ def check_assay(design: Design, curve: Performance, family: Family, fixed: Mappi
         raise DataError(
             f"{name!r} is never positive, but a performance curve is. Change its sign, or the subset."
         )
-    if not fixed.get("Tmin", -np.inf) < fixed.get("Tmax", np.inf):
-        raise ValueError("fixed= must hold Tmin below Tmax.")
+    ordered = ["Tmin", *(curve.temperatures if curve.limits else ()), "Tmax"]
+    for lower, upper in pairwise(name for name in ordered if name in fixed):
+        if not fixed[lower] < fixed[upper]:
+            raise ValueError(f"fixed= must hold {lower} below {upper}.")
     for each in curve.parameters:
-        lower, upper = each.link.limits
-        if each.name in fixed and not (lower < fixed[each.name] < upper + each.closed * 1e-15):
+        least, most = each.link.limits
+        if each.name in fixed and not (least < fixed[each.name] < most + each.closed * 1e-15):
             raise ValueError(
                 f"{each.name!r} cannot be held at {fixed[each.name]}: that is outside its range."
             )
-    if family.mean_limits[0] == 0 and not family.counted:
+    if isinstance(family, Positive):
         design.reject(
             y <= 0,
             f"{name!r} is not positive",

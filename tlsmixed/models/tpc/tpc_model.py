@@ -1,8 +1,8 @@
 """The thermal-performance model."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, ClassVar
 
 from tlsmixed.arrays import Floats
@@ -10,6 +10,7 @@ from tlsmixed.curves.links import IDENTITY
 from tlsmixed.curves.performance import Performance, performance_curves
 from tlsmixed.data.temperature import TEMP_UNITS, celsius_concerns, described, stated_unit
 from tlsmixed.errors import Diagnostic
+from tlsmixed.families import family_named, family_names
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula import Design, ModelSyntax, build, parse
 from tlsmixed.likelihood import Likelihood, Start
@@ -21,13 +22,25 @@ from tlsmixed.models.response_checks import check_design
 from tlsmixed.models.tpc.tpc_checks import assay_diagnostics, check_assay
 from tlsmixed.models.tpc.tpc_results import TPCPosterior, TPCResults
 from tlsmixed.models.tpc.tpc_start import performance_starts
-from tlsmixed.models.tpc.tpc_targets import Breadth, OptimalTemperature, PeakRate
+from tlsmixed.models.tpc.tpc_targets import performance_targets
 from tlsmixed.storage import Migrations, Record
 from tlsmixed.targets.quantities import Quantity
 
 #: The variances of random effects at which the best two starts are tried again, if no search converged.
 _OTHER_VARIANCES = (0.3, 1e-4)
-_FAMILIES = ("gaussian", "binomial", "gamma", "gamma_spread")
+
+
+@cache
+def _families(curve: type[Performance]) -> list[str]:
+    """Those whose mean is on the response's own scale, and has a range that the curve can keep to."""
+    families = (family_named(name) for name in family_names())
+    return [
+        each.name
+        for each in families
+        if IDENTITY.name in each.links
+        and (each.is_unbounded or each.mean_limits[0] == 0)
+        and (curve.has_ceiling or each.mean_limits[1] != 1)
+    ]
 
 
 def _unit_diagnostics(curve: Performance, unit: str | None, design: Design) -> list[Diagnostic]:
@@ -42,10 +55,22 @@ def _from_format_1(record: Record) -> Record:
     return model_from_format_1(record) | {"options": options | {"temp_unit": unit}}
 
 
+def _from_format_2(record: Record) -> Record:
+    """Then "briere" was a special case of flexTPC, with Tmin at 0 degrees Celsius."""
+    if (options := record["options"])["curve"] != "briere":
+        return record
+    held = {
+        "Tmin": TEMP_UNITS[options["temp_unit"] or "C"].from_celsius(0.0),
+        "alpha": 0.8,
+        "beta": 0.064**0.5,
+    }
+    return record | {"options": options | {"curve": "flextpc", "fixed": options["fixed"] | held}}
+
+
 class TPC(Model, kind="tpc"):
     """Performance against temperature, with one peak. See `from_formula`."""
 
-    _migrations: ClassVar[Migrations] = {2: _from_format_1}
+    _migrations: ClassVar[Migrations] = {2: _from_format_1, 3: _from_format_2}
     results_class = TPCResults
     posterior_class = TPCPosterior
     curve: Performance
@@ -56,7 +81,7 @@ class TPC(Model, kind="tpc"):
         cls,
         formula: str | Sequence[str],
         data: Any,
-        family: Any = "gaussian",
+        family: Any = None,
         *,
         curve: str = "flextpc",
         temp_unit: str | None = None,
@@ -70,19 +95,22 @@ class TPC(Model, kind="tpc"):
         Parameters
         ----------
         formula : str or list of str
-            ``rate ~ temp(temp)``, then a part for any of ``Tmin``, ``Tmax``, ``log_rmax``, ``logit_alpha``,
-            ``log_beta`` and the dispersion, such as ``Tmax ~ species + (1 | strain)``.
+            ``rate ~ temp(temp)``, then a part for any of the curve's parameters and the dispersion, such as
+            ``Tmax ~ species + (1 | strain)``. Those of flexTPC are ``Tmin``, ``Tmax``, ``log_rmax``,
+            ``logit_alpha`` and ``log_beta``.
         data : DataFrame or dict of columns
             One row for each measurement.
-        family : {"gaussian", "binomial", "gamma", "gamma_spread"} or statsmodels family
-            The curve is the mean itself. Under ``binomial``, rmax is at most 1 and has a logit link.
-            ``gamma_spread`` has the SD ``sd0 exp(sd_slope mean)``.
-        curve : {"flextpc", "quadratic", "briere", "sharpe_schoolfield"}
-            The quadratic holds alpha and beta. Briere's curve, ``c T^2 sqrt(Tmax - T)``, holds Tmin too.
-            Sharpe-Schoolfield has the parameters ``log_r20``, ``log_E``, ``log_Eh`` and ``Th`` instead.
+        family : str or statsmodels family, optional
+            Any family of `glmm` whose mean is on the response's own scale; the curve is that mean. The
+            default is ``"gaussian"``, or ``"beta_binomial"`` with ``trials()``. For a proportion, rmax is at
+            most 1 and has a logit link.
+        curve : str
+            ``"flextpc"``, ``"quadratic"``, ``"briere"``, ``"briere2"``, ``"gaussian"``, ``"deutsch"``,
+            ``"lactin2"``, ``"logan6"``, ``"ratkowsky"``, ``"rosso"``, ``"thomas"``, ``"rezende"``,
+            ``"sharpe_schoolfield"`` or ``"sharpe_schoolfield_full"``. The manual gives their forms.
         temp_unit : {None, "C", "K", "F"}
             The unit of the temperatures, and so of the parameters that are temperatures. Plots name it.
-            Briere's and the Sharpe-Schoolfield curve need it, unless it is degrees Celsius.
+            The curves of Briere, Lactin, Rezende and Schoolfield need it, unless it is degrees Celsius.
         fixed : mapping, optional
             Natural-scale values at which to hold parameters or SDs, such as ``{"Tmin": 5.0}``.
         subset : array-like, optional
@@ -119,12 +147,16 @@ class TPC(Model, kind="tpc"):
         if curve not in (known := performance_curves()):
             raise ValueError(f"curve must be one of {', '.join(map(repr, known))}, not {curve!r}.")
         kind, held = known[curve], dict(fixed or {})
-        offered = [name for name in _FAMILIES if kind.has_ceiling or name != "binomial"]
-        parsed, chosen = parse(formula), choose_family(family, IDENTITY.name, offered).family
+        parsed = parse(formula)
+        if family is None:
+            family = "beta_binomial" if parsed.response.trials else "gaussian"
+        chosen, _, held_by_family = choose_family(family, IDENTITY.name, _families(kind))
+        held = held_by_family | held
         in_celsius = kind(mean_limits=chosen.mean_limits)
         for name in sorted(held.keys() & in_celsius.held.keys()):
+            general = kind.__mro__[1].name  # type: ignore[attr-defined]
             raise ValueError(
-                f"curve={curve!r} already holds {name}. Use curve='flextpc' to hold it elsewhere."
+                f"curve={curve!r} already holds {name}. Use curve={general!r} to hold it elsewhere."
             )
         # A probability's rmax has a logit link, and still answers to its usual name.
         names = spellings(kind().parameters + in_celsius.parameters + chosen.parameters)
@@ -157,17 +189,7 @@ class TPC(Model, kind="tpc"):
         super()._bind(design)
 
     def _derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
-        curve = self.curve
-        kinds: dict[str, Callable[..., Quantity]] = {
-            "Topt": OptimalTemperature,
-            "rmax": PeakRate,
-            "breadth": Breadth,
-        }
-        return {
-            name: kind(likelihood, curve, curve.reads.get(name, ()))
-            for name, kind in kinds.items()
-            if name not in likelihood.parameters
-        }
+        return performance_targets(likelihood, self.curve)
 
     @cached_property
     def _guesses(self) -> list[Start]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.curves.curve import Curve
-from tlsmixed.curves.performance import Performance, Rates
+from tlsmixed.curves.performance import STEPS_IN_RANGE, Performance, Rates
 from tlsmixed.families import Family
 from tlsmixed.formula import Design
 from tlsmixed.likelihood import Start
@@ -14,7 +14,6 @@ from tlsmixed.likelihood.predictors import project
 from tlsmixed.numerics import functions
 
 _VARIANCE = 0.02  # of each random effect, in squared plausible steps
-_LIMIT_STEPS = 8  # plausible steps of a limit in the assayed range
 _LEAST_MEAN = 0.01  # of the peak, where the family's mean must be positive
 
 
@@ -62,9 +61,10 @@ def _start(
     temp = design.covariates["temp"]
     height = float(np.mean(values["rmax"]) if "rmax" in values else design.response.value.max())
     mean = curve.mean(functions, values | {"temp": temp})
-    if curve.limits and family.mean_limits[0] == 0:
+    if family.mean_limits[0] == 0:
         mean = np.maximum(mean, _LEAST_MEAN * height)
     # A power of two, so that a limit can equal an assay temperature exactly.
-    degrees = 2.0 ** round(float(np.log2(np.ptp(temp) / _LIMIT_STEPS)))
-    units = {each.name: degrees for each in curve.limits} | curve.units | {"sd_slope": 1 / height}
+    degrees = 2.0 ** round(float(np.log2(np.ptp(temp) / STEPS_IN_RANGE)))
+    units = {each.name: degrees for each in curve.limits} | curve.units(float(np.ptp(temp)), height)
+    units["sd_slope"] = 1 / height
     return Start(values | family.start(design.response, mean), units, variance=_VARIANCE)

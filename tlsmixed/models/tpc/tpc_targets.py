@@ -1,4 +1,4 @@
-"""The optimum, the peak and the breadth of a performance curve, as targets."""
+"""The targets that every performance curve has, so that curves compare on one footing."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -8,133 +8,89 @@ from typing import Any
 import numpy as np
 
 from tlsmixed.curves.curve import Values
-from tlsmixed.curves.flextpc import FlexTPC
 from tlsmixed.curves.links import IDENTITY, LOG, Link
 from tlsmixed.curves.performance import Performance
 from tlsmixed.errors import FormulaError
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.numerics import functions
 from tlsmixed.numerics.functions import Numeric
-from tlsmixed.numerics.roots import implicit_root
-from tlsmixed.targets.quantities import ParameterValue
+from tlsmixed.targets.quantities import ParameterValue, Quantity
 from tlsmixed.targets.settings import number
 from tlsmixed.targets.target import Target
 
-_NEAR_PEAK = np.exp(-1 / 8)  # the share of the peak above which flexTPC's own breadth lies
-_MARGIN = 1e-3  # the share by which a bracket is widened, against rounding
-_WIDEST = 128.0  # degrees from the peak
-
-
-def width_above(curve: FlexTPC, v: Values, fraction: float) -> Numeric:
-    """The length of the range of temperatures in which the curve exceeds a `fraction` of its peak."""
-    powers, alpha = curve.limit_powers(v), v["alpha"]
-    both = np.array(np.broadcast_arrays(powers["Tmin"], powers["Tmax"]))
-    cool, warm = _share_to_limit(both, both[::-1], np.log(fraction))
-    return (v["Tmax"] - v["Tmin"]) * (alpha * cool + (1 - alpha) * warm)
-
-
-def _share_to_limit(near: Numeric, far: Numeric, level: float) -> Numeric:
-    """The share of the way from the peak to a limit, ``1 - exp(u)``, where the curve's log is `level`.
-
-    That log is ``near u + far log(1 - near / far expm1(u))``. For u < 0 it lies below its asymptote, and
-    above both ``near u`` and its parabola at the peak. The root is sought between those bounds, as a multiple
-    of the upper one, and on the scale of the log's square root, which is nearly linear.
-    """
-
-    a, b = np.real(near), np.real(far)
-    lower = (level - b * np.log1p(a / b)) / a
-    upper = np.minimum(level / a, -np.sqrt(-2 * level / (a * (1 + a / b))))
-
-    def excess(powers: Values, multiple: Numeric) -> Numeric:
-        a, b, u = powers["near"], powers["far"], multiple * upper
-        return np.sqrt((a * u + b * functions.log1p(-a / b * np.expm1(u))) / level) - 1
-
-    ends = 1 - _MARGIN, lower / upper * (1 + _MARGIN)
-    return -np.expm1(upper * implicit_root(excess, {"near": near, "far": far}, *ends))
-
-
-def _crossing(curve: Performance, v: Values, fraction: float, sign: int) -> Numeric:
-    """Where a smooth curve falls to a `fraction` of its peak, below the optimum (-1) or above it (1)."""
-
-    def excess(values: Values, temp: Numeric) -> Numeric:
-        return curve.mean(functions, {**values, "temp": temp}) / peak(curve, values) - fraction
-
-    optimum = np.real(curve.optimum(v))
-    return implicit_root(excess, v, optimum, optimum + sign * _WIDEST)
-
-
-def peak(curve: Performance, v: Values) -> Numeric:
-    """The curve's height at its optimum."""
-    return curve.mean(functions, {**v, "temp": curve.optimum(v)})
+_AT_LIMIT = 0.05  # the share of the peak at which `limit_low` and `limit_high` lie by default
+_NUDGE = 1e-3  # degrees Celsius, to each side of a temperature at which a slope is taken
 
 
 @dataclass(frozen=True)
 class _OfCurve:
-    """A function of some of a curve's parameters, which are all of them unless `reads` names fewer."""
+    """A `function` of the parameters that it `reads`, and of the number in its one key, or None.
+
+    Without that key it reads only `keyless` of them, if those are given, or it is the `plain` parameter.
+    """
 
     likelihood: Likelihood
-    curve: Performance
-    reads: tuple[str, ...] = ()
-    needs_no_keys: bool = True
+    function: Callable[[Values, Any], Numeric]
+    reads: tuple[str, ...]
+    link: Link = IDENTITY
     keys: tuple[str, ...] = ()
+    needs_no_keys: bool = True
+    keyless: tuple[str, ...] = ()
+    plain: str | None = None
 
     def parameters(self, keys: Mapping[str, str]) -> tuple[str, ...]:
-        return self.reads or tuple(each.name for each in self.curve.parameters)
+        return self.reads if keys else self.keyless or self.reads
 
-    def _target(
-        self,
-        label: str,
-        at: Mapping[str, Any],
-        keys: Mapping[str, str],
-        function: Callable[[Values], Numeric],
-        link: Link,
-    ) -> Target:
+    def target(self, label: str, at: Mapping[str, Any], keys: Mapping[str, str]) -> Target:
+        if self.plain and not keys:
+            return ParameterValue(self.likelihood, self.plain).target(label, at, {})
+        given = next((number(key, keys[key]) for key in self.keys if key in keys), None)
+        if self.keys == ("temp",) and given is None:
+            raise FormulaError(f"{label!r} needs a temperature, as in {label.partition('[')[0]}[temp=20].")
+        if self.keys == ("fraction",) and not (given is None or 0 < given < 1):
+            raise FormulaError(f"fraction= is a share of the peak between 0 and 1, not {keys['fraction']}.")
         parts = {
             name: ParameterValue(self.likelihood, name).target(name, at, {}) for name in self.parameters(keys)
         }
 
         def linked(x: Numeric) -> Numeric:
-            return link.forward(function({name: part.value(x) for name, part in parts.items()}))
+            values = {"rmax": 1.0} | {name: part.value(x) for name, part in parts.items()}
+            return self.link.forward(self.function(values, given))
 
         refusal = next((part.refusal for part in parts.values() if part.refusal), None)
-        return Target(label, linked, link.inverse, link, refusal=refusal)
+        return Target(label, linked, self.link.inverse, self.link, refusal=refusal)
 
 
-class OptimalTemperature(_OfCurve):
-    """``Topt``, the temperature of the peak."""
+def performance_targets(likelihood: Likelihood, curve: Performance) -> dict[str, Quantity]:
+    """The common targets that are not among a curve's parameters, and its paper's other constants."""
 
-    def target(self, label: str, at: Mapping[str, Any], keys: Mapping[str, str]) -> Target:
-        return self._target(label, at, keys, self.curve.optimum, IDENTITY)
+    def rate(v: Values, temp: float) -> Numeric:
+        return curve.mean(functions, {**v, "temp": temp})
 
+    def q10(v: Values, temp: float) -> Numeric:
+        step = _NUDGE * curve.unit.degree
+        warmer, cooler = rate(v, temp + step), rate(v, temp - step)
+        is_positive = np.minimum(warmer.real, cooler.real) > curve.zero
+        return np.where(is_positive, warmer / cooler, np.nan) ** (5 / _NUDGE)
 
-class PeakRate(_OfCurve):
-    """``rmax``, for a curve that does not have it as a parameter."""
+    def limit(sign: int, v: Values, fraction: float | None) -> Numeric:
+        return curve.optimum(v) + sign * curve.distance_to(v, fraction or _AT_LIMIT, sign)
 
-    def target(self, label: str, at: Mapping[str, Any], keys: Mapping[str, str]) -> Target:
-        return self._target(label, at, keys, partial(peak, self.curve), LOG)
+    def other(name: str, v: Values, _: None) -> Numeric:
+        return curve.other_values(v)[name]
 
-
-@dataclass(frozen=True)
-class Breadth(_OfCurve):
-    """The width above a ``fraction`` of the peak. For flexTPC without one, ``beta (Tmax - Tmin)``."""
-
-    keys: tuple[str, ...] = ("fraction",)
-
-    def parameters(self, keys: Mapping[str, str]) -> tuple[str, ...]:
-        return (*self.reads, *["alpha"] * ("fraction" in keys)) if self.reads else super().parameters(keys)
-
-    def target(self, label: str, at: Mapping[str, Any], keys: Mapping[str, str]) -> Target:
-        fraction = number("fraction", keys["fraction"]) if "fraction" in keys else _NEAR_PEAK
-        if not 0 < fraction < 1:
-            raise FormulaError(f"fraction= is a share of the peak between 0 and 1, not {keys['fraction']}.")
-
-        def width(v: Values) -> Numeric:
-            if isinstance(self.curve, FlexTPC):
-                return (
-                    width_above(self.curve, v, fraction)
-                    if "fraction" in keys
-                    else v["beta"] * (v["Tmax"] - v["Tmin"])
-                )
-            return _crossing(self.curve, v, fraction, 1) - _crossing(self.curve, v, fraction, -1)
-
-        return self._target(label, at, keys, width, LOG)
+    names = tuple(each.name for each in curve.parameters)
+    shape, of = tuple(name for name in names if name != "rmax"), partial(_OfCurve, likelihood)
+    common = {
+        "Topt": of(lambda v, _: curve.optimum(v), curve.reads.get("Topt", shape)),
+        "rmax": of(lambda v, _: curve.peak(v), names, LOG),
+        "breadth": of(curve.breadth, shape, LOG, ("fraction",), keyless=curve.reads.get("breadth", ())),
+        "limit_low": of(partial(limit, -1), shape, keys=("fraction",), needs_no_keys=False),
+        "limit_high": of(partial(limit, 1), shape, keys=("fraction",), needs_no_keys=False),
+        "rate": of(rate, names, keys=("temp",), needs_no_keys=False),
+    }
+    common |= {name: of(partial(other, name), names, link) for name, link in curve.others.items()}
+    own: dict[str, Any] = {"keyless": ("Q10",), "plain": "Q10"} if "Q10" in names else {}
+    return {name: each for name, each in common.items() if name not in likelihood.parameters} | {
+        "Q10": of(q10, shape, LOG, ("temp",), bool(own), **own)
+    }
