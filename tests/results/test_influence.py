@@ -39,6 +39,17 @@ def test_one_step_is_exact_if_the_variances_are_known(group):
     assert_allclose(res.influence(group, 0).dfbetas, res.influence(group, 120).dfbetas, atol=1e-6)
 
 
+def test_correlated_residuals_get_a_refit_for_every_row():
+    data, formula = (
+        CATALOGUE["ols"].data().head(40).assign(t=np.arange(40)),
+        "y ~ x + ar1(t | g, residual=True)",
+    )
+    res, other = (tm.glmm(formula, each).fit_quietly() for each in (data, data.drop(index=13)))
+    found = res.influence(refits=0)
+    assert found.summary_frame()["refitted"].all()
+    assert_allclose(found.dfbetas.loc[13], (res.fe_params - other.fe_params) / res.bse_fe, atol=0.01)
+
+
 def test_the_rows_that_are_refitted_are_the_most_influential():
     res = CATALOGUE["survival"].fit()
     screened, exact = (res.influence(refits=count).summary_frame() for count in (10, res.nobs))

@@ -65,15 +65,16 @@ class NewtonSteps:
         self._local = local.reshape(self._z.shape) - self._firsts[units]
 
     @property
-    def are_affordable(self) -> bool:
-        return np.diff(self._firsts).max() <= _MOST_TOUCHED
+    def are_usable(self) -> bool:
+        """Whether the rows are independent given the effects, and no step is as slow as a refit."""
+        return not self._fit.likelihood.design.correlation and np.diff(self._firsts).max() <= _MOST_TOUCHED
 
     def changes(self) -> Floats:
         """The estimate with each unit less that without it, as an array of units by coordinates."""
         fit, problem, x = self._fit, self._fit.likelihood.problem, self._fit.x
         lift = np.eye(len(x))
         if isinstance(problem, ScoredProblem):
-            problem, (x, lift) = problem.wider(), problem.lift(x)
+            (x, lift), problem = problem.lift(x), problem.wider()
         predictors = fixed_predictors(problem, x)
         for k, z, places in zip(self._predictors, self._z, self._places, strict=True):
             predictors[k] += z * fit.conditional.mean[places]
@@ -86,7 +87,7 @@ class NewtonSteps:
             # In coefficients whose covariance is the identity, and the effects' own parts, which are apart.
             of_coefficients = owned_design(problem, rows) @ lifted
             of_effects = np.zeros((*of_coefficients.shape[:-1], covariance.shape[-1]))
-            unit, row = np.indices(rows.shape, sparse=True)
+            unit, row = np.ogrid[: len(units), : rows.shape[1]]
             for k, z, places, local in zip(self._predictors, self._z, self._places, self._local, strict=True):
                 of_coefficients[:, :, k] += z[rows, None] * response[places[rows]]
                 of_effects[unit, row, k, local[rows]] = z[rows]
@@ -132,7 +133,7 @@ class NewtonSteps:
 def _step(design: Floats, weighted: Floats, scores: Floats) -> Floats:
     """``D' (I - P D')^-1 r``, or the same as ``(I - D' P)^-1 D' r`` if that system is the smaller."""
     rows, columns = design.shape[1:]
-    identity = (1 + _RIDGE) * np.eye(min(rows, columns))
+    identity: Floats = (1 + _RIDGE) * np.eye(min(rows, columns))
     if rows < columns:
         return (design.mT @ np.linalg.solve(identity - weighted @ design.mT, scores))[..., 0]
     return np.linalg.solve(identity - design.mT @ weighted, design.mT @ scores)[..., 0]

@@ -184,4 +184,4 @@ def _shortened(stack: Floats) -> Floats:
     """A stack with the same sums of products of entries, and no more matrices than one has entries."""
     if not 0 < stack[0].size < len(stack):
         return stack
-    return np.linalg.qr(stack.reshape(len(stack), -1), mode="r").reshape(-1, *stack.shape[1:])
+    return np.reshape(np.linalg.qr(stack.reshape(len(stack), -1), mode="r"), (-1, *stack.shape[1:]))

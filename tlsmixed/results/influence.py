@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 # By default as many units are refitted as make up this many rows, within these counts.
 _REFIT_ROWS, _FEWEST_REFITS, _MOST_REFITS = 500_000, 5, 200
+_MOST_REFIT_ROWS = 100_000_000  # where no step can stand in for a refit
 _ALWAYS_REFITTED = 30  # so few units are large, and one step would serve them badly
 
 
@@ -124,8 +125,13 @@ def influence(fit: Fit, starts: Starts, errors: pd.Series, group: Any, refits: i
     is_mean = likelihood.problem.is_mean
     whitening = np.linalg.pinv(covariance_root(fit.covariance * is_mean * is_mean[:, None]))
     moves = np.zeros((count, len(fit.x)))
-    if refits < count and (steps := NewtonSteps(fit, units.codes)).are_affordable:
+    if refits < count and (steps := NewtonSteps(fit, units.codes)).are_usable:
         moves = steps.changes()
+    elif refits < count and count * design.nobs > _MOST_REFIT_ROWS:
+        raise DataError(
+            f"This model needs a refit without each of the {count:,}, which would be slow. Leave out larger "
+            f"groups, or ask for all those refits with refits={count}."
+        )
     else:
         refits = count
     jacobian = complex_step.jacobian(likelihood.params, fit.x)[: len(errors)]

@@ -16,7 +16,7 @@ def pointwise_log_likelihood(likelihood: Likelihood, x: Floats, effects: Sequenc
     """An array of draws by rows, given each draw's coordinates and its effects by level."""
     problem, design, names = likelihood.problem, likelihood.design, list(likelihood.predictors)
     if isinstance(problem, ScoredProblem):
-        problem, x = problem.wider(), np.array([problem.lift(each)[0] for each in x])
+        x, problem = np.array([problem.lift(each)[0] for each in x]), problem.wider()
     fitted, kernel = rows.fitted_rows(design), kernel_for(problem.density, 1)
     values, output = np.empty((len(x), design.nobs)), np.empty((1 + len(names), design.nobs))
     for draw, own in enumerate(x):
