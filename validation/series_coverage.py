@@ -16,12 +16,12 @@ import pandas as pd
 import tlsmixed as tm
 
 TIMES, TRUTH = 12, {"time": 0.05, "treated": 0.3}
-#: Each model's terms and family, the SDs of its series' intercepts and of its noise, and its share of the sets.
+#: Each model's terms and family, the SDs of its intercepts and of its noise, and its share of the sets.
 MODELS = {
     "residual": ("ar1(time | g, residual=True)", "gaussian", 0.0, 0.0, 1.0),
     "residual and intercept": ("(1 | g) + ar1(time | g, residual=True)", "gaussian", 0.4, 0.0, 1.0),
-    "effect beside sigma": ("ar1(time | g)", "gaussian", 0.0, 0.3, 0.5),
-    "Poisson counts": ("ar1(time | g)", "poisson", 0.0, 0.0, 0.2),
+    "effect beside sigma": ("ar1(time | g)", "gaussian", 0.0, 0.3, 0.3),
+    "Poisson counts": ("ar1(time | g)", "poisson", 0.0, 0.0, 0.15),
 }
 
 

@@ -18,7 +18,7 @@ def _power(atanh_rho: float, gaps: Floats) -> tuple[Floats, Floats]:
 
 
 class Autoregressive(ByDistance):
-    parameter = CovarianceParameter("rho", "correlation", (-1.0, 1.0), effects=())
+    parameter = CovarianceParameter("rho", "correlation", (-1.0, 1.0))
     is_discrete = True
     other_coordinates = (-2.0, -1.0, 1.0, 2.0)
 
@@ -26,6 +26,11 @@ class Autoregressive(ByDistance):
     def correlation(cls, points: Points, options: Mapping[str, Any]) -> Markov:
         gaps = Gaps.of(points)
         return Markov(points, _power, np.arctanh(0.5 ** (1 / gaps.typical)), gaps=gaps)
+
+    @classmethod
+    def bounds(cls, points: Points) -> tuple[float, float]:
+        most = np.arctanh(np.exp(-np.exp(-super().bounds(points)[1])))
+        return -most, most
 
 
 STRUCTURE = Autoregressive

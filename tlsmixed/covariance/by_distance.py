@@ -6,15 +6,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tlsmixed.arrays import Floats
+from tlsmixed.arrays import Flags, Floats
 from tlsmixed.covariance.correlated_points import PointCorrelation, Points
 from tlsmixed.covariance.declarations import Coordinate, CovarianceParameter, Option, TermEffects
-from tlsmixed.covariance.structure import LEAST_SD, CovarianceStructure
+from tlsmixed.covariance.structure import LEAST_SD, CovarianceStructure, zero_variances
+from tlsmixed.errors import BoundaryWarning, Diagnostic
 from tlsmixed.numerics.functions import Numeric
 
-RANGE = CovarianceParameter("range", "other", effects=())
+RANGE = CovarianceParameter("range", "other")
 #: How far from the correlation's origin the sampler may start.
 _REACH = 4.0
+#: The longest range, in extents of the longest series.
+_LONGEST = 1e4
 
 
 class ByDistance(CovarianceStructure):
@@ -49,12 +52,25 @@ class ByDistance(CovarianceStructure):
         variance, coordinate = (None if np.isnan(each) else each for each in self.theta_of(values))
         if coordinate is not None and np.isinf(coordinate):
             raise ValueError(f"{self.parameters[1].name!r} cannot be held on its limit, {values[1]:g}.")
-        self.coordinates = [Coordinate(2, 0, 1.0, 0.0, held=variance), Coordinate(0, held=coordinate)]
+        lower, upper = np.subtract(self.bounds(self.between.points), self.between.origin)
+        self.coordinates = [
+            Coordinate(2, 0, 1.0, 0.0, held=variance),
+            Coordinate(0, -1, 0.0, lower, upper, coordinate),
+        ]
 
     @classmethod
     @abstractmethod
     def correlation(cls, points: Points, options: Mapping[str, Any]) -> PointCorrelation:
         """The correlation of these points, at an origin from which a search can start."""
+
+    @classmethod
+    def bounds(cls, points: Points) -> tuple[float, float]:
+        """The least and the greatest parameter, on its link scale. At the last a series is as good as constant."""
+        starts = np.flatnonzero(np.diff(points.series, prepend=-1))
+        spans = np.maximum.reduceat(points.coordinates, starts) - np.minimum.reduceat(
+            points.coordinates, starts
+        )
+        return -np.inf, np.log(_LONGEST * spans.max())
 
     @classmethod
     def named(cls, label: str) -> CovarianceParameter:
@@ -85,6 +101,17 @@ class ByDistance(CovarianceStructure):
     def theta_of(self, values: Floats) -> Floats:
         variance = (values[0] / self.units[0]) ** 2 if values[0] >= 0 else np.nan
         return np.array([variance, (np.log if self._is_log else np.arctanh)(values[1]) - self.between.origin])
+
+    def boundary(self, theta: Floats, resting: Flags) -> Iterator[Diagnostic]:
+        if resting[0]:
+            yield zero_variances(self.sd_names)
+            return
+        likeness = "alternate in sign" if theta[1] < 0 else "are all alike, as under a random intercept"
+        message = (
+            f"`{self.parameters[1].name}` rests on its limit: the effects of a series or field {likeness}."
+        )
+        action = "The fit is valid, but this parameter has no standard error. Use its profile interval."
+        yield Diagnostic("parameter_on_boundary", message, action, BoundaryWarning)
 
     def admits(self, other: CovarianceStructure) -> bool:
         return super().admits(other) and self.effects.options == other.effects.options

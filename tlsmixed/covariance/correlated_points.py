@@ -9,6 +9,7 @@ import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.covariance.between_levels import LevelCovariance, LevelPrecision
+from tlsmixed.numerics.recursion import Recursion
 
 _REMEMBERED = 2
 
@@ -96,6 +97,14 @@ class PointCorrelation(LevelCovariance):
     @abstractmethod
     def precision_slope(self) -> LevelPrecision:
         """The derivative of `precision` in the coordinate, entry by entry, with that of its `log_det`."""
+
+    @abstractmethod
+    def root(self) -> Recursion:
+        """Each effect, given those before it."""
+
+    @abstractmethod
+    def root_slopes(self) -> tuple[Floats, Floats]:
+        """The derivatives in the coordinate of that recursion's weights, and of its variances' roots."""
 
     @property
     @abstractmethod

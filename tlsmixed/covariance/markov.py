@@ -9,11 +9,11 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import lapack
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.covariance.between_levels import LevelPrecision, SparsePrecision
 from tlsmixed.covariance.correlated_points import Kriging, PointCorrelation, Points
+from tlsmixed.numerics.recursion import Recursion
 
 #: The least variance of a step, which keeps the precision finite as the correlation reaches 1.
 LEAST_STEP = 1e-10
@@ -95,19 +95,16 @@ class Markov(PointCorrelation):
         fall = 2 * (1 - LEAST_STEP) * r * slope / v  # of log v
         return self._tridiagonal(fall / v, (2 * slope + r * fall) * r / v, -(slope + r * fall) / v, fall)
 
-    @cached_property
-    def _root(self) -> "_MarkovRoot":
-        (r, _, v), which = self._steps, self.gaps.which
-        band = np.ones((2, len(which)), order="F")
-        band[1, :-1] = -r[which[1:]]
-        return _MarkovRoot(band, np.sqrt(v)[which, None])
+    def root(self) -> Recursion:
+        (r, _, v), which, order = self._steps, self.gaps.which, np.arange(self.rank)
+        return Recursion(order, np.where(which < 0, -1, order - 1)[:, None], r[which, None], v[which])
 
-    def root(self) -> "_MarkovRoot":
-        return self._root
+    def root_slopes(self) -> tuple[Floats, Floats]:
+        (r, slope, v), which = self._steps, self.gaps.which
+        return slope[which, None], ((LEAST_STEP - 1) * r * slope / np.sqrt(v))[which]
 
     def times(self, vector: Floats) -> Floats:
-        root = self._root
-        return root @ (root.scales * lapack.dtbtrs(root.band, vector[:, None], "L", "T", "U")[0])[:, 0]
+        return self.root().times(vector)
 
     @property
     def neighbours(self) -> int:
@@ -124,12 +121,3 @@ class Markov(PointCorrelation):
         left = 1 - (1 - LEAST_STEP) * r * r
         joint = left.sum(axis=1) - left.prod(axis=1)
         return Kriging(levels, r * left[:, ::-1] / joint[:, None], left.prod(axis=1) / joint)
-
-
-class _MarkovRoot(NamedTuple):
-    band: Floats
-    scales: Floats
-
-    def __matmul__(self, noise: Floats) -> Floats:
-        steps = self.scales * noise.reshape(len(noise), -1)
-        return lapack.dtbtrs(self.band, steps, "L", "N", "U")[0].reshape(noise.shape)

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.covariance.between_levels import LevelPrecision, SparsePrecision
@@ -19,6 +19,7 @@ from tlsmixed.covariance.declarations import Option
 from tlsmixed.errors import DataError
 from tlsmixed.limits import MAX_PLACES
 from tlsmixed.numerics import dense
+from tlsmixed.numerics.recursion import Recursion
 
 #: By nu, the polynomial in s that multiplies exp(-s), highest power first.
 _POLYNOMIALS = {0.5: [1.0], 1.5: [1.0, 1.0], 2.5: [1 / 3, 1.0, 1.0]}
@@ -75,6 +76,19 @@ class Fields:
         rows, columns = np.hstack([at.start + np.array(mask.nonzero()) for at, mask in masks])
         return rows, columns
 
+    @cached_property
+    def parents(self) -> Integers:
+        """For each point, those before it in its field, and then -1."""
+        numbers = [np.arange(at.start + 1, at.stop + 1) for at in self.spans]
+        return self.stacked(numbers).astype(np.intp) - 1
+
+    def stacked(self, matrices: list[Any]) -> Floats:
+        """The entries below the diagonal of each field's matrix, with a row for each point."""
+        out = np.zeros((len(self.points.series), max(map(len, matrices))))
+        for at, matrix, below in zip(self.spans, matrices, self.below, strict=True):
+            out[at, : len(matrix)] = matrix * below
+        return out
+
 
 @dataclass(frozen=True, eq=False)
 class FieldMatrices(LevelPrecision):
@@ -91,9 +105,6 @@ class FieldMatrices(LevelPrecision):
         below = [each[mask] for each, mask in zip(self.matrices, self.fields.below, strict=True)]
         diagonal = np.concatenate([each.diagonal() for each in self.matrices])
         return SparsePrecision(diagonal, *self.fields.pairs, np.concatenate(below))
-
-    def __matmul__(self, noise: Floats) -> Floats:
-        return self.times(np.atleast_2d(noise.T)).T.reshape(noise.shape)
 
 
 class _Factored(NamedTuple):
@@ -146,8 +157,28 @@ class FieldCorrelation(PointCorrelation):
         log_det = -sum(half.trace() for half, _ in halves)
         return FieldMatrices(self.fields, [(each + each.T) / -2 for each in slopes], log_det)
 
-    def root(self) -> FieldMatrices:
-        return FieldMatrices(self.fields, [root.T for root, _ in self.factored])
+    @cached_property
+    def _whiteners(self) -> list[Floats]:
+        return [lapack.dtrtri(root, lower=True)[0] for root, _ in self.factored]
+
+    def root(self) -> Recursion:
+        """With the factor L and its diagonal s, the weights are those of ``I - s L^-1``."""
+        scales = [root.diagonal() for root, _ in self.factored]
+        weights = self.fields.stacked(
+            [-s[:, None] * each for s, each in zip(scales, self._whiteners, strict=True)]
+        )
+        return Recursion(np.arange(self.rank), self.fields.parents, weights, np.concatenate(scales) ** 2)
+
+    def root_slopes(self) -> tuple[Floats, Floats]:
+        """dL is L F, where F is the lower triangle of ``L^-1 dK L^-T`` with half its diagonal."""
+        in_weights, in_scales = [], []
+        for (root, slope), whitener, below in zip(
+            self.factored, self._whiteners, self.fields.below, strict=True
+        ):
+            whitened = blas.dtrmm(1.0, whitener, blas.dtrmm(1.0, whitener, slope.T, lower=True).T, lower=True)
+            in_weights.append(root.diagonal()[:, None] * blas.dtrmm(1.0, whitener, whitened * below, 1, True))
+            in_scales.append(root.diagonal() * whitened.diagonal() / 2)
+        return self.fields.stacked(in_weights), np.concatenate(in_scales)
 
     def times(self, vector: Floats) -> Floats:
         pairs = zip(self.fields.spans, self.factored, strict=True)

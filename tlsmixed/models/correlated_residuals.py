@@ -8,10 +8,13 @@ import numpy as np
 from tlsmixed.covariance.dep import DependentTraits
 from tlsmixed.covariance.unstructured import Unstructured
 from tlsmixed.curves.links import Link
+from tlsmixed.engine.gaussian.strata import LEAST_VARIANCE
 from tlsmixed.families import Family
 from tlsmixed.families.shared.correlated_gaussian import CorrelatedGaussian
+from tlsmixed.families.shared.nugget_gaussian import NuggetGaussian
 from tlsmixed.formula import Design, FixedDesign, RandomDesign
 from tlsmixed.formula.trait_design import find_traits
+from tlsmixed.likelihood.predictors import project
 
 _INSTEAD = "Remove residual=True, and the term is a random effect."
 
@@ -23,8 +26,11 @@ def with_correlated_residuals(
     is_normal = (family.name, link.name) == ("gaussian", "identity") and design.response.cens is None
     terms = [each for each in design.random if each.term.is_residual]
     if not terms:
-        is_free = is_normal and "sigma" not in {*fixed, *design.specified} and design.response.weights is None
-        return _with_repeated_measures(design) if is_free and not design.traits else design, family
+        if not is_normal or "sigma" in {*fixed, *design.specified} or design.traits:
+            return design, family
+        design = _with_repeated_measures(design) if design.response.weights is None else design
+        fills_rows = any(each.term.axes and each.n_levels == design.nobs for each in design.random)
+        return design, _with_nugget(design, family) if fills_rows and not design.traits else family
     term, error = terms[0], terms[-1].term.span.error
     if len(terms) > 1 or design.traits:
         raise error(f"Another term describes this model's residual too. {_INSTEAD}")
@@ -39,6 +45,12 @@ def with_correlated_residuals(
     constant = FixedDesign(term.matrix, coding.names, None, {}, (), (), coding, (), None)
     designs = design.fixed | {term.residual_parameter.name: constant}
     return replace(design, random=random, fixed=designs, correlation=term), CorrelatedGaussian(term)
+
+
+def _with_nugget(design: Design, family: Family) -> Family:
+    mean, response = next(iter(design.fixed.values())), design.response
+    usual = family.start(response, project(mean, response.value))["sigma"] ** 2 or 1.0
+    return NuggetGaussian(usual, LEAST_VARIANCE * usual)
 
 
 def _require_outer(other: RandomDesign, term: RandomDesign) -> None:
