@@ -13,6 +13,7 @@ MAX_EFFECTS = 50  # of one level of a random term
 MAX_KNOWN = 10_000  # levels of a known covariance that occur in the data
 MAX_CLUSTER_ENTRIES = 30_000_000  # clusters times parameters squared, of a robust covariance
 MAX_PLACES = 2_000  # of a dense field in space
+MAX_SAMPLED_PLACES = 300
 MAX_TIPS = 16_000  # of a tree
 
 

@@ -65,7 +65,7 @@ class ByDistance(CovarianceStructure):
 
     @classmethod
     def bounds(cls, points: Points) -> tuple[float, float]:
-        """The least and the greatest parameter, on its link scale. At the last a series is as good as constant."""
+        """The parameter's limits on its link scale. At the upper one a series is as good as constant."""
         starts = np.flatnonzero(np.diff(points.series, prepend=-1))
         spans = np.maximum.reduceat(points.coordinates, starts) - np.minimum.reduceat(
             points.coordinates, starts

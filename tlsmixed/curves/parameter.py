@@ -13,6 +13,7 @@ from tlsmixed.numerics.functions import Functions, Numeric
 _WORKING_SCALES: dict[str, tuple[Callable[..., Numeric], Callable[..., Numeric]]] = {
     "natural": (lambda m, value: value, lambda work: work),
     "reciprocal": (lambda m, value: 1 / value, lambda work: 1 / work),
+    "square": (lambda m, value: value**2, np.sqrt),
     "exp": (lambda m, value: m.exp(value), np.log),
     "exp_negative": (lambda m, value: m.exp(-value), lambda work: -np.log(work)),
 }

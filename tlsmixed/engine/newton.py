@@ -34,6 +34,8 @@ _ACCEPTABLE = 1e-4
 _BLOCKED = 1e-5
 # Far from its origin, a coefficient takes this many large steps to double its distance.
 _FAR_STEPS = 4.0
+# The coordinates of a correlation in time or space that are tried where its variance is zero.
+_CORRELATIONS = (-2.0, -1.0, -0.7, -0.4, 0.0, 1.0, 2.0, 3.0)
 
 
 @dataclass(frozen=True)
@@ -341,4 +343,23 @@ def _escape(objective: Objective, point: Point, information: Floats, free: Flags
             trial = objective(np.clip(point.x + length * direction, problem.lower, problem.upper), point)
             if trial.value > point.value + TOLERANCE:
                 return trial
+    return _revive(objective, point)
+
+
+def _revive(objective: Objective, point: Point) -> Point | None:
+    """A higher point, if a series or a field has no variance, but would under another correlation.
+
+    At zero the correlation has no effect, so no step moves it.
+    """
+    problem = objective.problem
+    for t, structure in enumerate(problem.covariance.structures):
+        j = problem.n_fixed + problem.covariance.span(t).start
+        if not structure.n_between or point.x[j] > 0 or (problem.lower == problem.upper)[j : j + 2].any():
+            continue
+        starts = (np.where(np.arange(len(point.x)) == j + 1, each, point.x) for each in _CORRELATIONS)
+        if rising := [each for x in starts if (each := objective(x, point)).gradient[j] > 0]:
+            best = max(rising, key=lambda each: each.gradient[j] ** 2 / abs(each.information[j, j]))
+            end = climb(objective, best, np.zeros_like(best.information), ROUND_STEPS).point
+            if end.value > point.value + SAME_HEIGHT:
+                return end
     return None

@@ -66,8 +66,13 @@ class NewtonSteps:
 
     @property
     def are_usable(self) -> bool:
-        """Whether the rows are independent given the effects, and no step is as slow as a refit."""
-        return not self._fit.likelihood.design.correlation and np.diff(self._firsts).max() <= _MOST_TOUCHED
+        """Whether the rows vary independently given the effects, and no step is as slow as a refit."""
+        fit, sigma = self._fit, self._fit.likelihood.predictors.get("sigma")
+        is_exact = sigma and sigma.names and sigma.direct and not fit.x[sigma.span].all()
+        return (
+            not (fit.likelihood.design.correlation or is_exact)
+            and np.diff(self._firsts).max() <= _MOST_TOUCHED
+        )
 
     def changes(self) -> Floats:
         """The estimate with each unit less that without it, as an array of units by coordinates."""

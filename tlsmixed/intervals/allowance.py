@@ -17,8 +17,10 @@ from scipy import special
 from tlsmixed.arrays import Floats
 from tlsmixed.covariance.between_levels import independent_levels
 from tlsmixed.fitting.fit import Fit
+from tlsmixed.intervals.sensitivity import at_zero, sensitivity
 
 _PROBE = 1e-3  # a variance at which the effects are not held at zero, in the engine's units
+_WIDEST = 0.5  # the largest standard error that is granted to a variance, in the same units
 
 
 class Allowance(NamedTuple):
@@ -35,13 +37,13 @@ _cache: WeakKeyDictionary[Fit, dict[int, Allowance | None]] = WeakKeyDictionary(
 
 
 def allowance(fit: Fit, term: int) -> Allowance | None:
-    """One random term's allowance. Held variances, latent variables, series and fields have none."""
+    """One random term's allowance. Held variances and latent variables have none."""
     cached, problem = _cache.setdefault(fit, {}), fit.likelihood.problem
     if term not in cached:
         is_estimated = fit.estimated[problem.n_fixed :][problem.covariance.span(term)].any()
         structure = fit.likelihood.blocks[term].structure
-        suits = not (structure.is_reduced_rank or structure.n_between)
-        cached[term] = _allowance(fit, term) if fit.calibration == "auto" and is_estimated and suits else None
+        suits, method = not structure.is_reduced_rank, _of_points if structure.n_between else _allowance
+        cached[term] = method(fit, term) if fit.calibration == "auto" and is_estimated and suits else None
     return cached[term]
 
 
@@ -71,6 +73,29 @@ def _allowance(fit: Fit, term: int) -> Allowance | None:
     new = (axes * extra) @ axes.T
     # A fitted level's BLUP is off by the share of its effect that shrinkage takes away.
     return Allowance(np.concatenate([shrinkage @ new @ shrinkage.swapaxes(1, 2), new[None]]), df)
+
+
+def _of_points(fit: Fit, term: int) -> Allowance:
+    """That of a series or a field, whose variance the data can hardly tell from a nugget's.
+
+    Each variance is raised to the mean of its normal likelihood, cut off at zero. A fitted effect's error
+    follows the term's own where the data say little of it, and the nugget where they say much.
+    """
+    likelihood, block = fit.likelihood, fit.likelihood.blocks[term]
+    own, sigma = block.span.start, likelihood.predictors.get("sigma")
+    raised = np.zeros(len(fit.x))
+    if curvature := sensitivity(fit, at_zero(fit)):
+        errors, estimates = np.sqrt(curvature.covariance.diagonal()), fit.x[curvature.spread]
+        errors = np.where(errors > 0, errors, np.inf).clip(max=_WIDEST)
+        z = estimates / errors
+        raised[curvature.spread] = errors * np.exp(-z * z / 2 - special.log_ndtr(z)) / np.sqrt(2 * np.pi)
+    nugget = 0.0
+    if sigma and sigma.names and sigma.direct:
+        nugget = raised[sigma.span.start] * sigma.parameter.step / block.transform[0, 0] ** 2
+    places = fit.conditional.places[term][:, 0]
+    left = np.nan_to_num(fit.conditional.covariance(places, places) / fit.x[own], nan=1.0).clip(0, 1)
+    left = np.append(left, 1.0)
+    return Allowance((raised[own] * left**2 + nugget * (1 - left) ** 2)[:, None, None], np.inf)
 
 
 def _precisions(fit: Fit, term: int, between: Floats) -> Floats | None:

@@ -36,7 +36,7 @@ def find_endpoint(slicer: Slicer, side: int, cutoff: float) -> Endpoint:
     inside = [slicer.start, *(each for each in others if each.rise < cutoff)]
     inner = max(inside, key=lambda each: side * each.value)
     end = _follow_ridges(slicer, side, cutoff, inner)._replace(detour=inner is not slicer.start)
-    for other in others:
+    for other in others + [slicer.start] * end.detour:  # the estimate's own ridge may reach further
         if end.outcome == "crossed" and (inner := slicer.at(end.value, other)).rise < cutoff - _HIGHER_RIDGE:
             further = _follow_ridges(slicer, side, cutoff, inner)._replace(detour=True)
             end = end if side * (further.value - end.value) < 0 else further

@@ -307,6 +307,9 @@ class Likelihood:
         elif self.strata and (traits := self.design.traits):
             codes = traits.codes if rows is None else traits.codes[rows]
             marginal = Stratified.of(inner, data, start, codes, self.strata.units)
+        elif (sigma := self.parameters["sigma"]).closed:
+            one_stratum = np.zeros(inner.design.shape[1], np.intp)
+            marginal = Stratified.of(inner, data, start, one_stratum, np.sqrt([sigma.step]))
         else:
             marginal = LinearGaussian.of(inner, data, start)
         return Scored(problem, marginal) if isinstance(problem, ScoredProblem) else marginal

@@ -15,6 +15,7 @@ from tlsmixed.arrays import Floats
 from tlsmixed.bayes.adapters import storable
 from tlsmixed.bayes.joint_prior import JointPrior
 from tlsmixed.bayes.penalty import as_parts, penalty_of
+from tlsmixed.bayes.sampler.correlated_terms import check_sampled_size
 from tlsmixed.bayes.sampler.sampling import SamplerOptions, sample_posterior
 from tlsmixed.bayes.statements import Key
 from tlsmixed.curves.curve import Curve
@@ -416,8 +417,7 @@ class Model(Stored, ABC):
         >>> post.summary(["CTmax", "z"])["mean"].round().tolist()
         [36.0, 4.0]
         """
-        if self.design.correlation or any(each.term.axes for each in self.design.random):
-            raise ValueError("A model with ar1(), ou() or matern() cannot be sampled.")
+        check_sampled_size(self.likelihood)
         options = SamplerOptions(draws, chains, tune, pilot, target_accept, window, n_jobs, progress_bar)
         reference, rng = self.fit_quietly(), np.random.default_rng(seed)
         sampled = sample_posterior(JointPrior.of(priors, reference.catalogue), reference.fit, options, rng)

@@ -118,7 +118,7 @@ def _group(
 ) -> EffectGroup:
     """The W and r under which each level alone has the mean and the covariance that it has among all."""
     blocks = [scale.likelihood.blocks[term] for term in terms]
-    root, known = joint_root(blocks, y), blocks[0].design.known
+    root, known = joint_root(blocks, y), blocks[0].structure.between_at(scale.to_engine(y)[blocks[0].span])
     whitener = _whitener(root, np.concatenate([block.structure.units for block in blocks]))
     from_engine = whitener @ block_diag(*(block.transform for block in blocks))
     at = np.hstack([conditional.places[term] for term in terms])

@@ -14,14 +14,16 @@ from tlsmixed.arrays import Floats, Integers
 from tlsmixed.numerics.jit import compiled
 from tlsmixed.numerics.recursion import Recursion
 
-#: The rows of `scales`, and but for the last of `weights`: the values, the gradient in them, and s0.
-VALUES, GRADIENT, REFERENCE = range(3)
+#: The rows of `scales`, and but for the last of `weights`: the values, the gradient in them, their derivative
+#: in the group's own parameter, and s0.
+VALUES, GRADIENT, SLOPE, REFERENCE = range(4)
 
 
 class Inheritance(NamedTuple):
     """The recursions of all groups, flattened and joined. Each chain has its own, and may change the values.
 
-    `starts` has a row for each group and a last one: where it starts among the levels and among the weights.
+    `starts` has a row for each group and a last one: where it starts among the levels and among the weights,
+    and the place in `y` of any parameter on which those depend, or -1.
     """
 
     starts: Integers
@@ -38,8 +40,9 @@ class Inheritance(NamedTuple):
             for k in range(4)
         )
         starts = np.cumsum([(0, 0), *sizes], axis=0, dtype=np.intp)
+        starts = np.ascontiguousarray(np.insert(starts, 2, -1, axis=1))
         return cls(
-            starts, order, parents, np.tile(weights * 1.0, (2, 1)), np.tile(np.sqrt(variances), (3, 1))
+            starts, order, parents, np.tile(weights * 1.0, (3, 1)), np.tile(np.sqrt(variances), (4, 1))
         )
 
 
@@ -91,6 +94,15 @@ def inherit(
                 b[i, level] -= root[i, a] * pull[a]
         for i in range(size):
             b[i, level] = mean[i] + links.scales[VALUES, first[0] + level] * b[i, level]
+
+
+@compiled
+def add_own_gradient(links: Inheritance, g: int, in_y: Floats) -> None:
+    """Carry the gradient in a group's links over to its parameter, if it has one."""
+    first, last = links.starts[g], links.starts[g + 1]
+    for k, values in enumerate((links.scales, links.weights)):
+        for j in range(first[k], last[k] if first[2] >= 0 else 0):
+            in_y[first[2]] += values[GRADIENT, j] * values[SLOPE, j]
 
 
 @compiled

@@ -10,7 +10,8 @@ import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.bayes.sampler import effect_loops, residual_rows, tape
-from tlsmixed.bayes.sampler.inheritance import Inheritance, inherit, pass_up
+from tlsmixed.bayes.sampler.correlated_terms import CorrelatedResiduals, MovingLinks
+from tlsmixed.bayes.sampler.inheritance import Inheritance, add_own_gradient, inherit, pass_up
 from tlsmixed.bayes.sampler.model_arrays import ModelArrays, SampledModel
 from tlsmixed.bayes.unconstrained import (
     PriorArrays,
@@ -145,6 +146,7 @@ def _gradient(
         group = _group(model, work, position[free:], g)
         if work.links.starts[g, 0] < work.links.starts[g + 1, 0]:
             pass_up(score, work.b[first[0] : last[0]].reshape(size, count), work.links, g, *group)
+            add_own_gradient(work.links, g, in_y)
         value, in_e, in_r = effect_loops.gradients_of(score, in_root, *group)
         total += value
         _put(in_e, gradient[free + first[1] :])
@@ -170,7 +172,9 @@ class LogPosterior:
         self._problem = problem = likelihood.problem
         self._work = work = _Workspace.of(model, prior)
         self.size, self._columns = prior.size + len(work.u), model.columns
-        self._kernel = kernel_for(problem.density, 1)
+        is_correlated = likelihood.design.correlation
+        self._kernel = CorrelatedResiduals(likelihood) if is_correlated else kernel_for(problem.density, 1)
+        self._moving = MovingLinks([likelihood.blocks[term] for term in model.first_terms], work.links)
         # Cells are on the link scale here, so they do not bypass their links as in a fit.
         direct = (each.direct and not isinstance(each, Cellwise) for each in likelihood.predictors.values())
         self._settings = problem.density.settings(tuple(direct))
@@ -196,8 +200,17 @@ class LogPosterior:
         self._predictors = specialised(_predictors, np.zeros(self.size), *self._forward)
         self._gradient = specialised(_gradient, np.zeros(self.size), *self._back)
 
+    def _move_links(self, position: Floats) -> None:
+        if self._moving.groups:
+            prior, model, work = self._shared
+            affine(model.standard, position, work.q)
+            locate(prior, work.q, work.y, work.jacobian)
+            with np.errstate(all="ignore"):
+                self._moving.move_to(work.y)
+
     def __call__(self, position: Floats) -> tuple[float, Floats]:
         position = np.ascontiguousarray(position, float)
+        self._move_links(position)
         eta = self._predictors(position, *self._forward)
         if self._residual:
             residual_rows.log_density(eta, self._rows, *self._residual)
@@ -225,6 +238,7 @@ class LogPosterior:
 
     def values(self, position: Floats) -> Floats:
         """`y`, the random effects in the user's units, and any residual block's rows less their means."""
+        self._move_links(position)
         if not self._residual:
             _unpack(position, *self._shared)
             return np.concatenate([self._work.y, self._work.b])

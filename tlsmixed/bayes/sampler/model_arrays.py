@@ -57,14 +57,15 @@ class SampledModel(NamedTuple):
         The rows' data. Like the designs, they are merged where the engine merges them.
     roots
         The tape from `y` to each group's Lambda, and last to that of a block that is the residual.
-    recursions
-        Each group's, if it has one.
+    recursions, first_terms
+        Each group's recursion, if it has one, and the number of its first block.
     """
 
     arrays: ModelArrays
     columns: Floats
     roots: tape.Tape
     recursions: list[Recursion | None]
+    first_terms: list[int]
 
     @classmethod
     def of(cls, likelihood: Likelihood, geometry: Geometry) -> "SampledModel":
@@ -103,7 +104,13 @@ class SampledModel(NamedTuple):
             _potentials(groups, problem.n_fixed),
             roots.steps,
         )
-        return cls(arrays, rows.take(likelihood.data.columns), roots, [group.recursion for group in groups])
+        return cls(
+            arrays,
+            rows.take(likelihood.data.columns),
+            roots,
+            [group.recursion for group in groups],
+            [group.terms[0] for group in groups],
+        )
 
 
 def _roots(likelihood: Likelihood, groups: Sequence[EffectGroup], y: Numeric) -> Numeric:

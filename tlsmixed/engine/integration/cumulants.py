@@ -12,6 +12,7 @@ from tlsmixed.engine.integration.propagation import FixedPoint
 from tlsmixed.engine.integration.sites import Sites
 from tlsmixed.engine.joint_density import Joint
 from tlsmixed.numerics import stacks
+from tlsmixed.numerics.ordering import group_order
 
 _MOST_PAIRS = 2e7
 _BATCH = 1e6  # pairs
@@ -35,16 +36,20 @@ def missing_likelihood(joint: Joint, beta: Floats, state: FixedPoint) -> float:
     edges = np.arange(count * size + 1) * len(starts)
     combinations = csr_array((weights.ravel(), effects.ravel(), edges), (count * size, structure.n_effects))
 
-    total, every = 0.0, np.arange(count * size)
-    sample = (
-        every[:: int(np.ceil(len(every) ** 2 / _MOST_PAIRS)) * size + 1]
-        if len(every) ** 2 > _MOST_PAIRS
-        else every
-    )
-    for batch in np.array_split(sample, int(np.ceil(len(sample) * len(every) / _BATCH))):
-        latents = cavities.factor.solve(structure.to_latents(values, combinations[batch].toarray()))
+    # Clusters are independent, so one solve serves the k-th latent of them all.
+    clusters = joint.shard.row_clusters[sites.firsts].repeat(size)
+    order, starts = group_order(clusters, joint.shard.n_clusters)
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order)) - starts[clusters[order]]
+    total, every, pairs = 0.0, np.arange(ranks.max() + 1), (ranks.max() + 1) * len(ranks)
+    sample = every[:: int(np.ceil(pairs / _MOST_PAIRS)) * size + 1] if pairs > _MOST_PAIRS else every
+    probes = csr_array((np.ones(len(ranks)), (ranks, np.arange(len(ranks))))) @ combinations
+    for batch in np.array_split(sample, min(int(np.ceil(len(sample) * len(ranks) / _BATCH)), len(sample))):
+        latents = cavities.factor.solve(structure.to_latents(values, probes[batch].toarray()))
         rho = combinations @ structure.to_effects(values, latents).T
-        rho[every[:, None] // size == batch // size] = 0
-        cubes = rho * rho * rho
-        total += third @ cubes @ third[batch] / 6 + fourth @ (cubes * rho) @ fourth[batch] / 24
+        rho[ranks[:, None] // size == batch // size] = 0
+        cubes, partners = rho * rho * rho, order.take(starts[:-1, None] + batch, mode="clip")
+        for cumulant, powers, factor in ((third, cubes, 6), (fourth, cubes * rho, 24)):
+            by_cluster = csr_array((cumulant[order], order, starts)) @ powers
+            total += np.vdot(by_cluster, cumulant[partners]) / factor
     return total / 2 * len(every) / len(sample)
