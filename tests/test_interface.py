@@ -13,10 +13,12 @@ import tlsmixed as tm
 
 # docs/reference.md gives the reason for each.
 OWN_DEFAULTS = {
-    "method": {"means", "contrasts", "plot_tdt", "coverage"},
+    "method": {"means", "contrasts", "slopes", "plot_tdt", "coverage"},
     "calibration": {"coverage"},
     "nsim": {"simulate"},
-    "effects": {"simulate"},
+    "effects": {"simulate", "means", "slopes", "contrasts", "heat_injury"},
+    "scale": {"means"},
+    "repair": {"tls", "from_formula"},
     "family": {"tls", "tpc"},
     "curve": {"tpc"},
     "kind": {"flextpc"},

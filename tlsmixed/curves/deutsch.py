@@ -51,8 +51,10 @@ class Deutsch(LimitedPerformance):
         return (v["Tmax"] - v["Topt"]) * np.sqrt(1 - fraction)
 
     def starts(self, rates: Rates) -> list[dict[str, float]]:
-        shapes = {"Topt": rates.across(0, 1.1, 23), "a": rates.span * np.geomspace(0.04, 1, 9)}
-        return grid_starts(self, rates, shapes)
+        # The last third is for a fall so steep that only the hottest rows see it.
+        optima = np.r_[rates.across(0, 0.95, 18), rates.across(0.98, 1.1, 9)]
+        shapes = {"Topt": optima, "a": rates.span * np.geomspace(0.04, 1, 9)}
+        return grid_starts(self, rates, shapes, apart=("Topt",))
 
 
 CURVE = Deutsch

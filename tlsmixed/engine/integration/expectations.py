@@ -13,7 +13,7 @@ from tlsmixed.arrays import Floats
 from tlsmixed.engine.forest import ranges
 from tlsmixed.engine.integration import loops
 from tlsmixed.engine.integration.integrand import Directions, Integrand
-from tlsmixed.engine.integration.nodes import Level, Nodes, joined, part, runs, under
+from tlsmixed.engine.integration.nodes import NodeLevel, Nodes, joined, part, runs, under
 from tlsmixed.engine.integration.placement import BLOCK, USUAL_NODES, TooRoughError, place
 
 _STILL_ACCURATE = 30.0  # times the tolerance to which nodes are placed
@@ -155,7 +155,7 @@ class Expectations:
             loops.add_moments(level.latent, level.above, level.starts, level.u, weights, centred, self._sums)
         return np.where(stale, np.inf, totals[loops.ERROR])
 
-    def _bend_by_parts(self, level: Level, out: Floats, slope: Floats, weights: Floats) -> None:
+    def _bend_by_parts(self, level: NodeLevel, out: Floats, slope: Floats, weights: Floats) -> None:
         """Replace the second derivatives in the one random predictor by what has the same expectations.
 
         With s a row's score and h the log integrand, whose `slope` is given, ``E[u^p ds/du]`` is

@@ -13,7 +13,7 @@ from tlsmixed.arrays import Floats, Integers
 from tlsmixed.engine import corners
 from tlsmixed.engine.forest import Forest
 from tlsmixed.engine.integration import loops
-from tlsmixed.engine.integration.nodes import Level
+from tlsmixed.engine.integration.nodes import NodeLevel
 from tlsmixed.engine.joint_density import Joint
 
 #: By the forest's height and an integral's depth, the error allowed in the derivatives of its logarithm.
@@ -51,11 +51,11 @@ class Integrand:
         """The rows of a jet that come before its scores."""
         return loops.SLOPES + 2 * self.forest.height
 
-    def pairs(self, level: Level) -> tuple[Integers, Integers, Integers, Floats, Integers, Floats]:
+    def pairs(self, level: NodeLevel) -> tuple[Integers, Integers, Integers, Floats, Integers, Floats]:
         """The arguments by which a compiled loop finds a level's pairs."""
         return self.forest.row_order, self.forest.row_starts, level.latent, level.above, level.starts, level.u
 
-    def evaluate(self, level: Level, directions: Directions) -> tuple[Floats, Floats]:
+    def evaluate(self, level: NodeLevel, directions: Directions) -> tuple[Floats, Floats]:
         """The kernel's output for a level's pairs, and the jets of those rows."""
         joint, pairs = self.joint, self.pairs(level)
         eta, data = loops.expand(*pairs, self.fixed, self.loads, joint.columns)
@@ -78,7 +78,7 @@ class Integrand:
         measured = SLOPE_WEIGHT * np.abs(sums[2]) + (0 if self.joint.shard.has_corners else np.abs(sums[3]))
         return np.maximum(measured / self.allowed(depth, whole), sums[5]) / whole[1]
 
-    def integrate(self, level: Level, jets: Floats, into: Floats) -> Floats:
+    def integrate(self, level: NodeLevel, jets: Floats, into: Floats) -> Floats:
         """Add a level's integrals to their parents' jets. Returns each node's share of its integral."""
         depth = level.above.shape[1]
         weights, sums = loops.weigh(level.starts, level.u, level.log_width, jets, depth)

@@ -1,4 +1,4 @@
-"""The nodes of a quadrature over a forest, as one `Level` for each depth."""
+"""The nodes of a quadrature over a forest, as one `NodeLevel` for each depth."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -10,7 +10,7 @@ from tlsmixed.arrays import Floats, Integers
 from tlsmixed.engine.forest import ranges
 
 
-class Level(NamedTuple):
+class NodeLevel(NamedTuple):
     """One-dimensional integrals: one over each latent of this depth, at each node of its parent.
 
     Attributes
@@ -36,11 +36,11 @@ class Level(NamedTuple):
     def sizes(self) -> Integers:
         return self.starts[1:] - self.starts[:-1]
 
-    def part(self, first: int, end: int, offset: int = 0) -> "Level":
+    def part(self, first: int, end: int, offset: int = 0) -> "NodeLevel":
         """A run of integrals, whose parents are counted from `offset`."""
         own, nodes = slice(first, end), slice(self.starts[first], self.starts[end])
         starts = self.starts[first : end + 1] - nodes.start
-        return Level(
+        return NodeLevel(
             self.latent[own],
             self.parent[own] - offset,
             self.above[own],
@@ -51,7 +51,7 @@ class Level(NamedTuple):
         )
 
 
-Nodes = list[Level]
+Nodes = list[NodeLevel]
 
 
 def starts_of(sizes: Integers) -> Integers:
@@ -94,7 +94,7 @@ def under(nodes: Nodes, parents: Integers, least: float = 0.0) -> Nodes:
             stays = (importance > least) | (own == np.repeat(np.maximum.reduceat(own, starts[:-1]), sizes))
             parents, importance, starts = parents[stays], importance[stays], starts_of(stays)[starts]
         per_node = (level.u[parents], level.log_width[parents], level.importance[parents])
-        kept.append(Level(level.latent[integrals], parent, level.above[integrals], starts, *per_node))
+        kept.append(NodeLevel(level.latent[integrals], parent, level.above[integrals], starts, *per_node))
     return kept
 
 
@@ -109,7 +109,7 @@ def joined(pieces: Sequence[Nodes], parents: Sequence[int]) -> Nodes:
             level._replace(parent=level.parent + offset, starts=level.sizes)
             for level, offset in zip(levels, offsets, strict=True)
         )
-        whole = Level(*map(np.concatenate, zip(*moved, strict=True)))
+        whole = NodeLevel(*map(np.concatenate, zip(*moved, strict=True)))
         nodes.append(whole._replace(starts=starts_of(whole.starts)))
         parents = [len(level.u) for level in levels]
     return nodes

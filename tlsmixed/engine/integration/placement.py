@@ -20,7 +20,7 @@ from tlsmixed.engine.forest import ranges
 from tlsmixed.engine.integration import loops
 from tlsmixed.engine.integration.integrand import Directions, Integrand
 from tlsmixed.engine.integration.lattices import Lattices
-from tlsmixed.engine.integration.nodes import Level, Nodes, joined, runs, starts_of, under
+from tlsmixed.engine.integration.nodes import NodeLevel, Nodes, joined, runs, starts_of, under
 
 #: The pairs of rows and nodes that are evaluated at once, so that they stay in the processor's cache.
 BLOCK = 12_000
@@ -74,7 +74,7 @@ class _Batch(NamedTuple):
     """Runs of nodes that were evaluated together, each run part of its `owner`'s integral."""
 
     owner: Integers
-    level: Level
+    level: NodeLevel
     jets: Floats
     below: Nodes
     weights: Floats
@@ -160,7 +160,7 @@ class _Integrals:
         log_width += np.repeat(widths, sizes)[order]
         jets = np.concatenate([batch.jets for batch in batches], axis=1).take(nodes, axis=1)
         starts = starts_of(np.bincount(owner, sizes, self._count).astype(np.intp))
-        level = Level(self._latent, parent, self._above, starts, u, log_width, u)
+        level = NodeLevel(self._latent, parent, self._above, starts, u, log_width, u)
         weights = self._integrand.integrate(level, jets, into)
         into[loops.ERROR] = 0  # nothing further out can mend it
         importance = weights * (1 + (jets[loops.SLOPES + 2 * self._depth] - u) ** 2)
@@ -172,7 +172,7 @@ class _Integrals:
     ) -> _Batch:
         integrand, forest = self._integrand, self._integrand.forest
         log_width = np.zeros(len(u)) if log_width is None else log_width
-        level = Level(self._latent[owner], owner, self._above[owner], starts_of(sizes), u, log_width, u)
+        level = NodeLevel(self._latent[owner], owner, self._above[owner], starts_of(sizes), u, log_width, u)
         pairs, job = forest.row_counts[level.latent] * sizes, self._job
         job.pairs -= pairs.sum()
         if job.pairs < 0:

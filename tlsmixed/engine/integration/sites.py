@@ -13,7 +13,7 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.engine.integration.expectations import Expectations, Placed
 from tlsmixed.engine.integration.integrand import Directions, Integrand
-from tlsmixed.engine.integration.nodes import Level
+from tlsmixed.engine.integration.nodes import NodeLevel
 from tlsmixed.engine.joint_density import Joint
 from tlsmixed.engine.linalg import row_loops
 from tlsmixed.engine.linalg.cholesky import Cholesky
@@ -157,7 +157,7 @@ class Sites:
     def carried(self, placed: Placed, old: Cavities, new: Cavities) -> Placed:
         """Nodes for a new cavity, at the same values of s. They still fit the site's own sharp features."""
         maps = stacks.solve(new.root, np.dstack([old.root, old.centre - new.centre]))
-        nodes: list[Level] = []
+        nodes: list[NodeLevel] = []
         for depth, level in enumerate(placed.nodes):
             own = maps[level.latent // self._size]
             shifted = stacks.times(own[:, :, :depth], level.above) + own[:, :, -1]
