@@ -42,7 +42,7 @@ def res():
 @pytest.fixture(scope="module")
 def none():
     """A fit that rests on no repair."""
-    res = fit(split_doses(0.0, seed=2))
+    res = fit(split_doses(0.0, seed=4))
     assert res.confint("repair")["estimate"].item() == 0
     return res
 
@@ -83,7 +83,7 @@ def test_a_lethal_time_is_open_where_the_temperature_may_be_below_the_incipient_
 
 
 def test_no_repair_is_a_boundary_that_a_likelihood_ratio_tests(res, none, tmp_path):
-    plain = fit(split_doses(0.0, seed=2), repair=False)
+    plain = fit(split_doses(0.0, seed=4), repair=False)
     assert_allclose(none.llf, plain.llf, atol=1e-6)
     assert none.compare_lr_test(plain) == (0, 1, 1)
     statistic, pvalue, _ = res.compare_lr_test(fit(split_doses(0.008), repair=False))
@@ -112,7 +112,7 @@ def test_heat_injury_gives_what_the_fit_predicts_on_the_same_trace(res):
 def test_the_injury_of_a_fit_without_repair_allows_for_what_the_data_cannot_exclude(none):
     most = none.confint("repair")["upper"].item()
     held = [
-        fit(split_doses(0.0, seed=2), fixed={"repair": rate}).heat_injury(DAYS - 2).final
+        fit(split_doses(0.0, seed=4), fixed={"repair": rate}).heat_injury(DAYS - 2).final
         for rate in (0, most)
     ]
     final = none.heat_injury(DAYS - 2).final
