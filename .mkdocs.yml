@@ -43,6 +43,7 @@ nav:
       - Linear and generalised: glmm.md
       - own-curves.md
       - Several traits: traits.md
+      - pedigrees-and-trees.md
   - Inference:
       - integration.md
       - intervals.md

@@ -86,6 +86,7 @@ def test_animals_without_data_have_hendersons_blups_and_are_predicted(tmp_path):
         assert_allclose(effects.cond_sd**2, np.diag(sd**2 * A - gain @ between.T), atol=1e-6)
         assert_allclose(each.predict({"id": A.index * 1.0, "x": 0}), intercept + blups, atol=1e-6)
     assert res.confint("heritability(id)").estimate.item() == pytest.approx(sd**2 / (sd**2 + sigma**2))
+    assert res.confint("Intercept[id=4]").estimate.item() == pytest.approx(intercept + blups[3])
     with pytest.raises(tm.DataError, match=r"id that the pedigree lacks.*999"):
         res.predict({"id": [999], "x": 0})
     assert res.predict({"id": [999], "x": 0}, allow_new_levels=True).item() == pytest.approx(intercept)

@@ -48,7 +48,7 @@ def _terms(design: Design) -> list[RandomDesign]:
 
 def _outer_factor(term: RandomDesign) -> tuple[int, str]:
     """The number of levels and the name of the factor whose levels a term makes independent."""
-    return (term.points.points.series[-1] + 1, term.within) if term.within else (term.n_levels, term.group)
+    return (term.points.points.series[-1] + 1, term.within) if term.within else (term.n_observed, term.group)
 
 
 def independent_clusters(likelihood: Likelihood, groups: Any) -> Clusters:

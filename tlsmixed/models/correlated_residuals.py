@@ -29,7 +29,7 @@ def with_correlated_residuals(
         if not is_normal or "sigma" in {*fixed, *design.specified} or design.traits:
             return design, family
         design = _with_repeated_measures(design) if design.response.weights is None else design
-        fills_rows = any(each.term.axes and each.n_levels == design.nobs for each in design.random)
+        fills_rows = any(each.known and each.n_observed == design.nobs for each in design.random)
         return design, _with_nugget(design, family) if fills_rows and not design.traits else family
     term, error = terms[0], terms[-1].term.span.error
     if len(terms) > 1 or design.traits:

@@ -13,7 +13,9 @@ from tlsmixed.curves.links import LOGIT
 from tlsmixed.curves.survival import DeathTime
 from tlsmixed.families import Family
 from tlsmixed.families.censored.event_times import EventTime
+from tlsmixed.families.shared.nugget_gaussian import NuggetGaussian
 from tlsmixed.fitting.fit import Fit
+from tlsmixed.likelihood.predictors import ONE_ROW
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.results.lethal_variance import LethalVariance
 from tlsmixed.targets import rows
@@ -23,6 +25,12 @@ from tlsmixed.targets.target import Target
 # The variance of the distribution whose distribution function is the link's inverse.
 _LATENT = {"logit": np.pi**2 / 3, "probit": 1.0, "cloglog": np.pi**2 / 6}
 _NUDGE = 1e-4
+
+
+def share_of(part: Numeric, whole: Numeric) -> Numeric:
+    """A ratio that is 0 where the whole is. Its real part is divided apart, so that all is exactly 1."""
+    ratio = part / whole
+    return np.where(whole.real > 1e-150, ratio - ratio.real + part.real / whole.real, 0.0)
 
 
 class Partition:
@@ -85,6 +93,9 @@ class Partition:
             return _LATENT[name]
         if likelihood.strata:
             return likelihood.strata.variances(x) @ self._stratum_shares
+        if isinstance(family, NuggetGaussian):  # whose own variance has a floor, below which it is level
+            square = likelihood.predictors["sigma"].working(x, ONE_ROW)[..., 0]
+            return square * (self._shares / self._precision).sum()
         eta = self._overall
         own = {parameter.name: likelihood.predictors[parameter.name] for parameter in family.parameters}
         values = {name: each.working(x, rows.distinct_rows(each.design)) for name, each in own.items()}
@@ -109,7 +120,7 @@ class Partition:
         return self._fixed[1], float(self.random(self._x) - within), float(self.residual(self._x) + within)
 
     def correlation(self, terms: Sequence[int] | None, x: Numeric) -> Numeric:
-        return self.random(x, terms) / (self.random(x) + self.residual(x))
+        return share_of(self.random(x, terms), self.random(x) + self.residual(x))
 
 
 def partition_of(fit: Fit, diagonals: bool = True) -> Partition | LethalVariance | None:

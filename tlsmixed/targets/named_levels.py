@@ -44,6 +44,12 @@ def named_terms(design: Design, at: Iterable[str]) -> dict[int, RandomDesign]:
     return terms if any(others.intersection(block.columns) for block in terms.values()) else {}
 
 
+def _without_rows(block: RandomDesign) -> dict[Any, int]:
+    """The code of each member of a pedigree or a tree that has no data."""
+    codes = range(block.n_observed, block.n_levels)
+    return dict(zip(block.levels[block.n_observed :].tolist(), codes, strict=True)) if codes else {}
+
+
 class GroupingColumns:
     """The columns that only group the rows, and what else is known of a group once they are set."""
 
@@ -58,7 +64,7 @@ class GroupingColumns:
         """Each column's levels."""
         return {
             name: tuple(as_list(labels))
-            for block in _nameable(self.design).values()
+            for block in sorted(_nameable(self.design).values(), key=lambda each: each.n_levels)
             for name, labels in zip(block.columns, block.grouping.labels, strict=True)
             if name not in self.design.variables
         }
@@ -77,6 +83,7 @@ class GroupingColumns:
                 cells, codes = self.design.cells(block.columns)
                 own = block.codes[np.unique(codes, return_index=True)[1]].tolist()
                 self._codes[term] = dict(zip((tuple(cell.values()) for cell in cells), own, strict=True))
+                self._codes[term] |= {(label,): code for label, code in _without_rows(block).items()}
             code = self._codes[term].get(tuple(at[name] for name in block.columns), -1)
             found.append(Level(term, code, len(block.effects)))
         return tuple(found)
@@ -112,7 +119,9 @@ class GroupingColumns:
     def _index(self, columns: tuple[str, ...], known: tuple[str, ...]) -> dict[tuple, list[dict[str, Any]]]:
         if (columns, known) not in self._indexes:
             index = self._indexes[columns, known] = {}
-            for group in self._groups(columns):
+            blocks = (block for block in self.design.random if block.columns == columns)
+            others = dict.fromkeys(label for block in blocks for label in _without_rows(block))
+            for group in self._groups(columns) + [{columns[0]: label} for label in others]:
                 index.setdefault(tuple(group[name] for name in known), []).append(group)
         return self._indexes[columns, known]
 

@@ -69,6 +69,7 @@ twenty_traits_nested = Model(
     data.many_traits(4),
     peer_formula="value ~ 0 + trait + rr(0 + trait | site, d = 2) + diag(0 + trait | site); ~ 0 + trait",
 )
+RELATED = "y ~ x + (1 | gr(id, cov=A))"
 SLEEP_TARGETS = (
     "sd(Intercept|Subject)",
     "cor(Intercept,Days|Subject)",
@@ -114,6 +115,21 @@ CASES = (
     Case("fit sim_traits, 80 sites by 5 traits, d = 1", five_traits, ("glmmTMB",)),
     Case("fit 500 sites by 20 traits, d = 2", twenty_traits, ("glmmTMB",), slow=("glmmTMB",)),
     Case("fit 500 sites by 4 species by 20 traits", twenty_traits_nested, ("glmmTMB",), slow=("glmmTMB",)),
+    *(
+        Case(
+            f"fit a tree of {tips:,} tips", Model("glmm", RELATED, data.species(tips), reml=True), memory=True
+        )
+        for tips in (25_000, 50_000, 100_000)
+    ),
+    *(
+        Case(
+            f"fit a pedigree of 50,000 animals: {generations} generations of {sires} sires and {dams:,} dams",
+            Model("glmm", RELATED, data.animals(generations, 50_000 // generations, sires, dams), reml=True),
+            memory=True,
+            slow=(OURS,),
+        )
+        for generations, sires, dams in ((20, 100, 1_000), (50, 50, 250))
+    ),
     Case(
         "profile all six parameters, sleepstudy",
         replace(sleepstudy, reml=False),

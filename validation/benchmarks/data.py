@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import expit
 
 import tlsmixed as tm
+from validation.relatives import herd, trait, yule_tree
 
 from .records import Loader, Skipped
 
@@ -84,5 +85,27 @@ def many_groups(*, binary: bool) -> Loader:
         eta = 0.3 + 0.5 * x1 - 0.4 * x2 + rng.normal(size=50_000)[group]
         y = rng.binomial(1, expit(eta)) if binary else rng.normal(eta)
         return pd.DataFrame({"y": y, "x1": x1, "x2": x2, "g": pd.Categorical(group)})
+
+    return load
+
+
+def species(tips: int) -> Loader:
+    """One record of each tip of a pure-birth tree, whose Newick text is in the frame's `attrs`."""
+
+    def load(_: Path | None) -> pd.DataFrame:
+        tree = yule_tree(tips, SEED)
+        frame = trait(tm.phylogeny(tree), 0.5, seed=SEED)
+        frame.attrs["tree"] = tree
+        return frame
+
+    return load
+
+
+def animals(generations: int, size: int, sires: int, dams: int) -> Loader:
+    """One record of each animal of a closed herd, whose parents come from the last two generations."""
+
+    def load(_: Path | None) -> pd.DataFrame:
+        parents = herd(generations, size, sires, dams, overlap=2, seed=SEED)
+        return trait(tm.pedigree(parents), 0.3, seed=SEED).merge(parents)
 
     return load

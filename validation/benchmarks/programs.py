@@ -34,9 +34,12 @@ def ours(job: Job, frame: pd.DataFrame) -> Task:
 
     import tlsmixed as tm
 
-    options = {"tref": job.tref} if job.entry == "tls" else {}
+    options: dict[str, Any] = {"tref": job.tref} if job.entry == "tls" else {}
 
     def fit(_: None = None) -> Any:
+        if "cov=A" in job.formula:
+            A = tm.phylogeny(frame.attrs["tree"]) if frame.attrs else tm.pedigree(frame)
+            options["context"] = {"A": A}
         model = getattr(tm, job.entry)(job.formula, frame, family=job.family, **options)
         result = model.fit(job.nagq, reml=job.reml, calibration=job.calibration)
         _ = result.bse

@@ -1,4 +1,4 @@
-"""The normal family beside a series or a field that gives each row an effect of its own.
+"""The normal family beside a series, a field or a known covariance that gives each row an effect of its own.
 
 Such a term can account for all the variation, so the estimate of sigma is often exactly zero.
 """

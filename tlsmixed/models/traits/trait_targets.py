@@ -9,16 +9,10 @@ import numpy as np
 from tlsmixed.curves.links import LOG, LOGIT
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.numerics.functions import Numeric
-from tlsmixed.results.explained import Partition
+from tlsmixed.results.explained import Partition, share_of
 from tlsmixed.targets.heritability import heritabilities
 from tlsmixed.targets.target import Target
 from tlsmixed.targets.tiers import Reported, Tier, tiers_of
-
-
-def _share(part: Numeric, whole: Numeric) -> Numeric:
-    """A ratio that is 0 where the whole is. Its real part is divided apart, so that all is exactly 1."""
-    ratio = part / whole
-    return np.where(whole.real > 1e-150, ratio - ratio.real + part.real / whole.real, 0.0)
 
 
 class TraitTargets:
@@ -74,7 +68,7 @@ class TraitTargets:
 
     def _repeatability(self, tier: Tier, t: int, x: Numeric) -> Numeric:
         parts = [self._variance(term, t, x) for term in range(len(self.likelihood.blocks))]
-        return _share(parts[tier.term or 0], sum(parts) + self.partitions[t].residual(x))
+        return share_of(parts[tier.term or 0], sum(parts) + self.partitions[t].residual(x))
 
     def _communality(self, tier: Tier, t: int, x: Numeric) -> Numeric:
         if self.likelihood.is_normal and not tier.design.unique:
@@ -82,9 +76,9 @@ class TraitTargets:
         total = tier.covariance(t, t, x)
         shared = total - tier.unique(t, x) if tier.design.unique else total
         if self.likelihood.is_normal:
-            return _share(shared, total)
+            return share_of(shared, total)
         size = 1.0 if tier.design.known is None else tier.design.known.mean_variance
-        return _share(shared, total + self.partitions[t].residual(x) / size)
+        return share_of(shared, total + self.partitions[t].residual(x) / size)
 
     def _among(self, tier: Tier) -> list[int]:
         """The blocks on the same levels as this tier."""
@@ -101,4 +95,4 @@ class TraitTargets:
         return sum(self._variance(term, t, x) for term in self._among(tier)) + residual
 
     def _signal(self, tier: Tier, t: int, x: Numeric) -> Numeric:
-        return _share(self._variance(tier.term or 0, t, x), self._among_levels(tier, t, x))
+        return share_of(self._variance(tier.term or 0, t, x), self._among_levels(tier, t, x))
