@@ -39,6 +39,7 @@ nav:
       - Formulas and data: formulas.md
       - Survival: tls.md
       - Event times and ratios: event-times.md
+      - one-axis.md
       - Performance curves: tpc.md
       - Linear and generalised: glmm.md
       - own-curves.md
@@ -54,6 +55,7 @@ nav:
       - plots.md
   - Thermal analyses:
       - Lethal times and limits: derived.md
+      - own-numbers.md
       - heat-injury.md
       - two-stage.md
   - Priors:

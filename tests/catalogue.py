@@ -139,6 +139,23 @@ def percentages(rng):
     return data.assign(y=rng.normal(100 * mean, 6))
 
 
+def bleaching(rng):
+    """Fv/Fm after one duration."""
+    data, b = layout(rng, 8, 14)
+    data["temp"] = np.resize(np.linspace(29, 42, 14), len(data))
+    t50 = 36 + 0.6 * b[0] + 0.3 * data.x + 0.5 * (data.f == "b")
+    mean = 0.05 + 0.6 * special.expit(t50 - data.temp)
+    return data.assign(y=rng.beta(100 * mean, 100 * (1 - mean)))
+
+
+def quarantine(rng):
+    """Counts after exposures to one temperature, with controls."""
+    data = layout(rng, 4, 21)[0].assign(duration=np.resize([0.0, 8, 25, 60, 130, 300, 900], 84), total=40)
+    log_lt50 = np.log(60) + 0.2 * data.x + 0.3 * (data.f == "b")
+    alive = 0.08 + 0.82 * special.expit(2 * (log_lt50 - np.log(data.duration + 1e-9)))
+    return data.assign(survived=rng.binomial(40, alive))
+
+
 def inspections(rng):
     """Knockdowns that are known only to lie between two looks, each row standing for `count` animals."""
     data, looks = knockdowns(rng), np.array([0, 10, 20, 40, 80, 160, 300.0])
@@ -325,6 +342,19 @@ CATALOGUE = EXAMPLES | {
         percentages,
         MINUTES | {"family": "gaussian", "bounds": (0, 125)},
         dimensions=AMOUNTS | dict.fromkeys(["low", "up", "survival"], "amount"),
+    ),
+    "bleaching": Example(
+        tm.tls,
+        "y ~ temp(temp); T50 ~ x + f + (1 | g)",
+        bleaching,
+        {"family": "beta"},
+        dimensions={"k": "per degree"},
+    ),
+    "quarantine": Example(
+        tm.tls,
+        "survived | trials(total) ~ time(duration); log_LT50 ~ x + f",
+        quarantine,
+        {"family": "binomial"},
     ),
     "inspections": Example(
         tm.tls,

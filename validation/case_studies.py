@@ -1,8 +1,8 @@
-"""Five published thermal assays, reanalysed with an interval on every number.
+"""Published thermal assays, reanalysed with an interval on every number.
 
 Run ``python -m validation.case_studies FOLDER [NAME ...] [--plots DIR]``. The data are not shipped. FOLDER
-holds the files that each study names. They are the data sets of the R package freqTLS, saved as CSV files
-with the column names used here.
+holds the files that each study names. Unless it says otherwise, they are the data sets of the R package
+freqTLS, saved as CSV files with the column names used here.
 """
 
 import argparse
@@ -134,7 +134,39 @@ def shrimp(folder: Path) -> Steps:
     )
 
 
-STUDIES = {study.__name__: study for study in (aphids, zebrafish, snowgum, flies, shrimp)}
+def corals(folder: Path) -> Steps:
+    """Fv/Fm of 60 coral genotypes after a short heat stress at four temperatures: coral_fvfm.csv.
+
+    The example of github.com/reefgenomics/CBASSED50, MIT, with its columns renamed. Only one temperature lies
+    on the falling part of each curve, so the groups share a steepness.
+    """
+    formula = "fvfm ~ temp(temp); T50 + up ~ group + (1 | genotype)"
+    res = tm.tls(
+        formula, pd.read_csv(folder / "coral_fvfm.csv"), "gaussian", fixed={"low": 0}, temp_unit="C"
+    ).fit()
+    yield "ED50 and ED5", pd.concat([res.tdt(), res.tdt(fraction=0.95)])
+    yield "The five hardiest genotypes", res.tdt(by="genotype").nlargest(5, "estimate")
+    yield "fvfm", res.plot_survival()
+
+
+def cold_treatment(folder: Path) -> Steps:
+    """Eggs and larvae of two fruit flies after days of cold storage: fruit_fly_cold.csv.
+
+    `HawCon` of the R package qra, GPL-3, with its columns renamed. There are no controls, and many die
+    whatever the treatment, so each stage and replicate has a plateau of its own.
+    """
+    formula = "alive | trials(alive + dead) ~ time(days); log_LT50 + up ~ stage + (1 | replicate)"
+    res = tm.tls(
+        formula, pd.read_csv(folder / "fruit_fly_cold.csv"), fixed={"low": 0}, time_unit="days"
+    ).fit()
+    yield "LT50, and LT99 of those that would have lived", pd.concat([res.tdt(), res.tdt(fraction=0.01)])
+    yield "survival", res.plot_survival()
+    yield "replicates", res.plot_survival(by="replicate")
+
+
+STUDIES = {
+    study.__name__: study for study in (aphids, zebrafish, snowgum, flies, shrimp, corals, cold_treatment)
+}
 
 
 def main() -> None:

@@ -99,8 +99,10 @@ class Analysis:
         if "context" in options:
             options["context"] = {name: self._known(A) for name, A in options["context"].items()}
         if self.is_a(tm.tls):
-            options |= {"tref": self.time(options["tref"]), "time_unit": self.change.time_unit}
-        if self.is_a(tm.tls, tm.tpc):
+            options["time_unit"] = self.change.time_unit
+        if "tref" in options:
+            options["tref"] = self.time(options["tref"])
+        if self.is_a(tm.tls, tm.tpc) and "temp" in self.plain:
             options["temp_unit"] = self.change.temp_unit
         if self.change.spare_rows:
             options["subset"] = self.data.f != "d"
@@ -182,7 +184,13 @@ class Analysis:
             )  # that of a ramp, by the minute
             return f"{match[1]}={round(unit.back(float(match[2])), 2) + 0:g}"
 
-        return SETTING.sub(setting, SPELT.sub(r"\1", str(text)))
+        text = str(text).replace(f"[g={self.level},", "[g=2,") if "[g=" in str(text) else str(text)
+        return SETTING.sub(setting, SPELT.sub(r"\1", text))
+
+    @cached_property
+    def level(self):
+        """The name of the random factor's third level."""
+        return str(self.recorded(self.plain[self.plain.g == 2])["g"].to_list()[0]).strip()
 
     @property
     def spared(self):

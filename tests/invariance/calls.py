@@ -60,8 +60,12 @@ def unpenalised(a):
     return "priors" not in a.fit_options
 
 
+def has_line(a):
+    return a.is_a(tm.tls) and not a.has("T50")
+
+
 def counted_assay(a):
-    return a.is_a(tm.tls) and a.has("trials") and not a.example.rule
+    return has_line(a) and a.has("trials") and not a.example.rule
 
 
 #: Calls that take no model are made beside one example. So are some costly ones that treat all models alike.
@@ -93,6 +97,9 @@ SAVES = Only(among("slopes", "cold", "event times"), saves)
 def derived(a):
     """Some targets beyond the parameters."""
     name, temp = a.parameter, "temp" in a.plain and a.typical("temp")
+    own = [f"{name}[g={a.level}, f=b]"] if mixed(a) and name and a.has(f"{name} ~ x + f + (1") else []
+    if a.has("T50"):
+        return [f"{name}[f=a, fraction=0.9]", f"{name}[f=b, survival=0.4]", *own]
     if a.is_a(tm.tls):
         level = a.unit("up")(50 if a.name == "percentages" else 0.4)
         return [
@@ -100,6 +107,9 @@ def derived(a):
             f"{name}[f=b, x={a.typical('x')}, time={a.time(240)}, survival={level}]",
             f"{name}[f=b] - {name}[f=a]",
             f"T_fail[f=a, rate={a.temp.spread(0.1)}/min, temp={temp}]",
+            f"{name}[f=a, fraction=0.9]",
+            *own,
+            *["icc"] * mixed(a),
         ]
     if a.is_a(tm.tpc):
         return ["Topt", "rmax[f=b] / rmax[f=a]", "breadth[fraction=0.5]"]
@@ -298,8 +308,8 @@ def injury_table(frame, a):
 
 
 def plot_survival(call, a):
-    found = {"time": drawn(call(at={"f": "a"}), (a.time, a.unit("up")))}
-    if a.has("time("):
+    found = {"first": drawn(call(at={"f": "a"}), (a.temp if a.has(" T50") else a.time, a.unit("up")))}
+    if has_line(a) and a.has("time("):
         found["temp"] = drawn(call("temp", at={"f": "b"}, effects="typical"), (a.temp, a.unit("up")))
     return found
 
@@ -309,7 +319,7 @@ def plot_over_temperature(call, a):
 
 
 def tdt(call, a):
-    return a.targets(call(time=a.time(120), method="wald"))
+    return a.targets(call(time=a.time(120) if has_line(a) else None, method="wald"))
 
 
 def trait_table(call, a):
@@ -586,9 +596,9 @@ CALLS = {
         **each(
             "fixed start", lambda values, a: {name: a.unit_of(name).back(v) for name, v in values.items()}
         ),
-        "tref": lambda value, a: a.time.back(value),
+        "tref": lambda value, a: a.time.back(value) if has_line(a) else value is None,
         "time_unit": lambda name, a: name == a.change.time_unit,
-        "temp_unit": lambda name, a: name == a.change.temp_unit,
+        "temp_unit": lambda name, a: name == a.options.get("temp_unit"),
         "from_formula": lambda call, a: call.__func__ is a.example.entry.__func__,
         "fit": Only(
             among("slopes", "counts", "cold"), lambda call, a: a.estimates(call(reml=not a.res.reml))
@@ -660,9 +670,9 @@ CALLS = {
     },
     "TLSEstimates": {
         "tdt": tdt,
-        "heat_injury": heat_injury,
+        "heat_injury": Only(has_line, heat_injury),
         "plot_survival": plot_survival,
-        **each("plot_surface plot_tdt", plot_over_temperature),
+        **each("plot_surface plot_tdt", Only(has_line, plot_over_temperature)),
     },
     "TPCEstimates": {"plot_performance": lambda call, a: drawn(call(), (a.temp, a.response))},
     "TraitEstimates": {

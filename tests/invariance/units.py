@@ -9,9 +9,9 @@ import numpy as np
 DIMENSIONS = {
     "x": "covariate",
     **dict.fromkeys(["y", "u", "v", "w"], "response"),
-    **dict.fromkeys(["t", "upper", "duration", "time", "tref", "LT"], "time"),
+    **dict.fromkeys(["t", "upper", "duration", "time", "tref", "LT", "LT50"], "time"),
     **dict.fromkeys(
-        ["temp", "CTmax", "CTmin", "T_crit", "T_fail", "Tmin", "Tmax", "Topt", "Th"], "temperature"
+        ["temp", "T50", "CTmax", "CTmin", "T_crit", "T_fail", "Tmin", "Tmax", "Topt", "Th"], "temperature"
     ),
     **dict.fromkeys(["z", "breadth"], "degrees"),
     **dict.fromkeys(["rmax", "r20"], "amount"),
@@ -64,6 +64,7 @@ class Units:
         if dimension.startswith("log "):
             return self.of(dimension.removeprefix("log ")).log
         derived = {"degrees": self.temperature.spread, "amount": self.level.spread, "rate": NONE / self.time}
+        derived["per degree"] = NONE / self.temperature
         return (vars(self) | derived)[dimension]
 
 

@@ -120,6 +120,12 @@ def test_injury_at_a_constant_temperature_is_the_assays_prediction(res, options,
     np.testing.assert_allclose(res.heat_injury(HOUR_AT_35, **options).final[SURVIVAL], row[BAND], atol=1e-3)
 
 
+def test_fit_many_gives_a_levels_error_of_prediction():
+    table = tm.fit_many(tm.glmm, "y ~ x + (1 | g)", slopes_data().assign(all=1), "all", parm="Intercept[g=2]")
+    reach = stats.t.ppf(0.975, table["df"]) * table["std_error"]
+    np.testing.assert_allclose(table["estimate"] + reach, table["upper"])
+
+
 def test_a_colonys_panel_draws_its_own_curves(res):
     line = res.plot_survival(at={"colony": "c04"}, levels=[34]).axes[0].lines[0]
     rows = {"duration": line.get_xdata(), "temp": 34, "colony": "c04"}
@@ -131,6 +137,7 @@ def test_a_colonys_panel_draws_its_own_curves(res):
     [
         (lambda res: res.confint("CTmax[colony=c99]"), "no level 'c99'"),
         (lambda res: res.confint_inspect("CTmax[colony=c04]"), "a prediction, not a parameter"),
+        (lambda res: res.bootstrap(2, seed=1).draws("CTmax[colony=c04]"), "a prediction"),
         (lambda res: res.model.fit(priors={"CTmax[colony=c04]": tm.priors.Normal(36, 1)}), "a prediction"),
         (lambda res: res.heat_injury(HOUR_AT_35, {"colony": "c04"}, effects="marginal"), "averages over"),
         (lambda res: res.plot_survival(by="colony", effects="marginal"), "leave out effects="),

@@ -95,22 +95,24 @@ class Survival(DeathTime):
     def with_split(self, split: float) -> "Survival":
         if split == self.split:
             return self
-        return Survival(self.stress, self.tref, self.shape, self.bounds, split, self.scale, self.first_split)
+        return type(self)(
+            self.stress, self.tref, self.shape, self.bounds, split, self.scale, self.first_split
+        )
 
     def columns(self, covariates: Values) -> dict[str, Numeric]:
         time = covariates["time"]
         relative = np.where(time > 0, time / self.tref, 1.0)
         return {"temp": covariates["temp"], "log_time": np.log10(relative), "exposed": np.sign(time)}
 
-    def _excess(self, v: Values) -> Numeric:
-        return v["k"] * (v["log_time"] - self.relative_mid(v))
+    def log_dose(self, m: Functions, v: Values) -> Numeric:
+        return v["log_time"] - self.relative_mid(v)
 
     def mean(self, m: Functions, v: Values) -> Numeric:
-        fall = (v["up"] - v["low"]) * SIGMOIDS[self.shape].surviving(m, self._excess(v))
+        fall = (v["up"] - v["low"]) * SIGMOIDS[self.shape].surviving(m, v["k"] * self.log_dose(m, v))
         return m.cases((v["exposed"] > 0, v["low"] + fall + _TINY), otherwise=v["up"])
 
     def complement(self, m: Functions, v: Values) -> Numeric:
-        fall = (v["up"] - v["low"]) * SIGMOIDS[self.shape].dying(m, self._excess(v))
+        fall = (v["up"] - v["low"]) * SIGMOIDS[self.shape].dying(m, v["k"] * self.log_dose(m, v))
         return m.cases((v["exposed"] > 0, _dead_anyway(m, v) + fall), otherwise=_dead_anyway(m, v))
 
 

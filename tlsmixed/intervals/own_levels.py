@@ -23,7 +23,7 @@ from tlsmixed.intervals.row_predictors import RowPredictors
 from tlsmixed.numerics import complex_step
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets.rows import fitted_rows
-from tlsmixed.targets.target import Level, Target, combined
+from tlsmixed.targets.target import GroupLevel, Target, combined
 
 METHOD = "prediction"
 _TEST_ALPHA = 0.05  # the level at which a test agrees exactly with its interval
@@ -44,7 +44,7 @@ def _family_calibration(fit: Fit) -> Calibrated:
 class OwnLevels:
     """Sets of levels from the same terms. Each has a row of `points`: the coordinates, and then its BLUPs."""
 
-    def __init__(self, fit: Fit, levels: Sequence[Sequence[Level]]) -> None:
+    def __init__(self, fit: Fit, levels: Sequence[Sequence[GroupLevel]]) -> None:
         self._fit, self._terms = fit, [level.term for level in levels[0]]
         self._codes = np.array([[level.code for level in each] for each in levels], dtype=np.intp).T
         blups = (fit.blups[term][codes] for term, codes in zip(self._terms, self._codes, strict=True))
@@ -162,7 +162,7 @@ def with_predictions(
 ) -> list[Interval]:
     """Prediction intervals for the targets that name levels, and `of_others` for each distinct other one."""
     keys = [(target.definition, alpha) for target, alpha in zip(targets, alphas, strict=True)]
-    own, others = [k for k, target in enumerate(targets) if target.levels], {}
+    own, others = [k for k, target in enumerate(targets) if target.levels], dict[object, Target]()
     for key, target in zip(keys, targets, strict=True):
         if not target.levels:
             others.setdefault(key, target)
@@ -191,3 +191,13 @@ def level_tests(fit: Fit, pairs: Sequence[tuple[Target, Target]]) -> tuple[Float
     gap, _, errors = predicted(fit, gaps, _TEST_ALPHA)
     rising = [np.sign(np.diff(a.link.inverse(np.array([0.25, 0.5])))[0]) for a, _ in pairs]
     return rising * gap / errors.error, errors.df
+
+
+@np.errstate(all="ignore")
+def natural_errors(fit: Fit, targets: Sequence[Target]) -> tuple[Floats, Floats]:
+    """The errors of prediction on the natural scale, and their df, for targets that name levels."""
+    _, linked, (error, df) = predicted(fit, targets, _TEST_ALPHA)
+    slopes = [
+        complex_step.derivative(each.link.inverse, at) for each, at in zip(targets, linked, strict=True)
+    ]
+    return error * np.abs(slopes), df

@@ -57,8 +57,7 @@ def draw_survival(
     scale = _colour_scale(curves, other)
     shares = scale([curve.value for curve in curves]) if scale else np.linspace(0, 1, len(curves))
     styles = dict(zip(curves, canvas.shaded_styles(np.asarray(shares)), strict=True))
-    size = (6.2, 3.8) if len(groups) == 1 else (3.3 + 1.2 / np.sqrt(len(groups)), 2.6)
-    figure, axes = canvas.panels(ax, len(groups), size=size, sharex=True, sharey=True)
+    figure, axes = _panels(groups, x, grid, ax)
     for panel, group, own in zip(axes, groups, lines, strict=True):
         for curve, line in own.items():
             if "cens" in group.data:
@@ -66,16 +65,60 @@ def draw_survival(
             else:
                 _assay_curve(panel, line, styles[curve])
                 _points(panel, curve.rows(group, other), x, styles[curve])
-        panel.set_title(canvas.literal(group.label), fontsize="medium")
-        if x == "time":
-            panel.set_xlim(grid[0], grid[-1])
-            canvas.log_axis(panel, "x")
     listed = {} if scale else styles
     looks, labels = list(listed.values()), [curve.label for curve in listed]
     if any(len(assay_rows.exposed(group.data)) < len(group.data) for group in groups):
         _controls(axes, groups, x, grid)
         looks, labels = [*looks, _CONTROL._replace(linestyle="none")], [*labels, "control"]
+    names = _finish(axes, x, "Survival", whose, scales)
+    if scale:
+        _colour_bar(axes, scale, names[other], bool(labels))
+    else:
+        canvas.key(axes, looks, labels, names[other])
+    return figure
 
+
+def draw_one_axis(
+    groups: Sequence[assay_rows.Group],
+    lines: Sequence[canvas.FittedLine],
+    x: str,
+    name: str,
+    whose: str | None,
+    scales: assay_rows.AssayScales,
+    ax: Any,
+) -> "Figure":
+    """As `draw_survival`, with one curve in each panel. Each row is a faint dot behind the pooled points."""
+    figure, axes = _panels(groups, x, lines[0].at, ax)
+    style = canvas.Style(canvas.COLOURS[0], "o", "-")
+    for panel, group, line in zip(axes, groups, lines, strict=True):
+        data = assay_rows.exposed(group.data)
+        _assay_curve(panel, line, style)
+        _points(panel, data, x, style)
+        distinct = data[[x, "survival"]].drop_duplicates().sort_values([x, "survival"]).to_numpy()
+        panel.plot(*distinct.T, ".", color=canvas.GREY, ms=3, alpha=0.6, rasterized=True)
+    if any((group.data["time"] == 0).any() for group in groups):
+        _controls(axes, groups, x, lines[0].at)
+    _finish(axes, x, canvas.literal(name), whose, scales)
+    return figure
+
+
+def _panels(
+    groups: Sequence[assay_rows.Group], x: str, grid: Floats, ax: Any
+) -> "tuple[Figure, Sequence[Axes]]":
+    size = (6.2, 3.8) if len(groups) == 1 else (3.3 + 1.2 / np.sqrt(len(groups)), 2.6)
+    figure, axes = canvas.panels(ax, len(groups), size=size, sharex=True, sharey=True)
+    for panel, group in zip(axes, groups, strict=True):
+        panel.set_title(canvas.literal(group.label), fontsize="medium")
+        if x == "time":
+            panel.set_xlim(grid[0], grid[-1])
+            canvas.log_axis(panel, "x")
+    return figure, axes
+
+
+def _finish(
+    axes: "Sequence[Axes]", x: str, name: str, whose: str | None, scales: assay_rows.AssayScales
+) -> dict[str, str]:
+    """Set the heights and the labels, and return the label of each axis."""
     full = scales.unharmed
     heights = [0, full, *(y for panel in axes for y in panel.dataLim.intervaly if np.isfinite(y))]
     for panel in axes:
@@ -84,12 +127,8 @@ def draw_survival(
         "time": canvas.with_unit("Exposure", scales.time_unit),
         "temp": canvas.temperature(scales.temp_unit),
     }
-    canvas.label_edges(axes, names[x], f"Survival\n({whose})" if whose else "Survival")
-    if scale:
-        _colour_bar(axes, scale, names[other], bool(labels))
-    else:
-        canvas.key(axes, looks, labels, names[other])
-    return figure
+    canvas.label_edges(axes, names[x], f"{name}\n({whose})" if whose else name)
+    return names
 
 
 def _colour_scale(curves: Sequence[CurveLevel], axis: str) -> "Normalize | None":

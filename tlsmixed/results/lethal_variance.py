@@ -1,6 +1,7 @@
 """The variance of individuals' log lethal times in a thermal assay, in parts."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -38,7 +39,9 @@ class LethalVariance:
         weights = self.likelihood.frequencies * (1.0 if trials is None else trials)
         weights = weights * (design.covariates.get("time", 1.0) > 0)
         known = [b.row_variances if self._diagonals else np.ones(design.nobs) for b in design.random]
-        columns = [design.covariates.get("temp"), *known, *(block.matrix for block in design.random)]
+        temp = design.covariates.get("assayed", design.covariates.get("temp"))  # where a ramp does its damage
+        fitted = replace(fitted, covariates={} if temp is None else {"temp": temp})
+        columns = [temp, *known, *(block.matrix for block in design.random)]
         columns += [each for name in read for each in fitted.fixed[name][:2]]
         table = np.column_stack([each for each in columns if each is not None])
         _, firsts, codes = np.unique(table, axis=0, return_index=True, return_inverse=True)

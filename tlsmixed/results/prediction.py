@@ -66,7 +66,7 @@ def _read_rows(
             f"effects='conditional' needs the column {design.random[0].columns[0]!r} in the new data."
         )
     new = design.new_rows(exog, groups=groups, allow_new_levels=allow_new_levels, covariates=covariates)
-    if isinstance(likelihood.curve, Survival) and covariates and (new.covariates["time"] < 0).any():
+    if isinstance(likelihood.curve, Survival) and covariates and np.any(new.covariates.get("time", 0) < 0):
         raise DataError(f"{design.covariate_names['time']!r} is negative in the new data. A control has 0.")
     if count := np.count_nonzero(~rows.estimable(new)):
         message = (

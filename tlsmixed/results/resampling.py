@@ -16,6 +16,7 @@ from tlsmixed.intervals.pivots import bootstrap_interval
 from tlsmixed.results.interval_tables import as_frame
 from tlsmixed.results.saved_results import bootstrap_from_format_1
 from tlsmixed.storage import Migrations, Record, Saveable
+from tlsmixed.targets.catalogue import without_levels
 from tlsmixed.targets.target import Target
 
 
@@ -95,7 +96,9 @@ class Bootstrap(Displayed, Saveable, kind="bootstrap"):
         DataFrame
             One row for each refit that converged, and one column for each target.
         """
-        return pd.DataFrame({each.label: each.value(self._refits.x) for each in self.results.targets(parm)})
+        return pd.DataFrame(
+            {each.label: each.value(self._refits.x) for each in without_levels(self.results.targets(parm))}
+        )
 
     def confint(self, parm: str | Iterable[str] | None = None, alpha: float = 0.05) -> pd.DataFrame:
         """Studentised bootstrap intervals.
@@ -113,7 +116,7 @@ class Bootstrap(Displayed, Saveable, kind="bootstrap"):
             Indexed by target, with the columns of `Results.confint`.
         """
         check_alpha(alpha)
-        targets = self.results.targets(parm)
+        targets = without_levels(self.results.targets(parm))
         return as_frame(
             targets, [bootstrap_interval(self.results.fit, self._refits, each, alpha) for each in targets]
         )

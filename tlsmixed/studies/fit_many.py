@@ -21,6 +21,7 @@ from tlsmixed.formula.expressions import expression
 from tlsmixed.formula.scope import row_count
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.intervals.interval import Interval
+from tlsmixed.intervals.own_levels import natural_errors
 from tlsmixed.intervals.wald_tests import errors_and_df
 from tlsmixed.models.model import Model, callers_variables
 from tlsmixed.numerics import complex_step
@@ -250,9 +251,11 @@ class _OneFit:
             }
             return [{"target": target.label} | failed for target in targets]
         intervals = results._inference.intervals(targets, self.alpha, self.method)
-        errors, df = errors_and_df(
-            results.fit, np.array([complex_step.gradient(each.value, results.fit.x) for each in targets])
-        )
+        if any(target.levels for target in targets):
+            errors, df = natural_errors(results.fit, targets)
+        else:
+            gradients = np.array([complex_step.gradient(each.value, results.fit.x) for each in targets])
+            errors, df = errors_and_df(results.fit, gradients)
         return [
             {
                 "target": target.label,

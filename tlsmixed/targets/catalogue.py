@@ -136,12 +136,7 @@ class Catalogue:
         """The targets that one text or several stand for. They may name random factors' `levels` if asked."""
         texts = [parm] if isinstance(parm, str) or not isinstance(parm, Iterable) else list(parm)
         targets = [target for text in texts for target in self._find(text)]
-        for target in (target for target in targets if target.levels and not levels):
-            raise FormulaError(
-                f"{target.label!r} names a level of a random factor, so it is a prediction, not a parameter. "
-                "Ask confint for it."
-            )
-        return targets
+        return targets if levels else without_levels(targets)
 
     def one(self, text: str) -> Target:
         """The target of a text that must stand for exactly one."""
@@ -246,6 +241,16 @@ class Catalogue:
             return results[-1]
 
         return combined(text, parts, working, link=LOG if _is_product(steps, -1) else Link("identity"))
+
+
+def without_levels(targets: list[Target]) -> list[Target]:
+    """The same targets, for a call that can take only functions of the parameters."""
+    for target in (target for target in targets if target.levels):
+        raise FormulaError(
+            f"{target.label!r} names a level of a random factor, so it is a prediction, not a parameter. "
+            "Ask the result's own confint for it."
+        )
+    return targets
 
 
 def _is_product(steps: list[Any], at: int) -> bool:

@@ -20,7 +20,7 @@ from tlsmixed.formula import Design, RandomDesign
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.likelihood.predictors import ONE_ROW
 from tlsmixed.numerics.functions import Numeric
-from tlsmixed.targets.target import Level
+from tlsmixed.targets.target import GroupLevel
 
 Setting = Mapping[str, Any]
 #: As a key of a setting, it names every term, for a group that is to be averaged over.
@@ -75,7 +75,7 @@ class GroupingColumns:
             self._terms[names] = named_terms(self.design, names)
         return self._terms[names]
 
-    def levels(self, at: Setting) -> tuple[Level, ...]:
+    def levels(self, at: Setting) -> tuple[GroupLevel, ...]:
         """The level of each named term. A combination that has no rows has the code -1."""
         found = []
         for term, block in self.terms(at).items():
@@ -85,7 +85,7 @@ class GroupingColumns:
                 self._codes[term] = dict(zip((tuple(cell.values()) for cell in cells), own, strict=True))
                 self._codes[term] |= {(label,): code for label, code in _without_rows(block).items()}
             code = self._codes[term].get(tuple(at[name] for name in block.columns), -1)
-            found.append(Level(term, code, len(block.effects)))
+            found.append(GroupLevel(term, code, len(block.effects)))
         return tuple(found)
 
     def members(self, given: Setting) -> list[tuple[list[str], dict[str, Any]]]:
@@ -156,6 +156,7 @@ class ParameterAt:
     def __init__(self, likelihood: Likelihood, name: str, settings: Sequence[Setting]) -> None:
         self.predictor, design = likelihood.predictors[name], likelihood.design.fixed[name]
         self.rows = ONE_ROW if design.constant and len(settings) == 1 else design.at(settings)
+        self._first = len(likelihood.start)
         blocks = named_terms(likelihood.design, settings[0]).values()
         self.weights = np.hstack(
             [np.empty((len(settings), 0)), *(_weights(block, name, settings) for block in blocks)]
@@ -163,7 +164,7 @@ class ParameterAt:
 
     def effects(self, x: Numeric) -> Numeric:
         """The named levels' effects, with which `x` ends."""
-        return x[..., x.shape[-1] - self.weights.shape[1] :]
+        return x[..., self._first : self._first + self.weights.shape[1]]
 
     def _random_part(self, x: Numeric) -> Numeric:
         return self.effects(x) @ self.weights.T if self.weights.size else 0.0
@@ -188,7 +189,7 @@ def _weights(block: RandomDesign, name: str, settings: Sequence[Setting]) -> Flo
 
 def slope_variables(blocks: Iterable[RandomDesign], parameters: Iterable[str]) -> list[str]:
     """The covariates that these terms' effects on some parameters read."""
-    names, wanted = [], set(parameters)
+    names, wanted = list[str](), set(parameters)
     for block in blocks:
         first = 0
         for coding in block.codings:

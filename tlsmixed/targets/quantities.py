@@ -79,5 +79,6 @@ class OwnCoefficient:
     def target(self, label: str, at: Mapping[str, Any], keys: Mapping[str, str]) -> Target:
         blocks = (self.likelihood.blocks[term] for term in named_terms(self.likelihood.design, at))
         effects = [effect for block in blocks for effect in block.effects]
-        own = [k - len(effects) for k, effect in enumerate(effects) if effect == self.coefficient.label]
+        first = len(self.likelihood.start)
+        own = [first + k for k, effect in enumerate(effects) if effect == self.coefficient.label]
         return Target(label, lambda x: self.coefficient.working(x) + x[..., own].sum(axis=-1))

@@ -34,7 +34,7 @@ class Settings:
         self.design = design
         #: The column on the temperature axis, which ``temp=`` sets in every formula.
         self.temperature = design.covariate_names.get("temp")
-        self._reserved = RESERVED if self.temperature else ()
+        self.reserved = RESERVED if self.temperature else ()
         self.groups = GroupingColumns(design)
         self._spellings: dict[str, dict[str, int]] = {}
         self._observed: dict[tuple[str, ...], list[dict[str, Any]]] = {}
@@ -47,7 +47,7 @@ class Settings:
         given: dict[str, Any] = {}
         variables = self.design.variables
         for name, text, quoted in reference.keys:
-            reserved = not quoted and (name in self._reserved or name in accepted)
+            reserved = not quoted and (name in self.reserved or name in accepted)
             if name in (keys if reserved else given):
                 raise FormulaError(f"In {reference.name}[...], {name!r} is given twice.")
             if not reserved:
@@ -103,7 +103,7 @@ class Settings:
         ]
 
     def _keys(self, names: Iterable[str], at: Mapping[str, Any]) -> tuple[Key, ...]:
-        return tuple(Key(name, str(at[name]), name in self._reserved) for name in names)
+        return tuple(Key(name, str(at[name]), name in self.reserved) for name in names)
 
     def _cells(self, factors: list[str]) -> list[dict[str, Any]]:
         if (key := tuple(factors)) not in self._observed:

@@ -19,7 +19,7 @@ def _identity(value: Numeric) -> Numeric:
     return value
 
 
-class Level(NamedTuple):
+class GroupLevel(NamedTuple):
     """A level of a random term: the term's position, its own, and its number of effects."""
 
     term: int
@@ -27,7 +27,7 @@ class Level(NamedTuple):
     size: int
 
 
-def with_effects(x: Floats, by_level: Sequence[Floats], levels: Sequence[Level]) -> Floats:
+def with_effects(x: Floats, by_level: Sequence[Floats], levels: Sequence[GroupLevel]) -> Floats:
     """The coordinates, followed by these levels' effects, from each term's array (..., levels, effects)."""
     return np.concatenate([x, *(by_level[term][..., code, :] for term, code, _ in levels)], axis=-1)
 
@@ -83,7 +83,7 @@ class Target:
     divides_by: tuple["Target", ...] = ()
     is_share: bool = False
     excess: Excess | None = None
-    levels: tuple[Level, ...] = ()
+    levels: tuple[GroupLevel, ...] = ()
 
     @property
     def definition(self) -> tuple[object, ...]:
@@ -139,7 +139,7 @@ def combined(
     return Target(label, lambda x: working(x, *shared), refusal=refusal, levels=levels, **described)
 
 
-def _reading_from(levels: tuple[Level, ...], target: Target) -> Target:
+def _reading_from(levels: tuple[GroupLevel, ...], target: Target) -> Target:
     """The same target, for coordinates that end with the effects of more levels than its own."""
     owners = [level for level in levels for _ in range(level.size)]
     own = [k - len(owners) for level in target.levels for k, owner in enumerate(owners) if owner == level]

@@ -1,5 +1,7 @@
 """The two-stage comparator, against statsmodels and exact cases."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -98,3 +100,38 @@ def test_bad_calls_are_named():
     for message, call in calls.items():
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_the_botanists_order_is_a_line_of_t50_against_log_time():
+    data = tm.simulate_tls(temps=np.arange(28, 44, 2), n_groups=1, seed=1)
+    both = tm.two_stage(FORMULA, data, along="temp", **OPTIONS)
+    t50 = {}
+    for time, rows in data.groupby("duration"):
+        counts = np.c_[rows["survived"], rows["total"] - rows["survived"]]
+        a, b = sm.GLM(counts, sm.add_constant(rows["temp"]), sm.families.Binomial()).fit().params
+        t50[time] = -a / b
+    line = sm.OLS(list(t50.values()), sm.add_constant(-np.log10(np.array(list(t50)) / 60))).fit()
+    np.testing.assert_allclose(both.lethal_times["T50"], list(t50.values()))
+    np.testing.assert_allclose(both.frame[LIMITS], np.c_[line.params, line.conf_int()])
+    assert both.left_out.columns.tolist() == ["group", "time", "reason"]
+
+
+@pytest.mark.parametrize("seen", ["exactly", "until a limit", "at inspections"])
+def test_event_times_go_by_their_medians(seen):
+    temp = np.repeat([34.0, 36, 38, 40], 400)
+    time = 60 * 10 ** ((36 - temp) / 4 + np.random.default_rng(0).normal(0, 0.15, len(temp)))
+    looks = 1.25 ** np.arange(40)
+    last = np.searchsorted(looks, time) - 1
+    data = {
+        "exactly": {"t": time, "flag": 0},
+        "until a limit": {"t": time.clip(max=70), "flag": 1 * (time > 70)},
+        "at inspections": {"t": looks[last], "flag": 2},
+    }[seen] | {"temp": temp, "upper": looks[last + 1]}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", tm.DesignWarning)
+        both = tm.two_stage("t | cens(flag, upper) ~ temp(temp)", pd.DataFrame(data), tref=60)
+    medians = 10 ** np.median(np.log10(time).reshape(4, -1), axis=1)
+    medians[0] = np.nan if seen == "until a limit" else medians[0]
+    np.testing.assert_allclose(both.lethal_times["LT50"], medians, rtol=1e-9 if seen == "exactly" else 0.02)
+    assert both.left_out["reason"].tolist() == ["fewer than half failed"] * (seen == "until a limit")
+    np.testing.assert_allclose(both.frame["estimate"], [36, 4], atol=0.1)

@@ -62,7 +62,8 @@ class EventTime(Family):
             f"The event time {name!r} is not positive",
             lambda row: f"{t[row]:g}",
             "For an event before the first inspection, give that inspection's time with the flag -1. "
-            "If the response is survival, name the exposure: `~ time(duration) + temp(temp)`.",
+            "If the response is survival, name the exposure: `~ time(duration) + temp(temp)`, or for a T50 "
+            "pass family='binomial'.",
         )
 
     def at_rows(self, rows: Integers) -> Family:

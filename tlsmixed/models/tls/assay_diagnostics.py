@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Flags, Floats
+from tlsmixed.curves.one_axis import OneAxis
+from tlsmixed.curves.sigmoids import SIGMOIDS
 from tlsmixed.curves.survival import DeathTime, Survival
 from tlsmixed.errors import DesignWarning, Diagnostic, IdentificationWarning, listing
 from tlsmixed.families.censored.censoring import ends_of
@@ -15,6 +17,7 @@ from tlsmixed.formula import Design
 from tlsmixed.models.tls.assayed_range import assayed_temps, exposed_rows
 from tlsmixed.models.tls.fixed_groups import group_label, groups_by, line_factors, with_label
 from tlsmixed.models.tls.tls_starts import shape_error
+from tlsmixed.numerics import functions
 from tlsmixed.targets import rows
 
 #: The temperatures, and the durations at each, that a line needs.
@@ -37,7 +40,8 @@ class _Treatments:
     def __init__(self, design: Design, curve: DeathTime) -> None:
         self.groups, self.group_of_row = groups_by(design, line_factors(design, curve))
         self.exposed = exposed = exposed_rows(design)
-        temp_codes, self.temps = pd.factorize(assayed_temps(design)[exposed])
+        temps = assayed_temps(design) if "temp" in design.covariates else np.zeros(design.nobs)
+        temp_codes, self.temps = pd.factorize(temps[exposed])
         time_codes, times = pd.factorize(design.covariates.get("time", np.ones(design.nobs))[exposed])
         self.n_times = len(times)
         series = self.group_of_row[exposed] * len(self.temps) + temp_codes
@@ -88,6 +92,69 @@ def survival_diagnostics(fit: Fit, curve: Survival) -> list[Diagnostic]:
     ]
 
 
+def one_axis_diagnostics(fit: Fit, curve: OneAxis) -> list[Diagnostic]:
+    """A plateau may lie at any height, as for Fv/Fm, so treatments are placed on the fitted curve.
+
+    A fit can always put a plateau through the last treatment, so it takes two to show one away from a bound.
+    """
+    likelihood, design = fit.likelihood, fit.likelihood.design
+    treatments, survival = _Treatments(design, curve), likelihood.family.scaled(design.response)
+    weights, fitted = likelihood.frequencies, rows.fitted_rows(design)
+    values = rows.working_values(likelihood, fit.x, fitted, rows.effects_at(likelihood, fitted, fit.blups))
+    log_dose = curve.log_dose(functions, values | curve.columns(design.covariates))
+    remaining = SIGMOIDS[curve.shape].surviving(functions, values["k"] * log_dose)
+    remaining = treatments.means(remaining, weights)
+    least, most = treatments.extremes(remaining)
+    lowest, highest = treatments.extremes(treatments.means(survival, weights))
+    no_deaths, no_survivors = lowest >= curve.bounds[1], highest <= curve.bounds[0]
+    varied = ~no_deaths & ~no_survivors
+    crosses = (least <= 0.5) & (most >= 0.5)
+    (lower, upper), count = curve.bounds, len(treatments.groups)
+    shows_up = np.bincount(treatments.group, remaining > 1 - _NEAR_PLATEAU, count) > 1
+    shows_up |= np.bincount(treatments.group_of_row, ~treatments.exposed) > 0
+    shows_up |= highest > upper - _NEAR_PLATEAU * (upper - lower)
+    shows_low = np.bincount(treatments.group, remaining < _NEAR_PLATEAU, count) > 1
+    shows_low |= lowest < lower + _NEAR_PLATEAU * (highest - lower)
+    if design.fixed["k"].constant:  # a steepness that other groups have shown leaves one treatment enough
+        shows_up |= shows_up.any() & (most > 1 - _NEAR_PLATEAU)
+        shows_low |= shows_low.any() & (least < _NEAR_PLATEAU)
+    codes, count, plural = treatments.time, treatments.n_times, "durations"
+    if curve.axis == "temp":
+        codes, count, plural = treatments.temp, len(treatments.temps), "temperatures"
+    found = [
+        (
+            treatments.too_few(codes, count),
+            f"few_{plural}",
+            f"Fewer than {_ENOUGH} {plural} were assayed",
+            f"The curve is weakly determined, or not at all. Assay more {plural}.",
+        ),
+        (
+            varied & ~crosses & (curve.critical not in likelihood.fixed),
+            "extrapolated",
+            f"{curve.critical} lies outside the assayed {plural}",
+            "It is extrapolated. Assay conditions on both sides of it.",
+        ),
+        (
+            varied & ~shows_up & ("up" not in likelihood.fixed),
+            "no_upper_plateau",
+            "The data do not show the upper plateau",
+            f"`up` is poorly determined. {_MILDER}",
+        ),
+        (
+            varied & ~shows_low & ("low" not in likelihood.fixed),
+            "no_lower_plateau",
+            "The data do not show the lower plateau",
+            f"`low` is poorly determined. {_HARSHER}",
+        ),
+    ]
+    return [
+        *_no_change(treatments, no_deaths, no_survivors),
+        *(diagnostic for each in found for diagnostic in treatments.report(*each)),
+        *_controls_disagree(treatments, fit, survival),
+        *_weak_shape(fit, "k"),
+    ]
+
+
 def event_time_diagnostics(fit: Fit, curve: DeathTime) -> list[Diagnostic]:
     """A treatment's survival runs from the share unaffected at the first look to that at the last."""
     design, weights, family = fit.likelihood.design, fit.likelihood.frequencies, fit.likelihood.family
@@ -132,16 +199,20 @@ def _few_durations(treatments: _Treatments) -> Iterator[Diagnostic]:
         )
 
 
-def _midpoint_unseen(
-    treatments: _Treatments, least: Floats, most: Floats, bounds: tuple[float, float]
-) -> Iterator[Diagnostic]:
-    """`least` and `most` are each group's extremes of the treatments' mean survival."""
-    no_deaths, no_survivors, half = least >= bounds[1], most <= bounds[0], sum(bounds) / 2
+def _no_change(treatments: _Treatments, no_deaths: Flags, no_survivors: Flags) -> Iterator[Diagnostic]:
     undetermined = "The curve is not determined."
     yield from treatments.report(no_deaths, "no_deaths", "There are no deaths", f"{undetermined} {_HARSHER}")
     yield from treatments.report(
         no_survivors & ~no_deaths, "no_survivors", "There are no survivors", f"{undetermined} {_MILDER}"
     )
+
+
+def _midpoint_unseen(
+    treatments: _Treatments, least: Floats, most: Floats, bounds: tuple[float, float]
+) -> Iterator[Diagnostic]:
+    """`least` and `most` are each group's extremes of the treatments' mean survival."""
+    no_deaths, no_survivors, half = least >= bounds[1], most <= bounds[0], sum(bounds) / 2
+    yield from _no_change(treatments, no_deaths, no_survivors)
     yield from treatments.report(
         ~no_deaths & ~no_survivors & ((least > half) | (most < half)),
         "never_crosses_half",
@@ -204,11 +275,11 @@ def _controls_disagree(treatments: _Treatments, fit: Fit, survival: Floats) -> I
     )
 
 
-def _weak_shape(fit: Fit) -> Iterator[Diagnostic]:
+def _weak_shape(fit: Fit, slopes: str = "z or k") -> Iterator[Diagnostic]:
     if fit.optimum.converged and fit.is_determined and shape_error(fit) > _WEAK_SHAPE:
         yield Diagnostic(
             "weak_shape",
-            "The data say little about z or k, so the likelihood may have maxima that were not found.",
-            "Use profile intervals. More individuals or durations, or a prior on k, would help.",
+            f"The data say little about {slopes}, so the likelihood may have maxima that were not found.",
+            "Use profile intervals. More individuals or treatments, or a prior on k, would help.",
             IdentificationWarning,
         )

@@ -39,7 +39,7 @@ def check_survival_falls(design: Design, curve: Survival, survival: Floats, log_
     """Raise if survival clearly rises with duration or with stress."""
     stress = curve.sign * design.covariates["temp"]
     with_time, with_stress = _clearly_rises(design, curve, survival, [log_time, stress])
-    name, time, temp = design.response.name, design.covariate_names["time"], design.covariate_names["temp"]
+    name, (time, temp) = design.response.name, map(design.covariate_names.get, ("time", "temp"))
     survivors = "The response must be survival: pass the survivors, not the deaths"
     if with_time or _rises_along_paths(design, survival, stress + USUAL_Z * log_time):
         raise DataError(

@@ -8,18 +8,24 @@ survival, and the line gives the time that this dose takes.
 may be complex.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from tlsmixed.curves.curve import Values
+from tlsmixed.curves.one_axis import OneAxis
 from tlsmixed.curves.sigmoids import SIGMOIDS, Sigmoid
 from tlsmixed.curves.survival import DeathTime, Survival
+from tlsmixed.errors import FormulaError
 from tlsmixed.families import Family
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.numerics import functions
 from tlsmixed.numerics.functions import Numeric
+from tlsmixed.targets.settings import number
 
+#: The keys of a target that set a level of survival: an absolute one, or one between the asymptotes.
+THRESHOLDS = ("survival", "fraction")
 _HUGE = 1e30  # stands for an infinite log dose, which a complex product would turn into NaN
 
 
@@ -33,9 +39,12 @@ class DoseResponse(NamedTuple):
 
     @classmethod
     def of(cls, curve: DeathTime, family: Family, values: Values) -> "DoseResponse":
-        """Event times survive from 1 to 0, by the distribution of their error, with ``k = 1 / sigma``."""
+        """Event times survive from 1 to 0, by the distribution of their error, with ``k = 1 / sigma``.
+
+        So does a curve whose asymptotes are left out of `values`: its survival is then a fraction.
+        """
         if isinstance(curve, Survival):
-            return cls(SIGMOIDS[curve.shape], values["low"], values["up"], values["k"])
+            return cls(SIGMOIDS[curve.shape], values.get("low", 0.0), values.get("up", 1.0), values["k"])
         return cls(family.sigmoid, 0.0, 1.0, 1 / values["sigma"])  # type: ignore[attr-defined]
 
     def at_fraction(self, fraction: Numeric) -> Numeric:
@@ -55,7 +64,13 @@ class DoseResponse(NamedTuple):
 
 
 def death_time_curve(likelihood: Likelihood) -> DeathTime:
+    """The curve, for a call that needs the line across temperatures and times."""
     assert isinstance(likelihood.curve, DeathTime)
+    if isinstance(likelihood.curve, OneAxis):
+        raise ValueError(
+            f"This needs a death time line, and so both time() and temp(), but the model has only "
+            f"{likelihood.curve.axis}(). It offers {likelihood.curve.critical}, tdt() and plot_survival()."
+        )
     return likelihood.curve
 
 
@@ -65,12 +80,30 @@ def has_repair(curve: DeathTime) -> bool:
 
 def line_parameters(curve: DeathTime) -> tuple[str, ...]:
     """The parameters of the death time line, which the midpoint's lethal time needs."""
-    return (curve.critical, "z", *["repair"] * has_repair(curve))
+    return (*curve.line, *["repair"] * has_repair(curve))
 
 
 def survival_parameters(curve: DeathTime) -> tuple[str, ...]:
     """Those of the line and of the `DoseResponse`, which any other level of survival needs."""
     return line_parameters(curve) + (("low", "up", "k") if isinstance(curve, Survival) else ("sigma",))
+
+
+def threshold_parameters(curve: DeathTime, keys: Mapping[str, str]) -> tuple[str, ...]:
+    """The parameters that a target with these keys needs. A ``fraction`` does not involve the asymptotes."""
+    if "fraction" in keys:
+        return tuple(name for name in survival_parameters(curve) if name not in ("low", "up"))
+    return survival_parameters(curve) if "survival" in keys else line_parameters(curve)
+
+
+def threshold_level(keys: Mapping[str, str]) -> float | None:
+    """The level of survival that these keys set, on the curve of their `threshold_parameters`."""
+    if "fraction" not in keys:
+        return number("survival", keys["survival"]) if "survival" in keys else None
+    if "survival" in keys:
+        raise FormulaError("Give survival= for an absolute level or fraction= for a relative one, not both.")
+    if not 0 < (fraction := number("fraction", keys["fraction"])) < 1:
+        raise FormulaError(f"fraction= is a share between 0 and 1, such as 0.95, not {keys['fraction']}.")
+    return fraction
 
 
 def log_lethal_time(

@@ -11,7 +11,7 @@ from tlsmixed.families import Family, family_named
 from tlsmixed.families.beta import BetaFamily
 from tlsmixed.families.censored.censored_beta import CensoredBeta
 from tlsmixed.families.censored.event_times import EVENT_TIMES
-from tlsmixed.formula import Formula, Observed
+from tlsmixed.formula import Design, Formula, Observed
 from tlsmixed.models.family_choice import choose_family
 from tlsmixed.models.tls.asymptote_split import initial_split
 
@@ -35,6 +35,16 @@ def has_event_times(formula: Formula, family: Any) -> bool:
     if family is not None and not exposed:
         choose_family(family, IDENTITY.name, (*FAMILIES, *EVENT_TIMES))
     return family is None and not (exposed or formula.response.trials or formula.response.failures)
+
+
+def refuse_proportions_as_times(design: Design, tref: Any) -> None:
+    """A response from 0 to 1 against temp() alone may be a proportion, if nothing says that it is a time."""
+    values = design.response.value
+    if tref is None and design.time_unit is None and 0 <= values.min() <= values.max() <= _HEADROOM:
+        raise DataError(
+            f"{design.response.name!r} looks like a proportion, but without family= it is read as a time to "
+            "failure. For a T50, pass family='gaussian', 'beta' or 'binomial'. For times, pass time_unit=."
+        )
 
 
 def plateau_of(response: Observed, scale: float = 1.0) -> float:

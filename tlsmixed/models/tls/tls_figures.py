@@ -79,14 +79,15 @@ class AssayFigures:
     @property
     def _scales(self) -> AssayScales:
         time_unit = self.catalogue.likelihood.design.time_unit
-        return AssayScales(time_unit, self.temp_unit, getattr(self._curve, "scale", 1.0))
+        return AssayScales(time_unit, self.temp_unit, getattr(self.catalogue.likelihood.curve, "scale", 1.0))
 
     def survival(
-        self, x: str, levels: Sequence[float] | None, effects: str | None, alpha: float, ax: Any
+        self, x: str | None, levels: Sequence[float] | None, effects: str | None, alpha: float, ax: Any
     ) -> "Figure":
         """Survival along the axis `x`, with a curve for each of some `levels` of the other."""
         check_alpha(alpha)
         design, events = self.catalogue.likelihood.design, "cens" in self._data
+        x = x or "time"
         other, offered = _other_axis(x, events), ("typical",) if events else ("marginal", "typical")
         effects, whose = whose_curves(self.catalogue, self._groups, effects, offered)
         shown = pd.concat([group.data for group in self._groups])
@@ -122,7 +123,7 @@ class AssayFigures:
         """The time to a level of survival, over each group's assayed temperatures."""
         if method not in ("wald", "profile"):
             raise ValueError(f"method must be 'wald' or 'profile', not {method!r}.")
-        lines = []
+        tref, lines = self._curve.tref, []
         for group in self._groups:
             has_range = assay_rows.exposed(group.data)["temp"].nunique() > 1
             temps = np.linspace(
@@ -138,15 +139,15 @@ class AssayFigures:
             )
         assays = [self._assays(group, survival) for group in self._groups] if "survival" in self._data else []
         times = assay_rows.time_grid(self._data, 2)
-        return draw_tdt(self._groups, lines, assays, times, survival, self._curve.tref, self._scales, ax)
+        return draw_tdt(self._groups, lines, assays, times, survival, tref, self._scales, ax)
 
     def surface(self, ax: Any) -> "Figure":
         """Survival over the assayed temperatures and times, and a little beyond."""
+        curve, family = self._curve, self.catalogue.likelihood.family
         coolest, warmest = assay_rows.temperatures(self._data)
         margin = 0.04 * (warmest - coolest)
         temps = np.linspace(coolest - margin, warmest + margin, _SURFACE_POINTS)
         times = assay_rows.time_grid(self._data, _SURFACE_POINTS)
-        curve, family = self._curve, self.catalogue.likelihood.family
 
         def survival(values: Mapping[str, Floats]) -> Floats:
             values = {name: value[:, None] for name, value in values.items()}

@@ -8,6 +8,7 @@ import numpy as np
 
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.links import IDENTITY
+from tlsmixed.curves.one_axis import OneAxis
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.curves.survival import DeathTime, Survival
 from tlsmixed.data.durations import reference_time
@@ -21,7 +22,11 @@ from tlsmixed.likelihood import Likelihood, Start
 from tlsmixed.models.family_choice import choose_family
 from tlsmixed.models.guesses import translates_guesses
 from tlsmixed.models.model import Model, callers_variables, spellings
-from tlsmixed.models.tls.assay_diagnostics import event_time_diagnostics, survival_diagnostics
+from tlsmixed.models.tls.assay_diagnostics import (
+    event_time_diagnostics,
+    one_axis_diagnostics,
+    survival_diagnostics,
+)
 from tlsmixed.models.tls.assay_errors import check_controls_survive, check_durations
 from tlsmixed.models.tls.asymptote_split import coordinates_in, initial_split, moved_split
 from tlsmixed.models.tls.moving.exposure_options import ExposureOptions
@@ -34,12 +39,22 @@ from tlsmixed.models.tls.moving.moving_starts import (
     with_repair,
 )
 from tlsmixed.models.tls.moving.static_equivalent import with_assayed
+from tlsmixed.models.tls.one_axis.axis_choices import (
+    axis_ranges,
+    check_axis,
+    measured_plateau,
+    one_axis_curve,
+    refuse_options,
+)
+from tlsmixed.models.tls.one_axis.axis_starts import along_axis, as_slice
+from tlsmixed.models.tls.one_axis.axis_targets import AxisPoint
 from tlsmixed.models.tls.response_choices import (
     FAMILIES,
     asymptote_ranges,
     family_for,
     has_event_times,
     plateau_of,
+    refuse_proportions_as_times,
 )
 from tlsmixed.models.tls.tls_results import TLSPosterior, TLSResults
 from tlsmixed.models.tls.tls_starts import (
@@ -96,6 +111,8 @@ class TLS(Model, kind="tls"):
             ``t | cens(flag, upper) ~ ...``, where the dispersion is ``log_sigma``. Add ``ramp(rate)`` for a
             ramp from ``temp()``, whose response may be ``temp(fell)``, or ``trace(regime, start=entry)`` for
             any other course of temperature. See docs/ramps.md.
+            An assay with one axis has ``temp(temp)`` alone, with the midpoint ``T50``, or ``time(duration)``
+            alone, with ``log_LT50``. A proportion against ``temp()`` alone needs `family` or a part for T50.
         data : DataFrame or dict of columns
             One row for each batch that was exposed, or for each individual.
         family : str, optional
@@ -105,7 +122,7 @@ class TLS(Model, kind="tls"):
             ``lognormal`` by default, or ``loglogistic`` or ``weibull``.
         tref : float or str, optional
             The exposure at which CTmax is stated: a number in the duration column's unit, or text such as
-            ``"4h"``. One hour by default, if the unit is known.
+            ``"4h"``. One hour by default, if the unit is known. A model with one axis has none.
         time_unit : {None, "seconds", "minutes", "hours", "days"}
             The unit of the durations. A timedelta column is read in hours by default.
         temp_unit : {None, "C", "K", "F"}
@@ -167,42 +184,49 @@ class TLS(Model, kind="tls"):
         1      z       4.1    3.4    5.1
         """
         parsed, context = parse(formula), callers_variables(context)
+        if one_axis := one_axis_curve(parsed, family):
+            refuse_options(one_axis, temp_unit, tref=tref, repair=repair)
         exposure = ExposureOptions(parsed, traces, repair, time_unit, stress)
 
         def read(parameters: Iterable[Parameter], *axes: str) -> tuple[Design, dict[str, Any]]:
-            layout = ModelSyntax(spellings((*parameters, *exposure.parameters)), axes=exposure.axes(axes))
+            layout = ModelSyntax(spellings((*parameters, *exposure.parameters)), axes=axes)
             reading = {"subset": subset, "missing": missing, "context": context, "time_unit": time_unit}
             design = build(parsed, data, layout, **reading, regimes=exposure.regimes)
+            if family is None and axes == ("temp",) and not one_axis:
+                refuse_proportions_as_times(design, tref)
             return design, exposure.record | {
-                "tref": reference_time(tref, design.time_unit),
+                "tref": None if one_axis else reference_time(tref, design.time_unit),
                 "time_unit": time_unit,
-                "temp_unit": stated_unit(temp_unit, design.covariates["temp"]),
+                "temp_unit": temp_unit and stated_unit(temp_unit, design.covariates["temp"]),
                 "stress": stress,
                 "fixed": {name: float(value) for name, value in (fixed or {}).items()},
             }
 
-        if has_event_times(parsed, family):
+        if not one_axis and has_event_times(parsed, family):
             if curve != "loglogistic" or bounds is not None:
                 raise ValueError(
                     "curve= and bounds= describe a survival curve. For event times, choose family=."
                 )
             kind = EVENT_TIMES[family or "lognormal"]
-            design, options = read(DeathTime(stress, 1.0).parameters + kind.parameters, "temp")
+            design, options = read(
+                DeathTime(stress, 1.0).parameters + kind.parameters, *exposure.axes(("temp",))
+            )
             assays = np.unique(design.covariates["temp"], return_inverse=True)[1]
             design, line, errors = exposure.applied(design, DeathTime(stress, options["tref"]), kind(assays))
             return EventTimeTLS(parsed, design, line, IDENTITY, errors, fixed, {"family": family} | options)
 
         chosen = None if family is None else choose_family(family, IDENTITY.name, FAMILIES)[0]
         names = chosen or family_named("inflated_beta")  # whose parameters' names include the other families'
-        design, options = read(
-            Survival(stress, 1.0, curve, (0, 1), 0.5).parameters + names.parameters, "time", "temp"
-        )
+        form, axes = (one_axis, (one_axis.axis,)) if one_axis else (Survival, exposure.axes(("time", "temp")))
+        design, options = read(form(stress, 1.0, curve, (0, 1), 0.5).parameters + names.parameters, *axes)
         family, chosen = chosen and chosen.name, family_for(design.response, chosen)
-        ranges = asymptote_ranges(design.response, chosen, bounds, fixed or {})
-        shape = Survival(stress, options["tref"], curve, *ranges)
+        ranges = (axis_ranges if one_axis else asymptote_ranges)(design.response, chosen, bounds, fixed or {})
+        shape = form(stress, options["tref"] or 1.0, curve, *ranges)
         options |= {"family": family, "curve": curve, "bounds": None if bounds is None else shape.bounds}
         design, moving, chosen = exposure.applied(design, shape, chosen)
-        return SurvivalTLS(parsed, design, moving, IDENTITY, chosen, fixed, options)
+        return (OneAxisTLS if one_axis else SurvivalTLS)(
+            parsed, design, moving, IDENTITY, chosen, fixed, options
+        )
 
     @classmethod
     def _restore(cls, split: float | None = None, scale: float = 1.0, **record: Any) -> Any:
@@ -216,9 +240,9 @@ class TLS(Model, kind="tls"):
         return "Thermal load sensitivity"
 
     @property
-    def tref(self) -> float:
-        """The reference time, in the unit of the durations."""
-        return self.curve.tref
+    def tref(self) -> float | None:
+        """The reference time, in the unit of the durations. A model with one axis has none."""
+        return self.options["tref"]
 
     @property
     def time_unit(self) -> str | None:
@@ -248,14 +272,11 @@ class TLS(Model, kind="tls"):
         return thermal_quantities(likelihood, self.curve)
 
     def _description(self) -> dict[str, str]:
-        return (
-            super()._description()
-            | {
-                "Curve": f"{getattr(self.curve, 'shape', 'event times')}, {self.curve.stress}",
-                "Reference time": f"{self.tref:g} {self.time_unit or ''}".strip(),
-            }
-            | described(self.temp_unit)
-        )
+        shape = getattr(self.curve, "shape", "event times")
+        own = {"Curve": f"{shape}, {self.curve.stress}" if "temp" in self.design.covariates else shape}
+        if self.tref:
+            own["Reference time"] = f"{self.tref:g} {self.time_unit or ''}".strip()
+        return super()._description() | own | described(self.temp_unit)
 
 
 class EventTimeTLS(TLS):
@@ -292,7 +313,8 @@ class SurvivalTLS(TLS):
         return Survival(curve.stress, curve.tref, curve.shape, (lower, top), curve.split, curve.scale)
 
     def _bind(self, design: Design) -> None:
-        check_durations(design)
+        if "time" in design.covariates:
+            check_durations(design)
         super()._bind(design)
         if self.fixed.get("up") == 1 and self.family.name != "gaussian":
             check_controls_survive(design, self.family.scaled(self.design.response))
@@ -335,10 +357,11 @@ class SurvivalTLS(TLS):
             "scale": self.curve.scale,
         }
 
+    def _design_diagnostics(self, fit: Fit) -> list[Diagnostic]:
+        return moving_diagnostics(fit, survival_diagnostics(fit, self._observable_curve))
+
     def _diagnose(self, fit: Fit) -> list[Diagnostic]:
-        found = super()._diagnose(fit) + moving_diagnostics(
-            fit, survival_diagnostics(fit, self._observable_curve)
-        )
+        found = super()._diagnose(fit) + self._design_diagnostics(fit)
         if self.curve.split != self.curve.first_split:
             found.append(
                 Diagnostic(
@@ -350,3 +373,45 @@ class SurvivalTLS(TLS):
                 )
             )
         return found
+
+
+class OneAxisTLS(SurvivalTLS):
+    """Survival against temperature alone, or against time alone."""
+
+    curve: OneAxis
+
+    @property
+    def title(self) -> str:
+        return f"Thermal assay against {'time' if self.curve.axis == 'time' else 'temperature'}"
+
+    @property
+    def _follows_response(self) -> bool:
+        return self.design.response.trials is None
+
+    @property
+    def _observable_curve(self) -> OneAxis:
+        curve = self.curve
+        top = max(
+            measured_plateau(self.design.response, self.family, curve.bounds), curve.split + 10 * curve.margin
+        )
+        bounds = (curve.bounds[0], min(top, curve.bounds[1]))
+        return type(curve)(curve.stress, curve.tref, curve.shape, bounds, curve.split, curve.scale)
+
+    def _bind(self, design: Design) -> None:
+        check_axis(design, self.curve)
+        super()._bind(design)
+
+    @cached_property
+    def _rough_curve(self) -> tuple[RoughCurve, Design]:
+        design, whole = as_slice(self.design, self._observable_curve)
+        return rough_curve(design, whole, self.family.scaled(design.response)), design
+
+    def _start(self, shape: StartingShape = USUAL_SHAPE) -> Start:
+        whole = as_slice(self.design, self._observable_curve)[1]
+        return along_axis(survival_start(*self._rough_curve, whole, self.family, shape), whole, self.curve)
+
+    def _derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
+        return {self.curve.critical: AxisPoint(likelihood, self.curve)}
+
+    def _design_diagnostics(self, fit: Fit) -> list[Diagnostic]:
+        return one_axis_diagnostics(fit, self.curve)

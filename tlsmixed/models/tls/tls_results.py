@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from tlsmixed.curves.one_axis import OneAxis
 from tlsmixed.data.temperature import symbol
 from tlsmixed.models.tls.injury.heat_injury import evenly_spaced, heat_injury
 from tlsmixed.models.tls.injury.injury_result import Injury
 from tlsmixed.models.tls.injury.repair import Repair
+from tlsmixed.models.tls.one_axis.axis_figures import OneAxisFigures
 from tlsmixed.models.tls.tls_figures import AssayFigures
 from tlsmixed.models.tls.tolerance import tolerance_targets
 from tlsmixed.results.estimates import Estimates
@@ -32,6 +34,7 @@ class TLSEstimates(Estimates):
         method: str = "profile",
         alpha: float = 0.05,
         *,
+        fraction: float | None = None,
         at: Mapping[str, Any] | None = None,
         fallback: bool = False,
         nboot: int = 1000,
@@ -39,6 +42,8 @@ class TLSEstimates(Estimates):
         n_jobs: int = 1,
     ) -> pd.DataFrame:
         """CTmax (CTmin under cold), z and, if the time unit is known, T_crit, for typical or named groups.
+
+        A model with one axis has its T50 or LT50 instead.
 
         Parameters
         ----------
@@ -56,6 +61,8 @@ class TLSEstimates(Estimates):
             How a fit's intervals are found.
         alpha : float
             One minus the level of the intervals: 0.05 gives 95%.
+        fraction : float, optional
+            A relative level in place of `survival`: the share of the way from `low` to `up` that remains.
         at : mapping, optional
             Values of covariates. Numeric ones are otherwise at their means.
         fallback : bool
@@ -89,7 +96,9 @@ class TLSEstimates(Estimates):
         T_crit[rate=0.1]     23.92  23.31  24.53
         T_crit[rate=1]       28.00  27.43  28.56
         """
-        targets = tolerance_targets(self.catalogue, by, time, survival, at)
+        targets = tolerance_targets(
+            self.catalogue, by, time, {"survival": survival, "fraction": fraction}, at
+        )
         return as_frame(
             targets, self._inference.intervals(targets, alpha, method, fallback, nboot, seed, n_jobs)
         )
@@ -192,7 +201,7 @@ class TLSEstimates(Estimates):
 
     def plot_survival(
         self,
-        x: str = "time",
+        x: str | None = None,
         by: str | Sequence[str] | None = None,
         at: Mapping[str, Any] | None = None,
         levels: Sequence[float] | None = None,
@@ -207,9 +216,10 @@ class TLSEstimates(Estimates):
 
         Parameters
         ----------
-        x : {"time", "temp"}
-            The horizontal axis. There is a curve for each assayed value of the other. If there are over 10,
-            those whose doses differ by less than a third share one. Event times are drawn against time only.
+        x : {None, "time", "temp"}
+            The horizontal axis: by default time, or the model's one axis. There is a curve for each assayed
+            value of the other. If there are over 10, those whose doses differ by less than a third share one.
+            Event times are drawn against time only.
         by : str or list of str, optional
             Covariates whose values get their own panels. The curve's factors always do, unless `at` sets
             them.
@@ -334,7 +344,8 @@ class TLSEstimates(Estimates):
         return symbol(self._temp_unit), self.model.design.time_unit
 
     def _figures(self, by: str | Sequence[str] | None, at: Mapping[str, Any] | None) -> AssayFigures:
-        return AssayFigures(self._inference, self.catalogue, self._temp_unit, by, at)
+        figures = OneAxisFigures if isinstance(self.catalogue.likelihood.curve, OneAxis) else AssayFigures
+        return figures(self._inference, self.catalogue, self._temp_unit, by, at)
 
 
 class TLSResults(TLSEstimates, Results):

@@ -149,7 +149,7 @@ def survival_start(
 def shape_error(fit: Fit) -> float:
     """The greatest standard error of log z or log k, in its mean or along any of its terms."""
     errors, predictors = np.sqrt(fit.covariance.diagonal()), fit.likelihood.predictors
-    return max(errors[predictors[name].span].max(initial=0) for name in ("z", "k"))
+    return max(errors[predictors[name].span].max(initial=0) for name in ("z", "k") if name in predictors)
 
 
 def other_shapes(fit: Fit, curve: Survival) -> tuple[StartingShape, ...]:

@@ -15,7 +15,14 @@ from tlsmixed.errors import FormulaError
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.models.tls.assayed_range import ClampedParameters, assayed_range, temperature_dependent
 from tlsmixed.models.tls.death_time_line import DeathTimeLine
-from tlsmixed.models.tls.lethal_time import has_repair, line_parameters, log_lethal_time, survival_parameters
+from tlsmixed.models.tls.lethal_time import (
+    THRESHOLDS,
+    has_repair,
+    line_parameters,
+    log_lethal_time,
+    threshold_level,
+    threshold_parameters,
+)
 from tlsmixed.models.tls.moving.mending import repaired_distance
 from tlsmixed.models.tls.moving.repair_targets import HalfLife
 from tlsmixed.numerics.functions import Numeric
@@ -57,7 +64,7 @@ def thermal_quantities(likelihood: Likelihood, curve: DeathTime) -> dict[str, Qu
 
 
 class _ThermalQuantity(ABC):
-    """A quantity at the curve's midpoint, or at the absolute level ``survival=``."""
+    """A quantity at the curve's midpoint, at the absolute level ``survival=``, or at a ``fraction=``."""
 
     keys: ClassVar[tuple[str, ...]]
     #: The keys that must be given, each with an example.
@@ -90,7 +97,7 @@ class _ThermalQuantity(ABC):
     def parameters(self, keys: Keys) -> tuple[str, ...]:
         if self.is_parameter(keys):
             return (self.name,)
-        return survival_parameters(self.curve) if "survival" in keys else line_parameters(self.curve)
+        return threshold_parameters(self.curve, keys)
 
     def line(self, at: Setting, keys: Keys) -> DeathTimeLine:
         names = self.parameters(keys)
@@ -101,7 +108,7 @@ class _ThermalQuantity(ABC):
         if self.is_parameter(keys):
             return ParameterValue(self.likelihood, self.name).target(label, at, keys)
         self._check(keys)
-        survival = number("survival", keys["survival"]) if "survival" in keys else None
+        survival = threshold_level(keys)
         working, estimable = self.estimand(at, keys, survival)
         excess = self.excess(at, keys, survival) if has_repair(self.curve) else None
         refusal = None if estimable else NOT_ESTIMABLE
@@ -131,7 +138,7 @@ class _ThermalQuantity(ABC):
 class _LethalTime(_ThermalQuantity):
     """The time that kills at the constant temperature ``temp``."""
 
-    keys = ("temp", "survival")
+    keys = ("temp", *THRESHOLDS)
     required: ClassVar[Keys] = {"temp": "35"}
     link = LOG
     varies_temperature = False
@@ -150,10 +157,10 @@ class _LethalTime(_ThermalQuantity):
 class _CriticalTemperature(_ThermalQuantity):
     """CTmax or CTmin: the constant temperature that kills in ``time``, by default `tref`."""
 
-    keys = ("time", "survival")
+    keys: ClassVar[tuple[str, ...]] = ("time", *THRESHOLDS)
 
     def is_parameter(self, keys: Keys) -> bool:
-        return "time" not in keys and "survival" not in keys
+        return keys.keys().isdisjoint(("time", *THRESHOLDS))
 
     def estimand(self, at: Setting, keys: Keys, survival: float | None) -> Estimand:
         time = read_time(keys.get("time", self.curve.tref), self.unit, "time")
@@ -164,12 +171,12 @@ class _CriticalTemperature(_ThermalQuantity):
 class _LocalZ(_ThermalQuantity):
     """``-1 / (d log10 LT / dT)``, by default at the mean temperature of the data."""
 
-    keys = ("temp", "survival")
+    keys = ("temp", *THRESHOLDS)
     link = LOG
 
     def is_parameter(self, keys: Keys) -> bool:
         is_curved = temperature_dependent(self.design, line_parameters(self.curve))
-        return "survival" not in keys and not ("temp" in keys and is_curved)
+        return keys.keys().isdisjoint(THRESHOLDS) and not ("temp" in keys and is_curved)
 
     def estimand(self, at: Setting, keys: Keys, survival: float | None) -> Estimand:
         centre = number("temp", keys["temp"]) if "temp" in keys else self.design.covariates["temp"].mean()
@@ -190,7 +197,7 @@ class _InjuryThreshold(_ThermalQuantity):
     It is a convention on the straight line, and so takes no account of fitted repair.
     """
 
-    keys = ("rate", "survival")
+    keys = ("rate", *THRESHOLDS)
 
     @property
     def needs_no_keys(self) -> bool:
@@ -240,7 +247,7 @@ class _RampFailure(_ThermalQuantity):
     The dose is exact on each stretch where log LT is straight, and a constant shape needs just one.
     """
 
-    keys = ("rate", "temp", "survival")
+    keys = ("rate", "temp", *THRESHOLDS)
     required: ClassVar[Keys] = {"rate": "0.25", "temp": "25"}
 
     def estimand(self, at: Setting, keys: Keys, survival: float | None) -> Estimand:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from tlsmixed.data.durations import read_time
+from tlsmixed.models.tls.lethal_time import death_time_curve
 from tlsmixed.models.tls.tls_targets import CONVENTIONAL_RATES
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets.catalogue import Catalogue
-from tlsmixed.targets.settings import RESERVED
 from tlsmixed.targets.target import Target, combined
 from tlsmixed.targets.target_text import Key, Reference, spell
 
@@ -17,17 +17,20 @@ def tolerance_targets(
     catalogue: Catalogue,
     by: str | Sequence[str] | None,
     time: Any,
-    survival: float | None,
+    thresholds: Mapping[str, float | None],
     at: Mapping[str, Any] | None,
 ) -> list[Target]:
-    """The rows of `tdt`."""
-    design = catalogue.likelihood.design
-    level = [] if survival is None else [Key("survival", str(survival))]
+    """The rows of `tdt`. `thresholds` holds its `survival` and `fraction`."""
+    design, curve = catalogue.likelihood.design, catalogue.likelihood.curve
+    level = [Key(name, str(value)) for name, value in thresholds.items() if value is not None]
+    if time is not None:
+        death_time_curve(catalogue.likelihood)  # one axis cannot be read at another time
     if time is not None and not isinstance(time, str):
         time = f"{read_time(time, design.time_unit, 'time'):.15g}"
-    critical = catalogue.likelihood.curve.parameters[0].name
-    wanted = [(critical, level if time is None else [Key("time", time), *level]), ("z", level)]
-    if catalogue.quantities["T_crit"].needs_no_keys:
+    critical = curve.parameters[0].name
+    wanted = [(critical, level if time is None else [Key("time", time), *level])]
+    wanted += [("z", level)] if "z" in catalogue.quantities else []
+    if "T_crit" in catalogue.quantities and catalogue.quantities["T_crit"].needs_no_keys:
         wanted += [
             ("T_crit", level),
             *(("T_crit", [Key("rate", f"{r:g}"), *level]) for r in CONVENTIONAL_RATES),
@@ -38,13 +41,13 @@ def tolerance_targets(
             *[("T_incipient", level)] * catalogue.quantities["T_incipient"].needs_no_keys,
         ]
     names = [] if by is None else [by] if isinstance(by, str) else list(by)
-    if design.covariate_names["temp"] in (*names, *(at or ())):
+    if catalogue.settings.temperature in (*names, *(at or ())):
         raise ValueError(
-            "CTmax and T_crit are temperatures, so by= and at= cannot set the temperature. "
-            "Ask confint for z[temp=...] or LT[temp=...]."
+            f"{critical} is a temperature, so by= and at= cannot set the temperature."
+            + " Ask confint for z[temp=...] or LT[temp=...]." * ("z" in catalogue.quantities)
         )
     cells = design.cells(names)[0] if names else [{}]
-    groups = [_keys(cell | dict(at or {})) for cell in cells]
+    groups = [_keys(cell | dict(at or {}), catalogue.settings.reserved) for cell in cells]
     targets: list[Target] = []
     averages: dict[tuple, Target] = {}
     for name, keys in wanted:
@@ -55,8 +58,8 @@ def tolerance_targets(
     return targets
 
 
-def _keys(values: Mapping[str, Any]) -> tuple[Key, ...]:
-    return tuple(Key(name, str(value), name in RESERVED) for name, value in values.items())
+def _keys(values: Mapping[str, Any], reserved: Sequence[str]) -> tuple[Key, ...]:
+    return tuple(Key(name, str(value), name in reserved) for name, value in values.items())
 
 
 def _average(targets: Sequence[Target], label: str, known: dict[tuple, Target]) -> Target:

@@ -67,4 +67,4 @@ class AverageInjury:
         error, df = standard_errors(fit, slopes @ moving)
         linked = StandardErrors(error * complex_step.derivative(scale.forward, survival), df)
         limits = np.where(error == 0, survival, linked.limits(scale.forward(survival), alpha, scale.inverse))
-        return np.array([dose, survival, *limits]), not np.isinf(error).any()
+        return np.array([dose, survival, *np.maximum(limits, 0)]), not np.isinf(error).any()

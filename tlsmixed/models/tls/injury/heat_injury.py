@@ -29,7 +29,7 @@ from tlsmixed.models.tls.lethal_time import death_time_curve, has_repair, surviv
 from tlsmixed.results.posterior_inference import PosteriorInference
 from tlsmixed.targets.named_levels import ANY_GROUP, slope_variables
 from tlsmixed.targets.settings import Settings
-from tlsmixed.targets.target import Level, with_effects
+from tlsmixed.targets.target import GroupLevel, with_effects
 
 _OUTCOMES = ("dose", "survival", "survival_lower", "survival_upper")
 # The draws that are integrated at one time, which bounds the memory for their complex arrays.
@@ -145,7 +145,7 @@ def _outcomes(
     draws: PosteriorInference | None,
     alpha: float,
     effects: str,
-    groups: Sequence[tuple[GroupInjury, str, Sequence[Level]]],
+    groups: Sequence[tuple[GroupInjury, str, Sequence[GroupLevel]]],
 ) -> tuple[Floats, dict[str, list[str]]]:
     """An array of outcomes by groups by readings, and the groups' details for each diagnostic's code.
 

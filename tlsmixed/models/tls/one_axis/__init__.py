@@ -1,0 +1,1 @@
+"""Assays that vary only the temperature, or only the duration."""
