@@ -50,6 +50,8 @@ nav:
       - intervals.md
       - Bootstrap: bootstrap.md
       - Tests, means and contrasts: tests-and-contrasts.md
+      - Tests and contrasts: tests-and-contrasts.md
+      - checks.md
       - robust.md
       - prediction.md
       - plots.md

@@ -11,6 +11,7 @@ from tlsmixed.errors import (
     DiagnosticWarning,
     FormulaError,
     IdentificationWarning,
+    MisfitWarning,
     StorageError,
 )
 from tlsmixed.models.glmm import GLMM
@@ -64,6 +65,7 @@ __all__ = [
     "Influence",
     "Injury",
     "Inspection",
+    "MisfitWarning",
     "Model",
     "Pedigree",
     "Phylogeny",

@@ -50,6 +50,10 @@ class IdentificationWarning(DiagnosticWarning):
     """The data do not determine some parameter or target."""
 
 
+class MisfitWarning(DiagnosticWarning):
+    """The data contradict the model, so its intervals may not cover. `Results.check` has every test."""
+
+
 @dataclass(frozen=True)
 class Diagnostic:
     """One finding about a model or a fit: a stable code, what was seen, and what to do about it."""

@@ -269,6 +269,12 @@ def plot_residuals(call, a):
     return {SEEDED: drawn(call(seed=1), (NONE, NONE), (a.response, NONE))}
 
 
+def checks(call, a):
+    """Each p-value, on a scale like that of a standardised score."""
+    table = call(time="x").set_index("check")
+    return {name: np.sqrt(1 - np.log(pvalue)) for name, pvalue in table["pvalue"].items()}
+
+
 def nearby(a):
     """A point beside the maximum."""
     return a.res.params + 0.02 * a.res.bse.fillna(0)
@@ -497,7 +503,7 @@ CALLS = {
         ),
         **each(
             "BoundaryWarning DataError DataWarning DesignWarning DiagnosticWarning FormulaError "
-            "IdentificationWarning StorageError",
+            "IdentificationWarning MisfitWarning StorageError",
             TYPE,
         ),
         "priors": same,
@@ -664,6 +670,9 @@ CALLS = {
         "influence": Only(among("slopes", "survival", "own curve"), lambda call, a: call("g")),
         "fittedvalues": lambda values, a: a.fitted_rows(values, a.response),
         "resid": lambda values, a: a.fitted_rows(values, a.response.spread),
+        "resid_deviance": Only(one_of_each, lambda values, a: a.fitted_rows(values, NONE)),
+        "resid_quantile": lambda values, a: {SEEDED: a.fitted_rows(values, NONE)},
+        "check": checks,
         "resid_pearson": lambda values, a: a.fitted_rows(values, NONE),
         "simulate": simulate,
         "refit": lambda call, a: a.estimates(call(own_response(a))),

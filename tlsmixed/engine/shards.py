@@ -36,11 +36,12 @@ class Shard:
         codes: list[Integers],
         clusters: list[Integers],
         columns: Floats,
+        pooled: bool = True,
     ) -> None:
         self.problem, self.rows, self.levels, self._clusters = problem, rows, levels, clusters
         self.design, z = _take(problem.design, rows), [_take(term.z, rows) for term in problem.terms]
         self._pools = None
-        if problem.density.family.pools:
+        if pooled and problem.density.family.pools:
             covariates = _take(columns[: problem.density.curve_columns], rows)
             self._pools = _repeated_points(np.vstack([self.design, covariates, *z, *codes]))
         if self._pools is not None:
@@ -53,6 +54,11 @@ class Shard:
         ]
         sizes = [len(each) for each in levels]
         self.structure = EffectLayout(problem.covariance, terms, codes, sizes, problem.derivative_rows)
+
+    @property
+    def pools(self) -> Integers | None:
+        """If some rows are merged, the merged row that each belongs to."""
+        return None if self._pools is None else self._pools[1]
 
     def take(self, columns: Floats) -> Floats:
         """This shard's part of the row data."""
@@ -146,11 +152,11 @@ def _connected(codes: Sequence[Integers], levels: Sequence[int]) -> list[Integer
     return np.split(csgraph.connected_components(graph, directed=False)[1].astype(np.intp), starts[1:-1])
 
 
-def split(problem: Problem, columns: Floats) -> Iterator[tuple]:
+def split(problem: Problem, columns: Floats, whole: bool = False) -> Iterator[tuple]:
     """The arguments of each shard's constructor, which is slow enough to be worth running on threads."""
     n, clusters = columns.shape[1], _level_clusters(problem)
     count = 2 * round(n / SHARD_ROWS / 2)  # an even number, to load two threads alike
-    if not count:
+    if whole or not count:
         yield (
             problem,
             slice(None),

@@ -18,6 +18,10 @@ from tlsmixed.bayes.penalty import as_parts, penalty_of
 from tlsmixed.bayes.sampler.correlated_terms import check_sampled_size
 from tlsmixed.bayes.sampler.sampling import SamplerOptions, sample_posterior
 from tlsmixed.bayes.statements import Key
+from tlsmixed.checks.counts import dispersion, zeros
+from tlsmixed.checks.examination import Check, Examination, Finding, examine
+from tlsmixed.checks.factors import random_factors
+from tlsmixed.checks.fixed_terms import curvature, unequal_spread
 from tlsmixed.curves.curve import Curve
 from tlsmixed.curves.links import Link
 from tlsmixed.curves.parameter import Parameter
@@ -25,7 +29,7 @@ from tlsmixed.engine.integration.rules import AUTOMATIC, check, first_rule
 from tlsmixed.engine.newton import MAXITER, SAME_HEIGHT
 from tlsmixed.engine.objective import Nagq
 from tlsmixed.errors import Diagnostic, FormulaError, warn
-from tlsmixed.families import Family
+from tlsmixed.families import Family, family_names
 from tlsmixed.fitting.effect_starts import singular_starts, variance_starts
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.fitting.maxima import Steps
@@ -151,6 +155,17 @@ class Model(Stored, ABC):
         """The diagnostics that are particular to this model and its data."""
         return [*self.design.diagnostics, *self._prepared[1]]
 
+    def _checks(self) -> list[Check]:
+        """The tests of whether this model suits its data. A model class may add its own."""
+        return [random_factors, dispersion, zeros, curvature, unequal_spread]
+
+    def _families(self) -> Sequence[str]:
+        """The families that a check may advise."""
+        return family_names()
+
+    def _findings(self, fit: Fit, thorough: bool, *more: Check) -> list[Finding]:
+        return examine(Examination(fit, self._formula, self._families(), thorough), [*self._checks(), *more])
+
     def _derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
         """The quantities that targets may name, beyond the parameters."""
         return {}
@@ -273,7 +288,8 @@ class Model(Stored, ABC):
         Returns
         -------
         Results
-            Each row of its `diagnostics` is also issued as a warning.
+            Each row of its `diagnostics` is also issued as a warning. Those include any clear failure of the
+            model's checks: see `Results.check`.
 
         Examples
         --------

@@ -342,6 +342,7 @@ class Posterior(Estimates, Displayed, Saveable, kind="posterior"):
             *convergence.chain_diagnostics(measures, self.main.statistics),
             *self._prior_diagnostics(),
             *(each for each in of_model if issubclass(each.category, DataWarning | DesignWarning)),
+            *self.reference._misfits,
         )
 
     def _prior_diagnostics(self) -> Iterator[Diagnostic]:

@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats
+from tlsmixed.checks.autocorrelation import Autocorrelation
+from tlsmixed.checks.examination import failures, findings_frame
 from tlsmixed.display import as_text
 from tlsmixed.errors import Diagnostic
 from tlsmixed.fitting.fit import Fit
@@ -25,7 +27,7 @@ from tlsmixed.results.interval_tables import targets_table
 from tlsmixed.results.likelihood_ratio import ModelFit, nested_test, refuse_penalised
 from tlsmixed.results.parameter_table import ParameterTable
 from tlsmixed.results.resampling import Bootstrap
-from tlsmixed.results.residuals import response_residuals
+from tlsmixed.results.residuals import deviance_residuals, response_residuals, row_quantile_residuals
 from tlsmixed.results.robust import robust_diagnostics, robust_options
 from tlsmixed.storage import Migrations, Record, Saveable
 from tlsmixed.targets.catalogue import Catalogue
@@ -101,7 +103,50 @@ class Results(Estimates, Saveable, kind="results"):
     @np.errstate(all="ignore")
     def concerns(self) -> tuple[Diagnostic, ...]:
         """The rows of `diagnostics`, with their warning classes."""
-        return (*fit_diagnostics(self.fit), *robust_diagnostics(self.fit), *self.model._diagnose(self.fit))
+        of_fit = *fit_diagnostics(self.fit), *robust_diagnostics(self.fit)
+        return (*of_fit, *self.model._diagnose(self.fit), *self._misfits)
+
+    @cached_property
+    def _misfits(self) -> list[Diagnostic]:
+        return failures(self.model._findings(self.fit, False))
+
+    def check(self, time: Any = None, group: Any = None) -> pd.DataFrame:
+        """Test the model against wider ones, since intervals cover only if it is right.
+
+        Nothing is refitted. `fit` runs the same checks, of large data on a sample of the rows, and makes a
+        clear failure a row of `diagnostics`. docs/checks.md describes each.
+
+        Parameters
+        ----------
+        time : str or array-like, optional
+            The column that orders each series of rows, for the check of `autocorrelation`. The formula need
+            not use it.
+        group : str or array-like, optional
+            The column that tells those series apart. By default it is the widest random factor in whose
+            levels no time repeats. A model without random terms is one series.
+
+        Returns
+        -------
+        DataFrame
+            A row for each `check` that applies, with its `statistic` and `pvalue`. If that is small, the
+            `action` mends the model: it is an option, or formula lines that replace those of the parameters
+            that they name. There are no rows if the fit did not converge.
+
+        Examples
+        --------
+        Simulated colonies that differ in z, which the formula does not allow for:
+
+        >>> import tlsmixed as tm
+        >>> data = tm.simulate_tls(n_groups=12, sd_ctmax=1, sd_log_z=0.1, phi=30, seed=1)
+        >>> assay = "survived | trials(total) ~ time(duration) + temp(temp); CTmax ~ (1 | colony)"
+        >>> table = tm.tls(assay, data, time_unit="minutes").fit_quietly().check()
+        >>> table.loc[table["pvalue"] < 0.001, ["check", "action"]].to_numpy().tolist()
+        [['omitted_effect', 'CTmax ~ 1 + (1 | p | colony); log_z ~ 1 + (1 | p | colony)']]
+        """
+        if time is None and group is not None:
+            raise ValueError("group= tells series apart, so it needs time=, the column that orders them.")
+        serial = [] if time is None else [Autocorrelation(self.model.design, time, group)]
+        return findings_frame(self.model._findings(self.fit, True, *serial))
 
     # The parameters.
 
@@ -573,6 +618,30 @@ class Results(Estimates, Saveable, kind="results"):
             `resid` over the response's SD given the random effects.
         """
         return response_residuals(self.fit, pearson=True)
+
+    @property
+    def resid_deviance(self) -> pd.Series:
+        """Deviance residuals, given the random effects.
+
+        Returns
+        -------
+        Series
+            The signed root of twice the log likelihood that a row would gain with a mean of its own. The
+            family's other parameters keep their estimates, so a Gaussian's are in units of sigma.
+        """
+        return deviance_residuals(self.fit)
+
+    @property
+    def resid_quantile(self) -> pd.Series:
+        """Quantile residuals, given the random effects. In a right model of any family they are normal.
+
+        Returns
+        -------
+        Series
+            The standard normal quantile of each row's place in its fitted distribution. A count or a censored
+            row spans a range of places, from which one is drawn, the same each time.
+        """
+        return row_quantile_residuals(self.fit)
 
     def simulate(self, nsim: int = 1, seed: Any = None, effects: str = "new") -> pd.DataFrame:
         """Draw responses at the fitted rows.

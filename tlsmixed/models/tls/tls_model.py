@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from tlsmixed.arrays import Floats
+from tlsmixed.checks.examination import Check
 from tlsmixed.curves.links import IDENTITY
 from tlsmixed.curves.one_axis import OneAxis
 from tlsmixed.curves.parameter import Parameter
@@ -56,6 +57,7 @@ from tlsmixed.models.tls.response_choices import (
     plateau_of,
     refuse_proportions_as_times,
 )
+from tlsmixed.models.tls.tls_checks import bent_line, other_event_times, other_sigmoid
 from tlsmixed.models.tls.tls_results import TLSPosterior, TLSResults
 from tlsmixed.models.tls.tls_starts import (
     USUAL_SHAPE,
@@ -268,6 +270,9 @@ class TLS(Model, kind="tls"):
         refuse_failures_below_peak(fit)
         return super()._results(fit, *options, **keywords)
 
+    def _families(self) -> Sequence[str]:
+        return FAMILIES
+
     def _derived(self, likelihood: Likelihood) -> dict[str, Quantity]:
         return thermal_quantities(likelihood, self.curve)
 
@@ -291,6 +296,9 @@ class EventTimeTLS(TLS):
 
     def _diagnose(self, fit: Fit) -> list[Diagnostic]:
         return super()._diagnose(fit) + moving_diagnostics(fit, event_time_diagnostics(fit, self.curve))
+
+    def _checks(self) -> list[Check]:
+        return [*super()._checks(), bent_line, other_event_times]
 
 
 class SurvivalTLS(TLS):
@@ -359,6 +367,9 @@ class SurvivalTLS(TLS):
 
     def _design_diagnostics(self, fit: Fit) -> list[Diagnostic]:
         return moving_diagnostics(fit, survival_diagnostics(fit, self._observable_curve))
+
+    def _checks(self) -> list[Check]:
+        return [*super()._checks(), bent_line, other_sigmoid]
 
     def _diagnose(self, fit: Fit) -> list[Diagnostic]:
         found = super()._diagnose(fit) + self._design_diagnostics(fit)

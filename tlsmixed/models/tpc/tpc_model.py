@@ -180,6 +180,9 @@ class TPC(Model, kind="tpc"):
     def _description(self) -> dict[str, str]:
         return super()._description() | {"Curve": self.curve.name} | described(self.temp_unit)
 
+    def _families(self) -> Sequence[str]:
+        return _families(type(self.curve))
+
     def _diagnose(self, fit: Fit) -> list[Diagnostic]:
         of_unit = _unit_diagnostics(self.curve, self.temp_unit, self.design)
         return [*super()._diagnose(fit), *of_unit, *assay_diagnostics(fit, self.curve)]

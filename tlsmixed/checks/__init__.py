@@ -1,0 +1,1 @@
+"""Tests of a fitted model against wider ones, which need no refit."""
