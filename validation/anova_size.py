@@ -39,12 +39,14 @@ def rejections(data: pd.DataFrame, family: str, rng: np.random.Generator, tests:
     return found
 
 
-def main(count: int) -> None:
+def main(most: int) -> None:
     warnings.simplefilter("ignore", tm.DiagnosticWarning)
     tests = [(2, "wald"), (3, "wald"), (2, "lr"), (3, "lr")]
-    for family, empty_cell in (("gaussian", False), ("gaussian", True), ("poisson", False)):
+    cases = ("gaussian", False, most), ("gaussian", True, most), ("poisson", False, 3 * most // 10)
+    for family, empty_cell, count in cases:
         data, rng = layout(empty_cell), np.random.default_rng(1)
-        shares = pd.DataFrame([rejections(data, family, rng, tests) for _ in range(count)]).mean()
+        own = tests if family == "gaussian" else tests[:2]  # refits of counts are slow
+        shares = pd.DataFrame([rejections(data, family, rng, own) for _ in range(count)]).mean()
         shares.index = pd.MultiIndex.from_tuples(shares.index)
         print(
             f"{family}, {len(data)} rows, {count} data sets", shares.unstack().round(3), sep="\n", flush=True
@@ -52,4 +54,4 @@ def main(count: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 500)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 1000)

@@ -293,3 +293,12 @@ def test_summary_frame_holds_the_fits_own_numbers():
     res = curved()
     own = [res.params, res.bse, res.dfs, res.tvalues, res.pvalues, res.conf_int(0.1)]
     assert_allclose(res.summary_frame(0.1), np.column_stack(own))
+
+
+def test_traces_have_means_of_parameters_only():
+    rng, traces = np.random.default_rng(0), {top: pd.Series([25.0, top], [0, 120]) for top in (45, 65)}
+    data = {"top": [45, 65] * 10, "t": np.tile([60, 30], 10) * np.exp(rng.normal(0, 0.1, 20))}
+    res = tm.tls("t ~ trace(top)", data, tref=1, time_unit="minutes", traces=traces).fit_quietly()
+    assert_allclose(res.means(parm="CTmax")["estimate"], res.params["CTmax.Intercept"])
+    with pytest.raises(ValueError, match="Traces have no average"):
+        res.means()

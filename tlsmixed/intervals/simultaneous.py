@@ -25,9 +25,9 @@ _LOADING_ROUNDS = 60
 
 
 class LargestT(NamedTuple):
-    """The largest in size of `count` t statistics. `log_multiple` is the spline of the module's docstring."""
+    """The largest in size of `number` t statistics. `log_multiple` is the table of the module's docstring."""
 
-    count: int
+    number: int
     log_multiple: Callable[[Floats], Floats]
 
     def multiple(self, t: Floats, df: Floats) -> Floats:
@@ -48,8 +48,8 @@ class LargestT(NamedTuple):
             t = special.stdtrit(distinct, overall * np.exp(log_share) / 2)
             return log_share + np.log(self.multiple(t, distinct))
 
-        ends = np.outer([-np.log(self.count) - 1, 0.01], np.ones(len(distinct)))
-        return overall * np.exp(find_root(gap, *ends, 1e-8))[places]
+        lower, upper = np.outer([-np.log(self.number) - 1, 0.01], np.ones(len(distinct)))
+        return overall * np.exp(find_root(gap, lower, upper, 1e-8))[places]
 
 
 def _tabulated(count: int, given_shared: Floats, nodes: Floats) -> LargestT:

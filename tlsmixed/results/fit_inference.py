@@ -62,7 +62,9 @@ class FitInference(Inference):
         options = method, fallback, nboot, seed, n_jobs
 
         def rows(some: Sequence[Target], own: list[float]) -> list[Interval]:
-            return with_predictions(self.fit, some, own, lambda *others: self._confidence(*others, *options))
+            return with_predictions(
+                self.fit, some, own, lambda others, own: self._confidence(others, own, *options)
+            )
 
         return (
             rows(targets, alphas)

@@ -35,7 +35,7 @@ def _linear(factor: float, shift: float) -> _Step:
 
 
 _FUNCTIONS = {
-    "log": _logarithm(np.e),
+    "log": _Step(np.log, np.exp),
     "log2": _logarithm(2),
     "log10": _logarithm(10),
     "log1p": _Step(functions.log1p, lambda t: np.exp(t) - 1),

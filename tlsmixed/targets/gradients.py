@@ -80,7 +80,8 @@ def linear_predictors(predictor: Predictor, rows: FixedRows) -> list[Function]:
     offset = np.zeros(len(rows.matrix)) if rows.offset is None else rows.offset
     if isinstance(predictor, Linked) and predictor.names:
         # A sparse product suits dummies, and leaves equal rows equal, so that their difference is zero.
-        pairs = zip(sparse.csr_array(rows.matrix) @ predictor.transform, offset, strict=True)
+        matrix = sparse.csr_array(rows.matrix) if len(offset) > 1 else rows.matrix
+        pairs = zip(matrix @ predictor.transform, offset, strict=True)
         return [Affine(predictor.span, weights, constant) for weights, constant in pairs]
 
     def at(k: int) -> Function:
@@ -94,4 +95,8 @@ def named_coefficients(predictor: Predictor) -> list[Function]:
     """The value of each of a predictor's `names`."""
     if isinstance(predictor, Linked):
         return [Affine(predictor.span, weights) for weights in predictor.transform[: len(predictor.names)]]
-    return [lambda x, j=j: predictor.named(x)[..., j] for j in range(len(predictor.names))]
+
+    def named(j: int) -> Function:
+        return lambda x: predictor.named(x)[..., j]
+
+    return [named(j) for j in range(len(predictor.names))]

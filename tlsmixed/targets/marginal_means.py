@@ -52,6 +52,11 @@ class MarginalMeans:
         if parm is not None and parm not in likelihood.parameters:
             known = ", ".join(name for name in likelihood.parameters if not likelihood.is_bare(name))
             raise FormulaError(f"Means are of the response, or of one parameter ({known}), not of {parm!r}.")
+        if parm is None and likelihood.design.regimes is not None:
+            raise ValueError(
+                "Traces have no average to take a mean at. Name a parameter, as in parm='CTmax', or use "
+                "get_prediction for one trace."
+            )
         if self.scale == "link" and not _has_link_scale(likelihood, parm):
             raise ValueError(
                 "A curve's mean has no link scale. Name a parameter with parm=, or leave out scale=."
@@ -169,7 +174,8 @@ class MarginalMeans:
     def _targets(self, grid: ReferenceGrid) -> list[Target]:
         """A target for each cell, as yet without its label."""
         rows, weights = grid.rows(self._parameters, self._is_of_population)
-        estimable, link = at_rows.estimable(rows).reshape(len(grid.cells), -1).all(axis=1), self._link
+        estimable = np.asarray(at_rows.estimable(rows).reshape(len(grid.cells), -1).all(axis=1))
+        link = self._link
         if self._is_of_one_predictor and not self._is_of_population:
             return _refusing(self._of_one_predictor(rows), estimable)
         function = self._over_groups if self._is_of_population else self._value

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.numerics.functions import Numeric
+from tlsmixed.targets.gradients import linear_predictors
 from tlsmixed.targets.named_levels import ParameterAt, named_terms
 from tlsmixed.targets.target import Target
 
@@ -51,8 +52,10 @@ class ParameterValue:
             "refusal": None if rows.estimable[0] else NOT_ESTIMABLE,
         }
 
-        def linked(x: Numeric) -> Numeric:
+        def of_levels(x: Numeric) -> Numeric:
             return own.linked(x)[..., 0]
+
+        linked = of_levels if own.weights.size else linear_predictors(predictor, rows)[0]
 
         def working(x: Numeric) -> Numeric:
             return own.working(x)[..., 0]
