@@ -7,7 +7,7 @@ from functools import cached_property
 import tlsmixed as tm
 
 WITH_EXAMPLES = """
-    tls tpc glmm nlmm compare side_by_side fit_many coverage two_stage simulate_tls simulate_traits
+    tls tpc glmm nlmm compare average side_by_side fit_many coverage two_stage simulate_tls simulate_traits
     cohort_times pedigree phylogeny
     phylo_covariance load Model.fit Model.sample Results.summary Results.confint Results.predict
     Results.get_prediction Results.means Results.contrasts Results.bootstrap Results.ranef Results.simulate

@@ -14,6 +14,7 @@ from tlsmixed.errors import (
     MisfitWarning,
     StorageError,
 )
+from tlsmixed.models.averaging import Average, average
 from tlsmixed.models.glmm import GLMM
 from tlsmixed.models.model import Model
 from tlsmixed.models.nlmm import NLMM
@@ -28,6 +29,7 @@ from tlsmixed.models.tpc.tpc_model import TPC
 from tlsmixed.models.tpc.tpc_results import TPCEstimates, TPCPosterior, TPCResults
 from tlsmixed.models.traits.simulate_traits import simulate_traits
 from tlsmixed.models.traits.trait_results import TraitEstimates, TraitPosterior, TraitResults
+from tlsmixed.results.averaged_prediction import AveragedPrediction
 from tlsmixed.results.comparison import compare, side_by_side
 from tlsmixed.results.estimates import Estimates
 from tlsmixed.results.influence import Influence
@@ -52,6 +54,8 @@ __all__ = [
     "NLMM",
     "TLS",
     "TPC",
+    "Average",
+    "AveragedPrediction",
     "Bootstrap",
     "BoundaryWarning",
     "Coverage",
@@ -85,6 +89,7 @@ __all__ = [
     "TraitPosterior",
     "TraitResults",
     "TwoStage",
+    "average",
     "cohort_times",
     "compare",
     "coverage",

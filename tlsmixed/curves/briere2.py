@@ -26,6 +26,10 @@ class Briere2(ScaledToPeak):
     shape = (Parameter("b", "log_b", LOG),)
     others: ClassVar[Mapping[str, Link]] = {"a": LOG}
 
+    @property
+    def key(self) -> str:
+        return f"Briere {self.zero} in {self.unit.name}"  # its special case shares the expression
+
     def _celsius(self, v: Values) -> tuple[Numeric, Numeric]:
         return self.unit.to_celsius(v["Tmin"]), self.unit.to_celsius(v["Tmax"])
 

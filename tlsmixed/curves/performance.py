@@ -94,6 +94,13 @@ class Performance(Curve):
         """The values at which it holds parameters, if it is a special case of another curve."""
         return {}
 
+    @property
+    def own_names(self) -> set[str]:
+        """The names whose meaning differs from one curve to another."""
+        shared = {"Topt", "rmax", *(each.name for each in self.limits)}
+        own = (each for each in self.parameters if each.name not in shared)
+        return {*self.others, *(name for each in own for name in (each.name, each.linked))}
+
     def units(self, span: float, height: float) -> dict[str, float]:
         """A large but plausible change in each linear predictor, where that is not 1. Limits need none."""
         return dict.fromkeys(self.temperatures, span / STEPS_IN_RANGE)

@@ -19,7 +19,8 @@ def compare(*results: Results, names: Sequence[str] | None = None) -> pd.DataFra
     *results : Results
         Two or more fits to the same rows, without priors.
     names : list of str, optional
-        The rows' labels. By default, each fit's position among the arguments.
+        The rows' labels. By default, the curves' names if they are different performance curves, and
+        otherwise each fit's position among the arguments.
 
     Returns
     -------
@@ -27,7 +28,7 @@ def compare(*results: Results, names: Sequence[str] | None = None) -> pd.DataFra
         One row for each fit, by rising `n_params`, with its `formula`, the `criterion` (ML or REML) that all
         were brought to, `llf`, `aic` and `bic`; then `lr_stat`, `df_diff`, `pvalue` and that one's
         `reference` distribution. A fit in which the one above is not nested has no test, and `reference` says
-        why.
+        why. Last come `aicc`, which suits few rows, the Akaike `weight` that it gives, and any `curve`.
 
     Examples
     --------

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from tlsmixed.curves.performance import Performance
 from tlsmixed.engine.integration.rules import common_rule
 from tlsmixed.engine.newton import SAME_HEIGHT
 from tlsmixed.errors import Diagnostic, IdentificationWarning, warn
@@ -142,25 +143,41 @@ def nested_test(larger: ModelFit, smaller: ModelFit) -> tuple[float, float, int]
     return test.lr_stat, test.pvalue, int(test.df_diff)
 
 
-def comparison_table(results: Sequence[ModelFit], names: Sequence[str] | None) -> pd.DataFrame:
-    """Each fit's criteria, by rising size, and its test against the one before."""
+def comparison_table(
+    results: Sequence[ModelFit], names: Sequence[str] | None, by_size: bool = True
+) -> pd.DataFrame:
+    """Each fit's criteria. If they go `by_size`, each is tested against the one before."""
     if len(results) < 2:
         raise ValueError("compare needs two or more results, as in compare(smaller, larger).")
     if names is not None and len(names) != len(results):
         raise ValueError(f"names has {len(names)} labels for {len(results)} results.")
     fits, rows = _comparable(results), []
     sizes = [int(np.count_nonzero(each.fit.estimated)) for each in results]
-    order = sorted(range(len(fits)), key=lambda k: sizes[k])
+    order = sorted(range(len(fits)), key=lambda k: sizes[k] * by_size)
     for previous, k in zip([None, *order], order, strict=False):
         fit, test = fits[k], _Test(np.nan, np.nan, np.nan, "")
         try:
-            test = test if previous is None else _test(fit, fits[previous])
+            test = test if previous is None or not by_size else _test(fit, fits[previous])
         except NotNestedError as error:
             test = test._replace(reference=f"not nested: {error}")
         size, llf = sizes[k], fit.llf - _coding(fit) + _coding(fits[0])
         aic, bic = -2 * llf + size * np.array([2, np.log(fit.n_observations)])
-        rows.append((results[k].model.formula, "REML" if fit.reml else "ML", size, llf, aic, bic, *test))
-    index = pd.Index(order if names is None else [names[k] for k in order], name="model")
-    return pd.DataFrame(
-        rows, index, ["formula", "criterion", "n_params", "llf", "aic", "bic", *_Test._fields]
+        spare = fit.n_observations - size - 1
+        aicc = aic + 2 * size * (size + 1) / spare if spare > 0 else np.inf
+        rows.append(
+            (results[k].model.formula, "REML" if fit.reml else "ML", size, llf, aic, bic, *test, aicc)
+        )
+    curves = [each.model.options.get("curve") for each in results]
+    is_named = all(isinstance(each.model.curve, Performance) for each in results) and len(set(curves)) == len(
+        curves
     )
+    names = curves if names is None and is_named else names
+    index = pd.Index(order if names is None else [names[k] for k in order], name="model")
+    table = pd.DataFrame(
+        rows, index, ["formula", "criterion", "n_params", "llf", "aic", "bic", *_Test._fields, "aicc"]
+    )
+    support = np.exp((table["aicc"].min() - table["aicc"]) / 2)
+    table["weight"] = support / support.sum()
+    if any(curves) and len(set(curves)) > 1:
+        table["curve"] = [curves[k] for k in order]
+    return table

@@ -11,6 +11,9 @@ from tlsmixed.formula import NewRows
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.targets import rows
 
+#: Those of `summary_frame`, as in statsmodels.
+COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper"]
+
 
 def in_place(new: NewRows, values: Floats) -> Floats:
     """Values for all the rows that were asked for, with NaN where one is incomplete or not estimable."""

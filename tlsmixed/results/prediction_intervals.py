@@ -13,7 +13,7 @@ from tlsmixed.errors import Diagnostic, IdentificationWarning, warn
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.intervals.mean_band import MeanBand, band_of
-from tlsmixed.results.predicted_rows import PredictedRows, in_place
+from tlsmixed.results.predicted_rows import COLUMNS, PredictedRows, in_place
 from tlsmixed.targets.new_points import most_neighbours
 from tlsmixed.targets.rows import take
 
@@ -92,5 +92,4 @@ class Prediction(PredictedRows, Displayed):
             message = f"The data do not determine the mean of {count} of the rows to predict."
             action = "Their intervals span the whole range."
             warn([Diagnostic("not_identified", message, action, IdentificationWarning)])
-        columns = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper"]
-        return pd.DataFrame(values, self.row_labels, columns)
+        return pd.DataFrame(values, self.row_labels, COLUMNS)

@@ -1,0 +1,136 @@
+"""Model averages, against the tail areas of t distributions and of exact profiles."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+from scipy import optimize, stats
+
+import tlsmixed as tm
+
+FORMULAS = ["y ~ x", "y ~ x + w", "y ~ x + w + f"]
+NEW = pd.DataFrame({"x": [0.0, 2], "w": [1.0, -1], "f": ["a", "b"]})
+
+
+def lines():
+    rng = np.random.default_rng(3)
+    x, other, noise = rng.normal(size=(3, 20))
+    w, f = 0.7 * x + 0.7 * other, np.arange(20) % 2
+    return pd.DataFrame({"x": x, "w": w, "f": np.array(["a", "b"])[f], "y": x + 0.6 * w + 0.5 * f + noise})
+
+
+@cache
+def of_lines():
+    return tm.average(*(tm.glmm(formula, lines()).fit() for formula in FORMULAS))
+
+
+@cache
+def of_curves(second="rate ~ temp(temp)"):
+    temp = np.repeat(np.arange(8.0, 39, 3), 2)
+    rate = (temp - 5) ** 2 * (40 - temp) / 1000 + np.random.default_rng(1).normal(0, 0.7, len(temp))
+    data = {"temp": temp, "rate": rate, "sex": np.resize(["F", "M"], len(temp))}
+    curves = {"thomas": "rate ~ temp(temp)", "gaussian": second}
+    return tm.average(*(tm.tpc(formula, data, curve=name).fit() for name, formula in curves.items()))
+
+
+def mixture_limits(weights, centres, errors, df):
+    def quantile(p):
+        return optimize.brentq(lambda v: weights @ stats.t.cdf(v, df, centres, errors) - p, -50, 50)
+
+    return [quantile(0.025), quantile(0.975)]
+
+
+def test_weights_come_from_the_aicc():
+    fits = [smf.ols(formula, lines()).fit() for formula in FORMULAS]
+    sizes = np.array([len(each.params) + 1 for each in fits])
+    aicc = -2 * np.array([each.llf for each in fits]) + 2 * sizes * 20 / (20 - sizes - 1)
+    table = tm.compare(*of_lines().results)
+    assert_allclose(table["aicc"], aicc)
+    assert_allclose([table["weight"], of_lines().weights], [np.exp(-aicc / 2) / np.exp(-aicc / 2).sum()] * 2)
+    assert of_lines().weights.min() > 0.1
+
+
+@pytest.mark.parametrize("method", ["profile", "wald"])
+def test_a_coefficients_interval_is_that_of_the_mixed_t_distributions(method):
+    fits, weights = [smf.ols(formula, lines()).fit() for formula in FORMULAS], of_lines().weights.to_numpy()
+    parts = np.array([(each.params["x"], each.bse["x"], each.df_resid) for each in fits]).T
+    row = of_lines().confint("x", method=method).iloc[0]
+    assert row["estimate"] == pytest.approx(weights @ parts[0])
+    assert [row["lower"], row["upper"]] == pytest.approx(mixture_limits(weights, *parts), abs=1e-3)
+
+
+def test_so_are_the_limits_of_a_mean_and_of_a_new_response():
+    fits, weights = [smf.ols(formula, lines()).fit() for formula in FORMULAS], of_lines().weights.to_numpy()
+    found, each = of_lines().get_prediction(NEW).summary_frame(), [f.get_prediction(NEW) for f in fits]
+    means, df = np.array([p.predicted_mean for p in each]).T, [f.df_resid for f in fits]
+    assert_allclose([found["mean"], of_lines().predict(NEW)], [means @ weights] * 2)
+    for part, errors in ("mean", [p.se_mean for p in each]), ("obs", [p.se_obs for p in each]):
+        expected = [
+            mixture_limits(weights, *row, df) for row in zip(means, np.transpose(errors), strict=True)
+        ]
+        assert_allclose(found[[f"{part}_ci_lower", f"{part}_ci_upper"]], expected, atol=0.01)
+
+
+def test_the_limits_of_curves_leave_the_right_tails_of_their_profiles():
+    average = of_curves()
+    row = average.confint("Topt").iloc[0]
+
+    def below(fit, value):
+        """The tail of one fit's profile, from the level whose interval ends at the value."""
+        side = "lower" if value < fit.confint("Topt")["estimate"].item() else "upper"
+        alpha = optimize.brentq(
+            lambda a: fit.confint("Topt", a)[side].item() - value, 1e-12, 0.999, xtol=1e-5
+        )
+        return alpha / 2 if side == "lower" else 1 - alpha / 2
+
+    assert (
+        list(average.weights.index)
+        == ["thomas", "gaussian"]
+        == list(tm.compare(*average.results[::-1]).index[::-1])
+    )
+    for side, tail in ("lower", 0.025), ("upper", 0.975):
+        assert average.weights @ [below(fit, row[side]) for fit in average.results] == pytest.approx(
+            tail, abs=3e-4
+        )
+
+
+def test_a_fit_twice_over_gives_its_own_intervals():
+    fit = of_curves().results[0]
+    both, columns = tm.average(fit, fit), ["estimate", "lower", "upper", "lower_status", "upper_status"]
+    pd.testing.assert_frame_equal(both.confint("Tmin")[columns], fit.confint("Tmin")[columns])
+    assert_allclose(both.get_prediction().band(), fit.get_prediction().band(), atol=1e-6)
+
+
+def test_a_fit_without_the_factor_gives_each_level_its_one_value(tmp_path):
+    average = of_curves("rate ~ temp(temp); Topt ~ sex")
+    pooled, split = (each.confint("Topt")["estimate"].to_numpy() for each in average.results)
+    table = average.confint(["Topt", "Topt[sex=M] - Topt[sex=F]"])
+    assert list(table.index[:2]) == ["Topt[sex=F]", "Topt[sex=M]"]
+    first, second = average.weights
+    assert_allclose(table["estimate"], [*(first * pooled + second * split), second * np.diff(split)[0]])
+    lines = average.plot_performance().axes[0].lines
+    assert_allclose(lines[0].get_ydata(), average.predict({"temp": lines[0].get_xdata(), "sex": ["F"] * 160}))
+    average.save(tmp_path / "average")
+    pd.testing.assert_frame_equal(tm.load(tmp_path / "average").confint(table.index), table, atol=1e-4)
+
+
+def test_a_side_is_open_if_a_fit_with_enough_weight_leaves_it_open():
+    data = {"y": [0, 0, 0, 0, 3, 5, 2, 4], "f": list("aaaabbbb"), "x": [0.0, 1] * 4}
+    fits = [tm.glmm(formula, data, "poisson").fit() for formula in ("y ~ f", "y ~ f + x")]
+    row = tm.average(*fits).confint("f[T.b]").iloc[0]
+    assert (row["lower_status"], row["upper_status"], row["upper"]) == ("crossed", "unbounded", np.inf)
+    assert row["lower"] == pytest.approx(fits[0].confint("f[T.b]")["lower"].item(), abs=0.01)
+
+
+def test_what_differs_in_meaning_is_refused():
+    with pytest.raises(tm.FormulaError, match="'a' has a meaning of its own"):
+        of_curves().confint("2 * a")
+    with pytest.raises(tm.FormulaError, match="In the fit 'gaussian'"):
+        of_curves().confint("Tmax")
+    with pytest.raises(tm.FormulaError, match="In the fit 0"):
+        of_lines().confint("w")
+    with pytest.raises(tm.DataError, match="20 and 19"):
+        tm.average(of_lines().results[0], tm.glmm("y ~ x", lines()[1:]).fit())

@@ -1,0 +1,110 @@
+"""Model-averaged tail areas (Fletcher and Turek 2011).
+
+A model's intervals at every level make a distribution of the target, whose tails are its one-sided p-values.
+The average's limits are the values at which the weighted mean of those tails is alpha / 2. Each model's
+distribution is interpolated, on the scale of the normal quantile z, between the intervals that it has given.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy import special
+
+from tlsmixed.arrays import Floats
+from tlsmixed.numerics.roots import find_root
+
+#: From alpha to the lower and the upper limits, with the points along a second axis.
+Limits = Callable[[float], Floats]
+
+#: A band's models give their limits at these multiples of its own z.
+_BAND_LEVELS = (0.35, 0.7, 1.0, 1.3, 1.7)
+_ROUNDS = 5
+#: A model gives another interval while its tail may be wrong by this share of the whole tail.
+_WRONG = 2e-3
+_LEAST_Z, _MOST_Z = 0.02, 5.0
+
+
+class Tails:
+    """One model's distribution of a target, or of each point of a band. A limit that failed counts as open."""
+
+    def __init__(self, estimate: Floats, limits: Limits) -> None:
+        self._estimate, self._limits = estimate, limits
+        self._reaches: dict[float, Floats] = {0.0: np.zeros((2, len(estimate)))}
+
+    def add(self, z: float) -> None:
+        """Take in the interval that reaches z on each side."""
+        reach = (self._limits(2 * special.ndtr(-z)) - self._estimate) * [[-1], [1]]
+        self._reaches[z] = np.where(np.isnan(reach), np.inf, reach)
+
+    def _nodes(self) -> tuple[Floats, Floats]:
+        levels = sorted(self._reaches)
+        return np.array(levels), np.maximum.accumulate([self._reaches[z] for z in levels])
+
+    def outermost(self, side: int) -> Floats:
+        """A value on this `side` (-1 or 1) beyond which it puts next to nothing, unless it is open there."""
+        levels, reaches = self._nodes()
+        known = np.where(np.isfinite(reaches), reaches, 0)[:, int(side > 0)].max(axis=0)
+        return self._estimate + side * known * 2 * _MOST_Z / levels[-1]
+
+    @np.errstate(all="ignore")
+    def z(self, value: Floats) -> Floats:
+        """The signed z of the interval that ends at each value. Towards an open end it stays level."""
+        (levels, reaches), distance = self._nodes(), np.abs(value - self._estimate)
+        reaches = np.where(value > self._estimate, reaches[:, 1], reaches[:, 0])
+        after = (reaches < distance).sum(axis=0).clip(1, len(levels) - 1)
+        near, far = np.take_along_axis(reaches, np.array([after - 1, after]), axis=0)
+        z = levels[after - 1] + (distance - near) / (far - near) * np.diff(levels)[after - 1]
+        return np.where(distance > 0, np.sign(value - self._estimate) * z, 0.0)
+
+    def next_level(self, value: Floats) -> tuple[float, float]:
+        """The z whose interval would tell most about the tail at one value, and how wrong that may be."""
+        (levels, reaches), z = self._nodes(), abs(float(self.z(value)[0]))
+        is_open = np.isinf(reaches[:, int(value[0] > self._estimate[0]), 0])
+        if is_open.any() and z >= (last := levels[is_open.argmax() - 1]):
+            first = levels[is_open.argmax()]
+            return (last + first) / 2, special.ndtr(-last) - special.ndtr(-first)
+        z = float(np.clip(z, _LEAST_Z, _MOST_Z))
+        nearest = levels[np.abs(levels - z).argmin()]
+        # Interpolation is good to a small share of the way to the nearest interval.
+        return z, abs(special.ndtr(-z) - special.ndtr(-(z + (nearest - z) / 4)))
+
+
+def _limit(models: Sequence[Tails], weights: Floats, alpha: float, side: int) -> Floats:
+    def excess(value: Floats) -> Floats:
+        return weights @ [special.ndtr(-side * each.z(value)) for each in models] - alpha / 2
+
+    inner, outer = np.sort([each.outermost(end) for each in models for end in (-1, 1)], axis=0)[[0, -1]][
+        ::side
+    ]
+    margin = 1e-9 * np.abs(outer - inner) + np.spacing(np.abs(outer))
+    limit = find_root(excess, inner - side * margin, outer + side * margin, margin)
+    return np.where(excess(outer + side * margin) > 0, side * np.inf, limit)
+
+
+def averaged_band(models: Sequence[Tails], weights: Floats, alpha: float) -> Floats:
+    """The lower and the upper limits of every point."""
+    for each in models:
+        for share in _BAND_LEVELS:
+            each.add(-share * special.ndtri(alpha / 2))
+    return np.array([_limit(models, weights, alpha, side) for side in (-1, 1)])
+
+
+def averaged_interval(models: Sequence[Tails], weights: Floats, alpha: float) -> Floats:
+    """The limits of one target. Intervals are dear, so each model gives only those that could move them."""
+    for each in models:
+        each.add(-special.ndtri(alpha / 2))
+    for side in (-1, 1):
+        for _ in range(_ROUNDS):
+            limit = np.nan_to_num(_limit(models, weights, alpha, side), posinf=1e300, neginf=-1e300)
+            wanted = [
+                (each, *each.next_level(limit), weight) for each, weight in zip(models, weights, strict=True)
+            ]
+            if not (
+                doubtful := [
+                    (each, z) for each, z, error, weight in wanted if weight * error > _WRONG * alpha / 2
+                ]
+            ):
+                break
+            for each, z in doubtful:
+                each.add(z)
+    return np.concatenate([_limit(models, weights, alpha, side) for side in (-1, 1)])
