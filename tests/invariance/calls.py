@@ -392,7 +392,7 @@ def fit_many(call, a):
 
 def compare(call, a):
     table = call(a.smaller, a.res)
-    criteria = table[["llf", "aic", "bic"]]
+    criteria = table[["llf", "aic", "bic", "aicc"]]
     kinds = table["reference"].str.replace(r"[\d.]+\)", "", regex=True)  # the p-value shows the last number
     return a.table(table.assign(**(criteria - criteria.iloc[0]), reference=kinds))
 
@@ -498,6 +498,7 @@ CALLS = {
         **each(
             "GLMM NLMM TLS TPC Model Estimates Results Posterior TLSEstimates TLSResults TLSPosterior "
             "TPCEstimates TPCResults TPCPosterior TraitEstimates TraitResults TraitPosterior Prediction "
+            "Average AveragedPrediction "
             "PosteriorPrediction Bootstrap Influence Inspection Injury TwoStage Coverage Pedigree Phylogeny",
             TYPE,
         ),
@@ -510,6 +511,7 @@ CALLS = {
         "datasets": Only(once, same),
         "load": Only(one_of_each, lambda call, a: a.estimates(call(a.written(a.res.save)))),
         "compare": Only(unpenalised, compare),
+        "average": Only(among("ols", "counts", "performance"), lambda call, a: call(a.smaller, a.res)),
         "side_by_side": side_by_side,
         "fit_many": Only(one_of_each, fit_many),
         "coverage": Only(
@@ -692,16 +694,26 @@ CALLS = {
         "plot_loadings": Only(latent, lambda call, a: drawn(call(), (NONE, NONE))),
         "plot_correlations": lambda call, a: drawn(call(method="wald"), (NONE, NONE)),
     },
-    "Prediction": {
+    "Prediction": {"df": lambda values, a: a.new_rows(values, NONE)},
+    "PredictedRows": {
         "rows": INTERNAL,
         "effects": Only(mixed, same),
         "row_labels": lambda labels, a: a.new_rows(pd.Series(0, labels), NONE),
         "predicted_mean": lambda values, a: a.new_rows(values, a.response),
         "se_mean": lambda values, a: a.new_rows(values, a.response.spread),
-        "df": lambda values, a: a.new_rows(values, NONE),
         "conf_int": lambda call, a: a.new_rows(call(alpha=0.2), a.response),
         "band": Only(one_of_each, lambda call, a: a.new_rows(call(0.2).T, a.response)),
         "summary_frame": lambda call, a: a.new_table(call()),
+    },
+    "Average": {
+        "results": lambda fits, a: len(fits),
+        "table": lambda frame, a: a.table(frame[["n_params", "weight"]]),
+        "weights": lambda series, a: series.to_numpy(),
+        "confint": lambda call, a: a.targets(call(a.slope, method="wald")),
+        "predict": lambda call, a: a.new_rows(call(a.new), a.response),
+        "get_prediction": Only(among("ols"), lambda call, a: call(a.new)),
+        "plot_performance": Only(among("performance"), lambda call, a: drawn(call(), (a.temp, a.response))),
+        "save": SAVES,
     },
     "Influence": {
         "cooks_distance": influences,
