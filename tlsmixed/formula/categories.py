@@ -1,20 +1,19 @@
 """A response of ordered categories, and the design without an intercept that goes with its cutpoints."""
 
-from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from tlsmixed.arrays import Floats
+from tlsmixed.arrays import Flags, Floats
 from tlsmixed.data.levels import as_list, as_number
 from tlsmixed.data.table import Table
 from tlsmixed.errors import DataError
-from tlsmixed.formula.fixed import FixedDesign, FixedRows
+from tlsmixed.formula.fixed import FixedDesign
 from tlsmixed.formula.parser import Formula
+from tlsmixed.formula.rank import Aliasing
 from tlsmixed.formula.row_values import RowValues
 from tlsmixed.formula.terms import signed_text
-from tlsmixed.numerics.whitening import whiten
 
 
 def read_categories(values: RowValues, table: Table) -> tuple[Floats, tuple[Any, ...] | None]:
@@ -42,27 +41,24 @@ def with_intercept(formula: Formula) -> Formula:
     return replace(formula, first=replace(formula.first, fixed=formula.first.fixed + signed_text("1")))
 
 
+def without_intercept(design: FixedDesign, centred: bool) -> FixedDesign:
+    """The design less its intercept, for which cutpoints stand in. It is dropped as an aliased column is."""
+    matrix, every = design.matrix[:, 1:], np.arange(len(design.coding.names))
+    aliasing = design.aliasing or Aliasing(every, every[:0], np.empty((len(every), 0)), np.ones(len(every)))
+    return replace(
+        design,
+        matrix=matrix,
+        names=design.names[1:],
+        terms={term: tuple(j - 1 for j in own) for term, own in design.terms.items() if term != "Intercept"},
+        aliasing=_WithoutIntercept(**vars(aliasing) | {"kept": aliasing.kept[1:]}, whole=aliasing),
+        centre=matrix.mean(axis=0) * centred,
+        _settings={},
+    )
+
+
 @dataclass(frozen=True, eq=False)
-class InterceptFree(FixedDesign):
-    """A design whose intercept has been taken out, because cutpoints stand in for it.
+class _WithoutIntercept(Aliasing):
+    whole: Aliasing
 
-    Its whitened columns are measured from `centre`, so that a covariate's origin does not matter.
-    """
-
-    centre: Floats = field(kw_only=True)
-
-    @classmethod
-    def of(cls, design: FixedDesign, centred: bool) -> "InterceptFree":
-        matrix = design.matrix[:, 1:]
-        terms = {term: tuple(j - 1 for j in own) for term, own in design.terms.items() if term != "Intercept"}
-        kept = {each.name: getattr(design, each.name) for each in fields(design)}
-        changed = {"matrix": matrix, "names": design.names[1:], "terms": terms, "_settings": {}}
-        return cls(**kept | changed, centre=matrix.mean(axis=0) * centred)
-
-    @cached_property
-    def whitened(self) -> tuple[Floats, Floats]:
-        return whiten(self.matrix - self.centre)
-
-    def rows(self, table: Table) -> FixedRows:
-        rows = super().rows(table)
-        return rows._replace(matrix=rows.matrix[:, 1:])
+    def estimable(self, matrix: Floats) -> Flags:
+        return self.whole.estimable(matrix)

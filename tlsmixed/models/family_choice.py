@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from tlsmixed.curves.links import Link
 from tlsmixed.families import Family, family_named
 from tlsmixed.formula import Design, Formula
-from tlsmixed.formula.categories import InterceptFree
+from tlsmixed.formula.categories import without_intercept
 
 _STATSMODELS_FAMILIES = {
     "Binomial": "binomial",
@@ -76,4 +76,4 @@ def with_cutpoints(
     movable = (
         cut.name not in held and "Intercept" in design.fixed[cut.name].names for cut in family.parameters
     )
-    return replace(design, fixed=design.fixed | {mean: InterceptFree.of(design.fixed[mean], all(movable))})
+    return replace(design, fixed=design.fixed | {mean: without_intercept(design.fixed[mean], all(movable))})
