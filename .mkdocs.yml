@@ -42,6 +42,7 @@ nav:
       - one-axis.md
       - Performance curves: tpc.md
       - Linear and generalised: glmm.md
+      - Smooths: smooths.md
       - own-curves.md
       - Several traits: traits.md
       - pedigrees-and-trees.md

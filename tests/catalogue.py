@@ -186,6 +186,19 @@ def catches(rng):
     return data.assign(y=rng.poisson(mean) * (rng.random(len(data)) > 0.25))
 
 
+def ratings(rng):
+    data = linear(rng)
+    return data.assign(y=np.digitize(data.y + rng.logistic(size=len(data)), [-0.5, 0.7, 1.7, 3]))
+
+
+def waves(rng):
+    data, b = layout(rng)
+    data["age"] = rng.uniform(0, 6, len(data))
+    return data.assign(
+        y=rng.normal(np.sin(data.age) + 0.5 * data.x + 0.4 * (data.f == "b") + 0.7 * b[0], 0.5)
+    )
+
+
 def detections(rng):
     """Measurements that are known only to lie below 0 or above 2.5, where they do."""
     data = linear(rng)
@@ -379,6 +392,16 @@ CATALOGUE = EXAMPLES | {
         catches,
         {"family": "zero_inflated_poisson"},
         dimensions={"mean.Intercept": "log rate"},
+    ),
+    "ratings": Example(
+        tm.glmm, "y ~ x + f + (1 | g)", ratings, {"family": "ordinal"}, spellings=[("~ x", "~ 0 + x")]
+    ),
+    "smooth": Example(
+        tm.glmm,
+        "y ~ x + f + s(age, k=6) + (1 | g)",
+        waves,
+        dimensions=LEVELS | {"age": "time"},
+        spellings=[("k=6)", "by=None, k=6) + age")],
     ),
     "detections": Example(tm.glmm, "y | cens(cut) ~ x + f + (1 | g)", detections, dimensions=LEVELS),
     "species": Example(

@@ -128,7 +128,7 @@ def test_targets_of_a_curve_keep_the_smooth():
     )
     assert rows["lower"].iloc[2] < 1.5 * (np.sin(1.5) - np.sin(4.5)) < rows["upper"].iloc[2]
     assert "sd(CTmax.s(x))" in res.params
-    with pytest.raises(ValueError, match="reads a level or a smooth"):
+    with pytest.raises(tm.FormulaError, match="or reads a smooth"):
         res.bootstrap(2, seed=1).confint("CTmax")
 
 

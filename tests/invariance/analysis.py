@@ -204,7 +204,7 @@ class Analysis:
 
     def key(self, text):
         label = self.label(text)
-        coefficient = re.search(r"(^|[.:])(Intercept|f|f\[.*|trait\[\w+])$", label)
+        coefficient = re.search(r"(^|[.:])(Intercept|cut\d|f|f\[.*|trait\[\w+])$", label)
         beside_slope = self.has("x | g") and "Intercept" in label
         return (label, CODED) if coefficient or beside_slope else (label,)
 

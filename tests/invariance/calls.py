@@ -139,6 +139,9 @@ def profile_targets(call, a):
 
 def predict(call, a):
     parameters = call(a.new, "parameters")
+    if a.res.model.family.name == "ordinal":  # whose linear predictor has no origin of its own
+        shares = call(a.new, "probabilities")
+        parameters = shares.set_axis([f"category {label}" for label in shares], axis=1)
     return {
         **{how: a.new_rows(call(a.new, effects=how), a.response) for how in (None, "typical", "marginal")},
         **{name: a.new_rows(parameters[name], parameter_unit(name, a)) for name in parameters},
@@ -273,6 +276,14 @@ def checks(call, a):
     """Each p-value, on a scale like that of a standardised score."""
     table = call(time="x").set_index("check")
     return {name: np.sqrt(1 - np.log(pvalue)) for name, pvalue in table["pvalue"].items()}
+
+
+def smooth(a):
+    return a.has("s(age")
+
+
+def plot_smooth(call, a):
+    return drawn(call(), (a.unit("age"), a.response))
 
 
 def nearby(a):
@@ -637,6 +648,7 @@ CALLS = {
         "plot_confidence_eye": Only(one_of_each, plot_confidence_eye),
         "plot_ranef": Only(mixed, plot_ranef),
         "plot_residuals": plot_residuals,
+        "plot_smooth": Only(smooth, plot_smooth),
     },
     "Results": {
         "fit": INTERNAL,
@@ -791,6 +803,7 @@ CALLS = {
         "plot_confidence_eye": of_chains(plot_confidence_eye),
         "plot_ranef": of_chains(plot_ranef, mixed),
         "plot_residuals": of_chains(plot_residuals),
+        "plot_smooth": of_chains(plot_smooth, smooth),
         "to_arviz": to_arviz,
         "save": SAVES,
     },

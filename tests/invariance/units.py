@@ -89,7 +89,7 @@ class Quantities:
             return self._of_random_term(match[1], match[2].split(","))
         if label in SHARES:
             return NONE
-        if re.match(r"(Intercept|x|f|trait)\b", label):
+        if re.match(r"(Intercept|x|f|trait|age)\b", label):
             return self.coefficient("mean", label)
         name, dot, term = re.match(r"(\w+)(\.?)(.*)", label).groups()
         return self.coefficient(name, term) if dot else self.named(name)
@@ -99,10 +99,14 @@ class Quantities:
         unit = NONE if parameter in ("low", "up") else self.named(parameter)
         if re.fullmatch(r"Intercept|trait\[\w+]", term):
             return self.named(own) if (own := f"{parameter}.{term}") in self.dimensions else unit
-        columns = (self.named(name) for name in re.findall(r"\b(x|temp)\b", term))
+        columns = (self.named(name) for name in re.findall(r"\b(x|temp|age)\b", term))
         return Unit(unit.scale / np.prod([column.scale for column in columns]))
 
     def _of_random_term(self, kind, terms):
+        if kind == "s":  # a smooth's effective df
+            return NONE
+        if terms[0].startswith("s("):
+            return self.named("mean").spread
         if kind in SHARES:
             return NONE
         if kind == "lv":

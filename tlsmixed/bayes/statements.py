@@ -83,7 +83,7 @@ def _statement(target: Target, distribution: Distribution) -> Statement:
 
 def _targets(key: Key, catalogue: Catalogue) -> list[Target]:
     try:
-        found = catalogue.find(key)
+        found = catalogue.for_priors(key)
     except FormulaError as error:
         raise FormulaError(f"There is a prior on {key!r}, which this model cannot take. {error}") from None
     targets = [target for target in found if not target.refusal]

@@ -115,6 +115,11 @@ class Conditional:
         latents = modes.factor.solve(modes.structure.to_latents(self._values, vectors))
         return modes.structure.to_effects(self._values, latents)
 
+    def block(self, places: Integers) -> Floats:
+        """The covariance matrix of some effects, given the parameters."""
+        first, second = np.meshgrid(places, places)
+        return self.covariance(first.ravel(), second.ravel()).reshape(first.shape)
+
     def _solve(self, rows: Integers, columns: Integers) -> Floats:
         result = np.zeros(len(rows))
         distinct = np.unique(rows)

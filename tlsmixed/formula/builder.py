@@ -23,6 +23,7 @@ from tlsmixed.formula.random import RandomDesign, random_designs
 from tlsmixed.formula.response import Observed, observe, refuse_censored_gaps, uninformative
 from tlsmixed.formula.row_values import RowValues
 from tlsmixed.formula.scope import Scope
+from tlsmixed.formula.smooth_terms import FUNCTION
 from tlsmixed.formula.trait_design import find_traits, with_scores
 from tlsmixed.formula.wide import TRAIT, stack
 
@@ -69,7 +70,10 @@ def build(
         raise ValueError(f"missing must be 'drop' or 'raise', not {missing!r}.")
     if time_unit is not None and time_unit not in UNITS:
         raise ValueError(f"time_unit must be one of {', '.join(map(repr, UNITS))}, not {time_unit!r}.")
-    planned, unit, context = plan(formula, syntax), time_unit or "hours", {} if context is None else context
+    unit, context = time_unit or "hours", {} if context is None else context
+    planned = plan(
+        formula, syntax, smooths=not callable(context.get(FUNCTION))
+    )  # the caller's own comes first
     dropped: dict[str, int] = {}
     table, captured = _complete_rows(Scope(formula, Source(data), context), planned, subset, missing, dropped)
     table, roles, observed = _informative_rows(table, planned, captured, unit, dropped, syntax.ordinal)

@@ -56,6 +56,8 @@ class NewRows:
     random: tuple[RandomRows, ...]
     #: For each term in time or space, by its position in `random`, the rows' own series and coordinates.
     points: Mapping[int, Points] = field(default_factory=dict)
+    #: The positions in `random` of the smooths, which every row has, whatever its groups.
+    smooths: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -118,6 +120,16 @@ class Design:
     def tiers(self) -> list[RandomDesign]:
         """The latent(), indep() and dep() terms, with any that is the residual."""
         return [each for each in dict.fromkeys((*self.random, self.residual)) if each and each.by_trait]
+
+    @cached_property
+    def smooths(self) -> tuple[int, ...]:
+        """The positions of the smooths in `random`."""
+        return tuple(t for t, each in enumerate(self.random) if each.term.is_smooth)
+
+    @property
+    def grouped(self) -> list[RandomDesign]:
+        """The random terms other than smooths."""
+        return [each for each in self.random if not each.term.is_smooth]
 
     @property
     def covariate_names(self) -> dict[str, str]:
@@ -289,6 +301,7 @@ class Design:
                 for t, each in enumerate(self.random)
                 if _is_among(each, groups) and each.term.axes
             },
+            self.smooths,
         )
 
     def _needed(self, groups: bool | Collection[str], covariates: bool) -> list[str]:

@@ -48,6 +48,8 @@ class FixedDesign:
         The data columns that the terms and offsets read.
     aliased : tuple of str
         The columns that were dropped.
+    centre : ndarray or None
+        Where cutpoints stand in for the intercept, the point from which the `whitened` columns are measured.
     """
 
     matrix: Floats
@@ -59,6 +61,7 @@ class FixedDesign:
     coding: Coding = field(repr=False)
     offsets: tuple[RowValues, ...] = field(repr=False)
     aliasing: Aliasing | None = field(repr=False)
+    centre: Floats | None = field(default=None, kw_only=True, repr=False)
     _settings: dict[object, FixedRows] = field(default_factory=dict, repr=False)
 
     @property
@@ -78,7 +81,7 @@ class FixedDesign:
     @cached_property
     def whitened(self) -> tuple[Floats, Floats]:
         """The transform T that makes the columns orthogonal with a mean square of 1, and (X T)'."""
-        return whiten(self.matrix)
+        return whiten(self.matrix if self.centre is None else self.matrix - self.centre)
 
     def rows(self, table: Table) -> FixedRows:
         matrix = self.coding.matrix(table)

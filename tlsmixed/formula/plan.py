@@ -9,6 +9,7 @@ from tlsmixed.formula.exposure_axes import optional_columns
 from tlsmixed.formula.expressions import Expression, column_expression, expression, read_expression
 from tlsmixed.formula.parser import Formula
 from tlsmixed.formula.scan import Span, nearest, whole
+from tlsmixed.formula.smooth_terms import with_smooths
 from tlsmixed.formula.terms import RandomTerm, RightSide, Terms, only_argument, read_terms
 from tlsmixed.formula.wide import per_trait
 
@@ -79,9 +80,10 @@ class Plan:
     of_parameters: frozenset[str]  # names that the parameters' terms read
 
 
-def plan(formula: Formula, syntax: ModelSyntax) -> Plan:
+def plan(formula: Formula, syntax: ModelSyntax, smooths: bool = True) -> Plan:
+    """Without `smooths`, ``s()`` is a function like any other."""
     spellings = tuple(syntax.parameters.items())
-    return _plan(formula, spellings, tuple(syntax.axes), syntax.mean, tuple(syntax.columns))
+    return _plan(formula, spellings, tuple(syntax.axes), syntax.mean, tuple(syntax.columns), smooths)
 
 
 @lru_cache(maxsize=256)
@@ -91,8 +93,10 @@ def _plan(
     axes: tuple[str, ...],
     mean: str | None,
     columns: tuple[str, ...],
+    smooths: bool,
 ) -> Plan:
     sides = _assign(formula, dict(spellings), mean)
+    sides = {name: with_smooths(side) if smooths else side for name, side in sides.items()}
     _refuse_misplaced_traits(formula, sides, mean)
     if mean and formula.response.traits:
         sides[mean] = per_trait(sides[mean])

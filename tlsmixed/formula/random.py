@@ -18,6 +18,7 @@ from tlsmixed.formula.groups import Grouping, known_covariance
 from tlsmixed.formula.plan import BlockTerms
 from tlsmixed.formula.point_groups import PointGrouping
 from tlsmixed.formula.rank import clearly_full_rank, find_aliasing
+from tlsmixed.formula.spline_basis import OneLevel, smooth_columns
 from tlsmixed.formula.terms import RandomTerm
 from tlsmixed.limits import MAX_EFFECTS, check_size
 
@@ -132,7 +133,8 @@ class RandomDesign:
 
     def rows(self, table: Table, groups: bool, allow_new_levels: bool) -> RandomRows:
         matrix = np.hstack([coding.matrix(table) for coding in self.codings])
-        return RandomRows(matrix, self.grouping.locate(table, allow_new_levels) if groups else None)
+        is_wanted = groups or self.term.is_smooth
+        return RandomRows(matrix, self.grouping.locate(table, allow_new_levels) if is_wanted else None)
 
 
 def random_designs(
@@ -142,11 +144,13 @@ def random_designs(
     context: Mapping[str, Any],
     unit: str,
 ) -> tuple[RandomDesign, ...]:
-    plain = dict.fromkeys(block.columns for block in blocks if not block.members[0][1].axes)
+    plain = dict.fromkeys(block.columns for block in blocks if block.columns and not block.members[0][1].axes)
     groupings = {columns: Grouping(columns, table) for columns in plain}
     designs = tuple(
         _design_by_distance(*block.members[0], table, captured, unit)
         if block.members[0][1].axes
+        else _smooth_design(*block.members[0], table, captured, unit)
+        if block.members[0][1].is_smooth
         else _design(block, groupings[block.columns], table, captured, context, unit)
         for block in blocks
     )
@@ -196,6 +200,16 @@ def _design_by_distance(
     )
     known = grouping.structure.correlation(grouping.points, dict(term.options))
     return RandomDesign((parameter,), (str(term.function),), ones, known, grouping, (coding,), term)
+
+
+def _smooth_design(
+    parameter: str, term: RandomTerm, table: Table, captured: Mapping[str, Any], unit: str
+) -> RandomDesign:
+    coding, matrix = smooth_columns(term, table, captured, unit)
+    grouping = OneLevel(str(term.function), len(table))
+    return RandomDesign(
+        (parameter,) * len(coding.names), coding.names, matrix, None, grouping, (coding,), term
+    )
 
 
 def _check_width(term: RandomTerm, coding: Coding, rows: int, columns: int) -> None:

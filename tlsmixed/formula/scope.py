@@ -61,6 +61,9 @@ class Scope:
             self._capture(name, value)
         elif not _is_provided(name):
             hint = "Write C()." if name == "factor" else nearest(name, transforms.names())
+            if name == "s":
+                message = "A smooth stands alone among the terms. For one in each level, write s(x, by=f)."
+                raise self.formula.error(message, "s(")
             message = f"There is no function '{name}'. {hint}"
             raise self.formula.error(message, f"{name}(")
 

@@ -69,6 +69,8 @@ class TermHypotheses:
         """Each term's columns as combinations of the whitened ones. Those of ``lv=`` go by no name."""
         fixed, whitened = self._fixed, self._fixed.whitened[1]
         columns = {name: term.columns for name, term in self._terms.items()}
+        if fixed.centre is not None:
+            del columns["Intercept"]
         if isinstance(fixed, ScoredDesign):
             columns[""] = fixed.matrix[:, fixed.n_free :]
         return {name: whitened @ each / len(each) for name, each in columns.items()}
@@ -128,6 +130,7 @@ def restricted_design(fixed: FixedDesign, constraints: Floats) -> FixedDesign:
         fixed.coding,
         fixed.offsets,
         None,
+        centre=None if fixed.centre is None else fixed.centre @ combinations,
         wider=fixed,
         combinations=combinations,
     )

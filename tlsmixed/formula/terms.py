@@ -9,6 +9,7 @@ from typing import Any
 from tlsmixed.covariance import named_structures
 from tlsmixed.covariance.by_distance import ByDistance
 from tlsmixed.covariance.diagonal import Diagonal
+from tlsmixed.covariance.smooth import Smooth
 from tlsmixed.covariance.structure import CovarianceStructure
 from tlsmixed.covariance.unstructured import Unstructured
 from tlsmixed.formula.expressions import Expression, read_expression
@@ -59,6 +60,11 @@ class RandomTerm:
     @property
     def correlated(self) -> bool:
         return self.structure.is_correlated
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether it holds the bends of a spline, which are part of every prediction, and no group's."""
+        return self.structure is Smooth
 
     @property
     def is_residual(self) -> bool:
@@ -195,7 +201,7 @@ def _count_terms(span: Span, factors: list[Expression]) -> int:
     if span.text == ".":
         raise span.error("'.' for all other columns is not supported. Name the columns.")
     if span.text not in ("0", "1"):
-        factors.append(_factor(span))
+        factors.append(read_factor(span))
     return 1
 
 
@@ -208,7 +214,7 @@ def _count_power(span: Span, pieces: list[Span], factors: list[Expression]) -> i
     return count ** int(pieces[1].text)
 
 
-def _factor(span: Span) -> Expression:
+def read_factor(span: Span) -> Expression:
     if not re.fullmatch(rf"`_+`|\{{_+\}}|{NAME}(?:\(_*\)|\[_*\]|\.\w+)*", span.outline):
         raise span.error(
             "This is not a term. Is an operator missing? Arithmetic goes inside I(), and a name that holds "
@@ -239,16 +245,16 @@ def _structured_term(span: Span, function: str, arguments: list[Span]) -> Random
     if not arguments or "|" not in arguments[0].outline:
         example = "0 + trait | site" if structure.by_trait else "0 + x | group"
         raise span.error(f"{function}() starts with a random term, as in {function}({example}).")
-    given = _keywords(function, arguments[1:], structure.options)
+    given = keywords(function, arguments[1:], structure.options)
     scores = _score_terms(given.pop("lv")) if "lv" in given else None
-    options = _option_values(structure, given)
+    options = option_values(structure, given)
     term = _random_term(span, arguments[0])
     if term.link or not term.correlated:
         raise arguments[0].error(f"{function}() sets the correlations itself, so its term has a single bar.")
     return replace(term, structure=structure, options=options, function=function, scores=scores)
 
 
-def _option_values(
+def option_values(
     structure: type[CovarianceStructure], given: dict[str, Span]
 ) -> tuple[tuple[str, Any], ...]:
     options = {key: option.default for key, option in structure.options.items()}
@@ -267,7 +273,7 @@ def _term_by_distance(
     axes = [each for each in arguments if "=" not in each.outline]
     if not 0 < len(axes) <= structure.most_axes or axes != arguments[: len(axes)]:
         raise span.error(f"{function}() starts with the columns of its coordinates. {usage}")
-    options = _option_values(structure, _keywords(function, arguments[len(axes) :], structure.options))
+    options = option_values(structure, keywords(function, arguments[len(axes) :], structure.options))
     axes[-1], *series = axes[-1].operands(r"\|")
     groups, cov = _grouping(series[0]) if series else (((),), None)
     if len(series) > 1 or len(groups) > 1 or cov:
@@ -296,7 +302,7 @@ def _score_terms(span: Span) -> Terms:
     return terms
 
 
-def _keywords(function: str, arguments: list[Span], accepted: Iterable[str]) -> dict[str, Span]:
+def keywords(function: str, arguments: list[Span], accepted: Iterable[str]) -> dict[str, Span]:
     found: dict[str, Span] = {}
     for argument in arguments:
         key, *value = argument.operands("=")
@@ -314,7 +320,7 @@ def _grouping(span: Span) -> tuple[tuple[tuple[str, ...], ...], str | None]:
     if function != "gr" or not arguments:
         return _nested_groups(span), None
     groups = _nested_groups(arguments[0])
-    cov = _keywords("gr", arguments[1:], ("cov",)).get("cov")
+    cov = keywords("gr", arguments[1:], ("cov",)).get("cov")
     if cov is not None and not cov.text.isidentifier():
         raise cov.error("'cov' must be the name of a variable that holds a labelled square DataFrame.")
     if cov is not None and len(groups) > 1:

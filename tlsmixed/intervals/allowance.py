@@ -16,8 +16,10 @@ from scipy import special
 
 from tlsmixed.arrays import Floats
 from tlsmixed.covariance.between_levels import independent_levels
+from tlsmixed.engine.conditional import Conditional
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.sensitivity import at_zero, sensitivity
+from tlsmixed.intervals.smooth_allowance import smooth_allowance
 
 _PROBE = 1e-3  # a variance at which the effects are not held at zero, in the engine's units
 _WIDEST = 0.5  # the largest standard error that is granted to a variance, in the same units
@@ -50,8 +52,12 @@ def allowance(fit: Fit, term: int) -> Allowance | None:
 def _allowance(fit: Fit, term: int) -> Allowance | None:
     problem = fit.likelihood.problem
     between = problem.covariance.matrix(term, fit.x[problem.n_fixed :])
-    if (precisions := _precisions(fit, term, between)) is None:
+    if (probe := _probed(fit, term, between)) is None:
         return None
+    if term in fit.likelihood.design.smooths:
+        added = smooth_allowance(fit, term, probe[0], probe[1][0, 0])
+        return None if added is None else Allowance(np.array([added, added]), np.inf)
+    precisions = _precisions(fit, term, *probe)
     shrinkage = np.linalg.inv(np.eye(len(between)) + between @ precisions)  # c / t for each level
     inverses = precisions @ shrinkage  # and 1 / t
     inverses = inverses[: fit.likelihood.blocks[term].design.n_observed]
@@ -98,8 +104,8 @@ def _of_points(fit: Fit, term: int) -> Allowance:
     return Allowance((raised[own] * left**2 + nugget * (1 - left) ** 2)[:, None, None], np.inf)
 
 
-def _precisions(fit: Fit, term: int, between: Floats) -> Floats | None:
-    """What the data alone say of each level's effects, 1 / c. It is read off their conditional covariance."""
+def _probed(fit: Fit, term: int, between: Floats) -> tuple[Conditional, Floats] | None:
+    """The effects given the data, where this term's covariance is a little larger; and that covariance."""
     problem, x, size = fit.likelihood.problem, fit.x.copy(), len(between)
     covariance, theta = problem.covariance, x[problem.n_fixed :]
     theta[covariance.span(term)] = covariance.structures[term].nearest(between + _PROBE * np.eye(size))
@@ -108,13 +114,17 @@ def _precisions(fit: Fit, term: int, between: Floats) -> Floats | None:
     if point.value == -np.inf:
         return None
     conditional = replace(fit, optimum=replace(fit.optimum, point=point)).conditional
+    return conditional, covariance.matrix(term, x[problem.n_fixed :])
+
+
+def _precisions(fit: Fit, term: int, conditional: Conditional, prior: Floats) -> Floats:
+    """What the data alone say of each level's effects, 1 / c. It is read off their conditional covariance."""
     first, second = np.broadcast_arrays(
         conditional.places[term][:, None], conditional.places[term][..., None]
     )
     posterior = conditional.covariance(first.ravel(), second.ravel()).reshape(first.shape)
-    if (known := problem.terms[term].known) is not None:
+    if (known := fit.likelihood.problem.terms[term].known) is not None:
         posterior /= known.diagonal()[:, None, None]
-    prior = covariance.matrix(term, x[problem.n_fixed :])
     roots, vectors = np.linalg.eigh(
         np.linalg.pinv(posterior, hermitian=True) - np.linalg.pinv(prior, hermitian=True)
     )

@@ -125,11 +125,14 @@ def variance_df(fit: Fit, moved: Flags) -> float:
     problem, moved = fit.likelihood.problem, moved & fit.estimated
     theta, owners = moved[problem.n_fixed :], set(problem.owners[moved[: problem.n_fixed]].tolist())
     terms = (
-        term
+        (term, t in fit.likelihood.design.smooths)
         for t, term in enumerate(problem.terms)
         if theta[problem.covariance.span(t)].any() or owners.intersection(term.predictors)
     )
-    levels = (independent_levels(term.known, problem.levels[term.grouping]) for term in terms)
+    levels = (  # a smooth's bends count as levels that have no mean to estimate
+        term.width + 1 if is_smooth else independent_levels(term.known, problem.levels[term.grouping])
+        for term, is_smooth in terms
+    )
     return max(min([fit.df_resid, *(count - 1.0 for count in levels)]), 1.0)
 
 

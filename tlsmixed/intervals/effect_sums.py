@@ -34,6 +34,11 @@ class EffectSum(NamedTuple):
             row, first, second = used = weights.nonzero()
             pairs = conditional.covariance(self.places[row, first], other.places[row, second])
             return np.bincount(row, weights[used] * pairs, len(weights))
+        if len(self.places) and (self.places == self.places[0]).all():  # as a smooth's are
+            units = (self.places[0, :, None] == np.arange(len(conditional.mean))) * 1.0
+            return (other.of(conditional.times(units)).T * self.weights).sum(axis=1)
+        if len(self.places) and (other.places == other.places[0]).all():
+            return other.covariance(self, conditional)
         covariance, size = np.empty(len(self.places)), 1 + _MOST_VALUES // len(conditional.mean)
         for at in (slice(first, first + size) for first in range(0, len(covariance), size)):
             row = np.arange(len(self.places[at]))[:, None]

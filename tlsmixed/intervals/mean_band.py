@@ -27,7 +27,7 @@ from tlsmixed.intervals.new_response import response_quantiles
 from tlsmixed.intervals.row_predictors import RowPredictors
 from tlsmixed.numerics import complex_step
 from tlsmixed.numerics.functions import Numeric
-from tlsmixed.targets.rows import over_groups, response_scale
+from tlsmixed.targets.rows import of_typical_groups, over_groups, response_scale
 
 
 def band_of(fit: Fit, rows: NewRows, averaged: bool) -> "MeanBand":
@@ -197,7 +197,9 @@ class AverageBand(MeanBand):
     """The expected response averaged over groups, whose one part is that average on its link scale."""
 
     def _average(self, predictors: Numeric, x: Numeric) -> Numeric:
-        mixed = sorted({self.names.index(name) for b in self.fit.likelihood.blocks for name in b.parameters})
+        mixed = sorted(
+            {self.names.index(name) for b in self.fit.likelihood.design.grouped for name in b.parameters}
+        )
         covariance = self.between_groups(x, False)[..., mixed, :][..., mixed]
         axes, total = np.eye(len(self.names)), 0.0
         for effects, weight in over_groups([self.names[k] for k in mixed], covariance):
@@ -212,14 +214,18 @@ class AverageBand(MeanBand):
     @cached_property
     def errors(self) -> StandardErrors:
         x, is_theta = self.fit.x, self.fit.likelihood.problem.is_theta
-        jacobian = self.in_coordinates(
-            complex_step.row_gradients(lambda at: self._average(at, x), self.centre)
-        )
+        gradient = complex_step.row_gradients(lambda at: self._average(at, x), self.centre)
+        jacobian = self.in_coordinates(gradient)
         theta = np.eye(len(x))[is_theta]
-        jacobian[:, is_theta] = complex_step.jacobian(
+        jacobian[:, is_theta] += complex_step.jacobian(
             lambda shift: self._average(self.centre, x + shift @ theta), np.zeros(len(theta))
         )
-        return standard_errors(self.fit, jacobian)
+        errors = standard_errors(self.fit, jacobian)
+        if not self.rows.smooths:
+            return errors
+        typical = RowPredictors(self.fit, of_typical_groups(self.rows))
+        of_smooths = typical.from_fitted_levels + typical.allowance(2 * special.ndtr(-1))  # at one SD
+        return errors._replace(error=np.sqrt(errors.error**2 + quadratic(of_smooths, gradient)))
 
     def limits(self, alpha: float) -> Floats:
         scale = response_scale(self.fit.likelihood)

@@ -66,6 +66,9 @@ class RowPredictors:
             if codes is not None and (codes >= 0).any():
                 block, places = self.fit.likelihood.blocks[term], self.fit.conditional.places[term][codes]
                 weights = matrix @ block.transform * (codes >= 0)[:, None]
+                if term in self.rows.smooths:
+                    effects.append(EffectSum(self.names.index(block.parameters[0]), places, weights))
+                    continue
                 owners = map(self.names.index, block.parameters)
                 effects += map(EffectSum, owners, places.T[..., None], weights.T[..., None])
         return effects
@@ -135,7 +138,9 @@ class RowPredictors:
                 # A fitted level's interval already allows for its BLUP's change with the variance.
                 quantiles = np.where(codes < 0, special.stdtrit(own.df, alpha / 2), special.ndtri(alpha / 2))
                 weights = owners * (matrix @ block.transform * quantiles[:, None])[:, None]
-                added += weights @ own.by_level[codes] @ weights.swapaxes(1, 2)
+                added += (
+                    weights @ own.by_level[0 if term in self.rows.smooths else codes] @ weights.swapaxes(1, 2)
+                )
         return added
 
     def near_limits(self, alpha: float) -> tuple[Floats, Floats]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tlsmixed.arrays import Floats
+from tlsmixed.covariance.smooth import Smooth
 from tlsmixed.covariance.structure import CovarianceStructure
 from tlsmixed.engine.covariance_factor import TermArrays
 from tlsmixed.formula import RandomDesign
@@ -31,6 +32,8 @@ class Block:
             structure.group,
             structure.transform,
         )
+        if isinstance(structure, Smooth):
+            self.group = structure.label
         self.parameters = [design.parameters[e] for e in self.structure.order]
         self.span = slice(first, first + len(self.structure.coordinates))
 

@@ -54,6 +54,10 @@ def _outer_factor(term: RandomDesign) -> tuple[int, str]:
 def independent_clusters(likelihood: Likelihood, groups: Any) -> Clusters:
     """The clusters of a robust covariance, which share no random effect. None means the outermost factor."""
     design = likelihood.design
+    if design.smooths:
+        raise DataError(
+            "Robust errors need independent clusters, but a smooth joins them all. Use cr(x, df=4)."
+        )
     if groups is None:
         if not (terms := _terms(design)):
             raise ValueError(

@@ -31,7 +31,6 @@ from tlsmixed.engine.scores import Scored, ScoredProblem
 from tlsmixed.errors import FormulaError
 from tlsmixed.families import Family
 from tlsmixed.formula import Design, Observed, RandomDesign
-from tlsmixed.formula.categories import InterceptFree
 from tlsmixed.formula.trait_design import ScoredDesign
 from tlsmixed.likelihood.blocks import Block
 from tlsmixed.likelihood.cutpoints import Cutpoint
@@ -162,8 +161,8 @@ class Likelihood:
                 Linked(parameter, own, first, unit), own, cast(Latent, self._structures[own.tier])
             )
         mean = next(iter(self.predictors.values()), None)
-        if mean and isinstance(mean.design, InterceptFree):
-            return Cutpoint(parameter, own, first, mean, mean.design.centre)
+        if mean and mean.design.centre is not None:
+            return Cutpoint(Linked(parameter, own, first, unit), mean, mean.design.centre)
         predictor = estimated(parameter, own, first, unit, mixed)
         return per_cell(predictor) if name in self.curve.cellwise else predictor
 

@@ -199,7 +199,11 @@ def _added_effects(large: Likelihood, small: Likelihood, order: Integers) -> int
                 names = ", ".join(block.structure.sd_names[e] for e in effects)
                 raise NotNestedError(f"the larger model has no random term that includes {names}")
     counts = [
-        sum(len(_varying(block)) for block in each.blocks if block.design is not each.design.residual)
+        sum(
+            min(len(_varying(block)), len(block.structure.parameters))
+            for block in each.blocks
+            if block.design is not each.design.residual
+        )
         for each in (large, small)
     ]
     return max(counts[0] - counts[1], 0)

@@ -81,8 +81,8 @@ def whose_curves(
     catalogue: Catalogue, groups: Sequence[Group], effects: str | None, offered: Sequence[str]
 ) -> tuple[str, str | None]:
     """What `effects` comes to, and how an axis says so. By default it is the first that is `offered`."""
-    if terms := catalogue.settings.groups.terms(groups[0].setting):
-        name = max((block.group for block in terms.values()), key=len)
+    terms = catalogue.settings.groups.terms(groups[0].setting).values()
+    if name := max((block.group for block in terms if block.columns), key=len, default=None):
         if effects is not None:
             raise ValueError(f"Each curve is that of one level of {name!r}, so leave out effects=.")
         return "conditional", "own curve"
@@ -92,7 +92,7 @@ def whose_curves(
         )
     effects = effects or offered[0]
     caption = "mean over groups" if effects == "marginal" else "typical group"
-    return effects, caption if catalogue.likelihood.blocks else None
+    return effects, caption if catalogue.likelihood.design.grouped else None
 
 
 def in_own_levels(catalogue: Catalogue, group: Group, rows: NewRows) -> NewRows:

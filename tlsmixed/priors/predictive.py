@@ -76,7 +76,7 @@ def draw(
     [2.0, 4.0, 6.0]
     """
     catalogue, x = _coordinates(model, priors, draws, seed)
-    targets = catalogue.summary_targets() if parm is None else catalogue.find(parm)
+    targets = catalogue.for_priors(parm)
     return pd.DataFrame({target.label: target.value(x) for target in targets})
 
 

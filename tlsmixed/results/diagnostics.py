@@ -142,7 +142,7 @@ def _parameter_limits(fit: Fit) -> Iterator[Diagnostic]:
 
 def _random_terms(fit: Fit) -> Iterator[Diagnostic]:
     likelihood = fit.likelihood
-    designs = [block.design for block in likelihood.blocks]
+    designs = likelihood.design.grouped
     for group, count in dict.fromkeys((d.group, independent_levels(d.known, d.n_levels)) for d in designs):
         if count < _ENOUGH_LEVELS:
             yield Diagnostic(

@@ -22,9 +22,10 @@ def effect_table(likelihood: Likelihood, names: Sequence[str], values: Floats) -
             "level": levels,
             "term": np.tile(block.effects, block.design.n_levels),
         }
-        frames.append(
-            pd.DataFrame(labels | dict(zip(names, values[:, first : first + len(levels)], strict=True)))
-        )
+        if not block.design.term.is_smooth:
+            frames.append(
+                pd.DataFrame(labels | dict(zip(names, values[:, first : first + len(levels)], strict=True)))
+            )
         first += len(levels)
     if len({frame["level"].dtype for frame in frames}) > 1:  # or whole numbers would turn into floats
         frames = [frame.astype({"level": object}) for frame in frames]
@@ -54,6 +55,8 @@ def ranef(fit: Fit) -> pd.DataFrame:
 def random_effects(fit: Fit) -> dict[Any, pd.Series]:
     by_group: dict[str, list[pd.DataFrame]] = {}
     for block, values in zip(fit.likelihood.blocks, fit.blups, strict=True):
+        if block.design.term.is_smooth:
+            continue
         by_group.setdefault(block.group, []).append(
             pd.DataFrame(values, block.design.levels, list(block.effects))
         )
@@ -67,7 +70,7 @@ def random_effects(fit: Fit) -> dict[Any, pd.Series]:
 def cov_re(fit: Fit) -> pd.DataFrame:
     from scipy.linalg import block_diag
 
-    blocks = fit.likelihood.blocks
+    blocks = [block for block in fit.likelihood.blocks if not block.design.term.is_smooth]
     several = len({block.group for block in blocks}) > 1
     names = [f"{effect}|{block.group}" if several else effect for block in blocks for effect in block.effects]
     matrix = block_diag(*(block.matrix(fit.x) for block in blocks))

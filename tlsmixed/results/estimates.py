@@ -10,6 +10,7 @@ from tlsmixed.errors import Diagnostic, diagnostics_frame
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.plots.eye import draw_eye
 from tlsmixed.plots.fit_checks import draw_effects, draw_residuals
+from tlsmixed.plots.smooth_plot import draw_smooths
 from tlsmixed.results.contrasts import Compared, contrast_table
 from tlsmixed.results.fitted_model import FittedModel
 from tlsmixed.results.inference import Inference
@@ -17,6 +18,7 @@ from tlsmixed.results.interval_tables import as_frame, means_table
 from tlsmixed.results.predicted_rows import PredictedRows
 from tlsmixed.results.prediction import predict, predict_with_intervals
 from tlsmixed.results.residuals import quantile_residuals
+from tlsmixed.results.smooths import smooth_panels
 from tlsmixed.targets.catalogue import Catalogue
 from tlsmixed.targets.marginal_means import marginal_cells
 from tlsmixed.targets.reference_grid import Cell, as_names
@@ -564,6 +566,36 @@ class Estimates(ABC):
             table = table if wanted is None else table[table[column] == wanted]
         caption = f"{self._inference.effect_name}, {100 * (1 - alpha):g}% interval"
         return draw_effects(table, caption, self._units[0], ax)
+
+    def plot_smooth(self, scale: str = "response", alpha: float = 0.05, ax: Any = None) -> "Figure":
+        """Draw each smooth with its pointwise band, in a panel of its own.
+
+        A curve holds the `means` of the smooth's parameter in a typical group: other numeric covariates are
+        at their means, and other factors are averaged over. The band includes the uncertainty of its height.
+
+        Parameters
+        ----------
+        scale : {"response", "link"}
+            Whether to draw the response or parameter itself, or its linear predictor.
+        alpha : float
+            One minus the level of the bands: 0.05 gives 95%.
+        ax : Axes or sequence of Axes, optional
+            Where to draw: one for each smooth, or one to divide. By default, in a new figure.
+
+        Returns
+        -------
+        Figure
+            The Matplotlib figure that holds the drawing.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import tlsmixed as tm
+        >>> x = np.linspace(0, 6, 80)
+        >>> data = {"x": x, "y": np.random.default_rng(1).normal(np.sin(x), 0.3)}  # simulated
+        >>> figure = tm.glmm("y ~ s(x)", data).fit().plot_smooth()
+        """
+        return draw_smooths(smooth_panels(self._inference, self.catalogue, scale, alpha), alpha, ax)
 
     def plot_residuals(self, kind: str = "both", seed: Any = None, ax: Any = None) -> "Figure":
         """Draw randomised quantile residuals, which are standard normal for any family if the model is right.

@@ -33,6 +33,11 @@ def share_of(part: Numeric, whole: Numeric) -> Numeric:
     return np.where(whole.real > 1e-150, ratio - ratio.real + part.real / whole.real, 0.0)
 
 
+def _fitted_smooths(fit: Fit) -> rows.Effects:
+    design = fit.likelihood.design
+    return rows.smooth_effects(fit.likelihood, rows.fitted_rows(design), fit.blups) if design.smooths else {}
+
+
 class Partition:
     """A linear model's variance on the link scale, over all rows or the `chosen` ones, in parts.
 
@@ -42,10 +47,13 @@ class Partition:
     def __init__(self, fit: Fit, chosen: Flags | bool = True, diagonals: bool = True) -> None:
         self._diagonals = diagonals
         self.likelihood, self._x, self._chosen = fit.likelihood, fit.x, chosen
-        self.name = fit.likelihood.curve.parameters[0].name
+        self.name, self._fit = fit.likelihood.curve.parameters[0].name, fit
 
     def acts_on_mean(self, term: int) -> bool:
-        return self.name in self.likelihood.blocks[term].parameters
+        return (
+            self.name in self.likelihood.blocks[term].parameters
+            and term not in self.likelihood.design.smooths
+        )
 
     @cached_property
     def _shares(self) -> Floats:
@@ -54,9 +62,10 @@ class Partition:
 
     @cached_property
     def _fixed(self) -> tuple[float, float]:
-        """The mean of the fitted fixed part, and its variance without any offset."""
+        """The mean of the fitted fixed part with any smooths, and its variance without any offset."""
         predictor = self.likelihood.predictors[self.name]
         eta = predictor.linked(self._x, rows.fitted_rows(self.likelihood.design).fixed[self.name])
+        eta = eta + _fitted_smooths(self._fit).get(self.name, 0.0)
         own = eta if predictor.design.offset is None else eta - predictor.design.offset
         return eta @ self._shares, (own - own @ self._shares) ** 2 @ self._shares
 
@@ -65,7 +74,7 @@ class Partition:
         """For each block, the mean products of the columns that act on the mean (Johnson 2014)."""
         moments = []
         for design in self.likelihood.design.random:
-            z = design.matrix * np.equal(design.parameters, self.name)
+            z = design.matrix * np.equal(design.parameters, self.name) * (not design.term.is_smooth)
             weights = self._shares * (design.row_variances if self._diagonals else 1.0)
             moments.append(z.T * weights @ z)
         return moments
@@ -160,9 +169,11 @@ def _moments(family: Family, mean: Numeric, values: Values) -> tuple[Numeric, Nu
 def _curve_parts(fit: Fit) -> tuple[float, float, float]:
     """The variance of a curve's response over the fitted rows and over groups: fixed, random and residual."""
     likelihood, fitted = fit.likelihood, rows.fitted_rows(fit.likelihood.design)
-    typical = _moments(likelihood.family, *rows.distribution(likelihood, fit.x, fitted, {}))[0]
+    smooths = _fitted_smooths(fit)
+    typical = _moments(likelihood.family, *rows.distribution(likelihood, fit.x, fitted, smooths))[0]
     moments = np.zeros((3, len(typical)))
     for effects, weight in rows.over_groups(*rows.effect_covariance(likelihood, fit.x, fitted)):
+        effects = rows.summed(smooths, effects)
         mean, variance = _moments(likelihood.family, *rows.distribution(likelihood, fit.x, fitted, effects))
         moments += weight * np.array([mean - typical, (mean - typical) ** 2, variance])
     average = partial(np.average, weights=likelihood.frequencies)

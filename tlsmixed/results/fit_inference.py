@@ -19,7 +19,7 @@ from tlsmixed.intervals.calibration import each_alpha
 from tlsmixed.intervals.components import summary_interval
 from tlsmixed.intervals.interval import Interval, linked_errors, wald_interval
 from tlsmixed.intervals.inversion import with_inversions
-from tlsmixed.intervals.own_levels import level_covariance, level_tests, with_predictions
+from tlsmixed.intervals.own_levels import level_covariance, level_tests, predicted, with_predictions
 from tlsmixed.intervals.pivots import bootstrap_interval
 from tlsmixed.intervals.profile import profile_intervals
 from tlsmixed.intervals.wald_tests import errors_and_df
@@ -116,8 +116,17 @@ class FitInference(Inference):
     @np.errstate(all="ignore")
     def standard_errors(self, targets: Sequence[Target]) -> Floats:
         """By the delta method, calibrated on each target's link scale."""
-        error = self._linked_errors(targets).error
-        slopes = [complex_step.derivative(each.link.inverse, each.linked(self.fit.x)) for each in targets]
+        has_levels = np.array([bool(each.levels) for each in targets])
+        own, others = ([each for each in targets if bool(each.levels) is kind] for kind in (True, False))
+        linked, error = np.empty((2, len(targets)))
+        if own:
+            _, linked[has_levels], (error[has_levels], _) = predicted(self.fit, own, 0.05)
+        if others:
+            linked[~has_levels] = [each.linked(self.fit.x) for each in others]
+            error[~has_levels] = self._linked_errors(others).error
+        slopes = [
+            complex_step.derivative(each.link.inverse, at) for each, at in zip(targets, linked, strict=True)
+        ]
         return np.where((error > 0) & (error < np.inf), error * np.abs(slopes), np.nan)
 
     def covariance(self, targets: Sequence[Target]) -> Floats:

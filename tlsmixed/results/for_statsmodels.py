@@ -58,7 +58,7 @@ def random_effects_cov(fit: Fit) -> dict[Any, pd.DataFrame]:
     from scipy.linalg import block_diag
 
     blocks, found = fit.likelihood.blocks, {}
-    groups = list(dict.fromkeys(block.group for block in blocks))
+    groups = list(dict.fromkeys(block.group for block in blocks if not block.design.term.is_smooth))
     for group in groups:
         own = {t: block for t, block in enumerate(blocks) if block.group == group}
         places = np.hstack([fit.conditional.places[t] for t in own])

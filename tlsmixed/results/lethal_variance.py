@@ -29,7 +29,8 @@ class LethalVariance:
         self._scale = "k" if isinstance(self.curve, Survival) else "sigma"
 
     def acts_on_mean(self, term: int) -> bool:
-        return not set(self.curve.line).isdisjoint(self.likelihood.blocks[term].parameters)
+        is_smooth = term in self.likelihood.design.smooths
+        return not (is_smooth or set(self.curve.line).isdisjoint(self.likelihood.blocks[term].parameters))
 
     @cached_property
     def _rows(self) -> tuple[NewRows, Floats, list[Floats]]:
@@ -56,7 +57,7 @@ class LethalVariance:
     def _variance(self, x: Numeric, slopes: dict[str, Numeric], terms: Sequence[int] | None) -> Numeric:
         """For each row, that of a quantity with these slopes in some parameters' predictors."""
         (distinct, shares, known), total = self._rows, 0.0
-        for term in range(len(known)) if terms is None else terms:
+        for term in filter(self.acts_on_mean, range(len(known))) if terms is None else terms:
             block = self.likelihood.blocks[term]
             each = np.broadcast_arrays(shares, *(slopes.get(name, 0.0) for name in block.design.parameters))[
                 1:

@@ -214,7 +214,10 @@ class Posterior(Estimates, Displayed, Saveable, kind="posterior"):
 
     @cached_property
     def _mixing(self) -> dict[str, tuple[float, float, float]]:
-        return {target.label: convergence.mixing(target.value(self.main.x)) for target in self.targets()}
+        return {
+            target.label: convergence.mixing(draws_at(target, self.main.x, self.main.effects))
+            for target in self.targets()
+        }
 
     def summary(self, parm: str | Iterable[str] | None = None, alpha: float = 0.05) -> pd.DataFrame:
         """Summarise any targets; by default the natural-scale parameters and all of `params`.
@@ -297,7 +300,10 @@ class Posterior(Estimates, Displayed, Saveable, kind="posterior"):
         def escaped(name: str) -> str:
             return name.replace("%2F", "%252F").replace("/", "%2F")
 
-        variables = {escaped(target.label): target.value(self.main.x) for target in self.targets()}
+        variables = {
+            escaped(target.label): draws_at(target, self.main.x, self.main.effects)
+            for target in self.targets()
+        }
         coords, dims = {}, {}
         for block, values in zip(self.reference.fit.likelihood.blocks, self.main.effects, strict=True):
             axis = escaped(f"{block.group}_level")

@@ -62,7 +62,7 @@ class PosteriorPrediction(PredictedRows):
         size = 1 + _MOST_VALUES // max(len(x), _RESPONSES)
         for first in range(0, np.count_nonzero(self.rows.complete), size):
             rows, effects = take(every, slice(first, first + size)), {}
-            if self.effects != "typical":
+            if self.effects != "typical" or rows.smooths:
                 pairs = zip(rows.random, by_level, strict=True)
                 last = tuple(RandomRows(z, None if k is None else k % b.shape[1]) for (z, k), b in pairs)
                 effects = at_rows.effects_at(likelihood, replace(rows, random=last), by_level)
@@ -70,8 +70,9 @@ class PosteriorPrediction(PredictedRows):
             expected = likelihood.family.expectation(mean, values)
             if self.effects == "marginal" and likelihood.blocks:
                 nodes = at_rows.over_groups(*at_rows.effect_covariance(likelihood, x, rows))
+                smooths = at_rows.smooth_effects(likelihood, rows, by_level)
                 expected = sum(
-                    weight * at_rows.expectation(likelihood, x, rows, at)
+                    weight * at_rows.expectation(likelihood, x, rows, at_rows.summed(smooths, at))
                     for at, weight in nodes
                     if weight > _LEAST_WEIGHT
                 )

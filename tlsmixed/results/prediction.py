@@ -13,7 +13,7 @@ from tlsmixed.curves.survival import Survival
 from tlsmixed.errors import DataError, Diagnostic, IdentificationWarning, listing, warn
 from tlsmixed.families.ordinal import Ordinal
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.formula import Design, NewRows, RandomRows
+from tlsmixed.formula import Design, NewRows
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.parallel import check_count
 from tlsmixed.results.inference import Inference
@@ -32,7 +32,7 @@ def _named_factors(design: Design, effects: Whose, offered: tuple[str, ...]) -> 
     """The grouping factors that `effects` names; None if it is one of the words that are `offered`."""
     if effects is None or (isinstance(effects, str) and effects in offered):
         return None
-    known = {frozenset(block.group.split(":")): block.group for block in design.random}
+    known = {frozenset(block.group.split(":")): block.group for block in design.grouped}
     names = list(effects) if pd.api.types.is_list_like(effects) else [effects]
     if unknown := [name for name in names if frozenset(str(name).split(":")) not in known]:
         factors = f", or a list of grouping factors from {listing(list(known.values()))}" * bool(known)
@@ -56,14 +56,14 @@ def _read_rows(
     if exog is None:
         new = rows.fitted_rows(design)
         random = (
-            own if named is None or block.group in named else own._replace(codes=None)
+            own if named is None or block.group in named or block.term.is_smooth else own._replace(codes=None)
             for block, own in zip(design.random, new.random, strict=True)
         )
         return replace(new, random=tuple(random)), word or "conditional"
     groups = named or (word in ("", "conditional") and design.has_groups(exog))
-    if word == "conditional" and design.random and not groups:
+    if word == "conditional" and design.grouped and not groups:
         raise DataError(
-            f"effects='conditional' needs the column {design.random[0].columns[0]!r} in the new data."
+            f"effects='conditional' needs the column {design.grouped[0].columns[0]!r} in the new data."
         )
     new = design.new_rows(exog, groups=groups, allow_new_levels=allow_new_levels, covariates=covariates)
     if isinstance(likelihood.curve, Survival) and covariates and np.any(new.covariates.get("time", 0) < 0):
@@ -112,14 +112,16 @@ def predict(
         return np.stack([parameter.natural(values[parameter.name]) for parameter in parameters], axis=1)
 
     def predicted(x: Floats, by_level: list[Floats]) -> Any:
+        if effects == "conditional":
+            return given(x, rows.effects_at(likelihood, *with_new_points(likelihood, x, new, by_level)))
+        smooths = rows.smooth_effects(likelihood, new, by_level)
         if effects == "marginal":
             nodes = rows.over_groups(*rows.effect_covariance(likelihood, x, new))
-            return sum(weight * given(x, random) for random, weight in nodes)
-        if effects != "conditional":
-            return given(x, {})
-        return given(x, rows.effects_at(likelihood, *with_new_points(likelihood, x, new, by_level)))
+            return sum(weight * given(x, rows.summed(smooths, random)) for random, weight in nodes)
+        return given(x, smooths)
 
-    columns = [in_place(new, each) for each in inference.expected(predicted, effects == "conditional")]
+    with_effects = effects == "conditional" or bool(new.smooths)
+    columns = [in_place(new, each) for each in inference.expected(predicted, with_effects)]
     if which == "probabilities" and isinstance(family, Ordinal):
         return pd.DataFrame(dict(zip(family.labels, columns, strict=True)), new.index)
     if which != "parameters":
@@ -140,7 +142,7 @@ def predict_with_intervals(
 def rows_of(effects: str, new: NewRows) -> NewRows:
     """These rows as members of their own groups, of a typical group, or of groups not yet seen."""
     if effects == "typical":
-        return replace(new, random=tuple(RandomRows(matrix, None) for matrix, _ in new.random))
+        return rows.of_typical_groups(new)
     return new if effects == "conditional" else rows.of_new_groups(new)
 
 
@@ -149,5 +151,12 @@ def simulate(fit: Fit, nsim: int, seed: Any, effects: str) -> pd.DataFrame:
         raise ValueError(f"effects must be 'new' or 'conditional', not {effects!r}.")
     check_count("nsim", nsim)
     simulator, rng = rows.Simulator(fit.likelihood, fit.x), np.random.default_rng(seed)
-    draws = [simulator.response(rng, fit.blups if effects == "conditional" else None) for _ in range(nsim)]
+
+    def by_level() -> list[Floats]:
+        if effects == "conditional":
+            return fit.blups
+        smooths = fit.likelihood.design.smooths
+        return [fit.blups[t] if t in smooths else each for t, each in enumerate(simulator.effects(rng))]
+
+    draws = [simulator.response(rng, by_level()) for _ in range(nsim)]
     return pd.DataFrame(np.transpose(draws), fit.likelihood.design.index)

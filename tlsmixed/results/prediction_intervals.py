@@ -41,7 +41,7 @@ class Prediction(PredictedRows, Displayed):
     def _columns(self, count: int, columns: Callable[[MeanBand], list[Floats]]) -> Floats:
         """Work through the rows in batches, so that memory does not grow with rows times parameters."""
         fit, values = self._fit, np.empty((count, np.count_nonzero(self.rows.complete)))
-        averaged = self.effects == "marginal" and bool(fit.likelihood.blocks)
+        averaged = self.effects == "marginal" and bool(fit.likelihood.design.grouped)
         width = len(fit.likelihood.predictors) + most_neighbours(fit.likelihood, self.rows)
         size = 1 + _MOST_DERIVATIVES // (len(fit.x) * width)
         for batch in (slice(first, first + size) for first in range(0, values.shape[1], size)):

@@ -83,6 +83,11 @@ class Bootstrap(Displayed, Saveable, kind="bootstrap"):
         likelihood = self.results.fit.likelihood
         return pd.DataFrame(likelihood.params(self._refits.x), columns=likelihood.names)
 
+    def _targets(self, parm: str | Iterable[str] | None) -> list[Target]:
+        """The refits keep no effects, so they serve no target that reads a level's or a smooth's."""
+        targets = self.results.targets(parm)
+        return [each for each in targets if not each.levels] if parm is None else without_levels(targets)
+
     def draws(self, parm: str | Iterable[str] | None = None) -> pd.DataFrame:
         """The draws of any targets.
 
@@ -96,9 +101,7 @@ class Bootstrap(Displayed, Saveable, kind="bootstrap"):
         DataFrame
             One row for each refit that converged, and one column for each target.
         """
-        return pd.DataFrame(
-            {each.label: each.value(self._refits.x) for each in without_levels(self.results.targets(parm))}
-        )
+        return pd.DataFrame({each.label: each.value(self._refits.x) for each in self._targets(parm)})
 
     def confint(self, parm: str | Iterable[str] | None = None, alpha: float = 0.05) -> pd.DataFrame:
         """Studentised bootstrap intervals.
@@ -116,7 +119,7 @@ class Bootstrap(Displayed, Saveable, kind="bootstrap"):
             Indexed by target, with the columns of `Results.confint`.
         """
         check_alpha(alpha)
-        targets = without_levels(self.results.targets(parm))
+        targets = self._targets(parm)
         return as_frame(
             targets, [bootstrap_interval(self.results.fit, self._refits, each, alpha) for each in targets]
         )

@@ -740,7 +740,7 @@ class Results(Estimates, Saveable, kind="results"):
         >>> res.profile_targets()["parm"].head(3).tolist()
         ['CTmax', 'z', 'low']
         """
-        return targets_table(self.fit, self.catalogue.all_targets(), ready_only)
+        return targets_table(self.fit, [t for t in self.catalogue.all_targets() if not t.levels], ready_only)
 
     def confint_inspect(self, parm: str, alpha: float = 0.05) -> Inspection:
         """Trace one target's whole profile, and set its interval beside the Wald interval.

@@ -10,7 +10,9 @@ from statsmodels.iolib import summary2
 from tlsmixed.errors import Diagnostic
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.components import summary_interval
+from tlsmixed.intervals.own_levels import with_predictions
 from tlsmixed.results.fitted_model import FittedModel
+from tlsmixed.results.smooths import smooth_table
 from tlsmixed.targets.catalogue import Catalogue
 
 _HTML = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "$": "<span>$</span>"}
@@ -86,6 +88,7 @@ def summarise(
         _natural(fit, catalogue, alpha),
         _coefficients(params.iloc[: len(model.exog_names)], fit.calibration, limits),
         _components(model, fit, params, limits),
+        _smooths(fit),
     ]
     for table in tables if priors is None else [*tables, _priors(priors)]:
         if len(table):
@@ -125,8 +128,13 @@ def _natural(fit: Fit, catalogue: Catalogue, alpha: float) -> pd.DataFrame:
     listed = catalogue.summary_targets()
     targets = [each for each in listed if not (each.in_params or each.label in repeated)][:_MOST_NATURAL_ROWS]
     rows = []
-    for target in targets:
-        row = summary_interval(fit, target, alpha)
+    intervals = with_predictions(
+        fit,
+        targets,
+        [alpha] * len(targets),
+        lambda own, _: [summary_interval(fit, each, alpha) for each in own],
+    )
+    for row in intervals:
         limits = ["held", ""] if row.lower_status == "fixed" else [_number(row.lower), _number(row.upper)]
         rows.append([_number(row.estimate), *limits, _df(row.df)])
     return pd.DataFrame(rows, [target.label for target in targets], ["Estimate", *_limit_names(alpha), "df"])
@@ -153,6 +161,7 @@ def _components(model: FittedModel, fit: Fit, params: pd.DataFrame, limits: list
     levels = {
         name: f"{b.design.n_observed:,}"
         for b in likelihood.blocks
+        if not b.design.term.is_smooth
         for name in b.structure.sd_names + b.structure.names
     }
     numbers = params[["estimate", "std_error", "lower", "upper"]]
@@ -165,6 +174,15 @@ def _components(model: FittedModel, fit: Fit, params: pd.DataFrame, limits: list
             rows[name] = [_number(value), "held", "", "", levels.get(name, "")]
     table = pd.DataFrame(rows, ["Estimate", "Std.Err.", *limits, "Groups"]).T
     return table if levels else table.drop(columns="Groups")
+
+
+def _smooths(fit: Fit) -> pd.DataFrame:
+    table = smooth_table(fit)
+    shown = {
+        "Effective df of the smooth": table["edf"].map("{:.2f}".format),
+        "At most": table["max_df"].map(str),
+    }
+    return pd.DataFrame(shown)
 
 
 def _priors(priors: pd.DataFrame) -> pd.DataFrame:
@@ -193,6 +211,10 @@ def _notes(model: FittedModel, fit: Fit, catalogue: Catalogue) -> list[str]:
     numeric = [v.name for v in catalogue.settings.variables(catalogue.natural_names) if v.levels is None]
     if numeric:
         notes.append(f"Natural-scale parameters are at the mean of {', '.join(numeric)}.")
+    if design.smooths:
+        notes.append(
+            "The coefficients of a smooth's covariate, and their tests, are those of its straight part."
+        )
     if design.dropped:
         notes.append(
             "Rows dropped: "

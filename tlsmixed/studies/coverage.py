@@ -159,7 +159,11 @@ def _from_model(source: Results | Model, parm: Names | None, params: Any) -> tup
         )
     else:
         draw, catalogue = SimulatedResponses(source, given), source._catalogue()
-    targets = catalogue.default_targets() if parm is None else catalogue.find(parm)
+    targets = (
+        [each for each in catalogue.default_targets() if not each.levels]
+        if parm is None
+        else catalogue.find(parm)
+    )
     return draw, {target.label: float(target.value(draw.x)) for target in targets}
 
 

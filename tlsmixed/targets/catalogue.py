@@ -18,7 +18,7 @@ from tlsmixed.targets.block_targets import block_targets
 from tlsmixed.targets.gradients import named_coefficients
 from tlsmixed.targets.quantities import OwnCoefficient, ParameterValue, Quantity
 from tlsmixed.targets.settings import Settings
-from tlsmixed.targets.target import Target, combined
+from tlsmixed.targets.target import Target, combined, without_effects
 from tlsmixed.targets.target_text import Reference, Tree
 from tlsmixed.targets.tiers import tiers_of
 
@@ -138,6 +138,17 @@ class Catalogue:
         targets = [target for text in texts for target in self._find(text)]
         return targets if levels else without_levels(targets)
 
+    def for_priors(self, parm: str | Iterable[str] | None) -> list[Target]:
+        """As `find`, or else those of the summary. A prior applies to the straight line of any smooth."""
+        targets = self.summary_targets() if parm is None else self.find(parm, levels=True)
+        smooths = set(self.likelihood.design.smooths)
+        return without_levels(
+            [
+                without_effects(t) if t.levels and smooths >= {each.term for each in t.levels} else t
+                for t in targets
+            ]
+        )
+
     def one(self, text: str) -> Target:
         """The target of a text that must stand for exactly one."""
         targets = self.find([text])
@@ -247,8 +258,8 @@ def without_levels(targets: list[Target]) -> list[Target]:
     """The same targets, for a call that can take only functions of the parameters."""
     for target in (target for target in targets if target.levels):
         raise FormulaError(
-            f"{target.label!r} names a level of a random factor, so it is a prediction, not a parameter. "
-            "Ask the result's own confint for it."
+            f"{target.label!r} names a level of a random factor or reads a smooth, so it is a prediction, "
+            "not a parameter. Ask the result's own confint for it."
         )
     return targets
 

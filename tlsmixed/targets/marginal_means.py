@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from tlsmixed.curves.linear import Linear
 from tlsmixed.curves.links import IDENTITY, Link
 from tlsmixed.errors import FormulaError, listing
 from tlsmixed.families import Family
-from tlsmixed.formula import FixedRows, NewRows
+from tlsmixed.formula import FixedRows, NewRows, RandomDesign
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.likelihood.predictors import Linked
 from tlsmixed.numerics.functions import Numeric
@@ -23,7 +23,7 @@ from tlsmixed.targets.gradients import chained, linear_predictors
 from tlsmixed.targets.quantities import NOT_ESTIMABLE
 from tlsmixed.targets.reference_grid import Cell, ReferenceGrid, cell_label, estimable_part
 from tlsmixed.targets.row_averages import RowAverages
-from tlsmixed.targets.target import Target, of_values
+from tlsmixed.targets.target import GroupLevel, Target, of_values
 
 _STEP = 1e-5  # of a central difference, as a share of the covariate's spread
 _RESIDUAL_NODES = 31
@@ -75,7 +75,7 @@ class MarginalMeans:
         ends = [grid.moved(covariate, values.tolist()) for values in (lower, upper)]
         of_value = dict(zip(grid.choices[covariate], upper - lower, strict=True))
         widths = np.array([of_value.get(cell.get(covariate), upper[0] - lower[0]) for cell in grid.cells])
-        if self.scale == "link":
+        if self.scale == "link" and not (self._smooths or self._is_latent):
             targets = self._linear_slopes(ends, widths, _spread(observed))
         else:
             targets = [
@@ -140,6 +140,8 @@ class MarginalMeans:
         """The parameters that are read."""
         if self.parm:
             return [self.parm]
+        if self._is_latent:
+            return list(self._likelihood.parameters)
         if self.scale == "link" or (self._expects_mean and not (self._back and self._is_of_population)):
             return [parameter.name for parameter in self._likelihood.curve.parameters]
         return list(self._likelihood.parameters)
@@ -175,6 +177,8 @@ class MarginalMeans:
         """A target for each cell, as yet without its label."""
         rows, weights = grid.rows(self._parameters, self._is_of_population)
         estimable = np.asarray(at_rows.estimable(rows).reshape(len(grid.cells), -1).all(axis=1))
+        if self._smooths or self._is_latent:
+            return _refusing(self._with_smooths(grid, rows, weights), estimable)
         link = self._link
         if self._is_of_one_predictor and not self._is_of_population:
             return _refusing(self._of_one_predictor(rows), estimable)
@@ -184,6 +188,49 @@ class MarginalMeans:
             linked = (chained(link.inner.forward, averages[k]) for k in range(len(estimable)))
             return _refusing([Target("", each, link.inverse, link) for each in linked], estimable)
         return _refusing([Target("", averages[k], link=link) for k in range(len(estimable))], estimable)
+
+    @cached_property
+    def _smooths(self) -> dict[int, RandomDesign]:
+        """The smooths of the parameters that are read."""
+        design = self._likelihood.design
+        return {
+            t: design.random[t] for t in design.smooths if design.random[t].parameters[0] in self._parameters
+        }
+
+    @property
+    def _is_latent(self) -> bool:
+        """Whether it is an ordinal model's linear predictor, which is measured from its mean cutpoint."""
+        return self.scale == "link" and not self.parm and bool(self._likelihood.family.cumulative_link)
+
+    def _with_smooths(self, grid: ReferenceGrid, rows: NewRows, weights: Floats) -> list[Target]:
+        """Targets that take the effects of any smooths after the coordinates."""
+        levels = tuple(GroupLevel(term, 0, len(each.effects)) for term, each in self._smooths.items())
+        columns = [grid.smooth_columns(each, self._is_of_population) for each in self._smooths.values()]
+        function = self._over_groups if self._is_of_population else self._value
+        link, natural = self._link, {}
+        if self.scale == "link":
+            function, link = self._linked, IDENTITY
+        elif isinstance(link, BackTransform) and not self._is_of_population:
+            natural = {"natural": replace(link, inner=IDENTITY).inverse}
+
+        def average(cell: int, x: Numeric) -> Numeric:
+            added, first = dict[str, Numeric](), len(self._likelihood.start)
+            for smooth, matrix in zip(self._smooths.values(), columns, strict=True):
+                effects = x[..., first : (first := first + len(smooth.effects))]
+                added |= at_rows.summed(added, {smooth.parameters[0]: effects @ matrix[cell].T})
+            run = at_rows.take(rows, slice(cell * len(weights), (cell + 1) * len(weights)))
+            return function(x, run, added) @ weights
+
+        return [
+            Target("", partial(average, k), link=link, levels=levels, **natural)
+            for k in range(len(grid.cells))
+        ]
+
+    def _linked(self, x: Numeric, rows: NewRows, effects: at_rows.Effects) -> Numeric:
+        """The linear predictor, at each row."""
+        predictors = self._likelihood.predictors
+        own, *cuts = (predictors[k].linked(x, rows.fixed[k]) + effects.get(k, 0.0) for k in self._parameters)
+        return own - sum(cuts) / max(len(cuts), 1)
 
     def _of_one_predictor(self, rows: NewRows) -> list[Target]:
         predictor, link = self._likelihood.predictors[self._parameters[0]], self._link
@@ -234,10 +281,7 @@ class MarginalMeans:
             return value(x, rows, added)
         rows, added = _as_effects(likelihood, x, rows, added)
         nodes = at_rows.over_groups([names[k] for k in read], covariance[..., read, :][..., read])
-        return sum(
-            weight * value(x, rows, {**added, **{k: v + added.get(k, 0.0) for k, v in effects.items()}})
-            for effects, weight in nodes
-        )
+        return sum(weight * value(x, rows, at_rows.summed(added, effects)) for effects, weight in nodes)
 
 
 def _as_effects(

@@ -25,6 +25,8 @@ from tlsmixed.targets.target import GroupLevel
 Setting = Mapping[str, Any]
 #: As a key of a setting, it names every term, for a group that is to be averaged over.
 ANY_GROUP = "\0any group"
+#: As a key of a setting, it names the smooths, whose effects then follow the coordinates as a level's do.
+SMOOTHS = "\0smooths"
 
 
 def _nameable(design: Design) -> dict[int, RandomDesign]:
@@ -41,7 +43,10 @@ def named_terms(design: Design, at: Iterable[str]) -> dict[int, RandomDesign]:
     if ANY_GROUP in others:
         return dict(enumerate(design.random))
     terms = {term: block for term, block in _nameable(design).items() if set(block.columns).issubset(at)}
-    return terms if any(others.intersection(block.columns) for block in terms.values()) else {}
+    is_named = any(others.intersection(block.columns) for block in terms.values())
+    return {
+        t: block for t, block in terms.items() if (SMOOTHS in others if t in design.smooths else is_named)
+    }
 
 
 def _without_rows(block: RandomDesign) -> dict[Any, int]:
@@ -58,6 +63,11 @@ class GroupingColumns:
         self._indexes: dict[tuple, dict[tuple, list[dict[str, Any]]]] = {}
         self._codes: dict[int, dict[tuple, int]] = {}
         self._terms: dict[tuple[str, ...], dict[int, RandomDesign]] = {}
+
+    @property
+    def smooths(self) -> dict[str, bool]:
+        """What a setting needs in order to keep any smooths."""
+        return {SMOOTHS: True} if self.design.smooths else {}
 
     @cached_property
     def labels(self) -> dict[str, tuple[Any, ...]]:
@@ -79,6 +89,8 @@ class GroupingColumns:
         """The level of each named term. A combination that has no rows has the code -1."""
         found = []
         for term, block in self.terms(at).items():
+            if not block.columns:
+                self._codes[term] = {(): 0}
             if term not in self._codes:
                 cells, codes = self.design.cells(block.columns)
                 own = block.codes[np.unique(codes, return_index=True)[1]].tolist()
@@ -94,7 +106,7 @@ class GroupingColumns:
         A group brings along whatever is constant within the levels of its factor: a colony's site, species or
         latitude. A column that groups only jointly, as in ``site:colony``, may mean several groups.
         """
-        found: list[tuple[list[str], dict[str, Any]]] = [([], dict(given))]
+        found: list[tuple[list[str], dict[str, Any]]] = [([], {**given, **self.smooths})]
         for name in (name for name in given if name in self.labels):
             columns = self.fewest_columns[name]
             known = tuple(each for each in columns if each in found[0][1])

@@ -15,7 +15,7 @@ from tlsmixed.arrays import Floats, Integers
 from tlsmixed.data.columns import read_column
 from tlsmixed.data.table import Table
 from tlsmixed.errors import FormulaError, listing
-from tlsmixed.formula import FixedDesign, FixedRows, NewRows, RandomRows
+from tlsmixed.formula import FixedDesign, FixedRows, NewRows, RandomDesign, RandomRows
 from tlsmixed.formula.term_structure import separate_parts
 from tlsmixed.limits import check_size
 from tlsmixed.targets import target_text
@@ -198,7 +198,15 @@ class ReferenceGrid:
             for role, name in self._axes.items()
         }
         index = pd.RangeIndex(len(settings))
-        return NewRows(index, everywhere, covariates, None, None, unread | fixed, tuple(random)), weights
+        rows = NewRows(index, everywhere, covariates, None, None, unread | fixed, tuple(random))
+        return rows, weights
+
+    def smooth_columns(self, smooth: RandomDesign, crossed: bool) -> Floats:
+        """A smooth's columns, as an array of cells by the rows of a run by effects. See `rows`."""
+        settings, weights, runs = self._settings(set(self.choices if crossed else smooth.variables))
+        matrix = smooth.rows(_table(settings, smooth.variables), False, False).matrix
+        matrix = matrix.reshape(-1, len(weights), len(smooth.effects))
+        return (matrix if crossed else (weights @ matrix)[:, None])[runs]
 
     def _settings(self, variables: set[str]) -> tuple[list[dict[str, Any]], Floats, Integers]:
         """The grid over some variables in runs, the weights within a run, and each cell's run."""

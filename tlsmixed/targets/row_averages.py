@@ -46,8 +46,9 @@ class RowAverages:
             return self._table
         rows, values = self._rows, self._averaged(x, self._rows, {})
         jacobian, stepped = np.zeros((len(values), len(x))), np.ones(len(x), dtype=bool)
+        are_apart = not self._likelihood.family.cumulative_link  # cutpoints move with the mean's coordinates
         for name, predictor in self._likelihood.predictors.items():
-            if isinstance(predictor, Linked) and predictor.names:  # one step serves all its coordinates
+            if are_apart and isinstance(predictor, Linked) and predictor.names:  # one step serves them all
                 slopes = self._function(x, rows, {name: 1j * complex_step.STEP}).imag / complex_step.STEP
                 shares = np.broadcast_to(slopes, len(rows.complete)).reshape(len(values), -1) * self._weights
                 matrix = rows.fixed[name].matrix.reshape(*shares.shape, -1)

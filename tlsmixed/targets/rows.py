@@ -35,6 +35,7 @@ def fitted_rows(design: Design) -> NewRows:
         response.weights,
         {name: FixedRows(each.matrix, each.offset, everywhere) for name, each in design.fixed.items()},
         tuple(RandomRows(block.matrix, block.codes) for block in design.random),
+        smooths=design.smooths,
     )
 
 
@@ -63,12 +64,32 @@ def take(rows: NewRows, chosen: slice | Integers) -> NewRows:
         fixed,
         tuple(RandomRows(*map(part, each)) for each in rows.random),
         {term: each.take(chosen) for term, each in rows.points.items()},
+        rows.smooths,
     )
 
 
 def of_new_groups(rows: NewRows) -> NewRows:
     """The same rows, with an unseen level of every grouping factor."""
-    return replace(rows, random=tuple(RandomRows(z, np.full(len(z), -1)) for z, _ in rows.random), points={})
+    random = (
+        RandomRows(z, np.full(len(z), 0 if t in rows.smooths else -1)) for t, (z, _) in enumerate(rows.random)
+    )
+    return replace(rows, random=tuple(random), points={})
+
+
+def of_typical_groups(rows: NewRows) -> NewRows:
+    """The same rows, without the effects of any group."""
+    random = (own if t in rows.smooths else own._replace(codes=None) for t, own in enumerate(rows.random))
+    return replace(rows, random=tuple(random), points={})
+
+
+def smooth_effects(likelihood: Likelihood, rows: NewRows, by_level: Sequence[Numeric]) -> Effects:
+    """What the smooths alone add to the predictors. Without any, `by_level` is not read."""
+    return effects_at(likelihood, of_typical_groups(rows), by_level) if rows.smooths else {}
+
+
+def summed(first: Effects, second: Effects) -> Effects:
+    """Both sets of additions to the predictors."""
+    return {**first, **{name: value + first.get(name, 0.0) for name, value in second.items()}}
 
 
 def distinct_rows(design: FixedDesign) -> FixedRows:
@@ -126,10 +147,12 @@ def expectation(likelihood: Likelihood, x: Numeric, rows: NewRows, effects: Effe
 
 
 def effect_covariance(likelihood: Likelihood, x: Numeric, rows: NewRows) -> tuple[list[str], Numeric]:
-    """The parameters with random parts, and the covariance of those: (..., rows, names, names)."""
-    names = list(dict.fromkeys(name for block in likelihood.blocks for name in block.design.parameters))
+    """The parameters that vary between groups, and the covariance of that: (..., rows, names, names)."""
+    names = list(dict.fromkeys(name for design in likelihood.design.grouped for name in design.parameters))
     covariance = np.zeros((*x.shape[:-1], np.count_nonzero(rows.complete), len(names), len(names)), x.dtype)
     for block, (matrix, _) in zip(likelihood.blocks, rows.random, strict=True):
+        if block.design.term.is_smooth:
+            continue
         known = block.design.known
         sigma = block.matrix(x) * (1.0 if known is None else known.mean_variance)
         owners = np.array([names.index(name) for name in block.design.parameters])

@@ -139,6 +139,16 @@ def combined(
     return Target(label, lambda x: working(x, *shared), refusal=refusal, levels=levels, **described)
 
 
+def without_effects(target: Target) -> Target:
+    """The same target, where the effects of the levels that it names are zero."""
+    size = sum(level.size for level in target.levels)
+
+    def working(x: Numeric) -> Numeric:
+        return target.working(np.concatenate([x, np.zeros((*x.shape[:-1], size))], axis=-1))
+
+    return replace(target, working=working, levels=())
+
+
 def _reading_from(levels: tuple[GroupLevel, ...], target: Target) -> Target:
     """The same target, for coordinates that end with the effects of more levels than its own."""
     owners = [level for level in levels for _ in range(level.size)]

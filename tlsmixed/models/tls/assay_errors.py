@@ -79,7 +79,7 @@ def _clearly_rises(design: Design, curve: DeathTime, response: Floats, axes: Seq
     if not exposed.any():
         return [False] * len(axes)
     table = np.vstack([response, *axes, design.fixed[curve.critical].matrix.T])[:, exposed]
-    codes = design.random[0].codes[exposed] if design.random else np.zeros(table.shape[1], np.intp)
+    codes = design.grouped[0].codes[exposed] if design.grouped else np.zeros(table.shape[1], np.intp)
     _, groups, sizes = np.unique(codes, return_inverse=True, return_counts=True)
     y, *x = table - np.array([np.bincount(groups, row) / sizes for row in table])[:, groups]
     return [_partial_t(y, x[j], x[:j] + x[j + 1 :], len(sizes)) > _CLEAR_T for j in range(len(axes))]

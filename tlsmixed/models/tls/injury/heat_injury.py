@@ -134,10 +134,12 @@ def _groups(
         for _, setting in reader.complete(dict(zip(at, chosen, strict=True)) | averaged, parameters)
     )
     settings = [dict(pairs) for pairs in distinct]
+    if design.smooths and averaged:
+        raise ValueError("With a smooth, heat_injury cannot average over groups. Name them in at=.")
     numeric = [name for name, each in design.variables.items() if each.levels is None and name not in at]
-    return [
-        {name: value for name, value in each.items() if name not in numeric} for each in settings
-    ], settings
+    return [{name: value for name, value in each.items() if name not in numeric} for each in settings], [
+        each | reader.groups.smooths for each in settings
+    ]
 
 
 def _outcomes(
