@@ -47,6 +47,8 @@ class Autocorrelation:
 
     def __call__(self, examination: Examination) -> Iterator[Finding]:
         expansion, likelihood = examination.expansion, examination.likelihood
+        if any(block.term.axes for block in likelihood.design.random):  # it has a series or a field already
+            return
         if expansion and expansion.arrays.pools is not None:
             expansion = examination.expanded(pooled=False)
         if not (expansion and examination.curve_parameters) or likelihood.design.traits:

@@ -87,12 +87,12 @@ def dispersion(examination: Examination) -> Iterator[Finding]:
     excess, kept = counts @ (terms + sizes * leverage * (1 - leverage / 4)), counts * (1 - 0.75 * leverage)
     second = kept @ (2 * sizes * weights * variance)
     pvalue = skewed_tail(excess, second, kept @ (4 * sizes * weights**2 * variance * (1 + 2 * variance)))
-    pearson = counts @ (gaps**2 / np.maximum(variance, 1e-12))
+    pearson = float(counts @ (gaps**2 / np.maximum(variance, 1e-12)))
     seen = (
         f"Intervals are too narrow, because the counts vary more than the {family.name} "
         f"family allows: Pearson's statistic is {pearson:.4g} on {df:.0f} df"
     )
-    is_material = excess > (_MATERIAL_RATIO - 1) * (kept @ sizes)
+    is_material = bool(excess > (_MATERIAL_RATIO - 1) * (kept @ sizes))
     yield Finding("dispersion", pearson, pvalue, seen, f'family="{wider}"', is_material)
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -130,7 +130,7 @@ class Examination:
             is_number = len(at) == 1 and not (is_factor or is_derived or "s" in factor.calls)
             if not (is_number if is_numeric else is_factor and 0 < len(at) <= _MOST_CELLS):
                 continue
-            keys = sum(np.sqrt(j + np.pi) * design.matrix[:, j][self.expansion.firsts] for j in at)
+            keys: Any = sum(np.sqrt(j + np.pi) * design.matrix[:, j][self.expansion.firsts] for j in at)
             if is_numeric:
                 yield Covariate(factor.text, (keys - keys.sum() / len(keys))[None])
             else:  # the indicators do not depend on the coding, and of two, one is enough

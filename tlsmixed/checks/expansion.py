@@ -14,6 +14,7 @@ from scipy.linalg import lapack
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.checks.row_scores import RowScores
+from tlsmixed.families.binomial import trials_of
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula import NewRows, Observed
 from tlsmixed.targets import rows as at_rows
@@ -161,7 +162,7 @@ class Expansion:
         if arrays.pools is None:
             return scores / np.sqrt(kept * arrays.joint.columns[-1])
         # A merged row's score is proportional to the sum of its members' residuals.
-        gaps = self.response.value - self.response.trials * self.distribution[0]
+        gaps = self.response.value - trials_of(self.response) * self.distribution[0]
         total, squares = (np.bincount(arrays.pools, self.frequencies * each) for each in (gaps, gaps * gaps))
         return scores * np.sqrt(squares / np.maximum(total**2, 1e-12 * squares + 1e-300) / kept)
 

@@ -6,6 +6,7 @@ All rest on each level's score in some direction. That of a variance is their su
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -45,7 +46,7 @@ def _sums(codes: Integers, size: int, rows: Floats) -> Floats:
     """Each of the `rows`, summed by level."""
     sums, ones = np.zeros((len(rows), size)), np.ones((1, len(codes)))
     which = np.zeros((len(rows), 1), np.intp)
-    row_loops.sum_by_level(sums, _ONE_EFFECT, codes[None], ones, rows, which, ones)
+    row_loops.sum_by_level(sums, _ONE_EFFECT, codes[None], ones, np.ascontiguousarray(rows), which, ones)
     return sums
 
 
@@ -67,9 +68,9 @@ class RandomFactor:
         own = np.flatnonzero(layout.effects[:, 1] == grouping).tolist()
         self._blocks, self.count = [blocks[terms[e]] for e in own], len(own)
         self._design = self._blocks[0].design
-        self._candidates, owners, columns = self._lacking()
-        self._owners = np.array([*layout.effects[own, 0], *owners], np.intp)
-        self._columns = np.concatenate([layout.z[own], *columns])
+        self._candidates, new_owners, new_columns = self._lacking()
+        self._owners = np.array([*layout.effects[own, 0], *new_owners], np.intp)
+        self._columns = np.concatenate([layout.z[own], *new_columns])
         owners, columns, every = self._owners, self._columns, len(self._owners)
 
         by_effect = expansion.by_effect(owners, columns)
@@ -117,7 +118,7 @@ class RandomFactor:
                 return True
         return False
 
-    def _nested(self) -> tuple[Floats, object, dict[int, Integers | None]]:
+    def _nested(self) -> tuple[Floats, Any, dict[int, Integers | None]]:
         """Lambda and the factor of H with the nested effects alone, and each nested level's level of this."""
         layout, values, curvature, factor, *_ = self._effects
         parents: dict[int, Integers | None] = {self._grouping: None}
@@ -139,7 +140,7 @@ class RandomFactor:
         for t, strip in layout.latents:
             if (grouping := layout.terms[t].grouping) in self._parents:
                 parent, part = self._parents[grouping], latents[:, strip]
-                total += part if parent is None else _sums(parent, self._size, part.copy())
+                total += part if parent is None else _sums(parent, self._size, part)
         return total
 
     def _variances(self, information: Floats, mixture: Floats) -> Floats:

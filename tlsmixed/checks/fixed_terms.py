@@ -33,7 +33,7 @@ def lacking_terms(
     is_linear = examination.likelihood.is_linear
     score, variance = expansion.added(owners, columns, examination.of_interest * (df > 50 or not is_linear))
     squares = np.fmax(score**2 / variance, -1.0)
-    best, tests = int(squares.argmax()), np.count_nonzero(squares >= 0)
+    best, tests = int(squares.argmax()), int(np.count_nonzero(squares >= 0))
     if not tests or df < 1:
         return
     # A linear model's sigma has taken up the term's sum of squares, so the exact test is known.

@@ -85,14 +85,15 @@ def row_scores(fit: Fit, rows: Integers | None, pooled: bool = True) -> RowScore
         return None
     problem, x = fit.problem, fit.x
     if isinstance(problem, ScoredProblem):
-        problem, x = problem.wider(), problem.lift(x)[0]
+        x, problem = problem.lift(x)[0], problem.wider()
     if fit.likelihood.is_linear:
         return _of_linear_model(fit, problem, x, rows)
     marginal, point = fit.marginal, fit.optimum.point
     if rows is not None or len(marginal.shards) > 1 or not pooled:
         rows = np.arange(fit.likelihood.design.nobs) if rows is None else rows
         part, data = of_rows(problem, rows), Data(fit.likelihood.data.columns.take(rows, axis=1), 0.0)
-        shard = Shard(*next(split(part, data.columns, whole=True)), pooled=pooled)
+        _, every, levels, codes, clusters, _ = next(split(part, data.columns, whole=True))
+        shard = Shard(part, every, levels, codes, clusters, data.columns, pooled)
         marginal = own = Marginal(part, data, fit.nagq, [shard])
         if not problem.terms:
             return _of_kernel(own.joints[0], x, None, False, rows)
@@ -125,7 +126,7 @@ def _of_kernel(joint: Joint, beta: Floats, effects: Any, is_skewed: bool, rows: 
             if (own := layout.factor(values, curvature)).definite and own.pivots().min(initial=1) > _FLAT:
                 factor = own
         else:
-            output, curvature, gradient = joint.rows(eta), effects.curvature, 0.0
+            output, curvature, gradient = joint.rows(eta), effects.curvature, np.zeros_like(effects.u)
             central = output[1 : 1 + count]
             tables = layout.couplings, layout.cells, layout.z
             averaged = central + row_loops.determinant_gradient(*tables, spread, output, count)

@@ -47,8 +47,14 @@ if __name__ == "__main__":
     count, words = int(sys.argv[1]) if sys.argv[1:] else 400, sys.argv[2:]
     for title, designs in ("Right models", RIGHT), ("Wrong models", WRONG):
         print(title)
+        rows = []
         for name in (name for name in designs if not words or any(word in name for word in words)):
             row = rates(designs[name], count)
             print(f"  {name:<52}{row['fits']:>5} fits {row['raised']:7.1%}  {row['checks']}", flush=True)
+            rows.append(row)
+        if designs is RIGHT and rows:
+            total = sum(row["fits"] for row in rows)
+            share = sum(row["fits"] * row["raised"] for row in rows) / total
+            print(f"  {f'All {len(rows)} designs':<52}{total:>5} fits {share:7.2%}")
     if not words or "coverage" in words:
         print(f"Coverage of z\n{coverage_of_z(count).to_string()}")

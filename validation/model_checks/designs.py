@@ -100,6 +100,36 @@ def event_times(rng, family, groups, rows, terms="; CTmax ~ (1 | g)", fitted=Non
     return tm.tls("t | cens(cut) ~ temp(temp)" + terms, data, fitted or family, tref=60)
 
 
+def ramps(rng):
+    data, effect = layout(rng, 10, 15, 0.7)
+    data = data.assign(rate=rng.choice([0.05, 0.2, 0.5], len(data)), start=25.0)
+    growth, dose = np.log(10) / 4 * data.rate, 10 ** rng.normal((11 + effect) / 4, 0.15)
+    data["t"] = np.log1p(60 * dose * growth) / growth
+    return tm.tls("t ~ temp(start) + ramp(rate); CTmax ~ (1 | g)", data, tref=60)
+
+
+def one_axis(rng):
+    data = tm.simulate_tls(temps=range(31, 42), durations=[60], n_groups=8, sd_ctmax=0.7, seed=rng)
+    return tm.tls("survived | trials(total) ~ temp(temp); T50 ~ (1 | colony)", data, "binomial")
+
+
+def series(rng):
+    data, walks = (
+        pd.DataFrame({"g": np.arange(240) // 20, "t": np.arange(240) % 20}),
+        rng.normal(size=(12, 20)),
+    )
+    for t in range(1, 20):
+        walks[:, t] = 0.7 * walks[:, t - 1] + np.sqrt(0.51) * walks[:, t]
+    data["y"] = rng.normal(0.02 * data.t + 0.6 * walks.ravel() + rng.normal(0, 0.5, 12)[data.g], 0.5)
+    return tm.glmm("y ~ t + (1 | g) + ar1(t | g)", data)
+
+
+def censored(rng):
+    data = grouped(rng, "gaussian", 12, 10)
+    data = data.assign(flag=-1 * (data.y < 0.5), y=data.y.clip(lower=0.5))
+    return tm.glmm("y | cens(flag) ~ x + f + (1 | g)", data)
+
+
 def performance(rng, groups):
     data = pd.DataFrame({"g": np.arange(groups).repeat(14), "temp": np.tile(np.linspace(10, 36, 14), groups)})
     x, peak = (data.temp - 5) / 34, 10 * np.exp(rng.normal(0, 0.2 * (groups > 2), groups))[data.g]
@@ -173,6 +203,10 @@ RIGHT = {
     "weibull times, 200 groups of 3": _of(event_times, "weibull", 200, 3),
     "performance, 28 rows": _of(performance, 2),
     "performance, 8 groups": _of(performance, 8),
+    "ramps": ramps,
+    "assay, one axis": one_axis,
+    "gaussian, ar1": series,
+    "gaussian, censored": censored,
     "own curve": growth,
     "three traits": traits,
 }

@@ -97,7 +97,7 @@ def other_event_times(examination: Examination) -> Iterator[Finding]:
         # The other's errors start as the straight line through its quantiles against these.
         y = kind.sigmoid.quantile(centres)
         errors = weights @ y + (weights @ (x * y)) / (weights @ (x * x)) * centred
-        gain = _log_likelihood(kind.sigmoid, errors, counts) - fitted
+        gain = float(_log_likelihood(kind.sigmoid, errors, counts) - fitted)
         if examination.thorough or gain > 1:
             gain = _highest(kind.sigmoid, errors, counts) - _highest(own, ends, counts)
         seen = f"The {name} family fits the event times better, by about {2 * gain:.0f} in AIC"
