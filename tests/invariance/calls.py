@@ -681,6 +681,7 @@ CALLS = {
         "scale": Only(
             among("ols", "slopes", "own curve"), lambda value, a: a.response.spread.back(value**0.5)
         ),
+        "deviance": Only(among("counts", "survival"), same),
         "influence": Only(among("slopes", "survival", "own curve"), lambda call, a: call("g")),
         "fittedvalues": lambda values, a: a.fitted_rows(values, a.response),
         "resid": lambda values, a: a.fitted_rows(values, a.response.spread),

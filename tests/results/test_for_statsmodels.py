@@ -58,6 +58,21 @@ def test_a_glm_has_glms_members(family):
     assert_allclose(res.predict(data, which="linear"), peer.predict(which="linear"), atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("response", "family", "given"),
+    [
+        ("y | weights(w)", sm.families.Gaussian(), "var_weights"),
+        ("y | weights(w)", sm.families.Poisson(), "freq_weights"),
+        ("I(y + 1) | weights(w)", sm.families.Gamma(sm.families.links.Log()), "freq_weights"),
+        ("I(1 * (y > 3)) | weights(w)", sm.families.Binomial(), "freq_weights"),
+    ],
+)
+def test_the_deviance_is_a_glms(response, family, given):
+    data = CATALOGUE["counts"].data().assign(w=lambda frame: 1 + frame["h"])
+    peer = smf.glm(f"{response.split('|')[0]} ~ f + x", data, family=family, **{given: data["w"]}).fit()
+    assert_allclose(tm.glmm(f"{response} ~ f + x", data, family).fit_quietly().deviance, peer.deviance, 1e-6)
+
+
 def test_a_curve_has_a_column_for_each_coefficient_and_no_linear_predictor():
     res = CATALOGUE["survival"].fit()
     assert_allclose(
@@ -88,3 +103,11 @@ def test_the_rows_log_likelihoods_add_up(name):
 
     res = CATALOGUE[name].fit()
     assert_allclose(pointwise_log_likelihood(res.fit.likelihood, res.fit.x[None], []).sum(), res.llf)
+
+
+def test_correlated_residuals_go_to_arviz_without_a_log_likelihood():
+    data = CATALOGUE["ols"].data().assign(t=np.arange(120))
+    posterior = tm.glmm("y ~ x + ar1(t | g, residual=True)", data).sample(draws=20, chains=1, seed=1)
+    assert not hasattr(posterior.to_arviz(), "log_likelihood")
+    with pytest.raises(ValueError, match="residuals are correlated"):
+        posterior.to_arviz(log_likelihood=True)

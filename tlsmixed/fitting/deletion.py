@@ -140,8 +140,10 @@ def _step(design: Floats, weighted: Floats, scores: Floats) -> Floats:
     rows, columns = design.shape[1:]
     identity: Floats = (1 + _RIDGE) * np.eye(min(rows, columns))
     if rows < columns:
-        return (design.mT @ np.linalg.solve(identity - weighted @ design.mT, scores))[..., 0]
-    return np.linalg.solve(identity - design.mT @ weighted, design.mT @ scores)[..., 0]
+        step = design.mT @ np.linalg.solve(identity - weighted @ design.mT, scores)
+    else:
+        step = np.linalg.solve(identity - design.mT @ weighted, design.mT @ scores)
+    return np.asarray(step[..., 0], float)
 
 
 def _root_given_variances(fit: Fit) -> Floats:

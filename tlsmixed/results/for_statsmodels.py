@@ -8,6 +8,9 @@ import pandas as pd
 from tlsmixed.arrays import Floats
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.likelihood import Likelihood
+from tlsmixed.results.residuals import deviance_residuals
+
+_DISPERSIONS = {"gaussian": "sigma", "gamma": "shape"}
 
 
 class ModelData(NamedTuple):
@@ -40,17 +43,32 @@ def exog(likelihood: Likelihood) -> Floats:
     ).T
 
 
-def scale(fit: Fit) -> float:
-    """The dispersion of an exponential family, or 1 where there is no single one."""
+def _dispersion(fit: Fit) -> float | None:
+    """The estimate of an exponential family's dispersion, if it has a single one."""
     likelihood = fit.likelihood
-    name = {"gaussian": "sigma", "gamma": "shape"}.get(likelihood.family.name)
+    name = _DISPERSIONS.get(likelihood.family.name.removeprefix("censored "), "")
     values = likelihood.fixed | dict(zip(likelihood.names, likelihood.params(fit.x).tolist(), strict=True))
     if name not in values or not likelihood.is_scalar(name):
+        return None
+    return 1 / values[name] if name == "shape" else values[name] ** 2
+
+
+def scale(fit: Fit) -> float:
+    """The dispersion, or 1 without one. Least squares divides by the residual degrees of freedom."""
+    likelihood = fit.likelihood
+    if (dispersion := _dispersion(fit)) is None:
         return 1.0
-    if name == "shape":
-        return 1 / values[name]
-    is_least_squares = not (likelihood.blocks or fit.reml or name in likelihood.fixed)
-    return values[name] ** 2 * (fit.n_observations / max(fit.df_resid, 1) if is_least_squares else 1)
+    is_least_squares = likelihood.family.name == "gaussian" and not (
+        likelihood.blocks or fit.reml or "sigma" in likelihood.fixed
+    )
+    return dispersion * (fit.n_observations / max(fit.df_resid, 1) if is_least_squares else 1)
+
+
+def deviance(fit: Fit) -> float:
+    """The sum of the squared deviance residuals, in the units of any dispersion."""
+    return float(fit.likelihood.frequencies @ deviance_residuals(fit).to_numpy() ** 2) * (
+        _dispersion(fit) or 1.0
+    )
 
 
 def random_effects_cov(fit: Fit) -> dict[Any, pd.DataFrame]:

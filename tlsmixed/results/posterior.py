@@ -288,7 +288,8 @@ class Posterior(Estimates, Displayed, Saveable, kind="posterior"):
         ----------
         log_likelihood : bool, optional
             Whether to include each row's log likelihood at each draw, given that draw's random effects, which
-            ``az.loo`` and ``az.compare`` need. By default it is, up to 50 million values.
+            ``az.loo`` and ``az.compare`` need. By default it is, up to 50 million values. Rows with
+            correlated residuals have none of their own.
 
         Returns
         -------
@@ -319,6 +320,8 @@ class Posterior(Estimates, Displayed, Saveable, kind="posterior"):
         # ArviZ would give a variable with a parameter's name that one's axes.
         name = escaped(response.name) + "_observed" * (escaped(response.name) in {*variables, *coords, "row"})
         groups["observed_data"], dims[name] = {name: response.value.copy()}, ["row"]
+        if log_likelihood is None and likelihood.design.correlation:
+            log_likelihood = False
         if log_likelihood or (
             log_likelihood is None and len(pooled.x) * len(response.value) <= _MOST_POINTWISE
         ):

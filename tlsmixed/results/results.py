@@ -429,6 +429,18 @@ class Results(Estimates, Saveable, kind="results"):
         return for_statsmodels.scale(self.fit)
 
     @property
+    def deviance(self) -> float:
+        """The deviance of a GLM, as in statsmodels and R; in a mixed model, given the predicted effects.
+
+        Returns
+        -------
+        float
+            The sum of the squares of `resid_deviance`, times a Gaussian's variance or over a gamma's shape.
+            For least squares it is the residual sum of squares. Compare mixed models by `llf`, not by this.
+        """
+        return for_statsmodels.deviance(self.fit)
+
+    @property
     def _results(self) -> for_statsmodels.Coefficients:
         """statsmodels' MICE looks here for what to pool."""
         count = len(self.model.exog_names)
