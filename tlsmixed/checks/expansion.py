@@ -82,6 +82,7 @@ class Expansion:
         """The information between each direction and each random effect."""
         assert self.effects
         which = owners[:, None] * self.count + np.arange(self.count)
+        columns = np.ascontiguousarray(columns)  # another order would be compiled anew
         return self.effects.layout.sum_by_level(columns, which, self.weights.reshape(self.count**2, -1))
 
     def absorbed(self, owners: Integers, columns: Floats) -> tuple[Floats, Floats]:

@@ -81,7 +81,8 @@ class RandomFactor:
             [columns * expansion.scores[owners], columns**2 * expansion.weights[owners, owners]]
         )
         self.scores, self._whole = _sums(self._codes, self._size, rows).reshape(2, every, -1)
-        self._whole_cross = np.array([by_effect[:, layout.effect_strips[e]] for e in own])
+        self._strips = [layout.effect_strips[e] for e in own]
+        self._whole_cross = np.array([by_effect[:, strip] for strip in self._strips])
         taken = np.concatenate(
             [*(loads[e] * self._latents for e in range(self.count)), loads * self._latents]
         )
@@ -237,6 +238,9 @@ class RandomFactor:
         if not self._examination.likelihood.is_linear:  # a level's own data may understate its information
             variances = np.maximum(variances, information.mean(axis=1, keepdims=True))
         ratios = self._over_others(np.maximum(information, variances), df)
+        if (means := self._effects.means) is not None:  # the scores are then rough, so the BLUPs must agree
+            squares = np.array([means[strip] for strip in self._strips]) ** 2
+            ratios = np.fmin(ratios, squares * df / (squares.sum(axis=1, keepdims=True) - squares))
         ratio, level = ratios.max(), ratios.max(axis=0).argmax()
         design, row = (
             self._examination.likelihood.design,

@@ -39,6 +39,8 @@ class EffectAlgebra(NamedTuple):
         The effects' covariance at the entries of A, doubled off the diagonal.
     gradient
         The joint log density's gradient in u, by the averaged scores.
+    means
+        The effects' means, if they are far from normal given the data.
     """
 
     layout: EffectLayout
@@ -47,6 +49,7 @@ class EffectAlgebra(NamedTuple):
     factor: Any
     spread: Floats
     gradient: Floats
+    means: Floats | None = None
 
 
 class RowScores(NamedTuple):
@@ -131,7 +134,8 @@ def _of_kernel(joint: Joint, beta: Floats, effects: Any, is_skewed: bool, rows: 
             tables = layout.couplings, layout.cells, layout.z
             averaged = central + row_loops.determinant_gradient(*tables, spread, output, count)
         gradient = gradient + layout.to_latents(values, joint.score(averaged - central))
-        algebra = EffectAlgebra(layout, values, curvature, factor, spread, gradient)
+        means = layout.to_effects(values, effects.u)[0] if is_skewed else None
+        algebra = EffectAlgebra(layout, values, curvature, factor, spread, gradient, means)
     weights, shard = -output[problem.pair_rows], joint.shard
     if not np.isfinite(averaged.sum() + weights.sum()):
         return None
