@@ -44,6 +44,10 @@ def _inverted(fit: Fit, target: Target, alpha: float, method: Method) -> Interva
     assert excess
     if np.isnan(estimate):
         return None
+    if np.isfinite(estimate):  # a profile that closes gives the same limits sooner
+        (row,) = method([replace(target, excess=None)], [alpha])
+        if "profile" in row.method and row.lower_status == row.upper_status == "crossed":
+            return row
     rows: dict[float, Interval] = {}
 
     def at(value: float) -> Interval:
