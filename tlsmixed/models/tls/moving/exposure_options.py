@@ -10,6 +10,7 @@ from tlsmixed.curves.parameter import Parameter
 from tlsmixed.curves.survival import DeathTime, Survival
 from tlsmixed.data.durations import one_hour
 from tlsmixed.data.regimes import Regimes
+from tlsmixed.data.temperature import TEMP_UNITS
 from tlsmixed.errors import FormulaError
 from tlsmixed.families import Family
 from tlsmixed.families.censored.event_times import EventTime
@@ -67,13 +68,15 @@ class ExposureOptions:
         own = [axis for axis in ("ramp", "trace") if axis in self._called]
         return (*(axis for axis in static if axis != "temp" or needs_temp), *own)
 
-    def applied(self, design: Design, curve: DeathTime, family: Family) -> tuple[Design, DeathTime, Family]:
+    def applied(
+        self, design: Design, curve: DeathTime, family: Family, temp_unit: str | None
+    ) -> tuple[Design, DeathTime, Family]:
         """The parts of the model, from those of a static one."""
         if self.is_plain:
             return design, curve, family
         if self.regimes and self.regimes.needs_unit:
             one_hour(design.time_unit, "A trace that is indexed by datetimes or timedeltas")
-        paths = Paths(curve.sign, curve.tref, self.regimes)
+        paths = Paths(curve.sign, curve.tref, self.regimes, TEMP_UNITS[temp_unit or "C"].degree)
         if isinstance(family, EventTime):
             kind = FailureTemperature if self._is_temperature else MovingTime
             family = kind(type(family)(path_codes(design.covariates)), paths, design.covariates)

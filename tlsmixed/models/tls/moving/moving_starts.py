@@ -1,7 +1,8 @@
 """Starting values for rows that move or are repaired, and the failures that repair makes impossible."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -24,13 +25,25 @@ _FIRST_RATES, _OTHER_RATES = (1.0, 0.3, 0.1), (0.1, 5.0, 25.0)
 _NEAR_IMPOSSIBLE = 1.02
 #: The standard error of the log of repair from which a fit may have another maximum.
 _DOUBTFUL_ERROR = 0.4
+#: The distance in log z within which the usual z serves for a start.
+_NEAR_USUAL = 0.1
+
+Found = TypeVar("Found")
 
 
-def as_static(design: Design, curve: Curve, family: Family, fixed: Mapping[str, float]) -> Design:
-    """The static assays that stand for the rows, at a usual z. Their fit is one Gauss-Newton step from it."""
+def from_static(
+    design: Design, curve: Curve, family: Family, started: Callable[[Design], tuple[Found, float]]
+) -> Found:
+    """What `started` finds in the static assays that stand for the rows. It gives their z as well.
+
+    Those assays depend on z, so they are made again if the usual one was far off.
+    """
     if not (isinstance(curve, MovingLine) and design.moves):
-        return design
-    return static_equivalent(design, family, curve.paths, {"z": fixed["z"]} if "z" in fixed else None)
+        return started(design)[0]
+    found, z = started(static_equivalent(design, family, curve.paths))
+    if abs(np.log(z / curve.paths.usual_z)) < _NEAR_USUAL:
+        return found
+    return started(static_equivalent(design, family, curve.paths, {"z": z}))[0]
 
 
 def with_repair(

@@ -11,6 +11,7 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.curve import Values
 from tlsmixed.data.regimes import Regimes
+from tlsmixed.data.trace_readings import USUAL_Z
 from tlsmixed.engine.path_dose import PathRows, log_doses, times_to
 from tlsmixed.engine.trace_sums import JoinedTraces
 from tlsmixed.numerics.functions import Numeric
@@ -20,10 +21,13 @@ BY_Z, BY_REPAIR = 1, 2
 
 
 class Paths:
-    """The ramps and traces of one model. `sign` is -1 under cold, which mirrors the temperatures."""
+    """The ramps and traces of one model. `sign` is -1 under cold, which mirrors the temperatures.
 
-    def __init__(self, sign: int, tref: float, regimes: Regimes | None) -> None:
-        self.sign, self.tref = sign, tref
+    `usual_z` stands in for z before there is a fit, in the `degree`s of the data.
+    """
+
+    def __init__(self, sign: int, tref: float, regimes: Regimes | None, degree: float = 1.0) -> None:
+        self.sign, self.tref, self.usual_z = sign, tref, USUAL_Z * degree
         times, temps = (regimes.times, [sign * each for each in regimes.temps]) if regimes else ([], [])
         self._readings = JoinedTraces(
             np.concatenate([np.empty(0), *times]),

@@ -12,7 +12,6 @@ import pandas as pd
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.curves.curve import Values
-from tlsmixed.data.trace_readings import USUAL_Z
 from tlsmixed.families import Family
 from tlsmixed.families.censored.moving_times import MovingTime
 from tlsmixed.formula import Design
@@ -20,8 +19,6 @@ from tlsmixed.formula.exposure_axes import moving_rows
 from tlsmixed.formula.response import INTERVAL
 from tlsmixed.models.tls.moving.mending import log_repaired
 from tlsmixed.models.tls.moving.paths import Paths
-
-_USUAL = {"z": USUAL_Z}
 
 
 def path_codes(covariates: Values) -> Integers:
@@ -63,14 +60,16 @@ def _damaging_temps(design: Design, family: Family, paths: Paths, values: Values
 def with_assayed(design: Design, family: Family, paths: Paths) -> Design:
     """The design with the covariate ``assayed``: the temperature at which a row's damage is usually done."""
     return replace(
-        design, covariates=design.covariates | {"assayed": _damaging_temps(design, family, paths, _USUAL)}
+        design,
+        covariates=design.covariates
+        | {"assayed": _damaging_temps(design, family, paths, {"z": paths.usual_z})},
     )
 
 
 def static_equivalent(design: Design, family: Family, paths: Paths, given: Values | None = None) -> Design:
     """The design with a static assay in place of each moving row, for a given z and repair or a usual z."""
     temp = _damaging_temps(design, family, paths, given) if given else design.covariates["assayed"]
-    values, moving = given or _USUAL, moving_rows(design.covariates)
+    values, moving = given or {"z": paths.usual_z}, moving_rows(design.covariates)
     v = {**design.covariates, **values}
 
     def held(time: Floats) -> Floats:
