@@ -40,6 +40,7 @@ nav:
       - Survival: tls.md
       - Event times and ratios: event-times.md
       - one-axis.md
+      - Ramps, traces and repair: ramps.md
       - Performance curves: tpc.md
       - Linear and generalised: glmm.md
       - Smooths: smooths.md

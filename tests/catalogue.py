@@ -164,6 +164,32 @@ def inspections(rng):
     return data.assign(t=looks[last], upper=upper, cut=2 - data.cut, count=rng.integers(1, 4, len(data)))
 
 
+def ramps(rng):
+    """Temperatures of failure at three rates, of which the fastest ramp ends too soon for some."""
+    data, b = layout(rng, 8, 12)
+    data = data.assign(temp=25.0, speed=rng.choice([0.05, 0.2, 0.8], len(data)))
+    tolerance = 10 ** ((11 + 0.5 * b[0] + (data.f == "b")) / 4 + rng.normal(0, 0.15, len(data)))
+    fell = 25 + 4 * np.log10(1 + tolerance * data.speed * 60 * np.log(10) / 4)
+    return data.assign(y=fell.clip(upper=43), cut=(fell > 43).astype(int))
+
+
+#: Two bouts of heat, with a rest between them.
+BOUTS = {
+    f"{temp} with {rest}": pd.Series([temp, temp, 25.0, 25, temp, temp], np.cumsum([0, 20, 2, rest, 2, 20]))
+    for temp in (37, 39)
+    for rest in (5, 60, 240)
+}
+
+
+def split_doses(rng):
+    static = {"temps": [34, 36, 38], "durations": [15, 60, 240], "replicates": 1, "total": 40}
+    data = tm.simulate_tls(
+        **static, traces=BOUTS, repair=0.01, n_groups=4, ctmax=[36, 37] * 2, low=0.08, up=0.9, seed=rng
+    )
+    g = pd.factorize(data.pop("colony"))[0]
+    return data.assign(g=g, f=np.where(g % 2, "b", "a"), x=rng.normal(size=len(g)))
+
+
 def enzyme(rng):
     data, _ = layout(rng, 4, 14)
     data["temp"] = np.resize(np.linspace(8, 41, 14), len(data))
@@ -375,6 +401,20 @@ CATALOGUE = EXAMPLES | {
         inspections,
         MINUTES | {"family": "weibull"},
         dimensions=TIMES,
+    ),
+    "ramps": Example(
+        tm.tls,
+        "temp(y) | cens(cut) ~ temp(temp) + ramp(speed); CTmax ~ x + f + (1 | g)",
+        ramps,
+        MINUTES,
+        dimensions={"response": "temperature", "speed": "speed"},
+    ),
+    "split doses": Example(
+        tm.tls,
+        f"{AXES} + trace(regime); CTmax ~ x + f",
+        split_doses,
+        MINUTES | {"family": "binomial", "traces": BOUTS, "repair": True},
+        dimensions={"repair": "rate", "half_life": "time", "T_incipient": "temperature"},
     ),
     "enzyme": Example(
         tm.tpc, "y ~ temp(temp); r20 ~ x + f", enzyme, {"curve": "sharpe_schoolfield"}, dimensions=AMOUNTS

@@ -164,8 +164,30 @@ def cold_treatment(folder: Path) -> Steps:
     yield "replicates", res.plot_survival(by="replicate")
 
 
+def fluctuating(folder: Path) -> Steps:
+    """Static and fluctuating knockdown of Drosophila: melanogaster_knockdown.csv and melanogaster_traces.csv.
+
+    Jorgensen et al. 2021, Scientific Reports 11:12840, from github.com/gbullard87/Beyond_Mean_TDT_2025.
+    """
+    data, logs = (pd.read_csv(folder / f"melanogaster_{name}.csv") for name in ("knockdown", "traces"))
+    traces = {name: part.set_index("time")["temp"] for name, part in logs.groupby("trace")}
+    formula = "time ~ temp(temp) + trace(regime, start=entry); CTmax ~ sex + (1 | run); log_z ~ sex"
+    options: dict[str, Any] = {"family": "loglogistic", "traces": traces, "time_unit": "minutes"}
+    res = tm.tls(formula, data, **options).fit()
+    yield "Static and fluctuating assays together", res.tdt()
+    static = tm.tls(formula, data, subset=data["regime"].isna(), **options).fit()
+    yield "Static assays alone", static.confint(["CTmax", "z"])
+    yield "Checks", res.check()
+    mended = tm.tls(formula, data, repair=True, **options).fit()
+    yield "With repair", mended.confint(["half_life", "T_incipient"])
+    yield "tdt", res.plot_tdt()
+    yield "survival", res.plot_survival()
+    yield "residuals", res.plot_residuals()
+
+
 STUDIES = {
-    study.__name__: study for study in (aphids, zebrafish, snowgum, flies, shrimp, corals, cold_treatment)
+    study.__name__: study
+    for study in (aphids, zebrafish, snowgum, flies, shrimp, corals, cold_treatment, fluctuating)
 }
 
 

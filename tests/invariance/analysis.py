@@ -96,6 +96,11 @@ class Analysis:
             options[key] = {name: self.quantities.target(name)(v) for name, v in options[key].items()}
         if "bounds" in options:
             options["bounds"] = tuple(map(self.response, options["bounds"]))
+        if "traces" in options:
+            traces = options["traces"].items()
+            options["traces"] = {
+                name: self.temp(each).set_axis(self.time(each.index)) for name, each in traces
+            }
         if "context" in options:
             options["context"] = {name: self._known(A) for name, A in options["context"].items()}
         if self.is_a(tm.tls):

@@ -65,7 +65,7 @@ def has_line(a):
 
 
 def counted_assay(a):
-    return has_line(a) and a.has("trials") and not a.example.rule
+    return has_line(a) and a.has("trials") and not (a.example.rule or a.has("trace("))
 
 
 #: Calls that take no model are made beside one example. So are some costly ones that treat all models alike.
@@ -107,6 +107,7 @@ def derived(a):
             f"{name}[f=b, x={a.typical('x')}, time={a.time(240)}, survival={level}]",
             f"{name}[f=b] - {name}[f=a]",
             f"T_fail[f=a, rate={a.temp.spread(0.1)}/min, temp={temp}]",
+            *(["half_life", "T_incipient[f=a]"] if "repair" in a.options else []),
             f"{name}[f=a, fraction=0.9]",
             *own,
             *["icc"] * mixed(a),
@@ -157,6 +158,8 @@ def get_prediction(call, a):
 
 
 def means(call, a):
+    if a.has("trace("):  # traces have no average
+        return a.table(call("f", parm=a.parameter), a.unit(a.parameter))
     found = {
         "response": a.table(call("f"), a.response),
         "at": a.table(call(at={"x": a.typical("x")}), a.response),
@@ -174,7 +177,7 @@ def slopes(call, a):
 
 
 def contrasts(call, a):
-    found = {"response": a.table(call(by="f"), a.response.spread)}
+    found = {} if a.has("trace(") else {"response": a.table(call(by="f"), a.response.spread)}
     return found | ({"parameter": a.targets(call(a.parameter, "f", reference="a"))} if a.parameter else {})
 
 
@@ -242,7 +245,7 @@ def simulate(call, a):
 
 def own_response(a):
     """The response as the user holds it."""
-    return a.res.model.endog if a.has("traits") else a.rows[a.example.formula.split()[0]]
+    return a.res.model.endog if a.has("traits") else a.rows[re.match(r"(temp\()?(\w+)", a.example.formula)[2]]
 
 
 def summary(call, a):
@@ -315,7 +318,9 @@ def trace(a):
 def heat_injury(call, a):
     """With repair where there are no groups. Its own temperatures are always in degrees Celsius."""
     cutoff = a.temp(a.plain.temp.mean() + (8 if a.name == "cold" else -8))
-    return call(trace(a), {"f": "a"}, cutoff, None if mixed(a) else repair(tm.Repair, a))
+    return call(
+        trace(a), {"f": "a"}, cutoff, None if mixed(a) or "repair" in a.options else repair(tm.Repair, a)
+    )
 
 
 def injury_table(frame, a):

@@ -65,6 +65,7 @@ class Units:
             return self.of(dimension.removeprefix("log ")).log
         derived = {"degrees": self.temperature.spread, "amount": self.level.spread, "rate": NONE / self.time}
         derived["per degree"] = NONE / self.temperature
+        derived["speed"] = self.temperature / self.time
         return (vars(self) | derived)[dimension]
 
 

@@ -16,6 +16,7 @@ from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula import Design
 from tlsmixed.models.tls.assayed_range import assayed_temps, exposed_rows
 from tlsmixed.models.tls.fixed_groups import group_label, groups_by, line_factors, with_label
+from tlsmixed.models.tls.moving.moving_curves import MovingLine
 from tlsmixed.models.tls.tls_starts import shape_error
 from tlsmixed.numerics import functions
 from tlsmixed.targets import rows
@@ -246,9 +247,12 @@ def _extrapolated(treatments: _Treatments, fit: Fit, curve: DeathTime) -> Iterat
     if predictor.names:
         coolest, hottest = treatments.extremes(treatments.temps[treatments.temp])
         critical = predictor.linked(fit.x, rows.fitted_rows(fit.likelihood.design).fixed[curve.critical])
+        # A row that moves has its damage from a span of temperatures, of about z.
+        own, design = fit.likelihood.curve, fit.likelihood.design
+        leeway = own.paths.usual_z / 2 if isinstance(own, MovingLine) and design.moves else 0.0
         means = np.bincount(treatments.group_of_row, critical) / np.bincount(treatments.group_of_row)
         yield from treatments.report(
-            (means < coolest) | (means > hottest),
+            (means < coolest - leeway) | (means > hottest + leeway),
             "extrapolated",
             f"{curve.critical} lies outside the assayed temperatures",
             "It is extrapolated. Choose a tref within the assayed durations, or assay nearer to it.",

@@ -31,10 +31,11 @@ from tlsmixed.models.tls.assay_diagnostics import (
 from tlsmixed.models.tls.assay_errors import check_controls_survive, check_durations
 from tlsmixed.models.tls.asymptote_split import coordinates_in, initial_split, moved_split
 from tlsmixed.models.tls.moving.exposure_options import ExposureOptions
+from tlsmixed.models.tls.moving.moving_checks import moving_rows_differ
 from tlsmixed.models.tls.moving.moving_curves import MovingLine, static_curve
 from tlsmixed.models.tls.moving.moving_diagnostics import moving_diagnostics
 from tlsmixed.models.tls.moving.moving_starts import (
-    as_static,
+    from_static,
     refuse_failures_below_peak,
     repair_starts,
     with_repair,
@@ -214,7 +215,9 @@ class TLS(Model, kind="tls"):
                 DeathTime(stress, 1.0).parameters + kind.parameters, *exposure.axes(("temp",))
             )
             assays = np.unique(design.covariates["temp"], return_inverse=True)[1]
-            design, line, errors = exposure.applied(design, DeathTime(stress, options["tref"]), kind(assays))
+            design, line, errors = exposure.applied(
+                design, DeathTime(stress, options["tref"]), kind(assays), options["temp_unit"]
+            )
             return EventTimeTLS(parsed, design, line, IDENTITY, errors, fixed, {"family": family} | options)
 
         chosen = None if family is None else choose_family(family, IDENTITY.name, FAMILIES)[0]
@@ -225,7 +228,7 @@ class TLS(Model, kind="tls"):
         ranges = (axis_ranges if one_axis else asymptote_ranges)(design.response, chosen, bounds, fixed or {})
         shape = form(stress, options["tref"] or 1.0, curve, *ranges)
         options |= {"family": family, "curve": curve, "bounds": None if bounds is None else shape.bounds}
-        design, moving, chosen = exposure.applied(design, shape, chosen)
+        design, moving, chosen = exposure.applied(design, shape, chosen, options["temp_unit"])
         return (OneAxisTLS if one_axis else SurvivalTLS)(
             parsed, design, moving, IDENTITY, chosen, fixed, options
         )
@@ -289,16 +292,19 @@ class EventTimeTLS(TLS):
 
     def _start(self) -> Start:
         curve, family = static_curve(self.curve), getattr(self.family, "static", self.family)
-        start = event_time_start(
-            as_static(self.design, self.curve, self.family, self.fixed), curve, family, self.fixed
-        )
+
+        def started(design: Design) -> tuple[Start, Any]:
+            start = event_time_start(design, curve, family, self.fixed)
+            return start, start.values["z"]
+
+        start = from_static(self.design, self.curve, self.family, started)
         return with_repair(start, self.design, self.curve, self.family, self.fixed)
 
     def _diagnose(self, fit: Fit) -> list[Diagnostic]:
         return super()._diagnose(fit) + moving_diagnostics(fit, event_time_diagnostics(fit, self.curve))
 
     def _checks(self) -> list[Check]:
-        return [*super()._checks(), bent_line, other_event_times]
+        return [*super()._checks(), bent_line, moving_rows_differ, other_event_times]
 
 
 class SurvivalTLS(TLS):
@@ -330,8 +336,12 @@ class SurvivalTLS(TLS):
     @cached_property
     def _rough_curve(self) -> tuple[RoughCurve, Design]:
         """A first curve, and the static assays that it is fitted to."""
-        static = as_static(self.design, self.curve, self.family, self.fixed)
-        return rough_curve(static, self._observable_curve, self.family.scaled(static.response)), static
+
+        def started(design: Design) -> tuple[tuple[RoughCurve, Design], float]:
+            rough = rough_curve(design, self._observable_curve, self.family.scaled(design.response))
+            return (rough, design), self.fixed.get("z", rough.z)
+
+        return from_static(self.design, self.curve, self.family, started)
 
     def _start(self, shape: StartingShape = USUAL_SHAPE) -> Start:
         start = survival_start(*self._rough_curve, self._observable_curve, self.family, shape)
@@ -369,7 +379,7 @@ class SurvivalTLS(TLS):
         return moving_diagnostics(fit, survival_diagnostics(fit, self._observable_curve))
 
     def _checks(self) -> list[Check]:
-        return [*super()._checks(), bent_line, other_sigmoid]
+        return [*super()._checks(), bent_line, moving_rows_differ, other_sigmoid]
 
     def _diagnose(self, fit: Fit) -> list[Diagnostic]:
         found = super()._diagnose(fit) + self._design_diagnostics(fit)

@@ -199,6 +199,9 @@ class _InjuryThreshold(_ThermalQuantity):
 
     keys = ("rate", *THRESHOLDS)
 
+    def parameters(self, keys: Keys) -> tuple[str, ...]:
+        return tuple(name for name in super().parameters(keys) if name != "repair")
+
     @property
     def needs_no_keys(self) -> bool:
         try:

@@ -227,3 +227,18 @@ def test_coverage_plans_ramps():
     study = tm.coverage({"rates": RATES, "total": 4}, method="wald", nsim=20, seed=1).summary()
     assert study["truth"].tolist() == pytest.approx([36, 4, 0.2])
     assert (study["bias"].abs() < 4 * study["bias_mcse"]).all()
+
+
+@pytest.mark.parametrize("hardening", [0.0, 0.5])
+def test_check_tells_whether_static_and_moving_rows_agree(hardening):
+    rng, design = np.random.default_rng(1), {"z": 3, "k": 8, "curve": "lognormal", "total": 8}
+    ramps = tm.simulate_tls(rates=RATES, ctmax=37 + hardening, seed=rng, **design)
+    static = pd.DataFrame({"start": np.resize([36.0, 38, 40], 60), "rate": 0.0})
+    static["t"] = 60 * 10 ** rng.normal((37 - static.start) / 3, 1 / 8)
+    data = pd.concat([ramps.assign(t=(ramps.fell - 25) / ramps.rate), static], ignore_index=True)
+    res = fit(TIMES, data)
+    row = res.check().set_index("check").loc["moving_rows"]
+    assert (row["pvalue"] < 0.001) == ("moving_rows" in set(res.diagnostics["code"])) == bool(hardening)
+    mended = fit(f"{TIMES}; {row['action']}", data)
+    assert_allclose(row["statistic"], mended.compare_lr_test(res)[0], rtol=0.3, atol=0.1)
+    assert "moving_rows" not in set(mended.check()["check"])
