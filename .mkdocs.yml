@@ -46,6 +46,7 @@ nav:
       - Smooths: smooths.md
       - own-curves.md
       - Several traits: traits.md
+      - Time and space: series.md
       - pedigrees-and-trees.md
   - Inference:
       - integration.md

@@ -273,6 +273,20 @@ def species(rng):
     )
 
 
+def series(rng):
+    """Irregular series, of measurements and of counts."""
+    data, b = layout(rng)
+    data["t"] = 6.0 * (2 * np.resize(np.arange(10), len(data)) + rng.integers(0, 2, len(data)))
+    gaps = np.abs(np.subtract.outer(*[data.t.to_numpy()] * 2))
+    u = np.linalg.cholesky(np.exp(-gaps / 40) * np.equal.outer(*[data.g.to_numpy()] * 2)) @ rng.normal(
+        size=120
+    )
+    eta = 1 + 0.5 * data.x + 0.4 * (data.f == "b") + 0.8 * u
+    return data.assign(
+        y=rng.normal(eta + b[0], 0.4), count=rng.poisson(np.exp(eta)), step=data.t.astype(int) // 6
+    )
+
+
 MINUTES = {"tref": 60}
 ML = {"reml": False}
 LEVELS = {"response": "level", "mean": "level", "sigma": "amount"}
@@ -458,6 +472,16 @@ CATALOGUE = EXAMPLES | {
         {"context": {"A": tm.pedigree(PARENTS)}},
         dimensions=LEVELS,
     ),
+    "series": Example(
+        tm.glmm,
+        "y ~ x + f + ou(step | g)",
+        series,
+        dimensions=LEVELS,
+        spellings=[("step | g", "`step` | g, residual=False")],
+    ),
+    "correlated residuals": Example(
+        tm.glmm, "y ~ x + f + (1 | g) + ar1(step | g, residual=True)", series, dimensions=LEVELS
+    ),
     # Groups too small for Laplace's approximation.
     "vials": Example(
         tm.tls,
@@ -482,6 +506,9 @@ CATALOGUE = EXAMPLES | {
         {"family": "binomial"},
         spellings=[("(1 | g) + (1 | h)", "(1 | h) + (1 | g)")],
         rule="ep",
+    ),
+    "counts in time": Example(
+        tm.glmm, "count ~ x + f + ar1(step | g)", series, {"family": "poisson"}, rule="ep"
     ),
     "kin": Example(
         tm.glmm,

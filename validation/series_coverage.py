@@ -2,13 +2,13 @@
 
     python -m validation.series_coverage [--sets N] [--only PATTERN]
 
-Each series has 12 times, of which a tenth are missing at random. The slopes are a trend in time and a
-difference between two halves of the series. The data are simulated here, without the package.
+Each series has 12 times, of which a tenth are missing at random, and each data set has its own rho between
+0.2 and 0.9. The slopes are a trend in time and a difference between two halves of the series.
+The data are simulated here, without the package.
 """
 
 import argparse
 import re
-from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -16,13 +16,24 @@ import pandas as pd
 import tlsmixed as tm
 
 TIMES, TRUTH = 12, {"time": 0.05, "treated": 0.3}
-#: Each model's terms and family, the SDs of its intercepts and of its noise, and its share of the sets.
+#: Each model's terms and family, and the SDs of its series' intercepts and of its noise.
 MODELS = {
-    "residual": ("ar1(time | g, residual=True)", "gaussian", 0.0, 0.0, 1.0),
-    "residual and intercept": ("(1 | g) + ar1(time | g, residual=True)", "gaussian", 0.4, 0.0, 1.0),
-    "effect beside sigma": ("ar1(time | g)", "gaussian", 0.0, 0.3, 0.3),
-    "Poisson counts": ("ar1(time | g)", "poisson", 0.0, 0.0, 0.15),
+    "residual": ("ar1(time | g, residual=True)", "gaussian", 0.0, 0.0),
+    "residual and intercept": ("(1 | g) + ar1(time | g, residual=True)", "gaussian", 0.4, 0.0),
+    "effect beside sigma": ("ar1(time | g)", "gaussian", 0.0, 0.3),
+    "Poisson counts": ("ar1(time | g)", "poisson", 0.0, 0.0),
 }
+#: The model, the series and the data sets of each row.
+CELLS = [
+    ("residual", 6, 3000),
+    ("residual", 30, 1000),
+    ("effect beside sigma", 6, 400),
+    ("effect beside sigma", 30, 300),
+    ("residual and intercept", 6, 500),
+    ("residual and intercept", 30, 500),
+    ("Poisson counts", 6, 200),
+    ("Poisson counts", 30, 200),
+]
 
 
 def simulate(rng, series, rho, family, between, noise):
@@ -36,31 +47,29 @@ def simulate(rng, series, rho, family, between, noise):
     return pd.DataFrame({"y": y, "time": time, "g": g, "treated": g % 2})[rng.random(len(y)) > 0.1]
 
 
-def cell(name, series, rho, sets):
-    terms, family, between, noise, share = MODELS[name]
-    rng, truth, hits, converged = np.random.default_rng([series, int(10 * rho)]), pd.Series(TRUTH), [], 0
-    for _ in range(round(sets * share)):
-        data = simulate(rng, series, rho, family, between, noise)
+def cell(name, series, sets):
+    terms, family, between, noise = MODELS[name]
+    rng, truth, hits, converged = np.random.default_rng(series), pd.Series(TRUTH), [], 0
+    for _ in range(sets):
+        data = simulate(rng, series, rng.uniform(0.2, 0.9), family, between, noise)
         result = tm.glmm(f"y ~ time + treated + {terms}", data, family).fit_quietly()
         tables = [result.confint(list(TRUTH), method=method) for method in ("wald", "profile")]
         hits.append(np.concatenate([(each["lower"] < truth) & (truth < each["upper"]) for each in tables]))
         converged += result.converged
     shares = " | ".join(f"{each:.3f}" for each in np.mean(hits, axis=0))
-    return f"| {name} | {series} | {rho} | {len(hits):,} | {converged / len(hits):.3f} | {shares} |"
+    return f"| {name} | {series} | {len(hits):,} | {converged / len(hits):.3f} | {shares} |"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sets", type=int, default=2000)
-    parser.add_argument("--only", default="", help="a regular expression to find in the models' names")
+    parser.add_argument("--sets", type=int, help="the data sets of every row")
+    parser.add_argument("--only", default="", help="a regular expression to find in, say, 'residual 30'")
     args = parser.parse_args()
-    print(
-        "| Model | Series | rho | Sets | Converged | Wald: trend | difference | Profile: trend | difference |"
-    )
-    print("|---|" + "--:|" * 8)
-    for name, series, rho in product(MODELS, (6, 30), (0.3, 0.8)):
-        if re.search(args.only, name):
-            print(cell(name, series, rho, args.sets), flush=True)
+    print("| Model | Series | Sets | Converged | Wald: trend | difference | Profile: trend | difference |")
+    print("|---|" + "--:|" * 7)
+    for name, series, sets in CELLS:
+        if re.search(args.only, f"{name} {series}"):
+            print(cell(name, series, args.sets or sets), flush=True)
 
 
 if __name__ == "__main__":

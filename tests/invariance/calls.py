@@ -262,7 +262,7 @@ def summary(call, a):
 
 def plot_ranef(call, a):
     group, term = next(
-        (g, t) for g, t in a.res.ranef()[["group", "term"]].to_numpy()[::-1] if a.label(g) == "g"
+        (g, t) for g, t in a.res.ranef()[["group", "term"]].to_numpy()[::-1] if a.label(g) in ("g", "g:step")
     )
     return drawn(call(group, term), (a.unit_of(term).spread, NONE))
 

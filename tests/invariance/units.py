@@ -90,7 +90,7 @@ class Quantities:
             return self._of_random_term(match[1], match[2].split(","))
         if label in SHARES:
             return NONE
-        if re.match(r"(Intercept|x|f|trait|age)\b", label):
+        if re.match(r"(Intercept|x|f|trait|age|ar1|ou)\b", label):
             return self.coefficient("mean", label)
         name, dot, term = re.match(r"(\w+)(\.?)(.*)", label).groups()
         return self.coefficient(name, term) if dot else self.named(name)
@@ -108,7 +108,7 @@ class Quantities:
             return NONE
         if terms[0].startswith("s("):
             return self.named("mean").spread
-        if kind in SHARES:
+        if kind in (*SHARES, "rho", "range"):
             return NONE
         if kind == "lv":
             return NONE / self.named(terms[0])

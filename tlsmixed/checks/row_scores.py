@@ -158,13 +158,15 @@ def _averaged(joint: Joint, eta: Floats, central: Floats, covariances: Floats) -
 def _of_linear_model(fit: Fit, problem: Problem, x: Floats, rows: Integers | None) -> RowScores | None:
     """No kernel is needed. The effects are left at zero, since one Newton step finds them exactly."""
     likelihood, strata, is_whole = fit.likelihood, fit.likelihood.strata, rows is None
-    if strata and (fit.x[strata.span] < _NO_RESIDUAL**2).any():
+    sigma = likelihood.predictors["sigma"]
+    if (strata or sigma.direct) and (fit.x[sigma.span] < _NO_RESIDUAL**2).any():
         return None
     chosen = slice(None) if rows is None else rows
     part = problem if rows is None else of_rows(problem, rows)
     y, precision = likelihood.data.columns[:2, chosen]
     count = problem.owners.searchsorted(1)
-    variances = strata.design.matrix[chosen] @ strata.variances(fit.x) if strata else np.exp(2 * x[count])
+    variances = x[count] * sigma.parameter.step if sigma.direct else np.exp(2 * x[count])
+    variances = strata.design.matrix[chosen] @ strata.variances(fit.x) if strata else variances
     weights = (precision / variances)[None]
     scores, algebra = weights * (y - x[:count] @ part.design[:count]), None
     if problem.terms:

@@ -27,9 +27,8 @@ class Autoregressive(ByDistance):
         gaps = Gaps.of(points)
         return Markov(points, _power, np.arctanh(0.5 ** (1 / gaps.typical)), gaps=gaps)
 
-    @classmethod
-    def bounds(cls, points: Points) -> tuple[float, float]:
-        most = np.arctanh(np.exp(-np.exp(-super().bounds(points)[1])))
+    def bounds(self) -> tuple[float, float]:
+        most = np.arctanh(np.exp(-np.exp(-super().bounds()[1])))
         return -most, most
 
 

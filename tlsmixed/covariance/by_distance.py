@@ -16,8 +16,9 @@ from tlsmixed.numerics.functions import Numeric
 RANGE = CovarianceParameter("range", "other")
 #: How far from the correlation's origin the sampler may start.
 _REACH = 4.0
-#: The longest range, in extents of the longest series.
-_LONGEST = 1e4
+#: The shortest range, in least distances; and the longest, in extents of a series. That of a series alone
+#: trades off against its variance without end, since the intercept takes up what they have in common.
+_SHORTEST, _LONGEST, _LONGEST_ALONE = 0.1, 1e4, 1e2
 
 
 class ByDistance(CovarianceStructure):
@@ -52,7 +53,7 @@ class ByDistance(CovarianceStructure):
         variance, coordinate = (None if np.isnan(each) else each for each in self.theta_of(values))
         if coordinate is not None and np.isinf(coordinate):
             raise ValueError(f"{self.parameters[1].name!r} cannot be held on its limit, {values[1]:g}.")
-        lower, upper = np.subtract(self.bounds(self.between.points), self.between.origin)
+        lower, upper = np.subtract(self.bounds(), self.between.origin)
         self.coordinates = [
             Coordinate(2, 0, 1.0, 0.0, held=variance),
             Coordinate(0, -1, 0.0, lower, upper, coordinate),
@@ -63,14 +64,13 @@ class ByDistance(CovarianceStructure):
     def correlation(cls, points: Points, options: Mapping[str, Any]) -> PointCorrelation:
         """The correlation of these points, at an origin from which a search can start."""
 
-    @classmethod
-    def bounds(cls, points: Points) -> tuple[float, float]:
-        """The parameter's limits on its link scale. At the upper one a series is as good as constant."""
-        starts = np.flatnonzero(np.diff(points.series, prepend=-1))
-        spans = np.maximum.reduceat(points.coordinates, starts) - np.minimum.reduceat(
-            points.coordinates, starts
-        )
-        return -np.inf, np.log(_LONGEST * spans.max())
+    def bounds(self) -> tuple[float, float]:
+        """The parameter's limits on its link scale, where effects are as good as independent or constant."""
+        series, coordinates = self.between.points
+        starts = np.flatnonzero(np.diff(series, prepend=-1))
+        spans = np.maximum.reduceat(coordinates, starts) - np.minimum.reduceat(coordinates, starts)
+        longest = spans.max() * (_LONGEST if len(starts) > 1 else _LONGEST_ALONE)
+        return np.log(_SHORTEST * self.between.least_distance), np.log(longest)
 
     @classmethod
     def named(cls, label: str) -> CovarianceParameter:
@@ -106,10 +106,10 @@ class ByDistance(CovarianceStructure):
         if resting[0]:
             yield zero_variances(self.sd_names)
             return
-        likeness = "alternate in sign" if theta[1] < 0 else "are all alike, as under a random intercept"
-        message = (
-            f"`{self.parameters[1].name}` rests on its limit: the effects of a series or field {likeness}."
-        )
+        lowest = "are as good as independent" if self._is_log else "alternate in sign"
+        highest = "are as good as perfectly correlated within a series or field"
+        name, meaning = self.parameters[1].name, lowest if theta[1] < 0 else highest
+        message = f"`{name}` rests on its limit: the effects {meaning}."
         action = "The fit is valid, but this parameter has no standard error. Use its profile interval."
         yield Diagnostic("parameter_on_boundary", message, action, BoundaryWarning)
 

@@ -108,6 +108,11 @@ class PointCorrelation(LevelCovariance):
 
     @property
     @abstractmethod
+    def least_distance(self) -> float:
+        """That of the two nearest points of one series."""
+
+    @property
+    @abstractmethod
     def neighbours(self) -> int:
         """The most points on which the effect at another one depends."""
 

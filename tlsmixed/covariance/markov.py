@@ -107,6 +107,10 @@ class Markov(PointCorrelation):
         return self.root().times(vector)
 
     @property
+    def least_distance(self) -> float:
+        return self.gaps.distinct[0]
+
+    @property
     def neighbours(self) -> int:
         return 2
 

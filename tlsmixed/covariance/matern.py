@@ -129,6 +129,9 @@ class FieldCorrelation(PointCorrelation):
     def pairs(self) -> tuple[Integers, Integers]:
         return self.fields.pairs
 
+    def dense(self) -> Floats:
+        return super().dense() + self.jitter * np.eye(self.rank)
+
     @cached_property
     def factored(self) -> list[_Factored]:
         found = []
@@ -183,6 +186,10 @@ class FieldCorrelation(PointCorrelation):
     def times(self, vector: Floats) -> Floats:
         pairs = zip(self.fields.spans, self.factored, strict=True)
         return np.concatenate([root @ (vector[at] @ root) for at, (root, _) in pairs])
+
+    @property
+    def least_distance(self) -> float:
+        return min(each.min(where=each > 0, initial=np.inf) for each in self.fields.distances)
 
     @property
     def neighbours(self) -> int:

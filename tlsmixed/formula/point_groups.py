@@ -35,9 +35,9 @@ class PointGrouping(Grouping):
         self.structure = cast(type[ByDistance], term.structure)
         self._outer = self.columns[: -len(term.axes)]
         self.name, self.within = ":".join(self.columns), ":".join(self._outer)
-        factors = [table.columns[name].factor for name in self._outer]
+        factors = [table.columns[name].factor for name in self.columns]
         self.labels = [factor.levels for factor in factors]
-        series, self._members = combine(factors, len(table))
+        series, self._members = combine(factors[: len(self._outer)], len(table))
         self._are_dates = [_dates(table.columns[name]) is not None for name in term.axes]
         coordinates = self._coordinates(table)
         order = np.lexsort([*coordinates.T[::-1], series])
@@ -99,7 +99,7 @@ class PointGrouping(Grouping):
         series = np.zeros(len(table), np.intp)
         if self._outer:
             parts = [
-                table.codes(name, each, None) for name, each in zip(self._outer, self.labels, strict=True)
+                table.codes(name, each, None) for name, each in zip(self._outer, self.labels, strict=False)
             ]
             series = _positions(list(self._members.T), parts)
         table.reject(

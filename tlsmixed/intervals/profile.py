@@ -225,6 +225,7 @@ def _natural(slicer: Slicer, ends: tuple[Endpoint, Endpoint], estimate: float) -
         elif (
             end.outcome == "open"
             or value == limit
+            or (target.in_params and target.kind == "derived")  # the bounds of a range stand for its limits
             or abs(value - limit) <= _AT_LIMIT * abs(estimate - limit) < np.inf
         ):
             found.append((limit, limit_status(limit)))

@@ -70,6 +70,20 @@ twenty_traits_nested = Model(
     peer_formula="value ~ 0 + trait + rr(0 + trait | site, d = 2) + diag(0 + trait | site); ~ 0 + trait",
 )
 RELATED = "y ~ x + (1 | gr(id, cov=A))"
+ar1_residuals = Model(
+    "glmm",
+    "y ~ x + ar1(time | g, residual=True)",
+    data.series(400, 50),
+    reml=True,
+    peer_formula="y ~ x; ~ time | g",
+)
+ar1_counts = Model(
+    "glmm",
+    "y ~ x + ar1(time | g)",
+    data.series(400, 50, counts=True),
+    "poisson",
+    peer_formula="y ~ x + ar1(0 + step | g)",
+)
 SLEEP_TARGETS = (
     "sd(Intercept|Subject)",
     "cor(Intercept,Days|Subject)",
@@ -129,6 +143,19 @@ CASES = (
             slow=(OURS,),
         )
         for generations, sires, dams in ((20, 100, 1_000), (50, 50, 250))
+    ),
+    Case("fit AR(1) residuals, 400 series of 50", ar1_residuals, ("nlme",)),
+    Case("fit AR(1) counts, 400 series of 50, by Laplace", replace(ar1_counts, nagq=1), ("glmmTMB",)),
+    Case("fit AR(1) counts, 400 series of 50, accurately", ar1_counts),
+    *(
+        Case(
+            f"fit {name}, one series of {length:,}", replace(model, data=data.series(1, length)), memory=True
+        )
+        for name, model in (
+            ("AR(1) residuals", ar1_residuals),
+            ("an OU effect", replace(ar1_residuals, formula="y ~ x + ou(time)")),
+        )
+        for length in (100_000, 1_000_000)
     ),
     Case(
         "profile all six parameters, sleepstudy",

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 from scipy.special import expit
 
 import tlsmixed as tm
@@ -71,6 +72,21 @@ def many_traits(species: int) -> Loader:
         within = 0.7 if species > 1 else 0.0
         frame = tm.simulate_traits(500, 12, species, loadings=loadings, within_sd=within, seed=SEED)
         return frame.astype(dict.fromkeys(["site", "site_species", "trait"], "category"))
+
+    return load
+
+
+def series(count: int, length: int, *, counts: bool = False) -> Loader:
+    """AR(1) series with rho 0.6, as residuals or in the log mean of counts. `step` is time as a factor."""
+
+    def load(_: Path | None) -> pd.DataFrame:
+        rng = np.random.default_rng(SEED)
+        noise = rng.normal(size=(count, length)) * np.append(1, np.full(length - 1, 0.8))
+        u, x = lfilter([1], [1, -0.6], noise).ravel(), rng.normal(size=count * length)
+        g, time = np.indices(noise.shape).reshape(2, -1)
+        y = rng.poisson(np.exp(1 + 0.3 * x + 0.5 * u)) if counts else 1 + 0.5 * x + u
+        frame = pd.DataFrame({"y": y, "x": x, "time": time, "g": pd.Categorical(g)})
+        return frame.assign(step=pd.Categorical(time)) if counts else frame
 
     return load
 

@@ -28,7 +28,7 @@ class Model:
     reml: bool = False
     nagq: int | str = "auto"
     peer_nodes: int = 1  # as many as a peer needs to come as near to the true maximum as the default does
-    peer_formula: str | None = None  # where the peers spell it otherwise; a second part is the dispersion's
+    peer_formula: str | None = None  # as the peers spell it; a second part is the dispersion's, or corAR1's
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,9 @@ fit <- switch(job$program,
     dispersion <- if (length(parts) > 1) parts[[2]] else ~1
     glmmTMB(parts[[1]], frame, family = job$family, dispformula = dispersion, REML = job$reml)
   },
+  nlme = function() {
+    gls(parts[[1]], frame, corAR1(form = parts[[2]]), method = if (job$reml) "REML" else "ML")
+  },
   lme4 = function() {
     model <- if (job$family == "gaussian") {
       lmer(parts[[1]], frame, REML = job$reml)

@@ -16,7 +16,7 @@ from tlsmixed.priors import Gamma, Normal, Uniform
 
 RNG = np.random.default_rng(3)
 DATA = pd.DataFrame(RNG.normal(size=(70, 3)), columns=["y", "a", "b"]).assign(
-    g=np.arange(70) % 7, h=np.arange(70) % 5
+    g=np.arange(70) % 7, h=np.arange(70) % 5, t=np.arange(70) // 6
 )
 DATA["y"] += np.sin(DATA["g"]) * (1 + DATA["a"]) + np.cos(DATA["h"])
 A = pd.DataFrame(0.6 ** np.abs(np.subtract.outer(range(7), range(7))))
@@ -25,7 +25,7 @@ TREE = tm.phylogeny("(((0:1,1:2):1,2:1,3:0.1):1,((4:1,5:1):2,(6:2,7:1):1):1);")
 
 
 def build(model, priors):
-    fit = model.fit()
+    fit = model.fit_quietly()
     likelihood, joint = fit.fit.likelihood, JointPrior.of(priors, fit.catalogue)
     prior = UnconstrainedPrior(joint.factors)
     geometry = LaplacePosterior(joint.scale, prior).at_mode(
@@ -49,7 +49,7 @@ def dense_loglike(likelihood, x):
         variances = np.full(design.nobs, likelihood.params(x)[-1] ** 2)
     covariance = np.diag(variances / (1 if design.response.weights is None else design.response.weights))
     for block in likelihood.blocks:
-        z, codes, known = block.design.matrix, block.design.codes, block.design.known
+        z, codes, known = block.design.matrix, block.design.codes, block.structure.between_at(x[block.span])
         between = np.eye(block.design.n_levels) if known is None else known.dense()
         covariance += z @ block.matrix(x) @ z.T * between[np.ix_(codes, codes)]
     return stats.multivariate_normal.logpdf(
@@ -57,7 +57,7 @@ def dense_loglike(likelihood, x):
     )
 
 
-def assert_marginal_likelihood(model, priors):
+def assert_marginal_likelihood(model, priors, loglike=dense_loglike):
     (density, prior, geometry), gaps = build(model, priors), []
     for standard in 0.5 * np.random.default_rng(1).normal(size=(3, prior.size)):
 
@@ -69,7 +69,7 @@ def assert_marginal_likelihood(model, priors):
         mode = np.linalg.solve(precision, at(np.zeros(size))[1][prior.size :])
         x = LinkScale(model.likelihood).to_engine(prior.at(q)[0])
         integral = at(mode)[0] - np.linalg.slogdet(precision)[1] / 2
-        gaps.append(integral - prior.log_density(q)[0] - dense_loglike(model.likelihood, x))
+        gaps.append(integral - prior.log_density(q)[0] - loglike(model.likelihood, x))
     assert np.ptp(gaps) < 1e-7
     assert_gradient(density, np.random.default_rng(2).normal(size=density.size))
 
@@ -82,6 +82,8 @@ def assert_marginal_likelihood(model, priors):
         ("(1 + a | gr(g, cov=A)) + (1 | g)", None),
         ("(1 + a | gr(g, cov=PEDIGREE)) + (1 | g) + (1 | h)", None),
         ("(1 | gr(g, cov=TREE)) + (0 + a + b | gr(h, cov=PEDIGREE))", {"sd(a|h)": 0.0}),
+        ("ar1(t | g) + (1 | g) + ou(b | h)", None),
+        ("matern(a, b | h, nu=1.5) + ar1(h)", {"rho(ar1)": -0.5}),
         ("(1 + a | g) + (1 | h)", {"sd(a|g)": 0.7, "sd(Intercept|h)": 0.0}),
         ("(1 + a + b | g)", {"cor(a,b|g)": 0.4, "sd(a|g)": 0.7}),
         ("(1 + a + b | g)", {"cor(Intercept,b|g)": -0.3, "cor(a,b|g)": 0.0}),
@@ -129,3 +131,9 @@ def test_a_tls_posterior_is_nearly_standard_normal_and_has_the_right_gradient():
     assert_gradient(joint, np.random.default_rng(2).normal(size=joint.size))
     curvatures = np.linalg.eigvalsh(curvature_of(lambda position: joint(position)[1], joint.size, 1e-3))
     assert 0.7 < curvatures.min() < curvatures.max() < 1.4
+
+
+@pytest.mark.parametrize("fixed", [None, {"sigma": 1.2}, {"range(ou|g)": 0.3}])
+def test_and_for_correlated_residuals(fixed):
+    model = tm.glmm("y ~ a + (1 | g) + ou(b | g, residual=True)", DATA, fixed=fixed)
+    assert_marginal_likelihood(model, {}, lambda likelihood, x: likelihood.objective()(x).value)
