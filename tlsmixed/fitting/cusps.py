@@ -9,11 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats, Integers
+from tlsmixed.engine.objective import MarginalLikelihood
 from tlsmixed.formula import FixedRows
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.likelihood.per_cell import PerCell
 
 _MOST_KNOTS = 15  # at each end of the assayed range
+_MANY_CELLS = 5
 
 
 class CellLimit(NamedTuple):
@@ -51,14 +53,32 @@ class RidgeCells(NamedTuple):
 
 
 class Cusps:
-    """A likelihood's `limits` that have cusps, one for each cell. Random effects average cusps away."""
+    """A likelihood's `limits` that have cusps, one for each cell. Random effects average cusps away.
 
-    def __init__(self, likelihood: Likelihood) -> None:
-        self.likelihood, self.ridge = likelihood, likelihood.curve.ridge
+    Attributes
+    ----------
+    at, factors
+        Each limit's coordinate, and the change in that for one degree outwards.
+    n_stretches, knots
+        How many knots each limit has, and a row of them that is filled up with infinity.
+    screened
+        The limits that are one of many cells' own, and so are nearly independent of one another.
+    """
+
+    def __init__(self, likelihood: Likelihood, marginal: MarginalLikelihood) -> None:
+        self.likelihood, self.marginal, self.ridge = likelihood, marginal, likelihood.curve.ridge
         self._covariate = likelihood.design.covariates[likelihood.curve.limits[0].column]
         #: The least and the greatest value of the covariate.
         self.assayed = float(self._covariate.min()), float(self._covariate.max())
         self.limits, self.ridge_cells = self._limits(), self._ridge_cells()
+        self.at = np.array([each.coordinate for each in self.limits], dtype=np.intp)
+        self.factors = np.array([each.sign / each.unit for each in self.limits])
+        self.n_stretches = np.array([len(each.knots) for each in self.limits], dtype=np.intp)
+        self.knots = np.full((len(self.limits), _MOST_KNOTS + 2), np.inf)
+        for row, each in zip(self.knots, self.limits, strict=True):
+            row[: len(each.knots)] = each.knots
+        is_upper = 1 * (self.factors > 0)
+        self.screened: Flags = np.bincount(is_upper)[is_upper] >= _MANY_CELLS
 
     def _limits(self) -> list[CellLimit]:
         likelihood, found = self.likelihood, []

@@ -62,7 +62,7 @@ class PiecewiseFit(Fit):
         steps: Steps = USUAL_STEPS,
         near: Point | None = None,
     ) -> Fit:
-        pieces = explore(Cusps(likelihood), objective, map(position, starts), steps)
+        pieces = explore(Cusps(likelihood, marginal), objective, map(position, starts), steps)
         return cls(likelihood, marginal, calibration=calibration, nagq=nagq, **_fields(pieces))
 
     @classmethod
@@ -76,7 +76,7 @@ class PiecewiseFit(Fit):
         nagq: Nagq,
         near: Point | None = None,
     ) -> Fit:
-        cusps, pieces = Cusps(likelihood), []
+        cusps, pieces = Cusps(likelihood, marginal), []
         for x, converged, iterations, stretches in peaks:
             region = Region(cusps, stretches)
             inside, z, at, lower = InRegion(objective, region), region.z(x), region.at, region.problem.lower
@@ -162,7 +162,8 @@ class PiecewiseFit(Fit):
 
     @cached_property
     def is_smooth(self) -> bool:
-        return len(self._near_best) == 1 and not (self.on_cusp | self.escaped).any()
+        unsafe = self.on_cusp | self.escaped | self.region.cusps.screened
+        return len(self._near_best) == 1 and not unsafe.any()
 
     @np.errstate(all="ignore")
     def variance(self, gradients: Floats) -> Floats:

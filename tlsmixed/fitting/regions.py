@@ -41,12 +41,10 @@ class Region:
     """
 
     def __init__(self, cusps: Cusps, stretches: tuple[int, ...]) -> None:
-        self.cusps, self.stretches, limits, problem = cusps, stretches, cusps.limits, cusps.likelihood.problem
+        self.cusps, self.stretches, problem = cusps, stretches, cusps.likelihood.problem
         self.span = cusps.assayed[1] - cusps.assayed[0]
-        self.at = np.array([each.coordinate for each in limits], dtype=np.intp)
-        self._factor = np.array([each.sign / each.unit for each in limits])
-        ends = [np.append(each.knots, np.inf)[k : k + 2] for each, k in zip(limits, stretches, strict=True)]
-        self._knot, self._end = np.reshape(ends, (-1, 2)).T
+        self.at, self._factor, own = cusps.at, cusps.factors, np.array(stretches, np.intp)
+        self._knot, self._end = (cusps.knots[np.arange(len(own)), own + k] for k in (0, 1))
         self.outer = np.isinf(self._end)
         self.gap = np.where(self.outer, FARTHEST * self.span, self._end - self._knot)
         self._turn = np.where(self.outer, self.span, self.gap)  # the distance at which z stops being its log
@@ -71,6 +69,12 @@ class Region:
     def of_distance(self, distance: Floats) -> Floats:
         """The limits' coordinates at these distances."""
         return -np.log1p(self._turn * (1 / distance - 1 / self.gap)) / _RATE
+
+    def with_limit(self, z: Floats, k: int, outward: float) -> Floats:
+        """A point with limit `k` at this place, or as near to it as the region goes."""
+        z, distance = z.copy(), np.clip(outward - self._knot, NEAREST * self.span, self.gap)
+        z[self.at[k]] = self.of_distance(distance)[k]
+        return z
 
     def escaped(self, z: Floats) -> Flags:
         """The limits that have run off about as far as a region goes."""
@@ -154,11 +158,11 @@ class InRegion:
             return Point.rejected(z)
         return Point(z, plain.value, plain.gradient @ jacobian, information, plain)
 
-    def adjoining(self, point: Point) -> Iterator[tuple["InRegion", Floats]]:
-        """The same point in each neighbouring region whose knot it touches."""
+    def adjoining(self, point: Point, among: Flags) -> Iterator[tuple["InRegion", Floats]]:
+        """The same point in each neighbouring region whose knot one of these limits touches."""
         region = self.region
         distance, near = region.distance(point.x), TOUCHING * region.span
         steps = 1 * ((region.gap - distance < near) & ~region.outer) - (distance < near)
-        for k in np.flatnonzero(steps).tolist():
+        for k in np.flatnonzero(steps * among).tolist():
             if other := region.neighbour(k, int(steps[k])):
                 yield InRegion(self.plain, other), other.z(point.modes.x)

@@ -3,19 +3,23 @@
 The likelihood is smooth within each region between cusps, and the values of a target that the data allow are
 the union of those that each region allows. So the ordinary search for an endpoint runs in every region that
 is inside the interval, and goes on into the neighbours that it touches. The outermost endpoint stands.
+The limits of many cells that the target does not name go to their best places together, at each endpoint.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from tlsmixed.arrays import Flags, Floats
 from tlsmixed.curves.links import IDENTITY
 from tlsmixed.engine.newton import maximise, scales
 from tlsmixed.engine.problem import Point
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.fitting.pieces import Piece
+from tlsmixed.fitting.limit_screen import moved_together
+from tlsmixed.fitting.pieces import Piece, pieces_along
 from tlsmixed.fitting.piecewise_fit import region_fit
-from tlsmixed.fitting.regions import TOUCHING
+from tlsmixed.fitting.regions import TOUCHING, InRegion
 from tlsmixed.intervals.bracket import FAILED, Endpoint
 from tlsmixed.intervals.endpoints import find_endpoint
 from tlsmixed.intervals.slices import HigherPoint, Slice, Slicer
@@ -30,6 +34,8 @@ _ASTRAY, _HALVINGS = 2.0, 4  # a slice above this multiple of the cutoff is cut 
 _DECISIVE = 0.99  # the share of the cutoff above which a slice may end the search
 _CLEAR = 10 * TOUCHING  # the distance from its knot, in assayed ranges, at which a limit acts again
 _BETTER = 1e-4  # the deviance by which a second search for a slice must gain on the first
+_MOST_OWN = 4  # of many cells' limits, a target that reads no more than this has them searched one by one
+_AT_CUTOFF = 1.002  # the multiple of the cutoff up to which a slice counts as being at it
 
 
 class _Open(Exception):
@@ -38,34 +44,51 @@ class _Open(Exception):
 
 def endpoint_across_cusps(fit: Fit, target: Target, side: int, cutoff: float) -> Endpoint:
     """The endpoint below (`side` -1) or above (1) the estimate of a fit that has `pieces`."""
+    return endpoint_and_curve(fit, target, side, cutoff)[0]
+
+
+def endpoint_and_curve(fit: Fit, target: Target, side: int, cutoff: float) -> tuple[Endpoint, Floats]:
+    """The same endpoint, and the coordinates of the outermost point that was found within the cutoff."""
     if not fit.optimum.converged:
-        return FAILED
+        return FAILED, fit.x
+    best, cusps = fit.pieces[0], fit.pieces[0].region.cusps
+    own = cusps.screened & (complex_step.gradient(target.working, fit.start)[cusps.at] != 0)
+    own &= np.count_nonzero(own) <= _MOST_OWN
+    together, pieces = cusps.screened & ~own, [*fit.pieces, *(pieces_along(best, own) if own.any() else ())]
     queue: list[tuple[Piece, Point | None]] = [
-        (piece, None) for piece in fit.pieces if 2 * (fit.llf - piece.height) < cutoff
+        (piece, None) for piece in pieces if 2 * (fit.llf - piece.height) < cutoff
     ]
-    outermost, entered = None, set()
+    outermost, entered, reached = None, set(), [fit.x]
     unresolved = -np.inf  # how far, towards this side, the searches that failed had come
-    try:
-        while queue:
-            piece, entry = queue.pop(0)
+
+    def result(end: Endpoint) -> tuple[Endpoint, Floats]:
+        return end, max(reached, key=lambda x: side * target.working(x))
+
+    while queue:
+        piece, entry = queue.pop(0)
+        try:
             slicer = _RegionSlicer(fit, piece, entry, target, side, cutoff)
             if outermost and not slicer.might_pass(outermost.value):
                 continue
             end = slicer.endpoint()
-            if end.outcome == "open":
-                return end
-            if end.outcome == "failed":
-                unresolved = max(unresolved, side * slicer.working_value(slicer.farthest.value))
-            elif not outermost or side * end.value > side * outermost.value:
-                outermost = end
-            for objective, z in piece.objective.adjoining(slicer.farthest.point):
-                point = objective(z, slicer.farthest.point)
-                if objective.region.stretches not in entered and slicer.rise(point) < cutoff:
-                    entered.add(objective.region.stretches)
-                    queue.append((Piece(objective, maximise(objective, z, point)), point))
-    except _Open:
-        return Endpoint(side * np.inf, "open")
-    return outermost if outermost and side * outermost.value > unresolved else FAILED
+        except _Open as proof:
+            return Endpoint(side * np.inf, "open"), proof.args[0]
+        reached.append(slicer.edge.point.modes.x)
+        if end.outcome == "open":
+            return result(end)
+        if end.outcome == "failed":
+            unresolved = max(unresolved, side * slicer.working_value(slicer.farthest.value))
+        elif not outermost or side * end.value > side * outermost.value:
+            outermost = end
+        for objective, z in slicer.onward(piece.objective, together):
+            point = objective(z, slicer.farthest.point)
+            if objective.region.stretches not in entered and slicer.rise(point) < cutoff:
+                entered.add(objective.region.stretches)
+                queue.insert(
+                    0 if together.any() else len(queue),
+                    (Piece(objective, maximise(objective, z, point)), point),
+                )
+    return result(outermost if outermost and side * outermost.value > unresolved else FAILED)
 
 
 class _RegionSlicer(Slicer):
@@ -76,8 +99,8 @@ class _RegionSlicer(Slicer):
 
     Attributes
     ----------
-    farthest
-        The outermost slice so far that is inside the interval.
+    farthest, edge
+        The outermost slice so far that is inside the interval, and that which is inside it or at its end.
     """
 
     def __init__(
@@ -92,7 +115,7 @@ class _RegionSlicer(Slicer):
         if self._of_limits:
             target, reach = replace(target, natural=IDENTITY.inverse, link=IDENTITY), 1 / _LINEAR_FOR
         super().__init__(region_fit(piece, best.calibration), replace(target, working=self._sliced))
-        self.start = self.farthest = self.start._replace(rise=self.rise(self.start.point))
+        self.start = self.farthest = self.edge = self.start._replace(rise=self.rise(self.start.point))
         self.regular = False
         if not best.problem.is_theta[gradient != 0].any():
             self.reach = max(self.reach, reach)
@@ -134,6 +157,15 @@ class _RegionSlicer(Slicer):
             return True
         found = self._cut(aim, self.start)
         return not found.converged or found.rise < self._cutoff
+
+    def onward(self, inside: InRegion, together: Flags) -> Iterator[tuple[InRegion, Floats]]:
+        """Where other regions may carry the profile on from this one's endpoint."""
+        yield from inside.adjoining(self.farthest.point, ~together)
+        if together.any():
+            plain = self.edge.point.modes
+            slopes = complex_step.gradient(lambda x: self._sliced_value(self._plain.working(x)), plain.x)
+            if move := moved_together(self.region, plain, together, -self.edge.slope * slopes):
+                yield InRegion(inside.plain, move[0]), move[1]
 
     def at_starting_values(self) -> Slice:
         """The point of this region that is nearest to the model's starting values."""
@@ -179,8 +211,10 @@ class _RegionSlicer(Slicer):
 
     def _record(self, found: Slice) -> None:
         """Keep the farthest slice that is inside the interval, and raise `_Open` if it proves that."""
+        if found.rise < _AT_CUTOFF * self._cutoff:
+            self.edge = max(self.edge, found, key=lambda each: self._side * each.value)
         if found.rise < self._cutoff:
             z = found.point.x
             if self._side in self.region.drift(z, complex_step.gradient(self._working, z)):
-                raise _Open
+                raise _Open(found.point.modes.x)
             self.farthest = max(self.farthest, found, key=lambda each: self._side * each.value)

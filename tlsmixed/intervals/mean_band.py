@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from tlsmixed.arrays import Floats
+from tlsmixed.curves.curve import Limit
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula import NewRows
 from tlsmixed.intervals.band import (
@@ -23,11 +24,15 @@ from tlsmixed.intervals.band import (
 from tlsmixed.intervals.calibration import Calibrated
 from tlsmixed.intervals.effect_calibration import calibrate_effects, pooled
 from tlsmixed.intervals.family_variance import FamilyVariance
+from tlsmixed.intervals.limit_curves import at_limit_endpoints
 from tlsmixed.intervals.new_response import response_quantiles
 from tlsmixed.intervals.row_predictors import RowPredictors
 from tlsmixed.numerics import complex_step
-from tlsmixed.numerics.functions import Numeric
+from tlsmixed.numerics.functions import TINY, Numeric
 from tlsmixed.targets.rows import of_typical_groups, over_groups, response_scale
+
+#: Where a limit may pass a row, the delta method reaches at most this multiple of the other curves' distance.
+_PAST_OTHERS = 1.25
 
 
 def band_of(fit: Fit, rows: NewRows, averaged: bool) -> "MeanBand":
@@ -163,6 +168,24 @@ class MeanBand(RowPredictors):
         ellipsoids = Ellipsoids(self.centre + inward, matrix)
         return inward + np.array([ellipsoids.extreme_shift(function, side) for side in (-1, 1)])
 
+    def _with_other_limits(self, limits: Floats, function: OfParts, alpha: float) -> Floats:
+        """Limits that also hold a function's values on the curves whose own limits are at their extremes."""
+        likelihood = self.fit.likelihood
+        for limit in (each for each in likelihood.curve.limits if each.name not in likelihood.fixed):
+            moved = at_limit_endpoints(self, limit.name, alpha)
+            for values in map(function, self._along_axis(limit, alpha) if moved is None else moved):
+                limits = np.array([np.fmin(limits[0], values), np.fmax(limits[1], values)])
+        return limits
+
+    def _along_axis(self, limit: Limit, alpha: float) -> Floats:
+        """The predictors at the two ends of a limit's Wald interval, for the rows that it may pass."""
+        k = self.names.index(limit.name)
+        axis = np.broadcast_to(np.eye(len(self.names))[k], self.centre.shape)
+        column = self._ellipsoid_matrix(self._uncertainty(axis), alpha)[:, k]
+        shift = np.nan_to_num(column / np.sqrt(column[:, [k]]))
+        may_pass = limit.sign * (self.centre[:, k] - self.rows.covariates[limit.column]) < shift[:, k]
+        return self.centre + SIDES[..., None] * shift * may_pass[:, None]
+
     def _unless_undetermined(self, limits: Floats) -> Floats:
         whole_range = np.array(response_scale(self.fit.likelihood).limits)[:, None]
         return np.where(np.isinf(self.error), whole_range, limits)
@@ -174,21 +197,26 @@ class CuspBand(MeanBand):
 
     The data pin the curve down far better than its parameters, whose plausible values lie along a bent
     ridge. Their ellipsoid leaves that ridge, so the curve's range over it would be much too wide.
+    Around a limit, where the height's slopes say little, the band also holds the curves that end elsewhere.
     """
 
-    def _half_width(self, alpha: float) -> Floats:
+    def _unclipped(self, alpha: float) -> Floats:
         square = quadratic(self._ellipsoid_matrix(self._of_mean, alpha), self._gradient)
-        return np.where(np.isinf(self.error), np.inf, np.sqrt(np.maximum(square, 0)))
+        others = self._with_other_limits(np.array([self.mean, self.mean]), self._expectation, alpha)
+        # A curve can meet zero vertically, and then its slope there far overstates how much it may change.
+        most = np.where(others[0] > 2 * TINY, np.inf, _PAST_OTHERS * np.abs(others - self.mean).max(axis=0))
+        half_width = np.where(np.isinf(self.error), np.inf, np.minimum(np.sqrt(np.maximum(square, 0)), most))
+        return np.array(
+            [np.minimum(self.mean - half_width, others[0]), np.maximum(self.mean + half_width, others[1])]
+        )
 
     def limits(self, alpha: float) -> Floats:
-        return np.clip(
-            self.mean + SIDES * self._half_width(alpha), 0, self.fit.likelihood.family.mean_limits[1]
-        )
+        return np.clip(self._unclipped(alpha), 0, self.fit.likelihood.family.mean_limits[1])
 
     def response_limits(self, alpha: float) -> Floats:
         likelihood = self.fit.likelihood
         if likelihood.family.name == "gaussian" and "sigma" not in likelihood.mixed:
-            return self._normal_limits(self._half_width(alpha), alpha)
+            return self._normal_limits(self._unclipped(alpha) - self.mean, alpha)
         return super().response_limits(alpha)
 
 
@@ -230,8 +258,9 @@ class AverageBand(MeanBand):
     def limits(self, alpha: float) -> Floats:
         scale = response_scale(self.fit.likelihood)
         linked = StandardErrors(self.error * complex_step.derivative(scale.forward, self.mean), self.df)
-        return np.where(
-            self.error > 0, linked.limits(scale.forward(self.mean), alpha, scale.inverse), self.mean
+        limits = linked.limits(scale.forward(self.mean), alpha, scale.inverse)
+        return self._with_other_limits(
+            np.where(self.error > 0, limits, self.mean), lambda at: self._average(at, self.fit.x), alpha
         )
 
     def response_limits(self, alpha: float) -> Floats:

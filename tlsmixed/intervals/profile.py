@@ -126,7 +126,7 @@ def _search(first: Fit, base: Fit, target: Target, alpha: float, is_variance: bo
     """Both endpoints, from `base` or from any higher maximum that is met on the way."""
 
     def attempt(top: Fit, slack: float | None = None) -> _Found:
-        slicer, (cutoff, df) = Slicer(top, target, slack), _cutoff(top, target, alpha, is_variance)
+        slicer, (cutoff, df) = Slicer(top, target, slack), profile_cutoff(top, target, alpha, is_variance)
         below, above = _endpoints(slicer, cutoff)
         if not top.optimum.converged:  # a crossing means nothing without the height of the maximum
             below, above = (FAILED if end.outcome == "crossed" else end for end in (below, above))
@@ -142,7 +142,9 @@ def _search(first: Fit, base: Fit, target: Target, alpha: float, is_variance: bo
     if first.optimum.converged and base.llf < first.llf + _SLACK:
         with suppress(HigherPoint):
             return attempt(first, _SLACK)
-    return _Found(Slicer(base, target, np.inf), *_cutoff(base, target, alpha, is_variance), (FAILED, FAILED))
+    return _Found(
+        Slicer(base, target, np.inf), *profile_cutoff(base, target, alpha, is_variance), (FAILED, FAILED)
+    )
 
 
 def _pole_note(fit: Fit, ends: tuple[Endpoint, Endpoint]) -> str | None:
@@ -202,7 +204,7 @@ def _can_vanish(slicer: Slicer, variance: Target, cutoff: float) -> bool:
     return find_endpoint(Slicer(fit, variance, slicer.slack), -1, cutoff).outcome == "limit"
 
 
-def _cutoff(fit: Fit, target: Target, alpha: float, is_variance: bool) -> tuple[float, float]:
+def profile_cutoff(fit: Fit, target: Target, alpha: float, is_variance: bool) -> tuple[float, float]:
     """The rise in deviance at the endpoints, and the degrees of freedom behind it."""
     gradient = complex_step.gradient(target.working, fit.x) * fit.optimum.free
     if is_variance and fit.calibration == "auto":

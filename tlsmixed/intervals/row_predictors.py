@@ -22,6 +22,14 @@ from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets import rows as at_rows
 
 
+def fixed_part(likelihood: Likelihood, rows: NewRows, x: Floats) -> Floats:
+    """The predictors without any random effects."""
+    predictors = likelihood.predictors.items()
+    return np.stack(
+        [(p.working if p.direct else p.linked)(x, rows.fixed[name]) for name, p in predictors], -1
+    )
+
+
 def distribution(
     likelihood: Likelihood, rows: NewRows, predictors: Numeric
 ) -> tuple[Numeric, dict[str, Numeric]]:
@@ -75,9 +83,7 @@ class RowPredictors:
 
     @cached_property
     def centre(self) -> Floats:
-        x, predictors = self.fit.x, self.fit.likelihood.predictors.items()
-        columns = [(p.working if p.direct else p.linked)(x, self.rows.fixed[name]) for name, p in predictors]
-        centre = np.stack(columns, axis=-1)
+        centre = fixed_part(self.fit.likelihood, self.rows, self.fit.x)
         for each in self._fitted_effects:
             centre[:, each.predictor] += each.of(self.fit.conditional.mean)
         return centre

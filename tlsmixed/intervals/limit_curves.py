@@ -1,0 +1,81 @@
+"""The curves at the endpoints of each limit's profile, which give a band its width around and beyond a limit.
+
+There the fitted curve is zero or about to be, so its slopes say nothing of the curves that end elsewhere.
+These curves all lie within the likelihood's cutoff, so every pointwise profile interval holds them too.
+"""
+
+from collections.abc import Iterator
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from tlsmixed.arrays import Flags, Floats
+from tlsmixed.fitting.fit import Fit
+from tlsmixed.fitting.limit_screen import LimitScreen
+from tlsmixed.intervals.cusp_endpoints import endpoint_and_curve
+from tlsmixed.intervals.profile import profile_cutoff
+from tlsmixed.intervals.row_predictors import RowPredictors, fixed_part
+from tlsmixed.intervals.slices import HigherPoint
+from tlsmixed.targets.rows import take
+from tlsmixed.targets.target import Target
+
+#: One of many cells' limits is profiled in full if other parameters would win back this share of its fall.
+_COUPLED = 0.4
+_RESTARTS = 3
+
+#: For each fit, by alpha and limit: the coordinates at the inner and the outer endpoint.
+_known: WeakKeyDictionary[Fit, dict[tuple[float, int], Floats]] = WeakKeyDictionary()
+
+
+def at_limit_endpoints(rows: RowPredictors, name: str, alpha: float) -> Floats | None:
+    """The rows' predictors with their own limit of this name at each endpoint; None if it has no profile."""
+    fit = rows.fit
+    if not (fit.pieces and fit.full.optimum.converged):
+        return None
+    cusps = fit.pieces[0].region.cusps
+    if not (named := np.array([each.name == name for each in cusps.limits])).any():
+        return None
+    known, moved = _known.setdefault(fit, {}), np.array([rows.centre, rows.centre])
+    cells = np.abs(rows.jacobian[:, rows.names.index(name), cusps.at[named]]).argmax(axis=1)
+    if cusps.screened[named].all() and not any(level == alpha and named[k] for level, k in known):
+        known |= {(alpha, k): ends for k, ends in _screened(fit.full, named, alpha)}
+    for cell in np.unique(cells):
+        k, own = int(np.flatnonzero(named)[cell]), np.flatnonzero(cells == cell)
+        if (alpha, k) not in known:
+            known[alpha, k] = np.array([_profiled(fit.full, k, side, alpha) for side in (-1, 1)])
+        part = take(rows.rows, own)
+        here, *there = (fixed_part(fit.likelihood, part, x) for x in (fit.x, *known[alpha, k]))
+        moved[:, own] += np.array(there) - here
+    return moved
+
+
+def _target(fit: Fit, k: int) -> Target:
+    limit = fit.pieces[0].region.cusps.limits[k]
+    return Target(limit.name, lambda x: limit.sign * limit.unit * x[..., limit.coordinate])
+
+
+def _profiled(fit: Fit, k: int, side: int, alpha: float) -> Floats:
+    target = _target(fit, k)
+    cutoff = profile_cutoff(fit, target, alpha, False)[0]
+    for _ in range(_RESTARTS):
+        try:
+            return endpoint_and_curve(fit, target, side, cutoff)[1]
+        except HigherPoint as higher:
+            fit = fit.improved(higher.point)
+    return fit.x
+
+
+def _screened(fit: Fit, named: Flags, alpha: float) -> Iterator[tuple[int, Floats]]:
+    """The endpoints of those of many cells' limits to which the other parameters hardly respond."""
+    piece = fit.pieces[0]
+    screen, sides = LimitScreen(piece.region.cusps, fit.optimum.point, np.flatnonzero(named)), []
+    falls = np.array([profile_cutoff(fit, _target(fit, k), alpha, False)[0] / 2 for k in screen.chosen])
+    covariance, is_alone = piece.mean_covariance, np.ones(len(falls), dtype=bool)
+    for side in (-1, 1):
+        regained = screen.responses(screen.farthest(side, falls), covariance)[1]
+        is_alone &= regained < _COUPLED * falls
+        outward = screen.farthest(side, falls / (1 - np.minimum(regained / falls, _COUPLED)))
+        x = fit.x + screen.responses(outward, covariance)[0]
+        x[np.arange(len(x)), screen.at] = outward * screen.cusps.factors[screen.chosen]
+        sides.append(np.clip(x, fit.problem.lower, fit.problem.upper))
+    yield from zip(screen.chosen[is_alone].tolist(), np.stack(sides, axis=1)[is_alone], strict=True)
