@@ -228,7 +228,7 @@ def test_negative_binomial_at_its_limit_is_the_poisson():
 
 @pytest.mark.parametrize(
     ("mu", "phi", "power"),
-    [(1e-4, 0.05, 1.5), (30, 0.02, 1.2), (5, 1, 1.01), (5, 0.5, 1.99), (1e6, 300, 1.7)],
+    [(1e-4, 0.05, 1.5), (30, 0.02, 1.2), (5, 1, 1.011), (5, 0.5, 1.989), (1e6, 300, 1.7)],
 )
 def test_tweedie_is_its_sum_far_from_the_usual_values(mu, phi, power):
     family, law, v = family_named("tweedie"), tweedie(mu, phi, power), {"phi": phi, "power": power}
@@ -252,6 +252,15 @@ def test_truncated_counts_keep_their_digits(mu, shape):
     y = counts[:16].astype(float)
     llf = model_of("hurdle_negative_binomial", y).loglike([np.log(mu), -50, 0, shape])
     assert llf == pytest.approx(np.log(weights[:16]).sum(), rel=1e-9)
+
+
+def test_tweedie_comes_to_rest_beside_the_gamma():
+    y = np.random.default_rng(2).lognormal(size=80)
+    res = model_of("tweedie", y).fit_quietly()
+    assert res.converged
+    assert res.params["power"] == pytest.approx(1.99)
+    with pytest.raises(ValueError, match="between 1 and 2"):
+        model_of("tweedie", y, fixed={"power": 2.5})
 
 
 def test_a_power_of_the_mean_needs_a_mean():

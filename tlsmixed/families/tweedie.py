@@ -9,6 +9,8 @@ has the mean ``mu^(2 - p) / (phi (2 - p))``, and each has the shape ``a = (2 - p
 in which z does not depend on mu.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from tlsmixed.arrays import Floats
@@ -20,13 +22,15 @@ from tlsmixed.families.shared.extra_zeros import check_amounts
 from tlsmixed.formula import Design, Observed
 from tlsmixed.numerics.functions import TINY, Functions, Numeric
 
+#: The range of the power. Nearer 1 the density turns into spikes, and nearer 2 its series loses its digits.
+_POWERS = (1.01, 1.99)
 #: How many of its SDs the distribution function's sum reaches either side of the mean number of amounts.
 _REACH = 8.0
 
 
 def _compound(mean: Floats, v: Values) -> tuple[Floats, Floats, Floats]:
     """The mean number of amounts, and their shape and scale."""
-    mean, p = np.maximum(mean, TINY), np.clip(v["power"], 1 + 1e-6, 2 - 1e-9)
+    mean, p = np.maximum(mean, TINY), v["power"]
     return mean ** (2 - p) / (v["phi"] * (2 - p)), (2 - p) / (p - 1), v["phi"] * (p - 1) * mean ** (p - 1)
 
 
@@ -35,8 +39,15 @@ class Tweedie(Family):
     links = ("log", "identity", "sqrt")
     parameters = (
         Parameter("phi", "log_phi", LOG, spread=1),
-        Parameter("power", "logit_power", between(1, 2), spread=1),
+        Parameter("power", "logit_power", between(*_POWERS), closed=True, spread=1),
     )
+
+    def suited_to(self, design: Design, held: Mapping[str, float]) -> Family:
+        if not 1 < held.get("power", 1.5) < 2:
+            raise ValueError(
+                "power must lie between 1 and 2. At those ends, use the poisson or the gamma family."
+            )
+        return self
 
     def check(self, design: Design) -> None:
         check_amounts(design, "The tweedie family")
