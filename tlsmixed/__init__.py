@@ -18,6 +18,7 @@ from tlsmixed.models.averaging import Average, average
 from tlsmixed.models.glmm import GLMM
 from tlsmixed.models.model import Model
 from tlsmixed.models.nlmm import NLMM
+from tlsmixed.models.nlmm_results import NLMMEstimates, NLMMPosterior, NLMMResults
 from tlsmixed.models.tls.cohorts import cohort_times
 from tlsmixed.models.tls.injury.injury_result import Injury
 from tlsmixed.models.tls.injury.repair import Repair
@@ -71,6 +72,9 @@ __all__ = [
     "Inspection",
     "MisfitWarning",
     "Model",
+    "NLMMEstimates",
+    "NLMMPosterior",
+    "NLMMResults",
     "Pedigree",
     "Phylogeny",
     "Posterior",

@@ -5,6 +5,7 @@ from tlsmixed.errors import DataError
 MAX_CHARACTERS = 20_000
 MAX_NESTING = 30  # of brackets
 MAX_TERMS = 2_000
+MAX_CURVE_CASES = 32
 MAX_CURVE_DEPTH = 100
 MAX_BASIS = 200  # columns of a spline or a polynomial
 MAX_COLUMNS = 5_000

@@ -514,7 +514,7 @@ CALLS = {
         **each(
             "GLMM NLMM TLS TPC Model Estimates Results Posterior TLSEstimates TLSResults TLSPosterior "
             "TPCEstimates TPCResults TPCPosterior TraitEstimates TraitResults TraitPosterior Prediction "
-            "Average AveragedPrediction "
+            "Average AveragedPrediction NLMMEstimates NLMMResults NLMMPosterior "
             "PosteriorPrediction Bootstrap Influence Inspection Injury TwoStage Coverage Pedigree Phylogeny",
             TYPE,
         ),
@@ -704,6 +704,9 @@ CALLS = {
         **each("plot_surface plot_tdt", Only(has_line, plot_over_temperature)),
     },
     "TPCEstimates": {"plot_performance": lambda call, a: drawn(call(), (a.temp, a.response))},
+    "NLMMEstimates": {
+        "plot_fit": Only(among("own curve"), lambda call, a: drawn(call(), (a.time, a.response)))
+    },
     "TraitEstimates": {
         **each("correlations repeatability", trait_table),
         "communality": Only(latent, trait_table),

@@ -2,12 +2,14 @@
 
 import math
 import operator
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import reduce
 from itertools import permutations
 from typing import Any
 
 import numpy as np
 
+from tlsmixed.curves.cases import LEAVES, Case, cases_of, kinds_in
 from tlsmixed.curves.curve import Curve, Values
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.formula.curve_expression import Tree
@@ -21,9 +23,19 @@ _OPERATORS: dict[str, Any] = {
     "/": operator.truediv,
     "**": operator.pow,
     "neg": operator.neg,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "&": operator.and_,
+    "|": operator.or_,
+    "!=": lambda first, second: (first < second) | (first > second),
+    "==": lambda first, second: (first <= second) & (first >= second),
 }
+_TESTS = ("<", "<=", ">", ">=", "==", "!=", "&", "|")
+#: On data, where a test gives 1 or 0.
+_ON_DATA: dict[str, Any] = {"max": np.maximum, "min": np.minimum, "&": np.minimum, "|": np.maximum}
 _ONE = ("number", 1)
-_LEAVES = ("parameter", "column", "number")
 #: Stands for zero to a negative power. Its cube is still finite, as third derivatives need.
 _HUGE = 1e60
 
@@ -39,23 +51,28 @@ class Own(Curve):
     tree, names
         As `Formula.curve` gives them.
     parameters
-        The names that are parameters. The others are covariates.
+        Those of the names that are parameters. The others are covariates.
     bounded
         Whether the family takes the logarithm of the curve, which may be 0, as ``a * x`` is at x = 0.
     """
 
     keeps_range = False
 
-    def __init__(self, tree: Tree, names: Sequence[str], parameters: Collection[str], bounded: bool) -> None:
-        self.parameters = tuple(Parameter(name, name) for name in names if name in parameters)
-        self.covariates = tuple(name for name in names if name not in parameters)
+    def __init__(
+        self, tree: Tree, names: Sequence[str], parameters: Sequence[Parameter], bounded: bool
+    ) -> None:
+        self.parameters = tuple(parameters)
+        self.covariates = tuple(name for name in names if all(each.name != name for each in parameters))
         self._bounded, self._recipes = bounded, list[Tree]()
         self._whole = self._resolve(tree, names)
-        self._tree = self._prepare(self._whole)
+        self._cases = [
+            Case(tuple(map(self._prepare, tests)), self._prepare(value))
+            for tests, value in cases_of(self._whole)
+        ]
 
     @property
     def key(self) -> str:
-        return f"{super().key} {self._tree} {self._bounded}"
+        return f"{super().key} {self._cases} {self._bounded}"
 
     def _resolve(self, tree: Tree, names: Sequence[str]) -> Tree:
         kind, *parts = tree
@@ -74,10 +91,10 @@ class Own(Curve):
 
     def _prepare(self, tree: Tree) -> Tree:
         """The tree that is compiled: data are gathered into columns, and powers and steps are made safe."""
-        if "parameter" not in _kinds(tree):
-            return (
-                self._column(tree) if "column" in _kinds(tree) else ("number", float(self._settled(tree, {})))
-            )
+        if "parameter" not in kinds_in(tree):
+            has_data = "column" in kinds_in(tree)
+            settled = self._column(tree) if has_data else ("number", float(self._settled(tree, {})))
+            return (">", settled, ("number", 0)) if tree[0] in _TESTS else settled
         if sigmoid := self._sigmoid(tree):
             return sigmoid
         match tree:
@@ -93,9 +110,9 @@ class Own(Curve):
                 )
             case ("sqrt", base):
                 return self._prepare(("**", base, ("number", 0.5)))
-            case ("**", ("/", top, bottom), exponent) if "column" in _kinds(bottom) - _kinds(top):
+            case ("**", ("/", top, bottom), exponent) if "column" in kinds_in(bottom) - kinds_in(top):
                 return self._prepare(("**", ("/", bottom, top), ("neg", exponent)))
-            case ("**", base, exponent) if "column" in _kinds(base):
+            case ("**", base, exponent) if "column" in kinds_in(base):
                 return (
                     "power",
                     self._prepare(base),
@@ -121,9 +138,9 @@ class Own(Curve):
         match tree:
             case ("exp", exponent):
                 return self._prepare(exponent)
-            case ("**", ("/", top, bottom), exponent) if "column" in _kinds(bottom) - _kinds(top):
+            case ("**", ("/", top, bottom), exponent) if "column" in kinds_in(bottom) - kinds_in(top):
                 return self._log(("**", ("/", bottom, top), ("neg", exponent)))
-            case ("**", base, exponent) if "column" in _kinds(base):
+            case ("**", base, exponent) if "column" in kinds_in(base):
                 return ("log_power", *map(self._prepare, (base, exponent)), self._column(("is_zero", base)))
             case ("**", base, exponent):
                 return self._prepare(("*", exponent, ("log", base)))
@@ -138,10 +155,14 @@ class Own(Curve):
 
     def meets_infinity(self, covariates: Values) -> Numeric:
         """Whether some part is infinite at each row whatever the parameters, so that it has no slope."""
-        infinite = False
-        for part in _parts(self._whole):
-            infinite = infinite | np.isinf(self._settled(part, covariates))
-        return infinite
+        return self._meets_infinity(self._whole, covariates)
+
+    def _meets_infinity(self, tree: Tree, covariates: Values) -> Numeric:
+        inner = [self._meets_infinity(part, covariates) for part in (() if tree[0] in LEAVES else tree[1:])]
+        if tree[0] == "where":  # the side that a row does not take is not evaluated
+            test = self._settled(tree[1], covariates)
+            inner[1:] = inner[1] & (test == 1), inner[2] & (test == 0)
+        return reduce(operator.or_, inner, np.isinf(self._settled(tree, covariates)))
 
     @np.errstate(all="ignore")
     def _settled(self, tree: Tree, covariates: Values) -> Numeric:
@@ -149,13 +170,17 @@ class Own(Curve):
         kind, *parts = tree
         if kind == "column":
             return covariates[self.covariates[parts[0]]]
-        if kind in _LEAVES:
+        if kind in LEAVES:
             return np.float64(parts[0] if kind == "number" else np.nan)
         values = [self._settled(part, covariates) for part in parts]
         if kind == "is_zero":
             return 1.0 * (values[0] == 0)
-        value = _apply(functions, kind, values)
-        if kind in ("*", "/", "**") and "parameter" in _kinds(tree):
+        if kind == "where":
+            return np.where(np.isnan(values[0]), np.nan, np.where(values[0] == 1, *values[1:]))
+        value = _ON_DATA[kind](*values) if kind in _ON_DATA else _apply(functions, kind, values)
+        if kind in _TESTS:
+            return np.where(np.isnan(values[0] + values[1]), np.nan, value)
+        if kind in ("*", "/", "**") and "parameter" in kinds_in(tree):
             zero = (values[0] == 0) | ((values[1] == 0) & (kind == "*"))
             return np.where(zero & np.isnan(value), 0.0, value)
         return value
@@ -164,35 +189,33 @@ class Own(Curve):
         kind, *parts = tree
         if kind == "number":
             return parts[0]
-        if kind in _LEAVES:
+        if kind in LEAVES:
             return v[self.parameters[parts[0]].name if kind == "parameter" else _place(parts[0])]
         return _apply(m, kind, [self._value(part, m, v) for part in parts])
 
+    @np.errstate(all="ignore")
+    def _by_case(self, m: Functions, v: Values, finish: Callable[[Numeric], Numeric]) -> Numeric:
+        *branches, (_, otherwise) = (
+            ([self._value(test, m, v) for test in tests], finish(self._value(value, m, v)))
+            for tests, value in self._cases
+        )
+        joined = [(reduce(operator.and_, tests), value) for tests, value in branches]
+        return m.cases(*joined, otherwise=otherwise) if joined else otherwise
+
     def mean(self, m: Functions, v: Values) -> Numeric:
-        value = self._value(self._tree, m, v)
-        return m.above_zero(value) if self._bounded else value
+        return self._by_case(m, v, m.above_zero if self._bounded else lambda value: value)
 
     def complement(self, m: Functions, v: Values) -> Numeric | None:
-        return m.above_zero(1 - self._value(self._tree, m, v)) if self._bounded else None
+        return self._by_case(m, v, lambda value: m.above_zero(1 - value)) if self._bounded else None
 
 
 def _place(column: int) -> str:
     return f"\0{column}"
 
 
-def _parts(tree: Tree) -> Iterator[Tree]:
-    yield tree
-    for part in () if tree[0] in _LEAVES else tree[1:]:
-        yield from _parts(part)
-
-
-def _kinds(tree: Tree) -> set[str]:
-    return {part[0] for part in _parts(tree)}
-
-
 def _is_exponential(tree: Tree) -> bool:
     """Whether this is an exp or a power with a parameter in its exponent."""
-    return tree[0] in ("exp", "**") and "parameter" in _kinds(tree[-1])
+    return tree[0] in ("exp", "**") and "parameter" in kinds_in(tree[-1])
 
 
 def _without(product: Tree, factor: Tree) -> Tree | None:

@@ -1,7 +1,7 @@
 """A parameter of a curve or a family."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class Parameter:
         Whether an estimate can rest on a limit of the link's range. Such a parameter is optimised on its
         working scale, between bounds, wherever its formula gives each cell a value of its own.
     step
-        A large but plausible change on the working scale, for a closed parameter.
+        A large but plausible change on the working scale, for a closed parameter. With 0, the start gives it.
     spread
         For a dispersion, the power of it that acts as a variance: 2 for an SD, 1 for a precision. It is 0
         for every other parameter, whose coefficients count as fixed effects in REML and in calibration.
@@ -49,7 +49,7 @@ class Parameter:
     link: Link = IDENTITY
     scale: str = "natural"
     closed: bool = False
-    step: float = 0.25
+    step: float = field(default=0.25, compare=False)
     spread: int = 0
     limit: str = ""
     is_plain: bool = False

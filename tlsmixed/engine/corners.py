@@ -54,7 +54,7 @@ def clip(problem: Problem, eta: Floats, data: Floats, out: Floats) -> None:
     density, edges, lost = problem.density, problem.edges, np.flatnonzero(~np.isfinite(out[0]))
     assert edges
     values = dict(zip(density.columns, data[:, lost], strict=False))
-    values |= {each.name: eta[k, lost] for k, each in enumerate(density.curve.parameters)}
+    values |= edges.parameters(eta[:, lost])
     curve = density.curve.mean(functions, values)
     for limit, sign in zip(edges.limits, edges.signs, strict=True):
         count = values["failures"] if sign < 0 else values.get("successes", values.get("y"))

@@ -52,10 +52,16 @@ class Edges:
     covariates: Mapping[str, Floats]
     limits: Floats
     signs: Floats
+    direct: tuple[bool, ...]
 
     @classmethod
     def of(
-        cls, density: Density, design: Floats, owners: Integers, covariates: Mapping[str, Floats]
+        cls,
+        density: Density,
+        design: Floats,
+        owners: Integers,
+        covariates: Mapping[str, Floats],
+        direct: tuple[bool, ...],
     ) -> "Edges | None":
         """A model's edges, or None if no fitted mean can reach one."""
         if density.curve.keeps_range or not density.family.counted or density.link.name == "sqrt":
@@ -64,11 +70,18 @@ class Edges:
             limits = density.link.forward(np.array(density.family.mean_limits))
         reachable = np.isfinite(limits) & np.isfinite(density.family.mean_limits)
         signs = np.array([1.0, -1.0])[reachable]
-        return cls(density, design, owners, covariates, limits[reachable], signs) if len(signs) else None
+        return (
+            cls(density, design, owners, covariates, limits[reachable], signs, direct) if len(signs) else None
+        )
+
+    def parameters(self, eta: Numeric) -> dict[str, Numeric]:
+        """The curve's parameters, from their predictors along the first axis."""
+        own = zip(self.density.curve.parameters, self.direct, eta, strict=False)
+        return {each.name: value if direct else each.link.inverse(value) for each, direct, value in own}
 
     def _curve(self, x: Numeric, rows: Integers | slice) -> Numeric:
         curve, beta, design = self.density.curve, x[..., : len(self.owners)], self.design[:, rows]
-        values = {each.name: (beta * (self.owners == k)) @ design for k, each in enumerate(curve.parameters)}
+        values = self.parameters([(beta * (self.owners == k)) @ design for k in range(len(curve.parameters))])
         return curve.mean(
             functions, values | {name: column[rows] for name, column in self.covariates.items()}
         )

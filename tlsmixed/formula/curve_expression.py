@@ -1,6 +1,7 @@
 """The user's own curve, checked to be arithmetic and reduced to a tree that holds none of their text."""
 
 import ast
+import functools
 import math
 import re
 from dataclasses import dataclass
@@ -12,6 +13,9 @@ from tlsmixed.limits import MAX_CURVE_DEPTH
 
 FUNCTIONS = ("exp", "log", "log10", "log1p", "sqrt", "expit", "sin", "cos", "tanh", "abs")
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
+_EXTREMES = {"max": "max", "maximum": "max", "min": "min", "minimum": "min"}
+_COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
+_CONNECTIVES = {ast.BitAnd: "&", ast.And: "&", ast.BitOr: "|", ast.Or: "|"}
 
 Tree = tuple[Any, ...]
 
@@ -25,7 +29,8 @@ class OwnCurve:
     names : tuple of str
         The free names, in order of first appearance.
     tree : tuple
-        ``("name", index)``, ``("number", value)``, ``(operator, a, b)``, ``("neg", a)`` or ``(function, a)``.
+        ``("name", index)``, ``("number", value)``, ``(operator, a, b)``, ``("neg", a)`` or ``(function, a)``;
+        or ``("max", a, b)``, ``("min", a, b)`` or ``("where", condition, a, b)``.
     """
 
     names: tuple[str, ...]
@@ -55,11 +60,40 @@ def read_curve(span: Span) -> OwnCurve:
                 return convert(operand, depth + 1)
             case ast.Call(ast.Name(f) | ast.Attribute(ast.Name("np"), f), [operand], []) if f in FUNCTIONS:
                 return (f, convert(operand, depth + 1))
+            case ast.Call(ast.Name(f) | ast.Attribute(ast.Name("np"), f), [_, _, *_] as operands, []) if (
+                f in _EXTREMES
+            ):
+                return joined(_EXTREMES[f], [convert(each, depth + len(operands)) for each in operands])
+            case ast.Call(ast.Name("where") | ast.Attribute(ast.Name("np"), "where"), [test, yes, no], []):
+                return ("where", condition(test, depth + 1), convert(yes, depth + 1), convert(no, depth + 1))
         raise span.error_at(
             "A curve may hold only numbers, names, + - * / ** and these functions of one argument: "
-            f'{", ".join(FUNCTIONS)}. A name with dots or spaces is written Q("odd name").',
+            f"{', '.join(FUNCTIONS)}; and max(a, b), min(a, b) and where(a < b, c, d). A name with dots or "
+            'spaces is written Q("odd name").',
             ast.get_source_segment(source, node) or "",
         )
+
+    def condition(node: ast.expr, depth: int) -> Tree:
+        match node:
+            case ast.Compare(left, operators, rights) if all(
+                type(each) in _COMPARISONS for each in operators
+            ):
+                sides = [convert(each, depth + len(operators)) for each in (left, *rights)]
+                kinds = (_COMPARISONS[type(each)] for each in operators)
+                return joined("&", list(zip(kinds, sides, sides[1:], strict=False)))
+            case ast.BinOp(left, ast.BitAnd() | ast.BitOr() as operator, right):
+                return (_CONNECTIVES[type(operator)], condition(left, depth + 1), condition(right, depth + 1))
+            case ast.BoolOp(operator, parts):
+                return joined(
+                    _CONNECTIVES[type(operator)], [condition(each, depth + len(parts)) for each in parts]
+                )
+        raise span.error_at(
+            "The first argument of where is a comparison, such as x < b or (a < x) & (x < b).",
+            ast.get_source_segment(source, node) or "",
+        )
+
+    def joined(kind: str, parts: list[Tree]) -> Tree:
+        return functools.reduce(lambda first, second: (kind, first, second), parts)
 
     tree = convert(syntax_tree(span, source), 0)
     return OwnCurve(tuple(names), tree)

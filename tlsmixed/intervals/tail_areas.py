@@ -25,7 +25,7 @@ _LEAST_Z, _MOST_Z = 0.02, 5.0
 
 
 class Tails:
-    """One model's distribution of a target, or of each point of a band. A limit that failed counts as open."""
+    """One model's distribution of a target, or of each point of a band. A failed limit counts as open."""
 
     def __init__(self, estimate: Floats, limits: Limits) -> None:
         self._estimate, self._limits = estimate, limits

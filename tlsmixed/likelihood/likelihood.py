@@ -203,7 +203,11 @@ class Likelihood:
             covariance,
             np.concatenate([*(predictor.lower for predictor in predictors), covariance.lower]),
             np.concatenate([*(predictor.upper for predictor in predictors), covariance.upper]),
-            edges=None if self.scored else Edges.of(density, matrix, owners, self._covariates),
+            edges=None
+            if self.scored
+            else Edges.of(
+                density, matrix, owners, self._covariates, tuple(each.direct for each in predictors)
+            ),
         )
 
     def _ceilings(self, values: Mapping[str, float]) -> Ceilings | None:

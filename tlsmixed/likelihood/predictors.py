@@ -4,6 +4,7 @@ Functions of the coordinates `x` accept leading axes and complex values.
 """
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -207,7 +208,8 @@ class Cellwise(Predictor):
     @np.errstate(all="ignore")
     def coefficients(self, x: Numeric) -> Numeric:
         cells, (lower, upper) = x[..., self.span], self._limits
-        rising = np.sign(self._link(np.float64(lower + 2e-6)) - self._link(np.float64(lower + 1e-6)))
+        inside = np.float64(lower + 1e-6 if np.isfinite(lower) else upper - 2e-6)
+        rising = np.sign(self._link(inside + 1e-6) - self._link(inside))
         side = (cells.real >= upper) * rising - (cells.real <= lower) * rising
         return (
             np.where(side == 0, self._link(cells), AT_LIMIT * side + STEEP * (cells - cells.real))
@@ -248,6 +250,8 @@ def estimated(
     parameter: Parameter, design: FixedDesign, first: int, unit: Floats | float, mixed: bool
 ) -> Predictor:
     """The predictor of a parameter that is not held. `mixed` says whether it has random effects."""
+    if not parameter.step:
+        parameter, unit = replace(parameter, step=float(np.mean(unit))), 1.0
     if parameter.closed and not mixed and design.offset is None and design.names:
         if design.constant:
             return Cellwise(

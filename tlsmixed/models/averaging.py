@@ -16,7 +16,7 @@ from tlsmixed.errors import DataError, FormulaError
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.intervals.interval import Interval, limit_status
 from tlsmixed.intervals.tail_areas import Tails, averaged_interval
-from tlsmixed.models.tpc.performance_figure import performance_figure
+from tlsmixed.models.curve_figure import performance_figure
 from tlsmixed.results.averaged_prediction import AveragedPrediction
 from tlsmixed.results.interval_tables import as_frame
 from tlsmixed.results.likelihood_ratio import comparison_table
@@ -119,7 +119,7 @@ class Average(Displayed, Saveable, kind="average"):
         Returns
         -------
         DataFrame
-            The columns of a fit's `confint`. A side is ``unbounded`` if fits with enough weight leave it open.
+            The columns of a fit's `confint`. A side is ``unbounded`` if fits with weight leave it open.
         """
         check_alpha(alpha)
         if method not in ("profile", "wald"):

@@ -1,5 +1,6 @@
 """The user's own curve, with a formula for each of its parameters."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -9,7 +10,9 @@ from typing import Any, Self
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats
+from tlsmixed.curves.links import Link, between
 from tlsmixed.curves.own import Own
+from tlsmixed.curves.parameter import Parameter
 from tlsmixed.data.source import Source
 from tlsmixed.engine.newton import SAME_HEIGHT
 from tlsmixed.errors import FormulaError
@@ -21,15 +24,21 @@ from tlsmixed.likelihood import Start
 from tlsmixed.models.family_choice import choose_for_curve
 from tlsmixed.models.guesses import translates_guesses
 from tlsmixed.models.model import Model, callers_variables, spellings
+from tlsmixed.models.nlmm_results import NLMMPosterior, NLMMResults
 from tlsmixed.models.pooled import descend, pooled_fits
 from tlsmixed.models.response_checks import check_design, linked_response, refuse_exact_fit
 from tlsmixed.numerics import complex_step, functions
 from tlsmixed.targets.rows import distinct_rows
 
+_ANY = (-np.inf, np.inf)
+_TO_BOUND = 0.95
+
 
 class NLMM(Model, kind="nlmm"):
     """A nonlinear mixed model. See `from_formula`."""
 
+    results_class = NLMMResults
+    posterior_class = NLMMPosterior
     curve: Own
 
     @classmethod
@@ -42,6 +51,7 @@ class NLMM(Model, kind="nlmm"):
         family: Any = "gaussian",
         link: Any = None,
         *,
+        bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
         fixed: Mapping[str, float] | None = None,
         subset: Any = None,
         missing: str = "drop",
@@ -54,7 +64,7 @@ class NLMM(Model, kind="nlmm"):
         formula : str or list of str
             ``y ~ Asym / (1 + exp((xmid - age) / scal))``, then a part for any parameter that is more than
             ``~ 1``, such as ``Asym ~ 1 + (1 | tree)``. The curve may hold numbers, names, ``+ - * / **`` and
-            exp, log, log10, log1p, sqrt, expit, sin, cos, tanh and abs.
+            exp, log, log10, log1p, sqrt, expit, sin, cos, tanh, abs, max, min and where.
         data : DataFrame or dict of columns
             The columns that the formula names.
         start : mapping
@@ -65,6 +75,10 @@ class NLMM(Model, kind="nlmm"):
         link : str, optional
             The curve is the mean on this scale. By default it is the mean itself, whatever the family;
             a statsmodels object keeps its own link. For ``ordinal`` the curve is eta, and the link is logit.
+        bounds : mapping, optional
+            The least and the greatest value of any parameter, as in ``{"K": (0, None), "p": (0, 1)}``. An
+            estimate may rest on a bound. The parameter's coefficients and random effects are then on a link
+            scale, as ``log_K`` or ``logit_p``; ``K`` and ``p`` are still its natural values.
         fixed : mapping, optional
             Natural-scale values at which to hold curve parameters, dispersions or SDs.
         subset : array-like, optional
@@ -101,8 +115,11 @@ class NLMM(Model, kind="nlmm"):
         choice = choose_for_curve(family, link)
         held = choice.fixed | dict(fixed or {})
         written, named = parsed.curve(), {*guesses, *held, *parsed.parameter_names}
+        named |= {re.sub("^(log|logit)_", "", name) for name in named if name not in written.names}
         bounded = choice.link.name == "identity" and choice.family.mean_limits[0] == 0
-        curve = Own(written.tree, written.names, named, bounded)
+        ranges = _ranges(bounds, named & set(written.names), guesses | held)
+        parameters = [_parameter(name, *ranges.get(name, _ANY)) for name in written.names if name in named]
+        curve = Own(written.tree, written.names, parameters, bounded)
         _check_names(parsed, curve, choice.family, guesses, Source(data))
         names = spellings(curve.parameters + choice.family.parameters)
         layout = ModelSyntax(names, columns=curve.covariates, ordinal=choice.is_ordinal)
@@ -110,7 +127,7 @@ class NLMM(Model, kind="nlmm"):
             parsed, data, layout, subset=subset, missing=missing, context=callers_variables(context)
         )
         held = {name: float(value) for name, value in held.items()}
-        options = {"start": guesses, **choice.options, "fixed": held}
+        options = {"start": guesses, **choice.options, "fixed": held} | ({"bounds": ranges} if ranges else {})
         return cls(parsed, design, curve, choice.link, choice.family.suited_to(design, held), held, options)
 
     @cached_property
@@ -137,7 +154,15 @@ class NLMM(Model, kind="nlmm"):
         """The caller's values improved by least squares, with one value of each parameter for all rows."""
         given = np.array([*self.start.values()])
         self._check_slopes(given)
-        return pooled_fits(self._residuals(), given, self._free, self._is_possible)
+        found = pooled_fits(self._residuals(), given, self._free, self._is_possible)
+        inside = [self._within_bounds(each, given) for each in found]
+        return inside if np.array_equal(inside, found) else [*filter(self._is_possible, inside), given]
+
+    def _within_bounds(self, values: Floats, inner: Floats) -> Floats:
+        """Each value that is past a bound goes most of the way there from its `inner` one."""
+        lower, upper = np.transpose([each.link.limits for each in self.curve.parameters])
+        outside = self._free & ((values <= lower) | (values >= upper))
+        return np.where(outside, inner + _TO_BOUND * (values.clip(lower, upper) - inner), values)
 
     @np.errstate(all="ignore")
     def _start(self) -> Start:
@@ -164,14 +189,14 @@ class NLMM(Model, kind="nlmm"):
         if fit.is_settled:
             return None
         predictors = (self.likelihood.predictors[name] for name in self.start)
-        typical = np.array([each.linked(fit.x, distinct_rows(each.design)).mean() for each in predictors])
+        typical = np.array([each.working(fit.x, distinct_rows(each.design)).mean() for each in predictors])
         found = descend(self._residuals(), typical, self._free) if self._free.any() else None
         first = np.array([self._first.values[name] for name in self.start])
         if found is None or not self._is_possible(found) or np.allclose(found, first, rtol=1e-2, atol=0):
             return None
         start = {
             name: value
-            for name, value in zip(self.start, found.tolist(), strict=True)
+            for name, value in zip(self.start, self._within_bounds(found, first).tolist(), strict=True)
             if name not in self.fixed
         }
         other = self._rebuilt(options=self.options | {"start": start})
@@ -254,6 +279,39 @@ def _guesses(start: Any) -> dict[str, float]:
         if not (isinstance(value, Real) and np.isfinite(float(value))):
             raise ValueError(f"start[{name!r}] must be one finite number, not {value!r}.")
     return guesses
+
+
+def _ranges(bounds: Any, parameters: set[str], values: Mapping[str, float]) -> dict[str, list[float]]:
+    """The bounds as numbers, each checked against its parameter's start or held value."""
+    if bounds is not None and not hasattr(bounds, "items"):
+        raise ValueError("bounds must name each parameter, as in bounds={'K': (0, None)}.")
+    ranges = {}
+    for name, ends in (bounds or {}).items():
+        if name not in parameters:
+            raise FormulaError(
+                f"bounds names {name!r}, which is no parameter of the curve. {nearest(str(name), parameters)}"
+            )
+        try:
+            lower, upper = (float(far if end is None else end) for end, far in zip(ends, _ANY, strict=True))
+        except (TypeError, ValueError):
+            raise ValueError(f"bounds[{name!r}] must be a pair such as (0, None), not {ends!r}.") from None
+        if not lower < values.get(name, 1.0) < upper:
+            raise ValueError(
+                f"{name!r} must start strictly between its bounds, {lower:g} and {upper:g}, and not at "
+                f"{values.get(name, 1.0):g}. A parameter that fixed= holds needs no bounds."
+            )
+        ranges[name] = [lower, upper]
+    return ranges
+
+
+def _parameter(name: str, lower: float, upper: float) -> Parameter:
+    if (lower, upper) == _ANY:
+        return Parameter(name, name)
+    if np.isfinite(upper - lower):
+        link = between(lower, upper)
+    else:
+        link = Link("log", lower, 1) if np.isfinite(lower) else Link("log", upper, -1)
+    return Parameter(name, f"{link.name}_{name}", link, closed=True, step=0.0)
 
 
 def _check_names(formula: Formula, curve: Own, family: Family, start: Iterable[str], data: Source) -> None:

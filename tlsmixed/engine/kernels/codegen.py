@@ -52,12 +52,18 @@ def _indent(lines: Iterable[str]) -> list[str]:
     return [f"    {line}" for line in lines]
 
 
+def _with_calls(expression: Any) -> Any:
+    return expression.replace(symbolic.Special, lambda name, order, *given: _Item(_Call(name, *given), order))
+
+
 def _assignments(names: Sequence[str], expressions: Sequence[Any], prefix: str) -> list[str]:
     """Statements that set the names, with each special function, reciprocal and shared term computed once."""
     shared = [
-        expression.replace(
-            lambda e: e.is_Pow and e.exp.is_Integer and e.exp < 0, lambda e: _Reciprocal(e.base) ** -e.exp
-        ).replace(symbolic.Special, lambda name, order, *arguments: _Item(_Call(name, *arguments), order))
+        _with_calls(
+            expression.replace(
+                lambda e: e.is_Pow and e.exp.is_Integer and e.exp < 0, lambda e: _Reciprocal(e.base) ** -e.exp
+            )
+        )
         for expression in expressions
     ]
     steps, results = sympy.cse(shared, symbols=sympy.numbered_symbols(prefix))
@@ -76,7 +82,7 @@ def _block(names: Sequence[str], conditions: Sequence[Any], values: Sequence[Any
     ]
     if len(bodies) == 1:
         return bodies[0]
-    tests = [f"elif {_Printer().doprint(condition)}:" for condition in conditions[:-1]]
+    tests = [f"elif {_Printer().doprint(_with_calls(condition))}:" for condition in conditions[:-1]]
     heads = [tests[0].removeprefix("el"), *tests[1:], "else:"]
     return [line for head, body in zip(heads, bodies, strict=True) for line in (head, *_indent(body))]
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tlsmixed.models.tpc.performance_figure import performance_figure
+from tlsmixed.models.curve_figure import performance_figure
 from tlsmixed.results.estimates import Estimates
 from tlsmixed.results.posterior import Posterior
 from tlsmixed.results.results import Results
