@@ -51,6 +51,5 @@ class Smooth(Parametric):
         return iter(())
 
     def admits(self, other: CovarianceStructure) -> bool:
-        return super().admits(other) and np.allclose(
-            *(np.sort(each.effects.columns, 0) for each in (self, other))
-        )
+        ours, theirs = (np.sort(each.effects.columns, 0) for each in (self, other))
+        return super().admits(other) and np.allclose(ours, theirs)

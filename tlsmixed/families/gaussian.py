@@ -17,7 +17,7 @@ class Gaussian(Censorable):
     links = ("identity", "log", "inverse", "sqrt")
     mean_limits = (-np.inf, np.inf)
     is_unbounded = True
-    parameters = (Parameter("sigma", "log_sigma", LOG, spread=2),)
+    parameters: tuple[Parameter, ...] = (Parameter("sigma", "log_sigma", LOG, spread=2),)
     precision_weights = True
 
     def check(self, design: Design) -> None:

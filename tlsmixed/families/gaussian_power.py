@@ -18,7 +18,7 @@ from tlsmixed.numerics.functions import TINY, Functions, Numeric
 class GaussianPower(Gaussian):
     name = "gaussian_power"
     limiting_cases = ("gaussian",)
-    parameters = (*Gaussian.parameters, Parameter("power", "power", spread=1, is_plain=True))  # type: ignore[assignment]
+    parameters = (*Gaussian.parameters, Parameter("power", "power", spread=1, is_plain=True))
 
     def suited_to(self, design: Design, held: Mapping[str, float]) -> Family:
         """It has no censored form."""

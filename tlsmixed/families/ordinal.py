@@ -150,7 +150,7 @@ class Ordinal(Family):
 
     def variance(self, mean: Floats, v: Values) -> Floats:
         expected, shares = self.expectation(mean, v), self.probabilities(mean, v)
-        return sum(share * (score - expected) ** 2 for score, share in zip(self.scores, shares, strict=True))
+        return (np.subtract.outer(self.scores, expected) ** 2 * shares).sum(axis=0)
 
     def sample(self, rng: np.random.Generator, mean: Floats, v: Values) -> Floats:
         cumulative = np.array(self._cumulative(mean, v))
@@ -158,7 +158,7 @@ class Ordinal(Family):
 
     def cdf(self, y: Floats, mean: Floats, v: Values) -> tuple[Floats, Floats]:
         shares = list(zip(self.scores, self.probabilities(mean, v), strict=True))
-        below = sum(share * (score < y) for score, share in shares)
+        below = np.sum([share * (score < y) for score, share in shares], axis=0)
         return below, np.minimum(sum(share * (score <= y) for score, share in shares), 1)
 
 

@@ -50,7 +50,9 @@ def without_intercept(design: FixedDesign, centred: bool) -> FixedDesign:
         matrix=matrix,
         names=design.names[1:],
         terms={term: tuple(j - 1 for j in own) for term, own in design.terms.items() if term != "Intercept"},
-        aliasing=_WithoutIntercept(**vars(aliasing) | {"kept": aliasing.kept[1:]}, whole=aliasing),
+        aliasing=_WithoutIntercept(
+            aliasing.kept[1:], aliasing.dropped, aliasing.weights, aliasing.scale, aliasing
+        ),
         centre=matrix.mean(axis=0) * centred,
         _settings={},
     )

@@ -1,7 +1,7 @@
 """The observed response, with its trials, censoring and weights."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,7 @@ class Observed:
     cens: Floats | None = None
     upper: Floats | None = None
     weights: Floats | None = None
-    categories: tuple[Any, ...] | None = None
+    categories: tuple[Any, ...] | None = field(default=None, kw_only=True)
 
     def at_rows(self, rows: Integers) -> "Observed":
         """The response of these rows, which may repeat."""
@@ -60,7 +60,7 @@ def observe(roles: Mapping[str, RowValues], table: Table, unit: str, ordinal: bo
     weights = _weights(roles["weights"], table) if "weights" in roles else None
     cens = _flags(roles["cens"], table) if "cens" in roles else None
     upper = roles["upper"].numbers(table, unit, gaps=True) if "upper" in roles else None
-    observed = Observed(name, value, trials, trials_name, cens, upper, weights, categories)
+    observed = Observed(name, value, trials, trials_name, cens, upper, weights, categories=categories)
     if cens is not None:
         _check_intervals(observed, cens == INTERVAL, roles, table)
     return observed

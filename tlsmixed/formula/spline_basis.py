@@ -20,6 +20,9 @@ from tlsmixed.formula.groups import Grouping
 from tlsmixed.formula.terms import RandomTerm
 from tlsmixed.limits import MAX_BASIS, check_size
 
+#: Rows times columns squared. The engine keeps each row's products of columns.
+_MOST_PRODUCTS = 500_000_000
+
 
 class SplineBasis:
     """It depends on the `distinct` values alone, so a tally and its individual rows give the same model."""
@@ -68,7 +71,11 @@ class SplineCoding(Coding):
             raise DataError(
                 f"{text} would have {width:,} columns; the limit is {MAX_BASIS}. Lower k, or merge levels."
             )
-        check(width)
+        if len(table) * width**2 > _MOST_PRODUCTS:
+            raise DataError(
+                f"{text} has {width} columns, so it takes at most {_MOST_PRODUCTS // width**2:,} rows, "
+                f"and there are {len(table):,}. Lower k, or fit the levels apart."
+            )
         self._basis = SplineBasis(distinct, knots)
         self.names = tuple(f"{self._term.function}[{j + 1}]" for j in range(width))
         return self._columns(plain)

@@ -36,7 +36,10 @@ class EffectSum(NamedTuple):
             return np.bincount(row, weights[used] * pairs, len(weights))
         if len(self.places) and (self.places == self.places[0]).all():  # as a smooth's are
             units = (self.places[0, :, None] == np.arange(len(conditional.mean))) * 1.0
-            return (other.of(conditional.times(units)).T * self.weights).sum(axis=1)
+            shared = conditional.times(units)
+            if (other.places == other.places[0]).all():
+                return (self.weights @ shared[:, other.places[0]] * other.weights).sum(axis=1)
+            return (other.of(shared).T * self.weights).sum(axis=1)
         if len(self.places) and (other.places == other.places[0]).all():
             return other.covariance(self, conditional)
         covariance, size = np.empty(len(self.places)), 1 + _MOST_VALUES // len(conditional.mean)

@@ -207,7 +207,7 @@ class MarginalMeans:
         levels = tuple(GroupLevel(term, 0, len(each.effects)) for term, each in self._smooths.items())
         columns = [grid.smooth_columns(each, self._is_of_population) for each in self._smooths.values()]
         function = self._over_groups if self._is_of_population else self._value
-        link, natural = self._link, {}
+        link, natural = self._link, dict[str, Any]()
         if self.scale == "link":
             function, link = self._linked, IDENTITY
         elif isinstance(link, BackTransform) and not self._is_of_population:
