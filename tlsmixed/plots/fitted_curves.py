@@ -44,7 +44,8 @@ def draw_curves(
         }
         many = len(rows) > canvas.MOST_VECTORS
         panel.plot(*rows[["x", "response"]].to_numpy().T, style.marker, rasterized=many, **look)
-        panel.set_xlim(grid[0], grid[-1])
+        margin = 0 if from_zero else 0.03 * np.ptp(grid)  # a performance curve has its own
+        panel.set_xlim(grid[0] - margin, grid[-1] + margin)
         if not overlaid or len(groups) == 1:
             panel.set_title(canvas.literal(group.label), fontsize="medium")
     for panel in axes:  # a band can be vast where the data end
