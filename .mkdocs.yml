@@ -34,51 +34,55 @@ plugins:
 
 nav:
   - index.md
-  - Tutorial: tutorial.md
-  - Models:
+  - Start:
+      - which-model.md
+      - Tutorial: tutorial.md
       - Formulas and data: formulas.md
+      - From other packages: coming-from.md
+  - Thermal assays:
       - Survival: tls.md
       - Event times and ratios: event-times.md
       - one-axis.md
-      - Ramps, traces and repair: ramps.md
+      - ramps.md
       - Performance curves: tpc.md
-      - Linear and generalised: glmm.md
-      - Smooths: smooths.md
-      - own-curves.md
-      - Several traits: traits.md
-      - Time and space: series.md
-      - pedigrees-and-trees.md
-  - Inference:
-      - integration.md
-      - intervals.md
-      - Bootstrap: bootstrap.md
-      - Tests, means and contrasts: tests-and-contrasts.md
-      - Tests and contrasts: tests-and-contrasts.md
-      - checks.md
-      - robust.md
-      - prediction.md
-      - plots.md
-  - Thermal analyses:
+  - Thermal results:
       - Lethal times and limits: derived.md
       - own-numbers.md
       - heat-injury.md
       - two-stage.md
+  - Other models and terms:
+      - Linear and generalised: glmm.md
+      - own-curves.md
+      - Several traits: traits.md
+      - smooths.md
+      - Time and space: series.md
+      - pedigrees-and-trees.md
+  - Reporting a fit:
+      - intervals.md
+      - Tests, means and contrasts: tests-and-contrasts.md
+      - prediction.md
+      - plots.md
+      - saving.md
+  - Checking a fit:
+      - checks.md
+      - robust.md
+      - Bootstrap: bootstrap.md
+      - integration.md
   - Priors:
       - likelihood-or-posterior.md
       - priors.md
       - penalised.md
       - posterior.md
-  - At scale:
+  - Many fits:
       - Simulation and planning: coverage.md
       - many-models.md
-      - saving.md
   - Look up:
       - troubleshooting.md
-      - From other packages: coming-from.md
       - limits.md
+      - reference.md
+      - citing.md
+  - Evidence and methods:
       - speed.md
       - validation.md
       - mathematics.md
       - architecture.md
-      - reference.md
-      - citing.md
