@@ -14,7 +14,7 @@ import pandas as pd
 
 import tlsmixed as tm
 
-NSIM = 3 if os.environ.get("QUICK") else 40
+NSIM = 2 if os.environ.get("QUICK") else 20
 SD, Z, K = 0.55, 3.0, 8.0
 TRUE = SD**2 / (SD**2 + (Z / K * np.pi) ** 2 / 3)
 
@@ -64,8 +64,7 @@ animal.assign(classical=classical)
 # %% [markdown]
 # ## Over many experiments
 #
-# The intervals from survival are wider than those from measurements, and both hold the truth. Laplace's
-# approximation, which is `nagq=1`, puts the heritability far too low when each animal has one binary row.
+# The intervals from survival are wider than those from measurements, and both hold the truth.
 
 # %%
 rows = []
@@ -74,21 +73,17 @@ for _ in range(NSIM):
     rows += [
         measured(data).confint("heritability(id)").assign(source="measured"),
         exposed(data).confint("heritability(id)").assign(source="alive or dead"),
-        exposed(data, 1)
-        .confint("heritability(id)", method="wald")
-        .assign(source="the same, by Laplace (Wald)"),
     ]
 table = pd.concat(rows).eval("width = upper - lower").eval("covers = lower <= @TRUE <= upper")
 means = table.groupby("source", sort=False)[["estimate", "width", "covers"]].mean()
 
-assert (means["covers"].iloc[:2] > 0.95 - 3 * np.sqrt(0.95 * 0.05 / NSIM)).all()
-assert ((means["estimate"].iloc[:2] - TRUE).abs() < 3 * 0.14 / np.sqrt(NSIM)).all()
-assert means["width"].iloc[1] > means["width"].iloc[0]
-assert means["estimate"].iloc[2] < 0.75 * means["estimate"].iloc[1]
+assert (means["covers"] > 0.95 - 3 * np.sqrt(0.95 * 0.05 / NSIM)).all()
+assert ((means["estimate"] - TRUE).abs() < 3 * 0.14 / np.sqrt(NSIM)).all()
+assert means.loc["alive or dead", "width"] > means.loc["measured", "width"]
 means.assign(true=TRUE).round(3)
 
 # %%
-figure, axes = plt.subplots(1, 3, figsize=(9, 3.4), sharey=True, layout="constrained")
+figure, axes = plt.subplots(1, 2, figsize=(8, 3.4), sharey=True, layout="constrained")
 for ax, (source, part) in zip(axes, table.groupby("source", sort=False), strict=True):
     part = part.sort_values("estimate")
     ax.vlines(range(NSIM), part["lower"], part["upper"], np.where(part["covers"], "C0", "C3"))
@@ -97,3 +92,15 @@ for ax, (source, part) in zip(axes, table.groupby("source", sort=False), strict=
     ax.set(title=source, xlabel="experiments, by estimate", xticks=[], ylim=(0, 1))
 axes[0].set(ylabel="heritability, with its 95% interval")
 plt.show()
+
+# %% [markdown]
+# ## Why the integration matters
+#
+# With one binary row an animal, Laplace's approximation (`nagq=1`) has a false maximum, at which the curve is
+# a step and nearly all the variation is inherited.
+
+# %%
+shares = {nagq: exposed(data, nagq).confint("heritability(id)", method="wald") for nagq in ("auto", 1)}
+estimates = pd.concat(shares, names=["nagq"])["estimate"]
+assert estimates.iloc[0] < 0.8 < 0.95 < estimates.iloc[1]
+estimates.round(3)

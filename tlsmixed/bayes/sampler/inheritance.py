@@ -6,7 +6,7 @@ pull on b and not on v, so r is lowered by ``W m / s0``. Here s0 is the scale at
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -35,8 +35,9 @@ class Inheritance(NamedTuple):
     @classmethod
     def of(cls, recursions: Sequence[Recursion | None]) -> Self:
         sizes = [(len(each.order), each.parents.size) if each else (0, 0) for each in recursions]
+        given: list[Any] = [each for each in recursions if each]
         order, parents, weights, variances = (
-            np.concatenate([np.empty(0, np.intp), *(each[k].ravel() for each in recursions if each)])
+            np.concatenate([np.empty(0, np.intp), *(each[k].ravel() for each in given)])
             for k in range(4)
         )
         starts = np.cumsum([(0, 0), *sizes], axis=0, dtype=np.intp)
