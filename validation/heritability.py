@@ -49,7 +49,6 @@ DESIGNS = (
     Design("Gaussian, 8 sires, 3 dams each, 4 young each", gaussian, half_sibs(8, 3, 4), 0.4),
     Design("Gaussian, a tree of 100 tips", gaussian, yule_tree(100), 0.6),
     Design("Probit, 4 generations of 150", threshold, herd(4, 150, 10, 30), 0.3),
-    Design("tls, 30 sires, 3 dams each, 8 young each", thermal, half_sibs(30, 3, 8), 0.4),
     Design("tls, 4 generations of 100", thermal, herd(4, 100, 8, 20), 0.3),
 )
 

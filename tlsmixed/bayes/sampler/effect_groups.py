@@ -167,7 +167,8 @@ def _given_parents(
     np.add.at(totals, levels, recursion.weights[levels, links, None, None] * shared)
     given = spread @ np.linalg.pinv(totals)
     given = (given + given.swapaxes(1, 2)) / 2
-    return np.where((np.linalg.eigvalsh(given) > 0).all(axis=1)[:, None, None], given, np.eye(given.shape[1]))
+    least = np.linalg.eigvalsh(given).min(axis=1, initial=1)
+    return np.where(least[:, None, None] > 0, given, np.eye(given.shape[1]))
 
 
 def inverse_root(precision: Floats, floor: float, scaled: bool = False) -> Floats:
