@@ -42,6 +42,8 @@ class Family(ABC):
     precision_weights: ClassVar[bool] = False
     #: The families that this one becomes when some of its parameters reach their limits.
     limiting_cases: ClassVar[tuple[str, ...]] = ()
+    #: Whether its spread follows its mean so freely that a group can be fitted far from its own data.
+    has_distant_modes: ClassVar[bool] = False
     #: Whether the response can be any real number.
     is_unbounded: ClassVar[bool] = False
     #: For ordered categories, the link of their cumulative probabilities. The mean then needs no link.

@@ -21,6 +21,7 @@ def _with_shape(m: Functions, mean: Numeric, v: Values) -> Values:
 
 class GammaSpread(GammaFamily):
     name = "gamma_spread"
+    has_distant_modes = True
     # Neither is a scale on its own, which Satterthwaite's rule needs, so both are calibrated as coefficients.
     parameters = (Parameter("sd0", "log_sd0", LOG), Parameter("sd_slope", "sd_slope"))  # type: ignore[assignment]
 

@@ -17,6 +17,7 @@ from tlsmixed.numerics.functions import TINY, Functions, Numeric
 
 class GaussianPower(Gaussian):
     name = "gaussian_power"
+    has_distant_modes = True
     limiting_cases = ("gaussian",)
     parameters = (*Gaussian.parameters, Parameter("power", "power", spread=1, is_plain=True))
 

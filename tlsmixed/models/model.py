@@ -467,7 +467,8 @@ class Model(Stored, ABC):
 
     def _is_in_doubt(self) -> bool:
         """Whether every fit may have a second maximum, as when terms trade extra zeros against low means."""
-        return any(not (p.spread or self.design.fixed[p.name].constant) for p in self.family.parameters)
+        has_terms = (not (p.spread or self.design.fixed[p.name].constant) for p in self.family.parameters)
+        return any(has_terms) or (self.family.has_distant_modes and bool(self.design.random))
 
     def _penalty(self, priors: tuple, information: Floats) -> Penalty:
         return penalty_of(priors, self.likelihood, self._derived, information)
