@@ -80,8 +80,8 @@ def _widest(k: int, last: int) -> int:
 @compiled
 def _ends(time: Floats, entry: float, leaving: float) -> tuple[int, int]:
     """The first and the last stretch of an exposure."""
-    first = min(max(np.searchsorted(time, entry, side="right") - 1, 0), len(time) - 2)
-    return first, min(max(np.searchsorted(time, leaving) - 1, first), len(time) - 2)
+    first = min(max(int(np.searchsorted(time, entry, side="right")) - 1, 0), len(time) - 2)
+    return first, min(max(int(np.searchsorted(time, leaving)) - 1, first), len(time) - 2)
 
 
 @compiled

@@ -65,8 +65,8 @@ def draw_tdt(
         level = f"{100 * survival:g}%" if scales.unharmed == 1 else f"{survival:g}"
     marks = dict(zip(labels, styles, strict=True)) if overlaid else {}
     if assays and not overlaid:
-        for label, fill in ((f"below {level}", "full"), ("above", "none")):
-            marks[label] = canvas.Style(canvas.GREY, MarkerStyle("o", fill), "none")
+        marks[f"below {level}"] = canvas.Style(canvas.GREY, MarkerStyle("o", "full"), "none")
+        marks["above"] = canvas.Style(canvas.GREY, MarkerStyle("o", "none"), "none")
     if moves and not (assays and overlaid):
         marks[_MOVING] = canvas.Style(canvas.GREY, MarkerStyle("D", "none"), "none")
     if marks:

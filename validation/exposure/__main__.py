@@ -37,7 +37,8 @@ def of_split_doses(colonies: int, half_life: float, rng: np.random.Generator) ->
         for each in (True, False)
     )
     pvalue = larger.compare_lr_test(smaller)[1]
-    found = covers(larger, {"half_life": half_life, "T_incipient": experiments.incipient(repair)})
+    truth = {"half_life": half_life, "T_incipient": experiments.incipient(repair)}
+    found = covers(larger, truth) if repair else {}
     return found | {"no repair rejected": float(pvalue < 0.05), "test failed": float(np.isnan(pvalue))}
 
 

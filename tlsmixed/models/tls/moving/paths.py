@@ -40,8 +40,8 @@ class Paths:
     def _rows(self, v: Values, given: Numeric) -> tuple[PathRows, Floats, tuple[int, ...]]:
         """The real parts of the rows and of a value for each, flattened, and their shape before that."""
         start, reference = self.sign * v.get("start", v["temp"]), self.sign * v.get("assayed", v["temp"])
-        parts = (v.get("trace", -1.0), v.get("entry", 0.0), start, v.get("ramp", 0.0), reference)
-        parts += (v["z"], v.get("repair", 0.0), given)
+        parts = [v.get("trace", -1.0), v.get("entry", 0.0), start, v.get("ramp", 0.0), reference]
+        parts += [v["z"], v.get("repair", 0.0), given]
         shape = np.broadcast(*parts).shape
         table = np.empty((len(parts), *shape))
         for k, part in enumerate(parts):
