@@ -49,6 +49,7 @@ nav:
       - Lethal times and limits: derived.md
       - own-numbers.md
       - heat-injury.md
+      - field.md
       - two-stage.md
   - Other models and terms:
       - Linear and generalised: glmm.md

@@ -6,10 +6,14 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partial
 
 import joblib
+import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
+from assays import AXES
 from catalogue import EXAMPLES, fitted
 from distributed import Client, LocalCluster
 
@@ -41,6 +45,17 @@ def test_a_cluster_gives_the_answers_of_one_process(client, name):
     alone, before = RUNS[name](1), sum(tasks_run(client).values())
     with joblib.parallel_config(backend="dask"):
         pd.testing.assert_frame_equal(RUNS[name](-1), alone, check_exact=True)
+    assert sum(tasks_run(client).values()) > before
+
+
+@pytest.mark.filterwarnings("ignore::tlsmixed.DiagnosticWarning")
+def test_a_cluster_gives_the_maps_of_one_process(client):
+    hours = xr.DataArray(np.arange(72), {"time": pd.date_range("2024-07-01", periods=72, freq="h")})
+    weather = xr.DataArray(np.linspace(22, 28, 6), dims="cell") + 7 * np.sin(np.pi * hours / 12)
+    res = tm.tls(AXES, tm.simulate_tls(seed=1), "binomial", time_unit="minutes").fit()
+    injury, before = res.heat_injury, sum(tasks_run(client).values())
+    for call in (injury, partial(injury, reset="1D"), fitted("performance").performance):
+        xr.testing.assert_allclose(call(weather.chunk(time=20, cell=3)).compute(), call(weather))
     assert sum(tasks_run(client).values()) > before
 
 

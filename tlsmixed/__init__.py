@@ -28,6 +28,7 @@ from tlsmixed.models.tls.tls_results import TLSEstimates, TLSPosterior, TLSResul
 from tlsmixed.models.tls.two_stage import TwoStage, two_stage
 from tlsmixed.models.tpc.tpc_model import TPC
 from tlsmixed.models.tpc.tpc_results import TPCEstimates, TPCPosterior, TPCResults
+from tlsmixed.models.tpc.trace_performance import TracePerformance
 from tlsmixed.models.traits.simulate_traits import simulate_traits
 from tlsmixed.models.traits.trait_results import TraitEstimates, TraitPosterior, TraitResults
 from tlsmixed.results.averaged_prediction import AveragedPrediction
@@ -89,6 +90,7 @@ __all__ = [
     "TPCEstimates",
     "TPCPosterior",
     "TPCResults",
+    "TracePerformance",
     "TraitEstimates",
     "TraitPosterior",
     "TraitResults",

@@ -329,6 +329,12 @@ def injury_table(frame, a):
     return {name: unit.back(frame[name].to_numpy()) for name, unit in units.items()}
 
 
+def performance_table(frame, a):
+    """The time that development takes has no other unit to return to, since the sum must reach 1."""
+    rates = {name: a.response.back(frame[name].to_numpy()) for name in frame.filter(regex="rate|cumulative")}
+    return rates | {name: a.temp.back(frame[name].to_numpy()) for name in frame.filter(like="temp")}
+
+
 def plot_survival(call, a):
     found = {"first": drawn(call(at={"f": "a"}), (a.temp if a.has(" T50") else a.time, a.unit("up")))}
     if has_line(a) and a.has("time("):
@@ -514,7 +520,7 @@ CALLS = {
         **each(
             "GLMM NLMM TLS TPC Model Estimates Results Posterior TLSEstimates TLSResults TLSPosterior "
             "TPCEstimates TPCResults TPCPosterior TraitEstimates TraitResults TraitPosterior Prediction "
-            "Average AveragedPrediction NLMMEstimates NLMMResults NLMMPosterior "
+            "Average AveragedPrediction NLMMEstimates NLMMResults NLMMPosterior TracePerformance "
             "PosteriorPrediction Bootstrap Influence Inspection Injury TwoStage Coverage Pedigree Phylogeny",
             TYPE,
         ),
@@ -703,9 +709,23 @@ CALLS = {
         "plot_survival": plot_survival,
         **each("plot_surface plot_tdt", Only(has_line, plot_over_temperature)),
     },
-    "TPCEstimates": {"plot_performance": lambda call, a: drawn(call(), (a.temp, a.response))},
     "NLMMEstimates": {
         "plot_fit": Only(among("own curve"), lambda call, a: drawn(call(), (a.time, a.response)))
+    },
+    "TPCEstimates": {
+        "performance": lambda call, a: call(trace(a)),
+        "plot_performance": lambda call, a: drawn(call(), (a.temp, a.response)),
+    },
+    "TracePerformance": {
+        "trace": INTERNAL,
+        **each("alpha groups", same),
+        "assayed": lambda value, a: a.temp.back(np.array(value)),
+        "time_unit": lambda name, a: name is None,
+        "temp_unit": lambda name, a: name == a.change.temp_unit,
+        **each("frame final", performance_table),
+        "diagnostics": codes,
+        "plot": lambda call, a: len(call().axes),
+        "save": SAVES,
     },
     "TraitEstimates": {
         **each("correlations repeatability", trait_table),

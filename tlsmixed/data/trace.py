@@ -46,10 +46,9 @@ def read_trace(
             f"The trace must be a Series of temperatures indexed by time, not a {type(series).__name__}. "
             "From a frame, pass logger.set_index('time')['temp']."
         )
-    if gaps not in ("raise", *_BRIDGES):
-        raise ValueError(f"gaps must be 'raise', 'linear' or 'skip', not {gaps!r}.")
-    temp, stamps = _temperatures(series, assayed.plausible, valid), _stamps(series.index, time_unit)
-    hours = _hours(stamps, time_unit)
+    check_options(gaps, valid)
+    temp = _temperatures(series, assayed.plausible, valid)
+    stamps, hours = read_clock(series.index, time_unit)
     given = Readings(stamps, hours, temp).take(~np.isnan(hours + temp))
     if not len(given.hours) or np.ptp(given.hours) == 0:
         raise DataError("The trace needs usable readings at two or more different times.")
@@ -64,11 +63,24 @@ def read_trace(
 
     steps, clock = np.diff(record.hours), np.diff(np.unique(hours[~np.isnan(hours)]))
     gapless = max_gap is None and (exact or (gaps == "raise" and trace_checks.is_programme(record)))
-    longest = np.inf if gapless else _longest_step(max_gap, time_unit, clock)
+    longest = np.inf if gapless else longest_step(max_gap, time_unit, clock)
     long = steps > longest * (1 + 1e-9)
     if long.any():
-        concerns.append(_bridged(record.time, steps, long, longest, gaps))
+        concerns.append(bridged(record.time, steps, long, longest, gaps))
     return Trace(record.time, record.temp, np.where(long & (gaps == "skip"), 0.0, steps), tuple(concerns))
+
+
+def check_options(gaps: str, valid: Any) -> None:
+    if gaps not in ("raise", *_BRIDGES):
+        raise ValueError(f"gaps must be 'raise', 'linear' or 'skip', not {gaps!r}.")
+    if valid is not None and (np.shape(valid) != (2,) or not -np.inf < valid[0] < valid[1] < np.inf):
+        raise ValueError(f"valid must be a rising pair of finite temperatures, not {valid!r}.")
+
+
+def read_clock(index: pd.Index, time_unit: str | None) -> tuple[pd.Index, Floats]:
+    """An index as datetimes, timedeltas or numbers, and the hours from its earliest time."""
+    stamps = _stamps(index, time_unit)
+    return stamps, _hours(stamps, time_unit)
 
 
 def _merged(given: Readings, exact: bool) -> tuple[Readings, Floats]:
@@ -156,8 +168,6 @@ def _temperatures(series: pd.Series, plausible: tuple[float, float], valid: Any)
             "valid=(lowest, highest); the rest then count as missing.",
         )
         return temp
-    if np.shape(valid) != (2,) or not -np.inf < valid[0] < valid[1] < np.inf:
-        raise ValueError(f"valid must be a rising pair of finite temperatures, not {valid!r}.")
     return np.where((temp >= valid[0]) & (temp <= valid[1]), temp, np.nan)
 
 
@@ -175,16 +185,21 @@ def _omissions(kept: int, given: int, averaged: pd.Index) -> list[Diagnostic]:
     return concerns
 
 
-def _longest_step(max_gap: Any, time_unit: str | None, steps: Floats) -> float:
+def longest_step(max_gap: Any, time_unit: str | None, steps: Floats) -> float:
     """In hours."""
     if max_gap is None:
         return max(_GAP_HOURS, _GAP_STEPS * float(np.quantile(steps, 0.5, method="lower")))
-    if time_unit is None and not has_unit(max_gap):
-        raise ValueError(f"max_gap={max_gap!r} has no unit. Give text such as '6h', or a timedelta.")
-    return read_time(max_gap, time_unit or "hours", "max_gap") / one_hour(time_unit or "hours", "max_gap")
+    return in_hours(max_gap, time_unit, "max_gap")
 
 
-def _bridged(time: pd.Index, steps: Floats, long: Flags, longest: float, gaps: str) -> Diagnostic:
+def in_hours(given: Any, time_unit: str | None, name: str) -> float:
+    if time_unit is None and not has_unit(given):
+        raise ValueError(f"{name}={given!r} has no unit. Give text such as '6h', or a timedelta.")
+    return read_time(given, time_unit or "hours", name) / one_hour(time_unit or "hours", name)
+
+
+def bridged(time: pd.Index, steps: Floats, long: Flags, longest: float, gaps: str) -> Diagnostic:
+    """The report of the `long` steps, which is raised unless `gaps` says how to cross them."""
     shown = [f"{steps[j]:.3g} h after {time[j]}" for j in np.flatnonzero(long)[:3]]
     message = f"The trace has gaps of over {longest:.3g} h: {listing(shown, int(long.sum()))}."
     if gaps == "raise":

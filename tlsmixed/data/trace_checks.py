@@ -90,7 +90,7 @@ def check_spacing(record: Readings, assayed: Assayed, long_steps_meant: bool) ->
         if cut < _CUT_REFUSED or step < _REFUSABLE_STEP:
             if cut > _CUT_NOTED:
                 yield Diagnostic(
-                    "sparse_readings", f"{message}.", f"Injury is understated. {action}", DataWarning
+                    "sparse_readings", f"{message}.", f"Their effect is understated. {action}", DataWarning
                 )
             return
     raise DataError(

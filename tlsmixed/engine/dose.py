@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tlsmixed.arrays import Floats, Integers
+from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.engine.exposure import Exposure
 from tlsmixed.numerics import functions
 from tlsmixed.numerics.functions import Numeric
@@ -186,6 +186,7 @@ def _integrate(
     elapsed: Floats,
     repair: Floats,
     stops: Integers,
+    resets: Flags,
     log_rate: Any,
     decays: Any,
     levels: Floats,
@@ -255,3 +256,7 @@ def _integrate(
                         way = 0j if way.real < 0 else 1 + 0j if way.real > 1 else way
                         active = alive[level] + (alive[level + 1] - alive[level]) * way
         doses[reading], arguments[reading] = dose, argument
+        if resets[reading]:
+            weights[:] = 0
+            dose, above, below, scale = 0j, 0j, 0j, 1 + 0j
+            level, peak, argument, active = 0, 0.0, complex(UNHURT), 1 + 0j

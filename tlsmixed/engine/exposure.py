@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tlsmixed.arrays import Floats, Integers
+from tlsmixed.arrays import Flags, Floats, Integers
 
 
 class Stretches(NamedTuple):
@@ -53,6 +53,8 @@ class Exposure(NamedTuple):
         The lethal doses that it could repair.
     stops
         The number of stretches before each reading.
+    resets
+        The readings after which the dose starts again from zero, in an unhurt animal.
     """
 
     cell: Integers
@@ -62,6 +64,7 @@ class Exposure(NamedTuple):
     elapsed: Floats
     repair: Floats
     stops: Integers
+    resets: Flags
 
     @classmethod
     def of(cls, stretches: Stretches, knots: Floats) -> "Exposure":
@@ -69,6 +72,5 @@ class Exposure(NamedTuple):
         cell = np.clip(np.searchsorted(knots, stretches.middle) - 1, 0, len(knots) - 2)
         origin, width = knots[cell], np.diff(knots)[cell]
         start, end = (stretches.start - origin) / width, (stretches.end - origin) / width
-        return cls(
-            cell, start, end, stretches.duration, stretches.duration, np.zeros(len(cell)), stretches.stops
-        )
+        time, stops = stretches.duration, stretches.stops
+        return cls(cell, start, end, time, time, np.zeros(len(cell)), stops, np.zeros(len(stops), bool))

@@ -8,8 +8,8 @@ import pandas as pd
 
 from tlsmixed.curves.one_axis import OneAxis
 from tlsmixed.data.temperature import symbol
-from tlsmixed.models.tls.injury.heat_injury import evenly_spaced, heat_injury
-from tlsmixed.models.tls.injury.injury_result import Injury
+from tlsmixed.models.field.followed_groups import evenly_spaced
+from tlsmixed.models.tls.injury.heat_injury import heat_injury
 from tlsmixed.models.tls.injury.repair import Repair
 from tlsmixed.models.tls.one_axis.axis_figures import OneAxisFigures
 from tlsmixed.models.tls.tls_figures import AssayFigures
@@ -105,12 +105,14 @@ class TLSEstimates(Estimates):
 
     def heat_injury(
         self,
-        trace: pd.Series,
+        trace: Any,
         at: Mapping[str, Any] | None = None,
         cutoff: float | None = None,
         repair: Repair | None = None,
         alpha: float = 0.05,
         *,
+        reset: Any = None,
+        freq: str | None = None,
         effects: str = "typical",
         time_unit: str | None = None,
         gaps: str = "raise",
@@ -118,16 +120,17 @@ class TLSEstimates(Estimates):
         valid: tuple[float, float] | None = None,
         exact: bool = False,
         draws: int = 1000,
-    ) -> Injury:
+    ) -> Any:
         """The dose that a record of temperatures delivers, and the survival that it leaves.
 
         Temperature is taken as linear between readings.
 
         Parameters
         ----------
-        trace : Series
+        trace : Series, DataFrame or xarray.DataArray
             One logger's temperatures, in the assay's unit, indexed by datetimes, timedeltas or numbers, in
-            any order. Missing readings are left out.
+            any order. Missing readings are left out. A DataFrame has one logger in each column. A DataArray
+            with a ``time`` dimension gives a map, which is lazy if the array is backed by Dask.
         at : mapping, optional
             A value, or a list of values, for any covariates. Other factors take every observed combination of
             levels, and other numeric covariates their means. A level of a random factor, as in
@@ -140,6 +143,11 @@ class TLSEstimates(Estimates):
         alpha : float
             The bands are pointwise, at the level ``1 - alpha``: a fit's calibrated confidence bands, or a
             posterior's credible bands around its medians.
+        reset : str, timedelta or float, optional
+            A period, such as ``"1D"``, after each of which the survivors have recovered fully. The dose then
+            starts again, and the periods' survivals multiply. Periods are counted from midnight.
+        freq : str, optional
+            For a DataArray, the span of each map, as in its ``resample``: ``"YS"`` gives one map a year.
         effects : {"typical", "marginal"}
             Unless `at` names a level, the injury is that of a typical group, whose random effects are zero,
             or else the mean over groups, as for a whole population.
@@ -161,8 +169,9 @@ class TLSEstimates(Estimates):
 
         Returns
         -------
-        Injury
-            With `frame`, `final`, `diagnostics` and `plot()`. Each diagnostic is also a warning.
+        Injury or xarray.Dataset
+            An `Injury` has `frame`, `final`, `diagnostics` and `plot()`. Each diagnostic is also a warning.
+            A map has `dose`, `survival`, `survival_lower` and `survival_upper` at the end of the trace.
 
         Raises
         ------
@@ -190,6 +199,8 @@ class TLSEstimates(Estimates):
             cutoff=cutoff,
             repair=repair,
             alpha=alpha,
+            reset=reset,
+            freq=freq,
             effects=effects,
             temp_unit=self._temp_unit,
             **options,

@@ -9,6 +9,7 @@ from tlsmixed.arrays import Floats
 from tlsmixed.data.durations import one_hour
 from tlsmixed.data.temperature import CELSIUS, TempUnit
 from tlsmixed.data.trace import Trace
+from tlsmixed.data.trace_periods import Periods
 from tlsmixed.engine.dose import Accumulated, accumulate
 from tlsmixed.engine.exposure import Exposure, cut
 from tlsmixed.likelihood import Likelihood
@@ -54,6 +55,7 @@ def exposure_of(
     cutoff: float | None,
     repair: Repair | None,
     unit: TempUnit = CELSIUS,
+    periods: Periods | None = None,
 ) -> Exposure:
     """A trace's stretches, in hours. Those milder than the cutoff do no damage. `sign` is -1 under cold."""
     cuts = knots if cutoff is None else np.union1d(knots, [cutoff])
@@ -61,8 +63,11 @@ def exposure_of(
         ends = unit.to_celsius(np.array([trace.temp.min(), trace.temp.max()]))
         first, last = np.floor(ends / _REPAIR_DEGREES)
         cuts = np.union1d(cuts, unit.from_celsius(np.arange(first, last + 1) * _REPAIR_DEGREES))
-    stretches = cut(trace.temp, trace.steps, cuts)
+    path = (trace.temp, trace.steps) if periods is None else (periods.filled(trace.temp), periods.steps)
+    stretches = cut(*path, cuts)
     exposure, hours = Exposure.of(stretches, knots), stretches.duration
+    if periods is not None:
+        exposure = exposure._replace(resets=periods.is_end)
     if repair is not None:
         exposure = exposure._replace(repair=hours * repair.rate(unit.to_celsius(stretches.middle)))
     if cutoff is not None:
@@ -126,7 +131,11 @@ class GroupInjury:
     @np.errstate(all="ignore")
     def survival(self, x: Numeric, accumulated: Accumulated | None = None) -> Numeric:
         """Survival, with the shape (..., readings). Pass what has `accumulated` at `x`, if it is known."""
-        return self.dose_response(x).at_argument((accumulated or self.accumulate(x)).argument)
+        response, resets = self.dose_response(x), self.exposure.resets
+        survival = response.at_argument((accumulated or self.accumulate(x)).argument)
+        if resets.any():  # background mortality counts once
+            survival[..., 1:] *= np.cumprod(np.where(resets, survival / response.up, 1.0), axis=-1)[..., :-1]
+        return survival
 
     def outcomes(self, x: Numeric) -> tuple[Numeric, Numeric]:
         """The dose and the survival."""

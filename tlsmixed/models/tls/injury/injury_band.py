@@ -3,8 +3,10 @@
 Survival is ``low + (up - low) sigmoid(k e)``, where e is the log10 dose if the shape is constant. Near a
 plateau that is far from linear on any one scale. So it is written in four parts that are each nearly normal:
 e, the angles of the two asymptotes, and log k. The shared band then gives the least and the greatest survival
-over their confidence ellipsoid.
+over their confidence ellipsoid. With resets, e is a mean over the periods, which all move with it.
 """
+
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -17,6 +19,7 @@ from tlsmixed.intervals.band import Ellipsoids, critical_values, wald_covariance
 from tlsmixed.intervals.own_levels import OwnLevels
 from tlsmixed.intervals.profile import profile_interval
 from tlsmixed.models.tls.injury.group_injury import GroupInjury
+from tlsmixed.models.tls.injury.period_doses import PeriodDoses
 from tlsmixed.models.tls.lethal_time import has_repair
 from tlsmixed.numerics import complex_step
 from tlsmixed.numerics.functions import Numeric
@@ -28,6 +31,12 @@ _LOG_DOSE, _ASYMPTOTES, _LOG_K = 0, {"low": 1, "up": 2}, 3
 _SPACING = 0.015
 # Beyond this, log k and the log of a share of the damage make no difference, and would overflow or underflow.
 _LARGEST_LOG_K, _LEAST_LOG_SHARE = 30, -600
+
+
+def _anchors(position: Floats, only_last: bool) -> Integers:
+    """The readings at which the band is worked out."""
+    moved = np.flatnonzero(np.diff(np.floor(position / _SPACING)))
+    return np.unique(np.concatenate([[0, len(position) - 1], moved, moved + 1]))[-1 if only_last else 0 :]
 
 
 class SurvivalBand:
@@ -48,26 +57,64 @@ class SurvivalBand:
         self._own, self.x = own, own.points[0] if own else fit.x
         self._covariance = own.covariance() if own else wald_covariance(fit)
         self._fit, self._alpha, self._profiled = fit, alpha, profiled
-        self._group, self._accumulated, self._response = group, accumulated, group.dose_response(self.x)
+        self._group, self.accumulated, self._response = group, accumulated, group.dose_response(self.x)
         self._bounds = group.curve.bounds if isinstance(group.curve, Survival) else (0.0, 1.0)
         damage = np.convolve(accumulated.by_cell + 1e-200, [1, 1])
         self._damage_shares = damage / damage.sum()
+        self._k = np.exp(self._log_k(self.x))
 
     @np.errstate(all="ignore")
-    def limits(self) -> tuple[Floats, Floats, bool]:
+    def limits(self, only_last: bool = False) -> tuple[Floats, Floats, bool]:
         """The lower and upper limits at each reading, and whether the data determine the dose."""
-        fit, argument = self._fit, self._accumulated.argument
+        fit, group, argument = self._fit, self._group, self.accumulated.argument
         if not np.isfinite(fit.covariance).all():
             return np.full(len(argument), np.nan), np.full(len(argument), np.nan), False
-        step, points = self._along_repair() if has_repair(self._group.curve) else self._step_under_repair()
-        stepped = list(self._group.accumulate(points).argument) if len(points) else []
+        step, points = self._along_repair() if has_repair(group.curve) else self._step_under_repair()
+        if group.exposure.resets.any():
+            return self._limits_with_resets(points, only_last)
+        stepped = list(group.accumulate(points).argument) if len(points) else []
         position = np.arcsinh([argument, *stepped]).mean(axis=0)
-        moved = np.flatnonzero(np.diff(np.floor(position / _SPACING)))
-        anchors = np.unique(np.concatenate([[0, len(position) - 1], moved, moved + 1]))
+        anchors = _anchors(position, only_last)
+        actual = np.array(stepped)[:, anchors] / np.exp(self._log_k(points))[:, None] if stepped else None
+        ends, determined = self.limits_at(
+            argument[anchors], self._argument_jacobian(anchors), None, step, actual
+        )
+        lower, upper = (np.interp(position, position[anchors], end) for end in ends)
+        return lower, upper, determined
 
-        # Rows of `values` and `jacobian` are e at each anchor, then the three parts that all anchors share.
-        values, jacobian = self._parts(anchors)
-        members = np.column_stack([np.arange(len(anchors)), np.tile([-3, -2, -1], (len(anchors), 1))])
+    def _limits_with_resets(self, points: Floats, only_last: bool) -> tuple[Floats, Floats, bool]:
+        """The band also holds the survival at the `points`, where repair makes the dose far from linear."""
+        group, argument = self._group, self.accumulated.argument
+        hazard = -np.log(group.survival(self.x, self.accumulated) / self._response.up)
+        position = np.arcsinh(np.log(np.clip(hazard, 1e-12, 1e3)))
+        anchors, ends = _anchors(position, only_last), np.flatnonzero(group.exposure.resets)
+        # A row for each anchor: the periods that have ended, and then the one that is under way.
+        ended = np.where(ends < anchors[:, None], argument[ends], UNHURT)
+        periods = PeriodDoses.of(self._response, np.column_stack([ended, argument[anchors]]))
+        of_ended, of_own = np.split(self._argument_jacobian(np.concatenate([ends, anchors])), [len(ends)])
+        jacobian = periods.weights[:, :-1] @ of_ended + periods.weights[:, -1:] * of_own
+        found, determined = self.limits_at(periods.argument, jacobian, periods)
+        lower, upper = (np.interp(position, position[anchors], end) for end in found)
+        for survival in group.survival(points) if len(points) else ():
+            lower, upper = np.minimum(lower, survival), np.maximum(upper, survival)
+        return lower, upper, determined
+
+    @np.errstate(all="ignore")
+    def limits_at(
+        self,
+        argument: Floats,
+        of_argument: Floats,
+        periods: PeriodDoses | None = None,
+        step: Floats | None = None,
+        actual: Floats | None = None,
+    ) -> tuple[Floats, bool]:
+        """The limits where ``k e`` has these values and gradients, and whether the data determine those.
+
+        Along a `step`, the `actual` values of e at its two ends take the place of the linear ones.
+        """
+        # Rows of `values` and `jacobian` are e at each point, then the three parts that all points share.
+        fit, (values, jacobian) = self._fit, self._parts(argument, of_argument)
+        members = np.column_stack([np.arange(len(argument)), np.tile([-3, -2, -1], (len(argument), 1))])
         ellipsoids = Ellipsoids(
             values[members], (jacobian @ self._covariance)[members] @ jacobian[members].swapaxes(1, 2)
         )
@@ -77,14 +124,12 @@ class SurvivalBand:
         ends = []
         for sign in (-1, 1):
             own = half_widths.copy()
-            if stepped:  # along the step, the actual change in e takes the place of the linear one
-                changes = np.array(stepped)[:, anchors] / np.exp(self._log_k(points))[:, None] - values[:-3]
-                actual = (-sign * changes).max(axis=0).clip(0)
+            if actual is not None:
+                change = (-sign * (actual - values[:-3])).max(axis=0).clip(0)
                 across = np.maximum(own[:, _LOG_DOSE] ** 2 - (jacobian[:-3] @ step) ** 2, 0)
-                own[:, _LOG_DOSE] = np.sqrt(across + actual**2)
-            end = ellipsoids.with_half_widths(own).limit(self._survival, sign)
-            ends.append(np.interp(position, position[anchors], end))
-        return ends[0], ends[1], not np.isinf(wald_variance(fit, jacobian[:-3, : len(fit.x)])).any()
+                own[:, _LOG_DOSE] = np.sqrt(across + change**2)
+            ends.append(ellipsoids.with_half_widths(own).limit(partial(self._survival, periods), sign))
+        return np.array(ends), not np.isinf(wald_variance(fit, jacobian[:-3, : len(fit.x)])).any()
 
     def _half_widths(self, jacobian: Floats) -> Floats:
         """How far the interval of each quantity with these gradients reaches."""
@@ -94,10 +139,13 @@ class SurvivalBand:
         error, df = self._own.errors(jacobian, self._alpha)
         return -special.stdtrit(df, self._alpha / 2) * np.where(np.isfinite(error), error, plain)
 
-    def _survival(self, parts: Numeric) -> Numeric:
+    def _survival(self, periods: PeriodDoses | None, parts: Numeric) -> Numeric:
         low, up = (self._asymptote(name, parts[..., j]) for name, j in _ASYMPTOTES.items())
         k = np.exp(complex_step.clip(parts[..., _LOG_K], -_LARGEST_LOG_K, _LARGEST_LOG_K))
-        return self._response._replace(low=low, up=up).at_argument(k * parts[..., _LOG_DOSE])
+        response, argument = self._response._replace(low=low, up=up), k * parts[..., _LOG_DOSE]
+        if periods is None:
+            return response.at_argument(argument)
+        return periods.survival(response, argument, k / self._k)
 
     def _log_k(self, x: Numeric) -> Numeric:
         """Averaged over the temperatures at which the damage is done."""
@@ -115,11 +163,11 @@ class SurvivalBand:
         inside = complex_step.clip(angle, *self._angle(np.array(predictor.parameter.link.limits)))
         return self._bounds[0] + np.ptp(self._bounds) * np.sin(inside) ** 2
 
-    def _parts(self, anchors: Integers) -> tuple[Floats, Floats]:
-        """The values and gradients of e at the anchors, of the two angles, and of log k."""
-        x, argument = self.x, self._accumulated.argument[anchors]
+    def _parts(self, argument: Floats, of_argument: Floats) -> tuple[Floats, Floats]:
+        """The values and gradients of e at some points, of the two angles, and of log k."""
+        x = self.x
         log_k, of_log_k = self._log_k(x), complex_step.gradient(self._log_k, x)
-        of_log_dose = self._argument_jacobian(anchors) - np.outer(argument * (argument > UNHURT), of_log_k)
+        of_log_dose = of_argument - np.outer(argument * (argument > UNHURT), of_log_k)
 
         angles = self._angle(np.concatenate([self._response.low, self._response.up]))
         per_angle = np.ptp(self._bounds) * np.maximum(np.sin(2 * angles), 1e-8)
@@ -199,7 +247,7 @@ class SurvivalBand:
         Injury begins abruptly once damage outruns repair, which derivatives at the estimate cannot foresee.
         """
         group, exposure = self._group, self._group.exposure
-        if not (exposure.repair.any() and self._accumulated.by_cell.any()):
+        if not (exposure.repair.any() and self.accumulated.by_cell.any()):
             return np.zeros(len(self.x)), np.empty((0, len(self.x)))
         knots, place = np.arange(len(group.knots)), exposure.cell + (exposure.start + exposure.end) / 2
         log_rate = np.interp(place, knots, group.log_rate(self.x))

@@ -62,7 +62,7 @@ def check_repair(
 
 def extrapolated_damage(group: GroupInjury, accumulated: Accumulated) -> Iterator[tuple[str, str]]:
     """The code and the detail for each side of a group's assays on which damage that matters is done."""
-    if not accumulated.dose.max() >= _MATTERS:
+    if not max(accumulated.dose.max(), accumulated.dose[group.exposure.resets].sum()) >= _MATTERS:
         return
     knots, damage = group.knots, accumulated.by_cell
     coolest, hottest = assayed_range(group.likelihood.design, group.at, group.at)

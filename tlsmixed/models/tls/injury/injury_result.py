@@ -7,6 +7,7 @@ import pandas as pd
 
 from tlsmixed.data.trace import Trace
 from tlsmixed.display import Card, Displayed
+from tlsmixed.models.field.sensors import last_rows, readings, traces_by_group
 from tlsmixed.plots.injury_plot import draw_injury
 from tlsmixed.storage import Saveable
 
@@ -21,8 +22,8 @@ class Injury(Displayed, Saveable, kind="injury"):
     Attributes
     ----------
     frame : DataFrame
-        One row for each group and time: the group's covariates, then `time`, `temp`, `dose` (1 is the lethal
-        dose), `survival`, `survival_lower` and `survival_upper`.
+        One row for each group and time: any `sensor`, the group's covariates, then `time`, `temp`, `dose`
+        (1 is the lethal dose), `survival`, `survival_lower` and `survival_upper`.
     diagnostics : DataFrame
         One row for each diagnostic, with the columns `code`, `message` and `action`.
     groups : tuple of str
@@ -35,8 +36,8 @@ class Injury(Displayed, Saveable, kind="injury"):
         The lowest and the highest temperature of the assays.
     time_unit : str or None
         The unit of the trace's index, if that is numeric.
-    trace : Trace
-        The readings, cleaned and sorted: their `time` and `temp`.
+    trace : Trace or tuple of Trace
+        The readings, cleaned and sorted: their `time` and `temp`. Several loggers have one each.
     temp_unit : str or None
         The model's unit of temperature, if it was stated.
 
@@ -64,7 +65,7 @@ class Injury(Displayed, Saveable, kind="injury"):
     cutoff: float | None
     assayed: tuple[float, float]
     time_unit: str | None
-    trace: Trace
+    trace: Trace | tuple[Trace, ...]
     temp_unit: str | None = None
 
     @property
@@ -76,8 +77,7 @@ class Injury(Displayed, Saveable, kind="injury"):
         DataFrame
             Each group's last row of `frame`.
         """
-        count = len(self.trace.time)
-        return self.frame.iloc[count - 1 :: count].reset_index(drop=True)
+        return last_rows(self.frame, traces_by_group(self.trace, self.groups))
 
     def plot(self, ax: Any = None) -> "Figure":
         """Plot temperature, dose, and survival with its band, against time.
@@ -94,7 +94,7 @@ class Injury(Displayed, Saveable, kind="injury"):
         """
         return draw_injury(
             self.frame,
-            self.trace,
+            traces_by_group(self.trace, self.groups),
             self.groups,
             self.alpha,
             self.assayed,
@@ -105,5 +105,5 @@ class Injury(Displayed, Saveable, kind="injury"):
         )
 
     def _card(self) -> Card:
-        title = f"Injury after {len(self.trace.time):,} readings"
+        title = f"Injury after {readings(self.trace)}"
         return Card(title, self.final, list(self.diagnostics["message"]))

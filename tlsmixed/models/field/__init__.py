@@ -1,0 +1,1 @@
+"""What predictions along a trace share: their groups, many loggers, and maps."""
