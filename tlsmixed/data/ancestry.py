@@ -104,7 +104,7 @@ def match_ids(labels: Sequence[Any], ids: Sequence[Any]) -> Integers:
     places = match(labels, ids)
     if len(absent := np.flatnonzero(places < 0)):
         plain = pd.Series([_plain(each) for each in ids], dtype=object).drop_duplicates(keep=False)
-        found = match([_plain(labels[k]) for k in absent.tolist()], plain.tolist())
+        found = match([_plain(labels[k]) for k in map(int, absent)], plain.tolist())
         places[absent] = np.append(plain.index, -1)[found]
     return places
 

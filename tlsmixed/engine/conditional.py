@@ -88,7 +88,7 @@ class Conditional:
         return np.concatenate(keys)[order], np.concatenate(values)[order]
 
     def _related(self, structure: EffectLayout, inverse: Floats) -> Iterator[tuple[Integers, Floats]]:
-        """For each term of one effect whose levels have few neighbours: those pairs, and their covariances."""
+        """For each term of one effect whose levels have few neighbours: those pairs, with covariances."""
         covariance, (rows, columns) = self._problem.covariance, structure.h_positions
         for t, strip in structure.latents:
             if structure.terms[t].known and (root := covariance.block(t, self._values)).size == 1:

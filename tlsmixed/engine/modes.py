@@ -62,10 +62,10 @@ class Modes(NamedTuple):
         for j, (effect, latent) in enumerate(covariance.entries):
             shifts[j, strips[effect]] += self.u[0, structure.latents[latent][1]]
         for each in structure.varying:  # dK is -K dP K, and K times the score is u over Lambda
-            correlation, latent = each.at(self.values), np.zeros((1, structure.n_latent))
+            correlation, moved = each.at(self.values), np.zeros((1, structure.n_latent))
             change = correlation.precision_slope.times(self.u[:, each.strip])[0]
-            latent[0, each.strip] = -correlation.times(change)
-            shifts[each.entry] = structure.to_effects(self.values, latent)[0]
+            moved[0, each.strip] = -correlation.times(change)
+            shifts[each.entry] = structure.to_effects(self.values, moved)[0]
         loads = np.concatenate([self.cross, -structure.times_curvature(self.curvature, shifts)])
         moves = structure.to_effects(self.values, self.factor.solve(structure.to_latents(self.values, loads)))
         moves[count:] += shifts

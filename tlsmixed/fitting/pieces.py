@@ -5,7 +5,7 @@ The limits of many cells would have too many neighbours, so a `LimitScreen` choo
 
 from collections.abc import Iterable, Iterator
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -185,7 +185,7 @@ def _doubtful(piece: Piece) -> list[tuple[int, int, float]]:
 
     The nearest rivals are among them, so that a fit knows if it has several maxima.
     """
-    region, cusps, found = piece.region, piece.region.cusps, []
+    region, cusps, found = piece.region, piece.region.cusps, list[Any]()
     slack, covariance = _SLACK_OF_EFFECTS * bool(cusps.likelihood.blocks), piece.mean_covariance
     for screen in LimitScreen.each(cusps, piece.optimum.point.modes, cusps.screened):
         for step in (1, -1):

@@ -33,7 +33,7 @@ class EffectSum(NamedTuple):
             weights = self.weights[:, :, None] * other.weights[:, None]
             row, first, second = used = weights.nonzero()
             pairs = conditional.covariance(self.places[row, first], other.places[row, second])
-            return np.bincount(row, weights[used] * pairs, len(weights))
+            return np.bincount(row, weights[used] * pairs, len(weights)).astype(float, copy=False)
         if len(self.places) and (self.places == self.places[0]).all():  # as a smooth's are
             units = (self.places[0, :, None] == np.arange(len(conditional.mean))) * 1.0
             shared = conditional.times(units)

@@ -68,13 +68,13 @@ def _inverted(fit: Fit, target: Target, alpha: float, method: Method) -> Interva
 
     def limit(side: int) -> tuple[float, str]:
         def gap(value: float) -> float:
-            return float(np.clip(at(value)[1 + side], -1e3, 1e3))
+            return float(np.clip((at(value).lower, at(value).upper)[side], -1e3, 1e3))
 
         way, inner = int(np.sign(np.nan_to_num(gap(first)))), first
         for step in _STEPS:
             outer = inner + way * step * excess.step
             if np.isnan(gap(outer)):
-                return np.nan, at(outer)[5 + side]
+                return np.nan, (at(outer).lower_status, at(outer).upper_status)[side]
             if way * gap(outer) < -_ROUNDING or not way:
                 root = brentq(gap, inner, outer, xtol=_PRECISION * excess.step) if way else inner
                 return float(target.link.inverse(root)), "crossed"

@@ -41,7 +41,7 @@ class _Shrunk:
     def __call__(self, x: Floats, near: Point | None = None, lean: bool = False) -> Point:
         point, gradient = self._likelihood(x, near, lean), -self._precision @ x
         return point._replace(
-            value=point.value + gradient @ x / 2,
+            value=point.value + float(gradient @ x) / 2,
             gradient=point.gradient + gradient,
             information=point.information + self._precision,
         )
@@ -66,7 +66,7 @@ def _excess_error(fit: Fit) -> Floats | None:
     if not precision.any():
         return None
     fixed = fit.optimum.free & problem.is_mean
-    shrunk, in_curve = precision.any(axis=0), fixed.copy()
+    shrunk, in_curve = precision.diagonal() != 0, fixed.copy()
     for predictor in fit.likelihood.predictors.values():  # an intercept goes with its formula
         shrunk[predictor.span] = shrunk[predictor.span].any()
     in_curve[: problem.n_fixed] &= problem.owners < len(fit.likelihood.curve.parameters)

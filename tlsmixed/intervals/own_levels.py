@@ -162,7 +162,10 @@ def with_predictions(
 ) -> list[Interval]:
     """Prediction intervals for the targets that name levels, and `of_others` for each distinct other one."""
     keys = [(target.definition, alpha) for target, alpha in zip(targets, alphas, strict=True)]
-    own, others = [k for k, target in enumerate(targets) if target.levels], dict[object, Target]()
+    own, others = (
+        [k for k, target in enumerate(targets) if target.levels],
+        dict[tuple[object, float], Target](),
+    )
     for key, target in zip(keys, targets, strict=True):
         if not target.levels:
             others.setdefault(key, target)

@@ -43,9 +43,9 @@ _PREFER_PROFILE = "Prefer method='profile'"
 def bootstrap_interval(fit: Fit, refits: Refits, target: Target, alpha: float) -> Interval:
     """The interval of any target, without further fitting."""
     if fit.sandwich:
-        row = bootstrap_interval(fit.with_sandwich(None), refits, target, alpha)
+        plain = bootstrap_interval(fit.with_sandwich(None), refits, target, alpha)
         note = f"the bootstrap draws from the model, so its interval is not cluster-robust. {_PREFER_PROFILE}"
-        return row._replace(note=note)
+        return plain._replace(note=note)
     if row := trivial_interval(fit, target, "bootstrap"):
         return row
     estimate = float(target.value(fit.x))

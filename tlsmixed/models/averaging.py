@@ -98,7 +98,9 @@ class Average(Displayed, Saveable, kind="average"):
     def _members(self) -> tuple[list[Results], Floats]:
         """The fits that count, those with the most covariates first, and their weights."""
         weights = self.table["weight"].to_numpy()
-        used = sorted(np.flatnonzero(weights > _NEGLIGIBLE), key=lambda k: _fewer_covariates(self.results[k]))
+        used = sorted(
+            map(int, np.flatnonzero(weights > _NEGLIGIBLE)), key=lambda k: _fewer_covariates(self.results[k])
+        )
         return [self.results[k] for k in used], weights[used] / weights[used].sum()
 
     def confint(
@@ -129,14 +131,14 @@ class Average(Displayed, Saveable, kind="average"):
         return as_frame(shown, [self._interval(target.label, alpha, method) for target in shown])
 
     def _usual(self) -> list[str]:
-        if all(isinstance(each.model.curve, Performance) for each in self.results):
+        if all(isinstance(each.fit.likelihood.curve, Performance) for each in self.results):
             return list(_OF_CURVES)
         first, *others = ([target.label for target in each.targets()] for each in self.results)
         return [label for label in first if all(label in each for each in others)]
 
     def _finest(self, text: str) -> list[Target]:
         """The targets that a text stands for in the fit that tells most groups apart."""
-        curves = {each.model.curve.key: each.model.curve for each in self.results}.values()
+        curves = {each.fit.likelihood.curve.key: each.fit.likelihood.curve for each in self.results}.values()
         for curve in (each for each in curves if isinstance(each, Performance) and len(curves) > 1):
             for name in curve.own_names & set(
                 re.findall(r"\b\w+\b(?!\s*=|\[temp)", re.sub(r"=[^,\]]*", "=", text))
@@ -176,11 +178,11 @@ class Average(Displayed, Saveable, kind="average"):
             tails.append(Tails(np.array(estimates[-1:]), partial(limits, member, target)))
         estimate, name = float(weights @ estimates), f"averaged {method}"
         if np.isnan(estimate):
-            note = "some fit has no estimate of it"
-            return Interval(np.nan, np.nan, np.nan, name, np.nan, "unavailable", "unavailable", note)
+            lack = "some fit has no estimate of it"
+            return Interval(np.nan, np.nan, np.nan, name, np.nan, "unavailable", "unavailable", lack)
         ends, statuses, note = averaged_interval(tails, weights, alpha), ["crossed"] * 2, None
         for k, limit in enumerate(target.link.limits):
-            if np.isinf(ends[k]) and any(np.isnan(row[1 + k]) for row in rows):
+            if np.isinf(ends[k]) and any(np.isnan((row.lower, row.upper)[k]) for row in rows):
                 ends[k], statuses[k], note = (
                     np.nan,
                     "failed",
@@ -267,6 +269,6 @@ class Average(Displayed, Saveable, kind="average"):
         Figure
             The Matplotlib figure that holds the drawing.
         """
-        if not all(isinstance(each.model.curve, Performance) for each in self.results):
+        if not all(isinstance(each.fit.likelihood.curve, Performance) for each in self.results):
             raise ValueError("plot_performance needs fits of tm.tpc. For others, plot get_prediction's band.")
         return performance_figure(*self._members, by, at, effects, temps, alpha, ax)

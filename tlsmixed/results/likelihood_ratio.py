@@ -167,11 +167,9 @@ def comparison_table(
         rows.append(
             (results[k].model.formula, "REML" if fit.reml else "ML", size, llf, aic, bic, *test, aicc)
         )
-    curves = [each.model.options.get("curve") for each in results]
-    is_named = all(isinstance(each.model.curve, Performance) for each in results) and len(set(curves)) == len(
-        curves
-    )
-    names = curves if names is None and is_named else names
+    curves = [each.model.options.get("curve", "") for each in results]
+    are_performances = all(isinstance(fit.likelihood.curve, Performance) for fit in fits)
+    names = curves if names is None and are_performances and len(set(curves)) == len(curves) else names
     index = pd.Index(order if names is None else [names[k] for k in order], name="model")
     table = pd.DataFrame(
         rows, index, ["formula", "criterion", "n_params", "llf", "aic", "bic", *_Test._fields, "aicc"]

@@ -37,13 +37,16 @@ class Inheritance(NamedTuple):
         sizes = [(len(each.order), each.parents.size) if each else (0, 0) for each in recursions]
         given: list[Any] = [each for each in recursions if each]
         order, parents, weights, variances = (
-            np.concatenate([np.empty(0, np.intp), *(each[k].ravel() for each in given)])
-            for k in range(4)
+            np.concatenate([np.empty(0, np.intp), *(each[k].ravel() for each in given)]) for k in range(4)
         )
         starts = np.cumsum([(0, 0), *sizes], axis=0, dtype=np.intp)
         starts = np.ascontiguousarray(np.insert(starts, 2, -1, axis=1))
         return cls(
-            starts, order, parents, np.tile(weights * 1.0, (3, 1)), np.tile(np.sqrt(variances), (4, 1))
+            starts,
+            order.astype(np.intp),
+            parents.astype(np.intp),
+            np.tile(weights * 1.0, (3, 1)),
+            np.tile(np.sqrt(variances), (4, 1)),
         )
 
 

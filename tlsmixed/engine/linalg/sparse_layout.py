@@ -9,7 +9,7 @@ rows of two-dimensional arrays.
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import combinations
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -246,7 +246,7 @@ class EffectLayout:
     def times_known(self, values: Floats, scores: Floats) -> Floats:
         """The covariance between levels, times one vector of scores."""
         spread = scores.copy() if self._precisions or self.varying else scores
-        current = {each.correlation: each.at(values) for each in self.varying}
+        current: dict[Any, Any] = {each.correlation: each.at(values) for each in self.varying}
         for term, first in zip(self.terms, self.covariance.effect_starts, strict=False):
             if term.known is not None:
                 for strip in self.effect_strips[first : first + len(term.predictors)]:

@@ -1,6 +1,7 @@
 """Assays that `tls` refuses: impossible durations and controls, and responses that run the wrong way."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -90,7 +91,7 @@ def _rises_along_paths(design: Design, survival: Floats, harshness: Floats) -> b
     moving = moving_rows(design.covariates) & exposed_rows(design)
     if not moving.any():
         return False
-    paths = sum(
+    paths: Any = sum(
         design.covariates[role] * weight
         for role, weight in (("ramp", 1), ("trace", 1j))
         if role in design.covariates

@@ -72,12 +72,13 @@ class SimulatedDesign:
             held |= {name: given[name] for name in ("k", "low", "up", *["phi"] * (not self._is_binary))}
         family = "binomial" if self._is_binary else "beta_binomial"
         mixed = self._sds if given["n_groups"] > 1 else {}
+        form: dict[str, Any] = {"family": family, **self._form, "repair": has_repair}
         model = TLS.from_formula(
             [self._assay, *(f"{name} ~ 1 + (1 | colony)" for name in mixed)],
             self.simulate(np.random.default_rng(0)),
             time_unit=options.get("time_unit"),
             fixed=held | {f"sd({name}.Intercept|colony)": sd for name, sd in mixed.items()},
-            **{"family": family} | self._form | {"repair": has_repair},
+            **form,
         )
         catalogue = model._catalogue()
 

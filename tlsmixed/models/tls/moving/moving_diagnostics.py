@@ -54,12 +54,12 @@ def _z_unidentified(fit: Fit) -> Iterator[Diagnostic]:
 
 
 def _is_one_rate(rates: np.ndarray | None, rows: np.ndarray) -> bool:
-    return rates is not None and rows.any() and rates[rows].max() < _ONE_RATE * rates[rows].min()
+    return rates is not None and bool(rows.any() and rates[rows].max() < _ONE_RATE * rates[rows].min())
 
 
 def _is_one_trace(fit: Fit, paths: np.ndarray, rows: np.ndarray) -> bool:
     traces = fit.likelihood.design.covariates.get("trace")
-    return traces is not None and rows.any() and traces[rows].min() >= 0 and not np.ptp(paths[rows])
+    return traces is not None and bool(rows.any() and traces[rows].min() >= 0 and not np.ptp(paths[rows]))
 
 
 def _has_prior(fit: Fit, name: str) -> bool:

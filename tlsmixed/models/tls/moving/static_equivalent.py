@@ -34,12 +34,9 @@ def usual_times(design: Design, family: Family) -> tuple[Floats, Integers | None
     """Each row's exposure. For failures, the geometric mean of those on each path, and each row's path."""
     if not isinstance(family, MovingTime):
         return design.covariates["time"], None
-    assert family.assays is not None
-    logs, codes, weights = (
-        np.log(family.columns(design.response)["first"]),
-        family.assays,
-        design.response.weights,
-    )
+    codes, weights = family.assays, design.response.weights
+    assert codes is not None
+    logs = np.log(family.columns(design.response)["first"])
     return np.exp(
         np.bincount(codes, logs if weights is None else weights * logs) / np.bincount(codes, weights)
     ), codes
