@@ -149,7 +149,10 @@ CASES = (
     Case("fit AR(1) counts, 400 series of 50, accurately", ar1_counts),
     *(
         Case(
-            f"fit {name}, one series of {length:,}", replace(model, data=data.series(1, length)), memory=True
+            f"fit {name}, one series of {length:,}",
+            replace(model, data=data.series(1, length)),
+            memory=True,
+            slow=(OURS,),
         )
         for name, model in (
             ("AR(1) residuals", ar1_residuals),
