@@ -30,7 +30,7 @@ CELLS = [
     ("effect beside sigma", 6, 400),
     ("effect beside sigma", 30, 300),
     ("residual and intercept", 6, 500),
-    ("residual and intercept", 30, 500),
+    ("residual and intercept", 30, 2000),
     ("Poisson counts", 6, 200),
     ("Poisson counts", 30, 200),
 ]
