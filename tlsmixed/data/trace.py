@@ -193,6 +193,8 @@ def longest_step(max_gap: Any, time_unit: str | None, steps: Floats) -> float:
 
 
 def in_hours(given: Any, time_unit: str | None, name: str) -> float:
+    """The length of an option such as "6h" or "day". A bare number is in the unit of the trace's index."""
+    given = f"1{given}" if isinstance(given, str) and given.isalpha() else given
     if time_unit is None and not has_unit(given):
         raise ValueError(f"{name}={given!r} has no unit. Give text such as '6h', or a timedelta.")
     return read_time(given, time_unit or "hours", name) / one_hour(time_unit or "hours", name)

@@ -59,8 +59,8 @@ class CellRules(NamedTuple):
 
     def counted(self, steps: Floats) -> Floats:
         """The hours for which steps count. A gap that may not be bridged makes its cell NaN."""
-        in_gap = {"raise": np.nan, "skip": 0.0, "linear": steps}[self.gaps]
-        return np.where(self.is_gap(steps), in_gap, steps)
+        share = {"raise": np.nan, "skip": 0.0, "linear": 1.0}[self.gaps]
+        return np.where(self.is_gap(steps), share * steps, steps)
 
     def is_gap(self, steps: Floats) -> Flags:
         return steps > self.longest * (1 + 1e-9)

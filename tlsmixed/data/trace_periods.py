@@ -47,14 +47,14 @@ class Periods(NamedTuple):
     def of(cls, hours: Floats, steps: Floats, ends: Floats) -> "Periods":
         after = np.searchsorted(hours, ends - _INSTANT)
         share = np.where(hours[after] - ends > _INSTANT, (hours[after] - ends) / np.diff(hours)[after - 1], 0)
-        place = np.union1d(np.arange(len(hours)), after - share)
+        place = np.union1d(np.arange(len(hours), dtype=float), after - share)
         return cls(place, steps[place[:-1].astype(int)] * np.diff(place), np.isin(place, after - share))
 
     def filled(self, temp: Floats) -> Floats:
         """The temperatures along the first axis, with those of the added readings."""
         if len(self.place) == len(temp):
             return temp
-        before, share = self.place.astype(int), (self.place % 1).reshape(-1, *[1] * (temp.ndim - 1))
+        before, share = self.place.astype(int), (self.place % 1).reshape((-1,) + (1,) * (temp.ndim - 1))
         return temp[before] + share * (
             temp[np.minimum(before + 1, len(temp) - 1)] - temp[before].astype(float)
         )

@@ -1,6 +1,7 @@
 """Integrals along many paths of temperature that share a clock. Each path is linear between its readings."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +13,17 @@ _LEVEL = 1e-5  # a step that changes by less is integrated by the trapezoid rule
 _LARGEST_LOG = 300.0
 
 
-def dose_sums(
-    values: Floats, steps: Floats, base: float, slope: float, floor: float, period: Integers
-) -> Floats:
-    """The dose of `accumulate`, if nothing mends and the log rate is ``y = base + slope * value``.
+class ValueLine(NamedTuple):
+    """``base + slope * value``. A path that leaves the range from `least` to `most` has NaN as its sums."""
+
+    base: float
+    slope: float
+    least: float
+    most: float
+
+
+def dose_sums(values: Floats, steps: Floats, line: ValueLine, floor: float, period: Integers) -> Floats:
+    """The dose of `accumulate`, if nothing mends and the log rate is a `line`, y.
 
     `values` is readings by cells, and `period` numbers the steps' periods. No damage is done where y is below
     `floor`. The result is periods by 2 by cells: the integrals of ``exp(y)`` and of ``y exp(y)``.
@@ -26,17 +34,18 @@ def dose_sums(
     for first in range(0, len(steps), rows):
         own, count = slice(first, first + rows), min(rows, len(steps) - first) + 1
         np.copyto(logs[:count], values[first : first + count])
-        _to_log_rates(logs[:count].reshape(-1), base, slope)
+        _to_log_rates(logs[:count].reshape(-1), *line)
         np.exp(logs[:count], out=rates[:count])
         _add_doses(logs, rates, steps[own], period[own], floor, sums)
     return sums
 
 
 @compiled
-def _to_log_rates(values: Floats, base: float, slope: float) -> None:
+def _to_log_rates(values: Floats, base: float, slope: float, least: float, most: float) -> None:
     for k in range(len(values)):
         y = base + slope * values[k]
-        values[k] = y if y < _LARGEST_LOG else _LARGEST_LOG
+        y = y if y < _LARGEST_LOG else _LARGEST_LOG
+        values[k] = y if (values[k] >= least) & (values[k] <= most) else math.nan
 
 
 @compiled
@@ -58,17 +67,18 @@ def _add_doses(
             moments[cell] += weight * (m0 + m1) if is_level else per_rise * (m1 - m0 - (r1 - r0))
 
 
-def table_sums(values: Floats, steps: Floats, base: float, slope: float, table: Floats) -> Floats:
+def table_sums(values: Floats, steps: Floats, line: ValueLine, table: Floats) -> Floats:
     """The integrals of the columns of a `table`, as cells by columns. `values` is readings by cells.
 
-    A value is at the row ``base + slope * value``, and the columns are linear between rows.
+    The `line` gives a value's row, and the columns are linear between rows.
     """
-    sums, width = np.empty((values.shape[1], table.shape[1])), 32
+    sums, width = np.full((values.shape[1], table.shape[1]), np.nan), 32
     times = np.zeros((width, len(table) + 1))
     for first in range(0, values.shape[1], width):
         own = np.ascontiguousarray(np.ascontiguousarray(values[:, first : first + width]).T, float)
-        low, high = _time_by_row(own, steps, base, slope, times)
-        sums[first : first + width] = times[: len(own), low:high] @ table[low:high]
+        kept = (own.min(axis=1) >= line.least) & (own.max(axis=1) <= line.most)
+        low, high = _time_by_row(own if kept.all() else own[kept], steps, line.base, line.slope, times)
+        sums[first : first + width][kept] = times[: kept.sum(), low:high] @ table[low:high]
         times[:, low : high + 1] = 0
     return sums
 
@@ -97,7 +107,7 @@ def _time_by_row(values: Floats, steps: Floats, base: float, slope: float, times
             own[row] += first
             own[row + np.uint64(1)] += change - first - last
             own[row + np.uint64(2)] += last
-            low, high = min(low, np.int64(row)), max(high, np.int64(row) + 2)
+            low, high = min(low, int(places[k])), max(high, int(places[k]) + 2)
         for j in range(low + 1, high):
             own[j] += own[j - 1]
         own[high] = 0

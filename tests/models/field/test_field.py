@@ -76,7 +76,7 @@ def test_performance_is_the_integral_of_the_predicted_rate(curve):
     assert final["development_time_lower"] < final["development_time"] < final["development_time_upper"]
     steady = curve.predict(pd.DataFrame({"temp": [final["constant_temp"]]})).item()
     assert steady == pytest.approx(final["mean_rate"], rel=1e-4)
-    hourly = curve.performance(TRACE, per="1h").final.iloc[0]
+    hourly = curve.performance(TRACE, per="hour").final.iloc[0]
     assert hourly["cumulative"] == pytest.approx(24 * final["cumulative"])
 
 
@@ -94,6 +94,26 @@ def test_performance_of_groups_and_of_one_level():
     expected = mixed.get_prediction(pd.DataFrame({"temp": 20.0, "line": ["a", "f"]})).band(0.05)
     np.testing.assert_allclose(own.filter(like="mean_rate").T, expected, rtol=5e-3)
     assert_equals_each_trace(mixed.performance, weather().chunk(time=50), at={"line": ["a", "f"]})
+
+
+@pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ConvergenceWarning")
+def test_a_posterior_gives_the_quantiles_of_its_draws(curve):
+    pytest.importorskip("nutpie")
+    post = curve.model.sample(draws=110, tune=100, chains=2, seed=1)
+    expected = post.draws_of("rate[temp=20]").quantile([0.5, 0.025, 0.975]).to_numpy().ravel()
+    np.testing.assert_allclose(
+        post.performance(TRACE * 0 + 20).final.filter(like="mean_rate").iloc[0], expected
+    )
+    assert_equals_each_trace(post.performance, weather().chunk(time=50), [(1, 1)])
+
+
+def test_a_trace_beyond_a_limit_has_a_band_and_a_warning(curve):
+    found = curve.performance(TRACE * 0 + curve.confint("Tmin", method="wald")["estimate"].item() - 0.5)
+    assert found.final.loc[0, "mean_rate"] == pytest.approx(0)
+    assert found.final.loc[0, "mean_rate_upper"] == pytest.approx(found.frame.loc[0, "rate_upper"], rel=0.02)
+    assert found.final.loc[0, "mean_rate_upper"] > 0
+    assert found.final.filter(regex="development|constant").isna().all(axis=None)
+    assert found.diagnostics["code"].tolist() == ["rate_extrapolated"]
 
 
 def test_periods_multiply_and_background_mortality_counts_once(plain):
@@ -162,6 +182,10 @@ def test_maps_of_cold_and_of_groups():
     assert cold.heat_injury(30 - weather())["dose"].dims == ("colony", "y", "x")
 
 
+def test_a_shape_that_depends_on_temperature_is_followed_cell_by_cell():
+    assert_equals_each_trace(assay("; log_k ~ temp").heat_injury, weather()[:, 1:, 1:], [(0, 0)], reset="1D")
+
+
 def test_a_sine_has_a_bessel_function_as_its_dose(plain):
     minutes, (ctmax, z) = np.arange(1441), plain.confint(["CTmax", "z"], method="wald")["estimate"]
     swing = xr.DataArray([0.0, 3, 8], dims="cell")
@@ -205,6 +229,7 @@ def test_a_map_is_lazy_and_follows_cf(plain):
     ("change", "message"),
     [
         (lambda a: a + 273.15, "units"),
+        (lambda a: a.where(a < 33, 9999), "fill values"),
         (lambda a: a.assign_attrs(units="mm"), "'mm'"),
         (lambda a: a.resample(time="D").mean(), "xclim"),
         (lambda a: a.rename(time="t"), "named time"),

@@ -5,7 +5,6 @@ summaries join by adding the step from one to the other, so missing values at a 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from tlsmixed.data.trace_grid import CellRules
 
 # The places in a summary. The sums start with the hours that count.
 _FIRST_HOUR, _FIRST, _LAST_HOUR, _LAST, _SUMS = range(5)
-_CELLS_SUMMED, _CELLS_FINISHED = 1024, 4096  # at one time
+_CELLS_SUMMED, _CELLS_FINISHED = 2560, 4096  # at one time
 
 
 class Integrand(ABC):
@@ -24,22 +23,11 @@ class Integrand(ABC):
 
     @abstractmethod
     def sums(self, values: Floats, steps: Floats, rules: CellRules) -> Floats:
-        """The integrals, as cells by `width`, from finite values of the shape (readings, cells)."""
+        """The integrals, as cells by `width`, from values (readings, cells). NaN if a cell lacks any."""
 
     @abstractmethod
     def outcomes(self, hours: Floats, sums: Floats) -> Floats:
         """An array of outcomes by groups by cells, from the hours that count and the integrals over them."""
-
-
-def batches(values: Floats, rules: CellRules) -> Iterator[tuple[slice, Floats, Flags, Flags]]:
-    """A few columns at a time: their places and values, which are complete, and which have some missing."""
-    for first in range(0, values.shape[1], _CELLS_SUMMED):
-        own = values[:, first : first + _CELLS_SUMMED]
-        complete = (own.min(axis=0) >= rules.least) & (own.max(axis=0) <= rules.most)
-        patchy = ~complete
-        if patchy.any():
-            patchy[patchy] = rules.usable(own[:, patchy]).any(axis=0)
-        yield slice(first, first + own.shape[1]), own, complete, patchy
 
 
 def summary_width(integrand: Integrand) -> int:
@@ -56,12 +44,14 @@ def summarised(values: Floats, hours: Floats, integrand: Integrand, rules: CellR
 
     columns = values.reshape(len(values), -1)
     found = np.full((columns.shape[1], summary_width(integrand)), np.nan)
-    for cells, own, complete, patchy in batches(columns, rules) if len(values) else ():
-        if complete.any():
-            found[cells][complete] = summary(own if complete.all() else own[:, complete], hours)
-        for cell in np.flatnonzero(patchy):
-            usable = rules.usable(own[:, cell])
-            found[cells][cell] = summary(own[usable, cell, None], hours[usable])[0]
+    for first in range(0, columns.shape[1] if len(values) else 0, _CELLS_SUMMED):
+        own, rows = columns[:, first : first + _CELLS_SUMMED], found[first : first + _CELLS_SUMMED]
+        if (begun := rules.usable(own[0])).any():
+            rows[:] = summary(own, hours)
+        if (lacking := ~begun | np.isnan(rows[:, _SUMS + 1 :]).any(axis=1)).any():
+            rows[lacking], usable = np.nan, rules.usable(own)
+            for cell in np.flatnonzero(lacking & usable.any(axis=0)):
+                rows[cell] = summary(own[usable[:, cell], cell, None], hours[usable[:, cell]])[0]
     return found.reshape(1, *values.shape[1:], found.shape[1])
 
 

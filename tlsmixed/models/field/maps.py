@@ -19,7 +19,7 @@ WholeTraces = Callable[[Floats, pd.Index, Floats, CellRules], Floats]
 
 # Sums that are more numerous than this, as those of a posterior's draws are, are not kept between blocks.
 _WIDEST_SUMMARY = 200
-_CELLS_AT_ONCE = 2048
+_CELLS_AT_ONCE = 1024
 # Dask's labels for the axes that are not the array's own.
 _OUTCOME, _GROUP, _SUM = -1, -2, -3
 # These attributes describe the temperatures, and so none of the outcomes.

@@ -12,7 +12,7 @@ from tlsmixed.data.temperature import TEMP_UNITS
 from tlsmixed.data.trace import Trace, in_hours, read_clock
 from tlsmixed.data.trace_grid import CellRules, is_grid
 from tlsmixed.data.trace_readings import Assayed
-from tlsmixed.engine.grid_sums import running_sums, table_sums
+from tlsmixed.engine.grid_sums import ValueLine, running_sums, table_sums
 from tlsmixed.errors import DesignWarning, Diagnostic, IdentificationWarning, diagnostics_frame, listing, warn
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.calibration import check_alpha
@@ -53,9 +53,8 @@ class MeanRates(Integrand):
 
     def sums(self, values: Floats, steps: Floats, rules: CellRules) -> Floats:
         first, spacing = self._temps[0], np.ptp(self._temps) / (len(self._temps) - 1)
-        return table_sums(
-            values, steps, (rules.shift - first) / spacing, rules.scale / spacing, self._columns
-        )
+        line = ValueLine((rules.shift - first) / spacing, rules.scale / spacing, rules.least, rules.most)
+        return table_sums(values, steps, line, self._columns)
 
     def outcomes(self, hours: Floats, sums: Floats) -> Floats:
         stops = np.cumsum([table.columns.shape[1] for table in self._tables])

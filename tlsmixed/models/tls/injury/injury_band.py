@@ -6,6 +6,7 @@ e, the angles of the two asymptotes, and log k. The shared band then gives the l
 over their confidence ellipsoid. With resets, e is a mean over the periods, which all move with it.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -21,7 +22,7 @@ from tlsmixed.intervals.profile import profile_interval
 from tlsmixed.models.tls.injury.group_injury import GroupInjury
 from tlsmixed.models.tls.injury.period_doses import PeriodDoses
 from tlsmixed.models.tls.lethal_time import has_repair
-from tlsmixed.numerics import complex_step
+from tlsmixed.numerics import complex_step, functions
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets.target import Target
 
@@ -37,6 +38,16 @@ def _anchors(position: Floats, only_last: bool) -> Integers:
     """The readings at which the band is worked out."""
     moved = np.flatnonzero(np.diff(np.floor(position / _SPACING)))
     return np.unique(np.concatenate([[0, len(position) - 1], moved, moved + 1]))[-1 if only_last else 0 :]
+
+
+def _once(function: Callable[[Numeric], Numeric], part: Numeric) -> Numeric:
+    """An elementwise function of a part. Its complex steps, one a row, all start from the same values."""
+    if not np.iscomplexobj(part):
+        return function(part)
+    value, slope = complex_step.value_and_derivative(function, part[0].real)
+    found = np.empty_like(part)
+    found.real, found.imag = value, slope * part.imag
+    return found
 
 
 class SurvivalBand:
@@ -124,7 +135,7 @@ class SurvivalBand:
         ends = []
         for sign in (-1, 1):
             own = half_widths.copy()
-            if actual is not None:
+            if actual is not None and step is not None:
                 change = (-sign * (actual - values[:-3])).max(axis=0).clip(0)
                 across = np.maximum(own[:, _LOG_DOSE] ** 2 - (jacobian[:-3] @ step) ** 2, 0)
                 own[:, _LOG_DOSE] = np.sqrt(across + change**2)
@@ -140,11 +151,13 @@ class SurvivalBand:
         return -special.stdtrit(df, self._alpha / 2) * np.where(np.isfinite(error), error, plain)
 
     def _survival(self, periods: PeriodDoses | None, parts: Numeric) -> Numeric:
-        low, up = (self._asymptote(name, parts[..., j]) for name, j in _ASYMPTOTES.items())
-        k = np.exp(complex_step.clip(parts[..., _LOG_K], -_LARGEST_LOG_K, _LARGEST_LOG_K))
+        low, up = (_once(partial(self._asymptote, name), parts[..., j]) for name, j in _ASYMPTOTES.items())
+        k = _once(
+            lambda at: np.exp(complex_step.clip(at, -_LARGEST_LOG_K, _LARGEST_LOG_K)), parts[..., _LOG_K]
+        )
         response, argument = self._response._replace(low=low, up=up), k * parts[..., _LOG_DOSE]
         if periods is None:
-            return response.at_argument(argument)
+            return response.at_fraction(_once(partial(response.sigmoid.surviving, functions), argument))
         return periods.survival(response, argument, k / self._k)
 
     def _log_k(self, x: Numeric) -> Numeric:

@@ -15,9 +15,9 @@ from tlsmixed.arrays import Floats, Integers
 from tlsmixed.data.trace import Trace
 from tlsmixed.data.trace_grid import CellRules, Grid
 from tlsmixed.engine.dose import UNHURT
-from tlsmixed.engine.grid_sums import dose_sums
+from tlsmixed.engine.grid_sums import ValueLine, dose_sums
 from tlsmixed.errors import warn
-from tlsmixed.models.field.cell_sums import Integrand, batches, is_covered
+from tlsmixed.models.field.cell_sums import Integrand, is_covered
 from tlsmixed.models.field.maps import mapped
 from tlsmixed.models.tls.assayed_range import temperature_dependent
 from tlsmixed.models.tls.fixed_groups import group_label, with_label
@@ -76,8 +76,8 @@ class _StraightLine:
         self._floor = max(-np.inf if cutoff is None else self._base + self._slope * cutoff, _LEAST_LOG_RATE)
 
     def sums(self, values: Floats, steps: Floats, rules: CellRules, period: Integers) -> Floats:
-        base = self._base + self._slope * rules.shift
-        return dose_sums(values, steps, base, self._slope * rules.scale, self._floor, period)
+        base, slope = self._base + self._slope * rules.shift, self._slope * rules.scale
+        return dose_sums(values, steps, ValueLine(base, slope, rules.least, rules.most), self._floor, period)
 
     @np.errstate(all="ignore")
     def outcomes(self, doses: Floats, moments: Floats) -> Floats:
@@ -137,15 +137,21 @@ def _cell_by_cell(
     found = np.full((len(OUTCOMES), len(course.settings), values.shape[1]), np.nan)
     steps = rules.counted(np.diff(hours))
     periods = course.periods(time, steps)
-    for cells, own, complete, patchy in batches(values, rules):
-        if sums is not None and periods is not None and complete.any() and steps.sum() > 0:
-            filled, period = periods.filled(own[:, complete]), np.cumsum(periods.is_end[:-1])
-            found[..., cells][..., complete] = sums.with_resets(filled, periods.steps, rules, period)
-        for cell in np.flatnonzero(patchy if sums is not None else patchy | complete):
-            usable = rules.usable(own[:, cell])
-            counted = rules.counted(np.diff(hours[usable]))
-            if counted.sum() > 0 and is_covered(*hours[usable][[0, -1]], hours, rules):
-                temp = rules.scale * own[usable, cell].astype(float) + rules.shift
-                trace = Trace(time[usable], temp, counted, ())
-                found[..., cells.start + cell] = course.along(trace, only_last=True)[0][..., 0]
+    usable = rules.usable(values)
+    alone = usable.any(axis=0)
+    if (
+        sums is not None
+        and periods is not None
+        and (complete := usable.all(axis=0)).any()
+        and steps.sum() > 0
+    ):
+        filled = periods.filled(values if complete.all() else values.compress(complete, axis=1))
+        found[..., complete] = sums.with_resets(filled, periods.steps, rules, np.cumsum(periods.is_end[:-1]))
+        alone &= ~complete
+    for cell in np.flatnonzero(alone):
+        own = usable[:, cell]
+        counted = rules.counted(np.diff(hours[own]))
+        if counted.sum() > 0 and is_covered(hours[own][0], hours[own][-1], hours, rules):
+            temp = rules.scale * values[own, cell].astype(float) + rules.shift
+            found[..., cell] = course.along(Trace(time[own], temp, counted, ()), only_last=True)[0][..., 0]
     return found
