@@ -61,10 +61,12 @@ def test_a_regions_coordinates_are_inverted_and_differentiated():
     region, rng = piece.region, np.random.default_rng(0)
     z, weights = piece.optimum.point.x - 0.1, rng.normal(size=len(piece.x))
     np.testing.assert_allclose(region.z(region.x(z)), z, atol=1e-8)
-    jacobian, hessian = region.derivatives(z, weights)
+    jacobian, hessian = region.with_derivatives(z)[1](weights)
     for j, step in enumerate(1e-5 * np.eye(len(z))):
         np.testing.assert_allclose(
             (region.x(z + step) - region.x(z - step)) / 2e-5, jacobian[:, j], atol=1e-6
         )
-        ahead, behind = (weights @ region.derivatives(z + side * step, weights)[0] for side in (1, -1))
+        ahead, behind = (
+            weights @ region.with_derivatives(z + side * step)[1](weights)[0] for side in (1, -1)
+        )
         np.testing.assert_allclose((ahead - behind) / 2e-5, hessian[j], atol=1e-4)

@@ -40,6 +40,10 @@ class Briere2(ScaledToPeak):
     def zero_where(self, v: Values) -> list[Numeric]:
         return [*super().zero_where(v), v["temp"] <= self.unit.from_celsius(0.0)]
 
+    def end(self, v: Values, sign: int) -> Numeric:
+        freezing = self.unit.from_celsius(0.0)
+        return v["Tmax"] if sign > 0 else np.where(np.real(v["Tmin"]) > freezing, v["Tmin"], freezing)
+
     def limit_powers(self, v: Values) -> dict[str, Numeric]:
         return {"Tmin": 1.0, "Tmax": 1 / v["b"]}
 

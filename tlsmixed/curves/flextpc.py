@@ -23,7 +23,7 @@ from tlsmixed.numerics.functions import Functions, Numeric
 from tlsmixed.numerics.roots import implicit_root
 
 _MARGIN = 1e-3  # the share by which a bracket is widened, against rounding
-_SHAPES = {"alpha": functions.expit(np.linspace(-2.5, 3.5, 13)), "beta": np.geomspace(0.06, 0.6, 7)}
+_SHAPES = {"alpha": functions.expit(np.linspace(-2.5, 3.5, 9)), "beta": np.geomspace(0.06, 0.6, 5)}
 
 
 class _ToptAndBreadth:

@@ -27,6 +27,7 @@ STEPS_IN_RANGE = 8
 #: How far from its peak a curve is followed, in degrees Celsius.
 WIDEST = 128.0
 _NEAR_PEAK = np.exp(-1 / 8)  # the share of the peak above which flexTPC's own breadth lies
+_LEAST_LOG_SHARE = -20.0  # of the way from a curve's end to its peak, within which its fall is a cliff
 
 
 class Rates(NamedTuple):
@@ -191,6 +192,27 @@ class ScaledToPeak(LimitedPerformance):
 
     def inside(self, m: Functions, v: Values) -> Numeric:
         return v["rmax"] * m.exp(self.log_form(m, v, v["temp"]) - self.log_form(m, v, self.optimum(v, m)))
+
+    def end(self, v: Values, sign: int) -> Numeric | None:
+        """Where it reaches zero below (`sign` -1) or above (1) its optimum, if it does."""
+        return next((v[each.name] for each in self.limits if each.sign == sign), None)
+
+    @np.errstate(all="ignore")
+    def distance_to(self, v: Values, fraction: float, sign: int) -> Numeric:
+        """Near an end the form is a power of the distance to it, so the root is sought in the log of that."""
+        optimum, end = self.optimum(v), self.end(v, sign)
+        if end is None:
+            return super().distance_to(v, fraction, sign)
+        level = self.log_form(functions, v, optimum) + np.log(fraction)
+
+        def excess(values: Values, log_share: Numeric) -> Numeric:
+            temp = values["end"] + values["to_peak"] * np.exp(log_share)
+            return self.log_form(functions, values, temp) - values["level"]
+
+        values = {**v, "end": end, "to_peak": optimum - end, "level": level}
+        is_cliff = excess(values, _LEAST_LOG_SHARE).real >= 0
+        root = np.where(is_cliff, _LEAST_LOG_SHARE, implicit_root(excess, values, _LEAST_LOG_SHARE, 0.0))
+        return sign * (optimum - end) * np.expm1(root)
 
     def factor(self, v: Values) -> Numeric:
         return v["rmax"] * np.exp(-self.log_form(functions, v, self.optimum(v)))

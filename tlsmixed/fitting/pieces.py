@@ -4,13 +4,14 @@ The limits of many cells would have too many neighbours, so a `LimitScreen` choo
 """
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats
-from tlsmixed.engine.newton import SAME_HEIGHT, Optimum, invert_among
+from tlsmixed.engine.newton import ROUND_STEPS, SAME_HEIGHT, Optimum, climb, interior, invert_among
 from tlsmixed.engine.problem import Objective, Point
 from tlsmixed.fitting.cusps import Cusps
 from tlsmixed.fitting.limit_screen import LimitScreen, moved_together
@@ -26,6 +27,8 @@ _INTO_STRETCH, _INTO_RANGE = 0.2, 0.02
 #: The other parameters may gain this multiple of what one Newton step expects, and random effects this much.
 _RESPONSES, _SLACK_OF_EFFECTS = 3.0, 0.5
 _LEAST_CURVATURE = 0.25
+#: A climb is left with this gain to go if it ends far below the best, or a little below and at no maximum.
+_ROUGH, _FAR_BELOW, _JUST_BELOW = 1e-3, 3.5, 0.1
 
 
 class Piece(NamedTuple):
@@ -62,7 +65,10 @@ class Piece(NamedTuple):
     def mean_covariance(self) -> Floats:
         """That of the curve's free coefficients, in the likelihood's coordinates, and kept plausible."""
         optimum, z = self.optimum, self.optimum.point.x
-        among, jacobian = optimum.free & self.region.problem.is_mean, self.region.derivatives(z, 0 * z)[0]
+        among, jacobian = (
+            optimum.free & self.region.problem.is_mean,
+            self.region.with_derivatives(z)[1](0 * z)[0],
+        )
         return (
             jacobian
             @ invert_among(optimum.information, among, np.ones(len(z)), _LEAST_CURVATURE)[0]
@@ -70,12 +76,14 @@ class Piece(NamedTuple):
         )
 
     @property
-    def is_local_maximum(self) -> bool:
-        """Whether this is a maximum of the whole likelihood, rather than one against its region's bounds."""
+    def is_held_back(self) -> bool:
+        """Whether only its region's bounds stop some limit, where the whole likelihood has no maximum."""
         touching = self.clearance <= TOUCHING * self.region.span
-        if not (self.optimum.converged and touching.any()):
-            return self.optimum.converged
-        return bool((self.optimum.free[self.region.at] & (self.powers < 1))[touching].all())
+        return touching.any() and not (self.optimum.free[self.region.at] & (self.powers < 1))[touching].all()
+
+    @property
+    def is_local_maximum(self) -> bool:
+        return self.optimum.converged and not self.is_held_back
 
 
 def best_first(pieces: Iterable[Piece]) -> list[Piece]:
@@ -118,8 +126,20 @@ class _Walk:
         return tuple(compress(region.stretches, self._singly))
 
     def _climb(self, region: Region, z: Floats, near: Point | None) -> Piece:
-        inside = InRegion(self._objective, region)
-        return Piece(inside, self._steps.maximise(inside, z, near))
+        """The last steps are most of a climb that slides up to a knot, and are taken only if they matter."""
+        inside, steps, problem = InRegion(self._objective, region), self._steps, region.problem
+        if not self.found or (point := inside(z.clip(problem.lower, problem.upper), near)).value == -np.inf:
+            return Piece(inside, steps.maximise(inside, z, near))
+        most = min(steps.maxiter, ROUND_STEPS)
+        point, _, _, gain, taken, _ = climb(inside, point, 0 * point.information, most, _ROUGH, steps.report)
+        rough = Piece(
+            inside, Optimum(point, False, taken, gain, interior(problem, point.x), point.information, {})
+        )
+        below = max(each.height for each in self.found) - rough.height
+        if gain < _ROUGH and (below > _FAR_BELOW or (below > _JUST_BELOW and rough.is_held_back)):
+            return rough
+        optimum = steps.at_most(max(steps.maxiter - taken, 1)).maximise(inside, point.x, point)
+        return Piece(inside, replace(optimum, iterations=optimum.iterations + taken))
 
     def visit(self, region: Region, z: Floats, near: Point | None = None, least: float = -np.inf) -> None:
         """Climb in a region. From above the `least` height, go on while limits gain by moving together."""

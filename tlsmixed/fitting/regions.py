@@ -6,16 +6,18 @@ last knot z turns into the reciprocal of that distance, so that a limit which ru
 bound as well. Parameters that would run off with it take the coordinates of the curve's `RidgeCoordinates`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from tlsmixed.arrays import Flags, Floats
+from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.engine.problem import Objective, Point
 from tlsmixed.fitting.cusps import Cusps
-from tlsmixed.numerics import complex_step
+from tlsmixed.numerics.complex_step import STEP
 from tlsmixed.numerics.functions import Numeric
+from tlsmixed.numerics.jit import compiled
 
 #: The least and the greatest distance of a limit from its knot, in assayed ranges.
 NEAREST, FARTHEST = 1e-13, 1e3
@@ -26,7 +28,6 @@ _RATE = 2.0  # of the log distance in z
 _CARRIES = 0.2
 #: A ridge reads three values. Its derivatives in each are taken a `_NUDGE` to either side of each.
 _NUDGE = 1e-6
-_AXES, _NUDGES = np.eye(3)[:, None, None, :], _NUDGE * np.c_[np.eye(3), -np.eye(3)].T[:, None, :]
 
 
 class Region:
@@ -87,14 +88,14 @@ class Region:
         per_e_fold = gradients[..., self.at[gone]] * self.span / self.distance(z)[gone] / _RATE
         return np.sign(per_e_fold) * (np.abs(per_e_fold) > _CARRIES * others)
 
-    def _with_limits(self, z: Numeric) -> Numeric:
-        y, outward = z.copy(), self._knot + self.distance(z)
+    def _with_limits(self, z: Numeric, distance: Numeric) -> Numeric:
+        y, outward = z.copy(), self._knot + distance
         y[..., self.at] = self._factor * (outward - np.maximum(outward.real - self._end, 0))  # by rounding
         return y
 
     def x(self, z: Numeric) -> Numeric:
         """The likelihood's coordinates. `z` may have leading axes, and may be complex."""
-        y, (cells, which, maps, units) = self._with_limits(z), self.cusps.ridge_cells
+        y, (cells, which, maps, units) = self._with_limits(z, self.distance(z)), self.cusps.ridge_cells
         if ridge := self.cusps.ridge:
             y[..., cells] = ridge.linked(which, np.tensordot(y, maps, (-1, -1)), self.cusps.assayed) / units
         return y
@@ -110,34 +111,83 @@ class Region:
             z[cells] = ridge.straightened(which, reads, self.cusps.assayed)
         return z
 
-    def derivatives(self, z: Floats, gradient: Floats) -> tuple[Floats, Floats]:
-        """The Jacobian of x, and the Hessian of ``gradient @ x``."""
-        jacobian, hessian = self._ridge_derivatives(z, gradient)
-        distance, slope = self.distance(z), np.ones(len(z))
-        growth = _RATE * distance * np.exp(-_RATE * z[self.at]) / self._turn  # of the log distance
-        slope[self.at] = self._factor * distance * growth
-        hessian = hessian * slope * slope[:, None]
-        jacobian *= slope
-        hessian[self.at, self.at] += (gradient @ jacobian)[self.at] * (2 * growth - _RATE)
-        return jacobian, hessian
-
-    def _ridge_derivatives(self, z: Floats, gradient: Floats) -> tuple[Floats, Floats]:
-        """The same for the second stage of the map, which starts with the limits already in x."""
-        jacobian, (cells, which, maps, units) = np.eye(len(z)), self.cusps.ridge_cells
-        if not (ridge := self.cusps.ridge):
-            return jacobian, np.zeros_like(jacobian)
-        reads = maps @ self._with_limits(z)
-        sizes = np.where([True, False, False], 1.0, np.maximum(reads[:, 2:] - reads[:, 1:2], self.span))
-        first = (
-            complex_step.derivative(
-                lambda moved: ridge.linked(which, moved, self.cusps.assayed), reads + _NUDGES * sizes, _AXES
-            )
-            / units
+    def with_derivatives(self, z: Floats) -> tuple[Floats, Callable[[Floats], tuple[Floats, Floats]]]:
+        """x, and a function from a gradient in x to the Jacobian of x and the Hessian of ``gradient @ x``."""
+        distance, (cells, which, maps, units) = self.distance(z), self.cusps.ridge_cells
+        x = self._with_limits(z, distance)
+        probes, sizes = _ridge_probes(x, maps, self.span)
+        ridge = self.cusps.ridge
+        values = (
+            ridge.linked(which, probes, self.cusps.assayed) / units if ridge else np.empty((1, 0), complex)
         )
-        second = (first[:, :3] - first[:, 3:]) / (2 * _NUDGE * sizes.T) * gradient[cells]
-        jacobian[cells] = np.einsum("ac,cap->cp", first.sum(axis=1) / len(_NUDGES), maps)
-        hessian = maps.reshape(-1, len(z)).T @ (second.T @ maps).reshape(-1, len(z))
-        return jacobian, (hessian + hessian.T) / 2
+        x[cells] = values[-1].real
+        limits = z, distance, self.at, self._factor, self._turn
+        return x, partial(_chain_rule, *limits, cells, maps, values, sizes)
+
+
+@compiled
+def _ridge_probes(y: Floats, maps: Floats, span: float) -> tuple[Numeric, Floats]:
+    """What a ridge reads: with a complex step in each value, beside each value; and last, as it is.
+
+    The second result is the size of the nudge to either side of each cell's values.
+    """
+    probes, sizes = np.empty((19, len(maps), 3), np.complex128), np.empty((len(maps), 3))
+    for c in range(len(maps)):
+        for a in range(3):
+            read = 0.0
+            for p in range(len(y)):
+                read += maps[c, a, p] * y[p]
+            for k in range(19):
+                probes[k, c, a] = read
+        width = max(probes[0, c, 2].real - probes[0, c, 1].real, span)
+        for a in range(3):
+            sizes[c, a] = _NUDGE * (width if a else 1.0)
+        for k in range(18):
+            probes[k, c, k % 3] += sizes[c, k % 3] * (1 if k % 6 < 3 else -1)
+            probes[k, c, k // 6] += 1j * STEP
+    return probes, sizes
+
+
+@compiled
+def _chain_rule(
+    z: Floats,
+    distance: Floats,
+    at: Integers,
+    factor: Floats,
+    turn: Floats,
+    cells: Integers,
+    maps: Floats,
+    values: Numeric,
+    sizes: Floats,
+    gradient: Floats,
+) -> tuple[Floats, Floats]:
+    """Through the limits, and then through the ridge, from its `values` at the `_ridge_probes`."""
+    size = len(z)
+    jacobian, hessian = np.zeros((size, size)), np.zeros((size, size))
+    slope, bend = np.ones(size), np.zeros(size)
+    for k, j in enumerate(at):
+        growth = _RATE * distance[k] * np.exp(-_RATE * z[j]) / turn[k]  # of the log distance
+        slope[j], bend[j] = factor[k] * distance[k] * growth, 2 * growth - _RATE
+    for p in range(size):
+        jacobian[p, p] = slope[p]
+    for c, j in enumerate(cells):
+        jacobian[j, j] = 0.0
+        for a in range(3):
+            for b in range(3):
+                ahead, behind = values[6 * a + b, c].imag / STEP, values[6 * a + b + 3, c].imag / STEP
+                second = (ahead - behind) / (2 * sizes[c, b]) * gradient[j]
+                for p in range(size):
+                    read = maps[c, a, p] * slope[p]
+                    if read != 0:
+                        jacobian[j, p] += read * (ahead + behind) / 6
+                        for q in range(size):
+                            half = second * read * maps[c, b, q] * slope[q] / 2
+                            hessian[p, q] += half
+                            hessian[q, p] += half
+    for j in at:
+        for p in range(size):
+            hessian[j, j] += gradient[p] * jacobian[p, j] * bend[j]
+    return jacobian, hessian
 
 
 class InRegion:
@@ -148,11 +198,11 @@ class InRegion:
         self.exact, self.resolution = objective.exact, objective.resolution
 
     def __call__(self, x: Floats, near: Point | None = None, lean: bool = False) -> Point:
-        z, mapped = x, self.region.x(x)
+        z, (mapped, derivatives) = x, self.region.with_derivatives(x)
         if not np.isfinite(mapped).all():
             return Point.rejected(z)
         plain = self.plain(mapped, near.modes if near else None, lean)
-        jacobian, hessian = self.region.derivatives(z, plain.gradient)
+        jacobian, hessian = derivatives(plain.gradient)
         information = jacobian.T @ plain.information @ jacobian - hessian
         if not np.isfinite(plain.value + information.sum()):
             return Point.rejected(z)

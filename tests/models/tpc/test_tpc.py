@@ -220,6 +220,15 @@ def test_gamma_likelihoods_are_scipys(family):
     np.testing.assert_allclose(result.resid_pearson, (data["rate"] - mean) / sd)
 
 
+def test_an_sd_that_vanishes_with_the_mean_keeps_the_limits_outside_the_rows():
+    data = assay(temps=range(2, 42, 3), replicates=2, sd=0.2)
+    result = tm.tpc(FORMULA, data, "gaussian_power", curve="briere").fit_quietly()
+    mean, p = result.predict(), result.params
+    assert p["Tmin.Intercept"] < 2 and p["Tmax.Intercept"] > 41
+    sd = p["sigma"] * mean ** p["power"]
+    assert result.llf == pytest.approx(stats.norm.logpdf(data["rate"], mean, sd).sum())
+
+
 def test_a_design_that_stops_short_of_the_peak_is_flagged():
     codes = set(tm.tpc(FORMULA, assay(temps=range(8, 22, 4))).fit().diagnostics["code"])
     assert {"few_temperatures", "Tmax_extrapolated"} <= codes

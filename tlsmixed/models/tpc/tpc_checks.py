@@ -83,6 +83,8 @@ def assay_diagnostics(fit: Fit, curve: Performance) -> Iterator[Diagnostic]:
     typical, temps = data.groupby(codes).mean(), data.groupby(codes)["temp"]
     means = data.groupby([codes, "temp"])["y"].mean().groupby(level=0)
     needed = sum(each.name not in likelihood.fixed for each in curve.parameters)
+    is_bracketed = typical["Topt"].between(temps.min(), temps.max(), "neither")
+    peak = typical["rmax"].where(is_bracketed, means.max())
     checks = [
         (
             temps.nunique() < needed,
@@ -91,7 +93,7 @@ def assay_diagnostics(fit: Fit, curve: Performance) -> Iterator[Diagnostic]:
             "Assay more, hold some with fixed= or curve='quadratic', or give priors.",
         ),
         (
-            ~typical["Topt"].between(temps.min(), temps.max(), "neither"),
+            ~is_bracketed,
             "peak_not_bracketed",
             "Topt lies outside the assayed temperatures",
             "Topt and rmax are extrapolated. Assay temperatures on both sides of the peak.",
@@ -104,7 +106,7 @@ def assay_diagnostics(fit: Fit, curve: Performance) -> Iterator[Diagnostic]:
             action = (
                 f"{name} rests on the curve's form more than on data. Assay nearer to it, or give it a prior."
             )
-            checks.append((ends > typical["rmax"] / 2, f"{name}_extrapolated", message, action))
+            checks.append((ends > peak / 2, f"{name}_extrapolated", message, action))
     for flags, code, message, action in checks:
         if flags.any():
             yield Diagnostic(code, f"{message}{where(flags.to_numpy())}.", action, DesignWarning)

@@ -7,6 +7,7 @@ import numpy as np
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.curves.curve import Curve
 from tlsmixed.curves.performance import STEPS_IN_RANGE, Performance, Rates
+from tlsmixed.errors import DataError
 from tlsmixed.families import Family
 from tlsmixed.formula import Design
 from tlsmixed.likelihood import Start
@@ -15,6 +16,7 @@ from tlsmixed.numerics import functions
 
 _VARIANCE = 0.02  # of each random effect, in squared plausible steps
 _LEAST_MEAN = 0.01  # of the peak, where the family's mean must be positive
+_CLEAR = 0.02  # of the assayed range
 
 
 def groups(design: Design, curve: Curve) -> tuple[list[dict], Integers]:
@@ -45,7 +47,26 @@ def performance_starts(
         members = (np.flatnonzero(codes == cell) for cell in range(len(cells)))
         own = [(guess(rows) if rate[rows].max() > 0 else pooled)[0] for rows in members]
         guesses.insert(0, {name: np.array([each[name] for each in own])[codes] for name in pooled[0]})
-    return [_start(values, design, curve, family, fixed) for values in guesses]
+    starts, refusals = [], []
+    for values in guesses:
+        # A family whose SD vanishes with the mean refuses rows beyond the limits, so then those move out.
+        for each in (values, *([_enclosing(values, curve, temp)] if rate.all() else [])):
+            try:
+                starts.append(_start(dict(each), design, curve, family, fixed))
+                break
+            except DataError as refusal:
+                refusals.append(refusal)
+    if not starts:
+        raise refusals[0]
+    return starts
+
+
+def _enclosing(values: dict[str, Floats], curve: Performance, temp: Floats) -> dict[str, Floats]:
+    """The same guess, with its limits beyond all rows."""
+    return values | {
+        name: sign * np.maximum(sign * values[name], (sign * temp).max() + _CLEAR * np.ptp(temp))
+        for name, sign, _ in curve.limits
+    }
 
 
 def _start(
