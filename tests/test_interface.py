@@ -18,6 +18,7 @@ OWN_DEFAULTS = {
     "nsim": {"simulate"},
     "effects": {"simulate", "means", "slopes", "contrasts", "heat_injury"},
     "scale": {"means"},
+    "along": {"two_stage"},
     "repair": {"tls", "from_formula"},
     "family": {"tls", "tpc"},
     "curve": {"tpc"},

@@ -533,7 +533,7 @@ CALLS = {
         "datasets": Only(once, same),
         "load": Only(one_of_each, lambda call, a: a.estimates(call(a.written(a.res.save)))),
         "compare": Only(unpenalised, compare),
-        "average": Only(among("ols", "counts", "performance"), lambda call, a: call(a.smaller, a.res)),
+        "average": Only(among("ols", "slopes", "performance"), lambda call, a: call(a.smaller, a.res)),
         "side_by_side": side_by_side,
         "fit_many": Only(one_of_each, fit_many),
         "coverage": Only(

@@ -38,7 +38,7 @@ class Autocorrelation:
         # The widest groups in which no time repeats, or else the narrowest that hold several times.
         self._group, self._codes = "", np.zeros(design.nobs, np.intp)
         for block in sorted(
-            (each for each in design.random if is_plain(each.term)), key=lambda b: b.n_levels
+            (each for each in design.random if is_plain(each.term)), key=lambda b: (b.n_levels, b.group)
         ):
             if (points := len(np.unique(block.codes * design.nobs + self._ranks))) > block.n_levels:
                 self._group, self._codes = group_text(block.columns), block.codes

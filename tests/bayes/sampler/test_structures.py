@@ -41,7 +41,8 @@ def test_loadings_have_the_posterior_of_a_grid_and_the_signs_of_a_fit(is_residua
         term, fixed = "latent(0 + trait | g)", {f"unique_sd(trait[{trait}]|g)": 0.6 for trait in "abc"}
     else:
         term, fixed = "latent(0 + trait | g, unique=False)", {"sigma": 0.6}
-    posterior = tm.glmm(f"value ~ 0 + trait + {term}", long(rows), fixed=fixed).sample(KNOWN_MEANS, **RUN)
+    model = tm.glmm(f"value ~ 0 + trait + {term}", long(rows), fixed=fixed)
+    posterior = model.sample(KNOWN_MEANS, **RUN | {"draws": 12_000})  # the first loading seldom changes sign
 
     names = [f"loading(trait[{trait}],1|g)" for trait in "abc"]
     prior_sds = posterior.priors["prior"][names].str.extract(r"sd=([\d.]+)")[0].to_numpy(float)

@@ -14,7 +14,7 @@ from tlsmixed.numerics import cache
 
 NEW_PROCESS = """
 import tlsmixed as tm
-print(tm.glmm("survived | trials(total) ~ temp", tm.simulate_tls(seed=1), "binomial").fit().llf)
+print(tm.glmm("survived | trials(total) ~ temp", tm.simulate_tls(seed=1), "binomial").fit_quietly().llf)
 """
 
 
