@@ -9,6 +9,7 @@ from tlsmixed.arrays import Floats, Integers
 from tlsmixed.numerics.jit import compiled
 
 _TILE = 16_384  # values, so that their rates stay in the processor's cache
+_PATHS = 64  # that are shared among a table's rows at one time
 _LEVEL = 1e-5  # a step that changes by less is integrated by the trapezoid rule, since the exact form cancels
 _LARGEST_LOG = 300.0
 
@@ -72,47 +73,49 @@ def table_sums(values: Floats, steps: Floats, line: ValueLine, table: Floats) ->
 
     The `line` gives a value's row, and the columns are linear between rows.
     """
-    sums, width = np.full((values.shape[1], table.shape[1]), np.nan), 32
-    times = np.zeros((width, len(table) + 1))
-    for first in range(0, values.shape[1], width):
-        own = np.ascontiguousarray(np.ascontiguousarray(values[:, first : first + width]).T, float)
-        kept = (own.min(axis=1) >= line.least) & (own.max(axis=1) <= line.most)
-        low, high = _time_by_row(own if kept.all() else own[kept], steps, line.base, line.slope, times)
-        sums[first : first + width][kept] = times[: kept.sum(), low:high] @ table[low:high]
-        times[:, low : high + 1] = 0
+    sums = np.full((values.shape[1], table.shape[1]), np.nan)
+    times = np.zeros((_PATHS, len(table) + 1))
+    for first in range(0, values.shape[1], _PATHS):
+        own = np.ascontiguousarray(values[:, first : first + _PATHS], float)
+        least, most = own.min(axis=0), own.max(axis=0)
+        if (kept := (least >= line.least) & (most <= line.most)).any():
+            ends = line.base + line.slope * np.array([least[kept].min(), most[kept].max()])
+            low, high = np.clip(ends.astype(int) + np.array([-1, 3]), 0, len(table))
+            _time_by_row(own, steps, line.base - low, line.slope, high - low, times)
+            sums[first : first + _PATHS][kept] = (times[: len(kept), : high - low] @ table[low:high])[kept]
     return sums
 
 
 @compiled
-def _time_by_row(values: Floats, steps: Floats, base: float, slope: float, times: Floats) -> tuple[int, int]:
-    """Share each path's time among the rows, and return the range of those that got any.
+def _time_by_row(values: Floats, steps: Floats, base: float, slope: float, rows: int, times: Floats) -> None:
+    """Share each path's time among some rows.
 
     A step spreads its time evenly between its ends. So each reading only changes the density of time, and one
     running sum over the rows then gives their shares.
     """
-    top, lowest, highest = times.shape[1] - 2.001, times.shape[1], 0
-    places, densities = np.empty(values.shape[1]), np.zeros(values.shape[1] + 1)
-    for cell in range(len(values)):
-        own, low, high = times[cell], times.shape[1], 0
-        for k in range(len(places)):
-            places[k] = min(max(base + slope * values[cell, k], 0.0), top)
-        for k in range(len(steps)):
-            rise = places[k + 1] - places[k]
-            densities[k + 1] = 0.0 if abs(rise) < _LEVEL else steps[k] / rise
-        for k in range(len(places)):
-            row = np.uint64(places[k])
-            u, change = places[k] - row, densities[k + 1] - densities[k]
-            held = steps[k] if k < len(steps) and densities[k + 1] == 0 else 0.0
-            first, last = (1 - u) * (change * (1 - u) / 2 + held), u * (change * u / 2 - held)
-            own[row] += first
-            own[row + np.uint64(1)] += change - first - last
-            own[row + np.uint64(2)] += last
-            low, high = min(low, int(places[k])), max(high, int(places[k]) + 2)
-        for j in range(low + 1, high):
-            own[j] += own[j - 1]
-        own[high] = 0
-        lowest, highest = min(lowest, low), max(highest, high)
-    return lowest, highest
+    count, top = values.shape[1], rows - 1.001
+    times[:, : rows + 1] = 0
+    before, places = np.zeros(count), np.empty(count, np.uint32)
+    changes, firsts, lasts = np.empty(count), np.empty(count), np.empty(count)
+    for k in range(len(values)):
+        own, following = values[k], values[min(k + 1, len(steps))]
+        hours = steps[k] if k < len(steps) else 0.0
+        for cell in range(count):
+            place, rise = base + slope * own[cell], slope * (following[cell] - own[cell])
+            place = place if (place > 0) & (place < top) else 0.0
+            row, is_level = np.floor(place), abs(rise) < _LEVEL
+            density, held = 0.0 if is_level else hours / rise, hours if is_level else 0.0
+            u, change = place - row, density - before[cell]
+            firsts[cell], lasts[cell] = (1 - u) * (change * (1 - u) / 2 + held), u * (change * u / 2 - held)
+            before[cell], changes[cell], places[cell] = density, change, np.int32(row)
+        for cell in range(count):
+            row, first, last = np.uint64(places[cell]), firsts[cell], lasts[cell]
+            times[cell, row] += first
+            times[cell, row + np.uint64(1)] += changes[cell] - first - last
+            times[cell, row + np.uint64(2)] += last
+    for cell in range(count):
+        for j in range(1, rows):
+            times[cell, j] += times[cell, j - 1]
 
 
 @np.errstate(all="ignore")
