@@ -172,7 +172,7 @@ def test_each_column_of_a_frame_is_a_logger(plain, curve, tmp_path):
     ],
 )
 def test_a_map_of_injury_equals_each_trace(plain, options):
-    assert_equals_each_trace(plain.heat_injury, weather().chunk(time=10, x=2), **options)
+    assert_equals_each_trace(plain.heat_injury, weather().chunk(time=10, x=2), np.ndindex(2, 3), **options)
 
 
 def test_maps_of_cold_and_of_groups():

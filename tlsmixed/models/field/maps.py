@@ -19,7 +19,7 @@ WholeTraces = Callable[[Floats, pd.Index, Floats, CellRules], Floats]
 
 # Sums that are more numerous than this, as those of a posterior's draws are, are not kept between blocks.
 _WIDEST_SUMMARY = 200
-_CELLS_AT_ONCE = 1024
+_CELLS_AT_ONCE, _VALUES_IN_BLOCK = 1024, 8_000_000
 # Dask's labels for the axes that are not the array's own.
 _OUTCOME, _GROUP, _SUM = -1, -2, -3
 # These attributes describe the temperatures, and so none of the outcomes.
@@ -128,13 +128,26 @@ def _of_block(
     return found.reshape(*size, *values.shape[1:])
 
 
+def _narrowed(values: Any) -> list[tuple[int, ...]]:
+    """The chunks in space, cut until all their times fit in a block.
+
+    No new chunk spans two old ones, so each column of old chunks is read, used and freed on its own.
+    """
+    excess, chunks = len(values) * np.prod(values.chunksize[1:]) / _VALUES_IN_BLOCK, []
+    for sizes in values.chunks[1:]:
+        most = max(int(max(sizes) / max(excess, 1)), 1)
+        chunks.append(tuple(min(most, size - first) for size in sizes for first in range(0, size, most)))
+        excess *= most / max(sizes)
+    return chunks
+
+
 def _in_columns(grid: Grid, span: slice, method: Any, shared: Any, size: tuple[int, int]) -> Any:
     """Rechunk so that each block holds all the times of a few cells. `shared` is the method, as one task."""
     import dask.array as da
 
     values = grid.array.data[span]
     if values.numblocks[0] > 1:
-        values = values.rechunk((-1, *["auto"] * (values.ndim - 1)))
+        values = values.rechunk((-1, *_narrowed(values)))
     space = tuple(range(1, values.ndim))
     task = partial(_of_block, time=grid.time[span], hours=grid.hours[span], rules=grid.rules, size=size)
     new = {_OUTCOME: size[0], _GROUP: size[1]}
