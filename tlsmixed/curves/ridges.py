@@ -12,8 +12,15 @@ _LEAST_GAP = 1e-12
 def margins(lowest: Numeric, highest: Numeric, coolest: float, hottest: float) -> tuple[Numeric, Numeric]:
     """The parts of a range, below and above, that are too far from the data to hold Topt."""
     span = hottest - coolest
-    below, above = (e * (e.real > 0) for e in (coolest - span - lowest, highest - hottest - span))
-    return below**2 / (below + span), above**2 / (above + span)
+    return _eased(coolest - span - lowest, span), _eased(highest - hottest - span, span)
+
+
+def _eased(excess: Numeric, span: float) -> Numeric:
+    """The positive part of an excess, rounded off. Most often there is none."""
+    if not (is_positive := excess.real > 0).any():
+        return 0.0
+    excess = excess * is_positive
+    return excess**2 / (excess + span)
 
 
 class BelowTmax:
