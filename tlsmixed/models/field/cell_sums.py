@@ -16,7 +16,7 @@ _FIRST_HOUR, _FIRST, _LAST_HOUR, _LAST, _SUMS = range(5)
 _CELLS_SUMMED, _CELLS_FINISHED = 2560, 4096  # at one time
 
 
-class Integrand(ABC):
+class TimeIntegrals(ABC):
     """Some functions of temperature, `width` in all, whose integrals over time give a cell's outcomes."""
 
     width: int
@@ -30,20 +30,20 @@ class Integrand(ABC):
         """An array of outcomes by groups by cells, from the hours that count and the integrals over them."""
 
 
-def summary_width(integrand: Integrand) -> int:
-    return _SUMS + 1 + integrand.width
+def summary_width(integrals: TimeIntegrals) -> int:
+    return _SUMS + 1 + integrals.width
 
 
-def summarised(values: Floats, hours: Floats, integrand: Integrand, rules: CellRules) -> Floats:
+def summarised(values: Floats, hours: Floats, integrals: TimeIntegrals, rules: CellRules) -> Floats:
     """The summary of a block (readings, ...), with the shape (1, ..., width). An empty cell's is NaN."""
 
     def summary(own: Floats, hours: Floats) -> Floats:
         steps = rules.counted(np.diff(hours))
         ends = np.broadcast_arrays(hours[0], own[0], hours[-1], own[-1], steps.sum())
-        return np.column_stack([*ends, integrand.sums(own, np.nan_to_num(steps), rules)])
+        return np.column_stack([*ends, integrals.sums(own, np.nan_to_num(steps), rules)])
 
     columns = values.reshape(len(values), -1)
-    found = np.full((columns.shape[1], summary_width(integrand)), np.nan)
+    found = np.full((columns.shape[1], summary_width(integrals)), np.nan)
     for first in range(0, columns.shape[1] if len(values) else 0, _CELLS_SUMMED):
         own, rows = columns[:, first : first + _CELLS_SUMMED], found[first : first + _CELLS_SUMMED]
         if (begun := rules.usable(own[0])).any():
@@ -55,7 +55,7 @@ def summarised(values: Floats, hours: Floats, integrand: Integrand, rules: CellR
     return found.reshape(1, *values.shape[1:], found.shape[1])
 
 
-def joined(summaries: Floats, integrand: Integrand, rules: CellRules) -> Floats:
+def joined(summaries: Floats, integrals: TimeIntegrals, rules: CellRules) -> Floats:
     """One summary for those along the first axis, which are in order of time."""
     whole, *later = summaries.reshape(len(summaries), -1, summaries.shape[-1])
     whole = whole.copy()
@@ -64,7 +64,7 @@ def joined(summaries: Floats, integrand: Integrand, rules: CellRules) -> Floats:
         both = ~is_new & ~np.isnan(part[:, _FIRST_HOUR])
         before, after = whole[both], part[both]
         step = rules.counted(after[:, _FIRST_HOUR] - before[:, _LAST_HOUR])
-        hourly = integrand.sums(np.array([before[:, _LAST], after[:, _FIRST]]), np.ones(1), rules)
+        hourly = integrals.sums(np.array([before[:, _LAST], after[:, _FIRST]]), np.ones(1), rules)
         before[:, _SUMS:] += after[:, _SUMS:] + np.column_stack([step, step[:, None] * hourly])
         before[:, _LAST_HOUR:_SUMS] = after[:, _LAST_HOUR:_SUMS]
         whole[both], whole[is_new] = before, part[is_new]
@@ -77,7 +77,7 @@ def is_covered(first: Floats, last: Floats, hours: Floats, rules: CellRules) -> 
 
 
 def finished(
-    summary: Floats, hours: Floats, integrand: Integrand, rules: CellRules, size: tuple[int, int]
+    summary: Floats, hours: Floats, integrals: TimeIntegrals, rules: CellRules, size: tuple[int, int]
 ) -> Floats:
     """An array of outcomes by groups, of this `size`, and by cells. `hours` spans the whole clock."""
     rows = summary.reshape(-1, summary.shape[-1])
@@ -87,5 +87,5 @@ def finished(
     )
     for first in range(0, len(known), _CELLS_FINISHED):
         cells = known[first : first + _CELLS_FINISHED]
-        found[..., cells] = integrand.outcomes(rows[cells, _SUMS], rows[cells, _SUMS + 1 :])
+        found[..., cells] = integrals.outcomes(rows[cells, _SUMS], rows[cells, _SUMS + 1 :])
     return found.reshape(*size, *summary.shape[1:-1])

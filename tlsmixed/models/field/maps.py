@@ -12,7 +12,7 @@ from tlsmixed.data.temperature import celsius_concerns
 from tlsmixed.data.trace_grid import CellRules, Grid, grid_unit, read_grid, refuse_gaps
 from tlsmixed.data.trace_readings import Assayed
 from tlsmixed.errors import DataError, Diagnostic, warn
-from tlsmixed.models.field.cell_sums import Integrand, finished, joined, summarised, summary_width
+from tlsmixed.models.field.cell_sums import TimeIntegrals, finished, joined, summarised, summary_width
 
 #: From values (readings, cells), their clock and its hours, to an array of outcomes by groups by cells.
 WholeTraces = Callable[[Floats, pd.Index, Floats, CellRules], Floats]
@@ -47,7 +47,7 @@ def checked_grid(
 def mapped(
     grid: Grid,
     freq: str | None,
-    method: Integrand | WholeTraces,
+    method: TimeIntegrals | WholeTraces,
     variables: Mapping[str, Mapping[str, Any]],
     groups: Sequence[Mapping[str, Any]],
 ) -> Any:
@@ -58,10 +58,10 @@ def mapped(
     labels, spans = (None, [slice(None)]) if freq is None else grid.spans(freq)
     for span in spans:
         refuse_gaps(grid.time[span], grid.hours[span], grid.rules)
-    if isinstance(method, Integrand) and (array.chunks is None or method.width > _WIDEST_SUMMARY):
+    if isinstance(method, TimeIntegrals) and (array.chunks is None or method.width > _WIDEST_SUMMARY):
         method = partial(_summed_at_once, method, size)
     if array.chunks is None:
-        assert not isinstance(method, Integrand)
+        assert not isinstance(method, TimeIntegrals)
         maps = [
             _of_block(array[s].to_numpy(), method, grid.time[s], grid.hours[s], grid.rules, size)
             for s in spans
@@ -70,7 +70,7 @@ def mapped(
         from dask import delayed
 
         route, shared = (
-            _in_blocks if isinstance(method, Integrand) else _in_columns,
+            _in_blocks if isinstance(method, TimeIntegrals) else _in_columns,
             delayed([method], traverse=False)[0],
         )
         maps = [route(grid, span, method, shared, size) for span in spans]
@@ -100,14 +100,14 @@ def mapped(
 
 
 def _summed_at_once(
-    integrand: Integrand,
+    integrals: TimeIntegrals,
     size: tuple[int, int],
     values: Floats,
     time: pd.Index,
     hours: Floats,
     rules: CellRules,
 ) -> Floats:
-    return finished(summarised(values, hours, integrand, rules), hours, integrand, rules, size)
+    return finished(summarised(values, hours, integrals, rules), hours, integrals, rules, size)
 
 
 def _of_block(

@@ -16,7 +16,7 @@ from tlsmixed.engine.grid_sums import ValueLine, running_sums, table_sums
 from tlsmixed.errors import DesignWarning, Diagnostic, IdentificationWarning, diagnostics_frame, listing, warn
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.calibration import check_alpha
-from tlsmixed.models.field.cell_sums import Integrand
+from tlsmixed.models.field.cell_sums import TimeIntegrals
 from tlsmixed.models.field.followed_groups import groups_at
 from tlsmixed.models.field.maps import checked_grid, mapped
 from tlsmixed.models.field.sensors import (
@@ -43,7 +43,7 @@ _MOST_BEYOND = 0.05  # the share of the sum that may lie beyond the assays witho
 _SIDES = ("", "_lower", "_upper")
 
 
-class MeanRates(Integrand):
+class MeanRates(TimeIntegrals):
     """The columns of each group's table, whose rows are at `temps`."""
 
     def __init__(self, tables: Sequence[RateTable], temps: Floats, alpha: float) -> None:

@@ -17,7 +17,7 @@ from tlsmixed.data.trace_grid import CellRules, Grid
 from tlsmixed.engine.dose import UNHURT
 from tlsmixed.engine.grid_sums import ValueLine, dose_sums
 from tlsmixed.errors import warn
-from tlsmixed.models.field.cell_sums import Integrand, is_covered
+from tlsmixed.models.field.cell_sums import TimeIntegrals, is_covered
 from tlsmixed.models.field.maps import mapped
 from tlsmixed.models.tls.assayed_range import temperature_dependent
 from tlsmixed.models.tls.fixed_groups import group_label, with_label
@@ -94,7 +94,7 @@ class _StraightLine:
         return with_limits(doses[:, -1], survival, *limits)
 
 
-class DoseSums(Integrand):
+class DoseSums(TimeIntegrals):
     """Two sums for each group."""
 
     def __init__(self, course: InjuryCourse, probe: Trace) -> None:
