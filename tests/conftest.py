@@ -10,6 +10,9 @@ os.environ["MPLBACKEND"] = "Agg"
 
 def pytest_addoption(parser):
     parser.addoption("--images", action="store_true", help="redraw docs/images from the manual's examples")
+    parser.addoption(
+        "--all-changes", action="store_true", help="put every change to every model's invariance"
+    )
 
 
 def pytest_configure(config):

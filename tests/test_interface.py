@@ -17,7 +17,7 @@ OWN_DEFAULTS = {
     "calibration": {"coverage"},
     "nsim": {"simulate"},
     "effects": {"simulate", "means", "slopes", "contrasts", "heat_injury"},
-    "scale": {"means"},
+    "scale": {"means", "plot_smooth"},
     "along": {"two_stage"},
     "repair": {"tls", "from_formula"},
     "family": {"tls", "tpc"},

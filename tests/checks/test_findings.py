@@ -55,9 +55,12 @@ def test_every_action_builds_a_model(name):
     assert table["check"].is_unique
     assert table["pvalue"].between(0, 1).all()
     context = {key: value for key, value in example.options.items() if key == "context"}
+    data = example.data()
+    if "regime" in data:  # as the action for rows on traces asks
+        data["moves"] = data["regime"].notna()
     for action in table["action"]:
-        model = following(action, results.model, example.data(), **context)
-        assert repr(model) != repr(results.model) or model.options != results.model.options
+        model = following(action, results.model, data, **context)
+        assert repr(model) != repr(results.model) or repr(model.options) != repr(results.model.options)
 
 
 @pytest.mark.parametrize(

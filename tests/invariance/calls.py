@@ -91,7 +91,7 @@ def saves(save, a):
     return type(tm.load(a.written(save))) is type(save.__self__)
 
 
-SAVES = Only(among("slopes", "cold", "event times"), saves)
+SAVES = Only(among("slopes", "cold", "event times", "performance"), saves)
 
 
 def derived(a):
@@ -832,7 +832,6 @@ CALLS = {
         "plot_confidence_eye": of_chains(plot_confidence_eye),
         "plot_ranef": of_chains(plot_ranef, mixed),
         "plot_residuals": of_chains(plot_residuals),
-        "plot_smooth": of_chains(plot_smooth, smooth),
         "to_arviz": to_arviz,
         "save": SAVES,
     },

@@ -124,6 +124,7 @@ CHANGES = {
     "polars, centring": POLARS + CENTRED,
     "saving": SAVED,
 }
+MAIN_CHANGES = {name: CHANGES[name] for name in CHANGES if name.startswith(("days", "row order", "saving"))}
 #: For models of small groups, whose fits cost ten times as much.
 FEWER_CHANGES = {
     "all at once": DAYS + FAHRENHEIT + SMALL + SHUFFLED + TEXT_IDS + SPARE_ROWS + TEXT + SPELLING,

@@ -9,7 +9,7 @@ from catalogue import CATALOGUE, EXAMPLES
 from invariance.analysis import Analysis
 from invariance.answers import Answers, Uncovered, differences
 from invariance.calls import CALLS, INTERNAL
-from invariance.changes import BASELINE, CHANGES, FEWER_CHANGES, SMALL
+from invariance.changes import BASELINE, CHANGES, FEWER_CHANGES, MAIN_CHANGES, SMALL
 
 import tlsmixed as tm
 
@@ -27,14 +27,23 @@ def require_none(lines):
         pytest.fail("\n".join([f"{len(lines)} are wrong:", *lines[:40]]), pytrace=False)
 
 
-@pytest.mark.parametrize(
-    ("name", "change"),
-    [
-        pytest.param(name, change, id=f"{name}: {label}")
-        for name, example in CATALOGUE.items()
-        for label, change in (FEWER_CHANGES if example.rule else CHANGES).items()
-    ],
-)
+def pytest_generate_tests(metafunc):
+    """To keep CI short, models beyond the main `EXAMPLES` get only some changes by default."""
+
+    def changes(name):
+        if CATALOGUE[name].rule:
+            return FEWER_CHANGES
+        return CHANGES if name in EXAMPLES or metafunc.config.getoption("all_changes") else MAIN_CHANGES
+
+    if "change" in metafunc.fixturenames:
+        cases = [
+            pytest.param(name, change, id=f"{name}: {label}")
+            for name in CATALOGUE
+            for label, change in changes(name).items()
+        ]
+        metafunc.parametrize(("name", "change"), cases)
+
+
 def test_no_answer_depends_on(name, change, baseline, tmp_path):
     analysis = Analysis(name, change, tmp_path)
     require_none(differences(Answers(tm, analysis), baseline(name), analysis))

@@ -79,7 +79,9 @@ class Piece(NamedTuple):
     def is_held_back(self) -> bool:
         """Whether only its region's bounds stop some limit, where the whole likelihood has no maximum."""
         touching = self.clearance <= TOUCHING * self.region.span
-        return touching.any() and not (self.optimum.free[self.region.at] & (self.powers < 1))[touching].all()
+        return bool(
+            touching.any() and not (self.optimum.free[self.region.at] & (self.powers < 1))[touching].all()
+        )
 
     @property
     def is_local_maximum(self) -> bool:

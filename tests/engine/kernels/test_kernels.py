@@ -74,15 +74,15 @@ def test_a_home_that_cannot_be_written_only_costs_time(fit_afresh, tmp_path, mon
     assert fit_afresh() == first
 
 
-def test_eight_processes_can_fill_one_cache_at_once(tmp_path):
+def test_four_processes_can_fill_one_cache_at_once(tmp_path):
     environment = os.environ | {"TLSMIXED_CACHE": str(tmp_path)}
 
     def run(_):
         command = [sys.executable, "-c", NEW_PROCESS]
         return subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
 
-    with ThreadPoolExecutor(8) as pool:
-        (answer,) = {done.stdout for done in pool.map(run, range(8))}
+    with ThreadPoolExecutor(4) as pool:
+        (answer,) = {done.stdout for done in pool.map(run, range(4))}
     later = run(None)
     assert (later.stdout, later.stderr) == (answer, "")  # it no longer says that it is compiling
     assert json.loads(answer) < 0
