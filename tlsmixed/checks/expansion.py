@@ -62,7 +62,6 @@ class Expansion:
         free = fit.optimum.free if len(fit.x) == len(problem.lower) else problem.lower < problem.upper
         kept = (free[: problem.n_fixed] & (problem.owners < count)).nonzero()[0]
         self.owners, self.design = problem.owners[kept], arrays.design[kept]
-        self._pulls = self.weights[self.owners] * self.design[:, None]
         self._loads, self._latents = self.absorbed(self.owners, self.design)
         self._covariance = inverse_of(self._cross(self.owners, self.design, self._latents), 1e-6)
         self.scores = self._stepped(arrays.averaged[:count])
@@ -72,7 +71,8 @@ class Expansion:
         if effects := self.effects:
             gradient -= self._latents @ effects.gradient[0]
         step = self._covariance @ gradient
-        scores = scores - (step @ self._pulls.reshape(len(step), scores.size)).reshape(scores.shape)
+        moves = (step * (self.owners == np.arange(self.count)[:, None])) @ self.design
+        scores = scores - np.einsum("abn,an->bn", self.weights, moves)
         if effects:
             latents = effects.factor.solve(effects.gradient.copy()) - step @ self._latents
             scores -= self.through_effects(effects.layout.to_effects(effects.values, latents), self.weights)
@@ -103,10 +103,11 @@ class Expansion:
 
     def _cross(self, owners: Integers, columns: Floats, latents: Floats) -> Floats:
         """The marginal information between the coefficients and some directions."""
-        products = self._pulls.reshape(-1, columns.shape[1]) @ columns.T
-        if self.count > 1:
-            products = products.reshape(len(self.owners), self.count, len(owners))
-            products = products[:, owners, np.arange(len(owners))]
+        products = np.empty((len(self.owners), len(owners)))
+        for k in set(owners.tolist()):
+            weighted = self.weights[self.owners, k]
+            weighted *= self.design
+            products[:, owners == k] = weighted @ columns[owners == k].T
         return products - self._loads @ latents.T if self.effects else products
 
     def added(self, owners: Integers, columns: Floats, of_interest: float = 0.0) -> Scores:
