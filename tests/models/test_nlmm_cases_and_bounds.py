@@ -56,6 +56,23 @@ def test_a_broken_stick_is_least_squares():
     )
 
 
+@pytest.mark.parametrize("seed", [6, 9, 12])
+def test_a_knot_that_rests_on_a_row_has_converged(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0, 10, 40)
+    y = 1 + 2 * np.maximum(x - 4.4, 0) + rng.normal(0, 1, 40)
+    tm.nlmm("y ~ a + b * max(x - k, 0)", {"x": x, "y": y}, {"a": 0, "b": 1, "k": 5}).fit().save(
+        tmp_path / "fit"
+    )
+    res, knots = tm.load(tmp_path / "fit"), np.sort(np.r_[np.arange(2, 7, 0.005), x[(x > 2) & (x < 7)]])
+    squares = np.array([np.linalg.lstsq(np.c_[np.ones(40), np.maximum(x - k, 0)], y)[1][0] for k in knots])
+    allowed = knots[37 * (squares / squares.min() - 1) < stats.f.ppf(0.95, 1, 37)]
+    row = res.confint("k").iloc[0]
+    assert res.converged and knots[squares.argmin()] in x
+    assert row["estimate"] == pytest.approx(knots[squares.argmin()], abs=1e-4)
+    assert [row["lower"], row["upper"]] == pytest.approx(allowed[[0, -1]], abs=0.01)
+
+
 @pytest.mark.parametrize("base", [-1, 1])
 def test_bounds_give_bounded_least_squares(base, tmp_path):
     def curve(x, base, top, half):

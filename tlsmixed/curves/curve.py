@@ -64,6 +64,8 @@ class Curve(ABC):
     parameters: tuple[Parameter, ...]
     #: Whether its own form keeps it within the range of the families that it is used with.
     keeps_range = True
+    #: Whether its parameters decide between expressions, so that its likelihood has corners anywhere.
+    has_cases = False
     #: Where it meets zero at a corner. The likelihood has a cusp wherever a limit passes a row.
     limits: tuple[Limit, ...] = ()
     ridge: RidgeCoordinates | None = None

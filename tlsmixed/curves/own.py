@@ -69,6 +69,7 @@ class Own(Curve):
             Case(tuple(map(self._prepare, tests)), self._prepare(value))
             for tests, value in cases_of(self._whole)
         ]
+        self.has_cases = len(self._cases) > 1
 
     @property
     def key(self) -> str:

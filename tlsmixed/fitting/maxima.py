@@ -22,6 +22,7 @@ from tlsmixed.engine.newton import (
 )
 from tlsmixed.engine.objective import MarginalLikelihood
 from tlsmixed.engine.problem import Objective, Point
+from tlsmixed.fitting.corner_maximum import settle_on_corner
 from tlsmixed.fitting.variance_starts import other_variances, without_each_effect
 from tlsmixed.likelihood import Likelihood
 
@@ -44,7 +45,11 @@ class Steps(NamedTuple):
     report: Callable[[Point], None] | None = None
 
     def maximise(self, objective: Objective, start: Floats, near: Point | None = None) -> Optimum:
-        return maximise(objective, start, near, maxiter=self.maxiter, report=self.report)
+        end = maximise(objective, start, near, maxiter=self.maxiter, report=self.report)
+        has_stalled = not (end.converged or self.are_spent(end)) and end.point.value > -np.inf
+        if has_stalled and objective.problem.density.curve.has_cases:
+            return settle_on_corner(objective, end, self.maxiter - end.iterations)
+        return end
 
     def are_spent(self, optimum: Optimum) -> bool:
         """Whether a climb used them all up. To start again from its end would be to take more."""

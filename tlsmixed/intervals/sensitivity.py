@@ -152,10 +152,12 @@ def _varies_family(fit: Fit) -> Flags:
 def _information_derivative(fit: Fit, j: int, fixed: Integers, conditional: Floats) -> Floats:
     """The derivative of a point's own information in one variance parameter.
 
-    A dispersion trades off against a curve's shape, so the fixed effects follow it to their best values.
+    A dispersion trades off against a curve's shape, so the fixed effects follow it to their best values. They
+    stay where the curve has cases, since the information jumps at a corner.
     """
     optimum, problem = fit.optimum, fit.likelihood.problem
-    point, follows = optimum.point, not (problem.is_theta[j] or fit.likelihood.is_linear)
+    stays = fit.likelihood.is_linear or fit.likelihood.curve.has_cases
+    point, follows = optimum.point, not (problem.is_theta[j] or stays)
     least = 0.0 if fit.likelihood.is_linear else least_step(fit.marginal, point)
     if j in optimum.changes and not (follows or least):
         return optimum.changes[j]
