@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import tlsmixed as tm
-from tlsmixed.intervals.band import Ellipsoids, critical_values, standard_errors
+from tlsmixed.intervals.band import Ellipsoids, critical_values, parts_covariance, standard_errors
 from tlsmixed.numerics import complex_step
 
 
@@ -21,7 +21,9 @@ def test_one_part_or_two_give_the_band_of_least_squares():
     terms = rows[:, ::-1] * fit.likelihood.params(fit.x)[:2]
     jacobian = rows[:, ::-1, None] * complex_step.jacobian(fit.likelihood.params, fit.x)[:2]
     assert_allclose(standard_errors(fit, jacobian.sum(1)).limits(terms.sum(1), 0.1, np.exp), exact, rtol=1e-4)
-    ellipsoids = Ellipsoids.of(fit, terms, jacobian).scaled(critical_values(fit, jacobian[0], 0.1)[None])
+    ellipsoids = Ellipsoids(terms, parts_covariance(fit, jacobian)).scaled(
+        critical_values(fit, jacobian[0], 0.1)[None]
+    )
     assert_allclose(ellipsoids.limits(lambda parts: np.exp(parts.sum(axis=-1))), exact, rtol=1e-4)
 
 

@@ -104,11 +104,6 @@ class Ellipsoids:
     centre: Floats
     matrix: Floats
 
-    @classmethod
-    def of(cls, fit: Fit, parts: Floats, jacobian: Floats) -> Self:
-        """The ellipsoids that reach one uncalibrated standard error."""
-        return cls(parts, parts_covariance(fit, jacobian))
-
     @property
     def half_widths(self) -> Floats:
         """How far each part can move."""

@@ -35,21 +35,19 @@ class Tails:
         """Take in the interval that reaches z on each side."""
         reach = (self._limits(2 * special.ndtr(-z)) - self._estimate) * [[-1], [1]]
         self._reaches[z] = np.where(np.isnan(reach), np.inf, reach)
-
-    def _nodes(self) -> tuple[Floats, Floats]:
         levels = sorted(self._reaches)
-        return np.array(levels), np.maximum.accumulate([self._reaches[z] for z in levels])
+        self._nodes = np.array(levels), np.maximum.accumulate([self._reaches[each] for each in levels])
 
     def outermost(self, side: int) -> Floats:
         """A value on this `side` (-1 or 1) beyond which it puts next to nothing, unless it is open there."""
-        levels, reaches = self._nodes()
+        levels, reaches = self._nodes
         known = np.where(np.isfinite(reaches), reaches, 0)[:, int(side > 0)].max(axis=0)
         return self._estimate + side * known * 2 * _MOST_Z / levels[-1]
 
     @np.errstate(all="ignore")
     def z(self, value: Floats) -> Floats:
         """The signed z of the interval that ends at each value. Towards an open end it stays level."""
-        (levels, reaches), distance = self._nodes(), np.abs(value - self._estimate)
+        (levels, reaches), distance = self._nodes, np.abs(value - self._estimate)
         reaches = np.where(value > self._estimate, reaches[:, 1], reaches[:, 0])
         after = (reaches < distance).sum(axis=0).clip(1, len(levels) - 1)
         near, far = np.take_along_axis(reaches, np.array([after - 1, after]), axis=0)
@@ -58,7 +56,7 @@ class Tails:
 
     def next_level(self, value: Floats) -> tuple[float, float]:
         """The z whose interval would tell most about the tail at one value, and how wrong that may be."""
-        (levels, reaches), z = self._nodes(), abs(float(self.z(value)[0]))
+        (levels, reaches), z = self._nodes, abs(float(self.z(value)[0]))
         is_open = np.isinf(reaches[:, int(value[0] > self._estimate[0]), 0])
         if is_open.any() and z >= (last := levels[is_open.argmax() - 1]):
             first = levels[is_open.argmax()]
@@ -96,15 +94,9 @@ def averaged_interval(models: Sequence[Tails], weights: Floats, alpha: float) ->
     for side in (-1, 1):
         for _ in range(_ROUNDS):
             limit = np.nan_to_num(_limit(models, weights, alpha, side), posinf=1e300, neginf=-1e300)
-            wanted = [
-                (each, *each.next_level(limit), weight) for each, weight in zip(models, weights, strict=True)
-            ]
-            if not (
-                doubtful := [
-                    (each, z) for each, z, error, weight in wanted if weight * error > _WRONG * alpha / 2
-                ]
-            ):
+            levels, errors = np.transpose([each.next_level(limit) for each in models])
+            if not (doubtful := np.flatnonzero(weights * errors > _WRONG * alpha / 2)).size:
                 break
-            for each, z in doubtful:
-                each.add(z)
+            for k in map(int, doubtful):
+                models[k].add(float(levels[k]))
     return np.concatenate([_limit(models, weights, alpha, side) for side in (-1, 1)])

@@ -1,6 +1,6 @@
 """The curves and bands that `plot_performance` and `plot_fit` draw, for one fit or an average of several."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -73,23 +73,19 @@ def curve_figure(
     groups, grid = split_rows(catalogue, data, by, chosen), _grid(x, axis)
     effects, whose = whose_curves(catalogue, groups, effects, ("typical", "marginal"))
 
-    def band(member: Estimates, group: Group, level: float) -> Floats:
-        own = member.model.design
+    def band_of(member: Estimates, group: Group) -> Callable[[float], Floats]:
+        """A member's band for a group, at any alpha."""
+        own, observed = member.model.design, (group.data if len(group.data) else data).index
         if lacking := own.variables.keys() - group.setting.keys():
             raise ValueError(f"No one fit has all the covariates to draw, such as {min(lacking)!r}.")
-        means = {
-            name: values[(group.data if len(group.data) else data).index].mean()
-            for name, values in others.items()
-        }
-        setting = (
-            group.setting | means | {name: value for name, value in (at or {}).items() if name in others}
-        )
+        setting = group.setting | {name: values[observed].mean() for name, values in others.items()}
+        setting |= {name: value for name, value in (at or {}).items() if name in others}
         rows = own.new_rows(setting | {own.covariate_names[axis.column]: grid}, groups=False)
-        return curve_band(member._inference, member.catalogue, group, rows, effects, level)
+        return partial(curve_band, member._inference, member.catalogue, group, rows, effects)
 
     lines = []
     for group in groups:
-        bands = [partial(band, each, group) for each in members]
+        bands = [band_of(each, group) for each in members]
         lines.append(FittedLine(grid, *(mixed_band(bands, weights, alpha) if bands[1:] else bands[0](alpha))))
     name = design.response.name + " (proportion)" * family.counted + (f", {whose}" if whose else "")
     return draw_curves(groups, lines, data, (axis.label, literal(name)), bool(axis.margin), ax)
