@@ -10,13 +10,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.checks.row_scores import RowScores
 from tlsmixed.families.binomial import trials_of
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula import NewRows, Observed
+from tlsmixed.numerics.spectra import clear_inverse, eigen
 from tlsmixed.targets import rows as at_rows
 
 #: A direction is taken to lie within the model if less than this share of its information is left.
@@ -25,10 +25,12 @@ _MOST_LEVERAGE = 0.8
 
 
 def inverse_of(information: Floats, least: float = 0.0) -> Floats:
-    """The inverse of a small symmetric matrix, among the directions in which it is clearly positive."""
+    """The inverse of a symmetric matrix, among the directions in which it is clearly positive."""
     if len(information) < 2:
         return np.where(information > least, 1 / information, 0.0)
-    roots, vectors, _ = lapack.dsyev(information)
+    if clear := clear_inverse(information, least, 1e-10):
+        return clear[0]
+    roots, vectors = eigen(information)
     return (vectors * np.where(roots > max(1e-10 * roots[-1], least), 1 / roots, 0.0)) @ vectors.T
 
 

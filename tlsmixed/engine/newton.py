@@ -17,6 +17,7 @@ from scipy.linalg import lapack
 
 from tlsmixed.arrays import Flags, Floats
 from tlsmixed.engine.problem import Objective, Point, Problem
+from tlsmixed.numerics.spectra import clear_inverse, eigen, eigen_towards
 
 #: The gain in log likelihood below which steps stop.
 TOLERANCE = 1e-7
@@ -75,10 +76,16 @@ def strides(objective: Objective, x: Floats) -> Floats:
 
 
 def invert(information: Floats, scale: Floats, least: float = 1e-7) -> tuple[Floats, Floats]:
-    """The inverse, with at `least` some curvature in every scaled direction, and the true curvatures."""
+    """The inverse, with at `least` some curvature in every scaled direction.
+
+    The true curvatures come with it in ascending order, or else a bound below them and one above.
+    """
     if not len(information) or not np.isfinite(information).all():
         return np.full(information.shape, np.nan), np.zeros(len(information))
-    roots, vectors, _ = lapack.dsyev(information * scale * scale[:, None])
+    scaled = information * scale * scale[:, None]
+    if clear := clear_inverse(scaled, least):
+        return clear[0] * scale * scale[:, None], clear[1]
+    roots, vectors = eigen(scaled)
     vectors *= scale[:, None]
     return (vectors / np.maximum(roots, least)) @ vectors.T, roots
 
@@ -87,6 +94,8 @@ def invert_among(
     information: Floats, among: Flags, scale: Floats, least: float = 1e-7
 ) -> tuple[Floats, Floats]:
     """As `invert`, for the block of the coordinates `among`. The inverse is zero outside that block."""
+    if among.all():
+        return invert(information, scale, least)
     at, inverse = among.nonzero()[0], np.zeros(information.shape)
     inverse[at[:, None], at], curvatures = invert(information[at[:, None], at], scale[at], least)
     return inverse, curvatures
@@ -108,7 +117,7 @@ def solve_within(information: Floats, gradient: Floats, scale: Floats, radius: f
     _, step, failed = lapack.dposv(information, gradient)
     if not failed and (length := step / scale) @ length <= radius**2:
         return step
-    roots, vectors, _ = lapack.dsyev(information * scale * scale[:, None])
+    roots, vectors = eigen_towards(information * scale * scale[:, None], gradient * scale)
     roots, loads = np.abs(roots), (gradient * scale) @ vectors
     damping = max(0.0, (np.abs(loads) / radius - roots).max()) + 1e-14 * roots.max() + 1e-150
     for _ in range(20):
@@ -142,7 +151,7 @@ def _within_bounds(
     free = np.where(slope > 0, x < upper, x > lower).nonzero()[0]
     target = x.copy()
     while True:
-        block = information if len(free) == len(x) else information[free[:, None], free]
+        block = information if len(free) == len(x) else information.take(free, 0).take(free, 1)
         target[free] = x[free] + solve_within(block, slope[free], scale[free], radius)
         inside = np.minimum(np.maximum(target, lower), upper)
         crossed = ((inside < target) | (inside > target)).nonzero()[0]
