@@ -26,6 +26,7 @@ from tlsmixed.formula.scope import Scope
 from tlsmixed.formula.smooth_terms import FUNCTION
 from tlsmixed.formula.trait_design import find_traits, with_scores
 from tlsmixed.formula.wide import TRAIT, stack
+from tlsmixed.numerics.memory import reuse_freed_arrays
 
 _MISSING = "missing values"
 _FILL = "Fill those rows in, or pass missing='drop'."
@@ -70,6 +71,7 @@ def build(
         raise ValueError(f"missing must be 'drop' or 'raise', not {missing!r}.")
     if time_unit is not None and time_unit not in UNITS:
         raise ValueError(f"time_unit must be one of {', '.join(map(repr, UNITS))}, not {time_unit!r}.")
+    reuse_freed_arrays()
     unit, context = time_unit or "hours", {} if context is None else context
     planned = plan(
         formula, syntax, smooths=not callable(context.get(FUNCTION))
