@@ -74,3 +74,30 @@ def test_an_arrow_dictionary_keeps_its_order_across_chunks():
     column = read_column("f", pa.chunked_array(chunks))
     assert column.factor.levels.tolist() == ["c", "a", "b"]
     assert column.array().tolist() == ["c", "a", "b", "a"]
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        list,
+        pl.Series,
+        lambda ids: pl.Series(ids, dtype=pl.Categorical),
+        lambda ids: pa.chunked_array([ids], pa.string_view()),
+        lambda ids: pd.Series(ids, dtype="string[python]"),
+        lambda ids: pd.Series(ids, dtype=pd.ArrowDtype(pa.string())),
+    ],
+)
+@pytest.mark.parametrize("letters", ["aB1_~", "aB1é"])
+def test_many_ids_are_coded_in_sorted_order(convert, letters):
+    rng = np.random.default_rng(1)
+    ids = ["".join(rng.choice(list(letters), size)) for size in rng.integers(1, 12, 1500)]
+    column = read_column("id", convert([*ids, None]))
+    assert column.labels.tolist() == sorted(set(ids))
+    assert column.array()[:-1].tolist() == ids
+    assert np.flatnonzero(column.missing).tolist() == [len(ids)]
+
+
+def test_a_padded_category_keeps_the_declared_order():
+    column = read_column("grade", pd.Categorical(["low", "high "], ["low", "high "], ordered=True))
+    assert column.ordered
+    assert column.labels.tolist() == ["low", "high"]

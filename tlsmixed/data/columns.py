@@ -23,6 +23,7 @@ _NUMERIC_OBJECTS: dict[str, Any] = {
     "decimal": np.float64,
     "boolean": np.bool_,
 }
+_MANY_LABELS, _SHORT_LABEL = 500, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +80,10 @@ class Column:
 
 def read_column(name: str, source: Any) -> Column:
     """Read a pandas, polars, Arrow or numpy column, or a list. The values are not copied."""
-    source = to_pandas_values(source)
+    if (series := _foreign(source)) is not None:
+        if series.dtype in (nw.String, nw.Categorical, nw.Enum):
+            return _from_foreign_labels(series)
+        source = _values_of(series)
     if np.ma.isMaskedArray(source):
         source = source.tolist()
     if isinstance(source, list | tuple):
@@ -97,21 +101,42 @@ def read_column(name: str, source: Any) -> Column:
 
 
 def to_pandas_values(source: Any) -> Any:
-    """A polars or Arrow column as an array or a list that pandas reads. Anything else is returned as it is.
+    """A polars or Arrow column as an array or a list that pandas reads. Anything else stays as it is."""
+    return source if (series := _foreign(source)) is None else _values_of(series)
 
-    pandas' own columns bypass narwhals, which would add a sixth to the time of a small fit.
-    """
+
+def _foreign(source: Any) -> nw.Series[Any] | None:
+    """A polars or Arrow column. pandas' own bypass narwhals, which would add a sixth to a small fit."""
     if isinstance(source, pd.Series):
-        return source
+        return None
     series = nw.from_native(source, series_only=True, pass_through=True)
-    if not isinstance(series, nw.Series):
-        return source
-    if isinstance(series.dtype, nw.Enum):
-        return pd.Categorical(series.to_list(), series.dtype.categories, ordered=True)
-    if series.dtype == nw.Categorical:
-        has_order = not series.implementation.is_polars()  # there, only an Enum declares one
-        categories = series.cat.get_categories().to_list() if has_order else None
-        return pd.Categorical(series.to_list(), categories, has_order and nw.is_ordered_categorical(series))
+    return series if isinstance(series, nw.Series) else None
+
+
+def _from_foreign_labels(series: nw.Series[Any]) -> Column:
+    """Text or categories, which their own library codes, so that no row becomes a Python object."""
+    is_declared = series.dtype != nw.String
+    # Of polars' types, only an Enum declares an order.
+    has_order = series.dtype == nw.Enum or (is_declared and not series.implementation.is_polars())
+    labels = series.cat.get_categories() if has_order else series.unique()
+    distinct = [label for label in labels.to_list() if label is not None]
+    codes = _places(series, distinct) if distinct else np.full(len(series), -1)
+    if not has_order:
+        return _from_codes(codes, distinct, is_declared)
+    categories = pd.Index(distinct).to_numpy()
+    return _trimmed(Column(codes, _if_any(codes < 0), categories, True, nw.is_ordered_categorical(series)))
+
+
+def _places(series: nw.Series[Any], labels: list[Any]) -> Integers:
+    """Each row's place among the labels, or -1 if it is missing."""
+    try:
+        places = series.replace_strict(labels, list(range(len(labels))), return_dtype=nw.Int64)
+    except NotImplementedError:  # as for Arrow's string views
+        return pd.Index(labels).get_indexer(pd.Index(series.to_list()))
+    return places.fill_null(-1).to_numpy()
+
+
+def _values_of(series: nw.Series[Any]) -> Any:
     # Beside a null, numpy would turn integers into floats.
     return series.to_list() if series.dtype.is_integer() and series.null_count() else series.to_numpy()
 
@@ -129,7 +154,8 @@ def _from_numpy(values: NDArray[Any]) -> Column:
         return Column(values, _if_any(np.isnat(values)))
     if kind == "c":
         raise TypeError("it is complex")
-    inferred = pd.api.types.infer_dtype(values, skipna=True)
+    has_text = len(values) and isinstance(values[0], str)
+    inferred = "mixed" if has_text else pd.api.types.infer_dtype(values, skipna=True)
     if inferred == "timedelta":
         return _from_numpy(pd.to_timedelta(values).to_numpy())
     if (dtype := _NUMERIC_OBJECTS.get(inferred)) is not None:
@@ -156,21 +182,32 @@ def _from_extension(array: Any) -> Column:
             return _from_numpy(array.to_numpy(dtype=dtype, na_value=np.nan))
         values = array.to_numpy(dtype=dtype, na_value=dtype(0).item())
         return Column(values, _if_any(np.asarray(array.isna())))
-    if isinstance(array.dtype, pd.StringDtype):
+    is_text = isinstance(array.dtype, pd.StringDtype) or kind == "U"
+    if is_text and isinstance(array, pd.arrays.ArrowExtensionArray):
         return _from_codes(*array.factorize())
     return _from_numpy(np.asarray(array, dtype=object))
 
 
-def _from_codes(codes: Integers, distinct: Any) -> Column:
+def _from_codes(codes: Integers, distinct: Any, declared: bool = False) -> Column:
     labels = np.asarray(distinct, dtype=object)
     listed = labels.tolist()
-    try:
-        order = sorted(range(len(listed)), key=listed.__getitem__)
-    except TypeError:
-        order = sorted(range(len(listed)), key=lambda i: (type(listed[i]).__name__, str(listed[i])))
+    is_plain = are_plain(listed)
+    order = _sorting_order(listed, is_plain)
     rank = np.full(len(order) + 1, -1, dtype=np.intp)
     rank[order] = np.arange(len(order))
-    return _trimmed(Column(rank[codes], _if_any(codes < 0), labels[order]))
+    column = Column(rank[codes], _if_any(codes < 0), labels[order], declared)
+    return column if is_plain else _trimmed(column)
+
+
+def _sorting_order(labels: list[Any], is_plain: bool) -> Integers | list[int]:
+    """Many short ids are sorted letter by letter, which takes a third of the time of comparing them."""
+    if is_plain and len(labels) > _MANY_LABELS and (width := max(map(len, labels))) <= _SHORT_LABEL:
+        letters = np.array(labels, f"S{width}")[:, None].view(np.uint8)
+        return np.lexsort(letters.T[::-1])
+    try:
+        return sorted(range(len(labels)), key=labels.__getitem__)
+    except TypeError:
+        return sorted(range(len(labels)), key=lambda i: (type(labels[i]).__name__, str(labels[i])))
 
 
 def as_typed(text: str) -> str:
@@ -202,7 +239,7 @@ def _trimmed(column: Column) -> Column:
     places, distinct = pd.factorize(np.fromiter(clean, object, len(clean)))
     codes = np.append(places, -1)[column.values]
     if column.declared:
-        tidy = Column(codes, _if_any(codes < 0), distinct, declared=True)
+        tidy = Column(codes, _if_any(codes < 0), distinct, declared=True, ordered=column.ordered)
     else:
         # File readers accept ordinary spaces around a number. A special space or a blank makes a column text.
         has_cause = is_mixed or None in clean or not all(map(str.isascii, labels))

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
+from string import ascii_lowercase
+from typing import Any
 
 import numpy as np
 
@@ -37,12 +39,14 @@ def _folded(text: str) -> str:
     return " ".join(text.casefold().rstrip(_STOPS).split())
 
 
-def _all_folded(texts: list[str]) -> Iterable[str]:
-    if are_plain(texts):  # then they fold at once, unless one ends in a stop
-        joined = " ".join([*texts, ""]).lower()
-        if not any(f"{stop} " in joined for stop in _STOPS):
-            return joined.split()
-    return map(_folded, texts)
+def _have_same_folding(labels: list[Any]) -> bool:
+    """Whether some texts among these distinct labels differ only in what `_folded` takes out."""
+    joined = " ".join(labels) + " " if are_plain(labels) else ""
+    if joined and not any(stop in joined and f"{stop} " in joined for stop in _STOPS):  # only case is left
+        has_both_cases = any(letter in joined and letter.upper() in joined for letter in ascii_lowercase)
+        return has_both_cases and len(set(joined.lower().split())) < len(labels)
+    texts = [label for label in labels if isinstance(label, str)]
+    return len(set(map(_folded, texts))) < len(texts)
 
 
 def similar_levels(name: str, column: Column) -> list[Diagnostic]:
@@ -51,8 +55,8 @@ def similar_levels(name: str, column: Column) -> list[Diagnostic]:
     if shown := _collisions(column.merged, as_typed):
         message = f"Some levels of '{name}' differ only in unseen spaces or accents: {shown}."
         found.append(Diagnostic("similar_levels", message, "They were taken as one level.", DataWarning))
-    texts = [level for level in levels.tolist() if isinstance(level, str)] if levels.dtype == object else []
-    if len(set(_all_folded(texts))) < len(texts):
+    if levels.dtype == object and _have_same_folding(levels.tolist()):
+        texts = (level for level in levels if isinstance(level, str))
         message = (
             f"Some levels of '{name}' differ only in case, spacing or a mark: {_collisions(texts, _folded)}."
         )

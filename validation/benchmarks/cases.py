@@ -93,6 +93,8 @@ SLEEP_TARGETS = (
     "Days",
 )
 
+TEXT_TYPES = ("object", "string[python]", "string[pyarrow]", "large_string[pyarrow]")
+
 FREQTLS = ("freqTLS",)
 R_MIXED = ("lme4", "glmmTMB")
 MIXED = ("glmm", *R_MIXED)
@@ -115,6 +117,14 @@ CASES = (
     Case("one bootstrap refit, shrimp", shrimp, FREQTLS, "bootstrap", nboot=200),
     Case("one bootstrap refit, sim_colonies", colonies, FREQTLS, "bootstrap", nboot=50, slow=FREQTLS),
     Case("fit Gaussian, 250,000 rows, 50,000 groups", gaussian, MIXED + MIXEDLM, slow=R_MIXED + MIXEDLM),
+    *(
+        Case(
+            f"fit Gaussian, 200,000 rows, ids as {kind}",
+            replace(gaussian, data=data.with_ids(kind)),
+            ("glmm",),
+        )
+        for kind in (*TEXT_TYPES, "polars", "category", "int64", "float64")
+    ),
     # Not lme4: at its default tolPwrss, glmer's log likelihood is 0.65 below the Laplace value here.
     Case(
         "fit Bernoulli, the same design, by Laplace",

@@ -66,7 +66,7 @@ def _job(case: Case, program: str, frame: pd.DataFrame, budget: float) -> Job:
         targets=list(case.targets),
         calibration=case.calibration,
         nboot=case.nboot,
-        factors=list(frame.select_dtypes("category")),
+        factors=[] if program in PYTHON_PROGRAMS else list(frame.select_dtypes("category")),
         budget=budget,
         max_repeats=MAX_REPEATS,
         long_run=LONG_RUN,
@@ -78,7 +78,7 @@ def _run_job(job: Job, frame: pd.DataFrame) -> Measurement | Absent:
         folder = Path(name)
         (folder / "job.json").write_text(json.dumps(asdict(job)))
         if job.program in PYTHON_PROGRAMS:
-            frame.to_pickle(folder / "data.pickle")
+            pd.to_pickle(frame, folder / "data.pickle")
             command = [sys.executable, "-m", f"{__package__}.worker"]
         else:
             frame.to_csv(folder / "data.csv", index=False)
