@@ -22,7 +22,7 @@ def restricted_step_cost(fit: Fit) -> float:
     rows = likelihood.design.nobs * row_cost * (1 + (problem.n_fixed / _COEFFICIENTS) ** 2)
     entries = sum(problem.levels[term.grouping] * len(term.entries) for term in problem.terms)
     shards = fit.marginal.modes(fit.optimum.point) if problem.terms else ()
-    dense = sum(modes.structure.pattern.tail**3 for modes in shards) * np.clip(
+    dense = sum(modes.structure.pattern.work for modes in shards) * np.clip(
         row_cost, 1, _MOST_FACTORISATIONS
     )
     for term in filter(None, (*likelihood.design.random, likelihood.design.correlation)):

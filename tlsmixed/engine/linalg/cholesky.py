@@ -116,7 +116,8 @@ class Pattern:
 
     The entries are those of the lower triangle, with the whole diagonal, each given once. To them are added
     the `precisions`, each at its own run of rows and columns. With `reorder`, the factor takes the columns in
-    an order of its own if that of the matrix would fill it in. Only its `pivots` show that.
+    an order of its own if that of the matrix would fill it in. Only its `pivots` show that. `traced`
+    is the fill in the matrix's order, if that is known.
     """
 
     def __init__(
@@ -126,10 +127,11 @@ class Pattern:
         columns: Integers,
         precisions: Sequence[tuple[slice, DensePrecision]] = (),
         reorder: bool = False,
+        traced: fill.Fill | None = None,
     ) -> None:
         first = min((strip.start for strip, _ in precisions), default=size)
         most = MAX_DENSE * MAX_DENSE // 2 + len(rows)
-        traced = fill.Fill.of(size, rows, columns, _LITTLE_FILL * len(rows) if reorder else most)
+        traced = traced or fill.Fill.of(size, rows, columns, _LITTLE_FILL * len(rows) if reorder else most)
         #: Each column's place in the factor and each place's column, if they differ.
         self.permutation: tuple[Integers, Integers] | None = None
         if reorder and not traced.is_small:
@@ -147,6 +149,8 @@ class Pattern:
         else:
             head = panels.pop()[0] if panels[-1][1] == size else first
         self.tail = size - head
+        #: The work of a factorisation, as far as it is dense.
+        self.work = float(self.tail) ** 3
         #: The precisions by their places in the tail. `ties` are those that have tied levels.
         self.precisions = [(slice(at.start - head, at.stop - head), each) for at, each in precisions]
         self.ties = [(at, each) for at, each in self.precisions if len(each.tied)]

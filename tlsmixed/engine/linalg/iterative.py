@@ -1,0 +1,155 @@
+"""Solve with the H of large crossed factors, and estimate its log determinant, without factoring it.
+
+An `incomplete` factor L leaves a matrix T with a unit diagonal, so that ``log det H`` is ``log det(L L')`` plus
+the trace of ``g(T) = log T - T + I``. That small remainder is estimated as the sum of ``z' g(T) z`` over some
+*probes* z, by Lanczos quadrature (Ubaru, Chen and Saad 2017). The probes depend on the design alone, so the
+estimate is a smooth function of H. What stands in for the inverse is that function's exact gradient, so
+searches, profiles and rules of integration see one consistent likelihood.
+
+Factors with few levels can form a *border*, which is eliminated last and exactly, by one solve for each latent.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from tlsmixed.arrays import Floats, Integers
+from tlsmixed.engine.linalg.incomplete import IncompleteFactor, IncompletePattern, add_outer
+from tlsmixed.engine.linalg.lanczos import Krylov
+from tlsmixed.numerics import dense, lanes
+
+# The relative residuals of solves and of the probes' spaces. The log determinant errs by the square.
+_SOLVED, _SPANNED = 1e-11, 1e-8
+
+
+def remainder(roots: Floats) -> Floats:
+    """g at some eigenvalues of T."""
+    return np.log(roots) - (roots - 1)
+
+
+def _divided_differences(roots: Floats) -> Floats:
+    """``(g(a) - g(b)) / (a - b)`` for each pair of roots, which is the derivative of g of a matrix."""
+    ratios = roots[:, :, None] / roots[:, None] - 1
+    slopes = np.divide(np.log1p(ratios), ratios, out=np.ones(ratios.shape), where=ratios != 0)
+    return slopes / roots[:, None] - 1
+
+
+class IterativePattern:
+    """A matrix with entries at ``(rows, columns)``, as for a `Pattern`, whose latents belong to `factors`.
+
+    Each factor is an array of levels by latents, and the largest comes first. Those after the first `inner`
+    are the border. `probes`, a list of bundles on the tail, and `work` are set by `solver_choice`.
+    """
+
+    probes: list[Floats]
+    work: float
+
+    def __init__(self, rows: Integers, columns: Integers, factors: Sequence[Integers], inner: int) -> None:
+        #: The latent in each place, and the place of each latent.
+        self.order = np.concatenate([each.ravel() for each in factors])
+        self.places = np.argsort(self.order)
+        ends = self.places[rows], self.places[columns]
+        rows, columns = np.maximum(*ends), np.minimum(*ends)
+        levels = np.concatenate([np.repeat(each[:, 0], each.shape[1]) for each in factors[:inner]])
+        self.incomplete = IncompletePattern(rows, columns, levels, factors[0].size)
+        self.positions = rows.astype(np.uint32), columns.astype(np.uint32)
+        self.in_border = np.flatnonzero(rows >= len(levels))
+
+    def factor(self, entries: Floats) -> "Iterative":
+        return Iterative(self, entries)
+
+
+class Iterative:
+    """What takes the place of a `Cholesky`. `definite` turns false as soon as any product shows that."""
+
+    def __init__(self, pattern: IterativePattern, entries: Floats) -> None:
+        self.pattern, self.incomplete = pattern, IncompleteFactor(pattern.incomplete, entries)
+        self.definite, self._of_border = self.incomplete.definite, entries[pattern.in_border]
+
+    def pivots(self) -> Floats:
+        """Those of the incomplete factor, for the latents before the border's first."""
+        pivots, places = self.incomplete.pivots(), self.pattern.places
+        return pivots[places[: np.argmax(np.append(places, len(pivots)) >= len(pivots))]]
+
+    def space(self, starts: Floats, tolerance: float = _SPANNED) -> Krylov:
+        """The Krylov spaces of T from a bundle."""
+        space = Krylov(self.incomplete.times, starts, tolerance)
+        self.definite &= space.definite
+        return space
+
+    def _solve_inside(self, sides: Floats) -> Floats:
+        """Overwrite rows on the latents within the border. Negative curvature counts as positive."""
+        for k, bundle in enumerate(lanes.bundled(sides)):
+            self.incomplete.forward(bundle)
+            if self.incomplete.definite:
+                tail = bundle[self.pattern.incomplete.head :]
+                space = self.space(tail, _SOLVED)
+                tail[:] = space.applied(1 / np.abs(space.roots))
+            self.incomplete.backward(bundle)
+            own = sides[k * lanes.WIDTH : (k + 1) * lanes.WIDTH]
+            own[:] = bundle[:, : len(own)].T
+        return sides
+
+    @cached_property
+    def _border(self) -> tuple[Floats, float]:
+        """What the border adds: Y, of which the inverse gains ``Y' Y``, and its part of the log determinant."""
+        pattern, size = self.pattern, self.pattern.incomplete.size
+        rows, columns = (each[pattern.in_border] for each in pattern.positions)
+        strip = np.zeros((len(pattern.order) - size, len(pattern.order)))
+        if not len(strip):
+            return strip, 0.0
+        strip[rows - size, columns] = self._of_border
+        solved = self._solve_inside(strip[:, :size].copy())
+        if not dense.factor(root := np.asfortranarray(strip[:, size:] - strip[:, :size] @ solved.T)):
+            self.definite, root = False, np.eye(len(strip))
+        strip[:, :size], strip[:, size:] = -solved, np.eye(len(strip))
+        return solve_triangular(root, strip, lower=True, check_finite=False), 2 * np.log(root.diagonal()).sum()
+
+    def solve(self, sides: Floats) -> Floats:
+        """Overwrite each row of `sides` with its solution."""
+        pattern, border = self.pattern, self._border[0]
+        ordered, size = sides.take(pattern.order, axis=1), pattern.incomplete.size
+        solved = ordered @ border.T @ border
+        solved[:, :size] += self._solve_inside(ordered[:, :size])
+        return solved.take(pattern.places, axis=1, out=sides)
+
+    @cached_property
+    def _determinant(self) -> tuple[float, Floats]:
+        """The estimate of the log determinant, and its gradient."""
+        pattern, incomplete, (border, log_det) = self.pattern, self.incomplete, self._border
+        inverse, in_blocks = np.zeros(len(pattern.positions[0])), np.zeros(len(pattern.incomplete.blocks[0]))
+        for probes in pattern.probes:
+            if not (self.definite and (space := self.space(probes)).definite):
+                return np.nan, inverse + np.nan
+            log_det += (space.loads**2 * remainder(space.roots)).sum()
+            for weights, tail in _gradient_in_t(space):
+                whole, product = incomplete.extended(tail)
+                add_outer(in_blocks, *pattern.incomplete.blocks, whole[-len(tail) :], -2 * weights, product)
+                if len(border):
+                    whole = np.concatenate([whole, lanes.zeros(len(border))])
+                add_outer(inverse, *pattern.positions, whole, weights, whole)
+        for bundle in lanes.bundled(border):
+            add_outer(inverse, *pattern.positions, bundle, np.ones(lanes.WIDTH), bundle)
+        incomplete.add_gradient(inverse, in_blocks)
+        return log_det + np.log(incomplete.pivots()).sum(), inverse
+
+    @property
+    def log_det(self) -> float:
+        return self._determinant[0]
+
+    def inverse(self) -> Floats:
+        """An estimate of the inverse at the entries of the matrix."""
+        return self._determinant[1].copy()
+
+
+def _gradient_in_t(space: Krylov) -> list[tuple[Floats, Floats]]:
+    """The gradient of ``z' g(T) z`` in T, as the weights w and bundles y of a sum of a few ``w y y'``."""
+    loads = space.loads
+    weights, vectors = np.linalg.eigh(loads[:, :, None] * _divided_differences(space.roots) * loads[:, None])
+    order = np.argsort(-np.abs(weights))
+    weights = np.take_along_axis(weights, order, 1)
+    count = max(1, np.count_nonzero(np.abs(weights).max(axis=0) > _SPANNED * (loads**2).sum(axis=1).min()))
+    bundles = space.combined(np.take_along_axis(vectors, order[:, None, :count], 2))
+    return list(zip(np.ascontiguousarray(weights.T), bundles, strict=False))
