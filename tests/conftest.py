@@ -9,7 +9,7 @@ os.environ["MPLBACKEND"] = "Agg"
 
 
 def pytest_addoption(parser):
-    parser.addoption("--images", action="store_true", help="redraw docs/images from the manual's examples")
+    parser.addoption("--refresh", action="store_true", help="remake the manual's outputs and pictures")
     parser.addoption(
         "--all-changes", action="store_true", help="put every change to every model's invariance"
     )
