@@ -35,6 +35,8 @@ _ACCEPTABLE = 1e-4
 _BLOCKED = 1e-5
 # Far from its origin, a coefficient takes this many large steps to double its distance.
 _FAR_STEPS = 4.0
+# A first step that expects to gain more than this goes at most this share of the way to a bound.
+_FAR_GAIN, _FIRST_SHARE = 10.0, 0.4
 # The coordinates of a correlation in time or space that are tried where its variance is zero.
 _CORRELATIONS = (-2.0, -1.0, -0.7, -0.4, 0.0, 1.0, 2.0, 3.0)
 
@@ -144,6 +146,22 @@ def propose(
     return target, float(step @ (gradient - information @ step / 2))
 
 
+def _short_of_bounds(
+    problem: Problem, point: Point, information: Floats, scale: Floats, target: Floats
+) -> tuple[Floats, float] | None:
+    """A first step in place of one to `target`, if that takes some coefficient most of the way to a bound.
+
+    Far from the maximum, a step can push an asymptote or a dispersion to its bound for want of a better
+    slope. The likelihood is like a logarithm there, so each step back only doubles the distance.
+    """
+    bounds = np.array([problem.lower, problem.upper])
+    lower, upper = np.where(problem.is_theta, bounds, point.x + _FIRST_SHARE * (bounds - point.x))
+    if not ((target < lower) | (target > upper)).any():
+        return None
+    shorter = propose(replace(problem, lower=lower, upper=upper), point, information, 1.0, scale)
+    return shorter if shorter[1] > 1 else None
+
+
 def _within_bounds(
     problem: Problem, x: Floats, scale: Floats, radius: float, slope: Floats, information: Floats
 ) -> Floats:
@@ -151,12 +169,15 @@ def _within_bounds(
     free = np.where(slope > 0, x < upper, x > lower).nonzero()[0]
     target = x.copy()
     while True:
-        block = information if len(free) == len(x) else information.take(free, 0).take(free, 1)
-        target[free] = x[free] + solve_within(block, slope[free], scale[free], radius)
-        inside = np.minimum(np.maximum(target, lower), upper)
-        crossed = ((inside < target) | (inside > target)).nonzero()[0]
+        if len(free) == len(x):
+            target += solve_within(information, slope, scale, radius)
+        else:
+            block = information.take(free, 0).take(free, 1)
+            target[free] = x[free] + solve_within(block, slope[free], scale[free], radius)
+        crossed = ((target < lower) | (target > upper)).nonzero()[0]
         if not len(crossed):
             return target
+        inside = np.minimum(np.maximum(target, lower), upper)
         first = crossed[np.argmin((inside - x)[crossed] / (target - x)[crossed])]
         target[first], free = inside[first], free[free != first]
         slope = slope - information[first] * (inside[first] - x[first])
@@ -178,7 +199,7 @@ def learn(correction: Floats, old: Point, new: Point) -> Floats:
 def nudge(objective: Objective, point: Point, j: int, size: float, lean: bool = False) -> tuple[Point, float]:
     """The objective about `size` standard errors away along one coordinate, and that distance."""
     problem, x = objective.problem, point.x.copy()
-    step = size / np.sqrt(abs(point.information[j, j]) + strides(objective, x)[j] ** -2)
+    step = size / math.sqrt(abs(point.information[j, j]) + strides(objective, x)[j] ** -2)
     x[j] += step if problem.lower[j] < x[j] + step < problem.upper[j] else -step
     moved = objective(x, point, lean)
     if moved.value == -np.inf and problem.lower[j] < (back := 2 * point.x[j] - x[j]) < problem.upper[j]:
@@ -237,6 +258,8 @@ def climb(
             problem = replace(problem, lower=lower, upper=upper)
         information, scale = point.information + correction, strides(objective, point.x)
         target, gain = propose(problem, point, information, radius, scale)
+        if not steps and gain > _FAR_GAIN:
+            target, gain = _short_of_bounds(problem, point, information, scale, target) or (target, gain)
         if until and until(target):
             return Climb(point, correction, target, gain, steps, radius)
         if not gain > tolerance or steps >= maxiter:
@@ -270,7 +293,7 @@ def maximise(
 ) -> Optimum:
     """Climb from `start`, and verify the end with the observed information."""
     problem = objective.problem
-    point = stepper(objective)(np.clip(start, problem.lower, problem.upper), near)
+    point = stepper(objective)(np.minimum(np.maximum(start, problem.lower), problem.upper), near)
     correction, steps, before = np.zeros((len(start), len(start))), 0, -np.inf
     free, blocked = interior(problem, point.x), 0
     while point.value > -np.inf:
