@@ -10,8 +10,10 @@ A parameter of the covariance between levels travels with the entries as one mor
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.covariance.between_levels import LevelCovariance
@@ -19,6 +21,7 @@ from tlsmixed.covariance.declarations import Entries
 from tlsmixed.covariance.entrywise import triangle
 from tlsmixed.covariance.structure import FLOOR, CovarianceStructure
 from tlsmixed.numerics.complex_step import jacobian
+from tlsmixed.numerics.spectra import eigen
 
 # A column of Lambda counts as zero if its sum of squares, and the deviance that it explains, are below these.
 _SMALL_VARIANCE, _NO_LOSS = 1e-6, 1e-7
@@ -50,6 +53,15 @@ class TermArrays:
     def width(self) -> int:
         """The number of latent variables."""
         return 1 + self.entries[-1][1]
+
+
+class _Places(NamedTuple):
+    """A term's entries, their rows and columns in its block, and the pairs of them that share a column."""
+
+    span: slice
+    rows: Integers
+    columns: Integers
+    paired: Flags
 
 
 class CovarianceFactor:
@@ -92,17 +104,17 @@ class CovarianceFactor:
         for structure, end in zip(structures, self._entry_starts[1:], strict=True):
             self.is_between[end - structure.n_between : end] = True
         self.effect, self.latent = np.array(self.entries, dtype=np.intp).reshape(-1, 2).T
-        self._is_first = np.diff(self.latent, prepend=-1) > 0  # in its column
+        self._is_first = self.latent > np.append(-1, self.latent[:-1])  # in its column
         self.squared, self.is_mapped = np.zeros((2, len(self.entries)), dtype=bool)
         self._mapped = [t for t, structure in enumerate(structures) if not structure.is_entrywise]
-        self._correlated = []
+        self._correlated: dict[int, _Places] = {}
         for t in range(len(structures)):
             if t in self._mapped:
                 self.is_mapped[self._entries_of(t)] = True
                 continue
             self.squared[self._entries_of(t)] = self.power[self.span(t)] == 2
             if (self.power[self.span(t)] == 1).any():
-                self._correlated.append(t)
+                self._correlated[t] = self._places(t)
         self._reduced = {t for t in self._correlated if structures[t].entries != triangle(structures[t].size)}
 
     def span(self, term: int) -> slice:
@@ -111,6 +123,14 @@ class CovarianceFactor:
 
     def _entries_of(self, term: int) -> slice:
         return slice(self._entry_starts[term], self._entry_starts[term + 1])
+
+    def _places(self, term: int) -> _Places:
+        span = self._entries_of(term)
+        rows, columns = (
+            self.effect[span] - self.effect_starts[term],
+            self.latent[span] - self.latent_starts[term],
+        )
+        return _Places(span, rows, columns, (columns[:, None] == columns) & ~self.squared[span])
 
     def values(self, theta: Floats) -> Floats:
         """The entries of Lambda, with every column kept off zero."""
@@ -185,8 +205,8 @@ class CovarianceFactor:
     def vanished(self, theta: Floats, information: Floats) -> Flags:
         """The unbounded entries whose whole column is zero, as far as the likelihood can tell."""
         flags = np.zeros(self.size, dtype=bool)
-        for t in self._correlated:
-            span, columns = self.span(t), self.latent[self._entries_of(t)]
+        for t, places in self._correlated.items():
+            span, columns = self.span(t), places.columns
             norms = np.bincount(columns, theta[span] ** 2)
             losses = np.bincount(columns, np.abs(information[span]) * theta[span] ** 2)
             is_zero = (norms < _SMALL_VARIANCE) & (losses < _NO_LOSS)
@@ -207,20 +227,16 @@ class CovarianceFactor:
         is_diagonal = self._is_first & ~self.is_mapped if self._mapped else self._is_first
         variance_slope = np.divide(slope, 2 * values, out=np.zeros(len(values)), where=is_diagonal)
         curvatures = []
-        for term in self._correlated:
-            span = self._entries_of(term)
+        for term, places in self._correlated.items():
+            span = places.span
             # An entry's direction holds the scores of its whole column, so it outlasts one effect's.
-            energy[span] = np.maximum(energy[span], _LEAST_ENERGY * energy[span].max() * ~self.squared[span])
-            rows = self.effect[span] - self.effect_starts[term]
-            if term in self._reduced:
-                curvatures.append((span, self._loading_curvature(span, rows, values, slope, variance_slope)))
-                continue
-            in_sigma = _slope_in_covariance(self.block(term, values), self.block(term, slope))
-            variance_slope[span] = in_sigma[rows, rows]
-            roots, vectors = np.linalg.eigh(in_sigma)
-            falling = (vectors * np.maximum(-roots, 0)) @ vectors.T
-            paired = (self.latent[span, None] == self.latent[span]) & ~self.squared[span]
-            curvatures.append((span, 2 * falling[rows[:, None], rows] * paired))
+            own = energy[span]
+            np.maximum(own, _LEAST_ENERGY * own.max(), out=own, where=~self.squared[span])
+            curvature_of = self._loading_curvature if term in self._reduced else _triangle_curvature
+            variance_slope[span], curvature = curvature_of(
+                places, values[span], slope[span], variance_slope[span]
+            )
+            curvatures.append((span, curvature))
         slopes = self.slopes(values)
         scale = slopes * average_to_expected(2 * variance_slope, energy)
         slope *= slopes
@@ -230,16 +246,17 @@ class CovarianceFactor:
             information[tail, tail][span, span] += curvature
 
     def _loading_curvature(
-        self, span: slice, rows: Integers, values: Floats, slope: Floats, variance_slope: Floats
-    ) -> Floats:
-        """The added curvature for loadings, which reveal the slope in Sigma only along their own columns.
+        self, places: _Places, values: Floats, slope: Floats, variance_slope: Floats
+    ) -> tuple[Floats, Floats]:
+        """As `_triangle_curvature`, for loadings, which reveal the slope in Sigma only along their columns.
 
         The slope in each effect's variance is read off its unique part, and else counts as zero.
         """
-        alone, columns = self.squared[span], self.latent[span] - self.latent[span.start]
-        variance_slope[span] = np.bincount(rows, variance_slope[span] * alone)[rows]
-        in_scale = np.bincount(columns, slope[span] * values[span]) / np.bincount(columns, values[span] ** 2)
-        return np.diag(np.maximum(-in_scale, 0)[columns] * ~alone)
+        alone, rows, columns = self.squared[places.span], places.rows, places.columns
+        in_scale = np.bincount(columns, slope * values) / np.bincount(columns, values**2)
+        return np.bincount(rows, variance_slope * alone)[rows], np.diag(
+            np.maximum(-in_scale, 0)[columns] * ~alone
+        )
 
 
 def average_to_expected(excess: Floats, energy: Floats) -> Floats:
@@ -247,13 +264,18 @@ def average_to_expected(excess: Floats, energy: Floats) -> Floats:
     return np.sqrt(np.maximum(1 - excess / (energy + 1e-200), 1e-4) / 2)
 
 
-def _slope_in_covariance(root: Floats, slope: Floats) -> Floats:
-    """The symmetric G for which the lower triangle of ``2 G root`` is `slope`."""
-    result = np.zeros_like(root)
-    for k in reversed(range(len(root))):
-        result[k + 1 :, k] = (slope[k + 1 :, k] / 2 - result[k + 1 :, k + 1 :] @ root[k + 1 :, k]) / root[
-            k, k
-        ]
-        result[k, k + 1 :] = result[k + 1 :, k]
-        result[k, k] = (slope[k, k] / 2 - result[k, k + 1 :] @ root[k + 1 :, k]) / root[k, k]
-    return result
+def _triangle_curvature(places: _Places, values: Floats, slope: Floats, _: Floats) -> tuple[Floats, Floats]:
+    """For each entry of a triangular block, the slope in its effect's variance; and the added curvature.
+
+    The slope in Sigma is the symmetric G for which `slope` is the lower triangle of ``2 G Lambda``. That
+    triangle alone gives the lower triangle of the symmetric ``2 Lambda' G Lambda`` (Murray 2016).
+    """
+    _, rows, columns, paired = places
+    root, inner = np.zeros((2, rows[-1] + 1, rows[-1] + 1))
+    root[rows, columns], inner[rows, columns] = values, slope
+    inner[rows, columns] = inner[columns, rows] = (root.T @ inner)[rows, columns]
+    inverse = lapack.dtrtri(root, lower=True)[0]
+    doubled = inverse.T @ inner @ inverse
+    roots, vectors = eigen(doubled)
+    vectors = vectors.take(rows, axis=0)
+    return doubled.diagonal()[rows] / 2, (vectors * np.maximum(-roots, 0)) @ vectors.T * paired

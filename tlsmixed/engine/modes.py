@@ -42,7 +42,7 @@ class Modes(NamedTuple):
         structure = self.structure
         b = structure.to_effects(self.values, self.u)
         in_effects = self.score + structure.times_curvature(self.curvature, b) + move @ self.cross
-        same = (values == self.values).all()
+        same = values.tobytes() == self.values.tobytes()
         factor = self.factor if same else structure.factor(values, self.curvature)
         return factor.solve(structure.to_latents(values, in_effects)) if factor.definite else self.u.copy()
 

@@ -3,6 +3,7 @@
 The rows are quadratic in everything but sigma, so they are summed once and no kernel runs.
 """
 
+import math
 from dataclasses import replace
 from typing import NamedTuple, Self
 
@@ -98,7 +99,7 @@ class LinearGaussian(ClosedForm):
 
     @np.errstate(all="ignore")
     def __call__(self, x: Floats, near: Point | None = None, lean: bool = False) -> Point:
-        return self._at(x, self._solve(x, self._sums.merged))
+        return self._at(x, self._solve(x, self._sums.merged), near)
 
     @np.errstate(all="ignore")
     def concentrated(self, x: Floats, near: Point | None = None) -> Point:
@@ -116,7 +117,7 @@ class LinearGaussian(ClosedForm):
             growth = np.sqrt(variance) / np.exp(x[p])
             x[p] += np.log(growth)
             x[p + 1 :] *= growth**covariance.power
-        return self._at(x, solved)
+        return self._at(x, solved, near)
 
     def _units(self, x: Floats) -> Floats:
         """Sigma for each entry of Lambda, and 1 for a parameter of the covariance between levels."""
@@ -130,7 +131,7 @@ class LinearGaussian(ClosedForm):
         latents = factor.solve(loads.copy())
         return _Solved(levels, ratios, factor, latents, self._sums.products - loads @ latents.T)
 
-    def _at(self, x: Floats, solved: _Solved) -> Point:
+    def _at(self, x: Floats, solved: _Solved, near: Point | None = None) -> Point:
         levels, ratios, factor, latents, products = solved
         (layout, curvature, sums, _), p, covariance = levels, self._log_sigma, self.problem.covariance
         sigma, (log_det, inverse) = np.exp(x[p]), levels.determinant(factor)
@@ -140,7 +141,7 @@ class LinearGaussian(ClosedForm):
         square = contrasts[0] @ in_coefficients
         log_det -= layout.log_det_precision(ratios)
         value += self._sums.constant - self._rows * x[p] - (log_det + square) / 2
-        if not (np.isfinite(value) and factor.definite and square > 0):
+        if not (math.isfinite(value) and factor.definite and square > 0):
             return Point.rejected(x)
 
         contrasts = contrasts / sigma
@@ -153,19 +154,32 @@ class LinearGaussian(ClosedForm):
         if layout.varying:
             gradient[p + 1 :] += layout.in_precision(ratios, inverse, u, u)
 
-        # Log sigma counts as one more column, twice the conditional residual. The coefficients' own block is
-        # exact, and in expectation they are orthogonal to the rest.
-        residual = square - u[0] @ layout.times_precision(ratios, u[:1])[0]
-        information = np.zeros((len(gradient),) * 2)
-        information[:p, :p], information[p, p] = products[:p, :p], 4 * residual
-        score = scores[:1] / sigma
+        score, theta = scores[:1] / sigma, x[p + 1 :]
         modes = Modes(layout, self._units(x) * ratios, u[:1], score, curvature / sigma**2, -2 * score, factor)
+        if covariance.size and (information := self._information_nearby(x, near)) is not None:
+            gradient = self._gradient_in_theta(theta, modes.values, gradient)
+        else:
+            residual = square - u[0] @ layout.times_precision(ratios, u[:1])[0]
+            gradient, information = covariance.in_theta(
+                theta, gradient, self._information(modes, gradient, residual)
+            )
+        information[:p, :p] = products[:p, :p]
+        return Point(x, value, gradient, information, modes)
+
+    def _information(self, modes: Modes, gradient: Floats, residual: float) -> Floats:
+        """The information in the variance parameters. The gradient is completed in place.
+
+        Log sigma counts as one more column: twice the conditional residual, whose square is `residual`. In
+        expectation the coefficients are orthogonal to all of these.
+        """
+        p, information = self._log_sigma, np.zeros((len(gradient),) * 2)
+        information[p, p] = 4 * residual
         energy = modes.marginalise(information[p:, p:])
         scale = average_to_expected(gradient[p], residual)
         information[p] *= scale
         information[:, p] *= scale
-        covariance.complete(modes.values, gradient, information, energy)
-        return Point(x, value, *covariance.in_theta(x[p + 1 :], gradient, information), modes)
+        self.problem.covariance.complete(modes.values, gradient, information, energy)
+        return information
 
     @np.errstate(all="ignore")
     def modes(self, point: Point) -> list[Modes]:

@@ -15,7 +15,7 @@ from scipy.linalg import lapack
 from tlsmixed.arrays import Floats
 from tlsmixed.engine.linalg.sparse_layout import EffectLayout
 from tlsmixed.engine.objective import MarginalLikelihood
-from tlsmixed.engine.problem import Data, Problem
+from tlsmixed.engine.problem import Data, Point, Problem
 
 #: The rows of a kernel's output, where the only one is the rows' precision.
 ONE_PREDICTOR = {(0, 0): 0, (0, 0, 0): 0}
@@ -42,6 +42,9 @@ class LinearDesign(ABC):
 class ClosedForm(MarginalLikelihood):
     """The likelihood of one response's `sums`. With the constant `restriction`, it is the restricted one."""
 
+    #: Within this many standard errors of a point, its approximate information in the variances still serves.
+    _nearby = 2e-5
+
     def __init__(self, design: LinearDesign, sums: Any, restriction: float | None = None) -> None:
         self.problem, self._design, self._sums, self._restriction = design.problem, design, sums, restriction
         self.levels = [[np.arange(size) for size in design.problem.levels]]
@@ -54,6 +57,21 @@ class ClosedForm(MarginalLikelihood):
         """The restricted likelihood, with its `constant`."""
         return type(self)(self._design, self._sums, constant)
 
+    def _information_nearby(self, x: Floats, near: Point | None) -> Floats | None:
+        """A copy of the information at `near`, if that is so close that the variances' part still serves."""
+        if (
+            near is None
+            or not (x - near.x) ** 2 @ (np.abs(near.information.diagonal()) + 1) < self._nearby**2
+        ):
+            return None
+        return near.information.copy()
+
+    def _gradient_in_theta(self, theta: Floats, values: Floats, gradient: Floats) -> Floats:
+        """From a gradient that ends in the entries of Lambda, which have these `values`."""
+        covariance = self.problem.covariance
+        gradient[len(gradient) - len(values) :] *= covariance.slopes(values)
+        return covariance.rows_in_theta(theta, gradient)
+
     def _residual_weights(self, x: Floats) -> Floats:
         """The combination of [X r] that is the residual at `x`."""
         origin = self._design.origin
@@ -65,9 +83,8 @@ class ClosedForm(MarginalLikelihood):
         """A copy of `x` with the generalised least-squares coefficients. `products` may have any scale."""
         x, kept = x.copy(), self._design.estimated
         if len(kept):
-            x[kept] += lapack.dposv(
-                products[kept[:, None], kept], products[kept] @ self._residual_weights(x)
-            )[1]
+            rows = products.take(kept, axis=0)
+            x[kept] += lapack.dposv(rows.take(kept, axis=1), rows @ self._residual_weights(x))[1]
         return x
 
     def _contrasts(self, x: Floats, products: Floats) -> tuple[Floats, float]:
@@ -79,7 +96,7 @@ class ClosedForm(MarginalLikelihood):
         residual, kept = self._residual_weights(x), self._design.estimated
         if self._restriction is None or not len(kept):
             return residual[None], 0.0
-        root, failed = lapack.dpotrf(products[kept[:, None], kept], lower=True)
+        root, failed = lapack.dpotrf(products.take(kept, axis=0).take(kept, axis=1), lower=True)
         contrasts = np.zeros((1 + len(kept), len(residual)))
         contrasts[0], contrasts[1:, kept] = residual, lapack.dtrtri(root, lower=True)[0]
         return contrasts, np.nan if failed else self._restriction - np.log(root.diagonal()).sum()

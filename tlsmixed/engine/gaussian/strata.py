@@ -17,8 +17,6 @@ from tlsmixed.engine.problem import Data, Point, Problem
 
 #: Weights are the reciprocals of variances, so below this the likelihood is continued along its tangent.
 LEAST_VARIANCE = 1e-6
-# Within this many standard errors of a point, its approximate information in the variances still serves.
-_NEARBY = 2e-3
 
 
 class _StratumSums(NamedTuple):
@@ -83,6 +81,7 @@ class Stratified(ClosedForm):
 
     resolution = 1e-4
     row_cost = 1.0
+    _nearby = 2e-3
     _design: _StratifiedDesign
     _sums: _StratumSums
 
@@ -141,9 +140,8 @@ class Stratified(ClosedForm):
 
         modes = Modes(layout, values, u[:1], scores[:1], curvature, sums[:0], factor)
         state = _StratifiedModes(modes, sums, row_scores, variances)
-        if near is not None and (x - near.x) ** 2 @ (np.abs(near.information.diagonal()) + 1) < _NEARBY**2:
-            gradient[span.stop :] *= covariance.slopes(values)
-            gradient, information = covariance.rows_in_theta(theta, gradient), near.information.copy()
+        if (information := self._information_nearby(x, near)) is not None:
+            gradient = self._gradient_in_theta(theta, values, gradient)
         else:
             gradient, information = covariance.in_theta(theta, gradient, self._information(state, gradient))
         information[:p, :p] = products[:p, :p]
