@@ -24,6 +24,8 @@ _CLEAR, _CLEAR_SQUARE = 0.001, 9.0
 _CLEAR_BY_CHECK = {"omitted_effect": 0.01}
 #: The checks that come with a fit read this many rows, plus this share of all.
 _QUICK_ROWS, _QUICK_SHARE = 1_500, 0.02
+#: Or one row for so many pairs of coefficients, since a large factor needs some rows in each level.
+_QUICK_PAIRS = 20
 #: The most rows that `check` reads under Laplace's approximation or a closed form, and under other rules.
 _MOST_ROWS, _MOST_SKEWED_ROWS = 250_000, 16_000
 #: The most terms that the checks with a fit try, and the most levels of a factor that any check tries.
@@ -90,7 +92,7 @@ class Examination:
         if self.thorough:
             wanted = most = _MOST_ROWS if is_normal else _MOST_SKEWED_ROWS
         else:  # a sample's effects must be found anew, so it pays only if it is much the smaller
-            wanted = _QUICK_ROWS + int(_QUICK_SHARE * count)
+            wanted = max(_QUICK_ROWS + int(_QUICK_SHARE * count), fit.problem.n_fixed**2 // _QUICK_PAIRS)
             most = wanted * (2 if is_normal else 8)
         is_whole = count <= most or fit.problem.has_known_covariance
         arrays = row_scores(fit, None if is_whole else sampled_rows(fit.problem, wanted), pooled)
@@ -130,7 +132,7 @@ class Examination:
             is_number = len(at) == 1 and not (is_factor or is_derived or "s" in factor.calls)
             if not (is_number if is_numeric else is_factor and 0 < len(at) <= _MOST_CELLS):
                 continue
-            keys: Any = sum(np.sqrt(j + np.pi) * design.matrix[:, j][self.expansion.firsts] for j in at)
+            keys: Any = sum(np.sqrt(j + np.pi) * design.column(j)[self.expansion.firsts] for j in at)
             if is_numeric:
                 yield Covariate(factor.text, (keys - keys.sum() / len(keys))[None])
             else:  # the indicators do not depend on the coding, and of two, one is enough

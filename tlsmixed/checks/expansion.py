@@ -16,6 +16,7 @@ from tlsmixed.checks.row_scores import RowScores
 from tlsmixed.families.binomial import trials_of
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula import NewRows, Observed
+from tlsmixed.numerics.sparse_columns import Columns, SparseColumns
 from tlsmixed.numerics.spectra import clear_inverse, eigen
 from tlsmixed.targets import rows as at_rows
 
@@ -69,7 +70,7 @@ class Expansion:
         self.scores = self._stepped(arrays.averaged[:count])
 
     def _stepped(self, scores: Floats) -> Floats:
-        gradient = np.vecdot(self.design, scores[self.owners])
+        gradient = self._in_coefficients(scores)
         if effects := self.effects:
             gradient -= self._latents @ effects.gradient[0]
         step = self._covariance @ gradient
@@ -80,14 +81,21 @@ class Expansion:
             scores -= self.through_effects(effects.layout.to_effects(effects.values, latents), self.weights)
         return scores
 
-    def by_effect(self, owners: Integers, columns: Floats) -> Floats:
+    def _in_coefficients(self, rows: Floats) -> Floats:
+        """The sum of each coefficient's column times its predictor's `rows`."""
+        if isinstance(self.design, SparseColumns):
+            return self.design.sums(self.owners, rows)[:, 0]
+        return np.vecdot(self.design, rows[self.owners])
+
+    def by_effect(self, owners: Integers, columns: Columns) -> Floats:
         """The information between each direction and each random effect."""
         assert self.effects
         which = owners[:, None] * self.count + np.arange(self.count)
-        columns = np.ascontiguousarray(columns)  # another order would be compiled anew
+        if isinstance(columns, np.ndarray):
+            columns = np.ascontiguousarray(columns)  # another order would be compiled anew
         return self.effects.layout.sum_by_level(columns, which, self.weights.reshape(self.count**2, -1))
 
-    def absorbed(self, owners: Integers, columns: Floats) -> tuple[Floats, Floats]:
+    def absorbed(self, owners: Integers, columns: Columns) -> tuple[Floats, Floats]:
         """The information between each direction and u, and the u that mimics the direction best."""
         if not (effects := self.effects):
             return (np.empty((len(owners), 0)),) * 2
@@ -103,13 +111,19 @@ class Expansion:
             for z, (owner, cells, start) in zip(layout.z, layout.effects.tolist(), strict=True)
         )  # type: ignore[return-value]
 
-    def _cross(self, owners: Integers, columns: Floats, latents: Floats) -> Floats:
+    def _cross(self, owners: Integers, columns: Columns, latents: Floats) -> Floats:
         """The marginal information between the coefficients and some directions."""
         products = np.empty((len(self.owners), len(owners)))
-        for k in set(owners.tolist()):
-            weighted = self.weights[self.owners, k]
-            weighted *= self.design
-            products[:, owners == k] = weighted @ columns[owners == k].T
+        if isinstance(columns, SparseColumns):
+            products = columns.products(owners, self.weights)
+        elif isinstance(self.design, SparseColumns):
+            for j, (k, column) in enumerate(zip(owners, columns, strict=True)):
+                products[:, j] = self._in_coefficients(self.weights[:, k] * column)
+        else:
+            for k in set(owners.tolist()):
+                weighted = self.weights[self.owners, k]
+                weighted *= self.design
+                products[:, owners == k] = weighted @ columns[owners == k].T
         return products - self._loads @ latents.T if self.effects else products
 
     def added(self, owners: Integers, columns: Floats, of_interest: float = 0.0) -> Scores:
@@ -129,7 +143,9 @@ class Expansion:
         if not (score * score > of_interest * variance).any():
             return Scores(score, variance)
         variance = variance * self.dispersion
-        rows = columns * self.noise[owners] - slopes @ (self.design * self.noise[self.owners])
+        rows = columns * self.noise[owners]
+        for k in set(self.owners.tolist()):
+            rows -= ((slopes * (self.owners == k)) @ self.design) * self.noise[k]
         if effects := self.effects:
             moved = effects.layout.to_effects(effects.values, latents - slopes @ self._latents)
             rows -= self.through_effects(moved, self.noise)

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from tlsmixed.arrays import Floats, Integers
+from tlsmixed.arrays import Floats, Integers, cross_products
 from tlsmixed.checks.actions import is_plain
 from tlsmixed.checks.examination import Examination, Finding
 from tlsmixed.checks.expansion import SPANNED, inverse_of
 from tlsmixed.checks.tails import explained_tail, skewed_tail
 from tlsmixed.data.levels import as_list
 from tlsmixed.engine.linalg import row_loops
+from tlsmixed.numerics.sparse_columns import Columns, SparseColumns
 
 #: Levels must vary this many times as much as the model allows, for a diagnostic.
 _MATERIAL_RATIO = 1.5
@@ -42,10 +43,12 @@ def random_factors(examination: Examination) -> Iterator[Finding]:
             yield from factor.outlying_group()
 
 
-def _sums(codes: Integers, size: int, rows: Floats) -> Floats:
+def _sums(codes: Integers, size: int, rows: Columns) -> Floats:
     """Each of the `rows`, summed by level."""
     sums, ones = np.zeros((len(rows), size)), np.ones((1, len(codes)))
     which = np.zeros((len(rows), 1), np.intp)
+    if isinstance(rows, SparseColumns):
+        return rows.sums(which[:, 0], ones, codes, size)
     row_loops.sum_by_level(sums, _ONE_EFFECT, codes[None], ones, np.ascontiguousarray(rows), which, ones)
     return sums
 
@@ -201,8 +204,8 @@ class RandomFactor:
         """The levels, less what the fixed effects take of them."""
         expansion = self._expansion
         columns = expansion.design[expansion.owners == self._owners[0]]
-        sums = _sums(self._codes, self._size, np.concatenate([columns, np.ones((1, len(self._codes)))]))
-        between = np.vecdot(sums[:-1] / np.maximum(sums[-1], 1), sums[:-1]) / np.vecdot(columns, columns)
+        sums, counts = _sums(self._codes, self._size, columns), np.bincount(self._codes, None, self._size)
+        between = np.vecdot(sums / np.maximum(counts, 1), sums) / cross_products(columns).diagonal()
         return self._size - float(np.nansum(between))
 
     def omitted_correlation(self) -> Iterator[Finding]:

@@ -11,6 +11,7 @@ from tlsmixed.engine.kernels.loading import kernel_for
 from tlsmixed.engine.linalg import row_loops
 from tlsmixed.engine.modes import Modes, ModeSearch, cluster_heights, effect_covariances, find_modes
 from tlsmixed.engine.shards import Shard
+from tlsmixed.numerics.sparse_columns import SparseColumns
 
 _WIDE = 24  # columns from which BLAS forms the information faster than our loop
 
@@ -40,8 +41,10 @@ class Joint:
 
     def predictors(self, beta: Floats) -> Floats:
         """The fixed part of each row's predictors."""
-        problem = self.problem
-        return row_loops.fixed_predictors(problem.n_predictors, self.shard.design, problem.owners, beta)
+        problem, design = self.problem, self.shard.design
+        if isinstance(design, SparseColumns):
+            return design.combinations(problem.owners, problem.n_predictors, beta)
+        return row_loops.fixed_predictors(problem.n_predictors, design, problem.owners, beta)
 
     def shifted(self, fixed: Floats, values: Floats, u: Floats) -> Floats:
         """The predictors with the effects ``Lambda u`` added."""
@@ -100,6 +103,11 @@ class Joint:
         problem, design = self.problem, self.shard.design
         size, count = problem.n_fixed + len(problem.covariance.entries), problem.n_fixed
         gradient, information = np.empty(size), np.zeros((size, size))
+        if isinstance(design, SparseColumns):
+            gradient[:count] = design.sums(problem.owners, row_scores)[:, 0]
+            if not lean:
+                information[:count, :count] = design.products(problem.owners, -rows[problem.pair_rows])
+            return gradient, information
         row_loops.fixed_gradient(design, problem.owners, row_scores, gradient)
         if lean:
             return gradient, information

@@ -11,6 +11,7 @@ from tlsmixed.engine.ceilings import Ceilings
 from tlsmixed.engine.covariance_factor import CovarianceFactor, TermArrays
 from tlsmixed.engine.edges import Edges
 from tlsmixed.engine.kernels.row_density import Density, derivatives
+from tlsmixed.numerics.sparse_columns import Columns
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Problem:
 
     density: Density
     settings: Floats
-    design: Floats
+    design: Columns
     owners: Integers
     codes: tuple[Integers, ...]
     levels: tuple[int, ...]

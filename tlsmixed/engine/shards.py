@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from tlsmixed.engine.forest import Forest, Nesting, nesting
 from tlsmixed.engine.linalg.sparse_layout import EffectLayout
 from tlsmixed.engine.problem import Problem
 from tlsmixed.numerics.ordering import group_order
+from tlsmixed.numerics.sparse_columns import SparseColumns, row_keys
 
 SHARD_ROWS = 16_384
 
@@ -43,7 +45,8 @@ class Shard:
         self._pools = None
         if pooled and problem.density.family.pools:
             covariates = _take(columns[: problem.density.curve_columns], rows)
-            self._pools = _repeated_points(np.vstack([self.design, covariates, *z, *codes]))
+            keys = row_keys(self.design.stored).T if isinstance(self.design, SparseColumns) else self.design
+            self._pools = _repeated_points(np.vstack([keys, covariates, *z, *codes]))
         if self._pools is not None:
             kept = self._pools[0]
             self.design, z = _take(self.design, kept), [_take(each, kept) for each in z]
@@ -105,8 +108,9 @@ class Shard:
         return clusters
 
 
-def _take(array: Floats, rows: Integers | slice) -> Floats:
-    return np.ascontiguousarray(array[:, rows]) if isinstance(rows, slice) else array.take(rows, axis=1)
+def _take(array: Any, rows: Integers | slice) -> Any:
+    is_view = isinstance(rows, slice) and isinstance(array, np.ndarray)
+    return np.ascontiguousarray(array[:, rows]) if is_view else array.take(rows, axis=1)
 
 
 def _repeated_points(points: Floats) -> tuple[Integers, Integers] | None:
@@ -155,7 +159,9 @@ def _connected(codes: Sequence[Integers], levels: Sequence[int]) -> list[Integer
 def split(problem: Problem, columns: Floats, whole: bool = False) -> Iterator[tuple]:
     """The arguments of each shard's constructor, which is slow enough to be worth running on threads."""
     n, clusters = columns.shape[1], _level_clusters(problem)
-    count = 2 * round(n / SHARD_ROWS / 2)  # an even number, to load two threads alike
+    # Each shard of compressed columns transforms its own information, which its rows must outweigh.
+    least = problem.n_fixed**2 if isinstance(problem.design, SparseColumns) else 0
+    count = 2 * round(n / max(SHARD_ROWS, least) / 2)  # an even number, to load two threads alike
     if whole or not count:
         yield (
             problem,

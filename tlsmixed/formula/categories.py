@@ -47,7 +47,7 @@ def without_intercept(design: FixedDesign, centred: bool) -> FixedDesign:
     aliasing = design.aliasing or Aliasing(every, every[:0], np.empty((len(every), 0)), np.ones(len(every)))
     return replace(
         design,
-        matrix=matrix,
+        coded=matrix,
         names=design.names[1:],
         terms={term: tuple(j - 1 for j in own) for term, own in design.terms.items() if term != "Intercept"},
         aliasing=_WithoutIntercept(

@@ -17,6 +17,7 @@ from tlsmixed.formula.column_checks import numbers_as_text, similar_levels
 from tlsmixed.formula.expressions import Expression, as_python
 from tlsmixed.formula.row_values import require_numeric_columns
 from tlsmixed.formula.terms import Terms
+from tlsmixed.numerics.sparse_columns import Coded, compressed, filled, gains_by_compression
 
 
 class Coding:
@@ -50,6 +51,10 @@ class Coding:
 
     def fit(self, table: Table, captured: Mapping[str, Any], check: Callable[[int], None]) -> Floats:
         """Code the fitted rows. `check` sees the number of columns before they are allocated."""
+        return filled(self.fit_coded(table, captured, check))
+
+    def fit_coded(self, table: Table, captured: Mapping[str, Any], check: Callable[[int], None]) -> Coded:
+        """As `fit`, but a large matrix that is mostly zeros is compressed."""
         if self.source.plain:
             self._name_main_effects()
             check(len(self.names))
@@ -75,16 +80,20 @@ class Coding:
             raise
         check(matrix.shape[1])
         self._fitted_terms, self.names, self.terms = fitted, fitted.names, fitted.terms
-        return matrix
+        return compressed(matrix)
 
     def matrix(self, table: Table) -> Floats:
         """Code new rows."""
+        return filled(self.coded(table))
+
+    def coded(self, table: Table) -> Coded:
+        """As `matrix`, but a large one that is mostly zeros is compressed."""
         if not len(table):
             return np.empty((0, len(self.names)))
         matrix = (
             self._main_effects(table)
             if self._fitted_terms is None
-            else self._fitted_terms.matrix(self._frame(table))
+            else compressed(self._fitted_terms.matrix(self._frame(table)))
         )
         self.require_finite(table, matrix)
         return matrix
@@ -102,9 +111,9 @@ class Coding:
         labels = self._fitted_terms.factors
         return {name: tuple(known[each] for each in labels[name] if each in known) for name in labels}
 
-    def require_finite(self, table: Table, matrix: Floats) -> None:
-        if not np.isfinite(matrix).all():
-            for name, values in zip(self.names, matrix.T, strict=True):
+    def require_finite(self, table: Table, matrix: Coded) -> None:
+        if not np.isfinite(matrix if isinstance(matrix, np.ndarray) else matrix.data).all():
+            for name, values in zip(self.names, filled(matrix).T, strict=True):
                 table.require_finite(name, values)
 
     def coding_order(self, name: str) -> Integers:
@@ -186,7 +195,9 @@ class Coding:
             self.terms[factor.label] = tuple(range(start, len(names)))
         self.names = tuple(names)
 
-    def _main_effects(self, table: Table) -> Floats:
+    def _main_effects(self, table: Table) -> Coded:
+        if gains_by_compression(len(table), len(self.names), len(table) * len(self.terms)):
+            return self._compressed_effects(table)
         matrix = np.empty((len(table), len(self.names)), order="F")
         if self.source.intercept:
             matrix[:, 0] = 1.0
@@ -198,6 +209,24 @@ class Coding:
             codes = self._codes(table, name) - self._dummies[factor.label]
             if columns:
                 matrix[:, columns[0] : columns[-1] + 1] = (np.arange(len(columns))[:, None] == codes).T
+        return matrix
+
+    def _compressed_effects(self, table: Table) -> Coded:
+        """The same from one entry for each term in each row."""
+        from scipy.sparse import csr_array
+
+        shape = len(table), len(self.terms)
+        places, values = np.zeros(shape, np.intp), np.ones(shape)
+        for k, factor in enumerate(self.source.factors, self.source.intercept):
+            name, columns = factor.name or factor.wrapped or "", self.terms[factor.label]
+            if factor.label in self._dummies:
+                codes = self._codes(table, name) - self._dummies[factor.label]
+                places[:, k], values[:, k] = np.array([*columns, 0])[codes], codes >= 0
+            else:
+                places[:, k], values[:, k] = columns[0], self._numbers(table, name)
+        starts = np.arange(0, values.size + 1, shape[1])
+        matrix = csr_array((values.ravel(), places.ravel(), starts), (len(table), len(self.names)))
+        matrix.eliminate_zeros()
         return matrix
 
     def _frame(self, table: Table) -> pd.DataFrame:

@@ -17,7 +17,8 @@ from tlsmixed.formula.plan import FixedTerms
 from tlsmixed.formula.rank import Aliasing, clearly_full_rank, find_aliasing
 from tlsmixed.formula.row_values import RowValues
 from tlsmixed.limits import check_size
-from tlsmixed.numerics.whitening import whiten
+from tlsmixed.numerics.sparse_columns import Coded, Columns, compressed, filled
+from tlsmixed.numerics.whitening import whiten_design
 
 _SETTINGS_CACHED = 256
 
@@ -25,9 +26,18 @@ _SETTINGS_CACHED = 256
 class FixedRows(NamedTuple):
     """New rows of a fixed design. A row is not estimable if it needs a column that was dropped."""
 
-    matrix: Floats
+    coded: Coded
     offset: Floats | None
     estimable: Flags
+
+    @property
+    def matrix(self) -> Floats:
+        """The rows as an array, which is filled in anew if they are compressed."""
+        return filled(self.coded)
+
+    @property
+    def size(self) -> int:
+        return self.coded.shape[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +46,9 @@ class FixedDesign:
 
     Attributes
     ----------
-    matrix : ndarray
-        One row an observation. An intercept alone is a read-only broadcast view.
+    coded : ndarray or csr_array
+        One row an observation. An intercept alone is a read-only broadcast view, and a factor of many levels
+        makes it compressed. `matrix` is the same as an array.
     names : tuple of str
         The columns' names.
     offset : ndarray or None
@@ -52,7 +63,7 @@ class FixedDesign:
         Where cutpoints stand in for the intercept, the point from which the `whitened` columns are measured.
     """
 
-    matrix: Floats
+    coded: Coded
     names: tuple[str, ...]
     offset: Floats | None
     terms: dict[str, tuple[int, ...]]
@@ -63,6 +74,17 @@ class FixedDesign:
     aliasing: Aliasing | None = field(repr=False)
     centre: Floats | None = field(default=None, kw_only=True, repr=False)
     _settings: dict[object, FixedRows] = field(default_factory=dict, repr=False)
+
+    @property
+    def matrix(self) -> Floats:
+        return self.coded if isinstance(self.coded, np.ndarray) else self._filled
+
+    @cached_property
+    def _filled(self) -> Floats:
+        return filled(self.coded)
+
+    def column(self, j: int) -> Floats:
+        return filled(self.coded[:, j : j + 1])[:, 0]
 
     @property
     def constant(self) -> bool:
@@ -79,15 +101,16 @@ class FixedDesign:
         return all(k.acts_by_row for k in self.codings) and all(k.acts_by_row for k in self.offsets)
 
     @cached_property
-    def whitened(self) -> tuple[Floats, Floats]:
+    def whitened(self) -> tuple[Floats, Columns]:
         """The transform T that makes the columns orthogonal with a mean square of 1, and (X T)'."""
-        return whiten(self.matrix if self.centre is None else self.matrix - self.centre)
+        return whiten_design(self.coded if self.centre is None else self.matrix - self.centre)
 
     def rows(self, table: Table) -> FixedRows:
-        matrix = self.coding.matrix(table)
+        matrix = self.coding.coded(table)
         offset = _offset(self.offsets, table, self.coding.unit)
         if self.aliasing is None:
             return FixedRows(matrix, offset, np.ones(len(table), dtype=bool))
+        matrix = filled(matrix)
         return FixedRows(matrix.take(self.aliasing.kept, axis=1), offset, self.aliasing.estimable(matrix))
 
     def at(self, settings: Sequence[Mapping[str, Any]]) -> FixedRows:
@@ -114,15 +137,15 @@ class FixedDesign:
 
 def fixed_design(predictor: FixedTerms, table: Table, captured: Mapping[str, Any], unit: str) -> FixedDesign:
     coding = Coding(predictor.terms, table, unit)
-    matrix = coding.fit(table, captured, partial(check_size, predictor.terms.text, len(table)))
+    matrix = coding.fit_coded(table, captured, partial(check_size, predictor.terms.text, len(table)))
     names, terms, aliasing, aliased = coding.names, coding.terms, None, []
     if predictor.terms.factors and not clearly_full_rank(matrix):
         coding.require_finite(table, matrix)
-        aliasing = find_aliasing(matrix)
+        aliasing = find_aliasing(filled(matrix))
     if aliasing is not None:
         place = {old: new for new, old in enumerate(aliasing.kept.tolist())}
         aliased = [names[j] for j in aliasing.dropped]
-        matrix, names = matrix.take(aliasing.kept, axis=1), tuple(names[j] for j in place)
+        matrix, names = compressed(filled(matrix).take(aliasing.kept, axis=1)), tuple(names[j] for j in place)
         terms = {term: tuple(place[j] for j in columns if j in place) for term, columns in terms.items()}
     terms = {term: columns for term, columns in terms.items() if columns}
     offsets = tuple(RowValues(each, table, captured) for each in predictor.offsets)

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
 from tlsmixed.arrays import Flags, Floats, Integers, cross_products
+from tlsmixed.numerics.sparse_columns import Coded, filled
 
 _ROUNDING = 1e-12  # the relative residual below which a column is aliased
 _CLEARLY_INDEPENDENT = 1e-8  # the least eigenvalue of the cosines that spares the full test
@@ -28,15 +30,16 @@ class Aliasing:
         return np.asarray((np.abs(dropped - kept @ self.weights) <= _ESTIMABLE * size).all(axis=1))
 
 
-def clearly_full_rank(matrix: Floats) -> bool:
+def clearly_full_rank(matrix: Coded) -> bool:
     """A quick test on the cross-products. Passing it also shows that every entry is finite."""
     with np.errstate(all="ignore"):
-        gram = cross_products(matrix.T)
+        gram = cross_products(matrix.T) if isinstance(matrix, np.ndarray) else filled(matrix.T @ matrix)
         norms = np.sqrt(gram.diagonal())
         cosines = gram / norms / norms[:, None]
     if not np.isfinite(cosines).all():
         return False
-    return len(cosines) < 2 or bool(np.linalg.eigvalsh(cosines)[0] > _CLEARLY_INDEPENDENT)
+    np.fill_diagonal(cosines, 1 - _CLEARLY_INDEPENDENT)
+    return len(cosines) < 2 or lapack.dpotrf(cosines, overwrite_a=True)[1] == 0
 
 
 def find_aliasing(matrix: Floats) -> Aliasing | None:

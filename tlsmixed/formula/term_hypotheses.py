@@ -108,7 +108,7 @@ class RestrictedDesign(FixedDesign):
 
     def rows(self, table: Table) -> FixedRows:
         rows = self.wider.rows(table)
-        return rows._replace(matrix=rows.matrix @ self.combinations)
+        return rows._replace(coded=rows.coded @ self.combinations)
 
 
 def restricted_design(fixed: FixedDesign, constraints: Floats) -> FixedDesign:
@@ -116,7 +116,7 @@ def restricted_design(fixed: FixedDesign, constraints: Floats) -> FixedDesign:
     transform = fixed.whitened[0]
     free = linalg.qr((constraints @ transform).T)[0][:, len(constraints) :]
     combinations = transform @ free
-    matrix = sparse.csr_array(fixed.matrix) @ combinations  # which, unlike BLAS, leaves equal rows equal
+    matrix = sparse.csr_array(fixed.coded) @ combinations  # which, unlike BLAS, leaves equal rows equal
     names: tuple[str, ...] = tuple(f"combination {j + 1}" for j in range(matrix.shape[1]))
     if len(names) == 1 and np.ptp(matrix) < 1e-8:
         names, combinations, matrix = ("Intercept",), combinations / matrix[0, 0], np.ones_like(matrix)

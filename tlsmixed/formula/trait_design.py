@@ -72,7 +72,7 @@ class ScoredDesign(FixedDesign):
     def rows(self, table: Table) -> FixedRows:
         own = super().rows(table)
         slopes = _crossed(self.tier.codings[0].matrix(table), self.scores.matrix(table)[:, 1:])
-        return own._replace(matrix=np.hstack([own.matrix, slopes]))
+        return own._replace(coded=np.hstack([own.matrix, slopes]))
 
 
 def _crossed(dummies: Floats, predictors: Floats) -> Floats:

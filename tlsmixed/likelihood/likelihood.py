@@ -39,6 +39,7 @@ from tlsmixed.likelihood.per_cell import per_cell
 from tlsmixed.likelihood.predictors import ONE_ROW, Held, Linked, Predictor, estimated
 from tlsmixed.likelihood.trait_blocks import ScoredMean, Strata, residual_sds
 from tlsmixed.numerics.functions import Numeric
+from tlsmixed.numerics.sparse_columns import stacked
 
 
 @dataclass(frozen=True)
@@ -190,7 +191,7 @@ class Likelihood:
         density = Density(
             self.curve, self.link, self.family, (*self._covariates, *columns), len(self._covariates), random
         )
-        matrix = np.ascontiguousarray(np.concatenate([each.columns for each in predictors]), float)
+        matrix = stacked([each.columns for each in predictors])
         owners = np.array([k for k, each in enumerate(predictors) for _ in each.lower], dtype=np.intp)
         return Problem(
             density,

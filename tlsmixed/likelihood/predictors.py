@@ -13,6 +13,7 @@ from tlsmixed.arrays import Floats, Integers
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.formula import FixedDesign, FixedRows
 from tlsmixed.numerics.functions import Numeric
+from tlsmixed.numerics.sparse_columns import Coded, Columns, stacked
 
 #: The link-scale value that stands for a limit. Its inverse link is the limit to every digit.
 AT_LIMIT = 50.0
@@ -30,7 +31,7 @@ def project(design: FixedDesign, eta: Floats) -> Floats:
     return offset + _least_squares(columns, eta - offset) @ columns
 
 
-def _least_squares(columns: Floats, values: Floats) -> Floats:
+def _least_squares(columns: Columns, values: Floats) -> Floats:
     """Coefficients on whitened columns. A second pass removes what rounding left of their correlation."""
     rough = columns @ values / len(values)
     return rough + columns @ (values - rough @ columns) / len(values)
@@ -50,7 +51,7 @@ class Predictor(ABC):
     """
 
     direct: bool
-    columns: Floats
+    columns: Columns
     lower: list[float]
     upper: list[float]
 
@@ -79,13 +80,16 @@ class Predictor(ABC):
         """The values of `names`: the coefficients, unless those follow from fewer parameters."""
         return self.coefficients(x)
 
-    def combined(self, x: Numeric, matrix: Floats) -> Numeric:
+    def combined(self, x: Numeric, matrix: Coded) -> Numeric:
         """Each row of a matrix times the coefficients."""
-        return self.coefficients(x) @ matrix.T
+        coefficients = self.coefficients(x)
+        if isinstance(matrix, np.ndarray):
+            return coefficients @ matrix.T
+        return (coefficients.reshape(-1, matrix.shape[1]) @ matrix.T).reshape(*x.shape[:-1], -1)
 
     def linked(self, x: Numeric, rows: FixedRows) -> Numeric:
         """The predictor on the link scale."""
-        eta = self.combined(x, rows.matrix)
+        eta = self.combined(x, rows.coded)
         return eta if rows.offset is None else eta + rows.offset
 
     def working(self, x: Numeric, rows: FixedRows, effects: Numeric = 0.0) -> Numeric:
@@ -110,23 +114,29 @@ class Linked(Predictor):
         self.unit = unit if isinstance(unit, float | int) else float(unit.min())
         if design.constant:
             unit = self.unit
-            self.transform, self.columns = np.array([[unit]]), np.broadcast_to(unit, (1, len(design.matrix)))
+            self.transform, self.columns = (
+                np.array([[unit]]),
+                np.broadcast_to(unit, (1, design.coded.shape[0])),
+            )
         else:
             transform, columns = design.whitened
             unit = np.mean((columns / unit) ** 2, axis=1) ** -0.5 if np.ndim(unit) else unit
-            self.transform, self.columns = transform * unit, (columns.T * unit).T
+            self.transform, self.columns = (
+                transform * unit,
+                (columns.T * unit).T if np.ndim(unit) else columns * unit,
+            )
         self._units = unit
         self.lower, self.upper = [-np.inf] * len(self.names), [np.inf] * len(self.names)
         if design.offset is not None:
-            self.columns = np.vstack([self.columns, design.offset])
+            self.columns = stacked([self.columns, design.offset[None]])
             self.lower.append(1.0)
             self.upper.append(1.0)
 
     def coefficients(self, x: Numeric) -> Numeric:
         return x[..., self.span] @ self.transform.T
 
-    def combined(self, x: Numeric, matrix: Floats) -> Numeric:
-        if len(matrix) * x.shape[-1] < x.size:  # fewer rows than points, as for the slopes of one target
+    def combined(self, x: Numeric, matrix: Coded) -> Numeric:
+        if matrix.shape[0] * x.shape[-1] < x.size:  # fewer rows than points, as for the slopes of one target
             return x[..., self.span] @ (matrix @ self.transform).T
         return super().combined(x, matrix)
 
@@ -140,8 +150,7 @@ class Linked(Predictor):
         if offset is not None:
             eta = eta - (offset if np.ndim(eta) else offset.mean())
         return (
-            _least_squares(self.design.whitened[1], np.broadcast_to(eta, len(self.design.matrix)))
-            / self._units
+            _least_squares(self.design.whitened[1], np.broadcast_to(eta, self.columns.shape[1])) / self._units
         )
 
     @property
@@ -168,12 +177,12 @@ class Held(Linked):
         return np.array(self.lower)
 
     def linked(self, x: Numeric, rows: FixedRows) -> Numeric:
-        return np.full((*x.shape[:-1], len(rows.matrix)), self._eta)
+        return np.full((*x.shape[:-1], rows.size), self._eta)
 
     def working(self, x: Numeric, rows: FixedRows, effects: Numeric = 0.0) -> Numeric:
         if not self.direct:
             return super().working(x, rows, effects)
-        return np.full((*x.shape[:-1], len(rows.matrix)), self._working)
+        return np.full((*x.shape[:-1], rows.size), self._working)
 
     def is_direct_at(self, rows: FixedRows) -> bool:
         return self.direct
@@ -255,7 +264,7 @@ def estimated(
     if parameter.closed and not mixed and design.offset is None and design.names:
         if design.constant:
             return Cellwise(
-                parameter, design, first, np.zeros(1, np.intp), np.zeros(len(design.matrix), np.intp)
+                parameter, design, first, np.zeros(1, np.intp), np.zeros(design.coded.shape[0], np.intp)
             )
         keys = (design.matrix * np.sqrt(np.arange(len(design.names)) + np.pi)).sum(axis=1)
         _, firsts, cells = np.unique(keys, return_index=True, return_inverse=True)

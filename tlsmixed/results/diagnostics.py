@@ -106,9 +106,9 @@ def _is_absorbed(fit: Fit, block: Block, effect: int) -> bool:
     predictor, z = fit.likelihood.predictors[design.parameters[effect]], design.matrix[:, effect]
     if len(predictor.names) < 2 or len(predictor.names) < np.count_nonzero(np.bincount(design.codes, z != 0)):
         return False
-    columns = predictor.design.whitened[1]
-    explained = sum(np.bincount(design.codes, z * column) ** 2 for column in columns) / len(z)
-    return bool(np.allclose(explained, np.bincount(design.codes, z**2), rtol=1e-7, atol=0))
+    mixture = z * np.random.default_rng(0).normal(size=design.n_levels)[design.codes]  # of all those columns
+    explained = predictor.design.whitened[1] @ (mixture / np.linalg.norm(mixture))
+    return bool(explained @ explained / len(z) > 1 - 1e-10)
 
 
 def _parameter_limits(fit: Fit) -> Iterator[Diagnostic]:

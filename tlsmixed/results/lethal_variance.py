@@ -12,6 +12,7 @@ from tlsmixed.curves.survival import DeathTime, Survival
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula import NewRows
 from tlsmixed.numerics.functions import Numeric
+from tlsmixed.numerics.sparse_columns import row_keys
 from tlsmixed.targets import rows
 
 
@@ -43,7 +44,8 @@ class LethalVariance:
         temp = design.covariates.get("assayed", design.covariates.get("temp"))  # where a ramp does its damage
         fitted = replace(fitted, covariates={} if temp is None else {"temp": temp})
         columns = [temp, *known, *(block.matrix for block in design.random)]
-        columns += [each for name in read for each in fitted.fixed[name][:2]]
+        for name in read:
+            columns += [row_keys(fitted.fixed[name].coded), fitted.fixed[name].offset]
         table = np.column_stack([each for each in columns if each is not None])
         _, firsts, codes = np.unique(table, axis=0, return_index=True, return_inverse=True)
         shares = np.bincount(codes.ravel(), weights) / weights.sum()

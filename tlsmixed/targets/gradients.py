@@ -77,15 +77,15 @@ def chained(outer: Callable[..., Numeric], *parts: Function) -> Function:
 
 def linear_predictors(predictor: Predictor, rows: FixedRows) -> list[Function]:
     """The value on the link scale at each row."""
-    offset = np.zeros(len(rows.matrix)) if rows.offset is None else rows.offset
+    offset = np.zeros(rows.size) if rows.offset is None else rows.offset
     if isinstance(predictor, Linked) and predictor.names:
         # A sparse product suits dummies, and leaves equal rows equal, so that their difference is zero.
-        matrix = sparse.csr_array(rows.matrix) if len(offset) > 1 else rows.matrix
+        matrix = sparse.csr_array(rows.coded) if len(offset) > 1 else rows.matrix
         pairs = zip(matrix @ predictor.transform, offset, strict=True)
         return [Affine(predictor.span, weights, constant) for weights, constant in pairs]
 
     def at(k: int) -> Function:
-        row = FixedRows(rows.matrix[k : k + 1], offset[k : k + 1], rows.estimable)
+        row = FixedRows(rows.coded[k : k + 1], offset[k : k + 1], rows.estimable)
         return lambda x: predictor.linked(x, row)[..., 0]
 
     return [at(k) for k in range(len(offset))]

@@ -89,7 +89,7 @@ class MarginalMeans:
         """From the change in the design's rows, which may be estimable where neither row is."""
         predictor = self._likelihood.predictors[self._parameters[0]]
         below, above = (end.averaged(predictor.design) for end in ends)
-        rise = above._replace(matrix=(above.matrix - below.matrix) * (spread / widths[:, None]))
+        rise = above._replace(coded=(above.matrix - below.matrix) * (spread / widths[:, None]))
         matrix, _, estimable = estimable_part(predictor.design, rise)
         offset = (
             None if above.offset is None or below.offset is None else (above.offset - below.offset) / widths
@@ -153,7 +153,9 @@ class MarginalMeans:
             blocks = (block for block in design.random if not set(names).isdisjoint(block.parameters))
             variables += [name for block in blocks for name in block.variables]
         axes = {} if self.parm else design.covariate_names
-        return ReferenceGrid(self.catalogue, self.parm or "The mean", variables, axes, by, at, self.weights)
+        return ReferenceGrid.of(
+            self.catalogue, self.parm or "The mean", variables, axes, by, at, self.weights
+        )
 
     def _observed(self, covariate: str, grid: ReferenceGrid) -> Floats:
         """The fitted values of a covariate that can have a slope."""

@@ -1,12 +1,11 @@
 """Reference grids: the settings of the covariates behind marginal means, slopes and their contrasts."""
 
-import copy
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,9 @@ from tlsmixed.data.table import Table
 from tlsmixed.errors import FormulaError, listing
 from tlsmixed.formula import FixedDesign, FixedRows, NewRows, RandomDesign, RandomRows
 from tlsmixed.formula.term_structure import separate_parts
+from tlsmixed.likelihood import Likelihood
 from tlsmixed.limits import check_size
+from tlsmixed.numerics.sparse_columns import filled
 from tlsmixed.targets import target_text
 from tlsmixed.targets.catalogue import Catalogue
 from tlsmixed.targets.settings import RESERVED, number
@@ -91,6 +92,7 @@ def _table(settings: Sequence[Mapping[str, Any]], names: Iterable[str]) -> Table
     return Table(pd.RangeIndex(len(settings)), columns)
 
 
+@dataclass(frozen=True, eq=False)
 class ReferenceGrid:
     """Every combination of some values of each covariate. Those outside `by` are averaged over.
 
@@ -98,12 +100,18 @@ class ReferenceGrid:
     ----------
     choices
         Each covariate's values: those in `at`, or else a factor's levels and a numeric one's mean.
-    cells
-        The combinations of `by`, each of which gets an average.
     """
 
-    def __init__(
-        self,
+    choices: Mapping[str, Sequence[Any]]
+    _likelihood: Likelihood
+    _axes: Mapping[str, str]
+    _by: Sequence[str]
+    _factors: Sequence[str]
+    _is_proportional: bool
+
+    @classmethod
+    def of(
+        cls,
         catalogue: Catalogue,
         what: str,
         variables: Iterable[str],
@@ -111,30 +119,31 @@ class ReferenceGrid:
         by: Sequence[str],
         at: Mapping[str, Any] | None,
         weights: str,
-    ) -> None:
+    ) -> Self:
+        """The grid that a caller's arguments describe, once they are checked."""
         if weights not in ("equal", "proportional"):
             raise ValueError(f"weights must be 'equal' or 'proportional', not {weights!r}.")
-        self._likelihood, design, given = catalogue.likelihood, catalogue.likelihood.design, _values_given(at)
-        self._axes, self._by, self._is_proportional = axes, by, weights == "proportional"
+        design, given = catalogue.likelihood.design, _values_given(at)
         own = [design.variables[name] for name in dict.fromkeys(variables)]
-        self._factors = [each.name for each in own if each.levels and each.name not in axes.values()]
-        self.choices: dict[str, Sequence[Any]] = {axes[k]: [design.covariates[k].mean()] for k in axes}
-        self.choices |= {each.name: each.levels or [each.mean] for each in own}
-        numeric = [name for name in self.choices if name not in self._factors]
-        _check_covariates(by, self.choices, given, numeric, what)
+        factors = [each.name for each in own if each.levels and each.name not in axes.values()]
+        choices: dict[str, Sequence[Any]] = {axes[k]: [design.covariates[k].mean()] for k in axes}
+        choices |= {each.name: each.levels or [each.mean] for each in own}
+        _check_covariates(by, choices, given, [name for name in choices if name not in factors], what)
         for name, values in given.items():
             read = number if name in axes.values() else catalogue.settings.value
-            self.choices[name] = list(dict.fromkeys(read(name, value) for value in values))
-        if several := [name for name in axes.values() if len(self.choices[name]) > 1 and name not in by]:
+            choices[name] = list(dict.fromkeys(read(name, value) for value in values))
+        if several := [name for name in axes.values() if len(choices[name]) > 1 and name not in by]:
             raise ValueError(f"at= gives several values of the curve's axis {several[0]!r}. Add it to by=.")
-        self.cells = combinations_of({name: self.choices[name] for name in by})
+        return cls(choices, catalogue.likelihood, axes, by, factors, weights == "proportional")
 
-    def moved(self, name: str, values: Sequence[float]) -> "ReferenceGrid":
+    @cached_property
+    def cells(self) -> list[dict[str, Any]]:
+        """The combinations of `by`, each of which gets an average."""
+        return combinations_of({name: self.choices[name] for name in self._by})
+
+    def moved(self, name: str, values: Sequence[float]) -> Self:
         """The same grid with as many other values of a numeric covariate."""
-        other = copy.copy(self)
-        other.choices = self.choices | {name: values}
-        other.cells = combinations_of({each: other.choices[each] for each in self._by})
-        return other
+        return replace(self, choices={**self.choices, name: values})
 
     def averaged(self, fixed: FixedDesign) -> FixedRows:
         """For each cell, the average of a design's rows, with any aliased columns. See `estimable_part`.
@@ -156,7 +165,7 @@ class ReferenceGrid:
         batch = size * (1 + _MOST_ENTRIES // (size * (len(fixed.coding.names) + 1)))
         for first in range(0, len(settings), batch):
             matrix, offset, _ = fixed.rows(_table(settings[first : first + batch], fixed.variables))
-            both = np.column_stack([matrix, np.zeros(len(matrix)) if offset is None else offset])
+            both = np.column_stack([filled(matrix), np.zeros(matrix.shape[0]) if offset is None else offset])
             sums.append(both if size == 1 else weights @ both.reshape(len(both) // size, size, -1))
         averages = np.vstack(sums)[runs]
         offset = averages[:, -1] if fixed.offsets else None
@@ -190,7 +199,9 @@ class ReferenceGrid:
             random = []
         everywhere = np.ones(len(settings), dtype=bool)
         unread = {  # any row will do for these
-            name: FixedRows(np.broadcast_to(own.matrix[0], (len(settings), len(own.names))), None, everywhere)
+            name: FixedRows(
+                np.broadcast_to(filled(own.coded[:1]), (len(settings), len(own.names))), None, everywhere
+            )
             for name, own in design.fixed.items()
         }
         covariates = {

@@ -33,7 +33,7 @@ def fitted_rows(design: Design) -> NewRows:
         design.covariates,
         response.trials,
         response.weights,
-        {name: FixedRows(each.matrix, each.offset, everywhere) for name, each in design.fixed.items()},
+        {name: FixedRows(each.coded, each.offset, everywhere) for name, each in design.fixed.items()},
         tuple(RandomRows(block.matrix, block.codes) for block in design.random),
         smooths=design.smooths,
     )
@@ -54,7 +54,7 @@ def take(rows: NewRows, chosen: slice | Integers) -> NewRows:
         return None if values is None else values[chosen]
 
     fixed = {name: FixedRows(*map(part, each)) for name, each in rows.fixed.items()}
-    count = len(next(iter(fixed.values())).matrix)
+    count = next(iter(fixed.values())).size
     return NewRows(
         rows.index[:0],
         np.ones(count, dtype=bool),
@@ -94,7 +94,7 @@ def summed(first: Effects, second: Effects) -> Effects:
 
 def distinct_rows(design: FixedDesign) -> FixedRows:
     """The fitted rows of one parameter's design, or just one if they are all equal."""
-    return ONE_ROW if design.constant else FixedRows(design.matrix, design.offset, ONE_ROW.estimable)
+    return ONE_ROW if design.constant else FixedRows(design.coded, design.offset, ONE_ROW.estimable)
 
 
 def estimable(rows: NewRows) -> Flags:

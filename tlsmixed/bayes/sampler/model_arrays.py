@@ -72,7 +72,7 @@ class SampledModel(NamedTuple):
         problem, groups = likelihood.problem, geometry.groups
         every = [np.arange(count) for count in problem.levels]
         rows = Shard(problem, slice(None), every, list(problem.codes), [], likelihood.data.columns)
-        design, terms = rows.design.copy(), rows.structure.terms
+        design, terms = np.array(rows.design), rows.structure.terms
         for predictor in likelihood.predictors.values():
             if isinstance(predictor, Cellwise):
                 design[predictor.span] /= predictor.parameter.step

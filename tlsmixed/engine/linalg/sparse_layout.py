@@ -22,6 +22,7 @@ from tlsmixed.engine.linalg import row_loops
 from tlsmixed.engine.linalg.cholesky import Cholesky, Pattern
 from tlsmixed.numerics.jit import compiled
 from tlsmixed.numerics.ordering import group_order
+from tlsmixed.numerics.sparse_columns import Columns, SparseColumns
 
 
 @compiled
@@ -258,9 +259,13 @@ class EffectLayout:
         row_loops.add_effects(eta, self.effects, self.cells, self.z, b[0])
         return eta
 
-    def sum_by_level(self, x: Floats, which: Integers, rows: Floats) -> Floats:
+    def sum_by_level(self, x: Columns, which: Integers, rows: Floats) -> Floats:
         """``Z' (x[j] * rows[which[j, predictor]])`` for each j."""
         out = np.zeros((len(x), self.n_effects))
+        if isinstance(x, SparseColumns):
+            for z, (owner, cells, _), strip in zip(self.z, self.effects, self.effect_strips, strict=True):
+                out[:, strip] = x.sums(which[:, owner], rows * z, self.cells[cells], strip.stop - strip.start)
+            return out
         row_loops.sum_by_level(out, self.effects, self.cells, self.z, x, which, rows)
         return out
 

@@ -58,7 +58,7 @@ class DeathTimeLine:
         settings = [{**at, design.covariate_names["temp"]: knot} for knot in knots.tolist()]
         for name in varying:
             own = self._varying[name] = ParameterAt(self._likelihood, name, settings)
-            matrix, offset, estimable = own.rows
+            matrix, (_, offset, estimable) = own.rows.matrix, own.rows
             table = np.column_stack([matrix, own.weights, np.zeros(len(knots)) if offset is None else offset])
             self._splines[name] = CubicSpline(knots, table)
             self.estimable &= bool(estimable.all())

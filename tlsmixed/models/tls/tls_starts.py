@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from tlsmixed.arrays import Floats
+from tlsmixed.arrays import Floats, cross_products
 from tlsmixed.curves.survival import DeathTime, Survival
 from tlsmixed.errors import DataError
 from tlsmixed.families import Family
@@ -18,6 +18,7 @@ from tlsmixed.likelihood.predictors import project
 from tlsmixed.models.tls.assay_errors import check_survival_falls, check_times_shorten
 from tlsmixed.models.tls.asymptote_split import asymptotes
 from tlsmixed.numerics import functions
+from tlsmixed.numerics.sparse_columns import stacked
 
 #: What stands in where the data say nothing, and the ranges within which a start is kept.
 _TYPICAL_K, _TYPICAL_Z, _TYPICAL_SIGMA = 4.0, 4.0, 0.2
@@ -100,13 +101,13 @@ def rough_curve(design: Design, curve: Survival, survival: Floats) -> RoughCurve
     """
     columns = curve.columns(design.covariates)
     exposed = np.flatnonzero(columns["exposed"])
-    if len(exposed) > _MOST_ROWS:
-        exposed = np.random.default_rng(0).choice(exposed, _MOST_ROWS)
+    terms = design.fixed[curve.critical]
+    if len(exposed) > (most := max(_MOST_ROWS, len(terms.names) ** 2 // 10)):  # each level needs its rows
+        exposed = np.random.default_rng(0).choice(exposed, most)
     axes = np.array([columns["log_time"][exposed], curve.sign * columns["temp"][exposed]])
-    centre, terms = axes.mean(axis=1), design.fixed[curve.critical]
-    ones = np.ones((1, design.nobs))
-    shifts = ones if terms.constant else np.vstack([ones, terms.whitened[1]])
-    x = np.concatenate([axes - centre[:, None], shifts[:, exposed]])
+    centre, ones = axes.mean(axis=1), np.ones((1, design.nobs))
+    shifts = ones if terms.constant else stacked([ones, terms.whitened[1]])
+    x = stacked([axes - centre[:, None], shifts.take(exposed, axis=1)])
     lower, upper = curve.bounds
     y = np.clip((survival[exposed] - lower) / (upper - lower), 0.01, 0.99)
 
@@ -114,9 +115,9 @@ def rough_curve(design: Design, curve: Survival, survival: Floats) -> RoughCurve
     ridge, beta = np.diag(np.full(len(x), _RIDGE)), np.zeros(len(x))
     for step in range(_STEPS):
         p = functions.expit(beta @ x) if step else (y + 0.25) / 1.5
-        weighted = x * (p * (1 - p))
-        working = weighted @ (beta @ x if step else functions.logit(p)) + x @ (y - p)
-        beta = lapack.dposv(weighted @ x.T + ridge, working + ridge @ typical)[1]
+        weights = p * (1 - p)
+        working = x @ (weights * (beta @ x if step else functions.logit(p)) + y - p)
+        beta = lapack.dposv(cross_products(x * np.sqrt(weights)) + ridge, working + ridge @ typical)[1]
     if beta[0] > 0 or beta[1] > 0:
         check_survival_falls(design, curve, survival, columns["log_time"])
 
