@@ -289,6 +289,13 @@ def test_bad_data_are_named(data, message):
         tm.tls(AXES, data, tref=60)
 
 
+def test_deaths_of_individuals_get_advice_that_needs_no_total():
+    data = tm.simulate_tls(total=1, replicates=6, seed=1).assign(dead=lambda d: 1 - d["survived"])
+    with pytest.raises(tm.DataError, match=r"as in `I\(1 - dead\)`"):
+        tm.tls("dead ~ time(duration) + temp(temp)", data, tref=60)
+    assert tm.tls("I(1 - dead) ~ time(duration) + temp(temp)", data, tref=60).fit().converged
+
+
 def test_groups_assayed_at_their_own_temperatures_are_not_taken_for_a_cold_assay():
     parts = [
         tm.simulate_tls(temps=centre + np.array([-0.5, 0, 0.5]), ctmax=centre + lead, seed=1).assign(
