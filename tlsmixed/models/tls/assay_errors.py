@@ -43,7 +43,7 @@ def check_survival_falls(design: Design, curve: Survival, survival: Floats, log_
     name, (time, temp) = design.response.name, map(design.covariate_names.get, ("time", "temp"))
     survivors = "The response must be survival: pass the survivors, not the deaths"
     if with_time or _rises_along_paths(design, survival, stress + USUAL_Z * log_time):
-        example = "I(1 - dead)" if design.response.trials is None else "I(total - dead) | trials(total)"
+        example = "I(total - dead) | trials(total)" if design.response.trials_name else "I(1 - dead)"
         raise DataError(f"{name!r} rises with {time!r}. {survivors}, as in `{example}`.")
     if with_stress:
         direction = "rises" if curve.stress == "heat" else "falls"
