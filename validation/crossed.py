@@ -104,7 +104,9 @@ def main() -> int:
     parser.add_argument("--only", default="", help="keep the designs whose name matches this pattern")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
-    rows = {name: compared(each, options.seed) for name, each in DESIGNS.items() if re.search(options.only, name)}
+    rows = {
+        name: compared(each, options.seed) for name, each in DESIGNS.items() if re.search(options.only, name)
+    }
     table = pd.DataFrame(rows).T.infer_objects()
     print(table.to_string(float_format="{:.2g}".format))
     return int(not (table["converged"] & (table["estimate (SEs)"] < ALLOWED)).all())

@@ -1,7 +1,8 @@
 """Factor a sparse symmetric matrix as L D L', with a dense tail that LAPACK handles.
 
 With effects ordered by falling number of levels, one grouping factor or a nest of them gives independent
-small blocks and no tail. Crossed factors fill in once the largest is eliminated, and that part is dense.
+small blocks and no tail. Crossed factors fill in once the largest is eliminated. That part is stored as
+dense, though `tail_order` may find panels in it that leave most of it zero.
 A pedigree or a tree has no such order, and is given one by `fill`. It fills in at many places, which are
 worked on as `supernodes`. The same storage yields the inverse on the matrix's own pattern (Takahashi, Fagan
 and Chen 1973).
@@ -22,10 +23,12 @@ from scipy.linalg import lapack
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.covariance.known import DensePrecision
 from tlsmixed.engine.linalg import fill
-from tlsmixed.engine.linalg.supernodes import Supernode, seek, supernodes
+from tlsmixed.engine.linalg.supernodes import Panel, Supernode, seek, supernodes
+from tlsmixed.engine.linalg.tail_order import tail_panels
 from tlsmixed.errors import DataError
 from tlsmixed.numerics import dense
 from tlsmixed.numerics.jit import compiled
+from tlsmixed.numerics.ordering import group_order
 
 #: The most effects in the dense part. Its factor and inverse then take about 2 GiB each.
 MAX_DENSE = 16_000
@@ -34,6 +37,7 @@ _LARGE = 2**24  # bytes, from which a factor's store may be freed
 _BUDGET = 2**30  # bytes, of all the large stores that are kept
 _SHORT_COLUMN = 32  # entries; a factor with no longer column stays wholly sparse
 _LITTLE_FILL = 2  # entries of the factor to one of the matrix, up to which no other order is sought
+_ORDERED = range(500, 3_000)  # the sizes of a tail in which zeros are sought
 _DENSE_SPEED = 40  # dense operations in the time of a sparse one
 # What is added to the diagonal of the dense part, in turn, until it is positive definite.
 _SHIFTS = (0.0, *(10.0**power for power in range(13)))
@@ -63,8 +67,8 @@ def _eliminate(
                     store[slot] -= multiplier * store[i]
             else:
                 slot = starts[head] + (target - head) * tail - head
-                for i in range(k, end):
-                    store[slot + rows[i]] -= multiplier * store[i]
+                for i in range(np.uintp(k), np.uintp(end)):
+                    store[np.uintp(slot + rows[i])] -= multiplier * store[i]
             store[k] = multiplier
     return log_det + math.log(product), definite
 
@@ -76,13 +80,16 @@ def _substitute(starts: Integers, rows: Integers, store: Floats, sides: Floats, 
         side = sides[index]
         if forward:
             for column in range(head):
-                for k in range(starts[column] + 1, starts[column + 1]):
-                    side[rows[k]] -= store[k] * side[column]
-                side[column] *= store[starts[column]]
+                solved = side[column]
+                for k in range(np.uintp(starts[column] + 1), np.uintp(starts[column + 1])):
+                    side[np.uintp(rows[k])] -= store[k] * solved
+                side[column] = solved * store[starts[column]]
         elif starts[head] > head:
             for column in range(head - 1, -1, -1):
-                for k in range(starts[column] + 1, starts[column + 1]):
-                    side[column] -= store[k] * side[rows[k]]
+                rest = side[column]
+                for k in range(np.uintp(starts[column] + 1), np.uintp(starts[column + 1])):
+                    rest -= store[k] * side[np.uintp(rows[k])]
+                side[column] = rest
 
 
 @compiled
@@ -97,15 +104,15 @@ def _invert(
             inverse[k] = 0.0
         diagonal = store[first]
         for k in range(first + 1, end):
-            target, total = rows[k], 0.0
-            slot = starts[target] - 1 if target < head else starts[head] + (target - head) * tail - head
-            for i in range(k, end):
+            target, own = rows[k], store[k]
+            slot = starts[target] if target < head else starts[head] + (target - head) * tail - head
+            total = own * inverse[slot if target < head else slot + target]
+            for i in range(np.uintp(k + 1), np.uintp(end)):
                 if target < head:
                     slot = seek(rows, slot + 1, starts[target + 1], rows[i])
-                known = inverse[slot if target < head else slot + rows[i]]
+                known = inverse[np.uintp(slot if target < head else slot + rows[i])]
                 total += store[i] * known
-                if i > k:
-                    inverse[i] -= store[k] * known
+                inverse[i] -= own * known
             inverse[k] -= total
             diagonal -= store[k] * inverse[k]
         inverse[first] = diagonal
@@ -167,6 +174,18 @@ class Pattern:
         np.cumsum(counts[:head], out=self.starts[1:])
         self.rows, self.slots = np.empty(self.starts[-1], np.intp), np.empty(len(rows), np.intp)
         fill.trace_fill(*traced.by_row, columns, self.starts[:-1].copy(), self.rows, self.slots, parent, most)
+        #: The panels of the tail, unless it is worked on whole.
+        self.tail_panels: list[Panel] = []
+        may_order = self.tail in _ORDERED and not (self.permutation or precisions)
+        if may_order and (ordered := tail_panels(self.starts, self.rows, rows, columns, size)):
+            places, parent = ordered[0], np.full(size, size, np.intp)
+            self.permutation, (rows, columns) = (
+                (places, np.argsort(places)),
+                fill.moved(rows, columns, places),
+            )
+            by_row = group_order(rows, size)
+            fill.trace_fill(*by_row, columns, self.starts[:-1].copy(), self.rows, self.slots, parent, most)
+            self.tail_panels = [Panel(self.starts, self.rows, self.tail, *each) for each in ordered[1]]
         if self.tail:
             dense_slots = len(self.rows) + (columns - head) * self.tail + rows - head
             self.slots = np.where(columns < head, self.slots, dense_slots)
@@ -209,10 +228,15 @@ class Pattern:
             self._add_precisions(self.block(store))
             pivots = store[len(self.rows) :: self.tail + 1]
             pivots += shift
-            if dense.factor(self.block(store)):
+            if self._factor_tail(store):
                 return store, log_det + 2 * np.log(pivots).sum(), definite and shift == 0
         store[:] = np.nan
         return store, np.nan, False
+
+    def _factor_tail(self, store: Floats) -> bool:
+        if self.tail_panels:
+            return all(panel.eliminate(store) is not None for panel in self.tail_panels)
+        return dense.factor(self.block(store))
 
     def _add_precisions(self, block: Floats) -> None:
         if self.ties:
@@ -271,12 +295,14 @@ class Cholesky:
     def inverse(self) -> Floats:
         """The inverse at the entries of the matrix."""
         store = self.store
-        return self._inverse(store, store.copy())
+        return self._inverse(store, np.empty_like(store) if self.pattern.tail_panels else store.copy())
 
     def _inverse(self, store: Floats, inverse: Floats) -> Floats:
-        """Overwrite `inverse`, a copy of the store. Of `store` itself only the sparse columns are read."""
+        """Overwrite `inverse`. A tail without panels must be in it already, and is not read from `store`."""
         pattern = self.pattern
-        if pattern.tail:
+        for panel in reversed(pattern.tail_panels):
+            panel.invert(store, inverse)
+        if pattern.tail and not pattern.tail_panels:
             dense.invert(block := pattern.block(inverse))
             if pattern.ties:
                 dense.mirror(block)
@@ -314,7 +340,7 @@ class _LargeCholesky(Cholesky):
             return super().solve(sides)
 
     def inverse(self) -> Floats:
-        if 2 * self._size <= _BUDGET:
+        if 2 * self._size <= _BUDGET or self.pattern.tail_panels:
             return super().inverse()
         with self._lock:  # there is no room for a copy, so the store is used up
             store, self._store = self.store, None

@@ -2,8 +2,8 @@
 
 The latents are ordered level by level, with those of the largest factor, the *head*, first. Eliminating the
 head leaves the Schur complement S on the *tail*. The factor L is exact on the head. Of S it keeps only each
-level's own block, so it has no more entries than H, and exists whenever H is positive definite. What it leaves
-is ``L^-1 H L^-T = diag(I, T)``, where T has a unit diagonal, and is near I if levels have many rows.
+level's own block, so it has no more entries than H, and exists whenever H is positive definite. It leaves
+``L^-1 H L^-T = diag(I, T)``, where T has a unit diagonal, and is near I if levels have many rows.
 
 Storage is by columns, each beginning with the reciprocal of its diagonal. Vectors are bundles of `lanes`.
 """

@@ -1,12 +1,12 @@
 """Solve with the H of large crossed factors, and estimate its log determinant, without factoring it.
 
-An `incomplete` factor L leaves a matrix T with a unit diagonal, so that ``log det H`` is ``log det(L L')`` plus
+An `incomplete` factor L leaves a matrix T with a unit diagonal, so ``log det H`` is ``log det(L L')`` plus
 the trace of ``g(T) = log T - T + I``. That small remainder is estimated as the sum of ``z' g(T) z`` over some
-*probes* z, by Lanczos quadrature (Ubaru, Chen and Saad 2017). The probes depend on the design alone, so the
-estimate is a smooth function of H. What stands in for the inverse is that function's exact gradient, so
-searches, profiles and rules of integration see one consistent likelihood.
+*probes* z, by Lanczos quadrature. The probes do not change with the parameters, so the estimate is a smooth
+function of H. What stands in for the inverse is that function's exact gradient, so searches, profiles and
+rules of integration see one consistent likelihood.
 
-Factors with few levels can form a *border*, which is eliminated last and exactly, by one solve for each latent.
+Factors with few levels can form a *border*, which is eliminated last and exactly, by a solve for each latent.
 """
 
 from collections.abc import Sequence
@@ -94,7 +94,7 @@ class Iterative:
 
     @cached_property
     def _border(self) -> tuple[Floats, float]:
-        """What the border adds: Y, of which the inverse gains ``Y' Y``, and its part of the log determinant."""
+        """Y, such that the border adds ``Y' Y`` to the inverse, and its part of the log determinant."""
         pattern, size = self.pattern, self.pattern.incomplete.size
         rows, columns = (each[pattern.in_border] for each in pattern.positions)
         strip = np.zeros((len(pattern.order) - size, len(pattern.order)))
@@ -105,7 +105,9 @@ class Iterative:
         if not dense.factor(root := np.asfortranarray(strip[:, size:] - strip[:, :size] @ solved.T)):
             self.definite, root = False, np.eye(len(strip))
         strip[:, :size], strip[:, size:] = -solved, np.eye(len(strip))
-        return solve_triangular(root, strip, lower=True, check_finite=False), 2 * np.log(root.diagonal()).sum()
+        return solve_triangular(root, strip, lower=True, check_finite=False), 2 * np.log(
+            root.diagonal()
+        ).sum()
 
     def solve(self, sides: Floats) -> Floats:
         """Overwrite each row of `sides` with its solution."""

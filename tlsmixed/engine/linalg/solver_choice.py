@@ -1,9 +1,9 @@
 """Choose between the exact factorisation and the iterative solver, by their predicted work.
 
-The iterative solver's work depends on how many probes it needs. A trial finds that on a matrix that stands for
-the design, with variances on the large side, where the estimate is noisiest. As in Hutch++ (Meyer, Musco, Musco
-and Woodruff 2021), a quarter of the probes span the directions that matter most, and the others are random
-signs outside those. Work is counted as in the cube of a dense block's size.
+The iterative solver's work depends on how many probes it needs. A trial finds that on a matrix that stands
+for the data, with variances on the large side, where the estimate is noisiest. As in the method called
+Hutch++, a quarter of the probes span the directions that matter most, and the others are random signs outside
+those. Work is counted as in the cube of a dense block's size.
 """
 
 from collections.abc import Callable, Sequence
@@ -48,7 +48,9 @@ def cheapest_pattern(
         return Pattern(size, rows, columns)
     if exact := exact_within(ALWAYS_EXACT):
         return exact
-    iterative = _with_enough_probes(rows, columns, factors, typical(), np.inf if tail > MAX_DENSE else tail**3)
+    iterative = _with_enough_probes(
+        rows, columns, factors, typical(), np.inf if tail > MAX_DENSE else tail**3
+    )
     if not iterative:
         return Pattern(size, rows, columns)
     as_dear = np.cbrt(_WORTH * iterative.work)

@@ -1,7 +1,7 @@
-"""Runs of a factor's sparse columns that are nearly alike, and so can be worked on as one dense panel.
+"""Runs of a factor's columns that are nearly alike, and so can be worked on as one dense panel.
 
-A panel's rows are the run's own and those of its last column. They hold the rows of all its columns, and the
-factor has an entry for every pair of the later ones. The store is laid out as `cholesky` says.
+A panel's rows are the run's own and some later ones. They hold the rows of all its columns, and the factor
+has an entry for every pair of the later ones. The store is laid out as `cholesky` says.
 """
 
 import numpy as np
@@ -76,9 +76,7 @@ def _visit_pairs(
     for j in range(len(later)):
         target, shift, values = later[j], 0, block[j]
         if target >= head:
-            shift = starts[head] + (target - head) * tail - head
-            for i in range(j, len(later)):
-                slots[i] = later[i]
+            shift, slots = starts[head] + (target - head) * tail - head, later
         else:
             slot, end = starts[target], starts[target + 1]
             growth = end - starts[later[j - 1] + 1] if j else 0
@@ -90,19 +88,86 @@ def _visit_pairs(
                     else seek(rows, slot, end, later[i])
                 )
                 slots[i] = slot
-        for i in range(j, len(later)):
+        for i in range(np.uintp(j), np.uintp(len(later))):
             if subtract:
-                store[shift + slots[i]] -= values[i]
+                store[np.uintp(shift + slots[i])] -= values[i]
             else:
-                values[i] = store[shift + slots[i]]
+                values[i] = store[np.uintp(shift + slots[i])]
 
 
-class Supernode:
-    """The columns from `begin` up to `stop`, among sparse ones with these `starts` and `rows`."""
+@compiled
+def _put_columns(out: Floats, places: Integers, values: Floats) -> None:
+    """``out[:, places] = values``, which numpy does column by column, and far more slowly."""
+    for j in range(len(out)):
+        for i in range(len(places)):
+            out[j, np.uintp(places[i])] = values[j, i]
+
+
+class Panel:
+    """The tail's columns from `begin` up to `stop`, which are zero below that but for the `later` rows.
+
+    The sparse columns before the tail have these `starts` and `rows`.
+    """
+
+    def __init__(
+        self, starts: Integers, rows: Integers, tail: int, begin: int, stop: int, later: Integers
+    ) -> None:
+        self._columns, self._tail, self._begin, self._width = (starts, rows), tail, begin, stop - begin
+        self._later = later
+
+    def _in_tail(self, store: Floats) -> tuple[Floats, slice, Integers]:
+        """The panel's columns as the rows of an array, and the places there of its own and later rows."""
+        head = len(self._columns[0]) - 1
+        own = slice(self._begin - head, self._begin - head + self._width)
+        return store[-(self._tail**2) :].reshape(self._tail, -1)[own], own, self._later - head
+
+    def _read(self, store: Floats) -> tuple[Floats, Floats]:
+        """The square on the diagonal, and what is below it."""
+        columns, own, later = self._in_tail(store)
+        return columns[:, own].copy().T, columns.take(later, axis=1).T
+
+    def _write(self, store: Floats, square: Floats, below: Floats) -> None:
+        columns, own, later = self._in_tail(store)
+        columns[:, own] = square.T
+        _put_columns(columns, later, below.T)
+
+    def _read_factor(self, store: Floats) -> tuple[Floats, Floats]:
+        return self._read(store)
+
+    def _write_factor(self, store: Floats, square: Floats, below: Floats) -> None:
+        self._write(store, square, below)
+
+    def eliminate(self, store: Floats) -> float | None:
+        """Factor the run, update the rest, and give the log of its pivots. None, if one is not positive."""
+        square, below = self._read(store)
+        if not dense.factor(square):
+            return None
+        if len(below):
+            below = blas.dtrsm(1.0, square, below, side=True, lower=True, trans_a=True, overwrite_b=True)
+            update = blas.dsyrk(1.0, below, lower=True)
+            _visit_pairs(*self._columns, store, self._tail, self._later, update.T, True)
+        self._write_factor(store, square, below)
+        return 2 * np.log(square.diagonal()).sum()
+
+    def invert(self, store: Floats, inverse: Floats) -> None:
+        """Fill the run's columns of `inverse`. All after it are in place."""
+        own, below = self._read_factor(store)
+        if len(below):
+            multipliers = blas.dtrsm(1.0, own, below, side=True, lower=True, overwrite_b=True)
+        dense.invert(own)
+        if len(below):
+            known = np.empty((len(below),) * 2, order="F")
+            _visit_pairs(*self._columns, inverse, self._tail, self._later, known.T, False)
+            below = blas.dsymm(-1.0, known, multipliers, lower=True)
+            own = blas.dgemm(-1.0, multipliers, below, 1.0, own, trans_a=True, overwrite_c=True)
+        self._write(inverse, own, below)
+
+
+class Supernode(Panel):
+    """A panel of the sparse columns, which hold the factor as L D L'."""
 
     def __init__(self, starts: Integers, rows: Integers, tail: int, begin: int, stop: int) -> None:
-        self._columns, self._tail, self._begin, self._width = (starts, rows), tail, begin, stop - begin
-        self._later = rows[starts[stop - 1] + 1 : starts[stop]]
+        super().__init__(starts, rows, tail, begin, stop, rows[starts[stop - 1] + 1 : starts[stop]])
 
     def _copy(self, store: Floats, panel: Floats, back: bool) -> Floats:
         places = np.empty(len(self._columns[0]) + self._tail, np.intp)
@@ -111,39 +176,19 @@ class Supernode:
         return panel
 
     def _read(self, store: Floats) -> tuple[Floats, Floats]:
-        """The square on the diagonal, and what is below it."""
         panel = self._copy(store, np.zeros((self._width + len(self._later), self._width), order="F"), False)
         return np.asfortranarray(panel[: self._width]), np.asfortranarray(panel[self._width :])
 
     def _write(self, store: Floats, square: Floats, below: Floats) -> None:
         self._copy(store, np.ascontiguousarray(np.hstack([square.T, below.T])).T, True)
 
-    def eliminate(self, store: Floats) -> float | None:
-        """Factor the run, update the rest, and give the log of its pivots. None, if one is not positive."""
-        square, below = self._read(store)
-        if not dense.factor(square):
-            return None
-        roots = square.diagonal().copy()
-        if len(below):
-            below = blas.dtrsm(1.0, square, below, side=True, lower=True, trans_a=True, overwrite_b=True)
-            update = blas.dsyrk(1.0, below, lower=True)
-            _visit_pairs(*self._columns, store, self._tail, self._later, update.T, True)
-        square /= roots
-        np.fill_diagonal(square, roots**-2)
-        self._write(store, square, below / roots)
-        return 2 * np.log(roots).sum()
-
-    def invert(self, store: Floats, inverse: Floats) -> None:
-        """Fill the run's columns of `inverse`. All after it are in place."""
+    def _read_factor(self, store: Floats) -> tuple[Floats, Floats]:
         square, below = self._read(store)
         roots = square.diagonal() ** -0.5
         np.fill_diagonal(square, 1)
-        own = square * roots
-        dense.invert(own)
-        if len(below):
-            known = np.empty((len(below),) * 2, order="F")
-            _visit_pairs(*self._columns, inverse, self._tail, self._later, known.T, False)
-            multipliers = blas.dtrsm(1.0, square, below, side=True, lower=True, overwrite_b=True)
-            below = blas.dsymm(-1.0, known, multipliers, lower=True)
-            own = blas.dgemm(-1.0, multipliers, below, 1.0, own, trans_a=True, overwrite_c=True)
-        self._write(inverse, own, below)
+        return square * roots, below * roots
+
+    def _write_factor(self, store: Floats, square: Floats, below: Floats) -> None:
+        roots = square.diagonal()
+        np.fill_diagonal(unit := square / roots, roots**-2)
+        self._write(store, unit, below / roots)
