@@ -4,12 +4,14 @@
 is declared here, and do not ask which of them they have.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Self
 
 from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.engine.joint_density import Joint
+from tlsmixed.engine.linalg.sparse_layout import EffectLayout
 from tlsmixed.engine.problem import Data, Point, Problem
 from tlsmixed.engine.shards import Shard
 
@@ -72,6 +74,17 @@ class MarginalLikelihood(ABC):
         """The work that one evaluation spends on a row, where Laplace's approximation spends 1."""
         return 0.0
 
+    @property
+    def layouts(self) -> list[EffectLayout]:
+        """The random effects of each set of rows."""
+        return [shard.structure for shard in self.shards]
+
+    @property
+    def noise(self) -> float | None:
+        """The SD of the error that iterative solvers give the value; None if all are exact."""
+        found = [layout.noise for layout in self.layouts if layout.noise is not None]
+        return math.hypot(*found) if found else None
+
     def restricted(self, constant: float) -> "MarginalLikelihood | None":
         """The restricted likelihood with this constant, if it has a closed form."""
         return None
@@ -118,6 +131,10 @@ class Delegating(MarginalLikelihood):
     @property
     def row_cost(self) -> float:
         return self.inner.row_cost
+
+    @property
+    def layouts(self) -> list[EffectLayout]:
+        return self.inner.layouts
 
     def flattest_mode(self, point: Point) -> float:
         return self.inner.flattest_mode(self.inner_point(point))

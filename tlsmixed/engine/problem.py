@@ -11,6 +11,7 @@ from tlsmixed.engine.ceilings import Ceilings
 from tlsmixed.engine.covariance_factor import CovarianceFactor, TermArrays
 from tlsmixed.engine.edges import Edges
 from tlsmixed.engine.kernels.row_density import Density, derivatives
+from tlsmixed.engine.linalg.solver_choice import CHEAPEST
 from tlsmixed.numerics.sparse_columns import Columns
 
 
@@ -37,6 +38,8 @@ class Problem:
     #: Constraints beyond the bounds, if the mean can leave its family's range.
     edges: Edges | None = field(default=None, kw_only=True)
     ceilings: Ceilings | None = field(default=None, kw_only=True)
+    #: Whether large crossed factors may get the iterative solver, or must be factored exactly.
+    solver: str = field(default=CHEAPEST, kw_only=True)
 
     @property
     def n_predictors(self) -> int:

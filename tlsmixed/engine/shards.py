@@ -56,7 +56,9 @@ class Shard:
             for term, each in zip(problem.terms, z, strict=True)
         ]
         sizes = [len(each) for each in levels]
-        self.structure = EffectLayout(problem.covariance, terms, codes, sizes, problem.derivative_rows)
+        self.structure = EffectLayout(
+            problem.covariance, terms, codes, sizes, problem.derivative_rows, problem.solver
+        )
 
     @property
     def pools(self) -> Integers | None:

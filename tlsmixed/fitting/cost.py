@@ -21,8 +21,8 @@ def restricted_step_cost(fit: Fit) -> float:
     likelihood, problem, row_cost = fit.likelihood, fit.likelihood.problem, fit.marginal.row_cost
     rows = likelihood.design.nobs * row_cost * (1 + (problem.n_fixed / _COEFFICIENTS) ** 2)
     entries = sum(problem.levels[term.grouping] * len(term.entries) for term in problem.terms)
-    shards = fit.marginal.modes(fit.optimum.point) if problem.terms else ()
-    dense = sum(modes.structure.pattern.work for modes in shards) * np.clip(row_cost, 1, _MOST_FACTORISATIONS)
+    layouts = fit.marginal.layouts if problem.terms else ()
+    dense = sum(layout.pattern.work for layout in layouts) * np.clip(row_cost, 1, _MOST_FACTORISATIONS)
     for term in filter(None, (*likelihood.design.random, likelihood.design.correlation)):
         if isinstance(term.known, PointCorrelation):  # a field is factored, inverted and differentiated
             dense += _FIELD_PASSES * term.known.rank * term.known.neighbours**2

@@ -23,10 +23,12 @@ from tlsmixed.engine.gaussian.correlated_rows import CorrelatedRows
 from tlsmixed.engine.gaussian.strata import Stratified
 from tlsmixed.engine.integration.rules import LAPLACE
 from tlsmixed.engine.kernels.row_density import Density
+from tlsmixed.engine.linalg.solver_choice import CHEAPEST
 from tlsmixed.engine.marginal import Marginal
 from tlsmixed.engine.objective import MarginalLikelihood, Nagq
 from tlsmixed.engine.problem import Data, Problem
 from tlsmixed.engine.row_subsets import of_rows
+from tlsmixed.engine.row_weights import weigh_rows
 from tlsmixed.engine.scores import Scored, ScoredProblem
 from tlsmixed.errors import FormulaError
 from tlsmixed.families import Family
@@ -86,6 +88,7 @@ class Likelihood:
         family: Family,
         start: Start,
         fixed: Mapping[str, float],
+        solver: str = CHEAPEST,
     ) -> None:
         self.design, self.curve, self.link, self.family, self.fixed = design, curve, link, family, dict(fixed)
         self.parameters = {parameter.name: parameter for parameter in curve.parameters + family.parameters}
@@ -111,7 +114,7 @@ class Likelihood:
         self._covariates = curve.columns(design.covariates)
         columns = family.columns(design.response)
         self.data = self.data_of(design.response, columns)
-        self.problem = self._problem(tuple(columns))
+        self.problem = self._problem(tuple(columns), solver)
         if self.blocks and start.ceilings:
             self.problem = replace(self.problem, ceilings=self._ceilings(start.ceilings))
         if self.scored:
@@ -179,7 +182,7 @@ class Likelihood:
             tensor=mean.tensor,
         )
 
-    def _problem(self, columns: tuple[str, ...]) -> Problem:
+    def _problem(self, columns: tuple[str, ...], solver: str) -> Problem:
         numbers = {name: k for k, name in enumerate(self.parameters)}
         groupings = {block.design.grouping: block.design for block in self.blocks}
         terms = tuple(
@@ -204,6 +207,7 @@ class Likelihood:
             covariance,
             np.concatenate([*(predictor.lower for predictor in predictors), covariance.lower]),
             np.concatenate([*(predictor.upper for predictor in predictors), covariance.upper]),
+            solver=solver,
             edges=None
             if self.scored
             else Edges.of(
@@ -285,7 +289,10 @@ class Likelihood:
     def marginal(self) -> Marginal:
         """Laplace's approximation, whose shards every rule shares."""
         problem = self.problem
-        return Marginal(problem.wider() if isinstance(problem, ScoredProblem) else problem, self.data)
+        marginal = Marginal(problem.wider() if isinstance(problem, ScoredProblem) else problem, self.data)
+        for joint in marginal.joints:
+            weigh_rows(joint, self.start)
+        return marginal
 
     def objective(self, nagq: Nagq = LAPLACE, rows: Integers | None = None) -> MarginalLikelihood:
         """The marginal likelihood, by the rule that `nagq` names unless it has a closed form.

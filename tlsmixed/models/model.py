@@ -26,6 +26,7 @@ from tlsmixed.curves.curve import Curve
 from tlsmixed.curves.links import Link
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.engine.integration.rules import AUTOMATIC, check, first_rule
+from tlsmixed.engine.linalg.solver_choice import CHEAPEST, EXACT, may_iterate
 from tlsmixed.engine.newton import MAXITER, SAME_HEIGHT
 from tlsmixed.engine.objective import Nagq
 from tlsmixed.errors import Diagnostic, FormulaError, warn
@@ -87,6 +88,8 @@ class Model(Stored, ABC):
         A response that takes the place of the design's own.
     fitted : Fit, optional
         A fit of a model with the same parts. This one shares its likelihood, and `loglike` is its objective.
+    solver : str
+        As for `fit`.
     """
 
     _migrations: ClassVar[Migrations] = {2: model_from_format_1}
@@ -104,6 +107,7 @@ class Model(Stored, ABC):
         options: Mapping[str, Any],
         response: Observed | None = None,
         fitted: Fit | None = None,
+        solver: str = CHEAPEST,
     ) -> None:
         self._formula, self._as_read, self._replaced, self._fitted = formula, design, response, fitted
         self.curve, self.link, self.family, self.options = curve, link, family, dict(options)
@@ -119,22 +123,30 @@ class Model(Stored, ABC):
         for what in ("trials", "cens"):
             if getattr(design.response, what) is not None and what not in family.accepts:
                 raise FormulaError(f"The {family.name} family does not take {what}() in its response.")
-        self._bind(design if response is None else replace(design, response=response))
+        self._bind(design if response is None else replace(design, response=response), solver)
 
-    def _bind(self, design: Design) -> None:
+    def _bind(self, design: Design, solver: str) -> None:
         """Check the response, and build the likelihood."""
         self.family.check(design)
         response = self._prepared[0]
         self.design = design = design if response is design.response else replace(design, response=response)
         absent = self.family.absent(response)
         held = {name: value for name, value in absent.items() if name not in design.specified} | self.fixed
-        self.likelihood = Likelihood(design, self.curve, self.link, self.family, self._first, held)
+        self.likelihood = Likelihood(design, self.curve, self.link, self.family, self._first, held, solver)
 
     def _rebuilt(self, **changes: Any) -> Self:
         """The model that the constructor makes with some arguments changed."""
         parts = {name: getattr(self, name) for name in ("curve", "link", "family", "fixed", "options")}
         parts |= {"formula": self._formula, "design": self._as_read, "response": self._replaced}
-        return type(self)(**parts | changes)
+        return type(self)(**parts | {"solver": self.likelihood.problem.solver} | changes)
+
+    def _solved_by(self, solver: str) -> Self:
+        """The same model with this solver, if that can make a difference."""
+        if solver not in (CHEAPEST, EXACT):
+            raise ValueError(f"solver must be {CHEAPEST!r} or {EXACT!r}, not {solver!r}.")
+        problem = self.likelihood.problem
+        is_same = solver == problem.solver or not may_iterate(problem.terms, problem.levels)
+        return self if is_same else self._rebuilt(solver=solver)
 
     @cached_property
     def _prepared(self) -> tuple[Observed, list[Diagnostic]]:
@@ -252,6 +264,7 @@ class Model(Stored, ABC):
         *,
         cov_type: str = "nonrobust",
         cov_kwds: Mapping[str, Any] | None = None,
+        solver: str = CHEAPEST,
     ) -> Results:
         """Maximise the marginal likelihood.
 
@@ -284,6 +297,9 @@ class Model(Stored, ABC):
         cov_kwds : mapping, optional
             ``{"groups": ...}`` gives the clusters, as a column's name or a label for each row. By default
             they are the levels of the outermost random factor.
+        solver : {"auto", "exact"}
+            By default, crossed factors with thousands of levels each get an iterative solver where that is
+            much quicker. Its estimates are within 0.05 standard errors of the exact ones. See docs/glmm.md.
 
         Returns
         -------
@@ -303,9 +319,8 @@ class Model(Stored, ABC):
         >>> round(model.fit(reml=False).llf, 2)
         -15.89
         """
-        results = self.fit_quietly(
-            nagq, reml, calibration, priors, start_params, maxiter, disp, cov_type=cov_type, cov_kwds=cov_kwds
-        )
+        named: dict[str, Any] = {"cov_type": cov_type, "cov_kwds": cov_kwds, "solver": solver}
+        results = self.fit_quietly(nagq, reml, calibration, priors, start_params, maxiter, disp, **named)
         warn(results.concerns)
         return results
 
@@ -322,12 +337,13 @@ class Model(Stored, ABC):
         *,
         cov_type: str = "nonrobust",
         cov_kwds: Mapping[str, Any] | None = None,
+        solver: str = CHEAPEST,
     ) -> Results:
         """Maximise the marginal likelihood, without issuing warnings.
 
         Parameters
         ----------
-        nagq, reml, calibration, priors, start_params, maxiter, disp, cov_type, cov_kwds
+        nagq, reml, calibration, priors, start_params, maxiter, disp, cov_type, cov_kwds, solver
             As for `fit`.
 
         Returns
@@ -347,10 +363,13 @@ class Model(Stored, ABC):
             raise ValueError(f"maxiter must be 1 or more, not {maxiter!r}.")
         report = (lambda point: print(f"log likelihood {point.value:.8f}")) if disp else None
         search = self._search(nagq, reml, calibration, priors)._replace(steps=Steps(maxiter, report))
-        start = None if start_params is None else given_start(self.likelihood, start_params)
-        is_automatic, clusters = nagq == AUTOMATIC, read_clusters(self.likelihood, cov_type, cov_kwds)
+        model = self._solved_by(solver)
+        start = None if start_params is None else given_start(model.likelihood, start_params)
+        is_automatic, clusters = nagq == AUTOMATIC, read_clusters(model.likelihood, cov_type, cov_kwds)
         with np.errstate(all="ignore"):
-            model, fit = maximise_accurately(self, search, start) if is_automatic else search.run(self, start)
+            model, fit = (
+                maximise_accurately(model, search, start) if is_automatic else search.run(model, start)
+            )
             return model._results(replace(fit, is_automatic=is_automatic), search.reml, clusters)
 
     def _search(self, nagq: Nagq, reml: bool | None, calibration: str, priors: Any) -> Search:
@@ -608,8 +627,9 @@ class Model(Stored, ABC):
         """A saved result, worked out again at its estimates."""
         options = dict(options)
         robust = {key: options.pop(key) for key in ("cov_type", "cov_kwds") if key in options}
-        search = self._search(**options)._replace(nagq=integration["nagq"])
-        peaks = saved_model.saved_peaks(self.likelihood, names, maxima)
-        fit = search.restore(self, peaks, saved_model.saved_modes(self.likelihood, peaks[0].x, effects))
+        model = self._solved_by(options.pop("solver", EXACT))  # a file without the option had no other
+        search = model._search(**options)._replace(nagq=integration["nagq"])
+        peaks = saved_model.saved_peaks(model.likelihood, names, maxima)
+        fit = search.restore(model, peaks, saved_model.saved_modes(model.likelihood, peaks[0].x, effects))
         fit = replace(fit, is_automatic=options["nagq"] == AUTOMATIC, integration_error=integration["error"])
-        return self._results(fit, search.reml, read_clusters(self.likelihood, **robust))
+        return model._results(fit, search.reml, read_clusters(model.likelihood, **robust))

@@ -112,7 +112,8 @@ def _lr(model: FittedModel, fit: Fit, term: _Term, kind: int) -> _Row:
             return ModelFit(model, fit)
         smaller = model._with_fixed(parameter.name, restricted_design(term.predictor.design, constraints))
         nagq = "auto" if fit.is_automatic else fit.nagq
-        results = smaller.fit_quietly(nagq, fit.reml and parameter.spread, fit.calibration)
+        reml = fit.reml and parameter.spread
+        results = smaller.fit_quietly(nagq, reml, fit.calibration, solver=fit.problem.solver)
         return ModelFit(results.model, results.fit)
 
     absent = containing if kind == 2 else containing[:0]

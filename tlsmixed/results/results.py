@@ -13,6 +13,7 @@ from tlsmixed.arrays import Floats
 from tlsmixed.checks.autocorrelation import Autocorrelation
 from tlsmixed.checks.examination import failures, findings_frame
 from tlsmixed.display import as_text
+from tlsmixed.engine.linalg.solver_choice import EXACT
 from tlsmixed.errors import Diagnostic
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.results import effects, explained, for_statsmodels, hypotheses, prediction, saved_results
@@ -339,14 +340,14 @@ class Results(Estimates, Saveable, kind="results"):
         Returns
         -------
         dict
-            With the keys `nagq`, `reml`, `calibration` and `priors`; and for robust errors `cov_type` and
-            `cov_kwds`.
+            With the keys `nagq`, `reml`, `calibration` and `priors`; for robust errors `cov_type` and
+            `cov_kwds`; and `solver` if large crossed factors were kept to the exact one.
         """
         fit = self.fit
         priors = copy.deepcopy(fit.penalty.priors) if fit.penalty else None
         nagq = "auto" if fit.is_automatic else fit.nagq
         options = {"nagq": nagq, "reml": fit.reml, "calibration": fit.calibration, "priors": priors}
-        return options | robust_options(fit)
+        return options | robust_options(fit) | ({"solver": EXACT} if fit.problem.solver == EXACT else {})
 
     @property
     def cov_type(self) -> str:

@@ -17,9 +17,9 @@ _PEAK = Peak._fields[1:]
 def search_record(fit: Fit, options: Record) -> Record:
     """What puts a fit back at its maximum without a search."""
     searched = fit.unrestricted or fit
-    params = searched.likelihood.params
+    params, priors = searched.likelihood.params, options["priors"] and list(map(storable, options["priors"]))
     return {
-        "options": options | {"priors": options["priors"] and [storable(part) for part in options["priors"]]},
+        "options": options | {"priors": priors, "solver": fit.problem.solver},
         "maxima": [
             {"params": params(x), **dict(zip(_PEAK, rest, strict=True))} for x, *rest in searched.peaks()
         ],
@@ -37,7 +37,8 @@ def results_from_format_1(record: Record) -> Record:
 def restored(model: FittedModel, params: pd.Series, bse: pd.Series, llf: float, **search: Any) -> Any:
     """The result, worked out again at its estimates. `bse` is in the file only for other programs."""
     results = model._results_at(names=list(params.index), **search)
-    if not np.isclose(results.llf, llf, rtol=1e-9, atol=1e-3):
+    # Another version may give an iterative solver other probes.
+    if not np.isclose(results.llf, llf, rtol=1e-9, atol=1e-3 + 10 * (results.fit.marginal.noise or 0)):
         raise StorageError(f"its estimates give the log likelihood {results.llf:.4f}, not its own {llf:.4f}.")
     return results
 

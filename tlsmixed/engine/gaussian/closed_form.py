@@ -14,7 +14,7 @@ from tlsmixed.engine.covariance_factor import average_to_expected
 from tlsmixed.engine.gaussian.coefficients import ONE_PREDICTOR, ClosedForm, LinearDesign
 from tlsmixed.engine.gaussian.merged_levels import merge_levels
 from tlsmixed.engine.linalg import row_loops
-from tlsmixed.engine.linalg.cholesky import Cholesky
+from tlsmixed.engine.linalg.factorisation import Factorisation
 from tlsmixed.engine.linalg.sparse_layout import EffectLayout
 from tlsmixed.engine.modes import Modes
 from tlsmixed.engine.problem import Data, Point, Problem
@@ -28,7 +28,7 @@ class _Levels(NamedTuple):
     sums: Floats
     counts: Floats | None = None
 
-    def determinant(self, factor: Cholesky) -> tuple[float, Floats]:
+    def determinant(self, factor: Factorisation) -> tuple[float, Floats]:
         """The log determinant of H, and its gradient in H's entries."""
         if self.counts is None:
             return factor.log_det, factor.inverse()
@@ -50,7 +50,7 @@ class _Solved(NamedTuple):
 
     levels: _Levels
     ratios: Floats
-    factor: Cholesky
+    factor: Factorisation
     latents: Floats  # the modes, were each column of [X r] the response
     products: Floats  # sigma^2 [X r]' V^-1 [X r]
 
@@ -59,6 +59,7 @@ class _WeightedDesign(LinearDesign):
     def __init__(self, problem: Problem, origin: Floats, precision: Floats) -> None:
         super().__init__(problem, origin)
         self._precision, self._curvature = precision, -self.layout.curvature(precision[None])
+        self.layout.weigh(precision)
         self._by_level = self._sum_by_level(self.columns)
         is_weighted = (precision != 1).any()
         self._products = cross_products(self.columns * np.sqrt(precision) if is_weighted else self.columns)

@@ -28,7 +28,7 @@ class LinearDesign(ABC):
         self.problem, self.origin, self.columns = problem, origin, problem.design[: len(origin)]
         self.estimated = np.flatnonzero(problem.is_mean & (problem.lower < problem.upper))
         self.layout = EffectLayout(
-            problem.covariance, problem.terms, problem.codes, problem.levels, ONE_PREDICTOR
+            problem.covariance, problem.terms, problem.codes, problem.levels, ONE_PREDICTOR, problem.solver
         )
 
     def residual(self, data: Data) -> Floats:
@@ -48,6 +48,10 @@ class ClosedForm(MarginalLikelihood):
     def __init__(self, design: LinearDesign, sums: Any, restriction: float | None = None) -> None:
         self.problem, self._design, self._sums, self._restriction = design.problem, design, sums, restriction
         self.levels = [[np.arange(size) for size in design.problem.levels]]
+
+    @property
+    def layouts(self) -> list[EffectLayout]:
+        return [self._design.layout]
 
     def with_data(self, data: Data) -> Self:
         """The same design and precisions with another response."""

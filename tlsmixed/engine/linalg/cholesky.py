@@ -127,6 +127,9 @@ class Pattern:
     is the fill in the matrix's order, if that is known.
     """
 
+    #: An exact factor adds none to the log likelihood.
+    noise = None
+
     def __init__(
         self,
         size: int,
@@ -166,9 +169,9 @@ class Pattern:
             raise DataError(
                 f"Crossing or a known covariance joins at least {least:,} of the {size:,} random effects "
                 f"in one dense block, which needs {16 * least**2 / 2**30:,.0f} GiB or more. The limit is "
-                f"{MAX_DENSE:,} effects. Drop or coarsen the factor with the second most levels, or give the "
-                "known covariance fewer effects. From a pedigree, drop the animals that have neither data "
-                "nor descendants with data, or the earliest generations."
+                f"{MAX_DENSE:,} effects. Leave `solver` at 'auto', drop or coarsen the factor with the "
+                "second most levels, or give the known covariance fewer effects. From a pedigree, drop the "
+                "animals that have neither data nor descendants with data, or the earliest generations."
             )
         self.starts = np.zeros(head + 1, np.intp)
         np.cumsum(counts[:head], out=self.starts[1:])

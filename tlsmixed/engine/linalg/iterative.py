@@ -40,11 +40,19 @@ class IterativePattern:
     """A matrix with entries at ``(rows, columns)``, as for a `Pattern`, whose latents belong to `factors`.
 
     Each factor is an array of levels by latents, and the largest comes first. Those after the first `inner`
-    are the border. `probes`, a list of bundles on the tail, and `work` are set by `solver_choice`.
+    are the border. The attributes are set by `solver_choice`.
+
+    Attributes
+    ----------
+    probes
+        Bundles on the tail.
+    work, noise
+        The predicted work of an evaluation, and the SD that the probes gave the log likelihood in a trial.
     """
 
     probes: list[Floats]
     work: float
+    noise: float
 
     def __init__(self, rows: Integers, columns: Integers, factors: Sequence[Integers], inner: int) -> None:
         #: The latent in each place, and the place of each latent.

@@ -6,16 +6,19 @@ Hutch++, a quarter of the probes span the directions that matter most, and the o
 those. Work is counted as in the cube of a dense block's size.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
+from tlsmixed.engine.covariance_factor import TermArrays
 from tlsmixed.engine.linalg import fill
 from tlsmixed.engine.linalg.cholesky import MAX_DENSE, Pattern
 from tlsmixed.engine.linalg.iterative import IterativePattern, remainder
 from tlsmixed.numerics import lanes
 
+#: What `solver` may be.
+CHEAPEST, EXACT = "auto", "exact"
 #: Up to this many effects outside the largest factor, the factorisation is always exact.
 ALWAYS_EXACT = 1_500
 #: The noise that a factor may add to the log likelihood, in SDs of the score of its log variance.
@@ -31,26 +34,33 @@ _MOST_IN_BORDER = 2**25  # numbers in its dense strip
 _WORTH = 3.0
 
 
+def may_iterate(terms: Sequence[TermArrays], levels: Sequence[int]) -> bool:
+    """Whether these are large factors with independent levels, all of whose effects may share a row."""
+    sizes = [0] * len(levels)
+    for term in terms:
+        if term.known or term.traits:
+            return False
+        sizes[term.grouping] += term.width * levels[term.grouping]
+    return sum(sizes) - max(sizes, default=0) > ALWAYS_EXACT
+
+
 def cheapest_pattern(
-    rows: Integers, columns: Integers, factors: Sequence[Integers], typical: Callable[[], Floats]
+    rows: Integers, columns: Integers, factors: Sequence[Integers], trial: Floats
 ) -> Pattern | IterativePattern:
     """The solver for independent levels of `factors`, which are as for an `IterativePattern`.
 
-    `typical` gives the entries of the trial's matrix.
+    `trial` holds the entries of the trial's matrix.
     """
     size = sum(each.size for each in factors)
+    tail = size - factors[0].size
 
     def exact_within(tail: float) -> Pattern | None:
         traced = fill.Fill.of(size, rows, columns, len(rows) + int(min(tail, MAX_DENSE) ** 2 / 2))
         return Pattern(size, rows, columns, traced=traced) if traced.is_small else None
 
-    if (tail := size - factors[0].size) <= ALWAYS_EXACT:
-        return Pattern(size, rows, columns)
     if exact := exact_within(ALWAYS_EXACT):
         return exact
-    iterative = _with_enough_probes(
-        rows, columns, factors, typical(), np.inf if tail > MAX_DENSE else tail**3
-    )
+    iterative = _with_enough_probes(rows, columns, factors, trial, np.inf if tail > MAX_DENSE else tail**3)
     if not iterative:
         return Pattern(size, rows, columns)
     as_dear = np.cbrt(_WORTH * iterative.work)
@@ -68,7 +78,7 @@ def _with_enough_probes(
         border = sum(each.size for each in factors[inner:])
         pattern.work = _PASS * _PASSES * steps * (1 + (count + border) / lanes.WIDTH) * len(rows)
         is_dear = _WORTH * pattern.work > exact_work
-        if not is_dear and (count == _MOST_PROBES or _is_precise(pattern, entries, factors[:inner])):
+        if not is_dear and (_is_precise(pattern, entries, factors[:inner]) or count == _MOST_PROBES):
             return pattern
         room = min(_LATENTS_A_PROBE * count, _MOST_IN_BORDER / len(pattern.order) - border)
         if inner > 2 and factors[inner - 1].size <= room:
@@ -100,6 +110,9 @@ def _draw_probes(pattern: IterativePattern, entries: Floats, count: int) -> int:
 def _is_precise(pattern: IterativePattern, entries: Floats, factors: Sequence[Integers]) -> bool:
     """Whether the random probes agree well enough on what each factor adds to the log likelihood."""
 
+    def spread(parts: Floats) -> float:
+        return float(np.sqrt(len(parts)) * parts.std(ddof=1))
+
     def parts(matrix: Floats) -> Floats:
         solver = pattern.factor(matrix)
         spaces = (solver.space(bundle, 1e-4) for bundle in pattern.probes)
@@ -107,12 +120,13 @@ def _is_precise(pattern: IterativePattern, entries: Floats, factors: Sequence[In
         return sums[len(sums) // 4 :] / 2
 
     (rows, columns), whole, begin = pattern.positions, parts(entries), 0
+    pattern.noise = spread(whole)
     for factor in factors:
         added, end = whole, begin + factor.size
         if begin and len(factors) > 2:
             is_own = ((begin <= rows) & (rows < end)) | ((begin <= columns) & (columns < end))
             added = whole - parts(np.where(is_own, rows == columns, entries))
-        if not np.sqrt(len(added)) * added.std(ddof=1) <= _NOISE * np.sqrt(len(factor) / 2):
+        if not spread(added) <= _NOISE * np.sqrt(len(factor) / 2):
             return False
         begin = end
     return True

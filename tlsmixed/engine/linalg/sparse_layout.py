@@ -19,10 +19,16 @@ from tlsmixed.covariance.correlated_points import PointCorrelation
 from tlsmixed.covariance.known import DensePrecision
 from tlsmixed.engine.covariance_factor import CovarianceFactor, TermArrays
 from tlsmixed.engine.linalg import row_loops
-from tlsmixed.engine.linalg.cholesky import Cholesky, Pattern
+from tlsmixed.engine.linalg.cholesky import Pattern
+from tlsmixed.engine.linalg.factorisation import Factorisation
+from tlsmixed.engine.linalg.iterative import IterativePattern
+from tlsmixed.engine.linalg.solver_choice import CHEAPEST, cheapest_pattern, may_iterate
 from tlsmixed.numerics.jit import compiled
 from tlsmixed.numerics.ordering import group_order
 from tlsmixed.numerics.sparse_columns import Columns, SparseColumns
+
+#: The SD of every effect in the trial of a solver, where a row's own SD is 1.
+_TRIAL_SD = 2.0
 
 
 @compiled
@@ -90,6 +96,7 @@ class EffectLayout:
     `derivative_rows` tells where a kernel puts each derivative, by the predictors it is taken in.
     A known covariance that is singular, or large and dense, has no place in `precision` or among the entries
     of H: the `pattern` adds it when it factors. `rank` is the number of dimensions in which u can vary.
+    Unless `solver` asks for the exact factorisation, large crossed factors may get the iterative one.
     """
 
     def __init__(
@@ -99,16 +106,39 @@ class EffectLayout:
         codes: Sequence[Integers],
         levels: Sequence[int],
         derivative_rows: dict[tuple[int, ...], int],
+        solver: str = CHEAPEST,
     ) -> None:
         self.covariance, self.terms, self.levels = covariance, terms, levels
+        self._may_iterate = len(levels) > 1 and solver == CHEAPEST and may_iterate(terms, levels)
         self.z = np.concatenate([term.z for term in terms]) if terms else np.empty((0, 0))
         self._place_vectors()
         self._place_matrices(codes, derivative_rows)
         self._place_precision()
 
     @cached_property
-    def pattern(self) -> Pattern:
+    def pattern(self) -> Pattern | IterativePattern:
+        if self._may_iterate:
+            return self._cheapest(np.ones(self.z.shape[1]))
         return Pattern(self.n_latent, *self.h_positions, self._dense, any(term.known for term in self.terms))
+
+    @property
+    def noise(self) -> float | None:
+        """The SD of the error that an iterative solver gives the log likelihood; None for the exact one."""
+        return self.pattern.noise if self._may_iterate else None
+
+    def weigh(self, weights: Floats) -> None:
+        """Choose the solver for rows whose curvatures are like these weights."""
+        if self._may_iterate:
+            self.pattern = self._cheapest(weights / min(1.0, weights.mean()))
+
+    def _cheapest(self, weights: Floats) -> Pattern | IterativePattern:
+        strips: list[list[Integers]] = [[] for _ in self.levels]
+        for t, strip in self.latents:
+            strips[self.terms[t].grouping].append(np.arange(strip.start, strip.stop))
+        factors = sorted(map(np.column_stack, strips), key=lambda each: -each.size)
+        values = _TRIAL_SD * (np.diff(self.covariance.latent, prepend=-1) > 0)
+        curvature = self.curvature(np.tile(-weights, (self.couplings[:, 4].max() + 1, 1)))
+        return cheapest_pattern(*self.h_positions, factors, self.hessian(values, curvature))
 
     def _place_vectors(self) -> None:
         """Factors with many levels come first, which keeps the factor of H sparse."""
@@ -284,5 +314,5 @@ class EffectLayout:
         row_loops.add_sandwich(entries, self.products, values, curvature)
         return entries
 
-    def factor(self, values: Floats, curvature: Floats) -> Cholesky:
+    def factor(self, values: Floats, curvature: Floats) -> Factorisation:
         return self.pattern.factor(self.hessian(values, curvature))
