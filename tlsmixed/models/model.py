@@ -112,6 +112,7 @@ class Model(Stored, ABC):
         self._formula, self._as_read, self._replaced, self._fitted = formula, design, response, fitted
         self.curve, self.link, self.family, self.options = curve, link, family, dict(options)
         self.fixed = {name: float(value) for name, value in (fixed or {}).items()}
+        self._solver = solver
         if fitted:
             self.design, self.likelihood = fitted.likelihood.design, fitted.likelihood
             return
@@ -123,29 +124,32 @@ class Model(Stored, ABC):
         for what in ("trials", "cens"):
             if getattr(design.response, what) is not None and what not in family.accepts:
                 raise FormulaError(f"The {family.name} family does not take {what}() in its response.")
-        self._bind(design if response is None else replace(design, response=response), solver)
+        self._bind(design if response is None else replace(design, response=response))
 
-    def _bind(self, design: Design, solver: str) -> None:
+    def _bind(self, design: Design) -> None:
         """Check the response, and build the likelihood."""
         self.family.check(design)
         response = self._prepared[0]
         self.design = design = design if response is design.response else replace(design, response=response)
         absent = self.family.absent(response)
         held = {name: value for name, value in absent.items() if name not in design.specified} | self.fixed
-        self.likelihood = Likelihood(design, self.curve, self.link, self.family, self._first, held, solver)
+        self.likelihood = Likelihood(
+            design, self.curve, self.link, self.family, self._first, held, self._solver
+        )
 
     def _rebuilt(self, **changes: Any) -> Self:
         """The model that the constructor makes with some arguments changed."""
         parts = {name: getattr(self, name) for name in ("curve", "link", "family", "fixed", "options")}
         parts |= {"formula": self._formula, "design": self._as_read, "response": self._replaced}
-        return type(self)(**parts | {"solver": self.likelihood.problem.solver} | changes)
+        parts["solver"] = self._solver
+        return type(self)(**parts | changes)
 
     def _solved_by(self, solver: str) -> Self:
         """The same model with this solver, if that can make a difference."""
         if solver not in (CHEAPEST, EXACT):
             raise ValueError(f"solver must be {CHEAPEST!r} or {EXACT!r}, not {solver!r}.")
         problem = self.likelihood.problem
-        is_same = solver == problem.solver or not may_iterate(problem.terms, problem.levels)
+        is_same = solver == self._solver or not may_iterate(problem.terms, problem.levels)
         return self if is_same else self._rebuilt(solver=solver)
 
     @cached_property

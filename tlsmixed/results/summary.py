@@ -107,7 +107,7 @@ def _facts(model: FittedModel, fit: Fit, criteria: Mapping[str, str]) -> dict[st
         method += f", {fit.marginal.rule_name}"
     return {"Response": model.endog_names} | model._description() | {
         "Method": method,
-        **({} if (noise := fit.marginal.noise) is None else {"Solver": f"iterative (log-lik. ± {noise:.1g})"}),
+        **({} if fit.marginal.noise is None else {"Solver": "iterative"}),
         "Calibration": fit.calibration,
         **({"Covariance": "cluster-robust"} if fit.sandwich else {}),
         "Observations": f"{model.nobs:,}",

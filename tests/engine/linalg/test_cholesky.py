@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tlsmixed import DataError
-from tlsmixed.engine.linalg import cholesky, supernodes
+from tlsmixed.engine.linalg import cholesky, supernodes, tail_order
 from tlsmixed.numerics import dense
 
 
@@ -53,6 +53,25 @@ def test_an_indefinite_matrix_still_gives_an_uphill_step(name):
     gradient = np.ones((1, len(matrix)))
     assert not factor.definite
     assert factor.solve(gradient.copy())[0] @ gradient[0] > 0
+
+
+def test_a_tail_of_communities_is_cut_into_panels_and_agrees(monkeypatch):
+    monkeypatch.setattr(cholesky, "_ORDERED", range(1000))
+    monkeypatch.setattr(cholesky, "_DENSE_SPEED", 10**4)
+    monkeypatch.setattr(tail_order, "_WORTHWHILE", 2.0)
+    rng, student = np.random.default_rng(2), np.arange(5000) // 10
+    department = np.where(rng.random(5000) < 0.995, student % 5, rng.integers(5, size=5000))
+    matrix = normal_equations(student, department + 5 * rng.integers(80, size=5000), department)
+    pattern, factor, entries = factored(matrix)
+    sides = rng.normal(size=(3, len(matrix)))
+    assert len(pattern.tail_panels) > 2
+    assert factor.log_det == pytest.approx(np.linalg.slogdet(matrix)[1])
+    np.testing.assert_allclose(factor.solve(sides.copy()), np.linalg.solve(matrix, sides.T).T, atol=1e-10)
+    np.testing.assert_allclose(factor.inverse(), np.linalg.inv(matrix)[entries], atol=1e-12)
+    matrix[600, 600] = -5
+    indefinite = factored(matrix)[1]
+    assert not indefinite.definite
+    assert indefinite.solve(sides.copy())[0] @ sides[0] > 0
 
 
 def related(generations=10, size=40):
