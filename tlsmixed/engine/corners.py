@@ -5,15 +5,20 @@ curvature that no node sees. So second derivatives do not measure a rule's error
 takes their expectations by parts.
 """
 
+from itertools import combinations_with_replacement
 from types import SimpleNamespace
 
 import numpy as np
 
-from tlsmixed.arrays import Floats
+from tlsmixed.arrays import Floats, Integers
 from tlsmixed.curves.linear import Linear
 from tlsmixed.engine.problem import Problem
 from tlsmixed.numerics import functions
 from tlsmixed.numerics.functions import Numeric
+
+#: The least change in a predictor over one SD of its effect. Below it, integration by parts loses its digits.
+LEAST_LOAD = 1e-3
+_LEAST_CORNER = 1e-4  # of expected curvature, below which it is the rule's error
 
 
 def is_clipped(problem: Problem) -> bool:
@@ -59,3 +64,13 @@ def clip(problem: Problem, eta: Floats, data: Floats, out: Floats) -> None:
     for limit, sign in zip(edges.limits, edges.signs, strict=True):
         count = values["failures"] if sign < 0 else values.get("successes", values.get("y"))
         out[:, lost[(sign * (curve - limit) <= 0) & (count == 0)]] = 0
+
+
+def add_curvature(rows: Floats, corner: Floats, k: int, places: Integers) -> None:
+    """Add a corner's curvature among the predictors other than k, to these `places` of `rows`.
+
+    It has rank one, so it follows from that between k and each predictor, which is `corner`.
+    """
+    inverse = corner[k] / (corner[k] ** 2 + _LEAST_CORNER**2)
+    for a, b in combinations_with_replacement(np.delete(np.arange(len(places)), k), 2):
+        rows[places[a, b]] += corner[a] * corner[b] * inverse

@@ -269,6 +269,40 @@ def test_propagation_of_a_known_covariance():
     assert_propagates(model, [0.2, 0.8, 2.0], truth)
 
 
+def clipped_counts():
+    data = pd.DataFrame({"y": [0, 0, 0, 0, 3, 5, 1, 0], "g": np.arange(8) // 2, "x": np.resize([-1, 1], 8)})
+    return tm.glmm("y ~ x + (1 | g)", data, "poisson", "identity")
+
+
+@pytest.mark.parametrize(
+    ("model", "params"),
+    [
+        (lambda: tm.glmm("y ~ x + (1 | g)", presences(20, 1), "binomial"), [0.2, 0.8, 1.0]),
+        (lambda: tm.glmm("y ~ x + (1 | g)", presences(), "binomial"), [0.2, 0.8, 6.0]),
+        (lambda: tm.tls(MIXED, families(), tref=60, fixed=HELD), [36, np.log(4), np.log(150), 1.5]),
+        (lambda: tm.tls(TWO, families(3), tref=60, fixed=HELD), [36, np.log(4), np.log(5), 1.0, 0.25, 0.5]),
+        (clipped_counts, [1.5, 0.3, 1.2]),
+    ],
+    ids=["single rows", "far from normal", "like a step", "two parameters", "corners"],
+)
+def test_propagation_is_exact_where_sites_are_independent(model, params):
+    likelihood = model().likelihood
+    x, problem = likelihood.coordinates(np.array(params)), likelihood.problem
+    free = problem.lower < problem.upper
+    point, exact = (likelihood.objective(nagq)(x) for nagq in ("ep", "quadrature"))
+    assert point.value == pytest.approx(exact.value, abs=1e-4)
+    assert_allclose(point.gradient[free], exact.gradient[free], rtol=1e-3, atol=1e-3)
+    among = np.ix_(*[free & ~problem.is_theta] * 2)
+    assert_allclose(point.information[among], exact.information[among], rtol=0.01, atol=0.01)
+
+
+def test_nodes_are_not_kept_for_a_cavity_that_lies_between_them():
+    likelihood = tm.glmm("y ~ x + (1 | g) + (1 | h)", presences(), "binomial").likelihood
+    here, there = (likelihood.coordinates(np.array([0.2, 0.8, sd, sd])) for sd in (0.0, 1.5))
+    objective = likelihood.objective("ep")
+    assert objective(here, objective(there)).value == pytest.approx(objective(here).value, abs=1e-6)
+
+
 def test_propagation_of_two_random_parameters():
     data, u = families(3), prior_draws(5)
     data["tank"] = np.resize([0, 1, 1, 0], len(data))

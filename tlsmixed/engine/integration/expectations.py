@@ -4,31 +4,24 @@ Nodes from an earlier evaluation are kept for as long as they are accurate enoug
 is fixed, and the likelihood is exactly smooth.
 """
 
-from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
 
 from tlsmixed.arrays import Floats
+from tlsmixed.engine import corners
 from tlsmixed.engine.forest import ranges
 from tlsmixed.engine.integration import loops
-from tlsmixed.engine.integration.integrand import Directions, Integrand
+from tlsmixed.engine.integration.integrand import Directions, Integrand, allowance
 from tlsmixed.engine.integration.nodes import NodeLevel, Nodes, joined, part, runs, under
-from tlsmixed.engine.integration.placement import BLOCK, USUAL_NODES, TooRoughError, place
-
-_STILL_ACCURATE = 30.0  # times the tolerance to which nodes are placed
-#: Nodes that were new with more tolerances of error lie beside a jump, and would not show that it has moved.
-_ROUGHEST_KEPT = 10.0
-_PLACED_AT_ONCE = 1_000_000  # pairs
-_LEAST_LOAD = 1e-3  # below which integration by parts loses its digits
-_LEAST_CORNER = 1e-4  # of expected curvature, below which it is the rule's error
+from tlsmixed.engine.integration.placement import BLOCK, TooRoughError, place_in_runs
 
 
 class Placed(NamedTuple):
-    """Nodes, and by root the error in tolerances that they had when new. It is over 1 only beside a jump."""
+    """Nodes, and by root the error in tolerances that they may have."""
 
     nodes: Nodes
-    errors: Floats
+    allowed: Floats
 
 
 class Expectations:
@@ -44,43 +37,33 @@ class Expectations:
         The covariance of the scores.
     rows, mixed
         The expectation of the kernel's output, and of the second derivatives in each entry of Lambda and any
-        direction up to it. With `moments_only` these and `variance` are left at zero.
+        direction up to it.
     """
 
     def __init__(
-        self,
-        integrand: Integrand,
-        directions: Directions,
-        guess: Floats,
-        earlier: Placed | None,
-        moments_only: bool = False,
+        self, integrand: Integrand, directions: Directions, guess: Floats, earlier: Placed | None
     ) -> None:
-        self._integrand, self._directions, self._moments_only = integrand, directions, moments_only
+        self._integrand, self._directions = integrand, directions
         forest, count = integrand.forest, len(directions.owners)
         self.value, self.scores = 0.0, np.zeros((count, len(forest.parent)))
         self.variance, self.mixed = np.zeros((count, count)), np.zeros((len(directions.depths), count))
         self.rows = np.zeros((len(integrand.joint.problem.derivative_rows), len(forest.home)))
         self._sums = np.zeros((len(forest.parent), loops.POWERS + forest.height + count))
 
-        pieces, roots, work = [], forest.roots, np.zeros(len(forest.parent))
-        errors = np.ones(len(forest.parent))
+        pieces, roots, allowed = [], forest.roots, np.zeros(len(forest.parent))
         if earlier:
-            errors, nodes = earlier.errors.copy(), earlier.nodes
-            stale = ~(self._add(nodes, _STILL_ACCURATE * errors) < np.inf)
+            allowed, nodes = earlier.allowed.copy(), earlier.nodes
+            stale = ~(self._add(nodes, allowed) < np.inf)
             roots = nodes[0].latent[stale]
             pieces.append(under(nodes, np.flatnonzero(~stale)) if len(roots) else nodes)
-        if len(roots):
-            work[forest.roots] = forest.work(USUAL_NODES)
-            for first, end in runs(work[roots], _PLACED_AT_ONCE):
-                try:
-                    pieces.append(place(integrand, roots[first:end], guess, work[roots[first:end]].sum()))
-                except TooRoughError:
-                    self.value, self.placed = np.nan, Placed([], errors)
-                    return
-                errors[roots[first:end]] = np.fmax(self._add(pieces[-1], None) / 3, 1).clip(
-                    max=_ROUGHEST_KEPT
-                )
-        self.placed = Placed(joined(pieces, [len(each[0].latent) for each in pieces]), errors)
+        try:
+            for run, nodes in place_in_runs(integrand, roots, guess) if len(roots) else ():
+                pieces.append(nodes)
+                allowed[run] = allowance(self._add(nodes, None))
+        except TooRoughError:
+            self.value, self.placed = np.nan, Placed([], allowed)
+            return
+        self.placed = Placed(joined(pieces, [len(each[0].latent) for each in pieces]), allowed)
 
     @property
     def mean(self) -> Floats:
@@ -103,15 +86,6 @@ class Expectations:
             goes_on = forest.parent[ancestors] >= 0
             latents, ancestors = latents[goes_on], forest.parent[ancestors[goes_on]]
         return covariances
-
-    def cumulants(self) -> tuple[Floats, Floats, Floats]:
-        """Each latent's variance, skewness and excess kurtosis."""
-        mean, second, third, fourth = self._sums[:, : loops.POWERS].T
-        variance = second - mean**2
-        skewness = (third - 3 * mean * variance - mean**3) / variance**1.5
-        kurtosis = (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance**2 - 3
-        is_resolved = variance > 1e-6 * second  # a narrower density is normal, and has lost its digits
-        return variance, np.where(is_resolved, skewness, 0.0), np.where(is_resolved, kurtosis, 0.0)
 
     def _add(self, nodes: Nodes, allowed: Floats | None) -> Floats:
         """Add the trees whose error is within what their root is `allowed`. Returns each error, or inf."""
@@ -140,17 +114,19 @@ class Expectations:
         for level, out, jet, share in zip(nodes, outputs, jets, shares, strict=True):
             parent, own = np.repeat(level.parent, level.sizes), jet[scores:]
             weights = weights[parent] * share
-            if not self._moments_only:
-                self.variance += (own * weights) @ own.T
-                pair_rows = integrand.joint.problem.pair_rows
-                if (
-                    integrand.joint.shard.has_corners
-                    and integrand.forest.height == len(integrand.joint.random) == 1
-                ):
-                    self._bend_by_parts(level, out, jet[loops.SLOPES] - level.u, weights)
-                loops.add_averages(
-                    *integrand.pairs(level), weights, pair_rows, *directions, out, self.rows, self.mixed
-                )
+            self.variance += (own * weights) @ own.T
+            joint = integrand.joint
+            if joint.shard.has_corners and integrand.forest.height == len(joint.random) == 1:
+                self._bend_by_parts(level, out, jet[loops.SLOPES] - level.u, weights)
+            loops.add_averages(
+                *integrand.pairs(level),
+                weights,
+                joint.problem.pair_rows,
+                *directions,
+                out,
+                self.rows,
+                self.mixed,
+            )
             centred = own if centred is None else own + centred.take(parent, axis=1)
             loops.add_moments(level.latent, level.above, level.starts, level.u, weights, centred, self._sums)
         return np.where(stale, np.inf, totals[loops.ERROR])
@@ -160,7 +136,7 @@ class Expectations:
 
         With s a row's score and h the log integrand, whose `slope` is given, ``E[u^p ds/du]`` is
         ``-E[u^p s dh/du + p u^(p - 1) s]``. The first part goes into `out`, and the second into `mixed`.
-        What this gains is a corner's curvature. That has rank one, which gives it among the other predictors.
+        What this gains is a corner's curvature.
         """
         integrand, (values, owners, depths) = self._integrand, self._directions
         forest, (k,), places = integrand.forest, integrand.joint.random, integrand.joint.problem.pair_rows
@@ -168,7 +144,7 @@ class Expectations:
         sizes = np.repeat(level.sizes, counts)
         row = np.repeat(forest.row_order[ranges(forest.row_starts[level.latent], counts)], sizes)
         node, load = ranges(np.repeat(level.starts[:-1], counts), sizes), integrand.loads[0, k, row]
-        pairs = np.flatnonzero((np.abs(load) > _LEAST_LOAD) & (weights[node] > 0))
+        pairs = np.flatnonzero((np.abs(load) > corners.LEAST_LOAD) & (weights[node] > 0))
         row, node, ratios = row[pairs], node[pairs], out[1 : 1 + len(places), pairs] / load[pairs]
 
         def expected(terms: Floats) -> Floats:
@@ -176,9 +152,7 @@ class Expectations:
 
         own, curvatures = np.ix_(places[k], pairs), -ratios * slope[node]
         corner, out[own] = expected(curvatures - out[own]), curvatures
-        inverse = corner[k] / (corner[k] ** 2 + _LEAST_CORNER**2)
-        for a, b in combinations_with_replacement(np.delete(np.arange(len(places)), k), 2):
-            self.rows[places[a, b]] += corner[a] * corner[b] * inverse
+        corners.add_curvature(self.rows, corner, k, places)
 
         plain = len(owners) - len(depths)
         entries = values[plain:] * (depths == 0)

@@ -20,6 +20,15 @@ from tlsmixed.engine.joint_density import Joint
 _TOLERANCES = {1: (1e-6,), 2: (1e-5, 3e-6), 3: (1e-3, 3e-4, 1e-4)}
 #: How much an error in the first derivative counts beside one in the second.
 SLOPE_WEIGHT = 5.0
+#: The error, in tolerances, up to which nodes are kept.
+STILL_ACCURATE = 30.0
+#: Nodes that were new with more tolerances of error lie beside a jump, and would not show that it has moved.
+_ROUGHEST_KEPT = 30.0
+
+
+def allowance(errors: Floats) -> Floats:
+    """The error up to which nodes are kept, given what they had when new."""
+    return STILL_ACCURATE / 3 * np.fmax(errors, 3).clip(max=_ROUGHEST_KEPT)
 
 
 class Directions(NamedTuple):
@@ -55,13 +64,17 @@ class Integrand:
         """The arguments by which a compiled loop finds a level's pairs."""
         return self.forest.row_order, self.forest.row_starts, level.latent, level.above, level.starts, level.u
 
+    def outputs(self, eta: Floats, data: Floats) -> Floats:
+        """The kernel's output for these predictors and row data."""
+        out = self.joint.rows(eta, columns=data)
+        if corners.is_clipped(self.joint.problem):  # as it is in simulation
+            corners.clip(self.joint.problem, eta, data, out)
+        return out
+
     def evaluate(self, level: NodeLevel, directions: Directions) -> tuple[Floats, Floats]:
         """The kernel's output for a level's pairs, and the jets of those rows."""
         joint, pairs = self.joint, self.pairs(level)
-        eta, data = loops.expand(*pairs, self.fixed, self.loads, joint.columns)
-        out = joint.rows(eta, columns=data)
-        if corners.is_clipped(joint.problem):  # as it is in simulation
-            corners.clip(joint.problem, eta, data, out)
+        out = self.outputs(*loops.expand(*pairs, self.fixed, self.loads, joint.columns))
         return out, loops.gather(*pairs, self.loads, joint.random, joint.problem.pair_rows, *directions, out)
 
     def tolerance(self, depth: int, steepness: Any) -> Any:

@@ -15,10 +15,19 @@ from tlsmixed.arrays import Floats, Integers
 from tlsmixed.numerics.jit import compiled, compiled_sums
 
 HEIGHT, ERROR, SLOPES = 0, 1, 2
-POWERS = 4
+POWERS = 2
 #: The error, in tolerances, of a node beside which a row's likelihood steps unseen.
-_UNSEEN = 1e8
-_NEGLIGIBLE = -70.0  # in log weight. The derivatives at such a node may have overflowed.
+UNSEEN = 1e8
+NEGLIGIBLE = -70.0  # in log weight. The derivatives at such a node may have overflowed.
+
+
+@compiled
+def hides_step(change: float, rise: float) -> bool:
+    """Whether a log likelihood changes between two nodes by more than their slopes, which would `rise` so.
+
+    Between two nodes on two plateaus, no derivative shows the step. Its size does.
+    """
+    return change > 1 + 2 * rise
 
 
 @compiled
@@ -94,7 +103,6 @@ def gather(
                         both, bend = load * loads[d, other, i], np.uintp(pair_rows[k, other])
                         for j in range(size):
                             jets[row + one, first + j] += both * out[bend, at + j]
-            # Between two nodes on two plateaus, no derivative shows the step. Its size does.
             for j in range(size - one):
                 change = abs(out[0, at + j + one] - out[0, at + j])
                 if change > 1:
@@ -103,8 +111,8 @@ def gather(
                         slopes += abs(loads[depth, k, i]) * (
                             abs(out[1 + k, at + j]) + abs(out[1 + k, at + j + one])
                         )
-                    if change > 1 + 2 * slopes * (u[first + j + one] - u[first + j]):
-                        jets[ERROR, first + j] = jets[ERROR, first + j + one] = _UNSEEN
+                    if hides_step(change, slopes * (u[first + j + one] - u[first + j])):
+                        jets[ERROR, first + j] = jets[ERROR, first + j + one] = UNSEEN
             for q in range(len(owners)):
                 value, slope, row = directions[q, i], np.uintp(1 + owners[q]), np.uintp(scores + q)
                 d = depths[q - plain, i] if q >= plain else -1
@@ -136,7 +144,7 @@ def weigh(starts: Integers, u: Floats, log_width: Floats, jets: Floats, depth: i
                 weights[j] = -np.inf
             top = max(top, weights[j])
         for j in range(np.uintp(starts[m]), np.uintp(starts[m + 1])):
-            if weights[j] - top < _NEGLIGIBLE:
+            if weights[j] - top < NEGLIGIBLE:
                 weights[j] = 0.0
                 continue
             weight, slope = math.exp(weights[j] - top), jets[row, j] - u[j]
@@ -195,20 +203,16 @@ def add_moments(
     scores: Floats,
     sums: Floats,
 ) -> None:
-    """Add to each latent's row of `sums` its weighted sums: of its first four powers, of its products with
+    """Add to each latent's row of `sums` its weighted sums: of its first two powers, of its products with
     each ancestor, and last of those with each of the `scores`."""
     depth, later = above.shape[1], sums.shape[1] - len(scores)
     for m in range(len(latent)):
         first, end, own = np.uintp(starts[m]), np.uintp(starts[m + 1]), latent[m]
-        mean, square, cube, fourth = 0.0, 0.0, 0.0, 0.0
+        mean, square = 0.0, 0.0
         for j in range(first, end):
-            term, power = weights[j] * u[j], u[j] * u[j]
-            mean, square = mean + term, square + term * u[j]
-            cube, fourth = cube + term * power, fourth + term * power * u[j]
+            mean, square = mean + weights[j] * u[j], square + weights[j] * u[j] * u[j]
         sums[own, 0] += mean
         sums[own, 1] += square
-        sums[own, 2] += cube
-        sums[own, 3] += fourth
         for d in range(depth):
             sums[own, POWERS + d] += mean * above[m, d]
         for q in range(len(scores)):

@@ -9,7 +9,7 @@ All integrals of one depth advance together. Evaluating a node places the integr
 and more roughly the less that node counts.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -21,13 +21,14 @@ from tlsmixed.engine.integration import loops
 from tlsmixed.engine.integration.integrand import Directions, Integrand
 from tlsmixed.engine.integration.lattices import Lattices
 from tlsmixed.engine.integration.nodes import NodeLevel, Nodes, joined, runs, starts_of, under
+from tlsmixed.engine.joint_density import Joint
 
 #: The pairs of rows and nodes that are evaluated at once, so that they stay in the processor's cache.
 BLOCK = 12_000
 _NEWTON_STEPS = {1: 60, 2: 20, 3: 8}
 _MOST_EVEN_NODES = 100
 #: The SD of a peak below which others are sought, and how far out those searches start.
-_NARROW, _ELSEWHERE = 0.2, 2.5
+NARROW, _ELSEWHERE = 0.2, 2.5
 _PRIOR_REACH = 7.5  # SDs
 #: By the forest's height, how often a panel is cut into three.
 _MOST_CUTS = {1: 14, 2: 9, 3: 4}
@@ -37,10 +38,16 @@ _ROUGHEST = 0.05  # the tolerance of an integral that hardly counts
 #: By the forest's height, the work that is spent at most, over that of the usual number of nodes.
 _MOST_WORK = {1: np.inf, 2: 200, 3: 30}
 USUAL_NODES = 20.0
+_PLACED_AT_ONCE = 1_000_000  # pairs
 
 
 class TooRoughError(ArithmeticError):
     """The integrand has so many sharp features in several dimensions that no rule is affordable."""
+
+
+def can_fold(joint: Joint) -> bool:
+    """Whether a likelihood may have other peaks, beyond a deep valley."""
+    return not isinstance(joint.problem.density.curve, Linear)
 
 
 class _Job:
@@ -48,7 +55,7 @@ class _Job:
 
     def __init__(self, integrand: Integrand, guess: Floats, pairs: float) -> None:
         self.integrand, self.guess, self.pairs = integrand, guess, pairs
-        self.can_fold = not isinstance(integrand.joint.problem.density.curve, Linear)
+        self.can_fold = can_fold(integrand.joint)
         self.no_directions = Directions.of_columns(integrand.fixed[:0], integrand.forest.roots[:0])
 
 
@@ -91,8 +98,16 @@ class _Batch(NamedTuple):
         return np.where(usable, height, -np.inf), np.where(usable, slope, 0.0), np.where(usable, second, 0.0)
 
 
-def place(integrand: Integrand, roots: Integers, guess: Floats, usual: float) -> Nodes:
-    """The nodes for these roots' trees, which would take `usual` pairs. `guess` is each latent's centre."""
+def place_in_runs(integrand: Integrand, roots: Integers, guess: Floats) -> Iterator[tuple[Integers, Nodes]]:
+    """Runs of these roots, each with the nodes for its trees. `guess` is each latent's centre."""
+    work = np.zeros(len(integrand.forest.parent))
+    work[integrand.forest.roots] = integrand.forest.work(USUAL_NODES)
+    for first, end in runs(work[roots], _PLACED_AT_ONCE):
+        yield roots[first:end], _place(integrand, roots[first:end], guess, work[roots[first:end]].sum())
+
+
+def _place(integrand: Integrand, roots: Integers, guess: Floats, usual: float) -> Nodes:
+    """The nodes for these roots' trees, which would take `usual` pairs."""
     job = _Job(integrand, guess, _MOST_WORK[integrand.forest.height] * (usual + 1e5))
     every, sums = np.arange(len(roots)), np.zeros((integrand.n_slopes, len(roots)))
     nodes = _Integrals(job, roots, np.empty((len(roots), 0)), np.zeros_like).run(every, sums)
@@ -232,7 +247,7 @@ class _Integrals:
         first = self._locate(every, self._job.guess[self._latent])
         peaks = _Peaks(*(np.tile(each, (3, 1)) for each in first))
         self._slack(first.log_mass)
-        if self._job.can_fold and (narrow := every[first.spread < _NARROW]).size:
+        if self._job.can_fold and (narrow := every[first.spread < NARROW]).size:
             others = self._locate(np.tile(narrow, 2), np.repeat([-_ELSEWHERE, _ELSEWHERE], len(narrow)))
             for whole, found in zip(peaks, others, strict=True):
                 whole[1:, narrow] = found.reshape(2, -1)

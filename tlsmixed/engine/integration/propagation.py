@@ -4,22 +4,27 @@ A sweep matches every site's factor to its cavity at once. At the fixed point th
 in the factors, so its gradient does not involve theirs.
 """
 
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tlsmixed.arrays import Floats
+from tlsmixed.arrays import Floats, Integers
 from tlsmixed.curves.linear import Linear
-from tlsmixed.engine.integration.expectations import Placed
-from tlsmixed.engine.integration.sites import Cavities, SiteFactors, Sites
+from tlsmixed.engine.integration.site_nodes import SiteNodes
+from tlsmixed.engine.integration.sites import Cavities, Moments, SiteFactors, Sites
+from tlsmixed.engine.integration.tilted import Tilted
 from tlsmixed.engine.joint_density import Joint, Share
 from tlsmixed.engine.modes import Modes
+from tlsmixed.engine.shards import Shard
 
 _TOLERANCE = 3e-7  # of the relative change in any factor
 #: After a move in the parameters, the share of its first change that may be left. A search needs no more
 #: until its steps are small, and the value errs only by the square.
 _REDUCTION = 1e-3
+_SLIGHT = 2e-3  # a change in the factors that leaves the nodes as accurate as they were
 _MAX_SWEEPS = 80
 _MEMORY = 8  # sweeps
 _LEAST_DAMPING = 0.25
@@ -31,10 +36,29 @@ class FixedPoint(NamedTuple):
     modes: Modes
     factors: SiteFactors
     cavities: Cavities
-    placed: Placed
+    nodes: list[SiteNodes]
 
     def predict(self, values: Floats, move: Floats) -> Floats:
         return self.modes.predict(values, move)
+
+
+def _row_sites(shard: Shard) -> Integers:
+    """The site of each row, before any are merged."""
+    return shard.sites[1] if shard.pools is None else shard.sites[1][shard.pools]
+
+
+def factors_of_rows(
+    shards: Sequence[Shard], states: Sequence[FixedPoint], rows: Integers, part: Shard
+) -> SiteFactors:
+    """A warm start for a shard that has these `rows` of the others. Rows share a site's factor equally."""
+    count, shares = shards[0].problem.design.shape[1], []
+    for each in zip(*(state.factors for state in states), strict=True):
+        whole = np.empty((count, *each[0].shape[1:]))
+        for shard, own in zip(shards, each, strict=True):
+            whole[shard.rows] = (own.T / np.bincount(_row_sites(shard))).T[_row_sites(shard)]
+        sums = [np.bincount(_row_sites(part), column) for column in whole[rows].reshape(len(rows), -1).T]
+        shares.append(np.transpose(sums).reshape(-1, *whole.shape[1:]))
+    return SiteFactors(*shares)
 
 
 class _Anderson:
@@ -42,44 +66,51 @@ class _Anderson:
 
     def __init__(self) -> None:
         self._damping = 1.0
-        self._history: list[tuple[Floats, Floats, Floats]] = []
+        self._last: tuple[Floats, Floats] | None = None
+        #: From each sweep to the next, the change in where it ended, and in its residual.
+        self._differences: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
 
     def restart(self) -> None:
-        self._history, self._damping = [], max(self._damping / 2, _LEAST_DAMPING)
+        self._last, self._damping = None, max(self._damping / 2, _LEAST_DAMPING)
+        self._differences.clear()
 
     def advance(self, point: Floats, change: Floats, residual: Floats) -> Floats:
         """The next point. `residual` is the iteration's `change` on a scale that makes its parts compare."""
-        if self._history and residual @ residual > 4 * self._history[-1][2] @ self._history[-1][2]:
+        if self._last and residual @ residual > 4 * self._last[1] @ self._last[1]:
             self.restart()
-        self._history = [*self._history[-_MEMORY:], (point, change, residual)]
-        points, changes, residuals = map(np.array, zip(*self._history, strict=True))
-        differences, ends = np.diff(residuals, axis=0), points + self._damping * changes
-        mix = np.linalg.lstsq(differences @ differences.T, differences @ residual, 1e-12)[0]
-        return ends[-1] - mix @ np.diff(ends, axis=0)
+        last, end = self._last, point + self._damping * change
+        self._last = end, residual
+        if not last:
+            return end
+        self._differences.append((end - last[0], residual - last[1]))
+        ends, residuals = zip(*self._differences, strict=True)
+        products = np.array([[each @ other for other in (*residuals, residual)] for each in residuals])
+        mix = np.linalg.lstsq(products[:, :-1], products[:, -1], 1e-12)[0]
+        return end - sum(share * each for share, each in zip(mix, ends, strict=True))
 
 
 def _settle(
-    sites: Sites, factors: SiteFactors, earlier: FixedPoint | None
-) -> tuple[SiteFactors, Cavities, Placed] | None:
+    sites: Sites, tilted: Tilted, factors: SiteFactors, earlier: FixedPoint | None
+) -> tuple[SiteFactors, Cavities, Moments] | None:
     """Sweep until no factor changes. Factors that leave a density improper go halfway back."""
-    last, placed = (earlier.cavities, earlier.placed) if earlier else (None, None)
     proper, anderson, enough = np.zeros_like(factors.flat()), _Anderson(), 0.0
+    size = np.inf
+    known = earlier.cavities if earlier and (earlier.modes.values == sites.values).all() else None
     for _ in range(_MAX_SWEEPS):
-        if cavities := sites.cavities(factors):
-            carried = sites.carried(placed, last, cavities) if placed and last else None
-            expected = sites.integrate(cavities, carried, False)
-            matched = sites.matched(cavities, expected)
-        if not cavities or not np.isfinite(expected.value + matched.linear.sum()):
-            factors = factors.like((factors.flat() + proper) / 2)
+        cavities, known = known or sites.cavities(factors), None
+        if cavities and (moments := tilted.moments(cavities, size > _SLIGHT)):
+            matched = sites.matched(cavities, moments)
+        if not (cavities and moments and np.isfinite(matched.linear.sum())):
+            factors, size = factors.like((factors.flat() + proper) / 2), np.inf
             anderson.restart()
             continue
-        proper, last, placed = factors.flat(), cavities, expected.placed
+        proper = factors.flat()
         change = matched.flat() - proper
         residual = sites.relative(factors.like(change), matched, cavities)
         size = np.abs(residual).max()
         enough = enough or max(_TOLERANCE, _REDUCTION * min(size, 0.1) if earlier else 0)
         if size < enough:
-            return factors, cavities, placed
+            return factors, cavities, moments
         factors = factors.like(anderson.advance(proper, change, residual))
     return None
 
@@ -97,59 +128,61 @@ class Propagation:
     def share(
         self, joint: Joint, earlier: Any, beta: Floats, values: Floats, move: Floats, lean: bool
     ) -> Share | None:
-        problem, sites, count = joint.problem, Sites(joint, beta, values), len(beta)
-        if isinstance(earlier, FixedPoint):
-            settled = _settle(sites, earlier.factors, earlier)
+        problem, sites, count = joint.problem, Sites(joint, values), len(beta)
+        if is_warm := isinstance(earlier, FixedPoint):
+            tilted = Tilted(joint, beta, earlier.nodes)
+            settled = _settle(sites, tilted, earlier.factors, earlier)
+        elif isinstance(earlier, SiteFactors):
+            settled = _settle(sites, tilted := Tilted(joint, beta), earlier, None)
         else:
             start = earlier.predict(values, move) if earlier else np.zeros((1, joint.structure.n_latent))
-            settled = _settle(sites, sites.first_factors(start), None)
+            tilted = Tilted(joint, beta)
+            settled = _settle(sites, tilted, sites.first_factors(beta, start), None)
         if not settled:
             return None
-        factors, cavities, placed = settled
-        expected, size = sites.integrate(cavities, placed, True), len(joint.random)
-        gradient, information = joint.in_coefficients(expected.rows[1:], expected.rows, lean)
+        factors, cavities, moments = settled
+        if lean and is_warm:
+            scores, cross = tilted.scores(), earlier.modes.cross
+            gradient, information = joint.in_coefficients(scores, scores, True)
+        else:
+            averages = tilted.averages()
+            gradient, information = joint.in_coefficients(averages.rows[1:], averages.rows, lean)
+            information[:count, :count] += averages.information
+            cross = sites.cross(averages.slopes)
         score, gradient[count:] = sites.in_lambda(factors, cavities)
-
-        # What a site's s does not explain of its scores' variance is lost to the information. The effects
-        # then absorb their part, as they do in any Gaussian approximation.
-        slopes, covariances = (each[:, :, size:] for each in sites.regression(cavities, expected))
-        explained = np.tensordot(slopes, covariances, ((0, 1), (0, 1)))
-        information[:count, :count] += explained - expected.variance[size:, size:]
-        cross = sites.cross(slopes)
         modes = Modes(joint.structure, values, cavities.u, score, cavities.curvature, cross, cavities.factor)
-        state = FixedPoint(modes, factors, cavities, expected.placed)
-        if not lean:
+        state = FixedPoint(modes, factors, cavities, tilted.nodes)
+        if not lean:  # the effects absorb their part, as they do in any Gaussian approximation
             problem.covariance.complete(values, gradient.copy(), information, modes.marginalise(information))
             if problem.covariance.size <= _FEW_VARIANCES and not isinstance(problem.density.curve, Linear):
-                _observe_variances(joint, beta, state, information)
-        return Share(sites.log_likelihood(factors, cavities, expected), gradient, information, None, state)
+                _observe_variances(joint, tilted, state, information)
+        return Share(sites.log_likelihood(factors, cavities, moments), gradient, information, None, state)
 
 
-def _observe_variances(joint: Joint, beta: Floats, state: FixedPoint, information: Floats) -> None:
+def _observe_variances(joint: Joint, tilted: Tilted, state: FixedPoint, information: Floats) -> None:
     """Replace the information's rows for theta by differences of the gradient, each after one sweep.
 
     A Gaussian approximation cannot see that a steeper curve and a larger variance fit alike. A variance at
     zero keeps its expected information.
     """
-    covariance, count = joint.problem.covariance, len(beta)
+    covariance, count = joint.problem.covariance, joint.problem.n_fixed
     theta = np.where(covariance.squared, state.modes.values**2, state.modes.values)
     steps = _NUDGE / np.sqrt(np.abs(information.diagonal()[count:]) + 1)
 
-    def gradient_at(moved: Floats) -> Floats:
-        sites = Sites(joint, beta, covariance.from_entrywise(moved))
-        factors, last, placed = state.factors, state.cavities, state.placed
+    def gradient_at(moved: Floats, known: Cavities | None = None) -> Floats:
+        sites, factors = Sites(joint, covariance.from_entrywise(moved)), state.factors
         for is_last in (False, True):
-            if not (cavities := sites.cavities(factors)):
+            cavities, known = known or sites.cavities(factors), None
+            if not (cavities and (moments := tilted.moments(cavities))):
                 return np.full(len(information), np.nan)
-            expected = sites.integrate(cavities, sites.carried(placed, last, cavities), is_last)
-            last, placed = cavities, expected.placed
-            factors = factors if is_last else sites.matched(cavities, expected)
-        gradient = joint.in_coefficients(expected.rows[1:], expected.rows, True)[0]
-        gradient[count:] = sites.in_lambda(factors, last)[1] * covariance.slopes(sites.values)
+            factors = factors if is_last else sites.matched(cavities, moments)
+        scores = tilted.scores()
+        gradient = joint.in_coefficients(scores, scores, True)[0]
+        gradient[count:] = sites.in_lambda(factors, cavities)[1] * covariance.slopes(sites.values)
         return gradient
 
     if (moving := np.flatnonzero((np.abs(theta) > 1e-6) & ~covariance.is_mapped)).size:
-        here = gradient_at(theta)
+        here = gradient_at(theta, state.cavities)
         rows = np.array(
             [(here - gradient_at(theta + steps * (np.arange(len(theta)) == j))) / steps[j] for j in moving]
         )

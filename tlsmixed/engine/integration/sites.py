@@ -11,9 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from tlsmixed.arrays import Floats
-from tlsmixed.engine.integration.expectations import Expectations, Placed
-from tlsmixed.engine.integration.integrand import Directions, Integrand
-from tlsmixed.engine.integration.nodes import NodeLevel
 from tlsmixed.engine.joint_density import Joint
 from tlsmixed.engine.linalg import row_loops
 from tlsmixed.engine.linalg.cholesky import Cholesky
@@ -50,36 +47,49 @@ class Cavities(NamedTuple):
     root: Floats
 
 
-class Sites:
-    """One shard's sites, at one value of the parameters."""
+class Moments(NamedTuple):
+    """The sum of the logs of the sites' integrals, and each one's moments, for ``s = centre + root v``.
 
-    def __init__(self, joint: Joint, beta: Floats, values: Floats) -> None:
-        self.joint, self.values, self._fixed = joint, values, joint.predictors(beta)
-        self.firsts, self._of_row, self._forest = joint.shard.sites
+    They are the means of v and of the score in s, the covariance of v, and that of v with the score.
+    """
+
+    value: float
+    mean: Floats
+    score: Floats
+    covariance: Floats
+    with_score: Floats
+
+
+class Sites:
+    """One shard's sites, at one value of Lambda."""
+
+    def __init__(self, joint: Joint, values: Floats) -> None:
+        self.joint, self.values = joint, values
+        self.firsts, self._of_row, _ = joint.shard.sites
         self._size = len(joint.random)
         self._pairs = joint.problem.pair_rows[np.ix_(joint.random, joint.random)]
-        self._shifts = Directions.of_columns(np.ones((self._size, len(self._of_row))), joint.random)
 
     def as_rows(self, slope: Floats, precision: Floats) -> Floats:
         """Derivatives in s, laid out like the kernel's output, with each site's at its first row."""
-        rows = np.zeros((len(self.joint.problem.derivative_rows), len(self._of_row)))
-        rows[1 + self.joint.random[:, None], self.firsts] = slope.T
-        rows[self._pairs[..., None], self.firsts] = -precision.transpose(1, 2, 0)
+        rows = np.zeros((self.joint.problem.pair_rows.max() + 1, len(self._of_row)))
+        for a, k in enumerate(self.joint.random):
+            rows[1 + k][self.firsts] = slope[:, a]
+            for b, pair in enumerate(self._pairs[a, : a + 1]):
+                rows[pair][self.firsts] = -precision[:, a, b]
         return rows
 
     def _random_part(self, u: Floats) -> Floats:
-        return self.joint.shifted(np.zeros(self._fixed.shape), self.values, u)[self.joint.random].T[
-            self.firsts
-        ]
+        joint = self.joint
+        shifts = joint.shifted(np.zeros((joint.problem.n_predictors, len(self._of_row))), self.values, u)
+        return shifts[joint.random].take(self.firsts, axis=1).T
 
-    def first_factors(self, start: Floats) -> SiteFactors:
+    def first_factors(self, beta: Floats, start: Floats) -> SiteFactors:
         """Laplace's factors, without any upward curvature. Failing modes, the rows are left out."""
         count, random = len(self.firsts), self.joint.random
-        if not (search := self.joint.find_modes(self._fixed, self.values, start)):
+        if not (search := self.joint.find_modes(self.joint.predictors(beta), self.values, start)):
             return SiteFactors(np.zeros((count, self._size)), np.zeros((count, self._size, self._size)))
         sums = np.array([np.bincount(self._of_row, row) for row in search.rows[: self._pairs.max() + 1]])
-        roots, vectors = np.linalg.eigh(-sums[self._pairs].transpose(2, 0, 1))
-        precision = (vectors * np.maximum(roots, 0)[:, None]) @ vectors.mT
+        precision = stacks.semidefinite_part(-sums[self._pairs].transpose(2, 0, 1))
         return SiteFactors(
             sums[1 + random].T + stacks.times(precision, self._random_part(search.u)), precision
         )
@@ -93,8 +103,8 @@ class Sites:
             return None
         u, inverse = factor.solve(structure.to_latents(values, joint.score(rows[1:]))), factor.inverse()
         mean = self._random_part(u)
-        covariance = joint.row_covariances(values, inverse).transpose(2, 0, 1)[self.firsts]
-        wider = stacks.solve(identity - covariance @ factors.precision, covariance)
+        covariance = joint.row_covariances(values, inverse).take(self.firsts, axis=2).transpose(2, 0, 1)
+        wider = stacks.solve(identity - stacks.product(covariance, factors.precision), covariance)
         # Effects of lower rank than s, or a row that has none, leave a direction without variance.
         variances = covariance.diagonal(axis1=1, axis2=2)
         root = stacks.cholesky(
@@ -104,43 +114,16 @@ class Sites:
         is_proper = np.isfinite(root.sum() + centre.sum())
         return Cavities(u, curvature, factor, inverse, mean, covariance, centre, root) if is_proper else None
 
-    def integrand(self, cavities: Cavities) -> Integrand:
-        """Each site's likelihood, at ``s = centre + root v`` for a standard normal v."""
-        fixed, loads = self._fixed.copy(), np.zeros((self._size, *self._fixed.shape))
-        fixed[self.joint.random] += cavities.centre[self._of_row].T
-        loads[:, self.joint.random] = cavities.root[self._of_row].T
-        return Integrand(self.joint, self._forest, fixed, loads)
-
-    def integrate(self, cavities: Cavities, placed: Placed | None, whole: bool) -> Expectations:
-        """The scores are in s. If `whole`, those in the coefficients follow."""
-        guess = stacks.solve(cavities.root, (cavities.mean - cavities.centre)[..., None]).ravel()
-        directions = self._shifts
-        if whole:
-            values, owners = self.joint.shard.design, self.joint.problem.owners
-            directions = Directions.of_columns(
-                np.vstack([directions.values, values]), np.r_[directions.owners, owners]
-            )
-        return Expectations(self.integrand(cavities), directions, guess, placed, not whole)
-
-    def regression(self, cavities: Cavities, expected: Expectations) -> tuple[Floats, Floats]:
-        """The slopes on s of each site's scores, and the covariance of s with them."""
-        shape = (len(self.firsts), self._size, -1)
-        lower = np.tril(expected.with_ancestors().reshape(shape))
-        covariances = expected.with_scores.reshape(shape)
-        slopes = stacks.solve(cavities.root.mT, stacks.solve(lower + np.tril(lower, -1).mT, covariances))
-        return slopes, cavities.root @ covariances
-
-    def matched(self, cavities: Cavities, expected: Expectations) -> SiteFactors:
+    @staticmethod
+    def matched(cavities: Cavities, moments: Moments) -> SiteFactors:
         """The factors that match the sites' moments: the regression of a site's score on its s.
 
         Unlike a difference of precisions, that keeps its digits as the cavity narrows.
         """
-        slopes = self.regression(cavities, expected)[0][:, :, : self._size]
+        slopes = stacks.solve(cavities.root.mT, stacks.solve(moments.covariance, moments.with_score))
         precision = -(slopes + slopes.mT) / 2
-        mean = cavities.centre + stacks.times(cavities.root, expected.mean.reshape(-1, self._size))
-        return SiteFactors(
-            expected.scores[: self._size, self._forest.roots].T + stacks.times(precision, mean), precision
-        )
+        mean = cavities.centre + stacks.times(cavities.root, moments.mean)
+        return SiteFactors(moments.score + stacks.times(precision, mean), precision)
 
     def in_lambda(self, factors: SiteFactors, cavities: Cavities) -> tuple[Floats, Floats]:
         """The factors' score in b, and the gradient in the entries of Lambda of their Gaussian integral."""
@@ -154,22 +137,6 @@ class Sites:
             structure.strips, score, cavities.u
         ) - in_determinant[1]
 
-    def carried(self, placed: Placed, old: Cavities, new: Cavities) -> Placed:
-        """Nodes for a new cavity, at the same values of s. They still fit the site's own sharp features."""
-        maps = stacks.solve(new.root, np.dstack([old.root, old.centre - new.centre]))
-        nodes: list[NodeLevel] = []
-        for depth, level in enumerate(placed.nodes):
-            own = maps[level.latent // self._size]
-            shifted = stacks.times(own[:, :, :depth], level.above) + own[:, :, -1]
-            shift, stretch = (
-                np.repeat(each, level.sizes) for each in (shifted[:, depth], own[:, depth, depth])
-            )
-            u, log_width = shift + stretch * level.u, level.log_width + np.log(stretch)
-            nodes.append(
-                level._replace(above=np.ascontiguousarray(shifted[:, :depth]), u=u, log_width=log_width)
-            )
-        return placed._replace(nodes=nodes)
-
     def relative(self, change: SiteFactors, factors: SiteFactors, cavities: Cavities) -> Floats:
         """A change in the factors, beside their precisions. So it counts where a variance is zero, too."""
         sizes = np.abs(factors.precision.diagonal(axis1=1, axis2=2))
@@ -178,19 +145,17 @@ class Sites:
         precision = change.precision * scale[:, None] * scale[..., None]
         return SiteFactors(change.slope(cavities.mean) * scale, precision).flat()
 
-    def log_likelihood(self, factors: SiteFactors, cavities: Cavities, expected: Expectations) -> float:
+    def log_likelihood(self, factors: SiteFactors, cavities: Cavities, moments: Moments) -> float:
         """The integral of all the factors, each scaled to have its site's integral against the cavity."""
         slope, covariance = factors.slope(cavities.centre), cavities.covariance
         own = ((factors.linear + slope) * cavities.centre + slope * stacks.times(covariance, slope)).sum()
-        own += np.linalg.slogdet(np.eye(self._size) - covariance @ factors.precision)[1].sum()
+        own += stacks.log_det(np.eye(self._size) - stacks.product(covariance, factors.precision)).sum()
         log_det = self.joint.structure.log_det_precision(self.values) - cavities.factor.log_det
-        return expected.value + ((factors.linear * cavities.mean).sum() + log_det - own) / 2
+        return moments.value + ((factors.linear * cavities.mean).sum() + log_det - own) / 2
 
     def cross(self, slopes: Floats) -> Floats:
-        """The derivative of the score in b in each coefficient, from that of each site's score in s."""
-        joint, count = self.joint, slopes.shape[2]
-        at_rows = np.zeros((count, self._size, len(self._of_row)))
-        at_rows[:, :, self.firsts] = slopes.T
-        places = np.searchsorted(joint.random, np.arange(joint.problem.n_predictors)).clip(max=self._size - 1)
-        which = self._size * np.arange(count)[:, None] + places
-        return joint.structure.sum_by_level(np.ones_like(joint.shard.design), which, np.concatenate(at_rows))
+        """The derivative of the score in b in each coefficient, from the `slopes` of rows' scores on s."""
+        joint, problem = self.joint, self.joint.problem
+        places = np.searchsorted(joint.random, np.arange(problem.n_predictors)).clip(max=self._size - 1)
+        which, at_rows = self._size * problem.owners[:, None] + places, slopes.reshape(-1, len(self._of_row))
+        return joint.structure.sum_by_level(joint.shard.design, which, np.ascontiguousarray(at_rows))
