@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import product
 from typing import Any, Protocol
 
 import numpy as np
 
-from tlsmixed.arrays import Floats, Integers
+from tlsmixed.arrays import Flags, Floats, Integers
+from tlsmixed.engine.linalg.iterative import Iterative
 from tlsmixed.engine.linalg.sparse_layout import EffectLayout
 from tlsmixed.engine.modes import effect_covariances
 from tlsmixed.engine.problem import Problem
@@ -120,15 +122,31 @@ class Conditional:
         first, second = np.meshgrid(places, places)
         return self.covariance(first.ravel(), second.ravel()).reshape(first.shape)
 
+    def _estimate(self, modes: Effects, rows: Integers, columns: Integers) -> tuple[Floats, Flags]:
+        """The covariances of pairs from different factors, without a solve for each; and the pairs left."""
+        layout, covariance = modes.structure, self._problem.covariance
+        (first, first_levels), (second, second_levels) = layout.locate(rows), layout.locate(columns)
+        is_apart = layout.effects[first, 1] != layout.effects[second, 1]
+        parts = []
+        for i, j in product(range(len(self._values)), repeat=2):
+            at = np.flatnonzero(is_apart & (first == covariance.effect[i]) & (second == covariance.effect[j]))
+            latents = layout.strips[i, 1] + first_levels[at], layout.strips[j, 1] + second_levels[at]
+            parts.append((at, *latents, np.full(len(at), self._values[i] * self._values[j])))
+        pairs, *places, weights = map(np.concatenate, zip(*parts, strict=True))
+        products = weights * modes.factor.inverse_apart(*places) if len(pairs) else weights
+        return np.bincount(pairs, products, len(rows)), ~is_apart
+
     def _solve(self, rows: Integers, columns: Integers) -> Floats:
         result = np.zeros(len(rows))
-        distinct = np.unique(rows)
         for modes, start, end in zip(self._shards, self._starts, self._starts[1:], strict=False):
-            own = distinct[(distinct >= start) & (distinct < end)]
+            is_left = (columns >= start) & (rows < end)
+            if isinstance(modes.factor, Iterative) and len(at := np.flatnonzero(is_left)):
+                result[at], is_left[at] = self._estimate(modes, rows[at] - start, columns[at] - start)
+            own = np.unique(rows[is_left])
             for batch in np.split(own, range(_BATCH, len(own), _BATCH)) if len(own) else ():
                 units = np.zeros((len(batch), end - start))
                 units[np.arange(len(batch)), batch - start] = 1
-                pairs = (rows >= batch[0]) & (rows <= batch[-1]) & (columns >= start)
+                pairs = is_left & (rows >= batch[0]) & (rows <= batch[-1])
                 solved = self._shard_times(modes, units)
                 result[pairs] = solved[np.searchsorted(batch, rows[pairs]), columns[pairs] - start]
         return result

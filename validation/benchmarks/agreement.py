@@ -5,6 +5,7 @@ import numpy as np
 from .records import Measurement, Outcomes
 
 LLF_ABSOLUTE, LLF_RELATIVE = 1e-3, 1e-7
+STOCHASTIC_RELATIVE = 2e-5
 ENDPOINT_SHARE = 0.003  # of the interval's width
 
 
@@ -26,5 +27,6 @@ def _gap(base: Measurement, other: Measurement) -> str | None:
         share = np.max(np.abs(got - expected) / np.diff(expected))
         return None if share <= ENDPOINT_SHARE else f"by {share:.1%} of the width"
     expected, got = np.array([base.llf, other.llf], float)
-    close = abs(got - expected) <= LLF_ABSOLUTE + LLF_RELATIVE * abs(expected)
+    relative = STOCHASTIC_RELATIVE if other.is_stochastic else LLF_RELATIVE
+    close = abs(got - expected) <= LLF_ABSOLUTE + relative * abs(expected)
     return None if close else f"{got - expected:+.3g}"

@@ -134,7 +134,22 @@ CASES = (
     ),
     # With 5 nodes, the SD is 0.08 standard errors short.
     Case("fit Bernoulli, the same design, accurately", replace(bernoulli, peer_nodes=7), ("glmm",)),
-    Case("fit insteval, three crossed factors", insteval, MIXED, slow=R_MIXED),
+    Case("fit insteval, three crossed factors", insteval, (*MIXED, "gpboost"), slow=R_MIXED),
+    *(
+        Case(
+            f"fit two crossed factors of {levels:,} levels, {rows:,} rows, {name}",
+            Model("glmm", "y ~ x + (1 | g) + (1 | h)", data.crossed(rows, levels, family), family, nagq=nagq),
+            peers,
+            memory=True,
+            slow=(OURS, *peers) if levels > 5_000 else (),
+        )
+        for rows, levels in ((100_000, 5_000), (1_000_000, 100_000))
+        for name, family, nagq, peers in (
+            ("Gaussian", "gaussian", "auto", ("gpboost",)),
+            ("binary by Laplace", "binomial", 1, ("gpboost",)),
+            ("binary, accurately", "binomial", "auto", ()),
+        )
+    ),
     Case("fit sleepstudy, random slopes", sleepstudy, MIXED + MIXEDLM),
     Case("fit sim_traits, 80 sites by 5 traits, d = 1", five_traits, ("glmmTMB",)),
     Case("fit 500 sites by 20 traits, d = 2", twenty_traits, ("glmmTMB",), slow=("glmmTMB",)),

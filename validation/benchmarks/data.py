@@ -10,6 +10,7 @@ from scipy.signal import lfilter
 from scipy.special import expit
 
 import tlsmixed as tm
+from validation.crossed import Crossing
 from validation.relatives import herd, trait, yule_tree
 
 from .records import Loader, Skipped
@@ -105,6 +106,11 @@ def many_groups(*, binary: bool) -> Loader:
         return pd.DataFrame({"y": y, "x1": x1, "x2": x2, "g": pd.Categorical(group)})
 
     return load
+
+
+def crossed(rows: int, levels: int, family: str) -> Loader:
+    """Two factors of this many levels each, paired at random."""
+    return lambda _: Crossing(rows, (levels, levels), family).simulate(SEED)
 
 
 def with_ids(kind: str) -> Loader:

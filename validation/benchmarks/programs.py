@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from os import environ
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from .records import OURS, Job
@@ -73,6 +74,23 @@ def rust_glmm(job: Job, frame: pd.DataFrame) -> Task:
     )
 
 
+def gpboost(job: Job, frame: pd.DataFrame) -> Task:
+    from gpboost import GPModel
+
+    response, _, right = job.formula.partition(" ~ ")
+    groups, covariates = re.findall(r"\(1 \| (\w+)\)", right), right.partition(" + (")[0].split(" + ")
+    likelihood = {"gaussian": "gaussian", "binomial": "bernoulli_logit"}[job.family]
+
+    def fit(_: None) -> Any:
+        codes = np.column_stack([frame[name].cat.codes for name in groups])
+        model = GPModel(group_data=codes, likelihood=likelihood)
+        model.fit(frame[response].to_numpy(float), np.column_stack([np.ones(len(frame)), frame[covariates]]))
+        model.get_coef(std_err=True)
+        return model
+
+    return Task(fit, lambda model: {"llf": -model.get_current_neg_log_likelihood(), "is_stochastic": True})
+
+
 def mixedlm(job: Job, frame: pd.DataFrame) -> Task:
     import statsmodels.formula.api as smf
 
@@ -89,4 +107,4 @@ def mixedlm(job: Job, frame: pd.DataFrame) -> Task:
     return Task(fit, lambda result: {"llf": result.llf})
 
 
-PYTHON_PROGRAMS = {OURS: ours, "glmm": rust_glmm, "statsmodels": mixedlm}
+PYTHON_PROGRAMS = {OURS: ours, "glmm": rust_glmm, "gpboost": gpboost, "statsmodels": mixedlm}

@@ -76,6 +76,7 @@ class Measurement:
     llf: float | None = None
     endpoints: list[list[float]] = field(default_factory=list)  # lower and upper, for each target
     peak_bytes: float | None = None
+    is_stochastic: bool = False  # whether `llf` is an estimate from random probes
 
 
 @dataclass(frozen=True)

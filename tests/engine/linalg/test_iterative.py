@@ -77,12 +77,13 @@ def test_an_indefinite_matrix_gives_an_uphill_step_and_no_determinant(name, shif
     assert not solver.definite
 
 
-def simulated(family, rows=5000, levels=250):
+def simulated(family, rows=5000, levels=250, formula="y ~ x + (1 | g) + (1 | h)", slope=0.0):
     rng = np.random.default_rng(4)
     g, h, x = rng.integers(levels, size=rows), rng.integers(levels, size=rows), rng.normal(size=rows)
     eta = 0.5 * x + 0.8 * rng.normal(size=levels)[g] + 0.6 * rng.normal(size=levels)[h]
+    eta += slope * x * rng.normal(size=levels)[g]
     y = rng.normal(eta) if family == "gaussian" else rng.binomial(1, expit(eta))
-    return tm.glmm("y ~ x + (1 | g) + (1 | h)", pd.DataFrame({"y": y, "x": x, "g": g, "h": h}), family)
+    return tm.glmm(formula, pd.DataFrame({"y": y, "x": x, "g": g, "h": h}), family)
 
 
 @pytest.fixture
@@ -107,6 +108,19 @@ def test_fits_and_profiles_match_the_exact_solver(family):
     limits = [each.confint(target)[["lower", "upper"]].to_numpy(float) for each in (found, exact)]
     np.testing.assert_allclose(*limits, atol=0.01 * exact.bse[target])
     assert simulated(family).fit_quietly().llf == found.llf
+
+
+@pytest.mark.usefixtures("small_is_large")
+def test_effects_that_share_no_row_get_their_covariance():
+    model = simulated("gaussian", formula="y ~ x + (1 + x | g) + (1 | h)", slope=0.5)
+    found, exact = (model.fit_quietly(solver=solver).fit for solver in ("auto", "exact"))
+    assert found.marginal.noise is not None
+    places = np.concatenate([each[:40].ravel() for each in exact.conditional.places])
+    expected = exact.conditional.block(places)
+    scale = np.sqrt(np.outer(expected.diagonal(), expected.diagonal()))
+    np.testing.assert_allclose(found.conditional.block(places) / scale, expected / scale, atol=0.02)
+    between = slice(80), slice(80, None)
+    assert found.conditional.block(places)[between].sum() == pytest.approx(expected[between].sum(), rel=0.1)
 
 
 @pytest.mark.usefixtures("small_is_large")

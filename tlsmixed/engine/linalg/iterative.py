@@ -125,25 +125,33 @@ class Iterative:
         solved[:, :size] += self._solve_inside(ordered[:, :size])
         return solved.take(pattern.places, axis=1, out=sides)
 
-    @cached_property
-    def _determinant(self) -> tuple[float, Floats]:
-        """The estimate of the log determinant, and its gradient."""
-        pattern, incomplete, (border, log_det) = self.pattern, self.incomplete, self._border
-        inverse, in_blocks = np.zeros(len(pattern.positions[0])), np.zeros(len(pattern.incomplete.blocks[0]))
-        for probes in pattern.probes:
+    def _beyond_factor(self, rows: Integers, columns: Integers) -> tuple[float, Floats, Floats]:
+        """What the probes and the border add to the log determinant of ``L L'``, with its gradient.
+
+        That is in H, at these places, while L is held; and in the tail's blocks of L.
+        """
+        incomplete, blocks, (border, log_det) = self.incomplete, self.pattern.incomplete.blocks, self._border
+        in_entries, in_blocks = np.zeros(len(rows)), np.zeros(len(blocks[0]))
+        for probes in self.pattern.probes:
             if not (self.definite and (space := self.space(probes)).definite):
-                return np.nan, inverse + np.nan
+                return np.nan, in_entries + np.nan, in_blocks
             log_det += (space.loads**2 * remainder(space.roots)).sum()
             for weights, tail in _gradient_in_t(space):
                 whole, product = incomplete.extended(tail)
-                add_outer(in_blocks, *pattern.incomplete.blocks, whole[-len(tail) :], -2 * weights, product)
+                add_outer(in_blocks, *blocks, whole[-len(tail) :], -2 * weights, product)
                 if len(border):
                     whole = np.concatenate([whole, lanes.zeros(len(border))])
-                add_outer(inverse, *pattern.positions, whole, weights, whole)
+                add_outer(in_entries, rows, columns, whole, weights, whole)
         for bundle in lanes.bundled(border):
-            add_outer(inverse, *pattern.positions, bundle, np.ones(lanes.WIDTH), bundle)
-        incomplete.add_gradient(inverse, in_blocks)
-        return log_det + np.log(incomplete.pivots()).sum(), inverse
+            add_outer(in_entries, rows, columns, bundle, np.ones(lanes.WIDTH), bundle)
+        return log_det, in_entries, in_blocks
+
+    @cached_property
+    def _determinant(self) -> tuple[float, Floats]:
+        """The estimate of the log determinant, and its gradient."""
+        log_det, inverse, in_blocks = self._beyond_factor(*self.pattern.positions)
+        self.incomplete.add_gradient(inverse, in_blocks)
+        return log_det + np.log(self.incomplete.pivots()).sum(), inverse
 
     @property
     def log_det(self) -> float:
@@ -152,6 +160,10 @@ class Iterative:
     def inverse(self) -> Floats:
         """An estimate of the inverse at the entries of the matrix."""
         return self._determinant[1].copy()
+
+    def inverse_apart(self, rows: Integers, columns: Integers) -> Floats:
+        """The same for latents of different factors that share no entry, where L adds nothing."""
+        return self._beyond_factor(*(self.pattern.places[at].astype(np.uint32) for at in (rows, columns)))[1]
 
 
 def _gradient_in_t(space: Krylov) -> list[tuple[Floats, Floats]]:

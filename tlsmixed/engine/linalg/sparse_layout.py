@@ -246,6 +246,12 @@ class EffectLayout:
         """Lambda' scores."""
         return row_loops.multiply_strips(self.strips, values, scores, self.n_latent, True)
 
+    def locate(self, places: Integers) -> tuple[Integers, Integers]:
+        """The effect and the level at each of these places in b."""
+        order = np.argsort(self.effects[:, 2])
+        effects = order[np.searchsorted(self.effects[order, 2], places, "right") - 1]
+        return effects, places - self.effects[effects, 2]
+
     def times_curvature(self, curvature: Floats, b: Floats) -> Floats:
         """A b."""
         return row_loops.multiply_symmetric(*self.a_positions, curvature, b)
