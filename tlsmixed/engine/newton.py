@@ -35,8 +35,8 @@ _ACCEPTABLE = 1e-4
 _BLOCKED = 1e-5
 # Far from its origin, a coefficient takes this many large steps to double its distance.
 _FAR_STEPS = 4.0
-# A first step that expects to gain more than this goes at most this share of the way to a bound.
-_FAR_GAIN, _FIRST_SHARE = 10.0, 0.4
+# A wary first step that expects to gain more than this goes at most this share of the way to a bound.
+_FAR_GAIN, _FIRST_SHARE = 50.0, 0.4
 # The coordinates of a correlation in time or space that are tried where its variance is zero.
 _CORRELATIONS = (-2.0, -1.0, -0.7, -0.4, 0.0, 1.0, 2.0, 3.0)
 
@@ -246,10 +246,12 @@ def climb(
     report: Callable[[Point], None] | None = None,
     until: Callable[[Floats], bool] | None = None,
     held: Flags | None = None,
+    wary: bool = False,
 ) -> Climb:
     """Step until little is left to gain, nothing helps, or the next trial point satisfies `until`.
 
-    No step is proposed in the coordinates that are `held`.
+    No step is proposed in the coordinates that are `held`. If `wary`, a long first step stays short of the
+    bounds. That saves steps, but searches for other maxima are better without it: those often lie on a bound.
     """
     problem, learns, radius, steps = objective.problem, not objective.exact.all(), 1.0, 0
     while True:
@@ -258,7 +260,7 @@ def climb(
             problem = replace(problem, lower=lower, upper=upper)
         information, scale = point.information + correction, strides(objective, point.x)
         target, gain = propose(problem, point, information, radius, scale)
-        if not steps and gain > _FAR_GAIN:
+        if wary and not steps and gain > _FAR_GAIN:
             target, gain = _short_of_bounds(problem, point, information, scale, target) or (target, gain)
         if until and until(target):
             return Climb(point, correction, target, gain, steps, radius)

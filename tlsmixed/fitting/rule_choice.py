@@ -112,7 +112,8 @@ def _first_verdict(model: Searchable, cheapest: Search) -> tuple[Verdict, Point 
     point = marginal(likelihood.start)
     if point.value == -np.inf:
         return Verdict(rule_without_modes(marginal), None), None
-    end = climb(marginal, point, np.zeros_like(point.information), steps.maxiter, _FIRST_GAIN, steps.report)
+    none = np.zeros_like(point.information)
+    end = climb(marginal, point, none, steps.maxiter, _FIRST_GAIN, steps.report, wary=True)
     judge = Judge(marginal, cheapest.nagq, end.point, likelihood.is_normal)
     if judge.is_misleading() and (rules := judge.better_rules()):
         return Verdict(rules[0], None), None
