@@ -198,7 +198,7 @@ class Judge:
             return np.zeros(1)
         widest = self._problem.covariance.values(self._wide[self._problem.n_fixed :])
         each = on_threads(level_errors, [(*job, widest) for job in self._objective.states(self._point)])
-        return np.nan_to_num(np.concatenate(each), nan=np.inf)
+        return np.fmin(np.concatenate(each), np.inf)  # NaN counts as infinite
 
     def _missing_at(self, point: Point) -> float:
         """The estimated log likelihood that expectation propagation leaves out at a point of its own."""

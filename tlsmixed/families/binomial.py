@@ -65,7 +65,15 @@ class Binomial(Family):
         from scipy.special import gammaln
 
         y, n = response.value, trials_of(response)
-        return gammaln(n + 1) - gammaln(y + 1) - gammaln(n - y + 1) if n.max() > 1 else 0.0
+        if (most := n.max()) <= 1:
+            return 0.0
+        counts = np.array([n, y, n - y])
+        logs = (
+            gammaln(np.arange(most + 1) + 1).take(counts.astype(np.intp))
+            if most < len(n)
+            else gammaln(counts + 1)
+        )
+        return logs[0] - logs[1] - logs[2]
 
     def rough_mean(self, response: Observed) -> Floats:
         return (response.value + 0.25) / (trials_of(response) + 0.5)

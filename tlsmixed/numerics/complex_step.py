@@ -31,7 +31,8 @@ def gradient(function: Function, x: Floats) -> Floats:
 
 def jacobian(function: Function, x: Floats) -> Floats:
     """The derivatives of a function that maps the shape (..., P) to (..., n), with the shape (n, P)."""
-    return np.moveaxis(gradient(function, x), 0, -1)
+    slopes = gradient(function, x)
+    return slopes.transpose(*range(1, slopes.ndim), 0)
 
 
 def row_gradients(function: Function, points: Floats) -> Floats:

@@ -9,6 +9,7 @@ from tlsmixed.arrays import Flags, Floats
 from tlsmixed.curves.one_axis import OneAxis
 from tlsmixed.curves.sigmoids import SIGMOIDS
 from tlsmixed.curves.survival import DeathTime, Survival
+from tlsmixed.data.levels import factorise
 from tlsmixed.errors import DesignWarning, Diagnostic, IdentificationWarning, listing
 from tlsmixed.families.censored.censoring import ends_of
 from tlsmixed.families.censored.moving_times import MovingTime
@@ -46,8 +47,8 @@ class _Treatments:
         time_codes, times = pd.factorize(design.covariates.get("time", np.ones(design.nobs))[exposed])
         self.n_times = len(times)
         series = self.group_of_row[exposed] * len(self.temps) + temp_codes
-        self._of_row, treatments = pd.factorize(series * self.n_times + time_codes)
-        self.series, self.time = np.divmod(treatments, self.n_times)
+        treatments = factorise(series * self.n_times + time_codes)
+        self._of_row, (self.series, self.time) = treatments.codes, np.divmod(treatments.levels, self.n_times)
         self.group, self.temp = np.divmod(self.series, len(self.temps))
 
     def means(self, values: Floats | Flags, weights: Floats) -> Floats:
@@ -64,15 +65,14 @@ class _Treatments:
 
     def too_few(self, codes: np.ndarray, count: int) -> Flags:
         """The groups with too few distinct values of a code that is below `count`."""
-        return (
-            np.bincount(np.unique(self.group * count + codes) // count, minlength=len(self.groups)) < _ENOUGH
-        )
+        pairs = factorise(self.group * count + codes).levels
+        return np.bincount(pairs // count, minlength=len(self.groups)) < _ENOUGH
 
     def report(self, flags: Flags, code: str, message: str, action: str) -> Iterator[Diagnostic]:
         """A diagnostic if any group is flagged. It names them, unless all are."""
-        if flags.all():
+        if (count := np.count_nonzero(flags)) == len(flags):
             yield Diagnostic(code, f"{message}.", action, DesignWarning)
-        elif flags.any():
+        elif count:
             labels = [f"[{group_label(self.groups[g])}]" for g in np.flatnonzero(flags).tolist()]
             yield Diagnostic(code, f"{message} for {listing(labels)}.", action, DesignWarning)
 
@@ -187,9 +187,9 @@ def _few_durations(treatments: _Treatments) -> Iterator[Diagnostic]:
         f"Fewer than {_ENOUGH} durations were assayed",
         "z and k are weakly told apart, or not at all. Assay more durations, and use profile intervals.",
     )
-    series, lengths = np.unique(treatments.series, return_counts=True)
-    group, temp = np.divmod(series, len(treatments.temps))
-    if len(short := np.flatnonzero((lengths < _ENOUGH) & ~few[group])):
+    series = factorise(treatments.series)
+    group, temp = np.divmod(series.levels, len(treatments.temps))
+    if len(short := np.flatnonzero((np.bincount(series.codes) < _ENOUGH) & ~few[group])):
         named = sorted((group[each], treatments.temps[temp[each]]) for each in short[:100])
         places = [with_label(f"{degrees:g}", group_label(treatments.groups[g])) for g, degrees in named]
         yield Diagnostic(

@@ -50,11 +50,10 @@ def other_sigmoid(examination: Examination) -> Iterator[Finding]:
     low, up, means = expansion.parameter("low"), expansion.parameter("up"), expansion.distribution[0]
     if (pools := expansion.arrays.pools) is not None:
         means = np.bincount(pools, means) / np.bincount(pools)
-    place = np.clip(
-        ((means - low) / (up - low) - _SHARES[0]) / (_SHARES[1] - _SHARES[0]), 0, len(_SHARES) - 1.001
-    )
-    at = np.nan_to_num(place).astype(np.intp)
-    columns = changes[:, at] + (place - at) * np.diff(changes)[:, at]
+    place = ((means - low) / (up - low) - _SHARES[0]) / (_SHARES[1] - _SHARES[0])
+    place = np.minimum(np.maximum(place, 0), len(_SHARES) - 1.001)
+    at = np.fmax(place, 0).astype(np.intp)
+    columns = changes.take(at, axis=1) + (place - at) * (changes[:, 1:] - changes[:, :-1]).take(at, axis=1)
     owners = np.full(len(others), list(examination.likelihood.parameters).index("k"))
     score, variance = expansion.added(owners, columns, examination.of_interest / 2)
     # The columns follow the BLUPs, which follow the rows' errors.
@@ -63,7 +62,7 @@ def other_sigmoid(examination: Examination) -> Iterator[Finding]:
     if np.isnan(variance).all():
         return
     z, gains = score / np.sqrt(variance), score - variance / 2
-    best = np.nanargmax(gains if np.nanmax(gains) > 0 else z)
+    best = np.fmax(gains if (gains > 0).any() else z, -np.inf).argmax()
     seen = f"Survival falls along the sigmoid {others[best]!r}, rather than {curve.shape!r}"  # type: ignore[attr-defined]
     action = f'curve="{others[best]}"'
     yield Finding("distribution", z[best], special.ndtr(-z[best]), seen, action, gains[best] > 0, len(others))
