@@ -1,5 +1,6 @@
 """The manual's examples print what it shows, and its links lead somewhere."""
 
+import difflib
 import re
 import runpy
 from pathlib import Path
@@ -24,7 +25,9 @@ def test_examples_print_what_the_page_shows(page, tmp_path, monkeypatch, pytestc
             if f"(images/{saved.name})" in text:
                 with Image.open(saved) as image:
                     image.convert("RGB").quantize(256).save(ROOT / "docs/images" / saved.name, optimize=True)
-    assert page.read_text(encoding="utf-8") == text, "Run `.ci/test tests/test_docs.py --refresh`."
+    shown = page.read_text(encoding="utf-8")
+    stale = "".join(difflib.unified_diff(shown.splitlines(True), text.splitlines(True), "shown", "printed"))
+    assert not stale, f"Run `.ci/test tests/test_docs.py --refresh`.\n{stale}"
 
 
 @pytest.mark.parametrize(
