@@ -26,6 +26,7 @@ class Crossing:
     """Rows that pair a level of g with one of h, at random or mostly within `communities`.
 
     `skew` is the SD of the levels' log frequencies, and `third` the levels of a further factor.
+    `spread` is the slope of log sigma, and `each_row` adds an effect for each row.
     """
 
     rows: int = 40_000
@@ -38,12 +39,15 @@ class Crossing:
     communities: int = 1
     third: int = 0
     slopes: bool = False
+    spread: float = 0.0
+    each_row: bool = False
     nagq: int | str = "auto"
 
     @property
     def formula(self) -> str:
         formula = INTERCEPTS.replace("(1 |", "(1 + x |") if self.slopes else INTERCEPTS
-        return formula + " + (1 | k)" * bool(self.third)
+        formula += " + (1 | k)" * bool(self.third) + " + (1 | row)" * self.each_row
+        return formula + "; sigma ~ x" * bool(self.spread)
 
     def simulate(self, seed: int = 1) -> pd.DataFrame:
         rng = np.random.default_rng(seed)
@@ -56,11 +60,15 @@ class Crossing:
         for codes, count, sd in zip((g, h), self.levels, self.sd, strict=True):
             intercepts, own = sd * rng.normal(size=(2, count))
             eta += intercepts[codes] + self.slopes * x * (0.5 * intercepts + 0.4 * own)[codes]
+        if self.each_row:
+            eta = rng.normal(eta, self.sigma)
         if self.family == "gaussian":
-            y = rng.normal(eta, self.sigma)
+            y = rng.normal(eta, self.sigma * np.exp(self.spread * x))
         else:
             y = rng.binomial(1, expit(eta)) if self.family == "binomial" else rng.poisson(np.exp(eta))
-        return pd.DataFrame({"y": y, "x": x, "g": g, "h": h, "k": k}).astype(dict.fromkeys("ghk", "category"))
+        return pd.DataFrame({"y": y, "x": x, "g": g, "h": h, "k": k, "row": np.arange(self.rows)}).astype(
+            dict.fromkeys("ghk", "category")
+        )
 
 
 DESIGNS = {
@@ -73,6 +81,8 @@ DESIGNS = {
     "A third factor of 12 levels, which nests h": Crossing(levels=(3_000, 2_500), third=12),
     "A third factor of 300 levels": Crossing(levels=(3_000, 2_500), third=300),
     "Correlated slopes in both": Crossing(20_000, (1_000, 1_000), slopes=True),
+    "Sigma that varies with a covariate": Crossing(24_000, spread=0.7),
+    "Counts with an effect for each row": Crossing(family="poisson", each_row=True, nagq=1),
     "Binary, by Laplace": Crossing(family="binomial", sd=(1.0, 1.0), nagq=1),
     "Binary, by default": Crossing(12_000, (1_700, 1_700), family="binomial", sd=(1.0, 1.0)),
     "Counts of very unequal means": Crossing(16_000, family="poisson", sd=(1.5, 1.5), mean=-1.0, nagq=1),
@@ -82,6 +92,7 @@ DESIGNS = {
 def compared(design: Crossing, seed: int) -> dict[str, object]:
     """The largest differences between the two solvers, with the ratio of their times."""
     model, fits, seconds = tm.glmm(design.formula, design.simulate(seed), design.family), [], []
+    model.fit_quietly(design.nagq, maxiter=1)  # compiles
     for solver in ("auto", "exact"):
         start = process_time()
         fits.append(model.fit_quietly(design.nagq, solver=solver))

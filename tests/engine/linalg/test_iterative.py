@@ -14,6 +14,7 @@ SHAPES = {
     "two factors": ([(80, 1), (60, 1)], 2),
     "slopes": ([(70, 2), (30, 3)], 2),
     "three factors": ([(80, 1), (60, 1), (9, 2)], 3),
+    "a nest": ([(300, 1), (100, 2), (61, 1)], 3),
     "a border": ([(80, 1), (60, 1), (9, 2)], 2),
 }
 
@@ -23,7 +24,7 @@ def crossed_matrix(shapes, seed=0):
     rng, parts, factors = np.random.default_rng(seed), [], []
     places = rng.permutation(sum(levels * width for levels, width in shapes))
     for levels, width in shapes:
-        indicators = np.eye(levels)[rng.permutation(ROWS) % levels]
+        indicators = np.eye(levels)[(np.arange(ROWS) if levels >= 100 else rng.permutation(ROWS)) % levels]
         first = sum(each.size for each in factors)
         factors.append(places[first : first + levels * width].reshape(levels, width))
         parts.append((indicators[:, :, None] * rng.normal(1, 0.7, (ROWS, 1, width))).reshape(ROWS, -1))
@@ -34,7 +35,8 @@ def crossed_matrix(shapes, seed=0):
 def pattern_of(matrix, factors, inner, probes=None):
     entries = np.nonzero(np.tril(matrix))
     pattern = IterativePattern(*entries, factors, inner)
-    tail = sum(each.size for each in factors[1:inner])
+    tail = pattern.incomplete.size - pattern.incomplete.head
+    assert tail == sum(each.size for each in factors[:inner] if len(each) < 70)
     pattern.probes = lanes.bundled(np.eye(tail) if probes is None else probes(tail))
     return pattern, entries
 

@@ -1,9 +1,9 @@
 """An incomplete Cholesky factor of the H of crossed factors, and its derivative.
 
-The latents are ordered level by level, with those of the largest factor, the *head*, first. Eliminating the
-head leaves the Schur complement S on the *tail*. The factor L is exact on the head. Of S it keeps only each
-level's own block, so it has no more entries than H, and exists whenever H is positive definite. It leaves
-``L^-1 H L^-T = diag(I, T)``, where T has a unit diagonal, and is near I if levels have many rows.
+The latents are ordered level by level. The *head* is the largest factor, or a nest of the largest ones, and
+eliminating it leaves the Schur complement S on the *tail*. The factor L is exact on the head. Of S it keeps
+only each level's own block, so it has no more entries than H, and exists whenever H is positive definite. It
+leaves ``L^-1 H L^-T = diag(I, T)``, where T has a unit diagonal, and is near I if levels have many rows.
 
 Storage is by columns, each beginning with the reciprocal of its diagonal. Vectors are bundles of `lanes`.
 """
@@ -13,6 +13,7 @@ import math
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
+from tlsmixed.engine.linalg.supernodes import seek
 from tlsmixed.numerics import lanes
 from tlsmixed.numerics.jit import compiled
 from tlsmixed.numerics.lanes import each, read, total, write
@@ -20,38 +21,47 @@ from tlsmixed.numerics.ordering import group_order
 
 
 @compiled
-def _eliminate(starts: Integers, rows: Integers, store: Floats) -> bool:
-    """Factor in place. A pivot that is not positive is replaced.
+def _updated(starts: Integers, rows: Integers, head: int, k: int, end: int, slots: Integers) -> int:
+    """List the slots that a column's entry `k` updates, with it and each later one. Returns their number.
 
-    Two levels meet in all their latents or in none, so what a column subtracts from another is contiguous.
+    Two levels meet in all their latents or in none, so those in a block of the tail follow one another.
     """
-    definite = True
+    slot, stop = starts[rows[k]], starts[rows[k] + 1]
+    count = end - k if rows[k] < head else stop - slot
+    for m in range(count):
+        slots[m] = seek(rows, slot + m, stop, rows[k + m]) if rows[k] < head else slot + m
+    return count
+
+
+@compiled
+def _eliminate(starts: Integers, rows: Integers, store: Floats, head: int) -> bool:
+    """Factor in place. A pivot that is not positive is replaced."""
+    definite, slots = True, np.empty(len(starts), np.uintp)
     for column in range(len(starts) - 1):
         first, end = starts[column], starts[column + 1]
         if not store[first] > 0:
             store[first], definite = max(1.0, -store[first]), False
         store[first] = reciprocal = 1 / math.sqrt(store[first])
-        for k in range(first + np.uintp(1), end):
+        for k in range(first + 1, end):
             store[k] *= reciprocal
-        for k in range(first + np.uintp(1), end):
-            target = starts[rows[k]]
-            for m in range(starts[rows[k] + 1] - target):
-                store[target + m] -= store[k] * store[k + m]
+        for k in range(first + 1, end):
+            for m in range(_updated(starts, rows, head, k, end, slots)):
+                store[slots[m]] -= store[k] * store[k + m]
     return definite
 
 
 @compiled
-def _reverse(starts: Integers, rows: Integers, store: Floats, slopes: Floats) -> None:
+def _reverse(starts: Integers, rows: Integers, store: Floats, head: int, slopes: Floats) -> None:
     """Turn a gradient in L into one in the matrix, in place, and add that of the log determinant."""
+    slots = np.empty(len(starts), np.uintp)
     for column in range(len(starts) - 2, -1, -1):
         first, end = starts[column], starts[column + 1]
-        for k in range(first + np.uintp(1), end):
-            target = starts[rows[k]]
-            for m in range(starts[rows[k] + 1] - target):
-                slopes[k] -= slopes[target + m] * store[k + m]
-                slopes[k + m] -= slopes[target + m] * store[k]
+        for k in range(first + 1, end):
+            for m in range(_updated(starts, rows, head, k, end, slots)):
+                slopes[k] -= slopes[slots[m]] * store[k + m]
+                slopes[k + m] -= slopes[slots[m]] * store[k]
         in_pivot = slopes[first] + 2 * store[first]
-        for k in range(first + np.uintp(1), end):
+        for k in range(first + 1, end):
             slopes[k] *= store[first]
             in_pivot -= store[k] * slopes[k]
         slopes[first] = in_pivot * store[first] / 2
@@ -63,7 +73,7 @@ def _forward(starts: Integers, rows: Integers, store: Floats, bundle: Floats, be
     for column in range(begin, len(starts) - 1):
         solved = read(bundle, column - begin) * each(store[starts[column]])
         write(bundle, column - begin, solved)
-        for k in range(starts[column] + np.uintp(1), starts[column + 1]):
+        for k in range(np.uintp(starts[column] + 1), np.uintp(starts[column + 1])):
             write(bundle, rows[k] - begin, read(bundle, rows[k] - begin) - each(store[k]) * solved)
 
 
@@ -72,7 +82,7 @@ def _backward(starts: Integers, rows: Integers, store: Floats, bundle: Floats) -
     """Overwrite a bundle with ``L^-T`` times it."""
     for column in range(len(starts) - 2, -1, -1):
         rest = read(bundle, column)
-        for k in range(starts[column] + np.uintp(1), starts[column + 1]):
+        for k in range(np.uintp(starts[column] + 1), np.uintp(starts[column + 1])):
             rest -= each(store[k]) * read(bundle, rows[k])
         write(bundle, column, rest * each(store[starts[column]]))
 
@@ -100,7 +110,7 @@ def add_outer(
 class IncompletePattern:
     """The entries of L and of the tail's rows of H, from the lower triangle of H at ``(rows, columns)``.
 
-    `levels` numbers each latent's level, and the first `head` latents are those of the largest factor.
+    `levels` numbers each latent's level, and the first `head` latents are the head.
     Entries in rows beyond the `levels` are passed over.
     """
 
@@ -115,7 +125,7 @@ class IncompletePattern:
         order, starts = group_order(columns[kept], size)
         #: For each entry of L, the entry of H that is in its place.
         self.sources = kept[order]
-        self.starts, self.rows = starts.astype(np.uintp), rows[self.sources].astype(np.uint32)
+        self.starts, self.rows = starts, rows[self.sources].astype(np.uint32)
         blocks = self.sources[starts[head] :]
         #: The rows and columns of the tail's entries of L, counted from the tail's start.
         self.blocks = (rows[blocks] - head).astype(np.uint32), (columns[blocks] - head).astype(np.uint32)
@@ -133,7 +143,7 @@ class IncompleteFactor:
         self.pattern, self._store = pattern, entries[pattern.sources]
         self._arrays = pattern.starts, pattern.rows, self._store
         self._tail_rows = pattern.tail_starts, pattern.tail_columns, entries[pattern.tail_sources]
-        self.definite = _eliminate(*self._arrays)
+        self.definite = _eliminate(*self._arrays, pattern.head)
 
     def pivots(self) -> Floats:
         """The squares of the diagonal."""
@@ -165,6 +175,6 @@ class IncompleteFactor:
         """
         slopes = np.zeros(len(self._store))
         slopes[len(slopes) - len(in_blocks) :] = in_blocks
-        _reverse(*self._arrays, slopes)
+        _reverse(*self._arrays, self.pattern.head, slopes)
         slopes[self.pattern.starts[:-1]] *= 2
         out[self.pattern.sources] += slopes / 2

@@ -11,6 +11,7 @@ Factors with few levels can form a *border*, which is eliminated last and exactl
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -34,6 +35,17 @@ def _divided_differences(roots: Floats) -> Floats:
     ratios = roots[:, :, None] / roots[:, None] - 1
     slopes = np.divide(np.log1p(ratios), ratios, out=np.ones(ratios.shape), where=ratios != 0)
     return slopes / roots[:, None] - 1
+
+
+def _nest_size(rows: Integers, columns: Integers, factors: Sequence[Integers]) -> int:
+    """The latents of as many of the first factors as are each nested in the next."""
+    begin, end = 0, factors[0].size
+    for within, around in pairwise(factors):
+        is_between = (begin <= columns) & (columns < end) & (end <= rows) & (rows < end + around.size)
+        if np.count_nonzero(is_between) > within.size * around.shape[1]:
+            break
+        begin, end = end, end + around.size
+    return end
 
 
 class IterativePattern:
@@ -61,7 +73,9 @@ class IterativePattern:
         ends = self.places[rows], self.places[columns]
         rows, columns = np.maximum(*ends), np.minimum(*ends)
         levels = np.concatenate([np.repeat(each[:, 0], each.shape[1]) for each in factors[:inner]])
-        self.incomplete = IncompletePattern(rows, columns, levels, factors[0].size)
+        self.incomplete = IncompletePattern(
+            rows, columns, levels, _nest_size(rows, columns, factors[: inner - 1])
+        )
         self.positions = rows.astype(np.uint32), columns.astype(np.uint32)
         self.in_border = np.flatnonzero(rows >= len(levels))
 
