@@ -1,10 +1,14 @@
 """Compile with numba, and keep the machine code in our own cache."""
 
+import contextlib
 import functools
+import gc
+import inspect
 import logging
 import pickle
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar, cast
 
@@ -13,12 +17,18 @@ import numba
 import numpy as np
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.registry import CPUDispatcher
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 from numba.extending import is_jitted
 
 from tlsmixed.numerics import cache
+from tlsmixed.numerics.arithmetic import translated
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+#: The modules that decide what machine code a source becomes.
+_COMPILER = ("jit.py", "compiler.py", "allocation.py", "arithmetic.py")
 
 
 @functools.cache
@@ -26,6 +36,18 @@ def announce_compiling() -> None:
     logging.getLogger("tlsmixed").warning(
         "tlsmixed is compiling for this kind of model. This takes some seconds, and is kept for later runs."
     )
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Compiling makes millions of small objects, and the search for cycles among them takes a sixth of it."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _linked_code(module: ModuleType, found: dict[str, object]) -> dict[str, object]:
@@ -44,7 +66,8 @@ def _linked_code(module: ModuleType, found: dict[str, object]) -> dict[str, obje
 
 @functools.cache
 def _code_digest(module: str) -> str:
-    return cache.digest(_linked_code(sys.modules[module], {}), cache.file_digest(__file__))
+    compiler = [cache.file_digest(Path(__file__).with_name(name)) for name in _COMPILER]
+    return cache.digest(_linked_code(sys.modules[module], {}), compiler)
 
 
 class _MachineCode(NullCache):
@@ -55,13 +78,13 @@ class _MachineCode(NullCache):
 
     def _entry(self, signature: Any, codegen: Any) -> str:
         versions = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
-        checks = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
+        checks = numba.config.BOUNDSCHECK
         code = (_code_digest(self._module), self._module, self._name, str(signature))
         return f"{cache.digest(code, versions, checks, codegen.magic_tuple())}.code"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
         if stored := cache.read(self._entry(signature, context.codegen())):
+            rtsys.initialize(context)
             return CompileResult._rebuild(context, *pickle.loads(stored))
         announce_compiling()
         return None
@@ -71,21 +94,62 @@ class _MachineCode(NullCache):
             return
         if result.library._compiled_object is None:
             raise KeyboardInterrupt  # LLVM hands the code over in a callback, which swallowed one
-        cache.write(self._entry(signature, result.codegen), dumps(result._reduce()))
+        cache.write(
+            self._entry(signature, result.codegen), dumps(result._replace(type_annotation=None)._reduce())
+        )
+
+
+def _compiler(*arguments: Any) -> Any:
+    from tlsmixed.numerics.compiler import Compiler  # a run with a filled cache is spared its imports
+
+    return Compiler(*arguments)
+
+
+class _Callee(CPUDispatcher):
+    """A function as compiled code calls it. It is spared the entry from Python."""
+
+    def add_overload(self, result: Any) -> None:
+        self.overloads[tuple(result.signature.args)] = result
+
+
+class _Entry(CPUDispatcher):
+    """A function as Python calls it."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        self._callee = _Callee(function, {}, options | {"no_cpython_wrapper": True}, pipeline_class=_compiler)
+        super().__init__(function, {}, options, pipeline_class=_compiler)
+        self._cache = _MachineCode(function)
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self._callee._numba_type_
+
+    def compile(self, signature: Any) -> Any:
+        with collector_paused():
+            return super().compile(signature)
 
 
 def compiled(function: Function, reorder: bool = False) -> Function:
     """Compile `function`. It releases the GIL, and division by zero gives inf or NaN as in numpy."""
     flags = {"contract", "nsz"} | ({"reassoc"} if reorder else set())
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    dispatcher = numba.njit(fastmath=flags, **options)(function)
-    dispatcher._cache = _MachineCode(function)
-    return cast(Function, dispatcher)
+    options = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return cast(Function, _Entry(function, options | {"fastmath": flags}))
 
 
 def compiled_sums(function: Function) -> Function:
     """As `compiled`, but sums may be reordered, so that they run in vector registers."""
     return compiled(function, reorder=True)
+
+
+def compiled_arithmetic(source: str) -> Callable[..., None]:
+    """Compile generated source: imports, and then a function of arrays that `arithmetic` can translate."""
+    name = f"tlsmixed_kernel_{cache.digest(source)}"
+    module = sys.modules[name] = ModuleType(name)  # numba imports it by name when it loads the code
+    exec(source, vars(module))
+    vars(module)["body"] = translated(source, vars(module))
+    arrays = ", ".join(inspect.signature(module.kernel).parameters)
+    exec(f"def kernel({arrays}): body(({arrays},))", vars(module))
+    return compiled(module.kernel)
 
 
 def specialised(function: Function, *arguments: Any) -> Function:

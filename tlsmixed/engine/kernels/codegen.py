@@ -205,7 +205,7 @@ def kernel_source(density: Density, order: int) -> str:
 
     before, loop = [], [f"{symbol} = data[{j}, i]" for j, (_, symbol) in enumerate(data)]
     for k, link in enumerate(links):
-        before += [f"direct{k}, shift{k}, span{k} = settings[{k}, 0], settings[{k}, 1], settings[{k}, 2]"]
+        before += [f"{name}{k} = settings[{k}, {j}]" for j, name in enumerate(("direct", "shift", "span"))]
         before += [f"eta{k} = math.nan", " = ".join([*link.names(), "math.nan"])]
         # A link is worked out again only when its predictor differs from the row before.
         loop += [f"if eta[{k}, i] != eta{k}:", *_indent([f"eta{k} = eta[{k}, i]", *link.statements()])]

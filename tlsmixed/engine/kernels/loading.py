@@ -5,9 +5,7 @@ place, sympy is not even imported.
 """
 
 import functools
-import sys
 import threading
-import types
 from collections.abc import Callable
 from pathlib import Path
 
@@ -15,7 +13,7 @@ from tlsmixed.arrays import Floats
 from tlsmixed.engine.kernels.row_density import Density
 from tlsmixed.engine.kernels.supplied import with_supplied
 from tlsmixed.numerics import cache
-from tlsmixed.numerics.jit import announce_compiling, compiled
+from tlsmixed.numerics.jit import announce_compiling, collector_paused, compiled_arithmetic
 
 Kernel = Callable[[Floats, Floats, Floats, Floats], None]
 
@@ -38,7 +36,7 @@ def kernel_for(density: Density, order: int) -> Kernel:
     key = (density.key, order)
     if key not in _loaded:
         with _lock:
-            _loaded[key] = _loaded.get(key) or _compile(_source(density, order))
+            _loaded[key] = _loaded.get(key) or compiled_arithmetic(_source(density, order))
     return functools.partial(with_supplied, _loaded[key], density) if density.curve.supplied else _loaded[key]
 
 
@@ -47,18 +45,12 @@ def _source(density: Density, order: int) -> str:
     if stored := cache.read(name):
         return stored.decode()
     announce_compiling()
-    from tlsmixed.engine.kernels.codegen import kernel_source
+    with collector_paused():
+        from tlsmixed.engine.kernels.codegen import kernel_source
 
-    source = kernel_source(density, order)
+        source = kernel_source(density, order)
     cache.write(name, source.encode())
     return source
-
-
-def _compile(source: str) -> Kernel:
-    name = f"tlsmixed_kernel_{cache.digest(source)}"
-    module = sys.modules[name] = types.ModuleType(name)  # numba imports it by name when it loads the code
-    exec(compile(source, f"<{name}>", "exec"), module.__dict__)
-    return compiled(module.kernel)
 
 
 @functools.cache
