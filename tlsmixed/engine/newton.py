@@ -212,7 +212,7 @@ def observe(objective: Objective, point: Point, free: Flags, size: float) -> tup
     """The observed information, by differences of the exact gradient wherever the point's own is inexact."""
     problem, information = objective.problem, point.information.copy()
     inexact = (free & ~objective.exact).nonzero()[0]
-    changes = {}
+    size, changes = math.copysign(max(abs(size), point.least_step), size), {}
     for j in inexact.tolist():
         moved, step = nudge(objective, point, j, size, lean=bool(problem.is_mean[j]))
         if moved.value == -np.inf and problem.edges:  # wedged between two edges

@@ -84,13 +84,17 @@ class Data(NamedTuple):
 
 
 class Point(NamedTuple):
-    """An objective at `x`. `information` approximates minus the Hessian. `modes` are a warm start."""
+    """An objective at `x`. `information` approximates minus the Hessian. `modes` are a warm start.
+
+    Over less than the `least_step`, in standard errors, a difference of the gradient drowns in rounding.
+    """
 
     x: Floats
     value: float
     gradient: Floats
     information: Floats
     modes: Any = None
+    least_step: float = 0.0
 
     @classmethod
     def rejected(cls, x: Floats) -> "Point":

@@ -122,3 +122,12 @@ def test_merging_levels_of_one_design_changes_nothing(formula, monkeypatch):
     assert merged.llf == pytest.approx(plain.llf, abs=1e-8)
     pd.testing.assert_frame_equal(merged.confint(), plain.confint(), rtol=1e-4)
     pd.testing.assert_frame_equal(merged.ranef(), plain.ranef(), rtol=1e-4, atol=1e-7)
+
+
+@pytest.mark.parametrize("sigma", [1e-4, 1e-5])
+def test_variances_keep_their_standard_errors_where_the_effects_dwarf_sigma(sigma):
+    rng, (g, h) = np.random.default_rng(1), np.indices((60, 40)).reshape(2, -1)
+    y = rng.normal(size=60)[g] + rng.normal(size=40)[h] + sigma * rng.normal(size=len(g))
+    result = tm.glmm("y ~ 1 + (1 | g) + (1 | h)", {"y": y, "g": g, "h": h}).fit_quietly()
+    expected = 1 / np.sqrt(2 * np.array([59, 39, 59 * 39]))  # of the roots of independent mean squares
+    np.testing.assert_allclose((result.bse / result.params).iloc[1:], expected, rtol=0.05)

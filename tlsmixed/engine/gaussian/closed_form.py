@@ -19,6 +19,8 @@ from tlsmixed.engine.linalg.sparse_layout import EffectLayout
 from tlsmixed.engine.modes import Modes
 from tlsmixed.engine.problem import Data, Point, Problem
 
+_EPSILON = np.finfo(float).eps
+
 
 class _Levels(NamedTuple):
     """A and ``Z' W [X r]``, and if the levels are merged, how many each stands for."""
@@ -165,7 +167,9 @@ class LinearGaussian(ClosedForm):
                 theta, gradient, self._information(modes, gradient, residual)
             )
         information[:p, :p] = products[:p, :p]
-        return Point(x, value, gradient, information, modes)
+        # Where the effects dwarf sigma, the residual's square is a small difference of large numbers.
+        rounding = _EPSILON * self._sums.products[p, p] / sigma**2 / math.sqrt(self._rows)
+        return Point(x, value, gradient, information, modes, min(20 * math.sqrt(rounding), 0.2))
 
     def _information(self, modes: Modes, gradient: Floats, residual: float) -> Floats:
         """The information in the variance parameters. The gradient is completed in place.
