@@ -7,7 +7,7 @@ import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.engine.linalg import row_loops
-from tlsmixed.engine.linalg.cholesky import Cholesky
+from tlsmixed.engine.linalg.factorisation import Factorisation
 from tlsmixed.engine.linalg.sparse_layout import EffectLayout
 from tlsmixed.engine.shards import Shard
 from tlsmixed.numerics.jit import compiled
@@ -35,7 +35,7 @@ class Modes(NamedTuple):
     score: Floats
     curvature: Floats
     cross: Floats
-    factor: Cholesky
+    factor: Factorisation
 
     def predict(self, values: Floats, move: Floats) -> Floats:
         """The modes for a new Lambda and a `move` in the coefficients, were the rows quadratic in b."""
@@ -113,7 +113,7 @@ class ModeSearch(NamedTuple):
     score: Floats
     gradient: Floats
     curvature: Floats
-    factor: Cholesky
+    factor: Factorisation
 
 
 @compiled

@@ -16,7 +16,7 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.engine.joint_density import Joint, Share
 from tlsmixed.engine.linalg import row_loops
-from tlsmixed.engine.linalg.cholesky import Cholesky
+from tlsmixed.engine.linalg.factorisation import Factorisation
 from tlsmixed.engine.linalg.sparse_layout import EffectLayout
 from tlsmixed.engine.modes import Modes, ModeSearch
 
@@ -93,7 +93,7 @@ class Hermite:
         modes = Modes(structure, values, u, score, search.curvature, cross, factor)
         return Share(value, gradient, information, None if lean else modes.marginalise(information), modes)
 
-    def _is_near_pole(self, factor: Cholesky) -> bool:
+    def _is_near_pole(self, factor: Factorisation) -> bool:
         """Whether some level's mode is so flat that the rule overstates its integral without bound.
 
         The prior alone gives a pivot of 1, and log-concave rows only add to it. Others can take it to 0,

@@ -13,7 +13,7 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.engine.joint_density import Joint
 from tlsmixed.engine.linalg import row_loops
-from tlsmixed.engine.linalg.cholesky import Cholesky
+from tlsmixed.engine.linalg.factorisation import Factorisation
 from tlsmixed.numerics import stacks
 
 
@@ -39,7 +39,7 @@ class Cavities(NamedTuple):
 
     u: Floats
     curvature: Floats
-    factor: Cholesky
+    factor: Factorisation
     inverse: Floats
     mean: Floats
     covariance: Floats
