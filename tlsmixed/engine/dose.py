@@ -101,9 +101,12 @@ def _divide(a: complex, b: complex) -> complex:
 @compiled
 def exponential_moments(fall: float) -> tuple[float, float, float, float]:
     """The integrals of ``s^k exp(-fall s)`` from 0 to 1, for k from 0 to 3. Every dose is made of these."""
-    if fall == 0:
-        return 1.0, 1 / 2, 1 / 3, 1 / 4
-    last = math.exp(-fall)
+    return moments_down_to(math.exp(-fall), fall) if fall != 0 else (1.0, 1 / 2, 1 / 3, 1 / 4)
+
+
+@compiled
+def moments_down_to(last: float, fall: float) -> tuple[float, float, float, float]:
+    """The same, given that `last` is ``exp(-fall)``. A loop over these can run in vector registers."""
     if abs(fall) < _NEARLY_CONSTANT:  # by parts downwards, which does not cancel
         series = 1.0
         for n in range(13, 4, -1):

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
-from tlsmixed.engine.dose import exponential_moments
+from tlsmixed.engine.dose import exponential_moments, moments_down_to
 from tlsmixed.engine.dose_jets import Jet, at_turn, growth_of, in_z, log_of, plus_line, stretch_sum
 from tlsmixed.engine.trace_sums import (
     JoinedTraces,
@@ -34,6 +34,8 @@ _LN10 = math.log(10)
 NO_DOSE = -300.0
 #: An earlier dose is a peak only if it is higher by more than rounding.
 _HIGHER = 1 + 1e-11
+#: The places in a jet of the value and of its derivatives in z alone.
+_IN_Z = (0, 1, 3, 6)
 
 
 class PathRows(NamedTuple):
@@ -57,10 +59,14 @@ def log_doses(
     """Jets in z and repair of log10 of each row's dose, and of the natural log of that one's rate of growth.
 
     The shape is (rows, 2, 10), or (rows, 1, 10) without the growth, which is -inf below an earlier peak.
-    Unless it is `with_repair`, repair is 0 and the derivatives in it mean nothing.
+    Unless it is `with_repair`, repair is 0 and the derivatives in it mean nothing. The order is Fortran's.
     """
-    out = np.zeros((len(time), 1 + with_growth, 10))
-    (_on_repaired_ramps if with_repair else _on_ramps)(rows, time, tref, out)
+    out = np.zeros((len(time), 1 + with_growth, 10), order="F")
+    if with_repair:
+        _on_repaired_ramps(rows, time, tref, out)
+    else:
+        _on_ramps(rows, time, tref, out.T)
+    _write_blanks(out, rows.trace, time)
     if len(readings.time):
         _on_traces(readings, rows, *_groups(rows), time, tref, out)
     return out
@@ -103,42 +109,62 @@ def _write(
         out[i, 1, 0] = jet[0] - math.log(_LN10) if growth[0] > 0 else -math.inf
 
 
+@np.errstate(all="ignore")
+def _on_ramps(rows: PathRows, t: Floats, tref: float, jets: Floats) -> None:
+    """The commonest case. numpy takes the exponentials and logs of many rows at once, which is quicker."""
+    found = _ramp_starts(rows, t)
+    np.exp(found[0], out=found[0])
+    _ramp_cumulants(rows.rate, rows.z, t, *found[:4])
+    np.log(found[0], out=found[0])
+    _in_z(*found, rows.z, 1.0, 1 / _LN10, math.log10(tref), *(jets[j, 0] for j in _IN_Z))
+    if jets.shape[1] > 1:
+        _in_z(*found, rows.z, 0.0, -1.0, math.log(_LN10), *(jets[j, 1] for j in _IN_Z))
+
+
 @compiled
-def _on_ramps(rows: PathRows, t: Floats, tref: float, out: Floats) -> None:
-    """The commonest case, in a third of the general one's time. The derivatives in b are cumulants."""
+def _ramp_starts(rows: PathRows, t: Floats) -> Floats:
+    """Five rows: first ``b T`` at the start, for T from the end, and last the end, from the reference."""
+    found, rate, z, start, reference = np.empty((5, len(t))), rows.rate, rows.z, rows.start, rows.reference
     for i in range(len(t)):
-        if t[i] <= 0 or rows.trace[i] >= 0:
-            _write_blank(out, i, t[i])
-            continue
-        b, rise = _LN10 / rows.z[i], rows.rate[i] * t[i]
-        m0, m1, m2, m3 = exponential_moments(b * rise)
-        weight, end = 1 / m0, rows.start[i] + rise - rows.reference[i]
-        mean, square, cube = -rise * m1 * weight, rise**2 * m2 * weight, -(rise**3) * m3 * weight
-        variance, third = square - mean**2, cube - mean * (3 * square - 2 * mean**2)
-        log_sum = (math.log(t[i] * m0), mean, 0.0, variance, 0.0, 0.0, third, 0.0, 0.0, 0.0)
-        dose = in_z(plus_line(log_sum, 1.0, b, end), rows.z[i], 1 / _LN10)
-        out[i, 0, 0], out[i, 0, 1], out[i, 0, 3], out[i, 0, 6] = (
-            dose[0] - math.log10(tref),
-            dose[1],
-            dose[3],
-            dose[6],
-        )
-        if out.shape[1] > 1:
-            growth = in_z(log_sum, rows.z[i], -1.0)
-            out[i, 1, 0], out[i, 1, 1], out[i, 1, 3], out[i, 1, 6] = (
-                growth[0] - math.log(_LN10),
-                growth[1],
-                growth[3],
-                growth[6],
-            )
+        found[0, i], found[4, i] = -_LN10 * rate[i] * t[i] / z[i], start[i] + rate[i] * t[i] - reference[i]
+    return found
 
 
 @compiled
-def _write_blank(out: Floats, i: int, time: float) -> None:
+def _ramp_cumulants(
+    rate: Floats, z: Floats, t: Floats, sums: Floats, means: Floats, variances: Floats, thirds: Floats
+) -> None:
+    """Turn `sums` from ``exp(b T)`` at the start into I. The derivatives of log I in b are cumulants of T."""
+    for i in range(len(t)):
+        m0, m1, m2, m3 = moments_down_to(sums[i], _LN10 * rate[i] * t[i] / z[i])
+        rise = rate[i] * t[i]
+        weight = rise / m0
+        mean, square, cube = -m1 * weight, rise * m2 * weight, -rise * rise * m3 * weight
+        sums[i], means[i], variances[i] = t[i] * m0, mean, square - mean * mean
+        thirds[i] = cube - mean * (3 * square - 2 * mean * mean)
+
+
+@compiled
+def _in_z(
+    logs: Floats, means: Floats, variances: Floats, thirds: Floats, end: Floats, z: Floats,
+    share: float, factor: float, less: float, value: Floats, first: Floats, second: Floats, third: Floats,
+) -> None:  # fmt: skip
+    """Write ``factor (log I + b share end) - less``, and its three derivatives in z."""
+    for i in range(len(z)):
+        log_sum = (logs[i], means[i], 0.0, variances[i], 0.0, 0.0, thirds[i], 0.0, 0.0, 0.0)
+        jet = in_z(plus_line(log_sum, 1.0, _LN10 * (1 / z[i]), share * end[i]), z[i], factor)
+        value[i], first[i], second[i], third[i] = jet[0] - less, jet[1], jet[3], jet[6]
+
+
+@compiled
+def _write_blanks(out: Floats, trace: Floats, t: Floats) -> None:
     """A row without exposure has no dose. One on a trace is NaN until its turn comes."""
-    out[i] = 0.0 if time <= 0 else math.nan
-    if time <= 0:
-        out[i, 0, 0] = NO_DOSE
+    for i in range(len(t)):
+        if t[i] <= 0:
+            out[i] = 0.0
+            out[i, 0, 0] = NO_DOSE
+        elif trace[i] >= 0:
+            out[i] = math.nan
 
 
 @compiled
@@ -147,7 +173,6 @@ def _on_repaired_ramps(rows: PathRows, t: Floats, tref: float, out: Floats) -> N
     repair, unit = 0.0, log_of(stretch_sum(0.0, 0.0, tref, 0.0, 0.0))
     for i in range(len(t)):
         if t[i] <= 0 or rows.trace[i] >= 0:
-            _write_blank(out, i, t[i])
             continue
         if rows.repair[i] != repair:
             repair, unit = rows.repair[i], log_of(stretch_sum(0.0, 0.0, tref, 0.0, rows.repair[i]))

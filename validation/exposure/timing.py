@@ -2,6 +2,7 @@
 
 import time
 import timeit
+import warnings
 from collections.abc import Callable
 from functools import partial
 
@@ -15,7 +16,7 @@ COLONIES = "; CTmax ~ 1 + (1 | colony)"
 
 
 def fit(formula: str, data: pd.DataFrame, **options: object) -> None:
-    assert tm.tls(formula, data, time_unit="minutes", **options).fit_quietly().converged
+    assert tm.tls(formula, data, time_unit="minutes", **options).fit().converged
 
 
 def seconds(*calls: Callable[[], None], repeat: int) -> np.ndarray:
@@ -61,6 +62,7 @@ def on_traces(rng: np.random.Generator, repair: float) -> tuple[pd.DataFrame, di
 
 
 def main() -> None:
+    warnings.simplefilter("ignore", tm.DiagnosticWarning)
     rng = np.random.default_rng(1)
     ramps_against_static(rng)
     for repair in (0.0, 0.01):

@@ -63,10 +63,12 @@ from tlsmixed.models.tls.tls_results import TLSPosterior, TLSResults
 from tlsmixed.models.tls.tls_starts import (
     USUAL_SHAPE,
     RoughCurve,
+    RoughLine,
     StartingShape,
     event_time_start,
     other_shapes,
     rough_curve,
+    rough_line,
     survival_start,
 )
 from tlsmixed.models.tls.tls_targets import thermal_quantities
@@ -293,11 +295,13 @@ class EventTimeTLS(TLS):
     def _start(self) -> Start:
         curve, family = static_curve(self.curve), getattr(self.family, "static", self.family)
 
-        def started(design: Design) -> tuple[Start, Any]:
-            start = event_time_start(design, curve, family, self.fixed)
-            return start, start.values["z"]
+        def started(design: Design) -> tuple[RoughLine, float]:
+            line = rough_line(design, curve, family, self.fixed)
+            return line, line.z
 
-        start = from_static(self.design, self.curve, self.family, started)
+        start = event_time_start(
+            from_static(self.design, self.curve, self.family, started), curve, self.fixed
+        )
         return with_repair(start, self.design, self.curve, self.family, self.fixed)
 
     def _diagnose(self, fit: Fit) -> list[Diagnostic]:

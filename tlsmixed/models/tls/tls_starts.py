@@ -74,7 +74,15 @@ def _units(curve: DeathTime, z: float) -> dict[str, float]:
     return {curve.critical: min(max(z, 1.0), 5.0)}
 
 
-def event_time_start(design: Design, curve: DeathTime, family: Family, fixed: Mapping[str, float]) -> Start:
+class RoughLine(NamedTuple):
+    """Static assays, with their log times and the z that those suggest."""
+
+    design: Design
+    log_time: Floats
+    z: float
+
+
+def rough_line(design: Design, curve: DeathTime, family: Family, fixed: Mapping[str, float]) -> RoughLine:
     """Regress log time on temperature and the fixed terms of CTmax, taking censored times at face value."""
     response, terms = design.response, design.fixed[curve.critical]
     log_time, stress = family.columns(response)["y"], curve.sign * design.covariates["temp"]
@@ -84,6 +92,14 @@ def event_time_start(design: Design, curve: DeathTime, family: Family, fixed: Ma
     if slope > 0:
         check_times_shorten(design, curve, log_time)
     z = fixed.get("z") or float(np.clip(-1 / slope if slope < -1e-9 else _TYPICAL_Z, *_Z_RANGE))
+    return RoughLine(design, log_time, z)
+
+
+def event_time_start(line: RoughLine, curve: DeathTime, fixed: Mapping[str, float]) -> Start:
+    """The critical temperatures and the scatter that go with the line's z."""
+    design, log_time, z = line
+    response, terms = design.response, design.fixed[curve.critical]
+    stress = curve.sign * design.covariates["temp"]
     own = curve.sign * (stress + z * (log_time - np.log10(curve.tref)))  # each row's own critical temperature
     critical = project(terms, own)
     spread = float(np.std(own - critical)) / z

@@ -38,11 +38,11 @@ class _DoseAtFailure(_DoseAtExit):
             v = {name: np.concatenate([column, column[spans]]) for name, column in v.items()}
             v["first"][count:] = v["last"][count:]
         jets = self.paths.jets(v, v["first"], with_growth=True)
-        jets[v["kind"] != EXACT, 1] = 0
+        jets[np.flatnonzero(v["kind"] != EXACT), 1] = 0
         jets[spans, 1] = (jets[count:, 0] - jets[spans, 0]) / 2
         jets[spans, 0] += jets[spans, 1]
         jets[:, 0, 0] += np.log10(self.paths.tref)
-        return jets[:count]
+        return np.asfortranarray(jets[:count])
 
 
 class MovingLine(DeathTime):

@@ -43,10 +43,7 @@ class Paths:
         parts = [v.get("trace", -1.0), v.get("entry", 0.0), start, v.get("ramp", 0.0), reference]
         parts += [v["z"], v.get("repair", 0.0), given]
         shape = np.broadcast(*parts).shape
-        table = np.empty((len(parts), *shape))
-        for k, part in enumerate(parts):
-            table[k] = np.real(part)
-        *columns, flat = table.reshape(len(parts), -1)
+        *columns, flat = (_flat(np.real(part), shape) for part in parts)
         return PathRows(*columns), flat, shape
 
     def jets(self, v: Values, time: Numeric, with_growth: bool = False) -> Floats:
@@ -80,6 +77,12 @@ class Paths:
     def damaging_temp(self, v: Values, time: Floats) -> Floats:
         """The mean temperature up to this time, weighted by the damage that each moment leaves."""
         return v.get("assayed", v["temp"]) - self.sign * v["z"] ** 2 * self.jets(v, time)[..., 0, BY_Z]
+
+
+def _flat(part: Numeric, shape: tuple[int, ...]) -> Floats:
+    """One value a row, in the one type of array that the compiled loops take."""
+    is_whole = isinstance(part, np.ndarray) and part.shape == shape and part.dtype == float
+    return (part if is_whole and part.flags.writeable else np.full(shape, part, float)).ravel()
 
 
 def _is_stepped(v: Values) -> bool:
