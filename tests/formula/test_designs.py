@@ -21,6 +21,11 @@ from tlsmixed.errors import DataError, FormulaError
         "-1 + f + 1",
         "0 + Q('f') + `x`",
         "f * C(age)",
+        "x * f * C(age) + d",
+        "d + C(age):f + x * d + f + C(age) + f:C(age)",
+        "x * f:d",
+        "x + f:x",
+        "0 + f * x",
         "f / x",
         "(x + d + f)**2 - x:d",
         "C(f, Treatment('c')) + np.log(d)",
@@ -34,10 +39,10 @@ def test_columns_are_formulaics(linear, data, right):
     assert [j for columns in fixed.terms.values() for j in columns] == list(range(len(fixed.names)))
 
 
-def test_main_effects_leave_formulaic_unloaded():
+def test_main_effects_and_their_interactions_leave_formulaic_unloaded():
     code = (
         "import sys; from tlsmixed.formula import *;"
-        "build(parse('np.log(y) ~ f + (1 | f)'), {'y': [1, 2], 'f': ['a', 'b']},"
+        "build(parse('np.log(y) ~ f * x + (1 | f)'), {'y': [1, 2], 'x': [0, 1], 'f': ['a', 'b']},"
         "ModelSyntax({}, mean='mu'));"
         "sys.exit('formulaic' in sys.modules)"
     )

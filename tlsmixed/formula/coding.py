@@ -1,6 +1,9 @@
 """Terms to the columns of a matrix, for the fitted rows and for new ones."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import reduce
+from itertools import product
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -23,8 +26,8 @@ from tlsmixed.numerics.sparse_columns import Coded, compressed, filled, gains_by
 class Coding:
     """How some terms become columns.
 
-    Main effects of columns are coded here, as formulaic would code them, because it would add half to the
-    time of a small fit. Everything else is formulaic's.
+    Main effects of columns and their interactions are coded here, as formulaic would code them, because it
+    would add half to the time of a small fit. Everything else is formulaic's.
     """
 
     def __init__(self, terms: Terms, table: Table, unit: str) -> None:
@@ -55,12 +58,11 @@ class Coding:
 
     def fit_coded(self, table: Table, captured: Mapping[str, Any], check: Callable[[int], None]) -> Coded:
         """As `fit`, but a large matrix that is mostly zeros is compressed."""
-        if self.source.plain:
-            self._name_main_effects()
-            check(len(self.names))
+        if self.source.products is not None:
+            self._name_products(check)
             if not self.source.factors:
                 return np.broadcast_to(1.0, (len(table), len(self.names)))
-            return self._main_effects(table)
+            return self._products(table)
         factors = self.source.factors
         calls = {name for factor in factors for name in factor.calls}
         widths = {
@@ -91,7 +93,7 @@ class Coding:
         if not len(table):
             return np.empty((0, len(self.names)))
         matrix = (
-            self._main_effects(table)
+            self._products(table)
             if self._fitted_terms is None
             else compressed(self._fitted_terms.matrix(self._frame(table)))
         )
@@ -105,9 +107,11 @@ class Coding:
     @property
     def factors(self) -> dict[str, tuple[Expression, ...]]:
         """What each of the `terms` is a product of."""
-        known = {factor.label: factor for factor in self.source.factors}
         if self._fitted_terms is None:
-            return {name: (known[name],) if name in known else () for name in self.terms}
+            return dict(
+                zip(self.terms, ((),) * self.source.intercept + (self.source.products or ()), strict=True)
+            )
+        known = {factor.label: factor for factor in self.source.factors}
         labels = self._fitted_terms.factors
         return {name: tuple(known[each] for each in labels[name] if each in known) for name in labels}
 
@@ -178,55 +182,56 @@ class Coding:
             raise DataError(f"'{name}' must have a time zone if, and only if, it had one in the fit.")
         return (own if own.tz is None else own.tz_convert(fitted.tz))[column.factor.codes]
 
-    def _name_main_effects(self) -> None:
-        names = ["Intercept"] if self.source.intercept else []
-        self.terms = {"Intercept": (0,)} if names else {}
-        spanned = self.source.intercept
+    def _name_products(self, check: Callable[[int], None]) -> None:
+        spanned, columns = self.source.intercept, {}
         for factor in self.source.factors:
-            name, start = factor.name or factor.wrapped or "", len(names)
+            name, label = factor.name or factor.wrapped or "", factor.label
             if name in self.levels and (factor.wrapped or name in self._labelled):
                 prefix, skipped = ("T.", 1) if spanned else ("", 0)
-                names += [
-                    f"{factor.label}[{prefix}{level}]" for level in as_list(self.levels[name])[skipped:]
+                columns[label] = [
+                    f"{label}[{prefix}{level}]" for level in as_list(self.levels[name])[skipped:]
                 ]
-                self._dummies[factor.label], spanned = skipped, True
+                self._dummies[label], spanned = skipped, True
             else:
-                names.append(factor.label)
-            self.terms[factor.label] = tuple(range(start, len(names)))
+                columns[label] = [label]
+        terms = [[each.label for each in term] for term in self.source.products or ()]
+        check(self.source.intercept + sum(prod(len(columns[label]) for label in term) for term in terms))
+        names = ["Intercept"] if self.source.intercept else []
+        self.terms = {"Intercept": (0,)} if names else {}
+        for term in terms:  # the first factor's level changes fastest
+            start = len(names)
+            names += [":".join(each[::-1]) for each in product(*(columns[label] for label in term[::-1]))]
+            self.terms[":".join(term)] = tuple(range(start, len(names)))
         self.names = tuple(names)
 
-    def _main_effects(self, table: Table) -> Coded:
-        if gains_by_compression(len(table), len(self.names), len(table) * len(self.terms)):
-            return self._compressed_effects(table)
-        matrix = np.empty((len(table), len(self.names)), order="F")
-        if self.source.intercept:
-            matrix[:, 0] = 1.0
+    def _entries(self, table: Table) -> Iterator[tuple[Any, Any]]:
+        """For each term, the one column in which each row can be other than zero, and its value there."""
+        coded = {}
         for factor in self.source.factors:
-            name, columns = factor.name or factor.wrapped or "", self.terms[factor.label]
-            if factor.label not in self._dummies:
-                matrix[:, columns[0]] = self._numbers(table, name)
+            name, label = factor.name or factor.wrapped or "", factor.label
+            is_factor = label in self._dummies
+            coded[label] = (
+                self._codes(table, name) - self._dummies[label] if is_factor else self._numbers(table, name)
+            )
+        for columns, factors in zip(self.terms.values(), self.factors.values(), strict=True):
+            if not columns:
                 continue
-            codes = self._codes(table, name) - self._dummies[factor.label]
-            if columns:
-                matrix[:, columns[0] : columns[-1] + 1] = (np.arange(len(columns))[:, None] == codes).T
-        return matrix
+            places, stride, values = columns[0], 1, []
+            for label in (each.label for each in factors):
+                values.append(coded[label] >= 0 if label in self._dummies else coded[label])
+                if label in self._dummies:
+                    places = places + stride * np.maximum(coded[label], 0)
+                    stride *= len(self.terms[label])
+            yield places, reduce(np.multiply, values) if values else 1.0
 
-    def _compressed_effects(self, table: Table) -> Coded:
-        """The same from one entry for each term in each row."""
-        from scipy.sparse import csr_array
-
-        shape = len(table), len(self.terms)
-        places, values = np.zeros(shape, np.intp), np.ones(shape)
-        for k, factor in enumerate(self.source.factors, self.source.intercept):
-            name, columns = factor.name or factor.wrapped or "", self.terms[factor.label]
-            if factor.label in self._dummies:
-                codes = self._codes(table, name) - self._dummies[factor.label]
-                places[:, k], values[:, k] = np.array([*columns, 0])[codes], codes >= 0
-            else:
-                places[:, k], values[:, k] = columns[0], self._numbers(table, name)
-        starts = np.arange(0, values.size + 1, shape[1])
-        matrix = csr_array((values.ravel(), places.ravel(), starts), (len(table), len(self.names)))
-        matrix.eliminate_zeros()
+    @np.errstate(all="ignore")
+    def _products(self, table: Table) -> Coded:
+        count, entries = len(table), list(self._entries(table))
+        if gains_by_compression(count, len(self.names), count * len(entries)):
+            return _compressed_entries(entries, (count, len(self.names)))
+        matrix = np.zeros((count, len(self.names)), order="F")
+        for places, values in entries:
+            matrix[np.arange(count) if np.ndim(places) else slice(None), places] = values
         return matrix
 
     def _frame(self, table: Table) -> pd.DataFrame:
@@ -246,3 +251,15 @@ class Coding:
             else:
                 columns[name] = levels[codes]
         return pd.DataFrame(columns, index=pd.RangeIndex(len(table)))
+
+
+def _compressed_entries(entries: list[tuple[Any, Any]], shape: tuple[int, int]) -> Coded:
+    """A matrix from its terms' columns and values, each for all rows or for each."""
+    from scipy.sparse import csr_array
+
+    places, values = np.empty((shape[0], len(entries)), np.intp), np.empty((shape[0], len(entries)))
+    for k, entry in enumerate(entries):
+        places[:, k], values[:, k] = entry
+    matrix = csr_array((values.ravel(), places.ravel(), np.arange(0, values.size + 1, len(entries))), shape)
+    matrix.eliminate_zeros()
+    return matrix

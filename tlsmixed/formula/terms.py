@@ -19,17 +19,30 @@ from tlsmixed.limits import MAX_TERMS
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 
 Signed = tuple[tuple[str, Span], ...]
+Product = tuple[Expression, ...]
 
 
 @dataclass(frozen=True)
 class Terms:
-    """Fixed terms or random slopes, checked and ready to be coded as columns."""
+    """Fixed terms or random slopes, checked and ready to be coded as columns.
+
+    Attributes
+    ----------
+    products
+        The terms in order, if they are main effects of columns, or with an intercept, also products of
+        those whose margins are all present. Otherwise None.
+    """
 
     text: str
     factors: tuple[Expression, ...] = ()
-    intercept: bool = True  # to be trusted only if `plain`
-    plain: bool = True  # a sum of main effects of columns
+    intercept: bool = True  # to be trusted only if there are `products`
+    products: tuple[Product, ...] | None = ()
     written: Signed = field(default=(), compare=False, repr=False)
+
+    @property
+    def plain(self) -> bool:
+        """Whether this is a sum of main effects of columns."""
+        return self.products is not None and all(len(each) == 1 for each in self.products)
 
 
 @dataclass(frozen=True)
@@ -116,23 +129,53 @@ def only_argument(call: Span, arguments: list[Span]) -> Span:
 def read_terms(signed: Signed) -> Terms:
     """Check the fixed terms, and bound their number before anything expands them."""
     factors: list[Expression] = []
-    intercept, plain, count = True, True, 0
+    products: list[Product] | None = []
+    intercept, count = True, 0
     for sign, term in signed:
         if term.text in ("0", "1"):
             intercept = (term.text == "1") == (sign == "+")
             continue
+        before = len(factors)
         count += _count_terms(term, factors)
         if count > MAX_TERMS:
             raise term.error(f"The formula expands to more than {MAX_TERMS:,} terms.")
-        plain = (
-            plain and sign == "+" and bool(factors) and factors[-1].text == term.text and factors[-1].plain
-        )
+        own = _expanded(term, factors[before:]) if sign == "+" else None
+        products = None if products is None or own is None else products + own
     text = " ".join(f"{sign} {term.text}" for sign, term in signed).removeprefix("+ ")
     if removes_intercept_in_brackets(signed):  # which formulaic would confine to those brackets
         text, intercept = f"{text} - 1", False
+    distinct = tuple({each.label: each for each in factors}.values())
     return Terms(
-        text or "1", tuple({each.label: each for each in factors}.values()), intercept, plain, signed
+        text or "1", distinct, intercept, None if products is None else _in_order(products, intercept), signed
     )
+
+
+def _expanded(term: Span, factors: list[Expression]) -> list[Product] | None:
+    """The terms of one that only joins different columns, its `factors`, by * and :."""
+    pieces = [piece.operands(":") for piece in term.operands(r"\*\*?")]
+    known = {each.text: each for each in factors if each.plain}
+    if "**" in term.outline or [each.text for piece in pieces for each in piece] != list(known):
+        return None
+    products: list[Product] = []
+    for piece in pieces:
+        own = tuple(known[each.text] for each in piece)
+        products += [own, *(each + own for each in products)]
+    return products
+
+
+def _in_order(products: list[Product], intercept: bool) -> tuple[Product, ...] | None:
+    """Each once, by degree; None if some interaction lacks a margin, which changes how it is coded."""
+    if any(len(each) > 1 for each in products):
+        has_colon = any(":" in each[0].label for each in products)  # which formulaic would quote
+        if has_colon or not intercept:
+            return None
+    distinct: dict[frozenset[str], Product] = {}
+    for product in sorted(products, key=len):
+        labels = frozenset(each.label for each in product)
+        if len(labels) < len(product) or any(labels - {k} not in distinct for k in labels if len(labels) > 1):
+            return None
+        distinct.setdefault(labels, product)
+    return tuple(distinct.values())
 
 
 def removes_intercept_in_brackets(signed: Signed) -> bool:
