@@ -208,6 +208,8 @@ class Cellwise(Predictor):
 
     @cached_property
     def _inverse(self) -> Floats:
+        if len(self._rows) == 1:
+            return 1 / self._rows
         inverse = np.linalg.inv(self._rows)
         return np.where(np.abs(inverse) > 1e-13 * np.abs(inverse).max(axis=1, keepdims=True), inverse, 0.0)
 
@@ -217,13 +219,12 @@ class Cellwise(Predictor):
     @np.errstate(all="ignore")
     def coefficients(self, x: Numeric) -> Numeric:
         cells, (lower, upper) = x[..., self.span], self._limits
-        inside = np.float64(lower + 1e-6 if np.isfinite(lower) else upper - 2e-6)
-        rising = np.sign(self._link(inside + 1e-6) - self._link(inside))
-        side = (cells.real >= upper) * rising - (cells.real <= lower) * rising
-        return (
-            np.where(side == 0, self._link(cells), AT_LIMIT * side + STEEP * (cells - cells.real))
-            @ self._inverse.T
-        )
+        linked, side = self._link(cells), np.subtract(cells.real >= upper, cells.real <= lower, dtype=float)
+        if side.any():
+            inside = np.float64(lower + 1e-6 if np.isfinite(lower) else upper - 2e-6)
+            rising = np.sign(self._link(inside + 1e-6) - self._link(inside))
+            linked = np.where(side == 0, linked, AT_LIMIT * side * rising + STEEP * (cells - cells.real))
+        return linked @ self._inverse.T
 
     def coordinates(self, coefficients: Numeric) -> Numeric:
         return self._cells(coefficients @ self._rows.T)
@@ -240,6 +241,8 @@ class Cellwise(Predictor):
 
     def _shares(self, rows: FixedRows) -> Floats | None:
         """For each row, a one in its cell's column; None if some row lies between the cells."""
+        if self.design.constant and (rows.matrix == 1).all():
+            return rows.matrix
         shares = rows.matrix @ self._inverse
         whole = np.rint(shares)
         exact = np.abs(shares - whole).max(initial=0) < 1e-9 and whole.min(initial=0) >= 0

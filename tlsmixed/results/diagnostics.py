@@ -104,7 +104,9 @@ def _is_absorbed(fit: Fit, block: Block, effect: int) -> bool:
     if block.structure.sd_names[effect] not in block.structure.names:
         return False
     predictor, z = fit.likelihood.predictors[design.parameters[effect]], design.matrix[:, effect]
-    if len(predictor.names) < 2 or len(predictor.names) < np.count_nonzero(np.bincount(design.codes, z != 0)):
+    is_intercept = design.effects[effect] == "Intercept"
+    moved = design.n_observed if is_intercept else np.count_nonzero(np.bincount(design.codes, z != 0))
+    if len(predictor.names) < max(moved, 2):
         return False
     mixture = z * np.random.default_rng(0).normal(size=design.n_levels)[design.codes]  # of all those columns
     explained = predictor.design.whitened[1] @ (mixture / np.linalg.norm(mixture))
