@@ -5,7 +5,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import tlsmixed as tm
-from tlsmixed.intervals.band import Ellipsoids, critical_values, parts_covariance, standard_errors
+from tlsmixed.intervals.band import critical_values, parts_covariance, standard_errors
+from tlsmixed.intervals.ellipsoids import Ellipsoids
 from tlsmixed.numerics import complex_step
 
 

@@ -4,6 +4,9 @@ With ``rho = 1 / phi`` and ``S(p, n) = sum(log(p + j rho) for j < n)``, the log 
 ``log choose(n, y) + S(p, y) + S(1 - p, n - y) - S(1, n)``. So ``rho = 0`` is exactly the binomial.
 """
 
+from collections.abc import Iterator
+from itertools import count
+
 import numpy as np
 
 from tlsmixed.arrays import Floats
@@ -12,6 +15,7 @@ from tlsmixed.curves.links import LOG, Mean
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.errors import DataError
 from tlsmixed.families.binomial import Binomial, trials_of
+from tlsmixed.families.shared.large_counts import LARGE, beta_above_beta
 from tlsmixed.formula import Design, Observed
 from tlsmixed.numerics.functions import TINY, Functions, Numeric
 
@@ -73,6 +77,25 @@ class BetaBinomial(Binomial):
         shapes = _shapes(mean[summed], {"phi": rho[summed]})
         below[summed], through[summed] = _sums(y[summed], trials[summed], *shapes)
         return below, through
+
+    def masses(self, mean: Floats, v: Values) -> Iterator[Floats]:
+        from scipy.special import gammaln
+
+        (a, b), n, phi = _shapes(mean, v), v["trials"], 1 / np.maximum(v["phi"], _BINOMIAL_LIMIT)
+        mass = np.exp(gammaln(n + b) - gammaln(b) - (gammaln(n + phi) - gammaln(phi)))
+        for k in count():
+            yield mass
+            mass *= (k + a) / (np.maximum(n - k - 1, 0) + b)
+            mass *= (n - k) / (k + 1)
+
+    def quick_cdf(self, y: Floats, mean: Floats, v: Values) -> Floats:
+        y, n, a, b = np.broadcast_arrays(y, v["trials"], *_shapes(mean, v))
+        through, is_large = np.ones(y.shape), np.minimum(y + 1, n - y) >= LARGE
+        through[is_large] = beta_above_beta(*(each[is_large] for each in (y + 1, n - y, a, b)))
+        low, high = ~is_large & (2 * y < n), ~is_large & (2 * y >= n) & (y < n)  # summed from the nearer end
+        through[low] = _sums(y[low], n[low], a[low], b[low])[1]
+        through[high] = 1 - _sums((n - y - 1)[high], n[high], b[high], a[high])[1]
+        return through
 
 
 def _sums(y: Floats, n: Floats, a: Floats, b: Floats) -> tuple[Floats, Floats]:

@@ -1,6 +1,8 @@
 """Successes out of trials: ``P(y) = choose(n, y) p^y (1 - p)^(n - y)``."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import Mean
 from tlsmixed.errors import Diagnostic
 from tlsmixed.families.family import Family
+from tlsmixed.families.shared.large_counts import beta_above
 from tlsmixed.formula import Design, Observed
 from tlsmixed.numerics.functions import Functions, Numeric
 
@@ -88,6 +91,17 @@ class Binomial(Family):
         from scipy.stats import binom
 
         return binom.cdf(y - 1, v["trials"], mean), binom.cdf(y, v["trials"], mean)
+
+    def masses(self, mean: Floats, v: Values) -> Iterator[Floats]:
+        complement = np.maximum(1 - mean, 1e-300)
+        mass, odds = np.exp(v["trials"] * np.log(complement)), mean / complement
+        for k in count():
+            yield mass
+            mass *= odds
+            mass *= (v["trials"] - k) / (k + 1)
+
+    def quick_cdf(self, y: Floats, mean: Floats, v: Values) -> Floats:
+        return beta_above(y + 1, v["trials"] - y, mean)
 
 
 FAMILY = Binomial()

@@ -1,7 +1,7 @@
 """What every family provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import ClassVar
 
@@ -134,6 +134,11 @@ class Family(ABC):
         """The expected scaled response."""
         return mean
 
+    @property
+    def expects_its_mean(self) -> bool:
+        """Whether the expected response is the mean itself, whatever the family's other values."""
+        return type(self).expectation is Family.expectation
+
     @abstractmethod
     def variance(self, mean: Floats, v: Values) -> Floats:
         """The variance of the scaled response."""
@@ -149,3 +154,13 @@ class Family(ABC):
     @abstractmethod
     def cdf(self, y: Floats, mean: Floats, v: Values) -> tuple[Floats, Floats]:
         """P(Y < y) and P(Y <= y), on the scale of the data."""
+
+    # A family of counts may give these two, which make its prediction intervals quicker.
+
+    def masses(self, mean: Floats, v: Values) -> Iterator[Floats]:
+        """P(Y = 0), P(Y = 1) and so on. Each array may be overwritten by the next."""
+        return iter(())
+
+    def quick_cdf(self, y: Floats, mean: Floats, v: Values) -> Floats:
+        """P(Y <= y) for a count within the range, to about four decimals of its normal score."""
+        return self.cdf(y, mean, v)[1]

@@ -12,7 +12,7 @@ from tlsmixed.curves.links import LOG, Mean
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.families.poisson import Poisson
 from tlsmixed.formula import Observed
-from tlsmixed.numerics.functions import Functions, Numeric
+from tlsmixed.numerics.functions import TINY, Functions, Numeric
 
 
 class NegativeBinomial(Poisson):
@@ -35,12 +35,15 @@ class NegativeBinomial(Poisson):
     def variance(self, mean: Floats, v: Values) -> Floats:
         return mean * (1 + v["shape"] * mean)
 
+    def dispersion(self, mean: Floats, v: Values) -> Numeric:
+        return np.maximum(v["shape"], TINY)
+
     def sample(self, rng: np.random.Generator, mean: Floats, v: Values) -> Floats:
         r = np.maximum(v["shape"], 1e-300)
         return super().sample(rng, rng.gamma(1 / r, r * np.maximum(mean, 0)), v)
 
     def cdf(self, y: Floats, mean: Floats, v: Values) -> tuple[Floats, Floats]:
-        r = np.maximum(v["shape"], 1e-30)  # the Poisson, to every digit
+        r = self.dispersion(mean, v)
         share = r * mean / (1 + r * mean)
         return _fewer_than(y, 1 / r, share), _fewer_than(y + 1, 1 / r, share)
 

@@ -32,8 +32,8 @@ class LinearNegativeBinomial(NegativeBinomial):
     def sample(self, rng: np.random.Generator, mean: Floats, v: Values) -> Floats:
         return super().sample(rng, mean, _as_quadratic(mean, v))
 
-    def cdf(self, y: Floats, mean: Floats, v: Values) -> tuple[Floats, Floats]:
-        return super().cdf(y, mean, _as_quadratic(mean, v))
+    def dispersion(self, mean: Floats, v: Values) -> Numeric:
+        return super().dispersion(mean, _as_quadratic(mean, v))
 
 
 FAMILY = LinearNegativeBinomial()

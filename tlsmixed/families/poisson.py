@@ -1,13 +1,17 @@
 """Counts: ``P(y) = mu^y exp(-mu) / y!``."""
 
+from collections.abc import Iterator
+from itertools import count
+
 import numpy as np
 
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import Mean
 from tlsmixed.families.family import Family
+from tlsmixed.families.shared.large_counts import beta_above
 from tlsmixed.formula import Design, Observed
-from tlsmixed.numerics.functions import Functions, Numeric
+from tlsmixed.numerics.functions import TINY, Functions, Numeric
 
 
 class Poisson(Family):
@@ -46,6 +50,22 @@ class Poisson(Family):
         from scipy.stats import poisson
 
         return poisson.cdf(y - 1, mean), poisson.cdf(y, mean)
+
+    def dispersion(self, mean: Floats, v: Values) -> Numeric:
+        """The r of a variance ``mu + r mu^2``. At its least it gives the Poisson to every digit."""
+        return TINY
+
+    def masses(self, mean: Floats, v: Values) -> Iterator[Floats]:
+        r = self.dispersion(mean, v)
+        mass, rate = np.exp(-np.log1p(r * mean) / r), mean / (1 + r * mean)
+        for k in count():
+            yield mass
+            mass *= rate
+            mass *= (1 + r * k) / (k + 1)
+
+    def quick_cdf(self, y: Floats, mean: Floats, v: Values) -> Floats:
+        r = self.dispersion(mean, v)
+        return beta_above(y + 1, 1 / r, r * mean / (1 + r * mean))
 
 
 FAMILY = Poisson()

@@ -1,6 +1,6 @@
 """A likelihood at its maximum."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -30,6 +30,7 @@ from tlsmixed.fitting.pieces import Piece
 from tlsmixed.fitting.sandwich import Sandwich
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.likelihood.clusters import Clusters
+from tlsmixed.numerics.combinations import Gradients, exceeds, quadratic_forms
 
 #: A maximum this far below in log likelihood may be the highest once the likelihood is restricted, or is not.
 _MAY_OVERTAKE = 8.0
@@ -214,22 +215,30 @@ class Fit:
             covariance += invert_among(information, free & is_mean, self.scale)[0]
         return covariance
 
-    def variance(self, gradients: Floats) -> Floats:
+    def variance(self, gradients: Gradients) -> Floats:
         """The delta-method variance of each quantity, from its row of `gradients` in the coordinates.
 
         It is NaN for one that rests on a limit, where its slope is infinite, and inf for one that the data
         do not determine.
         """
         with np.errstate(all="ignore"):
-            inner = gradients * self.optimum.free
-            variance = ((inner @ self.covariance) * inner).sum(axis=-1)
-            reach = ((inner * self.scale) ** 2).sum(axis=-1)
-            variance = np.where(variance > UNDETERMINED**2 * reach, np.inf, variance)
-            on_limit = (np.abs(gradients * self.estimated) > 1e30).any(axis=-1)
+            variance, *reach = quadratic_forms(gradients, self.spreads)
+            if reach:
+                variance = np.where(variance > UNDETERMINED**2 * reach[0], np.inf, variance)
+            on_limit = exceeds(gradients, self.estimated, 1e30)
             if self.contact:
+                inner = gradients * self.optimum.free
                 room = np.linalg.norm(self.contact.tangent_part(inner, self.optimum.free), axis=-1)
                 on_limit |= room < 1e-6 * np.linalg.norm(inner, axis=-1)
         return np.where(on_limit | self.is_pinned(gradients), np.nan, variance)
+
+    def spreads(self, gradients: Floats, pair: Callable[[Floats, Floats], Floats]) -> list[Floats]:
+        """The forms of `variance`: the covariance and, if something may be undetermined, plausible steps'."""
+        inner = gradients * self.optimum.free
+        covariance = pair(inner @ self.covariance, inner)
+        if self.covariance.diagonal() @ self.scale**-2 < UNDETERMINED**2:
+            return [covariance]
+        return [covariance, pair(inner * self.scale**2, inner)]
 
     def is_pinned(self, gradients: Floats) -> Flags | bool:
         """Which quantities rest on the end of a prior's support."""

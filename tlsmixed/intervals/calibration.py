@@ -25,12 +25,21 @@ from tlsmixed.covariance.between_levels import independent_levels
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.overfitting import overfitting_factor
 from tlsmixed.intervals.sensitivity import Sensitivity, at_zero, sensitivity
+from tlsmixed.numerics.combinations import exceeds
+from tlsmixed.numerics.interpolation import MANY_VALUES, interpolated
 
 CALIBRATIONS = ("auto", "residual", "none")
 #: The ceiling on r, which is a first-order correction and runs to infinity where its terms are large.
 _MOST_INFLATION = 4.0
 #: The level at which two intervals are compared, so that a standard error and its df do not depend on alpha.
 _REFERENCE_ALPHA = 0.05
+
+
+@np.errstate(divide="ignore")
+def _t_quantile(df: Floats, alpha: float | Floats) -> Floats:
+    if np.ndim(alpha) or np.size(df) < MANY_VALUES:
+        return -special.stdtrit(df, alpha / 2)
+    return np.exp(interpolated(lambda inverse: np.log(-special.stdtrit(1 / inverse, alpha / 2)), 1 / df))
 
 
 class Calibrated(NamedTuple):
@@ -41,7 +50,7 @@ class Calibrated(NamedTuple):
 
     def quantile(self, alpha: float | Floats) -> Floats:
         """The two-sided critical value of Student's t."""
-        return -special.stdtrit(self.df, alpha / 2)
+        return _t_quantile(self.df, alpha)
 
 
 class _Satterthwaite(NamedTuple):
@@ -53,7 +62,7 @@ class _Satterthwaite(NamedTuple):
 
     def half_width(self, alpha: float) -> Floats:
         """That of the Wald interval, in uncalibrated standard errors."""
-        return -np.sqrt(self.rho * self.inflation) * special.stdtrit(self.df, alpha / 2)
+        return np.sqrt(self.rho * self.inflation) * _t_quantile(self.df, alpha)
 
     def deviance(self, alpha: float) -> Floats:
         """The deviance at the t limits of a normal mean whose variance is `rho` times its lower bound."""
@@ -86,10 +95,15 @@ def calibrate(fit: Fit, jacobian: Floats) -> Calibrated:
         half_width = beyond.half_width(_REFERENCE_ALPHA)
         wider = half_width > within.half_width(_REFERENCE_ALPHA)
         inflation[wider] = np.maximum(beyond.rho * beyond.inflation, inflation)[wider]
-        df[wider] = special.stdtridf(1 - _REFERENCE_ALPHA / 2, (half_width / np.sqrt(inflation))[wider])
+        logs = np.log(half_width / np.sqrt(inflation))[wider]
+        df[wider] = 1 / interpolated(
+            lambda at: 1 / special.stdtridf(1 - _REFERENCE_ALPHA / 2, np.exp(at)), logs
+        )
     inflation *= overfitting_factor(fit, jacobian)
-    for row in np.flatnonzero(_is_variance(fit, jacobian)):
-        df[row] = variance_df(fit, jacobian[row] != 0)
+    rows = np.flatnonzero(_is_variance(fit, jacobian))
+    moved = np.asarray(jacobian if len(rows) else ()) != 0
+    for row in rows:
+        df[row] = variance_df(fit, moved[row])
         inflation[row] = 1 if fit.reml else 1 + 1 / df[row]
     return Calibrated(inflation, df)
 
@@ -143,8 +157,8 @@ def variance_cutoff(df: float, alpha: float) -> float:
 
 def _is_variance(fit: Fit, jacobian: Floats) -> Flags:
     """Which targets depend on variance parameters alone."""
-    moved = (jacobian != 0) & fit.estimated
-    return moved.any(axis=1) & ~moved[:, fit.likelihood.problem.is_mean].any(axis=1)
+    is_mean = fit.likelihood.problem.is_mean
+    return exceeds(jacobian, fit.estimated & ~is_mean) & ~exceeds(jacobian, fit.estimated & is_mean)
 
 
 def _unadjusted(fit: Fit, count: int) -> Calibrated:
@@ -169,5 +183,5 @@ def _satterthwaite(fit: Fit, to_theta: Sensitivity, jacobian: Floats) -> _Satter
     a[~np.isfinite(a)] = 0
     most = max(_MOST_INFLATION, fit.n_observations / most_df)  # least squares itself may need more
     inflation = np.ones(len(a)) if fit.reml else 1 / np.clip(1 - a @ to_theta.bias, 1 / most, 1)
-    df = np.clip(2 / (inflation * ((a @ to_theta.covariance) * a).sum(axis=1)), 1, most_df)
+    df = np.clip(2 / (inflation * np.einsum("nk,nk->n", a @ to_theta.covariance, a)), 1, most_df)
     return _Satterthwaite(inflation, df, np.clip(1 + a @ to_theta.step, 0, 1))

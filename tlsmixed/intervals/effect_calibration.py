@@ -29,10 +29,11 @@ def calibrate_effects(
     does, and the rest as s does.
     """
     like_between = np.nan_to_num(conditional / between(fit.x, True)).clip(0, 1)
-    jacobian = complex_step.jacobian(lambda x: between(x, False) + between(x, True), fit.x)
+    theta = np.flatnonzero(fit.likelihood.problem.is_theta)[:, None] == np.arange(len(fit.x))
+    slopes = complex_step.derivative(lambda x: between(x, False) + between(x, True), fit.x, theta)
     # A variance is calibrated by which terms it involves, so each pattern of them is needed only once.
-    keys = (jacobian != 0) @ np.sqrt(np.arange(len(fit.x)) + np.pi)
+    keys = np.sqrt(np.arange(len(theta)) + np.pi) @ (slopes != 0)
     _, firsts, patterns = np.unique(keys, return_index=True, return_inverse=True)
-    inflation, df = calibrate(fit, jacobian[firsts])
+    inflation, df = calibrate(fit, slopes[:, firsts].T @ theta)
     share = conditional * (1 - like_between) / (conditional + between(fit.x, False))
     return pooled(of_family, Calibrated(inflation[patterns], df[patterns]), share)

@@ -10,6 +10,7 @@ from tlsmixed.arrays import Floats
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.intervals.calibration import Calibrated, calibrate
 from tlsmixed.intervals.row_predictors import RowPredictors
+from tlsmixed.numerics.combinations import only
 
 _LOG_STEP = 1e-4  # of a dispersion, for a forward difference
 _LEAST_SQUARED_ELASTICITY = 0.1  # keeps a dispersion that hardly acts from being moved without bound
@@ -59,7 +60,7 @@ class FamilyVariance:
         """Satterthwaite's degrees of freedom, and the correction for bias that least squares makes."""
         fit = self.predictors.fit
         is_mean = fit.likelihood.problem.is_mean
-        jacobian = self.predictors.in_coordinates(self._elasticities * self._log_derivatives) * ~is_mean
+        jacobian = only(self.predictors.in_coordinates(self._elasticities * self._log_derivatives), ~is_mean)
         if fit.calibration != "auto":
             return calibrate(fit, jacobian)
         left = max(fit.n_observations - np.count_nonzero(fit.estimated & is_mean), 1)
@@ -68,9 +69,13 @@ class FamilyVariance:
 
     def widened(self, alpha: float) -> Floats:
         """The predictors at which the variance allows for its own bias and uncertainty."""
-        centre, calibration = self.predictors.centre.copy(), self.calibration
+        predictors = self.predictors.fit.likelihood.predictors.values()
+        centre = self.predictors.centre.copy(order="K")
+        if not any(_is_scale(own.parameter) and own.names for own in predictors):
+            return centre
+        calibration = self.calibration
         widening = calibration.inflation * (calibration.quantile(alpha) / special.ndtri(alpha / 2)) ** 2
-        for k, own in enumerate(self.predictors.fit.likelihood.predictors.values()):
+        for k, own in enumerate(predictors):
             if _is_scale(own.parameter) and own.names:
                 elasticity = self._elasticities[:, k]
                 if own.direct:  # the variance is linear in it, from a floor such as the binomial's

@@ -1,20 +1,20 @@
 """Calibrated limits for the mean of each row, and for a new response there."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from tlsmixed.arrays import Floats
+from tlsmixed.arrays import Floats, Integers
 from tlsmixed.curves.curve import Limit
+from tlsmixed.curves.linear import Linear
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.formula import NewRows
 from tlsmixed.intervals.band import (
     SIDES,
-    Ellipsoids,
-    OfParts,
     StandardErrors,
     quadratic,
     standard_errors,
@@ -23,23 +23,25 @@ from tlsmixed.intervals.band import (
 )
 from tlsmixed.intervals.calibration import Calibrated
 from tlsmixed.intervals.effect_calibration import calibrate_effects, pooled
+from tlsmixed.intervals.ellipsoids import Ellipsoids, OfParts
 from tlsmixed.intervals.family_variance import FamilyVariance
 from tlsmixed.intervals.limit_curves import at_limit_endpoints
 from tlsmixed.intervals.new_response import response_quantiles
 from tlsmixed.intervals.row_predictors import RowPredictors
 from tlsmixed.numerics import complex_step
+from tlsmixed.numerics.combinations import Basis
 from tlsmixed.numerics.functions import TINY, Numeric
-from tlsmixed.targets.rows import of_typical_groups, over_groups, response_scale
+from tlsmixed.targets.rows import of_typical_groups, over_groups, response_scale, take
 
 #: Where a limit may pass a row, the delta method reaches at most this multiple of the other curves' distance.
 _PAST_OTHERS = 1.25
 
 
-def band_of(fit: Fit, rows: NewRows, averaged: bool) -> "MeanBand":
+def band_of(fit: Fit, rows: NewRows, averaged: bool, basis: Basis | None = None) -> "MeanBand":
     """The band of each row's own group or, if `averaged`, of the average over groups."""
     if averaged:
         return AverageBand(fit, rows)
-    return (CuspBand if fit.likelihood.curve.limits else MeanBand)(fit, rows)
+    return (CuspBand if fit.likelihood.curve.limits else MeanBand)(fit, rows, basis)
 
 
 class _Uncertainty(NamedTuple):
@@ -52,6 +54,8 @@ class _Uncertainty(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class MeanBand(RowPredictors):
     """The expected response of a fitted, typical or new group. Its parts are the row's predictors."""
+
+    _known_shifts: dict[float, Floats] = field(default_factory=dict, init=False)
 
     @cached_property
     def mean(self) -> Floats:
@@ -75,7 +79,7 @@ class MeanBand(RowPredictors):
 
     def limits(self, alpha: float) -> Floats:
         """The lower and the upper limits of the mean."""
-        lower, upper = self._expectation(self.centre + self._shifts(self._expectation, self._of_mean, alpha))
+        lower, upper = self._expectation(self.centre + self._mean_shifts(alpha))
         return self._unless_undetermined(
             np.array([np.minimum(lower, self.mean), np.maximum(upper, self.mean)])
         )
@@ -89,10 +93,12 @@ class MeanBand(RowPredictors):
         likelihood = self.fit.likelihood
         of_family = np.arange(len(self.names)) >= len(likelihood.curve.parameters)
         if likelihood.family.cumulative_link:  # the mean has a place only among the cutpoints
-            shifts = self._shifts(self._expectation, self._of_mean, alpha)
+            shifts = self._mean_shifts(alpha)
+        elif likelihood.family.expects_its_mean or likelihood.family.reads:
+            shifts = self._mean_shifts(alpha) * ~of_family
         else:
             uncertainty = self._uncertainty(complex_step.row_gradients(self._family_mean, self.centre))
-            shifts = self._shifts(self._family_mean, uncertainty, alpha) * ~of_family
+            shifts = self._shifts(MeanBand._family_mean, uncertainty, alpha) * ~of_family
         others = Ellipsoids(self.centre, self._from_effects).half_widths * of_family
         if likelihood.is_normal and not others.any():
             limits = self._normal_limits(shifts[1, :, 0], alpha)
@@ -109,19 +115,15 @@ class MeanBand(RowPredictors):
         return self.mean + SIDES * np.sqrt(half_width**2 + special.ndtri(alpha / 2) ** 2 * variance)
 
     def _family_mean(self, predictors: Numeric) -> Numeric:
-        """What places a new response. A family that reads the curve's parameters has no one such mean."""
-        return (
-            self._expectation(predictors)
-            if self.fit.likelihood.family.reads
-            else self.distribution(predictors)[0]
-        )
+        """What places a new response, unless the family reads the curve's parameters."""
+        return self.distribution(predictors)[0]
 
     def _expectation(self, predictors: Numeric) -> Numeric:
         return self.fit.likelihood.family.expectation(*self.distribution(predictors))
 
     @cached_property
     def _gradient(self) -> Floats:
-        return complex_step.row_gradients(self._expectation, self.centre)
+        return np.asfortranarray(complex_step.row_gradients(self._expectation, self.centre))
 
     @cached_property
     def _of_mean(self) -> _Uncertainty:
@@ -150,10 +152,7 @@ class MeanBand(RowPredictors):
 
     def _calibrate_effects(self, direction: Floats) -> Calibrated:
         """The calibration of the random effects' variance along a direction."""
-
-        def between(x: Numeric, seen: bool) -> Numeric:
-            return quadratic(self.between_groups(x, seen), direction)
-
+        between = partial(self.between_groups_along, direction)
         conditional = quadratic(self.from_fitted_levels, direction)
         return calibrate_effects(self.fit, between, conditional, self._family_variance.calibration)
 
@@ -161,12 +160,28 @@ class MeanBand(RowPredictors):
         quantile = uncertainty.calibration.quantile(alpha)
         return uncertainty.covariance * quantile[:, None, None] ** 2 + self.allowance(alpha)
 
-    def _shifts(self, function: OfParts, uncertainty: _Uncertainty, alpha: float) -> Floats:
-        """The moves of the predictors that take a function of them to its lower and its upper limit."""
+    def _mean_shifts(self, alpha: float) -> Floats:
+        if alpha not in self._known_shifts:
+            self._known_shifts[alpha] = self._shifts(MeanBand._expectation, self._of_mean, alpha)
+        return self._known_shifts[alpha]
+
+    def _shifts(
+        self, method: Callable[["MeanBand", Numeric], Numeric], uncertainty: _Uncertainty, alpha: float
+    ) -> Floats:
+        """The moves of the predictors that take a method's value to its lower and its upper limit."""
         inward, added = self.near_limits(alpha)
-        matrix = self._ellipsoid_matrix(uncertainty, alpha) + added[:, None] * np.eye(len(self.names))
+        likelihood, matrix = self.fit.likelihood, self._ellipsoid_matrix(uncertainty, alpha)
+        np.einsum("naa->na", matrix)[:] += added
         ellipsoids = Ellipsoids(self.centre + inward, matrix)
-        return inward + np.array([ellipsoids.extreme_shift(function, side) for side in (-1, 1)])
+        is_plain = likelihood.family.expects_its_mean or method is MeanBand._family_mean
+        if is_plain and isinstance(likelihood.curve, Linear):  # it is monotone in the one predictor
+            sign = -1 if likelihood.link.name == "inverse" else 1
+            return inward + (sign * SIDES[..., None] * ellipsoids.along(0).T).mT
+
+        def at_points(at: Integers) -> OfParts:
+            return partial(method, MeanBand(self.fit, take(self.rows, at)))
+
+        return inward + ellipsoids.extreme_shifts(partial(method, self), at_points=at_points)
 
     def _with_other_limits(self, limits: Floats, function: OfParts, alpha: float) -> Floats:
         """Limits that also hold a function's values on the curves whose own limits are at their extremes."""

@@ -53,6 +53,7 @@ def overfitting_factor(fit: Fit, jacobian: Floats) -> Floats | float:
         _excesses[fit] = _excess_error(fit)
     if (excess := _excesses[fit]) is None:
         return 1.0
+    jacobian = np.asarray(jacobian)
     added = ((jacobian @ excess) * jacobian).sum(axis=1) / fit.variance(jacobian)
     return 1 + np.where(np.isfinite(added) & (added > 0), added, 0.0)
 

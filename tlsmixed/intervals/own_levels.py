@@ -19,7 +19,7 @@ from tlsmixed.intervals.calibration import Calibrated
 from tlsmixed.intervals.effect_calibration import calibrate_effects, pooled
 from tlsmixed.intervals.family_variance import FamilyVariance
 from tlsmixed.intervals.interval import Interval
-from tlsmixed.intervals.row_predictors import RowPredictors
+from tlsmixed.intervals.row_predictors import RowPredictors, shared_basis
 from tlsmixed.numerics import complex_step
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets.rows import fitted_rows
@@ -35,7 +35,8 @@ _of_family: WeakKeyDictionary[Fit, Calibrated] = WeakKeyDictionary()
 def _family_calibration(fit: Fit) -> Calibrated:
     """That of the family's variance, averaged over the fitted rows."""
     if fit not in _of_family:
-        inflation, df = FamilyVariance(RowPredictors(fit, fitted_rows(fit.likelihood.design))).calibration
+        rows = fitted_rows(fit.likelihood.design)
+        inflation, df = FamilyVariance(RowPredictors(fit, rows, shared_basis(fit, rows))).calibration
         means = np.average([inflation, 1 / df], axis=1, weights=fit.likelihood.frequencies)
         _of_family[fit] = Calibrated(means[:1], 1 / means[1:])
     return _of_family[fit]

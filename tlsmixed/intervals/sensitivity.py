@@ -10,6 +10,8 @@ erratically with theta. Three rules keep that from spoiling the calibration of t
   other variance parameter no more than a coefficient of the curve does.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -19,6 +21,7 @@ from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.engine.newton import UNDETERMINED, invert
 from tlsmixed.engine.rounding import least_step
 from tlsmixed.fitting.fit import Fit
+from tlsmixed.numerics.combinations import Gradients, quadratic_forms
 
 # The least curvature, per squared plausible step, that C grants to any direction. Without random effects,
 # little curvature means a nearly flat ridge, along which C changes erratically.
@@ -27,7 +30,8 @@ _LEAST_IF_LINEAR, _LEAST_IF_MIXED, _LEAST_OTHERWISE = 1e-7, UNDETERMINED**-2, 4.
 _DIFFERENCE_STEP = 1e-4
 
 
-class Sensitivity(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Sensitivity:
     """What Satterthwaite's rule needs of a fit.
 
     Attributes
@@ -54,12 +58,16 @@ class Sensitivity(NamedTuple):
     bias: Floats
     step: Floats
 
-    def variances(self, jacobian: Floats) -> tuple[Floats, Floats]:
+    def variances(self, jacobian: Gradients) -> tuple[Floats, Floats]:
         """The variance of each target whose gradient is a row of `jacobian`, and its gradient in theta."""
+        variance, *falls = quadratic_forms(jacobian, self._forms)
+        return variance, -np.array(falls).T
+
+    def _forms(self, jacobian: Floats, pair: Callable[[Floats, Floats], Floats]) -> list[Floats]:
         in_fixed, in_theta = jacobian[:, self.fixed], jacobian[:, self.spread]
         solved = in_fixed @ self.conditional
-        variance = (solved * in_fixed).sum(axis=1) + ((in_theta @ self.covariance) * in_theta).sum(axis=1)
-        return variance, -((solved @ self.derivatives) * solved).sum(axis=2).T
+        variance = pair(solved, in_fixed) + pair(in_theta @ self.covariance, in_theta)
+        return [variance, *(pair(solved @ each, solved) for each in self.derivatives)]
 
 
 class _Memo(NamedTuple):

@@ -53,14 +53,20 @@ def compressed(matrix: Floats) -> Coded:
     return csr_array((flat[at], np.unravel_index(at, matrix.shape, order)), matrix.shape)
 
 
+def entries_by_row(matrix: Coded) -> tuple[Integers, Floats]:
+    """The columns and the values of each row's entries, padded with zeros to the same number."""
+    if isinstance(matrix, np.ndarray):
+        return np.indices(matrix.shape)[1], matrix
+    matrix, counts = matrix.sorted_indices(), np.diff(matrix.indptr)
+    is_entry = np.arange(counts.max(initial=0)) < counts[:, None]
+    places, values = np.zeros(is_entry.shape, np.intp), np.zeros(is_entry.shape)
+    places[is_entry], values[is_entry] = matrix.indices, matrix.data
+    return places, values
+
+
 def row_keys(matrix: Coded) -> Floats:
     """An array of few columns, whose rows are equal just where the matrix's are."""
-    if isinstance(matrix, np.ndarray):
-        return matrix
-    matrix, counts = matrix.sorted_indices(), np.diff(matrix.indptr)
-    keys = np.zeros((2, len(counts), counts.max(initial=0)))
-    keys[:, np.arange(keys.shape[2]) < counts[:, None]] = matrix.indices, matrix.data
-    return np.hstack(list(keys))
+    return matrix if isinstance(matrix, np.ndarray) else np.hstack(entries_by_row(matrix))
 
 
 @compiled

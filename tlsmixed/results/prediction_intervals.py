@@ -9,15 +9,18 @@ import pandas as pd
 
 from tlsmixed.arrays import Floats
 from tlsmixed.display import Card, Displayed
+from tlsmixed.engine.marginal import on_threads
 from tlsmixed.errors import Diagnostic, IdentificationWarning, warn
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.intervals.mean_band import MeanBand, band_of
+from tlsmixed.intervals.row_predictors import shared_basis
 from tlsmixed.results.predicted_rows import COLUMNS, PredictedRows, in_place
 from tlsmixed.targets.new_points import most_neighbours
 from tlsmixed.targets.rows import take
 
-_MOST_DERIVATIVES = 1_000_000  # rows times predictors times coordinates, at one time
+_MOST_DERIVATIVES = 2_000_000  # rows times predictors times coordinates, at one time
+_MOST_ROWS = 16_384
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,9 +46,15 @@ class Prediction(PredictedRows, Displayed):
         fit, values = self._fit, np.empty((count, np.count_nonzero(self.rows.complete)))
         averaged = self.effects == "marginal" and bool(fit.likelihood.design.grouped)
         width = len(fit.likelihood.predictors) + most_neighbours(fit.likelihood, self.rows)
-        size = 1 + _MOST_DERIVATIVES // (len(fit.x) * width)
-        for batch in (slice(first, first + size) for first in range(0, values.shape[1], size)):
-            values[:, batch] = columns(band_of(fit, take(self.rows, batch), averaged))
+        basis = None if averaged else shared_basis(fit, self.rows)
+        size = min(_MOST_ROWS, _MOST_ROWS if basis else 1 + _MOST_DERIVATIVES // (len(fit.x) * width))
+
+        def fill(batch: slice) -> None:
+            values[:, batch] = columns(band_of(fit, take(self.rows, batch), averaged, basis))
+
+        batches = [(slice(first, first + size),) for first in range(0, values.shape[1], size)]
+        for some in filter(None, (batches[:1], batches[1:])):  # the first works out what all share
+            on_threads(fill, some)
         return np.column_stack([in_place(self.rows, column) for column in values])
 
     @cached_property

@@ -1,5 +1,6 @@
 """Families that give zero with some probability, and otherwise a draw from a `base` family."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import ClassVar
 
@@ -55,6 +56,14 @@ class ExtraZeros(Family):
         share = v[self.share]
         below, through = (share + (1 - share) * each for each in self.base.cdf(y, mean, v))
         return np.where(y > 0, below, 0.0), through
+
+    def masses(self, mean: Floats, v: Values) -> Iterator[Floats]:
+        share, kept = v[self.share], 1 - v[self.share]
+        for k, mass in enumerate(self.base.masses(mean, v)):
+            yield kept * mass if k else kept * mass + share
+
+    def quick_cdf(self, y: Floats, mean: Floats, v: Values) -> Floats:
+        return v[self.share] + (1 - v[self.share]) * self.base.quick_cdf(y, mean, v)
 
 
 class ZeroInflated(ExtraZeros):

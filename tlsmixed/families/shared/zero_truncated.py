@@ -4,6 +4,8 @@ The family's mean is that of the counts before truncation. With ``r = 1 / shape`
 a zero has the probability ``exp(-log(1 + r mu) / r)``.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from tlsmixed.arrays import Floats
@@ -66,3 +68,11 @@ class ZeroTruncated(Poisson):
             for count in (y, y + 1)
         )
         return below, through
+
+    def masses(self, mean: Floats, v: Values) -> Iterator[Floats]:
+        positive = _positive(mean, v)
+        for k, mass in enumerate(self.counts.masses(mean + TINY, v)):
+            yield mass / positive if k else np.zeros_like(mass)
+
+    def quick_cdf(self, y: Floats, mean: Floats, v: Values) -> Floats:
+        return np.where(y > 0, 1 - (1 - self.counts.quick_cdf(y, mean, v)) / _positive(mean, v), 0.0)

@@ -16,7 +16,8 @@ from tlsmixed.arrays import Floats, Integers
 from tlsmixed.curves.survival import Survival
 from tlsmixed.engine.dose import UNHURT, Accumulated
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.intervals.band import Ellipsoids, critical_values, wald_covariance, wald_variance
+from tlsmixed.intervals.band import critical_values, wald_covariance, wald_variance
+from tlsmixed.intervals.ellipsoids import Ellipsoids
 from tlsmixed.intervals.own_levels import OwnLevels
 from tlsmixed.intervals.profile import profile_interval
 from tlsmixed.models.tls.injury.group_injury import GroupInjury
@@ -139,7 +140,7 @@ class SurvivalBand:
                 change = (-sign * (actual - values[:-3])).max(axis=0).clip(0)
                 across = np.maximum(own[:, _LOG_DOSE] ** 2 - (jacobian[:-3] @ step) ** 2, 0)
                 own[:, _LOG_DOSE] = np.sqrt(across + change**2)
-            ends.append(ellipsoids.with_half_widths(own).limit(partial(self._survival, periods), sign))
+            ends.append(ellipsoids.with_half_widths(own).limits(partial(self._survival, periods), [sign])[0])
         return np.array(ends), not np.isinf(wald_variance(fit, jacobian[:-3, : len(fit.x)])).any()
 
     def _half_widths(self, jacobian: Floats) -> Floats:
