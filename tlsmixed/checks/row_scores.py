@@ -102,7 +102,8 @@ def row_scores(fit: Fit, rows: Integers | None, pooled: bool = True) -> RowScore
             return _of_kernel(own.joints[0], x, None, False, rows)
         present = (np.unique(problem.codes[term.grouping][rows]) for term in problem.terms)
         blups = [fit.conditional.mean[at[k]] for at, k in zip(fit.conditional.places, present, strict=True)]
-        point = own(x, None if problem.has_known_covariance else own.near(x, blups), lean=True)
+        near = own.near_whole(fit.marginal, point, rows)
+        point = own(x, near or (None if problem.has_known_covariance else own.near(x, blups)), lean=True)
         if point.value == -np.inf:
             return None
     ((joint, beta, _),) = marginal.states(point)

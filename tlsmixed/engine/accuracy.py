@@ -87,7 +87,7 @@ class Judge:
     def _by_ladder(self, unusable: set[Nagq], is_final: bool) -> Verdict:
         nagq, error = self._nagq, np.nan
         for better in (each for each in self.better_rules() if each not in unusable):
-            if nagq == PROPAGATION and self._is_negligible(self._missing, 0.5):
+            if nagq == PROPAGATION and self._is_negligible(self._missing_at(self._at(nagq)), 0.5):
                 return Verdict(nagq, self._at(nagq))
             if self._at(better).value == -np.inf:
                 if nagq == LAPLACE and isinstance(better, str):  # this maximum may be a false one
@@ -200,19 +200,19 @@ class Judge:
         each = on_threads(level_errors, [(*job, widest) for job in self._objective.states(self._point)])
         return np.fmin(np.concatenate(each), np.inf)  # NaN counts as infinite
 
-    def _missing_at(self, point: Point) -> float:
+    def _missing_at(self, point: Point, negligible: float = 0.0) -> float:
         """The estimated log likelihood that expectation propagation leaves out at a point of its own."""
         if not point.modes:
             return np.nan
-        return sum(missing_likelihood(*job) for job in self._objective.with_rule(PROPAGATION).states(point))
-
-    @cached_property
-    def _missing(self) -> float:
-        return self._missing_at(self._at(PROPAGATION))
+        jobs = self._objective.with_rule(PROPAGATION).states(point)
+        return sum(on_threads(missing_likelihood, [(*job, negligible / len(jobs)) for job in jobs]))
 
     def _propagation_error(self) -> float:
         """The step that the estimate of what is missing would cause, or a bound on it if that is small."""
-        point, problem, missing = self._point, self._problem, self._missing
+        point, problem = self._point, self._problem
+        missing = self._missing_at(
+            point, ALLOWED_ERROR / 1.5 / self._looseness if self._looseness else np.inf
+        )
         if (bound := 1.5 * abs(missing) * self._looseness) < ALLOWED_ERROR:
             return bound
         slope = np.zeros(len(point.x))

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numba
 import numpy as np
 
-from tlsmixed.arrays import Floats
+from tlsmixed.arrays import Floats, Integers
 from tlsmixed.engine.conditional import Effects
+from tlsmixed.engine.integration.propagation import FixedPoint, factors_of_rows
 from tlsmixed.engine.integration.rules import LAPLACE, refusal, relative_cost, rule_of
 from tlsmixed.engine.joint_density import Joint, Share
 from tlsmixed.engine.linalg.sparse_layout import EffectLayout
@@ -125,6 +126,15 @@ class Marginal(MarginalLikelihood):
         beta = point.x[: self.problem.n_fixed]
         beta = self._ceilings.bent(beta) if self._ceilings else beta
         return [(joint, beta, state) for joint, state in zip(self.joints, point.modes, strict=True)]
+
+    def near_whole(self, whole: MarginalLikelihood, point: Point, rows: Integers) -> Point | None:
+        """A warm start for one shard with these `rows` of a `whole`, from that one's sites, if it has any."""
+        states = [state for _, _, state in whole.states(point)]
+        if not (states and isinstance(states[0], FixedPoint)):
+            return None
+        return Point.rejected(point.x)._replace(
+            modes=[factors_of_rows(whole.shards, states, rows, self.shards[0])]
+        )
 
     def near(self, x: Floats, effects: Sequence[Floats]) -> Point:
         """A warm start at known modes: for each term, an array of levels by effects."""

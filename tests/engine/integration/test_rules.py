@@ -8,6 +8,9 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import tlsmixed as tm
+from tlsmixed.checks.row_scores import row_scores
+from tlsmixed.engine import shards
+from tlsmixed.engine.integration.cumulants import missing_likelihood
 
 HELD = {"low": 0.02, "up": 0.98}
 TWO = AXES + "; CTmax + log_z ~ 1 + (1 | p | colony)"
@@ -328,3 +331,30 @@ def test_a_warm_start_from_any_rule_changes_nothing(nagq):
         warm = objective(here, likelihood.objective(other)(there))
         assert warm.value == pytest.approx(cold.value, abs=1e-4)
         assert_allclose(warm.gradient, cold.gradient, atol=2e-3)
+
+
+def series_of_counts(count, length):
+    rng = np.random.default_rng(2)
+    g, time = np.indices((count, length)).reshape(2, -1)
+    effects = rng.normal(0, 0.3, (count, length)).cumsum(axis=1).ravel()
+    data = pd.DataFrame({"g": g, "time": time}).sample(frac=1.5, replace=True, random_state=1)
+    data["x"] = rng.integers(2, size=len(data))
+    data["y"] = rng.poisson(np.exp(effects[data.index]))
+    return tm.glmm("y ~ x + ar1(time | g)", data, "poisson")
+
+
+def test_the_sites_of_several_shards_carry_over_to_one(monkeypatch):
+    whole = series_of_counts(10, 12).fit(nagq="ep").fit
+    monkeypatch.setattr(shards, "SHARD_ROWS", 50)
+    cut = series_of_counts(10, 12).fit(nagq="ep").fit
+    assert len(cut.marginal.shards) > len(whole.marginal.shards)
+    assert_allclose(row_scores(cut, None).averaged, row_scores(whole, None).averaged, atol=1e-4)
+
+
+def test_a_few_sites_stand_for_all_only_where_little_is_missing():
+    likelihood = series_of_counts(50, 40).likelihood
+    objective = likelihood.objective("ep")
+    (state,) = objective.states(objective(likelihood.coordinates(np.array([0.0, 0.0, 1.0, 0.9]))))
+    missing = missing_likelihood(*state)
+    assert missing_likelihood(*state, negligible=abs(missing)) == missing
+    assert missing_likelihood(*state, negligible=np.inf) == pytest.approx(missing, rel=0.3)

@@ -16,8 +16,8 @@ from tlsmixed.numerics.ordering import group_order
 
 _MOST_PAIRS = 2e7
 _BATCH = 1e6  # pairs
-#: The latents, and the solves for them, from which a bound is taken, and its margin for their being few.
-_FEW_LATENTS, _FEW_SOLVES, _MARGIN = 200, 5, 3.0
+#: The latents, and the solves for them, from which a bound is taken, and its margin in standard errors.
+_FEW_LATENTS, _FEW_SOLVES, _MARGIN = 200, 5, 6.0
 
 
 def missing_likelihood(joint: Joint, beta: Floats, state: FixedPoint, negligible: float = 0.0) -> float:
@@ -70,6 +70,6 @@ def missing_likelihood(joint: Joint, beta: Floats, state: FixedPoint, negligible
     wide = len(every) // max(_FEW_SOLVES, _FEW_LATENTS * len(every) // len(ranks)) // size * size + 1
     if negligible and wide > 3 * gap:
         few = estimates(every[wide // 2 :: wide])
-        if _MARGIN * np.abs(few).mean() < negligible:
+        if abs(few.mean()) + _MARGIN * few.std(ddof=1) / np.sqrt(len(few)) < negligible:
             return float(few.mean())
     return float(estimates(every[::gap]).mean())
