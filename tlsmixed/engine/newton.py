@@ -212,6 +212,11 @@ def observe(objective: Objective, point: Point, free: Flags, size: float) -> tup
     """The observed information, by differences of the exact gradient wherever the point's own is inexact."""
     problem, information = objective.problem, point.information.copy()
     inexact = (free & ~objective.exact).nonzero()[0]
+    if hasattr(objective, "missing_information") and (is_mean := problem.is_mean[inexact]).any():
+        missing = objective.missing_information(point)
+        if missing is not None:
+            information[: len(missing), : len(missing)] += missing
+            inexact = inexact[~is_mean]
     size, changes = math.copysign(max(abs(size), point.least_step), size), {}
     for j in inexact.tolist():
         moved, step = nudge(objective, point, j, size, lean=bool(problem.is_mean[j]))

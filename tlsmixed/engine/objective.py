@@ -9,7 +9,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Self
 
+import numpy as np
+
 from tlsmixed.arrays import Flags, Floats, Integers
+from tlsmixed.engine.integration.determinant_curvature import determinant_curvature
 from tlsmixed.engine.joint_density import Joint
 from tlsmixed.engine.linalg.sparse_layout import EffectLayout
 from tlsmixed.engine.problem import Data, Point, Problem
@@ -17,6 +20,9 @@ from tlsmixed.engine.shards import Shard
 
 #: A number of Gauss-Hermite nodes, or the name of another rule of integration.
 Nagq = int | str
+
+#: The fewest fixed effects for `missing_information`, and the most of them times the entries of A.
+_MANY_COEFFICIENTS, _MOST_CHANGES = 16, 20_000_000
 
 
 class MarginalLikelihood(ABC):
@@ -101,6 +107,17 @@ class MarginalLikelihood(ABC):
         """For each shard at a point: its joint density, the coefficients, and the rule's state."""
         return []
 
+    def missing_information(self, point: Point) -> Floats | None:
+        """What a point's information lacks of the observed among the fixed effects, if that is quick."""
+        problem = self.problem
+        if np.count_nonzero(problem.is_mean) < _MANY_COEFFICIENTS or not problem.terms:
+            return None
+        entries = max(len(each.a_positions[0]) for each in self.layouts)
+        if not self.takes_effects_as_normal or self.noise or problem.n_fixed * entries > _MOST_CHANGES:
+            return None
+        missing: Any = sum(determinant_curvature(*each) for each in self.states(point))
+        return missing if np.ndim(missing) and np.isfinite(missing).all() else None
+
 
 class Delegating(MarginalLikelihood):
     """A marginal likelihood that is computed from an `inner` one, and shares its rule and its effects."""
@@ -114,6 +131,9 @@ class Delegating(MarginalLikelihood):
     @abstractmethod
     def around(self, inner: Any) -> Self:
         """The same construction on another likelihood."""
+
+    def missing_information(self, point: Point) -> Floats | None:
+        return None
 
     def inner_point(self, point: Point) -> Point:
         """The inner likelihood's point, from one of this."""

@@ -58,6 +58,10 @@ class Restricted:
             return Point.rejected(x)
         return point._replace(value=point.value + adjustment[-1], gradient=point.gradient + adjustment[:-1])
 
+    def missing_information(self, point: Point) -> Floats | None:
+        """The likelihood's own, since the adjustment does not depend on the fixed effects."""
+        return self._objective.missing_information(point)
+
     def _adjust(self, near: Point) -> Floats:
         """The adjustment's gradient, followed by its value, at a point's variance parameters."""
         objective = self._objective

@@ -73,5 +73,9 @@ class Penalised(Delegating):
             information=point.information + added.information,
         )
 
+    def missing_information(self, point: Point) -> Floats | None:
+        is_exact = (self.penalty.exact | ~self.problem.is_mean).all()
+        return self.inner.missing_information(point) if is_exact else None
+
     def heavier_modes(self, point: Point) -> Point | None:
         return self.inner.heavier_modes(point)

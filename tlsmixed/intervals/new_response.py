@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from tlsmixed.arrays import Flags, Floats, Integers
+from tlsmixed.curves.linear import Linear
 from tlsmixed.curves.links import IDENTITY, Link
 from tlsmixed.formula import NewRows
 from tlsmixed.intervals.count_quantiles import CountMixture
@@ -20,7 +21,7 @@ Gap = Callable[[Floats, Integers], Floats]
 
 _NODE_COUNTS = (9, 17, 33, 65, 129)
 _NODES_PER_SD = 7  # times the ratio of the mixture's SD to the family's own
-_SLIGHT, _FEW_NODES = 0.2, 4  # the ratio below which so many Gauss-Hermite nodes do for a plain count
+_SLIGHT, _FEW_NODES = 0.2, 4  # the ratio below which so many Gauss-Hermite nodes do for a linear predictor
 _MARGIN = 2.5  # how far the nodes reach beyond the limits' own normal quantile
 _HERMITE_NODES = 7  # for each other predictor that varies
 _MOST_VALUES = 100_000  # rows times nodes, at one time
@@ -46,7 +47,7 @@ def response_quantiles(
     # The trapezoid rule needs nodes about as close as the family's own SD.
     ratio = np.nan_to_num(np.abs(expected[2] - expected[0]) / (2 * z) / np.sqrt(variance[::2].min(axis=0)))
     counts = np.take(_NODE_COUNTS, np.searchsorted(_NODE_COUNTS[:-1], _NODES_PER_SD * np.hypot(1, ratio)))
-    if family.counted and family.expects_its_mean:
+    if family.counted and family.expects_its_mean and isinstance(likelihood.curve, Linear):
         counts[ratio < _SLIGHT] = _FEW_NODES
     usable = np.isfinite(centre).all(axis=1) & ~np.isnan(variance[1])
     limits, varying = np.full((2, len(centre)), np.nan), others.max(axis=0) > 0
