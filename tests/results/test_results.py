@@ -1,4 +1,6 @@
+import gc
 import pickle
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -105,3 +107,17 @@ def test_level_names_stay_text():
     assert "<b>" not in summary.as_html()
     assert "&lt;b&gt;_5% &amp; " in summary.as_html()
     assert r"\textless{}b\textgreater{}\_5\% \& \$\textbackslash{}x" in summary.as_latex()
+
+
+def test_a_dropped_result_frees_its_arrays_without_the_collector():
+    def fitted():
+        result = tm.glmm("y ~ 1 + (1 | g)", {"y": [1, 2, 4, 6, 9, 8], "g": [*"aabbcc"]}).fit_quietly()
+        assert result.bse.notna().all()
+        return weakref.ref(result.fit.likelihood)
+
+    fitted()  # compiling may hold on to its callers
+    gc.disable()
+    try:
+        assert fitted()() is None
+    finally:
+        gc.enable()

@@ -276,21 +276,24 @@ class Fit:
         blocks = enumerate(self.likelihood.blocks)
         return [self.conditional.mean[self.conditional.places[t]] @ block.transform.T for t, block in blocks]
 
-    @cached_property
+    @property
     def full(self) -> "Fit":
         """The maximum of the full likelihood."""
+        return self._counterpart if self.reml else self
+
+    @property
+    def restricted(self) -> "Fit":
+        """The maximum of the restricted likelihood."""
+        return self if self.reml else self._counterpart
+
+    @cached_property
+    def _counterpart(self) -> "Fit":
+        """Whichever of those two this is not. A fit that held itself would outlive its last use."""
         if not self.reml:
-            return self
+            return replace(self, unrestricted=self)._of(self._restrict(self.marginal, self.optimum.point))
         if self.unrestricted:
             return self.unrestricted.calibrated(self.calibration).with_sandwich(self.sandwich)
         return self._of(self.marginal)
-
-    @cached_property
-    def restricted(self) -> "Fit":
-        """The maximum of the restricted likelihood."""
-        if self.reml:
-            return self
-        return replace(self, unrestricted=self)._of(self._restrict(self.marginal, self.optimum.point))
 
     def _restrict(self, marginal: MarginalLikelihood, anchor: Point) -> Objective:
         return restricted(marginal, replace(self.optimum, point=anchor), self.likelihood.restriction())

@@ -1,6 +1,6 @@
 """What every model class shares: from a design to a fit."""
 
-import inspect
+import sys
 from abc import ABC, abstractmethod
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
@@ -60,8 +60,7 @@ def callers_variables(context: Mapping[str, Any] | None = None) -> Mapping[str, 
     """The given `context`, or else the variables of whoever called the function that calls this one."""
     if context is not None:
         return context
-    frame: Any = inspect.currentframe()
-    caller = caller_of(frame.f_back)
+    caller = caller_of(sys._getframe(1))
     return ChainMap(caller.f_locals, caller.f_globals)
 
 
