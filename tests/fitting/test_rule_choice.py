@@ -280,3 +280,10 @@ def test_the_error_beside_cusps_in_two_dimensions_is_reported():
 
     assert distance(result, truth) > 0.15
     assert "integration_inexact" in set(result.diagnostics["code"])
+
+
+def test_the_first_climb_does_not_bounce_off_an_asymptotes_limit(capsys):
+    data = tm.simulate_tls(n_groups=100, sd_ctmax=1.5, replicates=1, seed=1)
+    formula = "survived | trials(total) ~ time(duration) + temp(temp); CTmax ~ 1 + (1 | colony)"
+    assert tm.tls(formula, data, family="binomial", tref=60).fit_quietly(disp=True).converged
+    assert len(capsys.readouterr().out.splitlines()) <= 4

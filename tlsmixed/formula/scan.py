@@ -85,6 +85,11 @@ class Span:
 
     def call(self) -> tuple[str, list["Span"]]:
         """The function and arguments if the whole span is one call; otherwise an empty name."""
+        function, arguments = self._call
+        return function, list(arguments)
+
+    @cached_property
+    def _call(self) -> tuple[str, list["Span"]]:
         match = re.fullmatch(rf"({NAME}) ?\((_*)\)", self.outline)
         if match is None:
             return "", []
