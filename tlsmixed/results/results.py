@@ -80,6 +80,10 @@ class Results(Estimates, Saveable, kind="results"):
     def _restore(cls, **record: Any) -> Any:
         return saved_results.restored(**record)
 
+    def _require_restorable(self, record: Record) -> None:
+        if not saved_results.gives_same_fit(record, self.fit):
+            super()._require_restorable(record)
+
     def __repr__(self) -> str:
         state = "" if self.converged else ", NOT converged"
         state += ", penalised" * self.penalised

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.bayes.adapters import storable
+from tlsmixed.curves.linear import Linear
 from tlsmixed.errors import StorageError
 from tlsmixed.fitting.fit import Fit, Peak
+from tlsmixed.likelihood import Likelihood
 from tlsmixed.results.fitted_model import FittedModel
 from tlsmixed.storage import Record
 
@@ -41,6 +43,29 @@ def restored(model: FittedModel, params: pd.Series, bse: pd.Series, llf: float, 
     if not np.isclose(results.llf, llf, rtol=1e-9, atol=1e-3 + 10 * (results.fit.marginal.noise or 0)):
         raise StorageError(f"its estimates give the log likelihood {results.llf:.4f}, not its own {llf:.4f}.")
     return results
+
+
+def gives_same_fit(record: Record, fit: Fit) -> bool:
+    """Whether a record plainly has a fit's own arrays and estimates, so that it need not be worked out again.
+
+    That can be told for a linear predictor with independent levels, and without priors or robust errors.
+    """
+    own, other = fit.likelihood, record["model"].likelihood
+    is_plain = isinstance(own.curve, Linear) and not (own.problem.has_known_covariance or own.scored)
+    if not is_plain or fit.penalty or fit.sandwich or own.design.correlation:
+        return False
+    ours, theirs = map(_essentials, (own, other))
+    if len(ours) != len(theirs) or not all(map(np.array_equal, ours, theirs)):
+        return False
+    return np.allclose(other.coordinates(record["params"].to_numpy()), fit.x, rtol=1e-9, atol=1e-9)
+
+
+def _essentials(likelihood: Likelihood) -> list[Any]:
+    """All that decides such a likelihood. One combination of the design's columns stands for them all."""
+    problem = likelihood.problem
+    arrays = [np.sqrt(np.arange(problem.n_fixed) + np.pi) @ problem.design, problem.lower, problem.upper]
+    arrays += [*likelihood.data, *problem.codes, *(term.z for term in problem.terms)]
+    return [likelihood.names, likelihood.family.key, likelihood.link.name, *arrays]
 
 
 def bootstrap_from_format_1(record: Record) -> Record:

@@ -3,6 +3,7 @@
 import json
 import os
 import zipfile
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -11,7 +12,7 @@ import numpy as np
 from tlsmixed.errors import StorageError
 from tlsmixed.files import replacing
 from tlsmixed.storage.values import Stored, decode, encode
-from tlsmixed.storage.versions import VERSION
+from tlsmixed.storage.versions import VERSION, Record
 
 FORMAT = "tlsmixed"
 _MANIFEST = "manifest.json"
@@ -51,9 +52,13 @@ class Saveable(Stored):
         with replacing(Path(path).expanduser()) as stream:
             _write(self, stream)
             try:
-                _read(stream)
+                _read(stream, saved=self)
             except StorageError as error:
                 raise StorageError(f"This result cannot be saved, since it would not load: {error}") from None
+
+    def _require_restorable(self, record: Record) -> None:
+        """Raise unless the record that has been read back from this result's file can be restored."""
+        self._restore(**record)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -110,15 +115,22 @@ def _write(result: Stored, stream: BinaryIO) -> None:
 
         manifest = {"format": FORMAT, "version": VERSION, "written_by": version("tlsmixed")}
         text = json.dumps(manifest | {"result": encode(result, keep)}, allow_nan=False)
-        archive.writestr(_MANIFEST, text, zipfile.ZIP_DEFLATED)
+        archive.writestr(_MANIFEST, text, zipfile.ZIP_DEFLATED, compresslevel=1)
 
 
-def _read(stream: BinaryIO) -> Saveable:
+def _read(stream: BinaryIO, saved: Saveable | None = None) -> Saveable:
+    """The file's result. If that has just been `saved`, it is only checked."""
     try:
         with zipfile.ZipFile(stream) as archive:
             manifest = json.loads(archive.read(_MANIFEST)) if _MANIFEST in archive.namelist() else None
             version = _version(manifest)
-            result = decode(manifest["result"], lambda name: _array(archive, name), version)  # type: ignore[index]
+            tree, fetch = manifest["result"], partial(_array, archive)  # type: ignore[index]
+            if saved is not None:
+                saved._require_restorable(
+                    {key: decode(each, fetch, version) for key, each in tree.items() if key != "$"}
+                )
+                return saved
+            result = decode(tree, fetch, version)
     except StorageError:
         raise
     except zipfile.BadZipFile as error:

@@ -55,7 +55,11 @@ def _column(values: Any) -> Any:
 
 def _distinct(values: Any) -> Record:
     codes, distinct = pd.factorize(values)  # a missing value has the code -1, so it goes last
-    return {"dtype": str(values.dtype), "codes": codes, "distinct": [*distinct, *values[codes < 0][:1]]}
+    return {
+        "dtype": str(values.dtype),
+        "codes": codes,
+        "distinct": [*distinct.tolist(), *values[codes < 0][:1]],
+    }
 
 
 def _from_distinct(dtype: str, codes: np.ndarray, distinct: list) -> Any:
@@ -173,6 +177,11 @@ _KINDS: dict[str, _Kind] = {
 }
 
 
+def _are_plain(values: list) -> bool:
+    """Whether JSON holds them as they are, as it does a factor's many labels."""
+    return set(map(type, values)) <= {str, int}
+
+
 def encode(value: Any, keep: Callable[[np.ndarray], str]) -> Any:
     """A value as JSON. `keep` stores an array, and gives its name."""
     if isinstance(value, np.generic):
@@ -180,7 +189,7 @@ def encode(value: Any, keep: Callable[[np.ndarray], str]) -> Any:
     if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
         return value
     if isinstance(value, list):
-        return [encode(each, keep) for each in value]
+        return value if _are_plain(value) else [encode(each, keep) for each in value]
     if isinstance(value, dict) and all(isinstance(key, str) and key != "$" for key in value):
         return {key: encode(each, keep) for key, each in value.items()}
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
@@ -199,7 +208,7 @@ def encode(value: Any, keep: Callable[[np.ndarray], str]) -> Any:
 def decode(tree: Any, fetch: Callable[[str], np.ndarray], version: int) -> Any:
     """The inverse of `encode`, for a file of this format `version`. `fetch` reads an array by its name."""
     if isinstance(tree, list):
-        return [decode(each, fetch, version) for each in tree]
+        return tree if _are_plain(tree) else [decode(each, fetch, version) for each in tree]
     if not isinstance(tree, dict):
         return tree
     record = {key: decode(each, fetch, version) for key, each in tree.items() if key != "$"}
