@@ -1,6 +1,7 @@
 """The fixed-effect design of one parameter."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -20,7 +21,7 @@ from tlsmixed.limits import check_size
 from tlsmixed.numerics.sparse_columns import Coded, Columns, compressed, filled
 from tlsmixed.numerics.whitening import whiten_design
 
-_SETTINGS_CACHED = 256
+_SETTINGS_CACHED, _MANY_SETTINGS = 256, 8
 
 
 class FixedRows(NamedTuple):
@@ -112,6 +113,19 @@ class FixedDesign:
             return FixedRows(matrix, offset, np.ones(len(table), dtype=bool))
         matrix = filled(matrix)
         return FixedRows(matrix.take(self.aliasing.kept, axis=1), offset, self.aliasing.estimable(matrix))
+
+    def expect(self, settings: Sequence[Mapping[str, Any]]) -> None:
+        """Code all at once some settings that `at` will be given one by one. It raises any errors then."""
+        if len(settings) < _MANY_SETTINGS or not (self.variables and self.acts_by_row):
+            return
+        with suppress(KeyError, ValueError):
+            distinct = {tuple((each[name],) for name in self.variables): each for each in settings}
+            if any((1, key) not in self._settings for key in distinct):
+                coded, offset, estimable = self.at(list(distinct.values()))
+                matrix = filled(coded)
+                for k, key in enumerate(distinct):
+                    own = None if offset is None else offset[k : k + 1]
+                    self._settings[1, key] = FixedRows(matrix[k : k + 1].copy(), own, estimable[k : k + 1])
 
     def at(self, settings: Sequence[Mapping[str, Any]]) -> FixedRows:
         """One row for each setting of all the variables. Calls share their arrays: do not write to them."""

@@ -13,7 +13,7 @@ from tlsmixed.arrays import Floats, Integers
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.formula import FixedDesign, FixedRows
 from tlsmixed.numerics.functions import Numeric
-from tlsmixed.numerics.sparse_columns import Coded, Columns, stacked
+from tlsmixed.numerics.sparse_columns import Coded, Columns, compressed, stacked
 
 #: The link-scale value that stands for a limit. Its inverse link is the limit to every digit.
 AT_LIMIT = 50.0
@@ -21,6 +21,8 @@ AT_LIMIT = 50.0
 STEEP = 1e60
 #: The row of a design that is an intercept alone.
 ONE_ROW = FixedRows(np.ones((1, 1)), None, np.ones(1, dtype=bool))
+#: Among so many values, it pays to see whether they are complex steps from one point, which are mostly zeros.
+_MANY_STEPS = 50_000
 
 
 def project(design: FixedDesign, eta: Floats) -> Floats:
@@ -133,7 +135,15 @@ class Linked(Predictor):
             self.upper.append(1.0)
 
     def coefficients(self, x: Numeric) -> Numeric:
-        return x[..., self.span] @ self.transform.T
+        own = x[..., self.span]
+        if (
+            own.size > _MANY_STEPS
+            and own.ndim == 2
+            and np.iscomplexobj(own)
+            and (own.real == own[0].real).all()
+        ):
+            return self.transform @ own[0].real + 1j * (compressed(own.imag.copy()) @ self.transform.T)
+        return own @ self.transform.T
 
     def combined(self, x: Numeric, matrix: Coded) -> Numeric:
         if matrix.shape[0] * x.shape[-1] < x.size:  # fewer rows than points, as for the slopes of one target

@@ -28,6 +28,9 @@ class LethalVariance:
         assert isinstance(self.likelihood.curve, DeathTime)
         self.curve = self.likelihood.curve
         self._scale = "k" if isinstance(self.curve, Survival) else "sigma"
+        # The critical temperature matters only through the effects of the line's other parameters.
+        others = [name for name in self.curve.line if name != self.curve.critical]
+        self._line = others if self.likelihood.mixed.isdisjoint(others) else list(self.curve.line)
 
     def acts_on_mean(self, term: int) -> bool:
         is_smooth = term in self.likelihood.design.smooths
@@ -36,7 +39,7 @@ class LethalVariance:
     @cached_property
     def _rows(self) -> tuple[NewRows, Floats, list[Floats]]:
         """The distinct exposed rows, their shares of the individuals, and their levels' known variances."""
-        design, read = self.likelihood.design, (*self.curve.line, self._scale)
+        design, read = self.likelihood.design, (*self._line, self._scale)
         fitted, trials = rows.fitted_rows(design), design.response.trials
         weights = self.likelihood.frequencies * (1.0 if trials is None else trials)
         weights = weights * (design.covariates.get("time", 1.0) > 0)
@@ -70,7 +73,7 @@ class LethalVariance:
 
     def random(self, x: Numeric, terms: Sequence[int] | None = None) -> Numeric:
         """The variance between groups, from some terms or all."""
-        values = self._values(x, self.curve.line) | self._rows[0].covariates
+        values = {self.curve.critical: 0.0} | self._values(x, self._line) | self._rows[0].covariates
         return self._variance(x, self.curve.mid_slopes(values), terms) @ self._rows[1]
 
     def residual(self, x: Numeric) -> Numeric:

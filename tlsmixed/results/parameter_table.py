@@ -5,7 +5,7 @@ from scipy import special
 
 from tlsmixed.arrays import Floats
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.intervals.band import standard_errors, wald_covariance, wald_variance
+from tlsmixed.intervals.band import wald_calibration, wald_covariance, wald_variance
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.intervals.components import summary_interval
 from tlsmixed.numerics import complex_step
@@ -25,7 +25,8 @@ class ParameterTable:
         ]
         usable = (variances > 0) & (variances < np.inf) & ~np.array(on_limit, dtype=bool)
         errors, df = np.sqrt(variances), np.full(len(values), np.nan)
-        errors[:count], df[:count] = standard_errors(fit, jacobian[:count])
+        inflation, df[:count] = wald_calibration(fit, jacobian[:count])
+        errors[:count] *= np.sqrt(inflation)
         self._fit, self._jacobian, self.values = fit, jacobian, values
         self.errors, self.df = np.where(usable, [errors, df], np.nan)
 

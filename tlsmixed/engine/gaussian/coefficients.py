@@ -88,7 +88,8 @@ class ClosedForm(MarginalLikelihood):
         x, kept = x.copy(), self._design.estimated
         if len(kept):
             rows = products.take(kept, axis=0)
-            x[kept] += lapack.dposv(rows.take(kept, axis=1), rows @ self._residual_weights(x))[1]
+            block, sides = rows.take(kept, axis=1).T, rows @ self._residual_weights(x)
+            x[kept] += lapack.dposv(block, sides, overwrite_a=True)[1]
         return x
 
     def _contrasts(self, x: Floats, products: Floats) -> tuple[Floats, float]:
@@ -100,7 +101,8 @@ class ClosedForm(MarginalLikelihood):
         residual, kept = self._residual_weights(x), self._design.estimated
         if self._restriction is None or not len(kept):
             return residual[None], 0.0
-        root, failed = lapack.dpotrf(products.take(kept, axis=0).take(kept, axis=1), lower=True)
+        root, failed = lapack.dpotrf(products.take(kept, axis=0).take(kept, axis=1).T, overwrite_a=True)
         contrasts = np.zeros((1 + len(kept), len(residual)))
-        contrasts[0], contrasts[1:, kept] = residual, lapack.dtrtri(root, lower=True)[0]
+        places = slice(len(kept)) if kept[-1] < len(kept) else kept  # a slice is much quicker to fill
+        contrasts[0], contrasts[1:, places] = residual, lapack.dtrtri(root)[0].T
         return contrasts, np.nan if failed else self._restriction - np.log(root.diagonal()).sum()
