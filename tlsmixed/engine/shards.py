@@ -46,7 +46,7 @@ class Shard:
         if pooled and problem.density.family.pools:
             covariates = _take(columns[: problem.density.curve_columns], rows)
             keys = row_keys(self.design.stored).T if isinstance(self.design, SparseColumns) else self.design
-            self._pools = _repeated_points(np.vstack([keys, covariates, *z, *codes]))
+            self._pools = repeated_points(np.vstack([keys, covariates, *z, *codes]))
         if self._pools is not None:
             kept = self._pools[0]
             self.design, z = _take(self.design, kept), [_take(each, kept) for each in z]
@@ -90,7 +90,7 @@ class Shard:
         """The sets of rows with the same random part: the first of each, each row's set, and their chains."""
         structure, every = self.structure, np.arange(self.design.shape[1])
         points = np.vstack([structure.z, structure.cells[: len(structure.levels)]])
-        firsts, sets = _repeated_points(points) or (every, every)
+        firsts, sets = repeated_points(points) or (every, every)
         return firsts, sets, Forest.chains(sets, len(firsts), len(self.problem.density.random))
 
     @cached_property
@@ -115,7 +115,7 @@ def _take(array: Any, rows: Integers | slice) -> Any:
     return np.ascontiguousarray(array[:, rows]) if is_view else array.take(rows, axis=1)
 
 
-def _repeated_points(points: Floats) -> tuple[Integers, Integers] | None:
+def repeated_points(points: Floats) -> tuple[Integers, Integers] | None:
     """The first of each set of equal columns, and each column's set; None if all differ."""
     keys = np.sqrt(np.arange(len(points)) + np.pi) @ points
     ordered = np.sort(keys)

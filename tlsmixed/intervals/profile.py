@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -34,6 +35,9 @@ _SHORT, _REACHED, _WIDTH = 2e-3, 0.99, 1 / 30
 _AT_LIMIT = 1e-2  # the share of the way to the target's limit that an endpoint at that limit may leave
 _UNTRUSTED = "the refits could not be trusted, so an endpoint is NaN. See confint_inspect"
 _NO_MAXIMUM = "the profile met a likelihood above the fit's that leads to no maximum, so an endpoint is NaN"
+
+#: Which of a fit's variances can vanish. A table of correlations asks that of each many times.
+_vanishing: WeakKeyDictionary[Fit, dict[tuple[str, float, float], bool]] = WeakKeyDictionary()
 
 
 class Profile(NamedTuple):
@@ -201,7 +205,10 @@ def _can_vanish(slicer: Slicer, variance: Target, cutoff: float) -> bool:
         return True
     if not depends_on(fit, variance).any():
         return False
-    return find_endpoint(Slicer(fit, variance, slicer.slack), -1, cutoff).outcome == "limit"
+    known, key = _vanishing.setdefault(fit, {}), (variance.label, slicer.slack, cutoff)
+    if key not in known:
+        known[key] = find_endpoint(Slicer(fit, variance, slicer.slack), -1, cutoff).outcome == "limit"
+    return known[key]
 
 
 def profile_cutoff(fit: Fit, target: Target, alpha: float, is_variance: bool) -> tuple[float, float]:

@@ -11,6 +11,7 @@ import numpy as np
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.engine.covariance_factor import average_to_expected
 from tlsmixed.engine.gaussian.coefficients import ClosedForm, LinearDesign
+from tlsmixed.engine.gaussian.made_up_rows import Repeats, made_up_rows
 from tlsmixed.engine.linalg import row_loops
 from tlsmixed.engine.modes import Modes
 from tlsmixed.engine.problem import Data, Point, Problem
@@ -19,18 +20,28 @@ from tlsmixed.engine.problem import Data, Point, Problem
 LEAST_VARIANCE = 1e-6
 
 
-class _StratumSums(NamedTuple):
-    """``[X r]``, its weighted sums by cell and its cross-products by stratum, and the density's constant."""
+class _Rows(NamedTuple):
+    """Real or made-up rows: ``[X r]``, its weighted sums by cell and its cross-products by stratum."""
 
+    design: "_StratifiedDesign"
     columns: Floats
     by_cell: Floats
     products: Floats
+    repeats: Repeats | None = None
+
+
+class _StratumSums(NamedTuple):
+    """The rows as they are and as few as can be, and the density's constant."""
+
+    real: _Rows
+    few: _Rows
     constant: float
 
 
 class _StratifiedModes(NamedTuple):
     """What a point keeps, for its modes. They lack their `cross`, which most points never need."""
 
+    design: "_StratifiedDesign"
     modes: Modes
     sums: Floats  # Z' W [X r]
     row_scores: Floats
@@ -69,11 +80,18 @@ class _StratifiedDesign(LinearDesign):
 
     def sums_of(self, data: Data) -> _StratumSums:
         columns = np.vstack([self.columns, self.residual(data)]).T.copy()
+        real = few = self._rows(columns)
+        if made_up := made_up_rows(self.problem, columns, self.precision, self.strata):
+            ones = np.ones(len(self.units))
+            design = _StratifiedDesign(made_up.problem, self.origin, made_up.precision, made_up.strata, ones)
+            few = design._rows(made_up.columns)._replace(repeats=made_up.repeats)
+        return _StratumSums(real, few, data.constant - float(self.sizes @ np.log(self.units)))
+
+    def _rows(self, columns: Floats) -> _Rows:
         weighted = columns * self.precision[:, None]
         members = (self.strata == stratum for stratum in range(len(self.units)))
         products = np.stack([weighted[rows].T @ columns[rows] for rows in members], axis=-1)
-        constant = data.constant - float(self.sizes @ np.log(self.units))
-        return _StratumSums(columns, self.to_cells @ weighted, products, constant)
+        return _Rows(self, columns, self.to_cells @ weighted, products)
 
 
 class Stratified(ClosedForm):
@@ -96,15 +114,15 @@ class Stratified(ClosedForm):
         return cls(design, design.sums_of(data))
 
     def __call__(self, x: Floats, near: Point | None = None, lean: bool = False) -> Point:
-        return self._point(x, near, concentrate=False)
+        return self._point(self._sums.few, x, near, concentrate=False)
 
     def concentrated(self, x: Floats, near: Point | None = None) -> Point:
         """The point with the best coefficients for the variances in `x`."""
-        return self._point(x, near, concentrate=True)
+        return self._point(self._sums.few, x, near, concentrate=True)
 
     @np.errstate(all="ignore")
-    def _point(self, x: Floats, near: Point | None, concentrate: bool) -> Point:
-        design, (columns, by_cell, by_stratum, constant) = self._design, self._sums
+    def _point(self, rows: _Rows, x: Floats, near: Point | None, concentrate: bool) -> Point:
+        (design, columns, by_cell, by_stratum, repeats), sizes = rows, self._design.sizes
         layout, covariance, span, p = design.layout, self.problem.covariance, self._span, self._span.start
         theta, variances = x[span.stop :], np.maximum(x[span], LEAST_VARIANCE)
         values, curvature = covariance.values(theta), (1 / variances) @ design.curvatures
@@ -121,17 +139,20 @@ class Stratified(ClosedForm):
         residuals -= design.z @ layout.to_effects(values, u).T
         weights = design.precision / variances[design.strata]
         row_scores, squares = weights * residuals[:, 0], weights * np.einsum("im,im->i", residuals, residuals)
-        log_det = factor.log_det - layout.log_det_precision(values) + design.sizes @ np.log(variances)
+        if repeats:
+            log_det, inverse = repeats.determinant(layout, layout.hessian(values, curvature), factor)
+        else:
+            log_det, inverse = factor.log_det, factor.inverse()
+        log_det += sizes @ np.log(variances) - layout.log_det_precision(values)
         square = row_scores @ residuals[:, 0] + u[0] @ layout.times_precision(values, u[:1])[0]
-        value += constant - (log_det + square) / 2
+        value += self._sums.constant - (log_det + square) / 2
 
         residuals *= weights[:, None]
         scores = np.ascontiguousarray((design.to_effects @ residuals).T)
-        inverse = factor.inverse()
         in_curvature, in_values = row_loops.sandwich_gradient(layout.products, values, curvature, inverse)
         in_values -= layout.in_precision(values, inverse, u, u)
         absorbed = design.curvatures @ in_curvature / variances
-        in_variances = (np.bincount(design.strata, squares) + absorbed - design.sizes) / (2 * variances)
+        in_variances = (np.bincount(design.strata, squares) + absorbed - sizes) / (2 * variances)
         in_entries = row_loops.strip_products(layout.strips, scores, u) - in_values
         gradient = np.concatenate([row_scores @ columns[:, :p], in_variances, in_entries])
         value += in_variances @ (x[span] - variances)
@@ -139,7 +160,7 @@ class Stratified(ClosedForm):
             return Point.rejected(x)
 
         modes = Modes(layout, values, u[:1], scores[:1], curvature, sums[:0], factor)
-        state = _StratifiedModes(modes, sums, row_scores, variances)
+        state = _StratifiedModes(design, modes, sums, row_scores, variances)
         if (information := self._information_nearby(x, near)) is not None:
             gradient = self._gradient_in_theta(theta, values, gradient)
         else:
@@ -149,7 +170,7 @@ class Stratified(ClosedForm):
 
     def _cross(self, state: _StratifiedModes) -> Floats:
         """The derivative of the effects' score in each stratum's variance."""
-        design = self._design
+        design = state.design
         cross = np.zeros((len(design.units), design.layout.n_effects))
         cross[design.cell_strata, design.cell_effects] = design.to_cells @ state.row_scores
         return cross / -state.variances[:, None]
@@ -159,7 +180,7 @@ class Stratified(ClosedForm):
 
         A stratum's variance counts as one more column: its conditional residuals over that variance.
         """
-        design, span, information = self._design, self._span, np.zeros((len(gradient),) * 2)
+        design, span, information = state.design, self._span, np.zeros((len(gradient),) * 2)
         energy = np.bincount(design.strata, state.row_scores**2 / design.precision).astype(float)
         information[span, span] = np.diag(energy / state.variances)
         modes = state.modes._replace(cross=self._cross(state))
@@ -172,5 +193,7 @@ class Stratified(ClosedForm):
 
     def modes(self, point: Point) -> list[Modes]:
         """A point's modes, with the score's derivative in every coefficient."""
-        state = point.modes
+        state, real = point.modes, self._sums.real
+        if state.design is not real.design:
+            state = self._point(real, point.x, point, concentrate=False).modes
         return [state.modes._replace(cross=np.concatenate([-state.sums[:-1], self._cross(state)]))]
