@@ -1,11 +1,13 @@
 """The periods of a trace, after each of which the dose starts again."""
 
+from collections.abc import Iterator, Sequence
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from tlsmixed.arrays import Flags, Floats
+from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.data.durations import one_hour
 from tlsmixed.data.trace import in_hours, read_clock
 
@@ -54,7 +56,17 @@ class Periods(NamedTuple):
         """The temperatures along the first axis, with those of the added readings."""
         if len(self.place) == len(temp):
             return temp
-        before, share = self.place.astype(int), (self.place % 1).reshape((-1,) + (1,) * (temp.ndim - 1))
-        return temp[before] + share * (
-            temp[np.minimum(before + 1, len(temp) - 1)] - temp[before].astype(float)
-        )
+        added = self.place[self.place % 1 > 0]
+        before, share = added.astype(int), (added % 1).reshape((-1,) + (1,) * (temp.ndim - 1))
+        between = temp[before] + share * (temp[before + 1] - temp[before].astype(float))
+        return np.insert(temp.astype(float, copy=False), before + 1, between, axis=0)
+
+    def runs(self, pieces: Sequence[Floats]) -> Iterator[tuple[Floats, Floats, Integers]]:
+        """For temperatures that come in pieces of time: `filled` runs, their steps and the steps' periods."""
+        period, first = np.cumsum(self.is_end[:-1]), 0
+        joints = (np.array([early[-1], late[0]]) for early, late in pairwise(pieces))
+        for temp in (pieces[0], *chain.from_iterable(zip(joints, pieces[1:], strict=True))):
+            start, end = np.searchsorted(self.place, [first, first + len(temp) - 1])
+            own = self._replace(place=self.place[start : end + 1] - first)
+            yield own.filled(temp), self.steps[start:end], period[start:end]
+            first += len(temp) - 1

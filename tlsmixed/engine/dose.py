@@ -27,8 +27,9 @@ UNHURT = -1e3
 _REPAIR_GROWTH, _SMALL_DOSE = 5e-4, 0.01
 # A log rate that changes by less than this along a stretch is integrated by its series.
 _NEARLY_CONSTANT = 0.25
+_SERIES = tuple(6 / math.factorial(n) for n in range(13, 3, -1))
 # Guards against overflow and underflow.
-_LARGEST_LOG, _SMALLEST_SCALE, _SMALLEST_DOSE = 300.0, 1e-30, 1e-150
+LARGEST_LOG, _SMALLEST_SCALE, _SMALLEST_DOSE = 300.0, 1e-30, 1e-150
 
 
 class Accumulated(NamedTuple):
@@ -84,7 +85,7 @@ def lethal_distance(log_rate: Numeric, widths: Floats) -> tuple[Integers, Numeri
 
 @compiled
 def _exp(a: complex) -> complex:
-    return math.exp(min(a.real, _LARGEST_LOG)) * complex(1.0, a.imag)
+    return math.exp(min(a.real, LARGEST_LOG)) * complex(1.0, a.imag)
 
 
 @compiled
@@ -101,22 +102,22 @@ def _divide(a: complex, b: complex) -> complex:
 @compiled
 def exponential_moments(fall: float) -> tuple[float, float, float, float]:
     """The integrals of ``s^k exp(-fall s)`` from 0 to 1, for k from 0 to 3. Every dose is made of these."""
-    return moments_down_to(math.exp(-fall), fall) if fall != 0 else (1.0, 1 / 2, 1 / 3, 1 / 4)
+    return moments_between(1.0, math.exp(-fall), fall) if fall != 0 else (1.0, 1 / 2, 1 / 3, 1 / 4)
 
 
 @compiled
-def moments_down_to(last: float, fall: float) -> tuple[float, float, float, float]:
-    """The same, given that `last` is ``exp(-fall)``. A loop over these can run in vector registers."""
+def moments_between(first: float, last: float, fall: float) -> tuple[float, float, float, float]:
+    """Those times `first`, given that `last` is ``first exp(-fall)``. Loops over this can be vectorised."""
     if abs(fall) < _NEARLY_CONSTANT:  # by parts downwards, which does not cancel
-        series = 1.0
-        for n in range(13, 4, -1):
-            series = 1 + series * fall * (1 / n)
-        m3 = last * series / 4
+        series = 0.0
+        for coefficient in _SERIES:
+            series = series * fall + coefficient
+        m3 = last * series
         m2 = (fall * m3 + last) * (1 / 3)
         m1 = (fall * m2 + last) / 2
         return fall * m1 + last, m1, m2, m3
     inverse = 1 / fall
-    m0 = (1 - last) * inverse
+    m0 = (first - last) * inverse
     m1 = (m0 - last) * inverse
     m2 = (2 * m1 - last) * inverse
     return m0, m1, m2, (3 * m2 - last) * inverse

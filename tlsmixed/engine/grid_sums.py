@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
+from tlsmixed.engine.dose import LARGEST_LOG, moments_between
+from tlsmixed.numerics import exponential
 from tlsmixed.numerics.jit import compiled
 
-_TILE = 16_384  # values, so that their rates stay in the processor's cache
+_TILE = 100_000  # values, so that any copy of them stays in the processor's cache
 _PATHS = 64  # that are shared among a table's rows at one time
-_LEVEL = 1e-5  # a step that changes by less is integrated by the trapezoid rule, since the exact form cancels
-_LARGEST_LOG = 300.0
+_LEVEL = 1e-5  # a step that changes by less stays in one place, since the exact form cancels
 
 
 class ValueLine(NamedTuple):
@@ -23,49 +24,67 @@ class ValueLine(NamedTuple):
     most: float
 
 
-def dose_sums(values: Floats, steps: Floats, line: ValueLine, floor: float, period: Integers) -> Floats:
-    """The dose of `accumulate`, if nothing mends and the log rate is a `line`, y.
+def add_dose_sums(
+    sums: Floats, values: Floats, steps: Floats, line: ValueLine, floor: float, period: Integers
+) -> None:
+    """Add the dose of `accumulate`, if nothing mends and the log rate is a `line`, y.
 
     `values` is readings by cells, and `period` numbers the steps' periods. No damage is done where y is below
-    `floor`. The result is periods by 2 by cells: the integrals of ``exp(y)`` and of ``y exp(y)``.
+    `floor`. The `sums` are periods by 2 by cells: the integrals of ``exp(y)`` and of ``y exp(y)``.
     """
-    sums = np.zeros((period.max(initial=0) + 1, 2, values.shape[1]))
-    rows = max(_TILE // max(values.shape[1], 1), 1)
-    logs, rates = np.empty((2, min(rows + 1, len(values)), values.shape[1]))
-    for first in range(0, len(steps), rows):
-        own, count = slice(first, first + rows), min(rows, len(steps) - first) + 1
-        np.copyto(logs[:count], values[first : first + count])
-        _to_log_rates(logs[:count].reshape(-1), *line)
-        np.exp(logs[:count], out=rates[:count])
-        _add_doses(logs, rates, steps[own], period[own], floor, sums)
-    return sums
+    ends = np.zeros((2, values.shape[1]))
+    steps, period, floor = (
+        np.append(0.0, steps),
+        np.append(period[:1], period),
+        max(floor, -exponential.WIDEST),
+    )
+    count = max(_TILE // max(values.shape[1], 1), 1)
+    for rows in (
+        slice(first, first + count) for first in range(0, len(values) if len(values) > 1 else 0, count)
+    ):
+        _add_doses(
+            _as_compiled(values[rows]), steps[rows], period[rows], *map(float, line), floor, ends, sums
+        )
 
 
-@compiled
-def _to_log_rates(values: Floats, base: float, slope: float, least: float, most: float) -> None:
-    for k in range(len(values)):
-        y = base + slope * values[k]
-        y = y if y < _LARGEST_LOG else _LARGEST_LOG
-        values[k] = y if (values[k] >= least) & (values[k] <= most) else math.nan
+def _as_compiled(values: Floats) -> Floats:
+    """The values in one of the two types of array that the compiled loops take."""
+    return np.require(values, np.float32 if values.dtype == np.float32 else float, "CAW")
 
 
 @compiled
 def _add_doses(
-    logs: Floats, rates: Floats, steps: Floats, period: Integers, floor: float, sums: Floats
-) -> None:
-    least = math.exp(floor)
+    values: Floats, steps: Floats, period: Integers, base: float, slope: float, least: float, most: float,
+    floor: float, ends: Floats, sums: Floats,
+) -> None:  # fmt: skip
+    """`steps` lead up to the readings, and `ends` carry each cell's last y and rate."""
+    count, has_floor = values.shape[1], floor > -exponential.WIDEST
+    logs, rates, new_logs, new_rates = ends[0].copy(), ends[1].copy(), np.empty(count), np.empty(count)
+    shares = np.ones(count)  # of a step, above the floor
     for row in range(len(steps)):
-        doses, moments, hours = sums[period[row], 0], sums[period[row], 1], steps[row]
-        logs_0, logs_1, rates_0, rates_1 = logs[row], logs[row + 1], rates[row], rates[row + 1]
-        for cell in range(len(doses)):
-            y0, y1, r0, r1 = logs_0[cell], logs_1[cell], rates_0[cell], rates_1[cell]
-            rise = y1 - y0
-            weight = hours / 2 if y0 + y1 >= 2 * floor else 0.0
-            r0, r1 = r0 if y0 > floor else least, r1 if y1 > floor else least
-            m0, m1 = r0 * (y0 if y0 > floor else floor), r1 * (y1 if y1 > floor else floor)
-            per_rise, is_level = hours / rise, abs(rise) < _LEVEL
-            doses[cell] += weight * (r0 + r1) if is_level else per_rise * (r1 - r0)
-            moments[cell] += weight * (m0 + m1) if is_level else per_rise * (m1 - m0 - (r1 - r0))
+        doses, moments, hours, own = sums[period[row], 0], sums[period[row], 1], steps[row], values[row]
+        for cell in range(count):
+            y = min(base + slope * own[cell], LARGEST_LOG)
+            y = y if (own[cell] >= least) & (own[cell] <= most) else math.nan
+            new_logs[cell], new_rates[cell] = y, exponential.exp(_not_below(y, floor))
+        for cell in range(count if has_floor else 0):
+            y0, y1 = logs[cell], new_logs[cell]
+            above = _not_below(y1, floor) - _not_below(y0, floor)
+            shares[cell] = above / (y1 - y0) if y1 != y0 else 1.0 * (y1 >= floor)
+        for cell in range(count):
+            first, last = _not_below(logs[cell], floor), _not_below(new_logs[cell], floor)
+            mean, weighted, _, _ = moments_between(rates[cell], new_rates[cell], first - last)
+            doses[cell] += hours * shares[cell] * mean
+            moments[cell] += hours * shares[cell] * (first * mean + (last - first) * weighted)
+        logs, rates, new_logs, new_rates = new_logs, new_rates, logs, rates
+    for cell in range(count):
+        ends[0, cell], ends[1, cell] = logs[cell], rates[cell]
+
+
+@compiled
+def _not_below(y: float, floor: float) -> float:
+    """As `max`, but NaN stays."""
+    return floor if y < floor else y
 
 
 def table_sums(values: Floats, steps: Floats, line: ValueLine, table: Floats) -> Floats:
@@ -73,32 +92,53 @@ def table_sums(values: Floats, steps: Floats, line: ValueLine, table: Floats) ->
 
     The `line` gives a value's row, and the columns are linear between rows.
     """
-    sums = np.full((values.shape[1], table.shape[1]), np.nan)
-    times = np.zeros((_PATHS, len(table) + 1))
+    values, sums = _as_compiled(values), np.full((values.shape[1], table.shape[1]), np.nan)
+    times, (least, most) = np.zeros((_PATHS, len(table) + 1)), _ranges(values)
+    kept = (least >= line.least) & (most <= line.most)
+    lows, highs = (line.base + line.slope * np.where(kept, each, 0.0) for each in (least, most))
     for first in range(0, values.shape[1], _PATHS):
-        own = np.ascontiguousarray(values[:, first : first + _PATHS], float)
-        least, most = own.min(axis=0), own.max(axis=0)
-        if (kept := (least >= line.least) & (most <= line.most)).any():
-            ends = line.base + line.slope * np.array([least[kept].min(), most[kept].max()])
-            low, high = np.clip(ends.astype(int) + np.array([-1, 3]), 0, len(table))
-            _time_by_row(own, steps, line.base - low, line.slope, high - low, times)
-            sums[first : first + _PATHS][kept] = (times[: len(kept), : high - low] @ table[low:high])[kept]
+        if len(own := np.flatnonzero(kept[first : first + _PATHS])):
+            low, high = (
+                max(int(lows[first + own].min()) - 1, 0),
+                min(int(highs[first + own].max()) + 3, len(table)),
+            )
+            _time_by_row(values, first, steps, line.base - low, line.slope, high - low, times)
+            sums[first + own] = (times[:, : high - low] @ table[low:high])[own]
     return sums
 
 
 @compiled
-def _time_by_row(values: Floats, steps: Floats, base: float, slope: float, rows: int, times: Floats) -> None:
-    """Share each path's time among some rows.
+def _ranges(values: Floats) -> tuple[Floats, Floats]:
+    """Each cell's least value, which is NaN if it lacks any, and its greatest."""
+    least, most = np.full(values.shape[1], np.inf), np.full(values.shape[1], -np.inf)
+    for row in range(len(values)):
+        own = values[row]
+        for cell in range(len(own)):
+            least[cell] = own[cell] if (own[cell] < least[cell]) | (own[cell] != own[cell]) else least[cell]
+            most[cell] = own[cell] if own[cell] > most[cell] else most[cell]
+    return least, most
+
+
+@compiled
+def _time_by_row(
+    values: Floats, start: int, steps: Floats, base: float, slope: float, rows: int, times: Floats
+) -> None:
+    """Share the time of each path, from the cell `start` on, among some rows.
 
     A step spreads its time evenly between its ends. So each reading only changes the density of time, and one
     running sum over the rows then gives their shares.
     """
-    count, top = values.shape[1], rows - 1.001
+    count, top = min(len(times), values.shape[1] - start), rows - 1.001
     times[:, : rows + 1] = 0
+    strip = np.empty((len(values), count))
+    for k in range(len(values)):
+        source, target = values[k][start:], strip[k]
+        for cell in range(count):
+            target[cell] = source[cell]
     before, places = np.zeros(count), np.empty(count, np.uint32)
     changes, firsts, lasts = np.empty(count), np.empty(count), np.empty(count)
     for k in range(len(values)):
-        own, following = values[k], values[min(k + 1, len(steps))]
+        own, following = strip[k], strip[min(k + 1, len(steps))]
         hours = steps[k] if k < len(steps) else 0.0
         for cell in range(count):
             place, rise = base + slope * own[cell], slope * (following[cell] - own[cell])
@@ -106,16 +146,19 @@ def _time_by_row(values: Floats, steps: Floats, base: float, slope: float, rows:
             row, is_level = np.floor(place), abs(rise) < _LEVEL
             density, held = 0.0 if is_level else hours / rise, hours if is_level else 0.0
             u, change = place - row, density - before[cell]
-            firsts[cell], lasts[cell] = (1 - u) * (change * (1 - u) / 2 + held), u * (change * u / 2 - held)
-            before[cell], changes[cell], places[cell] = density, change, np.int32(row)
+            first, last = (1 - u) * (change * (1 - u) / 2 + held), u * (change * u / 2 - held)
+            firsts[cell], changes[cell], lasts[cell] = first, change - first - last, last
+            before[cell], places[cell] = density, np.int32(row)
         for cell in range(count):
-            row, first, last = np.uint64(places[cell]), firsts[cell], lasts[cell]
-            times[cell, row] += first
-            times[cell, row + np.uint64(1)] += changes[cell] - first - last
-            times[cell, row + np.uint64(2)] += last
+            row = np.uint64(places[cell])
+            times[cell, row] += firsts[cell]
+            times[cell, row + np.uint64(1)] += changes[cell]
+            times[cell, row + np.uint64(2)] += lasts[cell]
     for cell in range(count):
-        for j in range(1, rows):
-            times[cell, j] += times[cell, j - 1]
+        total = 0.0
+        for j in range(rows):
+            total += times[cell, j]
+            times[cell, j] = total
 
 
 @np.errstate(all="ignore")

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
-from tlsmixed.engine.dose import exponential_moments, moments_down_to
+from tlsmixed.engine.dose import exponential_moments, moments_between
 from tlsmixed.engine.dose_jets import Jet, at_turn, growth_of, in_z, log_of, plus_line, stretch_sum
 from tlsmixed.engine.trace_sums import (
     JoinedTraces,
@@ -136,7 +136,7 @@ def _ramp_cumulants(
 ) -> None:
     """Turn `sums` from ``exp(b T)`` at the start into I. The derivatives of log I in b are cumulants of T."""
     for i in range(len(t)):
-        m0, m1, m2, m3 = moments_down_to(sums[i], _LN10 * rate[i] * t[i] / z[i])
+        m0, m1, m2, m3 = moments_between(1.0, sums[i], _LN10 * rate[i] * t[i] / z[i])
         rise = rate[i] * t[i]
         weight = rise / m0
         mean, square, cube = -m1 * weight, rise * m2 * weight, -rise * rise * m3 * weight

@@ -26,12 +26,21 @@ Functions = Any
 ROUNDING = 1e-14
 #: Stands for a mean of zero, so that a log density and its derivatives stay finite.
 TINY = 1e-30
+_MANY_VALUES = 1000
 
 
 def expit(x: Numeric) -> Numeric:
+    return extend(x, _real_expit, lambda at, value: value * _real_expit(-at))
+
+
+def _real_expit(x: Numeric) -> Numeric:
+    """scipy's is the quicker for a few values. For many, numpy's exponential runs in vector registers."""
     from scipy import special
 
-    return extend(x, special.expit, lambda at, value: value * special.expit(-at))
+    if np.size(x) < _MANY_VALUES:
+        return special.expit(x)
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-np.asarray(x, float)))
 
 
 def logit(p: Numeric) -> Numeric:

@@ -241,3 +241,12 @@ def test_a_map_is_lazy_and_follows_cf(plain):
 def test_arrays_that_are_refused(plain, change, message):
     with pytest.raises(tm.DataError, match=message):
         plain.heat_injury(change(weather()))
+
+
+@pytest.mark.parametrize("time", [1, 31, -1])
+@pytest.mark.parametrize(("dtype", "cutoff"), [(float, None), (np.float32, 28.0)])
+def test_resets_between_readings_do_not_depend_on_the_chunks(plain, time, dtype, cutoff):
+    array = weather().astype(dtype).assign_coords(time=CLOCK + pd.Timedelta("17h20min"))
+    array[30, 1, 2], array[40:44, 0, 0] = np.nan, 31.0
+    options = {"reset": "1D", "cutoff": cutoff, "gaps": "linear"}
+    assert_equals_each_trace(plain.heat_injury, array.chunk(time=time), rtol=1e-6, **options)

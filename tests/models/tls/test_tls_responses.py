@@ -39,6 +39,7 @@ def test_sigmoids_keep_their_digits_in_both_tails(name):
     sigmoid, law, x = SIGMOIDS[name], LAWS[name], np.array([-35, -5, -0.3, 0, 1, 5, 35])
     assert sigmoid.surviving(functions, x) == pytest.approx(law.sf(x + law.median()), rel=1e-11, abs=0)
     assert sigmoid.dying(functions, x) == pytest.approx(law.cdf(x + law.median()), rel=1e-11, abs=0)
+    assert sigmoid.density(x) == pytest.approx(law.pdf(x + law.median()), rel=1e-11, abs=0)
     assert sigmoid.quantile(sigmoid.surviving(functions, x[2:6])) == pytest.approx(x[2:6])
 
 

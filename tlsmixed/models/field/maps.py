@@ -1,5 +1,6 @@
 """A grid's outcomes as an xarray Dataset, which is lazy if the grid's values are a Dask array."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -14,12 +15,14 @@ from tlsmixed.data.trace_readings import Assayed
 from tlsmixed.errors import DataError, Diagnostic, warn
 from tlsmixed.models.field.cell_sums import TimeIntegrals, finished, joined, summarised, summary_width
 
-#: From values (readings, cells), their clock and its hours, to an array of outcomes by groups by cells.
-WholeTraces = Callable[[Floats, pd.Index, Floats, CellRules], Floats]
+#: From values (readings, cells) in pieces of time, their clock and its hours, to outcomes by groups by cells.
+WholeTraces = Callable[[Sequence[Floats], pd.Index, Floats, CellRules], Floats]
 
 # Sums that are more numerous than this, as those of a posterior's draws are, are not kept between blocks.
 _WIDEST_SUMMARY = 200
-_CELLS_AT_ONCE, _VALUES_IN_BLOCK = 1024, 8_000_000
+_CELLS_AT_ONCE, _SUMS_AT_ONCE, _VALUES_IN_BLOCK = 2560, 4_000_000, 8_000_000
+# The most chunks, and values in them, that one task takes as they are. To join them would be to copy them.
+_FEW_CHUNKS, _VALUES_IN_FEW = 24, 32_000_000
 # Dask's labels for the axes that are not the array's own.
 _OUTCOME, _GROUP, _SUM = -1, -2, -3
 # These attributes describe the temperatures, and so none of the outcomes.
@@ -63,7 +66,7 @@ def mapped(
     if array.chunks is None:
         assert not isinstance(method, TimeIntegrals)
         maps = [
-            _of_block(array[s].to_numpy(), method, grid.time[s], grid.hours[s], grid.rules, size)
+            _of_block([array[s].to_numpy()], method, grid.time[s], grid.hours[s], grid.rules, size)
             for s in spans
         ]
     else:
@@ -102,30 +105,32 @@ def mapped(
 def _summed_at_once(
     integrals: TimeIntegrals,
     size: tuple[int, int],
-    values: Floats,
+    pieces: Sequence[Floats],
     time: pd.Index,
     hours: Floats,
     rules: CellRules,
 ) -> Floats:
-    return finished(summarised(values, hours, integrals, rules), hours, integrals, rules, size)
+    values = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+    parts = np.array_split(values, -(-values.shape[1] * integrals.width // _SUMS_AT_ONCE), axis=1)
+    summaries = (summarised(part, hours, integrals, rules) for part in parts)
+    return np.concatenate([finished(each, hours, integrals, rules, size) for each in summaries], axis=-1)
 
 
 def _of_block(
-    values: Floats,
+    pieces: Sequence[Floats],
     method: WholeTraces,
     time: pd.Index,
     hours: Floats,
     rules: CellRules,
     size: tuple[int, int],
 ) -> Floats:
-    """The outcomes of a block that holds all the times."""
-    columns = values.reshape(len(values), -1)
-    found = np.empty((*size, columns.shape[1]))
-    for cells in (
-        slice(first, first + _CELLS_AT_ONCE) for first in range(0, columns.shape[1], _CELLS_AT_ONCE)
-    ):
-        found[..., cells] = method(columns[:, cells], time, hours, rules)
-    return found.reshape(*size, *values.shape[1:])
+    """The outcomes of a block whose pieces hold all the times."""
+    space = pieces[0].shape[1:]
+    columns = [piece.reshape(len(piece), -1) for piece in pieces if len(piece)]
+    found = np.empty((*size, math.prod(space)))
+    for cells in (slice(first, first + _CELLS_AT_ONCE) for first in range(0, found.shape[2], _CELLS_AT_ONCE)):
+        found[..., cells] = method([each[:, cells] for each in columns], time, hours, rules)
+    return found.reshape(*size, *space)
 
 
 def _narrowed(values: Any) -> list[tuple[int, ...]]:
@@ -142,11 +147,14 @@ def _narrowed(values: Any) -> list[tuple[int, ...]]:
 
 
 def _in_columns(grid: Grid, span: slice, method: Any, shared: Any, size: tuple[int, int]) -> Any:
-    """Rechunk so that each block holds all the times of a few cells. `shared` is the method, as one task."""
+    """Give each task all the times of some cells. `shared` is the method, as one task."""
     import dask.array as da
 
     values = grid.array.data[span]
-    if values.numblocks[0] > 1:
+    is_few = (
+        values.numblocks[0] <= _FEW_CHUNKS and len(values) * math.prod(values.chunksize[1:]) <= _VALUES_IN_FEW
+    )
+    if values.numblocks[0] > 1 and not is_few:
         values = values.rechunk((-1, *_narrowed(values)))
     space = tuple(range(1, values.ndim))
     task = partial(_of_block, time=grid.time[span], hours=grid.hours[span], rules=grid.rules, size=size)
@@ -159,7 +167,6 @@ def _in_columns(grid: Grid, span: slice, method: Any, shared: Any, size: tuple[i
         shared,
         None,
         new_axes=new,
-        concatenate=True,
         meta=np.empty((0,) * (2 + len(space))),
     )
 

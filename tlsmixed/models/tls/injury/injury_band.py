@@ -6,7 +6,6 @@ e, the angles of the two asymptotes, and log k. The shared band then gives the l
 over their confidence ellipsoid. With resets, e is a mean over the periods, which all move with it.
 """
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -21,9 +20,9 @@ from tlsmixed.intervals.ellipsoids import Ellipsoids
 from tlsmixed.intervals.own_levels import OwnLevels
 from tlsmixed.intervals.profile import profile_interval
 from tlsmixed.models.tls.injury.group_injury import GroupInjury
-from tlsmixed.models.tls.injury.period_doses import PeriodDoses
+from tlsmixed.models.tls.injury.period_doses import PeriodDoses, over_periods
 from tlsmixed.models.tls.lethal_time import has_repair
-from tlsmixed.numerics import complex_step, functions
+from tlsmixed.numerics import complex_step
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets.target import Target
 
@@ -39,16 +38,6 @@ def _anchors(position: Floats, only_last: bool) -> Integers:
     """The readings at which the band is worked out."""
     moved = np.flatnonzero(np.diff(np.floor(position / _SPACING)))
     return np.unique(np.concatenate([[0, len(position) - 1], moved, moved + 1]))[-1 if only_last else 0 :]
-
-
-def _once(function: Callable[[Numeric], Numeric], part: Numeric) -> Numeric:
-    """An elementwise function of a part. Its complex steps, one a row, all start from the same values."""
-    if not np.iscomplexobj(part):
-        return function(part)
-    value, slope = complex_step.value_and_derivative(function, part[0].real)
-    found = np.empty_like(part)
-    found.real, found.imag = value, slope * part.imag
-    return found
 
 
 class SurvivalBand:
@@ -102,9 +91,9 @@ class SurvivalBand:
         anchors, ends = _anchors(position, only_last), np.flatnonzero(group.exposure.resets)
         # A row for each anchor: the periods that have ended, and then the one that is under way.
         ended = np.where(ends < anchors[:, None], argument[ends], UNHURT)
-        periods = PeriodDoses.of(self._response, np.column_stack([ended, argument[anchors]]))
+        _, weights, periods = over_periods(self._response, np.column_stack([ended, argument[anchors]]))
         of_ended, of_own = np.split(self._argument_jacobian(np.concatenate([ends, anchors])), [len(ends)])
-        jacobian = periods.weights[:, :-1] @ of_ended + periods.weights[:, -1:] * of_own
+        jacobian = weights[:, :-1] @ of_ended + weights[:, -1:] * of_own
         found, determined = self.limits_at(periods.argument, jacobian, periods)
         lower, upper = (np.interp(position, position[anchors], end) for end in found)
         for survival in group.survival(points) if len(points) else ():
@@ -133,15 +122,19 @@ class SurvivalBand:
         half_widths = self._half_widths(jacobian)[members]
         for name, j in _ASYMPTOTES.items():
             half_widths[:, j] = np.maximum(half_widths[:, j], self._from_limit(name, jacobian[members[0, j]]))
-        ends = []
-        for sign in (-1, 1):
-            own = half_widths.copy()
-            if actual is not None and step is not None:
+        survival = partial(self._survival, periods)
+        if actual is None or step is None:
+            ends = ellipsoids.with_half_widths(half_widths).limits(survival)
+        else:
+            across, ends = (
+                np.maximum(half_widths[:, _LOG_DOSE] ** 2 - (jacobian[:-3] @ step) ** 2, 0),
+                np.empty((2, len(argument))),
+            )
+            for end, sign in zip(ends, (-1, 1), strict=True):
                 change = (-sign * (actual - values[:-3])).max(axis=0).clip(0)
-                across = np.maximum(own[:, _LOG_DOSE] ** 2 - (jacobian[:-3] @ step) ** 2, 0)
-                own[:, _LOG_DOSE] = np.sqrt(across + change**2)
-            ends.append(ellipsoids.with_half_widths(own).limits(partial(self._survival, periods), [sign])[0])
-        return np.array(ends), not np.isinf(wald_variance(fit, jacobian[:-3, : len(fit.x)])).any()
+                half_widths[:, _LOG_DOSE] = np.sqrt(across + change**2)
+                end[:] = ellipsoids.with_half_widths(half_widths).limits(survival, [sign])[0]
+        return ends, not np.isinf(wald_variance(fit, jacobian[:-3, : len(fit.x)])).any()
 
     def _half_widths(self, jacobian: Floats) -> Floats:
         """How far the interval of each quantity with these gradients reaches."""
@@ -151,15 +144,15 @@ class SurvivalBand:
         error, df = self._own.errors(jacobian, self._alpha)
         return -special.stdtrit(df, self._alpha / 2) * np.where(np.isfinite(error), error, plain)
 
-    def _survival(self, periods: PeriodDoses | None, parts: Numeric) -> Numeric:
-        low, up = (_once(partial(self._asymptote, name), parts[..., j]) for name, j in _ASYMPTOTES.items())
-        k = _once(
-            lambda at: np.exp(complex_step.clip(at, -_LARGEST_LOG_K, _LARGEST_LOG_K)), parts[..., _LOG_K]
-        )
+    def _survival(self, periods: PeriodDoses | None, parts: Floats) -> Floats:
+        low, up = (self._asymptote(name, parts[..., j]) for name, j in _ASYMPTOTES.items())
+        k = np.exp(parts[..., _LOG_K].clip(-_LARGEST_LOG_K, _LARGEST_LOG_K))
         response, argument = self._response._replace(low=low, up=up), k * parts[..., _LOG_DOSE]
-        if periods is None:
-            return response.at_fraction(_once(partial(response.sigmoid.surviving, functions), argument))
-        return periods.survival(response, argument, k / self._k)
+        return (
+            response.at_argument(argument)
+            if periods is None
+            else periods.survival(response, argument, k / self._k)
+        )
 
     def _log_k(self, x: Numeric) -> Numeric:
         """Averaged over the temperatures at which the damage is done."""
@@ -170,11 +163,11 @@ class SurvivalBand:
         lower, upper = self._bounds
         return np.arcsin(np.sqrt(np.clip((asymptote - lower) / (upper - lower), 0, 1)))
 
-    def _asymptote(self, name: str, angle: Numeric) -> Numeric:
+    def _asymptote(self, name: str, angle: Floats) -> Floats:
         predictor = self._fit.likelihood.predictors.get(name)
         if predictor is None or not predictor.names:
             return getattr(self._response, name)
-        inside = complex_step.clip(angle, *self._angle(np.array(predictor.parameter.link.limits)))
+        inside = angle.clip(*self._angle(np.array(predictor.parameter.link.limits)))
         return self._bounds[0] + np.ptp(self._bounds) * np.sin(inside) ** 2
 
     def _parts(self, argument: Floats, of_argument: Floats) -> tuple[Floats, Floats]:

@@ -4,18 +4,19 @@ If nothing mends and the curve's shape does not depend on temperature, a cell ne
 temperature at which that was done. Both are sums over time. Otherwise each cell is followed as one trace is.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tlsmixed.arrays import Floats, Integers
+from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.data.trace import Trace
 from tlsmixed.data.trace_grid import CellRules, Grid
+from tlsmixed.data.trace_periods import Periods
 from tlsmixed.engine.dose import UNHURT
-from tlsmixed.engine.grid_sums import ValueLine, dose_sums
+from tlsmixed.engine.grid_sums import ValueLine, add_dose_sums
 from tlsmixed.errors import warn
 from tlsmixed.models.field.cell_sums import TimeIntegrals, is_covered
 from tlsmixed.models.field.maps import mapped
@@ -25,11 +26,14 @@ from tlsmixed.models.tls.injury.group_injury import GroupInjury
 from tlsmixed.models.tls.injury.injury_band import SurvivalBand
 from tlsmixed.models.tls.injury.injury_checks import group_diagnostics
 from tlsmixed.models.tls.injury.injury_course import OUTCOMES, InjuryCourse, with_limits
-from tlsmixed.models.tls.injury.period_doses import PeriodDoses
+from tlsmixed.models.tls.injury.period_doses import PeriodDoses, over_periods
 from tlsmixed.models.tls.lethal_time import death_time_curve, has_repair, survival_parameters
 from tlsmixed.numerics import complex_step
 
-_LEAST_LOG_RATE = -700.0  # whose exponential is still a number
+#: Values (readings, cells), the steps between them, and the period of each step.
+Run = tuple[Floats, Floats, Integers]
+
+_SUMS_AT_ONCE = 50_000  # so that they stay in the processor's cache
 
 
 def injury_map(course: InjuryCourse, grid: Grid, freq: str | None, names: Sequence[Mapping[str, Any]]) -> Any:
@@ -73,25 +77,40 @@ class _StraightLine:
         self._base, self._slope = to_line @ group.log_rate(band.x)[[0, -1]]
         self._of_line = to_line @ complex_step.jacobian(group.log_rate, band.x)[[0, -1]]
         self._of_log_k = complex_step.gradient(lambda x: np.log(group.dose_response(x).k[..., 0]), band.x)
-        self._floor = max(-np.inf if cutoff is None else self._base + self._slope * cutoff, _LEAST_LOG_RATE)
+        self._floor = -np.inf if cutoff is None else self._base + self._slope * cutoff
 
-    def sums(self, values: Floats, steps: Floats, rules: CellRules, period: Integers) -> Floats:
+    def sums(self, runs: Iterable[Run], rules: CellRules, periods: int, cells: int) -> Floats:
+        """As periods by 2 by cells."""
         base, slope = self._base + self._slope * rules.shift, self._slope * rules.scale
-        return dose_sums(values, steps, ValueLine(base, slope, rules.least, rules.most), self._floor, period)
+        line, sums = ValueLine(base, slope, rules.least, rules.most), np.zeros((periods, 2, cells))
+        for values, steps, period in runs:
+            add_dose_sums(sums, values, steps, line, self._floor, period)
+        return sums
 
     @np.errstate(all="ignore")
-    def outcomes(self, doses: Floats, moments: Floats) -> Floats:
-        """From the two sums, each as cells by periods."""
+    def _over_periods(self, sums: Floats) -> tuple[Floats, ...]:
+        """Survival, the mean log rate at which its loss was done, the mean argument, and any classes."""
+        response, (doses, moments) = self._response, sums.transpose(1, 2, 0)
+        arguments = np.fmax(response.k * np.log10(np.ascontiguousarray(doses)), UNHURT)
+        logs = np.where(arguments > UNHURT, moments / doses, self._base)
+        if len(sums) == 1:
+            return response.at_argument(arguments[:, 0]), logs[:, 0], arguments[:, 0]
+        survival, weights, periods = over_periods(response, arguments)
+        return survival, np.einsum("cp,cp->c", weights, logs), *periods
+
+    @np.errstate(all="ignore")
+    def outcomes(self, sums: Floats) -> Floats:
+        """From the `sums` of cells that lack no value."""
         response, band = self._response, self._band
-        arguments = np.fmax(response.k * np.log10(doses), UNHURT)
-        temps = np.where(arguments > UNHURT, (moments / doses - self._base) / self._slope, 0.0)
-        survival = response.up * np.prod(response.at_argument(arguments) / response.up, axis=1)
-        periods = PeriodDoses.of(response, arguments) if doses.shape[1] > 1 else None
-        weights, argument = (1.0, arguments[:, 0]) if periods is None else periods[:2]
-        of_log_dose = self._of_line[0] + np.outer((weights * temps).sum(axis=1), self._of_line[1])
+        parts = np.array_split(sums, -(-sums.size // _SUMS_AT_ONCE), axis=2)
+        survival, logs, argument, *classes = map(
+            np.concatenate, zip(*map(self._over_periods, parts), strict=True)
+        )
+        periods = PeriodDoses(argument, *classes) if classes else None
+        of_log_dose = self._of_line[0] + np.outer((logs - self._base) / self._slope, self._of_line[1])
         jacobian = response.k / np.log(10) * of_log_dose + np.outer(argument, self._of_log_k)
         limits, _ = band.limits_at(argument, jacobian * (argument > UNHURT)[:, None], periods)
-        return with_limits(doses[:, -1], survival, *limits)
+        return with_limits(sums[-1, 0], survival, *limits)
 
 
 class DoseSums(TimeIntegrals):
@@ -108,50 +127,48 @@ class DoseSums(TimeIntegrals):
     def sums(self, values: Floats, steps: Floats, rules: CellRules) -> Floats:
         found = np.zeros((self.width // 2, 2, values.shape[1]))
         for g, line in self._lines.items():
-            found[g] = line.sums(values, steps, rules, np.zeros(len(steps), np.intp))[0]
+            found[g] = line.sums([(values, steps, np.zeros(len(steps), np.intp))], rules, 1, values.shape[1])[
+                0
+            ]
         return found.reshape(self.width, -1).T
 
     def outcomes(self, hours: Floats, sums: Floats) -> Floats:
         found = np.full((len(OUTCOMES), self.width // 2, len(sums)), np.nan)
         for g, line in self._lines.items():
-            found[:, g] = line.outcomes(sums[:, 2 * g, None], sums[:, 2 * g + 1, None])
+            found[:, g] = line.outcomes(sums.T[None, 2 * g : 2 * g + 2])
         return found
 
-    def with_resets(self, values: Floats, steps: Floats, rules: CellRules, period: Integers) -> Floats:
-        """The outcomes of whole traces, whose steps lie in these periods."""
-        found = np.full((len(OUTCOMES), self.width // 2, values.shape[1]), np.nan)
+    def with_resets(
+        self, pieces: Sequence[Floats], periods: Periods, rules: CellRules, found: Floats
+    ) -> Flags:
+        """Fill in the outcomes of the whole traces that lack no value, and say which those are."""
+        complete, count = np.ones(found.shape[2], bool), np.count_nonzero(periods.is_end[:-1]) + 1
         for g, line in self._lines.items():
-            found[:, g] = line.outcomes(*line.sums(values, steps, rules, period).transpose(1, 2, 0))
-        return found
+            sums = line.sums(periods.runs(pieces), rules, count, len(complete))
+            if (complete := ~np.isnan(sums[:, 0].sum(axis=0))).any():
+                found[:, g, complete] = line.outcomes(sums if complete.all() else sums[..., complete])
+        return complete
 
 
 def _cell_by_cell(
     course: InjuryCourse,
     sums: DoseSums | None,
-    values: Floats,
+    pieces: Sequence[Floats],
     time: pd.Index,
     hours: Floats,
     rules: CellRules,
 ) -> Floats:
     """The outcomes of whole traces. With `sums`, the cells that lack no value are taken together."""
-    found = np.full((len(OUTCOMES), len(course.settings), values.shape[1]), np.nan)
-    steps = rules.counted(np.diff(hours))
-    periods = course.periods(time, steps)
-    usable = rules.usable(values)
-    alone = usable.any(axis=0)
-    if (
-        sums is not None
-        and periods is not None
-        and (complete := usable.all(axis=0)).any()
-        and steps.sum() > 0
-    ):
-        filled = periods.filled(values if complete.all() else values.compress(complete, axis=1))
-        found[..., complete] = sums.with_resets(filled, periods.steps, rules, np.cumsum(periods.is_end[:-1]))
-        alone &= ~complete
-    for cell in np.flatnonzero(alone):
-        own = usable[:, cell]
+    found = np.full((len(OUTCOMES), len(course.settings), pieces[0].shape[1]), np.nan)
+    steps, alone = rules.counted(np.diff(hours)), np.arange(found.shape[2])
+    if sums is not None and (periods := course.periods(time, steps)) is not None and steps.sum() > 0:
+        alone = alone[~sums.with_resets(pieces, periods, rules, found)]
+    alone = alone[np.any([rules.usable(piece.take(alone, axis=1)).any(axis=0) for piece in pieces], axis=0)]
+    for cell in alone:
+        values = np.concatenate([piece[:, cell] for piece in pieces])
+        own = rules.usable(values)
         counted = rules.counted(np.diff(hours[own]))
         if counted.sum() > 0 and is_covered(hours[own][0], hours[own][-1], hours, rules):
-            temp = rules.scale * values[own, cell].astype(float) + rules.shift
+            temp = rules.scale * values[own].astype(float) + rules.shift
             found[..., cell] = course.along(Trace(time[own], temp, counted, ()), only_last=True)[0][..., 0]
     return found
