@@ -2,12 +2,14 @@
 
 The designs are simulated surveys of several species at each site, half of the sites disturbed. Species and
 disturbance act on both the mean and the zeros, which leaves the zero model weakly determined. Each tested
-term is absent in half of the data sets. Run as ``python -m validation.zero_models``.
+term is absent in half of the data sets. The disturbance, which is large, is tested against its true value.
+Run as ``python -m validation.zero_models``.
 """
 
 import argparse
 import re
 import sys
+import warnings
 import zlib
 from dataclasses import dataclass, replace
 
@@ -19,6 +21,7 @@ import tlsmixed as tm
 
 MEANS = np.array([1.4, 0.7, 1.0, 0.4, 1.3, 0.8, -0.1])  # of each species, on the log scale
 ZEROS = np.array([-2.5, -3.5, -2.5, -0.6, -2.2, -1.6, -0.5])  # and on the logit scale
+DISTURBANCE = -1.4  # its effect on the mean
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class Survey:
         x, w = rng.normal(size=len(site)), rng.normal(size=self.sites)[site]
         within, disturbed = effect / np.sqrt(len(site)), site % 2
         between = np.hypot(4 * within, 2.5 * effect * self.sd / np.sqrt(self.sites))
-        eta = MEANS[species] - 1.4 * disturbed + self.sd * rng.normal(size=self.sites)[site]
+        eta = MEANS[species] + DISTURBANCE * disturbed + self.sd * rng.normal(size=self.sites)[site]
         mean = np.exp(eta + within * (3.5 * x + 10 * (visit == 0)) + between * w)
         logit = ZEROS[species] + 2.5 * disturbed + self.zero_sd * rng.normal(size=self.sites)[site]
         mixed = mean * rng.gamma(1.5, 1 / 1.5, len(site))
@@ -63,10 +66,10 @@ class Survey:
         factors = {"species": species.astype(str), "visit": visit.astype(str)}
         return pd.DataFrame({"y": y, "x": x, "w": w, "site": site, "disturbed": disturbed} | factors)
 
-    def fit(self, data: pd.DataFrame) -> tm.Results:
+    def fit(self, data: pd.DataFrame, nagq: int | str) -> tm.Results:
         shared, site = "species + disturbed + x + w", " + (1 | site)"
         formula = f"y ~ {shared} + visit{site * bool(self.sd)}; {self.share} ~ {shared}"
-        return tm.glmm(formula + site * bool(self.zero_sd), data, self.family).fit_quietly()
+        return tm.glmm(formula + site * bool(self.zero_sd), data, self.family).fit_quietly(nagq=nagq)
 
 
 SURVEYS = [
@@ -81,38 +84,59 @@ SURVEYS = [
 ]
 
 
-def rejections(survey: Survey, results: tm.Results) -> pd.DataFrame:
-    """Which tests reject at 5%, by term and calibration. One that is not available does not."""
+def wald_rejections(survey: Survey, results: tm.Results) -> pd.Series:
+    """Which tests reject at 5%. One that is not available does not."""
+    p, names = results.pvalues, results.model.exog_names
+    p["visit"] = results.f_test(np.eye(len(names))[[name.startswith("visit") for name in names]]).pvalue
+    lower, upper = results.confint("disturbed", method="wald").iloc[0][["lower", "upper"]]
+    found = p[list(survey.terms)].rename(survey.terms) < 0.05
+    found["large, missed"] = lower > DISTURBANCE or upper < DISTURBANCE
+    return found
+
+
+def profile_rejections(survey: Survey, results: tm.Results) -> pd.Series:
+    """Which profile intervals of the zero model's terms exclude zero."""
+    limits = results.confint([name for name in survey.terms if "." in name]).rename(survey.terms)
+    return (limits["lower"] > 0) | (limits["upper"] < 0)
+
+
+def rejections(survey: Survey, results: tm.Results, profile: bool) -> pd.DataFrame:
+    """By term and calibration."""
     plain = replace(results, fit=results.fit.calibrated("none"))
-    names = results.model.exog_names
-    found = {}
-    for rule, each in (("default", results), ("none", plain)):
-        p = each.pvalues
-        p["visit"] = each.f_test(np.eye(len(names))[[name.startswith("visit") for name in names]]).pvalue
-        found[rule] = p[list(survey.terms)].rename(survey.terms) < 0.05
-    return pd.DataFrame(found)
+    test = profile_rejections if profile else wald_rejections
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", tm.IdentificationWarning)
+        return pd.DataFrame({"default": test(survey, results), "none": test(survey, plain)})
 
 
 def judged(size: pd.DataFrame, power: pd.DataFrame, nsim: int) -> pd.DataFrame:
     """A size or a loss of power passes if it is at most two Monte Carlo errors above 0.05."""
     most = 0.05 + 2 * np.sqrt(0.05 * 0.95 / nsim)
     kept = size <= most
-    weak = kept["none"] & (power["none"] - power["default"] > most)
+    weak = kept["none"] & (power["none"] - power["default"] > most) & (size.index != "large, missed")
     verdict = np.select([~kept["default"], weak], ["SIZE", "POWER"], "ok")
-    return pd.concat({"size": size, "power": power}, axis=1).assign(verdict=verdict)
+    return pd.concat(
+        {"size": size, "power": power, "verdict": pd.DataFrame({"": verdict}, size.index)}, axis=1
+    )
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m validation.zero_models", description=__doc__)
     parser.add_argument("--nsim", type=int, default=400, help="data sets for each size, and for each power")
     parser.add_argument("--only", default="", metavar="REGEX", help="designs such as '^hurdle'")
+    parser.add_argument(
+        "--profile", action="store_true", help="test the zero model's terms by their profiles"
+    )
+    parser.add_argument("--nagq", type=int, help="a number of nodes, in place of the default rule")
     options, verdicts = parser.parse_args(), []
     for survey in (each for each in SURVEYS if re.search(options.only, each.name)):
         rng = np.random.default_rng(zlib.crc32(survey.name.encode()))
-        size, power = (
-            sum(rejections(survey, survey.fit(survey.data(rng, effect))) for _ in range(options.nsim))
-            / options.nsim
+        fits = (
+            (survey.fit(survey.data(rng, effect), options.nagq or "auto") for _ in range(options.nsim))
             for effect in (0, 1)
+        )
+        size, power = (
+            sum(rejections(survey, fit, options.profile) for fit in each) / options.nsim for each in fits
         )
         table = judged(size, power, options.nsim)
         verdicts += list(table["verdict"])

@@ -30,9 +30,10 @@ def test_a_loose_zero_model_leaves_the_standard_errors(random, seed):
     model = tm.glmm(f"y ~ x + f{random}; zi ~ x + f", data, "zero_inflated_negative_binomial")
     ratios, fit = widening(model), model.fit_quietly().fit
     gradients = complex_step.jacobian(fit.likelihood.params, fit.x)[: len(ratios)]
-    assert (ratios / np.sqrt(overfitting_factor(fit, gradients))).max() < 1.15
+    without_overfitting = ratios / np.sqrt(overfitting_factor(fit, gradients, 0.05))
+    assert without_overfitting.max() < 1.15
     assert ratios.max() < 1.3
-    np.testing.assert_allclose(ratios.filter(like="zi.").dropna(), 1)
+    np.testing.assert_allclose(without_overfitting.filter(like="zi.").dropna(), 1)
 
 
 def test_each_part_of_a_hurdle_is_calibrated_as_if_it_were_fitted_alone():

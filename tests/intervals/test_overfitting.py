@@ -1,14 +1,15 @@
-"""The error that an overfitted zero model adds to the coefficients of the mean."""
+"""The error that an overfitted zero model adds to the coefficients."""
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize, special, stats
+from scipy import linalg, optimize, special, stats
 from statsmodels.tools.numdiff import approx_hess3
 
 import tlsmixed as tm
 
 FORMULA, MEAN = "y ~ x + f; zi ~ x + f", ["Intercept", "x", "f[T.b]", "f[T.c]"]
+ALL = MEAN + [f"zi.{name}" for name in MEAN]
 
 
 def counts(seed, rows=60):
@@ -22,29 +23,53 @@ def fitted(data, formula=FORMULA, calibration="auto", family="zero_inflated_pois
     return tm.glmm(formula, data, family, **options).fit_quietly(calibration=calibration)
 
 
-@pytest.mark.parametrize("seed", [1, 2, 10, 11])  # the first and the last two are separated
-def test_a_variance_is_the_mean_squared_error_under_the_posterior(seed):
-    data = counts(seed)
-    res, plain = fitted(data), fitted(data, calibration="none")
+def posterior(data):
+    """The posterior's mode and covariance, the prior's precision, and the log likelihood at the mode."""
     design = np.column_stack([np.ones(len(data)), data["x"], data["f"] == "b", data["f"] == "c"])
+    precision = linalg.block_diag(np.zeros((4, 4)), np.cov(design.T, bias=True))
+
+    def loglike(b):
+        logit, counted = design @ b[4:], stats.poisson.pmf(data["y"], np.exp(design @ b[:4]))
+        return np.log(special.expit(logit) * (data["y"] == 0) + special.expit(-logit) * counted).sum()
 
     def energy(b):
-        logit, counted = design @ b[4:], stats.poisson.pmf(data["y"], np.exp(design @ b[:4]))
-        density = special.expit(logit) * (data["y"] == 0) + special.expit(-logit) * counted
-        return logit.var() / 2 - np.log(density).sum()
+        return b @ precision @ b / 2 - loglike(b)
 
     mode = optimize.minimize(energy, np.zeros(8)).x
-    error = np.linalg.inv(approx_hess3(mode, energy)).diagonal()[:4] + (mode[:4] - res.params[MEAN]) ** 2
-    np.testing.assert_allclose(res.bse[MEAN], np.maximum(np.sqrt(error), plain.bse[MEAN]), rtol=2e-3)
+    return mode, np.linalg.inv(approx_hess3(mode, energy)), precision, loglike(mode)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 10, 11])  # the first and the last two are separated
+def test_a_variance_is_the_error_under_the_posterior_without_its_prior(seed):
+    data = counts(seed)
+    res, plain = fitted(data), fitted(data, calibration="none")
+    mode, covariance, precision, _ = posterior(data)
+    gap = abs(mode + covariance @ precision @ mode - res.params[ALL])
+    spread = np.sqrt((covariance + covariance @ precision @ covariance).diagonal())
+    error = np.minimum(np.hypot(spread, gap), spread + gap / 1.96)
+    np.testing.assert_allclose(res.bse[ALL], np.maximum(error, plain.bse[ALL]), rtol=2e-3)
     assert (res.bse / plain.bse)[MEAN].max() > 1.02
-    np.testing.assert_allclose(res.bse["zi.x"], plain.bse["zi.x"])
 
 
-def test_each_test_agrees_with_its_limits():
-    res, smaller = fitted(counts(11)), fitted(counts(11), "y ~ f; zi ~ x + f")
-    for method, p in (("wald", res.pvalues["x"]), ("profile", res.compare_lr_test(smaller)[1])):
-        limits = res.confint("x", alpha=p, method=method).iloc[0]
-        assert min(abs(limits["lower"]), abs(limits["upper"])) < 1e-3 * res.bse["x"]
+def test_an_overfitted_coefficient_is_judged_from_the_height_of_the_posterior_mode():
+    data = counts(10)
+    res, smaller = fitted(data), fitted(data, "y ~ x + f; zi ~ f")
+    statistic, p, _ = res.compare_lr_test(smaller)
+    assert statistic > stats.chi2.isf(0.02, 1)  # although x has no effect
+    left, df = 2 * (posterior(data)[3] - smaller.llf), res.df_resid
+    assert p == pytest.approx(stats.f.sf(df * np.expm1(left / df), 1, df), rel=1e-3)
+    limits = res.confint("zi.x").iloc[0]
+    assert limits["lower"] < 0 < limits["upper"]
+
+
+@pytest.mark.parametrize(
+    ("seed", "name", "without"), [(11, "x", "y ~ f; zi ~ x + f"), (2, "zi.x", "y ~ x + f; zi ~ f")]
+)
+def test_each_test_agrees_with_its_limits(seed, name, without):
+    res, smaller = fitted(counts(seed)), fitted(counts(seed), without)
+    for method, p in (("wald", res.pvalues[name]), ("profile", res.compare_lr_test(smaller)[1])):
+        limits = res.confint(name, alpha=p, method=method).iloc[0]
+        assert min(abs(limits["lower"]), abs(limits["upper"])) < 1e-3 * res.bse[name]
 
 
 def test_the_units_of_an_offset_do_not_matter():

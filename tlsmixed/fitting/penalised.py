@@ -11,7 +11,17 @@ from tlsmixed.engine.problem import Point
 from tlsmixed.numerics.functions import Numeric
 
 
-class Penalty(Protocol):
+class LogPrior(Protocol):
+    """A log density of the coordinates."""
+
+    @property
+    def exact(self) -> Flags:
+        """The coordinates among which a point's `information` is exact."""
+
+    def __call__(self, x: Floats) -> Point: ...
+
+
+class Penalty(LogPrior, Protocol):
     """What a search and its intervals need of the priors of a fit. `bayes.penalty` provides it."""
 
     @property
@@ -21,12 +31,6 @@ class Penalty(Protocol):
     @property
     def from_data(self) -> bool:
         """Whether some prior was taken from a fit of the same data."""
-
-    @property
-    def exact(self) -> Flags:
-        """The coordinates among which a point's `information` is exact."""
-
-    def __call__(self, x: Floats) -> Point: ...
 
     def redrawn(self, x: Floats, rng: np.random.Generator) -> "Penalty":
         """The penalty that goes with a new data set, if `x` is the truth."""
@@ -47,9 +51,9 @@ class Penalty(Protocol):
 class Penalised(Delegating):
     """A log likelihood plus a penalty."""
 
-    penalty: Penalty
+    penalty: LogPrior
 
-    def __init__(self, plain: MarginalLikelihood, penalty: Penalty) -> None:
+    def __init__(self, plain: MarginalLikelihood, penalty: LogPrior) -> None:
         super().__init__(plain)
         self.penalty = penalty
         # Coefficients are orthogonal to a residual SD only at the likelihood's own maximum.

@@ -12,7 +12,7 @@ too narrow an interval. So the rule is applied a second time, as if that varianc
 step past the bound scales v by ``rho = 1 + a' V gradient``. That is close to the exact analysis-of-variance
 interval of a balanced model. The wider of the two intervals is reported.
 
-Last, r is multiplied by the factor of `overfitting`, which is 1 unless the model has a loose zero model.
+Last come the allowances of `overfitting`, which matter only if the model has a loose zero model.
 """
 
 from typing import NamedTuple
@@ -23,7 +23,7 @@ from scipy import special
 from tlsmixed.arrays import Flags, Floats
 from tlsmixed.covariance.between_levels import independent_levels
 from tlsmixed.fitting.fit import Fit
-from tlsmixed.intervals.overfitting import overfitting_factor
+from tlsmixed.intervals.overfitting import overfitted_deviance, overfitting_factor
 from tlsmixed.intervals.sensitivity import Sensitivity, at_zero, sensitivity
 from tlsmixed.numerics.combinations import exceeds
 from tlsmixed.numerics.interpolation import MANY_VALUES, interpolated
@@ -99,7 +99,7 @@ def calibrate(fit: Fit, jacobian: Floats) -> Calibrated:
         df[wider] = 1 / interpolated(
             lambda at: 1 / special.stdtridf(1 - _REFERENCE_ALPHA / 2, np.exp(at)), logs
         )
-    inflation *= overfitting_factor(fit, jacobian)
+    inflation *= overfitting_factor(fit, jacobian, _REFERENCE_ALPHA)
     rows = np.flatnonzero(_is_variance(fit, jacobian))
     moved = np.asarray(jacobian if len(rows) else ()) != 0
     for row in rows:
@@ -116,9 +116,10 @@ def cutoff(fit: Fit, gradient: Floats, alpha: float) -> float:
     """
     if fit.calibration != "auto":
         return float(_unadjusted(fit, 1).quantile(alpha)[0] ** 2)
-    factor = overfitting_factor(fit, gradient[None])
+    factor = overfitting_factor(fit, gradient[None], _REFERENCE_ALPHA)
     rules = _within_and_beyond(fit, gradient[None])
-    return max(float((factor * rule.deviance(alpha))[0]) for rule in rules if rule)
+    rise = max(float((factor * rule.deviance(alpha))[0]) for rule in rules if rule)
+    return rise + overfitted_deviance(fit, gradient[None])
 
 
 @np.errstate(all="ignore")

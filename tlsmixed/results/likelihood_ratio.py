@@ -13,6 +13,7 @@ from tlsmixed.engine.integration.rules import common_rule
 from tlsmixed.engine.newton import SAME_HEIGHT
 from tlsmixed.errors import Diagnostic, IdentificationWarning, warn
 from tlsmixed.fitting.fit import Fit
+from tlsmixed.intervals.overfitting import overfitted_deviance
 from tlsmixed.intervals.wald_tests import f_tail, joint_test
 from tlsmixed.likelihood.nesting import Difference, NotNestedError, difference, same_fixed_effects
 from tlsmixed.numerics import complex_step
@@ -106,19 +107,22 @@ def _p_value(large: Fit, added: Difference, statistic: float) -> tuple[float, st
         return float(np.dot(weights, tails)), f"chi2({count - limits} to {count}) mixture"
     if not (denominator := _denominator(large, added)):
         return float(special.chdtrc(count, statistic)), f"chi2({count})"
-    df, inflation = denominator
+    df, inflation, overfitted = denominator
+    statistic = max(statistic - overfitted, 0.0)
     # The inverse of the profile's cutoff. In a normal linear model it gives the exact F test.
     with np.errstate(over="ignore"):
         return f_tail(df / count * np.expm1(statistic / (inflation * df)), count, df), f"F({count}, {df:.4g})"
 
 
-def _denominator(large: Fit, added: Difference) -> tuple[float, float] | None:
-    """The degrees of freedom and the factor on the variances of a calibrated test; None for a chi-square."""
+def _denominator(large: Fit, added: Difference) -> tuple[float, float, float] | None:
+    """A calibrated test's df, factor on the variances and deviance to discount; None for a chi-square."""
     if large.calibration == "none" or added.on_limit or len(added.constraints) < added.df:
         return None
     jacobian = complex_step.jacobian(large.likelihood.params, large.x)[: added.constraints.shape[1]]
-    _, df, inflation = joint_test(large, np.zeros(added.df), added.constraints @ jacobian)
-    return (max(large.df_resid, 1.0), 1.0) if np.isnan(df) else (df, inflation)
+    _, df, inflation = joint_test(large, np.zeros(added.df), gradients := added.constraints @ jacobian)
+    if np.isnan(df):
+        df, inflation = max(large.df_resid, 1.0), 1.0
+    return df, inflation, overfitted_deviance(large, gradients)
 
 
 def fixed_effects_test(larger: ModelFit, smaller: ModelFit) -> tuple[float, int, float, float]:
