@@ -40,7 +40,7 @@ def one_strain(res: Any) -> dict[str, str]:
 
 
 def last_variance(res: Any) -> str:
-    return [name for name in res.params.index if "sd(" in name][-1]
+    return ["sigma", *(name for name in res.params.index if "sd(" in name)][-1]
 
 
 CALLS: dict[str, Call] = {
@@ -71,7 +71,8 @@ CALLS: dict[str, Call] = {
 
 
 def applies(call: str, res: Any) -> bool:
-    needs = {"injury": hasattr(res, "tdt"), "plot": hasattr(res, "tdt") or hasattr(res, "plot_performance")}
+    has_line = hasattr(res, "tdt") and "T50" not in res.fit.likelihood.parameters
+    needs = {"injury": has_line, "plot": has_line or hasattr(res, "plot_performance")}
     return (needs | {"200 draws": not hasattr(res, "communality")}).get(call, True)
 
 

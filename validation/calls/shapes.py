@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 from scipy.special import expit
 
 import tlsmixed as tm
+from validation import relatives
+from validation.exposure import experiments
 
 ASSAY = "survived | trials(total) ~ time(duration) + temp(temp)"
 
@@ -46,7 +49,14 @@ def respond(rng: np.random.Generator, family: str, eta: Any) -> Any:
         return rng.normal(eta)
     if family == "binomial":
         return rng.binomial(1, expit(eta))
-    return rng.poisson(np.exp(eta) * (rng.gamma(3, 1 / 3, len(eta)) if family == "negative_binomial" else 1))
+    if family == "ordinal":
+        return np.digitize(rng.logistic(eta), [-1, 0, 1, 2])
+    counts = rng.poisson(
+        np.exp(eta) * (rng.gamma(3, 1 / 3, len(eta)) if "negative_binomial" in family else 1)
+    )
+    if family == "tweedie":
+        return rng.gamma(2 * counts, 0.5)
+    return counts * (rng.random(len(eta)) < 0.7) if "hurdle" in family else counts
 
 
 def crossed(family: str, size: float) -> Input:
@@ -109,6 +119,76 @@ def traits(family: str, size: float) -> Input:
     return Input(partial(tm.glmm, formula, family=family), data, "trait[t1]:x0")
 
 
+def detections(size: float) -> Input:
+    rng, data, b = layout(3_000 * size, 100 * size)
+    y = rng.gamma(4, np.exp(0.4 * data["x0"] + 0.5 * b) / 4)
+    data["y"], data["cut"] = np.maximum(y, 0.4), -(y < 0.4).astype(int)
+    return Input(partial(tm.glmm, "y | cens(cut) ~ x0 + (1 | g)", family="gamma"), data, "x0")
+
+
+def ramps(size: float) -> Input:
+    data = experiments.ramps(np.random.default_rng(8), max(int(40 * size), 4), 16)
+    data["f"] = np.resize(list("abc"), len(data))
+    formula = "temp(fell) ~ temp(start) + ramp(rate); CTmax ~ f + (1 | colony)"
+    return Input(partial(tm.tls, formula, time_unit="minutes"), data, "CTmax[f=b]")
+
+
+def split_doses(repair: bool, size: float) -> Input:
+    data, traces = experiments.split_doses(np.random.default_rng(8), max(int(40 * size), 4), 0.01 * repair)
+    data["f"] = np.array(list("abc"))[data["colony"] % 3]
+    formula = "alive | trials(total) ~ time(minutes) + temp(temp) + trace(regime); CTmax ~ f + (1 | colony)"
+    options = {"family": "binomial", "traces": traces, "repair": repair, "time_unit": "minutes"}
+    return Input(partial(tm.tls, formula, **options), data, "CTmax[f=b]")
+
+
+def one_axis(size: float) -> Input:
+    rng, data, b = layout(1_500 * size, 50 * size)
+    data["temp"] = rng.uniform(30, 42, len(data))
+    mean = 0.05 + 0.6 * expit(36 + 0.6 * b - data["temp"])
+    data["y"] = rng.beta(60 * mean, 60 * (1 - mean))
+    return Input(partial(tm.tls, "y ~ temp(temp); T50 ~ f + (1 | g)", family="beta"), data, "T50[f=b]")
+
+
+def series(family: str, term: str, size: float) -> Input:
+    rng, data, _ = layout(3_000 * size, 4)
+    data["g"], data["time"] = np.divmod(np.arange(len(data)), 30)
+    effects = 0.4 * lfilter([1], [1, -0.7], rng.normal(size=(len(data) // 30, 30))).ravel()
+    eta = 0.5 + 0.4 * data["x0"] + effects
+    data["y"] = eta if "residual" in term else respond(rng, family, eta)
+    return Input(partial(tm.glmm, f"y ~ x0 + f + {term}", family=family), data, "x0")
+
+
+def places(family: str, size: float) -> Input:
+    """Fields of 100 places each."""
+    rng, data, _ = layout(1_000 * size, 4)
+    data["g"], (data["east"], data["north"]) = np.arange(len(data)) // 100, rng.random((2, len(data)))
+    field = np.sin(7 * data["east"] + data["g"]) * np.cos(6 * data["north"] - data["g"])
+    data["y"] = respond(rng, family, 0.5 + 0.4 * data["x0"] + 1.3 * field)
+    return Input(partial(tm.glmm, "y ~ x0 + matern(east, north | g)", family=family), data, "x0")
+
+
+def related(kind: str, size: float) -> Input:
+    if kind == "tree":
+        A = tm.phylogeny(relatives.yule_tree(int(2_000 * size)))
+    else:
+        A = tm.pedigree(relatives.herd(4, int(500 * size), max(int(20 * size), 5), int(100 * size)))
+    term, context = "(1 | gr(id, cov=A))", {"A": A}
+    if kind != "survival":
+        return Input(
+            partial(tm.glmm, f"y ~ x + {term}", context=context), relatives.trait(A, 0.4, seed=8), "x"
+        )
+    data, fixed = relatives.assay(A, 0.4, seed=8), {"low": 0.0, "up": 1.0}
+    data["f"] = np.resize(list("abc"), len(data))
+    options = {"context": context, "fixed": fixed, "time_unit": "minutes"}
+    return Input(partial(tm.tls, f"{ASSAY}; CTmax ~ f + {term}", **options), data, "CTmax[f=b]")
+
+
+def smooth(family: str, size: float) -> Input:
+    rng, data, b = layout(3_000 * size, 60 * size, columns=2)
+    data["y"] = respond(rng, family, 0.4 * data["x0"] + np.sin(2 * data["x1"]) + 0.5 * b)
+    return Input(partial(tm.glmm, "y ~ x0 + s(x1) + (1 | g)", family=family), data, "x0")
+
+
 SHAPES: dict[str, Callable[[float], Input]] = {
     "tls, distinct covariates": partial(survival, 1_500, lambda s: 20 * s, parts="CTmax ~ f + (1 | g)"),
     "tls, correlated effects": partial(
@@ -135,4 +215,20 @@ SHAPES: dict[str, Callable[[float], Input]] = {
     ),
     "traits, gaussian": partial(traits, "gaussian"),
     "traits, poisson": partial(traits, "poisson"),
+    "ramps": ramps,
+    "traces": partial(split_doses, False),
+    "traces with repair": partial(split_doses, True),
+    "one axis": one_axis,
+    "ar1, residuals": partial(series, "gaussian", "ar1(time | g, residual=True)"),
+    "ar1, poisson": partial(series, "poisson", "ar1(time | g)"),
+    "ou, gaussian": partial(series, "gaussian", "ou(time | g)"),
+    "matern, gaussian": partial(places, "gaussian"),
+    "matern, poisson": partial(places, "poisson"),
+    **{f"relatives, {kind}": partial(related, kind) for kind in ("pedigree", "tree", "survival")},
+    **{f"smooth, {family}": partial(smooth, family) for family in ("gaussian", "poisson")},
+    **{
+        family: partial(linear, family, 3_000, lambda s: 100 * s)
+        for family in ("ordinal", "negative_binomial_1", "hurdle_negative_binomial", "tweedie")
+    },
+    "censored gamma": detections,
 }
