@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats, Integers
+from tlsmixed.engine.covariance_factor import average_to_expected
+from tlsmixed.engine.integration.cluster_shares import cluster_shares
 from tlsmixed.engine.objective import Nagq
 from tlsmixed.engine.row_subsets import fixed_predictors, row_derivatives
 from tlsmixed.errors import DataError
@@ -13,6 +15,9 @@ from tlsmixed.formula import Design, RandomDesign
 from tlsmixed.likelihood.likelihood import Likelihood
 from tlsmixed.limits import MAX_CLUSTER_ENTRIES
 from tlsmixed.numerics.ordering import group_order
+
+#: From so many clusters, one pass over them all repays the kernel that a linear model otherwise does without.
+_MANY_CLUSTERS = 500
 
 
 class Clusters(NamedTuple):
@@ -102,9 +107,22 @@ def _dependence(term: RandomDesign, clusters: Clusters) -> str | None:
 def cluster_derivatives(
     likelihood: Likelihood, clusters: Clusters, x: Floats, nagq: Nagq
 ) -> tuple[Floats, Floats]:
-    """The gradient and the information of each independent cluster's own log likelihood."""
+    """The gradient and the information of each independent cluster's own log likelihood.
+
+    The information may lack its entries for the random terms.
+    """
     if not (likelihood.blocks or likelihood.strata or likelihood.design.correlation):
         return _summed_rows(likelihood, clusters, x)
+    is_special = likelihood.strata or likelihood.design.correlation or likelihood.scored
+    if not is_special and (not likelihood.is_linear or len(clusters.levels) >= _MANY_CLUSTERS):
+        found = cluster_shares(likelihood.marginal.with_rule(nagq), x, clusters.codes)
+        if found and np.isfinite(found[0]).all():
+            scores, of_rows, absorbed = found
+            information, k = of_rows - absorbed, likelihood.problem.n_fixed - 1
+            if likelihood.is_linear:  # log sigma gets the closed form's information, which is not so noisy
+                scale = average_to_expected(scores[:, k], of_rows[:, k, k] / 2)
+                information[:, k, k] = (information + of_rows)[:, k, k] * scale**2
+            return scores, information
     points = (likelihood.objective(nagq, rows)(x)[2:4] for rows in clusters.members())
     scores, information = map(np.array, zip(*points, strict=True))
     if len(failed := np.flatnonzero(~np.isfinite(scores).all(axis=1))):

@@ -42,9 +42,28 @@ class Hermite:
     def share(
         self, joint: Joint, earlier: Any, beta: Floats, values: Floats, move: Floats, lean: bool
     ) -> Share | None:
-        problem, structure, count = joint.problem, joint.structure, joint.problem.n_predictors
-        fixed, lean = joint.predictors(beta), lean and isinstance(earlier, Modes)
+        structure, lean = joint.structure, lean and isinstance(earlier, Modes)
         start = earlier.predict(values, move) if earlier else np.zeros((1, structure.n_latent))
+        if not (slopes := self.slopes(joint, beta, values, start)):
+            return None
+        value, search, average, row_scores, in_values, in_effects, u, adjoint = slopes
+        gradient, information = joint.in_coefficients(row_scores, search.rows, lean)
+        gradient[len(beta) :] = (
+            average.in_values
+            - in_values
+            + row_loops.strip_products(structure.strips, in_effects, u)
+            + row_loops.strip_products(structure.strips, search.score, adjoint)
+        )
+        if structure.varying:
+            sides = np.vstack([search.u, 2 * adjoint]), np.vstack([search.u, u])
+            gradient[len(beta) :] += structure.in_precision(values, average.inverse, *sides)
+        modes = slopes.modes(joint, values, earlier.cross if lean else joint.cross(search.rows))
+        return Share(value, gradient, information, None if lean else modes.marginalise(information), modes)
+
+    def slopes(self, joint: Joint, beta: Floats, values: Floats, start: Floats) -> "Slopes | None":
+        """The value, and what its gradient sums over the rows and the levels; None if there is no value."""
+        problem, structure, count = joint.problem, joint.structure, joint.problem.n_predictors
+        fixed = joint.predictors(beta)
         search = joint.find_modes(fixed, values, start)
         if search is None or (not problem.has_known_covariance and self._is_near_pole(search.factor)):
             return None
@@ -76,22 +95,7 @@ class Hermite:
         in_effects -= structure.times_curvature(search.curvature, shift)
         row_scores += average.row_scores
 
-        gradient, information = joint.in_coefficients(row_scores, rows, lean)
-        gradient[len(beta) :] = (
-            average.in_values
-            - in_values
-            + row_loops.strip_products(structure.strips, in_effects, u)
-            + row_loops.strip_products(structure.strips, search.score, adjoint)
-        )
-        if structure.varying:
-            sides = np.vstack([search.u, 2 * adjoint]), np.vstack([search.u, u])
-            gradient[len(beta) :] += structure.in_precision(values, average.inverse, *sides)
-        score = search.score - structure.times_curvature(
-            search.curvature, structure.to_effects(values, search.step)
-        )
-        cross = earlier.cross if lean else joint.cross(rows)
-        modes = Modes(structure, values, u, score, search.curvature, cross, factor)
-        return Share(value, gradient, information, None if lean else modes.marginalise(information), modes)
+        return Slopes(value, search, average, row_scores, in_values, in_effects, u, adjoint)
 
     def _is_near_pole(self, factor: Factorisation) -> bool:
         """Whether some level's mode is so flat that the rule overstates its integral without bound.
@@ -113,6 +117,8 @@ class _Average(NamedTuple):
         The joint log density's gradients in each row's predictors, in the entries of Lambda and in u.
     inverse
         M such that the slope in H, through the determinant and the nodes' spread, is ``-M / 2``.
+    by_level
+        With several nodes, each level's part of `in_values`.
     """
 
     value: float
@@ -120,6 +126,33 @@ class _Average(NamedTuple):
     in_values: Floats
     gradient: Floats
     inverse: Floats
+    by_level: Floats | None = None
+
+
+class Slopes(NamedTuple):
+    """A shard's value, with its gradient in each row's predictors and the parts of that in Lambda.
+
+    Attributes
+    ----------
+    in_values
+        Half the gradient of ``log det H`` in the entries of Lambda, with the rows' curvature held.
+    in_effects, adjoint
+        What the modes carry back: the slope in each effect, and the latents that go with the rows' score.
+    """
+
+    value: float
+    search: ModeSearch
+    average: _Average
+    row_scores: Floats
+    in_values: Floats
+    in_effects: Floats
+    u: Floats
+    adjoint: Floats
+
+    def modes(self, joint: Joint, values: Floats, cross: Floats) -> Modes:
+        structure, search = joint.structure, self.search
+        last = structure.times_curvature(search.curvature, structure.to_effects(values, search.step))
+        return Modes(structure, values, self.u, search.score - last, search.curvature, cross, search.factor)
 
 
 def _one_node(structure: EffectLayout, search: ModeSearch, count: int) -> _Average:
@@ -182,7 +215,8 @@ def _many_nodes(
     return _Average(
         value,
         row_scores / total[codes],
-        (in_values / total).sum(axis=1),
+        (by_level := in_values / total).sum(axis=1),
         (gradient / total).reshape(1, -1),
         inverse[:absent],
+        by_level,
     )
