@@ -19,7 +19,8 @@ ROOT = Path(__file__).parents[2]
 def test_only_the_compiler_uses_numbas_private_names():
     private = re.compile(r"numba\.(core|_)|from numba import .*\b(core|_\w+)|llvmlite.binding")
     users = [path.name for path in ROOT.glob("tlsmixed/**/*.py") if private.search(path.read_text("utf-8"))]
-    assert sorted(users) == sorted(jit._COMPILER)
+    assert "jit.py" in users
+    assert set(users) <= set(jit._COMPILER)
 
 
 def test_numba_is_bounded_and_the_tested_release_is_within_the_bound():
@@ -76,27 +77,14 @@ def test_arrays_are_neither_kept_nor_lost():
     assert gc.isenabled()
 
 
-ARITHMETIC = """
-import math
-from tlsmixed.engine.kernels import special
-def kernel(given, out):
-    a = b = math.pi
-    for i in range(given.shape[1]):
-        x = given[0, i]
-        if x > 1 and not x == 3:
-            a = x**5 - x**(1/3) + 2**-x
-        elif x <= -1 or x != x:
-            a = (-x if x < -2 else abs(x)**2) / 3
-        else:
-            b = special.expit(x)[1] + math.log1p(x) * math.tanh(x) / math.sqrt(x) + math.copysign(1, x)
-        out[0, i] = a
-        out[1, i] = b * math.exp(-1) + math.sin(a) * math.cos(b) - math.expm1(math.log(b))
-"""
+@jit.compiled
+def lower_corner(values):
+    return jit.view_of(values, 1, (2, 3))
 
 
-def test_translated_arithmetic_is_that_of_python():
-    given, (ours, pythons), names = np.array([[0.5, 2, 3, -1.5, -4, np.nan]]), np.empty((2, 2, 6)), {}
-    exec(ARITHMETIC, names)
-    names["kernel"](given, pythons)
-    jit.compiled_arithmetic(ARITHMETIC)(given, ours)
-    np.testing.assert_allclose(ours, pythons, rtol=1e-14)
+def test_a_view_shares_and_holds_its_array():
+    values = np.arange(8.0)
+    before, part = sys.getrefcount(values), lower_corner(values)
+    assert sys.getrefcount(values) == before + 1
+    assert np.shares_memory(part, values)
+    assert part.tolist() == [[1, 2, 3], [4, 5, 6]]

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numba.core import ir, types
+from numba.core import ir
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import AnalysisPass, register_pass
@@ -18,6 +18,7 @@ from numba.core.typed_passes import IRLegalization
 from numba.core.untyped_passes import IRProcessing
 
 from tlsmixed.numerics.allocation import MAKERS
+from tlsmixed.numerics.jit import view_of
 
 #: The operations that can only give an array that already exists, or a view of one.
 _BORROWING = {"cast", "getattr", "build_tuple", "getiter", "iternext", "pair_first", "exhaust_iter"}
@@ -79,8 +80,7 @@ def _only_borrows(state: Any) -> bool:
         if value.op in _BORROWING or not is_counted(state.typemap[statement.target.name]):
             return True
         if value.op == "call":
-            called = state.typemap[value.func.name]
-            return isinstance(called, types.BoundFunction) and called.typing_key == "array.reshape"
+            return getattr(state.typemap[value.func.name], "typing_key", None) in (view_of, "array.reshape")
         return value.op in ("getitem", "static_getitem") and not any(
             is_counted(state.typemap[each.name]) for each in value.list_vars() if each is not value.value
         )

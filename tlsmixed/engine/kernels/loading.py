@@ -9,10 +9,13 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
 from tlsmixed.arrays import Floats
 from tlsmixed.engine.kernels.row_density import Density
 from tlsmixed.engine.kernels.supplied import with_supplied
 from tlsmixed.numerics import cache
+from tlsmixed.numerics.elementary import WIDTH
 from tlsmixed.numerics.jit import announce_compiling, collector_paused, compiled_arithmetic
 
 Kernel = Callable[[Floats, Floats, Floats, Floats], None]
@@ -36,8 +39,22 @@ def kernel_for(density: Density, order: int) -> Kernel:
     key = (density.key, order)
     if key not in _loaded:
         with _lock:
-            _loaded[key] = _loaded.get(key) or compiled_arithmetic(_source(density, order))
+            _loaded[key] = _loaded.get(key) or functools.partial(
+                _on_rows, compiled_arithmetic(_source(density, order))
+            )
     return functools.partial(with_supplied, _loaded[key], density) if density.curve.supplied else _loaded[key]
+
+
+def _on_rows(
+    loop: Callable[..., None], eta: Floats, data: Floats, settings: Floats, out: Floats, *supplied: Floats
+) -> None:
+    """The compiled loop takes `WIDTH` rows at a time, so fewer are repeated until they are enough."""
+    if (count := eta.shape[1]) >= WIDTH:
+        loop(eta, data, settings, out, *supplied)
+    elif count:
+        rows, filled = np.arange(WIDTH) % count, np.empty((len(out), WIDTH))
+        loop(eta.take(rows, 1), data.take(rows, 1), settings, filled, *(each[rows] for each in supplied))
+        out[:] = filled[:, :count]
 
 
 def _source(density: Density, order: int) -> str:
