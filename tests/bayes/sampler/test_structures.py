@@ -42,7 +42,7 @@ def test_loadings_have_the_posterior_of_a_grid_and_the_signs_of_a_fit(is_residua
     else:
         term, fixed = "latent(0 + trait | g, unique=False)", {"sigma": 0.6}
     model = tm.glmm(f"value ~ 0 + trait + {term}", long(rows), fixed=fixed)
-    posterior = model.sample(KNOWN_MEANS, **RUN | {"draws": 12_000})  # the first loading seldom changes sign
+    posterior = model.sample(KNOWN_MEANS, **RUN)
 
     names = [f"loading(trait[{trait}],1|g)" for trait in "abc"]
     prior_sds = posterior.priors["prior"][names].str.extract(r"sd=([\d.]+)")[0].to_numpy(float)

@@ -105,12 +105,13 @@ def _whitener(root: Floats, units: Floats) -> Floats:
     """The map from a level's effects to as many independent standard variables as their rank.
 
     An effect whose SD is held at zero has no information to give, and rounding must not pass for any.
+    Of the many maps that a low rank allows, this one leans least on effects that are small in their `units`.
     """
     sds = np.linalg.norm(root, axis=1)
     sds[sds < _NEGLIGIBLE * units] = np.inf
-    axes, lengths, _ = np.linalg.svd(root / sds[:, None], full_matrices=False)
-    kept = lengths > _NEGLIGIBLE
-    return (axes[:, kept] / lengths[kept]).T / sds
+    _, lengths, axes = np.linalg.svd(root / sds[:, None], full_matrices=False)
+    independent = root @ axes[lengths > _NEGLIGIBLE].T * np.isfinite(sds)[:, None]
+    return np.linalg.pinv(independent / units[:, None]) / units
 
 
 def _group(

@@ -105,7 +105,9 @@ class LaplacePosterior:
         kept = max(1 - 2 * size * (size - 1) / count / ((between**2).sum() + 1e-300), 0.0)
         centre = earlier.centre + earlier.root @ standard.mean(axis=0)
         root = earlier.root * spread @ np.linalg.cholesky(np.eye(size) + 0.999 * kept * between)
-        if self(centre)[0] == -np.inf:
+        # A typical draw lies size / 2 below the mode. A mean that is lower still lies between two modes, such
+        # as a latent axis and its mirror image, and their pooled spread suits neither.
+        if not self(centre)[0] > self(earlier.centre)[0] - size / 2:
             return earlier
         return Geometry(centre, root, self._groups(centre))
 
