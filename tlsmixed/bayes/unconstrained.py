@@ -59,37 +59,42 @@ def add_affine_gradient(matrix: Floats, in_result: Floats, out: Floats) -> None:
 
 
 @compiled
-def locate(prior: PriorArrays, q: Floats, y: Floats, jacobian: Floats) -> None:
-    """Fill in `y`, and the derivative of each link-scale quantity in its q."""
-    linked, numbers = np.empty(len(q)), prior.numbers
+def locate(prior: PriorArrays, q: Floats, y: Floats, jacobian: Floats, spare: Floats) -> None:
+    """Fill in `y`, and the derivative of each link-scale quantity in its q. `spare` is as long as q."""
+    numbers = prior.numbers
     for i in range(len(q)):
-        linked[i], jacobian[i] = bounded(q[i], numbers[i, 0], numbers[i, 1], numbers[i, 2])
-    affine(prior.basis, linked, y)
+        spare[i], jacobian[i] = bounded(q[i], numbers[i, 0], numbers[i, 1], numbers[i, 2])
+    affine(prior.basis, spare, y)
 
 
 @compiled
-def _factor(prior: PriorArrays, i: int, q: float) -> tuple[float, float]:
-    pieces = prior.pieces[prior.spans[i, 0] : prior.spans[i, 1]]
-    return look_up(q, prior.numbers[i, 3], prior.numbers[i, 4], prior.numbers[i, 5], pieces)
+def _factor(numbers: Floats, spans: Integers, pieces: Floats, i: int, q: float) -> tuple[float, float]:
+    return look_up(q, numbers[i, 3], numbers[i, 4], numbers[i, 5], pieces[spans[i, 0] : spans[i, 1]])
 
 
 @compiled
 def log_prior(
-    prior: PriorArrays, q: Floats, y: Floats, jacobian: Floats, in_y: Floats
-) -> tuple[float, Floats]:
-    """The log density of q, and the gradient of its sum with a function whose gradient in `y` is `in_y`."""
-    total, gradient, others = 0.0, np.zeros(len(q)), np.empty(len(prior.surplus))
-    affine(prior.surplus, y, others)
-    for i in range(len(others)):
-        value, others[i] = _factor(prior, len(q) + i, others[i])
+    prior: PriorArrays, q: Floats, y: Floats, jacobian: Floats, in_y: Floats, in_q: Floats, spare: Floats
+) -> float:
+    """The log density of q. `spare` has room for the surplus factors.
+
+    `in_q` is set to the gradient of its sum with a function whose gradient in `y` is `in_y`, which it spoils.
+    """
+    numbers, spans, pieces, basis, surplus = prior
+    total = 0.0
+    affine(surplus, y, spare)
+    for i in range(len(surplus)):
+        value, spare[i] = _factor(numbers, spans, pieces, len(q) + i, spare[i])
         total += value
-    add_affine_gradient(prior.surplus, others, in_y)
-    add_affine_gradient(prior.basis, in_y, gradient)
+    add_affine_gradient(surplus, spare, in_y)
     for i in range(len(q)):
-        value, slope = _factor(prior, i, q[i])
+        in_q[i] = 0.0
+    add_affine_gradient(basis, in_y, in_q)
+    for i in range(len(q)):
+        value, slope = _factor(numbers, spans, pieces, i, q[i])
         total += value
-        gradient[i] = gradient[i] * jacobian[i] + slope
-    return total, gradient
+        in_q[i] = in_q[i] * jacobian[i] + slope
+    return total
 
 
 class UnconstrainedPrior:
@@ -129,13 +134,14 @@ class UnconstrainedPrior:
     def at(self, q: Floats) -> tuple[Floats, Floats]:
         """`y` at one point, and the derivative of each link-scale quantity in its q."""
         y, jacobian = np.empty(len(self.arrays.basis)), np.empty(self.size)
-        locate(self.arrays, q, y, jacobian)
+        locate(self.arrays, q, y, jacobian, np.empty(self.size))
         return y, jacobian
 
     def log_density(self, q: Floats, in_y: Floats | None = None) -> tuple[float, Floats]:
-        """As `log_prior`."""
-        y, jacobian = self.at(q)
-        return log_prior(self.arrays, q, y, jacobian, np.zeros(len(y)) if in_y is None else in_y.copy())
+        """As `log_prior`, with the gradient in q."""
+        (y, jacobian), in_q, spare = self.at(q), np.empty(self.size), np.empty(len(self.surplus))
+        in_y = np.zeros(len(y)) if in_y is None else in_y.copy()
+        return log_prior(self.arrays, q, y, jacobian, in_y, in_q, spare), in_q
 
     def nearest(self, y: Floats) -> Floats:
         """The q of a point. A quantity that its prior rules out goes to that prior's centre."""
@@ -158,7 +164,7 @@ class UnconstrainedPrior:
             + self.arrays.surplus[:, -1]
         )
         heights = np.array(
-            [sum(_factor(self.arrays, i, v)[0] for i, v in enumerate(row, self.size)) for row in values]
+            [sum(_factor(*self.arrays[:3], i, v)[0] for i, v in enumerate(row, self.size)) for row in values]
         )
         return q[rng.choice(len(q), count, p=np.exp(heights - np.logaddexp.reduce(heights)))]
 

@@ -7,53 +7,50 @@ parameters, with the precision ``H = I + Lambda' W Lambda``. With ``H = L L'``, 
 for a level with many, at every value of the SDs. It is only a change of variables, with its Jacobian: a poor
 W or r costs speed, and never accuracy.
 
-Lambda may have any shape. Levels run along the last axis of every array.
+Lambda may have any shape. Levels run along the last axis of every array. Nothing is allocated: `spare`
+holds matrices to work in, with a row for each effect or latent variable, whichever are more.
 """
 
 import math
 
-import numpy as np
-
 from tlsmixed.arrays import Floats
 from tlsmixed.numerics.jit import compiled
 
+#: `spare` has this many more matrices than each has rows.
+SPARE = 5
+
 
 @compiled
-def _triangle_times(matrices: Floats, vectors: Floats, transpose: bool) -> Floats:
+def _triangle_times(matrices: Floats, vectors: Floats, transpose: bool, out: Floats) -> None:
     """Each level's lower-triangular matrix, or its transpose, times its vector."""
-    out = np.zeros(vectors.shape)
-    for i in range(len(vectors)):
-        for k in range(i + 1):
-            into, of = (k, i) if transpose else (i, k)
-            for j in range(vectors.shape[1]):
-                out[into, j] += matrices[i, k, j] * vectors[of, j]
-    return out
+    size, _, count = matrices.shape
+    for i in range(size):
+        for j in range(count):
+            out[i, j] = 0.0
+        for k in range(i if transpose else 0, size if transpose else i + 1):
+            row, column = (k, i) if transpose else (i, k)
+            for j in range(count):
+                out[i, j] += matrices[row, column, j] * vectors[k, j]
 
 
 @compiled
-def _times(matrix: Floats, vectors: Floats, transpose: bool) -> Floats:
+def times(matrix: Floats, vectors: Floats, transpose: bool, out: Floats) -> None:
     """One matrix, or its transpose, times each level's vector."""
-    out = np.zeros((matrix.shape[1] if transpose else len(matrix), vectors.shape[1]))
-    for i in range(len(out)):
-        for k in range(len(vectors)):
+    rows, columns = matrix.shape[::-1] if transpose else matrix.shape
+    for i in range(rows):
+        for j in range(vectors.shape[1]):
+            out[i, j] = 0.0
+        for k in range(columns):
             weight = matrix[k, i] if transpose else matrix[i, k]
             if weight != 0:
                 for j in range(vectors.shape[1]):
                     out[i, j] += weight * vectors[k, j]
-    return out
-
-
-@compiled
-def _weighted_root(curvature: Floats, root: Floats) -> Floats:
-    """Lambda' W."""
-    product = _times(root, curvature.reshape(len(root), -1), True)
-    return product.reshape(root.shape[1], len(root), curvature.shape[2])
 
 
 @compiled
 def invert_cholesky(matrices: Floats, inverses: Floats) -> None:
     """L^-1 for each matrix ``L L'``, by eliminating its columns in turn. The matrices are overwritten."""
-    size, _, count = matrices.shape
+    size, _, count = inverses.shape
     for k in range(size):
         for i in range(size):
             for j in range(count):
@@ -73,61 +70,77 @@ def invert_cholesky(matrices: Floats, inverses: Floats) -> None:
 
 @compiled
 def effects_of(
-    root: Floats, curvature: Floats, potential: Floats, e: Floats, inverses: Floats, u: Floats
-) -> Floats:
-    """b. It fills in `inverses`, which are L^-1, and `u`, for `gradients_of`."""
-    (width, count), weighted, precision = e.shape, _weighted_root(curvature, root), np.empty(inverses.shape)
-    for k in range(width):
-        product = _times(root, weighted[k], True)
-        for i in range(width):
-            for j in range(count):
-                precision[k, i, j] = product[i, j] + (i == k)
-    invert_cholesky(precision, inverses)
-    shifted = _triangle_times(inverses, _times(root, potential, True), False)
-    for i in range(width):
-        for j in range(count):
-            shifted[i, j] += e[i, j]
-    latents = _triangle_times(inverses, shifted, True)
-    for i in range(width):
-        for j in range(count):
-            u[i, j] = latents[i, j]
-    return _times(root, latents, False)
-
-
-@compiled
-def gradients_of(
-    score: Floats,
-    in_root: Floats,
+    b: Floats,
+    spare: Floats,
     root: Floats,
     curvature: Floats,
     potential: Floats,
     e: Floats,
     inverses: Floats,
     u: Floats,
-) -> tuple[float, Floats, Floats]:
-    """The log density of u with its Jacobian, and the gradients in e and in r of its sum with the rows'.
+) -> None:
+    """Fill in b and, for `gradients_of`, `u` and the `inverses`, which are L^-1."""
+    (width, count), first, second = e.shape, spare[-1], spare[-2]
+    for k in range(width):  # column k of H, from that of W Lambda
+        for i in range(len(root)):
+            for j in range(count):
+                first[i, j] = 0.0
+            for m in range(len(root)):
+                for j in range(count):
+                    first[i, j] += curvature[i, m, j] * root[m, k]
+        times(root, first, True, spare[k])
+        for j in range(count):
+            spare[k, k, j] += 1
+    invert_cholesky(spare, inverses)
+    times(root, potential, True, first)
+    _triangle_times(inverses, first, False, second)
+    for i in range(width):
+        for j in range(count):
+            second[i, j] += e[i, j]
+    _triangle_times(inverses, second, True, u)
+    times(root, u, False, b)
 
-    `score` is the rows' gradient in b. The gradient in Lambda is put in `in_root`. With v the gradient in e,
-    that in H is ``-L^-T (Phi(e v') + I / 2) L^-1`` plus the mode's part, where Phi keeps a lower triangle and
-    halves its diagonal.
+
+@compiled
+def gradients_of(
+    score: Floats,
+    in_root: Floats,
+    in_e: Floats,
+    spare: Floats,
+    root: Floats,
+    curvature: Floats,
+    potential: Floats,
+    e: Floats,
+    inverses: Floats,
+    u: Floats,
+) -> float:
+    """The log density of u with its Jacobian. The gradients are those of its sum with the rows'.
+
+    `score` is the rows' gradient in b, and is replaced by the gradient in r. Those in Lambda and e are put in
+    `in_root` and `in_e`. With v the gradient in e, that in H is ``-L^-T (Phi(e v') + I / 2) L^-1`` plus the
+    mode's part, where Phi keeps a lower triangle and halves its diagonal.
     """
     (width, count), total = e.shape, 0.0
-    in_u = _times(root, score, True)
+    in_u, adjoint, noise, middle, in_h = spare[-1], spare[-2], spare[-3], spare[-4], spare[-5]
+    times(root, score, True, in_u)
     for i in range(width):
         for j in range(count):
             in_u[i, j] -= u[i, j]
-            total += math.log(inverses[i, i, j]) - u[i, j] ** 2 / 2
-    in_e = _triangle_times(inverses, in_u, False)
-    adjoint, noise = _triangle_times(inverses, in_e, True), _triangle_times(inverses, e, True)
-    weighted = _weighted_root(curvature, root)
+            total += math.log(inverses[i, i, j]) - u[i, j] * u[i, j] / 2
+    _triangle_times(inverses, in_u, False, in_e)
+    _triangle_times(inverses, in_e, True, adjoint)
+    _triangle_times(inverses, e, True, noise)
+    for i in range(len(root)):  # the rows of W Lambda
+        times(root, curvature[i], True, spare[i])
     for b in range(width):
-        middle = np.zeros(e.shape)
         for m in range(width):
+            for j in range(count):
+                middle[m, j] = 0.0
             for n in range(b, width):
                 late, early = max(m, n), min(m, n)
                 for j in range(count):
                     middle[m, j] += (e[late, j] * in_e[early, j] + (m == n)) * inverses[n, b, j]
-        in_h = _triangle_times(inverses, middle, True)  # column b of minus twice the gradient in H
+        _triangle_times(inverses, middle, True, in_h)  # column b of minus twice the gradient in H
         for a in range(width):
             for j in range(count):
                 in_h[a, j] += adjoint[a, j] * (u[b, j] - noise[b, j]) + adjoint[b, j] * (
@@ -139,6 +152,7 @@ def gradients_of(
                 entry += score[i, j] * u[b, j] + potential[i, j] * adjoint[b, j]
             for a in range(width):
                 for j in range(count):
-                    entry -= weighted[a, i, j] * in_h[a, j]
+                    entry -= spare[i, a, j] * in_h[a, j]
             in_root[i, b] = entry
-    return total, in_e, _times(root, adjoint, False)
+    times(root, adjoint, False, score)
+    return total

@@ -30,7 +30,7 @@ class ModelArrays(NamedTuple):
         The random design, as `engine.linalg.row_loops` reads it.
     groups
         A row for each group: where it starts in b, in u, in the tape's registers, in W, in L^-1 and in
-        `bases`, and then its numbers of effects, latent variables and levels. A last row has the ends.
+        the `bases`, and then its numbers of effects, latent variables and levels. A last row has the ends.
     steps
         Those of the tape.
     """
@@ -43,7 +43,6 @@ class ModelArrays(NamedTuple):
     z: Floats
     groups: Integers
     curvatures: Floats
-    bases: Floats
     potentials: Floats
     steps: Integers
 
@@ -55,6 +54,8 @@ class SampledModel(NamedTuple):
     ----------
     columns
         The rows' data. Like the designs, they are merged where the engine merges them.
+    bases
+        The roots of any known covariances between levels, flattened and joined.
     roots
         The tape from `y` to each group's Lambda, and last to that of a block that is the residual.
     recursions, first_terms
@@ -63,6 +64,7 @@ class SampledModel(NamedTuple):
 
     arrays: ModelArrays
     columns: Floats
+    bases: Floats
     roots: tape.Tape
     recursions: list[Recursion | None]
     first_terms: list[int]
@@ -100,13 +102,13 @@ class SampledModel(NamedTuple):
             np.array(z, float).reshape(-1, design.shape[1]),
             np.array([*table, [*starts, 0, 0, 0]], np.intp),
             _flat([group.curvature for group in groups]),
-            _flat([group.basis for group in groups if group.basis is not None]),
             _potentials(groups, problem.n_fixed),
             roots.steps,
         )
         return cls(
             arrays,
             rows.take(likelihood.data.columns),
+            _flat([group.basis for group in groups if group.basis is not None]),
             roots,
             [group.recursion for group in groups],
             [group.terms[0] for group in groups],
