@@ -61,15 +61,15 @@ def log_doses(
     The shape is (rows, 2, 10), or (rows, 1, 10) without the growth, which is -inf below an earlier peak.
     Unless it is `with_repair`, repair is 0 and the derivatives in it mean nothing. The order is Fortran's.
     """
-    out = np.zeros((len(time), 1 + with_growth, 10), order="F")
+    out = np.zeros((10, 1 + with_growth, len(time)))  # whose type is the same for any number of rows
     if with_repair:
         _on_repaired_ramps(rows, time, tref, out)
     else:
-        _on_ramps(rows, time, tref, out.T)
+        _on_ramps(rows, time, tref, out)
     _write_blanks(out, rows.trace, time)
     if len(readings.time):
         _on_traces(readings, rows, *_groups(rows), time, tref, out)
-    return out
+    return out.T
 
 
 def times_to(readings: JoinedTraces, rows: PathRows, log_dose: Floats, tref: float) -> Floats:
@@ -81,7 +81,8 @@ def times_to(readings: JoinedTraces, rows: PathRows, log_dose: Floats, tref: flo
 
 def _groups(rows: PathRows) -> tuple[Integers, Integers]:
     """The rows on traces in an order in which those that share a tree are together, and where each begins."""
-    order = np.flatnonzero((rows.trace >= 0) & np.isfinite(rows.z + rows.repair))
+    order = np.flatnonzero(rows.trace >= 0)
+    order = order[np.isfinite(rows.z[order] + rows.repair[order])]
     if not len(order):
         return order, np.zeros(1, np.intp)
     keys = np.array([rows.repair[order], rows.z[order], rows.trace[order]])
@@ -100,13 +101,13 @@ def _write(
     b = _LN10 / z
     jet = in_z(plus_line(log_sum, 1.0, b, shift), z, 1 / _LN10)
     for j in range(10):
-        out[i, 0, j] = jet[j] - unit[j] * (1 / _LN10)
+        out[j, 0, i] = jet[j] - unit[j] * (1 / _LN10)
     if out.shape[1] > 1:
         growth = growth_of(log_sum, end, b, repair)
         jet = in_z(log_of(growth), z, 1.0)
         for j in range(10):
-            out[i, 1, j] = jet[j]
-        out[i, 1, 0] = jet[0] - math.log(_LN10) if growth[0] > 0 else -math.inf
+            out[j, 1, i] = jet[j]
+        out[0, 1, i] = jet[0] - math.log(_LN10) if growth[0] > 0 else -math.inf
 
 
 @np.errstate(all="ignore")
@@ -161,10 +162,10 @@ def _write_blanks(out: Floats, trace: Floats, t: Floats) -> None:
     """A row without exposure has no dose. One on a trace is NaN until its turn comes."""
     for i in range(len(t)):
         if t[i] <= 0:
-            out[i] = 0.0
-            out[i, 0, 0] = NO_DOSE
+            out[:, :, i] = 0.0
+            out[0, 0, i] = NO_DOSE
         elif trace[i] >= 0:
-            out[i] = math.nan
+            out[:, :, i] = math.nan
 
 
 @compiled

@@ -8,11 +8,12 @@ from scipy import special
 
 from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.curves.linear import Linear
-from tlsmixed.curves.links import IDENTITY, Link
+from tlsmixed.curves.links import IDENTITY
 from tlsmixed.formula import NewRows
 from tlsmixed.intervals.count_quantiles import CountMixture
 from tlsmixed.intervals.row_predictors import distribution
 from tlsmixed.likelihood import Likelihood
+from tlsmixed.numerics import complex_step
 from tlsmixed.numerics.roots import find_root
 from tlsmixed.targets.rows import response_scale, take
 
@@ -27,6 +28,8 @@ _HERMITE_NODES = 7  # for each other predictor that varies
 _MOST_VALUES = 100_000  # rows times nodes, at one time
 _PRECISION = 1e-8  # of a quantile, in first steps of its search
 _FAR = 700.0  # on a log or logit scale, beyond every positive number
+_LEAST_SD = 1e-6  # on that scale, for the first step of a search
+_BEFORE_FAR = 2  # steps, after which a search that still falls looks for an atom at the end of the range
 
 
 def response_quantiles(
@@ -103,33 +106,39 @@ def _quantiles(
         if scale is IDENTITY:
             limits.append(_root(gap, middle + z * spread, spread / 4, np.inf))
         else:
-            limits.append(scale.inverse(_root(gap, _start(scale, expected), np.ones_like(middle), _FAR)))
+            start = np.clip(np.nan_to_num(scale.forward(np.median(expected, axis=0))), -_FAR, _FAR)
+            sd = np.fmin(np.abs(complex_step.derivative(scale.forward, middle, spread)), 1).clip(_LEAST_SD)
+            limits.append(scale.inverse(_root(gap, start + z * sd, sd / 2, _FAR)))
     return np.array(limits)
 
 
-def _start(scale: Link, expected: Floats) -> Floats:
-    return np.clip(np.nan_to_num(scale.forward(np.median(expected, axis=0))), -_FAR, _FAR)
-
-
 def _bracket(gap: Gap, start: Floats, step: Floats, far: float) -> tuple[Floats, Floats]:
-    """Points with a negative gap and with none, found by doubling steps. One beyond `far` is infinite."""
-    lower, upper = np.full(len(start), -np.inf), np.full(len(start), np.inf)
-    at, trial, step = np.arange(len(start)), start.copy(), np.fmax(step, 1e-300)
+    """Points with a negative gap and with none, found by doubling steps, and their gaps.
+
+    A point beyond `far` is infinite.
+    """
+    ends, gaps = np.outer([-np.inf, np.inf], np.ones(len(start))), np.full((2, len(start)), np.nan)
+    at, trial, step, count = np.arange(len(start)), start.copy(), np.fmax(step, 1e-300), 0
     while len(at):
-        reached = gap(trial[at], at) >= 0
-        upper[at[reached]], lower[at[~reached]] = trial[at[reached]], trial[at[~reached]]
+        found = gap(trial[at], at)
+        reached, count = found >= 0, count + 1
+        ends[1 * reached, at], gaps[1 * reached, at] = trial[at], found
         trial[at] += np.where(reached, -step[at], step[at])
         step[at] *= 2
-        at = at[np.isinf(upper[at] - lower[at]) & (np.abs(trial[at]) < far)]
-    return lower, upper
+        at = at[np.isinf(ends[1, at] - ends[0, at]) & (np.abs(trial[at]) < far)]
+        if count == _BEFORE_FAR and far < np.inf and len(falling := at[np.isinf(ends[0, at])]):
+            at = np.setdiff1d(at, falling[gap(np.full(len(falling), -far), falling) >= 0], assume_unique=True)
+    return ends, gaps
 
 
 def _root(gap: Gap, start: Floats, step: Floats, far: float) -> Floats:
     """Where the gap crosses zero. It is infinite where the quantile is an atom at the end of the range."""
-    lower, upper = _bracket(gap, start, step, far)
+    (lower, upper), gaps = _bracket(gap, start, step, far)
     is_bracketed = np.isfinite(upper - lower)
 
     def where_searching(t: Floats) -> Floats:
+        if t is lower or t is upper:
+            return np.where(is_bracketed, gaps[int(t is upper)], np.nan)
         values, at = np.full(len(t), np.nan), np.flatnonzero(is_bracketed & ~np.isnan(t))
         values[at] = gap(t[at], at)
         return values

@@ -28,13 +28,16 @@ def draw_effects(table: pd.DataFrame, caption: str, degrees: str | None, ax: Any
 
 
 def _caterpillar(ax: "Axes", part: pd.DataFrame, caption: str, degrees: str | None) -> None:
+    from matplotlib.collections import LineCollection
+
     estimate, lower, upper = part[["estimate", "lower", "upper"]].to_numpy().T
     count, (group, term) = len(part), part[["group", "term"]].iloc[0]
     rank, few = np.arange(1, count + 1), count <= _MOST_NAMED
     look: dict[str, Any] = {"color": canvas.COLOURS[0], "rasterized": count > canvas.MOST_VECTORS}
     ax.axvline(0, color=canvas.GREY, lw=0.7, ls=":")
     shade = float(np.clip(100 / count, 0.02, 0.6))
-    ax.hlines(rank, lower, upper, lw=1.4 if few else 0.7, alpha=shade, **look)
+    segments = np.transpose([[lower, upper], [rank, rank]])  # hlines would take seconds over many levels
+    ax.add_collection(LineCollection(list(segments), lw=1.4 if few else 0.7, alpha=shade, **look))
     ax.plot(estimate, rank, "o", ms=4.5 if few else 1.5, **look)
     if few:
         ax.set_yticks(rank, [canvas.literal(level) for level in part["level"]], fontsize="small")

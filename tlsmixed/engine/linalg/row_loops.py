@@ -11,7 +11,7 @@ They read the tables that `sparse_layout` builds:
 
 import numpy as np
 
-from tlsmixed.arrays import Floats, Integers
+from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.numerics.jit import compiled, compiled_sums
 
 
@@ -47,8 +47,33 @@ def fixed_information(x: Floats, owners: Integers, pair_rows: Integers, rows: Fl
             out[j, k] = out[k, j] = -total
 
 
+@compiled_sums
+def _sum_of_products(first: Floats, second: Floats, third: Floats) -> float:
+    total = 0.0
+    for i in range(len(first)):
+        total += first[i] * second[i] * third[i]
+    return total
+
+
 @compiled
-def _scatter(out: Floats, codes: Integers, first: Floats, second: Floats, third: Floats, sign: float) -> None:
+def _single_cells(cells: Integers) -> Flags:
+    """Which rows of `cells` hold only one."""
+    are_single = np.empty(len(cells), np.bool_)
+    for row in range(len(cells)):
+        i = 0
+        while i < cells.shape[1] and cells[row, i] == 0:
+            i += 1
+        are_single[row] = i == cells.shape[1] > 0
+    return are_single
+
+
+@compiled
+def _scatter(
+    out: Floats, codes: Integers, is_single: bool, first: Floats, second: Floats, third: Floats, sign: float
+) -> None:
+    if is_single:  # as a smooth's level is
+        out[0] += sign * _sum_of_products(first, second, third)
+        return
     # Neighbouring rows usually share a level. Four distant rows at a time give independent additions.
     quarter = len(codes) // 4
     for start in range(quarter):
@@ -73,18 +98,30 @@ def sum_by_level(
     out: Floats, effects: Integers, cells: Integers, z: Floats, x: Floats, which: Integers, rows: Floats
 ) -> None:
     """out[j] += Z' (x[j] * rows[which[j, predictor]])."""
+    are_single = _single_cells(cells)
     for j in range(len(x)):
         for e in range(len(effects)):
             weight = rows[which[j, effects[e, 0]]]
-            _scatter(out[j, effects[e, 2] :], cells[effects[e, 1]], z[e], x[j], weight, 1.0)
+            _scatter(
+                out[j, effects[e, 2] :],
+                cells[effects[e, 1]],
+                are_single[effects[e, 1]],
+                z[e],
+                x[j],
+                weight,
+                1.0,
+            )
 
 
 @compiled
 def sum_curvature(out: Floats, couplings: Integers, cells: Integers, z: Floats, rows: Floats) -> None:
     """A += Z' W Z, where W is minus the second derivative in the predictors."""
+    are_single = _single_cells(cells)
     for c in range(len(couplings)):
-        first, second = z[couplings[c, 0]], z[couplings[c, 1]]
-        _scatter(out[couplings[c, 3] :], cells[couplings[c, 2]], first, second, rows[couplings[c, 4]], -1.0)
+        first, second, row = z[couplings[c, 0]], z[couplings[c, 1]], couplings[c, 2]
+        _scatter(
+            out[couplings[c, 3] :], cells[row], are_single[row], first, second, rows[couplings[c, 4]], -1.0
+        )
 
 
 @compiled

@@ -25,6 +25,7 @@ from tlsmixed.numerics.functions import Functions, Numeric
 _SCORES = np.linspace(-6, 6, 33)
 _SHARES, _WEIGHTS = special.ndtr(-_SCORES), special.softmax(-(_SCORES**2) / 2)
 _FOR_EVER = 1e30
+_MOST_VALUES = 20_000  # rows times scores at one time, so that they stay in the processor's cache
 
 
 class DoseClock(Protocol):
@@ -129,7 +130,7 @@ class MovingTime(EventTime):
     @np.errstate(all="ignore")
     def _moments(self, mean: Numeric, v: Values) -> tuple[Numeric, Numeric]:
         """The mean and the variance of the response, among the animals that fail."""
-        failing = np.ones(np.broadcast(mean, v["sigma"]).shape)
+        failing = np.ones((1,) * np.broadcast(mean, v["sigma"]).ndim)
         if "repair" in v or "trace" in v:
             left = self.clock.time_left(v)
             most = self.clock.log_time(v, np.where(v.get("ramp", 0) > 0, 1.0, np.minimum(left, _FOR_EVER)))
@@ -139,7 +140,10 @@ class MovingTime(EventTime):
             failing = np.where(failing.real > 1e-6, failing, np.nan)
         shares = _SHARES.reshape(-1, *[1] * failing.ndim)
         errors = self.sigmoid.quantile(1 - failing * (1 - shares))
-        values = self._response(self.clock.time_to(v, mean + v["sigma"] * errors), v)
+        parts = np.array_split(errors, min(1 + np.size(mean) * len(errors) // _MOST_VALUES, len(errors)))
+        values = np.concatenate(
+            [self._response(self.clock.time_to(v, mean + v["sigma"] * each), v) for each in parts]
+        )
         weights = _WEIGHTS.reshape(shares.shape) * np.isfinite(
             values
         )  # rounding may put the last out of reach
