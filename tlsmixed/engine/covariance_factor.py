@@ -254,9 +254,8 @@ class CovarianceFactor:
         """
         alone, rows, columns = self.squared[places.span], places.rows, places.columns
         in_scale = np.bincount(columns, slope * values) / np.bincount(columns, values**2)
-        return np.bincount(rows, variance_slope * alone)[rows], np.diag(
-            np.maximum(-in_scale, 0)[columns] * ~alone
-        )
+        in_variances = np.bincount(rows, variance_slope * alone).astype(float)
+        return in_variances[rows], np.diag(np.maximum(-in_scale, 0)[columns] * ~alone)
 
 
 def average_to_expected(excess: Floats, energy: Floats) -> Floats:
@@ -270,7 +269,7 @@ def _triangle_curvature(places: _Places, values: Floats, slope: Floats, _: Float
     The slope in Sigma is the symmetric G for which `slope` is the lower triangle of ``2 G Lambda``. That
     triangle alone gives the lower triangle of the symmetric ``2 Lambda' G Lambda`` (Murray 2016).
     """
-    _, rows, columns, paired = places
+    rows, columns, paired = places[1:]
     root, inner = np.zeros((2, rows[-1] + 1, rows[-1] + 1))
     root[rows, columns], inner[rows, columns] = values, slope
     inner[rows, columns] = inner[columns, rows] = (root.T @ inner)[rows, columns]

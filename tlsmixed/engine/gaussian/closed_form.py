@@ -171,7 +171,7 @@ class LinearGaussian(ClosedForm):
         rounding = _EPSILON * self._sums.products[p, p] / sigma**2 / math.sqrt(self._rows)
         return Point(x, value, gradient, information, modes, min(20 * math.sqrt(rounding), 0.2))
 
-    def _information(self, modes: Modes, gradient: Floats, residual: float) -> Floats:
+    def _information(self, modes: Modes, gradient: Floats, residual: Floats) -> Floats:
         """The information in the variance parameters. The gradient is completed in place.
 
         Log sigma counts as one more column: twice the conditional residual, whose square is `residual`. In
