@@ -18,10 +18,6 @@ def readme() -> None:
     print(tm.tls(COLONIES, tm.datasets.load("colonies"), tref=60).fit().summary())
 
 
-def sample() -> None:
-    print(tm.tls(COLONIES, tm.datasets.load("colonies"), "binomial", tref=60).sample(seed=1))
-
-
 def ten_kinds() -> None:
     rng, assay = np.random.default_rng(1), tm.datasets.load("colonies")
     g, h = np.repeat(np.arange(12), 20), rng.integers(0, 8, 240)
@@ -57,4 +53,4 @@ def ten_kinds() -> None:
 
 
 if __name__ == "__main__":
-    {work.__name__: work for work in (readme, sample, ten_kinds)}[sys.argv[1]]()
+    {work.__name__: work for work in (readme, ten_kinds)}[sys.argv[1]]()

@@ -3,21 +3,14 @@
 import re
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from os import environ
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .records import OURS, Job
-
-NEW_PROCESS = """
-import tlsmixed as tm
-print(tm.tls({0.formula!r}, tm.datasets.load("colonies"), family={0.family!r}, tref={0.tref}).fit().summary())
-"""
 
 
 @dataclass(frozen=True)
@@ -30,8 +23,9 @@ class Task:
 
 
 def ours(job: Job, frame: pd.DataFrame) -> Task:
-    if job.work in ("start", "first_start"):
-        return Task(lambda _: _new_process(job))
+    if job.work in ("readme", "ten_kinds"):
+        command = [sys.executable, "-m", f"{__package__}.first_runs", job.work]
+        return Task(lambda _: subprocess.run(command, check=True))
 
     import tlsmixed as tm
 
@@ -51,15 +45,11 @@ def ours(job: Job, frame: pd.DataFrame) -> Task:
 
     if job.work == "profile":
         return Task(lambda result: result.confint(job.targets), endpoints, fit)
+    if job.work == "sample":
+        return Task(lambda result: result.model.sample(seed=1), prepare=fit)
     if job.work == "bootstrap":
         return Task(lambda result: result.bootstrap(job.nboot, seed=1), lambda _: {"llf": fit().llf}, fit)
     return Task(fit, lambda result: {"llf": result.llf})
-
-
-def _new_process(job: Job) -> None:
-    with tempfile.TemporaryDirectory() as empty:
-        caches = {"TLSMIXED_CACHE": empty} if job.work == "first_start" else {}
-        subprocess.run([sys.executable, "-c", NEW_PROCESS.format(job)], env=environ | caches, check=True)
 
 
 def rust_glmm(job: Job, frame: pd.DataFrame) -> Task:

@@ -38,11 +38,12 @@ class Case:
     name: str
     model: Model
     peers: tuple[str, ...] = ()
-    work: Literal["fit", "profile", "bootstrap", "start", "first_start"] = "fit"
+    work: Literal["fit", "profile", "bootstrap", "sample", "readme", "ten_kinds"] = "fit"
     targets: tuple[str, ...] = ()  # to profile
     calibration: str = "auto"  # a profile needs the peer's cutoff for its endpoints to compare
     nboot: int = 1  # the time is divided by it
     memory: bool = False  # report each process's peak
+    empty_cache: bool = False  # time one run, which has to compile
     slow: tuple[str, ...] = ()  # programs that --quick leaves out
 
 
@@ -62,6 +63,7 @@ class Job:
     targets: list[str]
     calibration: str
     nboot: int
+    empty_cache: bool
     factors: list[str]
     budget: float  # seconds within which another repeat may start
     max_repeats: int

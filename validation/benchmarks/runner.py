@@ -66,6 +66,7 @@ def _job(case: Case, program: str, frame: pd.DataFrame, budget: float) -> Job:
         targets=list(case.targets),
         calibration=case.calibration,
         nboot=case.nboot,
+        empty_cache=case.empty_cache,
         factors=[] if program in PYTHON_PROGRAMS else list(frame.select_dtypes("category")),
         budget=budget,
         max_repeats=MAX_REPEATS,

@@ -1,6 +1,7 @@
 """Time one job of a Python program. Its argument is the folder with job.json and data.pickle."""
 
 import json
+import os
 import sys
 from pathlib import Path
 from time import perf_counter
@@ -30,7 +31,7 @@ def measure(job: Job, task: Task) -> dict[str, Any]:
     first, result = timed(task)
     found = {"peak_bytes": peak_bytes(), **task.answer(result)}
     # Our first run may compile, so it counts only where that is the work.
-    if job.work == "first_start" or (job.program != OURS and first > job.long_run):
+    if job.empty_cache or (job.program != OURS and first > job.long_run):
         return {"seconds": [first], **found}
     seconds: list[float] = []
     deadline = perf_counter() + job.budget
@@ -41,6 +42,8 @@ def measure(job: Job, task: Task) -> dict[str, Any]:
 
 def main(folder: Path) -> None:
     job = Job(**json.loads((folder / "job.json").read_text()))
+    if job.empty_cache:
+        os.environ["TLSMIXED_CACHE"] = str(folder / "kernels")
     task = PYTHON_PROGRAMS[job.program](job, pd.read_pickle(folder / "data.pickle"))
     (folder / "measurement.json").write_text(json.dumps(measure(job, task)))
 

@@ -7,6 +7,7 @@ import importlib.util
 import json
 import sys
 import time
+from functools import partial
 
 import arviz as az
 import numpy as np
@@ -58,9 +59,11 @@ def main() -> None:
         import nutpie
 
         compiled = nutpie.compile_pymc_model(model)
-        found["PyMC with nutpie"] = measure(
-            model, lambda: nutpie.sample(compiled, **RUN, seed=1, progress_bar=False)
-        )
+        runs = [
+            measure(model, partial(nutpie.sample, compiled, **RUN, seed=seed, progress_bar=False))
+            for seed in range(1, 6)
+        ]
+        found["PyMC with nutpie"] = pd.DataFrame(runs).mean().to_dict()
     print(json.dumps(found))
 
 

@@ -13,7 +13,7 @@ from tlsmixed.priors import HalfNormal, Normal
 
 RESPONSE = "survived | trials(total) ~ time(duration) + temp(temp)"
 SD = "sd(CTmax.Intercept|colony)"
-SEEDS = (1, 2)
+SEEDS = range(1, 6)
 
 
 def cases(folder: Path) -> dict[str, tuple[pd.DataFrame, float]]:
@@ -52,7 +52,7 @@ def in_pymc(python: str, data: pd.DataFrame, tref: float) -> dict[str, dict[str,
 
 
 def speed(folder: Path, python: str | None) -> tuple[pd.DataFrame, bool]:
-    """Ours must be at least 5 times that of PyMC's own sampler."""
+    """Ours must be at least 5 times that of PyMC's own sampler, and twice that of PyMC with nutpie."""
     tables = {}
     for name, (data, tref) in cases(folder).items():
         table = pd.DataFrame(
@@ -61,4 +61,5 @@ def speed(folder: Path, python: str | None) -> tuple[pd.DataFrame, bool]:
         table["per_second"] = table["ess"] / table["seconds"]
         tables[name] = table.assign(ours_over_it=table["per_second"]["tlsmixed"] / table["per_second"])
     whole = pd.concat(tables)
-    return whole, bool(python) and (whole.xs("PyMC", level=1)["ours_over_it"] >= 5).all()
+    least = whole.index.get_level_values(1).map({"tlsmixed": 1, "PyMC": 5, "PyMC with nutpie": 2})
+    return whole, bool(python) and (whole["ours_over_it"] >= least).all()
