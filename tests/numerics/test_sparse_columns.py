@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 
 import tlsmixed as tm
-from tlsmixed.numerics import sparse_columns
+from tlsmixed.numerics import complex_step, sparse_columns
 from tlsmixed.numerics.sparse_columns import SparseColumns, compressed, row_keys, stacked
 from tlsmixed.numerics.whitening import whiten, whiten_design
+from tlsmixed.targets.gradients import Differentiable
 
 LEVELS, ROWS = 70, 840
 
@@ -91,3 +92,15 @@ def test_a_factor_of_many_levels_gives_the_answers_of_its_filled_design(name, mo
     monkeypatch.setattr(sparse_columns, "_LEAST_COLUMNS", np.inf)
     for own, expected in zip(found, answers()[1], strict=True):
         np.testing.assert_allclose(own, expected, rtol=2e-5, atol=1e-6)
+
+
+def test_a_wide_models_derived_targets_have_the_gradients_of_a_step_in_every_coordinate(monkeypatch):
+    for module in ("models.tls.tls_targets", "likelihood.predictors"):
+        monkeypatch.setattr(f"tlsmixed.{module}.WIDE", 10)
+    formula = "alive | trials(n) ~ time(time) + temp(temp); CTmax + z ~ f"
+    res = tm.tls(formula, simulated(), time_unit="minutes").fit_quietly()
+    for text in ("T_crit[f=3]", "LT[f=0, temp=36, survival=0.3]", "CTmax[f=9, time=5]"):
+        (target,) = res.catalogue.find(text)
+        assert isinstance(target.working, Differentiable)
+        expected = complex_step.gradient(target.linked, res.fit.x)
+        np.testing.assert_allclose(target.linked_gradient(res.fit.x), expected, atol=1e-10)

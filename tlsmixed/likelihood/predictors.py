@@ -23,6 +23,8 @@ STEEP = 1e60
 ONE_ROW = FixedRows(np.ones((1, 1)), None, np.ones(1, dtype=bool))
 #: Among so many values, it pays to see whether they are complex steps from one point, which are mostly zeros.
 _MANY_STEPS = 50_000
+#: The number of coefficients above which one target should not touch them all.
+WIDE = 100
 
 
 def project(design: FixedDesign, eta: Floats) -> Floats:
@@ -146,9 +148,17 @@ class Linked(Predictor):
         return own @ self.transform.T
 
     def combined(self, x: Numeric, matrix: Coded) -> Numeric:
-        if matrix.shape[0] * x.shape[-1] < x.size:  # fewer rows than points, as for the slopes of one target
-            return x[..., self.span] @ (matrix @ self.transform).T
+        rows, points = matrix.shape[0], x.size // x.shape[-1]
+        if rows < points or (rows == 1 and len(self.transform) > WIDE):  # as for one target, or its slopes
+            return x[..., self.span] @ self.weights(matrix).T
         return super().combined(x, matrix)
+
+    def weights(self, matrix: Coded) -> Floats:
+        """Each row of a matrix as weights on the coordinates."""
+        if matrix.shape[0] == 1 and len(self.transform) > WIDE:  # then it is mostly zeros
+            used = matrix.nonzero()[1]
+            return matrix[:, used] @ self.transform[used]
+        return matrix @ self.transform
 
     def coordinates(self, coefficients: Numeric) -> Numeric:
         return np.linalg.solve(self.transform, coefficients[..., None])[..., 0]

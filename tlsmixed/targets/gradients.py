@@ -5,7 +5,7 @@ levels there are as many targets as coordinates, so those that make up large tab
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -75,13 +75,39 @@ def chained(outer: Callable[..., Numeric], *parts: Function) -> Function:
     return whole if all(isinstance(part, Differentiable) for part in parts) else whole.__call__
 
 
+@dataclass(frozen=True, eq=False)
+class _Confined(Differentiable):
+    function: Function
+    axes: Floats
+
+    def __call__(self, x: Numeric) -> Numeric:
+        return self.function(x)
+
+    @np.errstate(all="ignore")
+    def gradient(self, x: Floats) -> Floats:
+        return complex_step.derivative(self.function, x, self.axes) @ self.axes
+
+
+def of_predictors(function: Function, size: int, read: Iterable[tuple[Predictor, FixedRows]]) -> Function:
+    """A function of `size` coordinates that reads only some predictors, each at one row.
+
+    Its gradient then takes a complex step in each of those, and not in every coordinate.
+    """
+    axes = [np.empty((0, size))]
+    for predictor, row in (each for each in read if each[0].names):
+        own = predictor.weights(row.matrix) if isinstance(predictor, Linked) else np.eye(len(predictor.names))
+        axes.append(np.zeros((len(own), size)))
+        axes[-1][:, predictor.span] = own / np.fmax(np.linalg.norm(own, axis=1, keepdims=True), 1e-300)
+    return _Confined(function, np.vstack(axes))
+
+
 def linear_predictors(predictor: Predictor, rows: FixedRows) -> list[Function]:
     """The value on the link scale at each row."""
     offset = np.zeros(rows.size) if rows.offset is None else rows.offset
     if isinstance(predictor, Linked) and predictor.names:
         # A sparse product suits dummies, and leaves equal rows equal, so that their difference is zero.
         matrix = sparse.csr_array(rows.coded) if len(offset) > 1 else rows.matrix
-        pairs = zip(matrix @ predictor.transform, offset, strict=True)
+        pairs = zip(predictor.weights(matrix), offset, strict=True)
         return [Affine(predictor.span, weights, constant) for weights, constant in pairs]
 
     def at(k: int) -> Function:

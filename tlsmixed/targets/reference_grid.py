@@ -155,7 +155,12 @@ class ReferenceGrid:
         if len(parts) < 2:
             return self._averaged(whole, set(fixed.variables))
         matrix = np.empty((len(self.cells), len(fixed.coding.names)))
-        for variables, columns in parts:
+        at_one_value = [part for part in parts if all(len(self.choices[name]) == 1 for name in part[0])]
+        together = (
+            {name for names, _ in at_one_value for name in names},
+            [j for _, at in at_one_value for j in at],
+        )
+        for variables, columns in [together, *(part for part in parts if not part[0] <= together[0])]:
             matrix[:, columns] = self._averaged(whole, variables).matrix[:, columns]
         return FixedRows(matrix, None, np.ones(len(matrix), dtype=bool))
 

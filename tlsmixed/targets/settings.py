@@ -96,11 +96,14 @@ class Settings:
         is not open.
         """
         parameters = list(parameters)
-        return [
+        completed = [
             (self._keys(opened, group) + added, at)
             for opened, group in self.groups.members(given)
             for added, at in self._filled(group, self.variables(parameters, group))
         ]
+        for name in parameters:
+            self.design.fixed[name].expect([at for _, at in completed])
+        return completed
 
     def _keys(self, names: Iterable[str], at: Mapping[str, Any]) -> tuple[Key, ...]:
         return tuple(Key(name, str(at[name]), name in self.reserved) for name in names)

@@ -39,6 +39,12 @@ def one_strain(res: Any) -> dict[str, str]:
     return {"f": res.model.design.variables["f"].levels[0]}
 
 
+def by_strain(res: Any) -> str | None:
+    """The first parameter of a curve that the factor f acts on."""
+    fixed = res.model.design.fixed
+    return None if isinstance(res.model, tm.GLMM) else next(k for k in fixed if "f" in fixed[k].variables)
+
+
 def last_variance(res: Any) -> str:
     return ["sigma", *(name for name in res.params.index if "sd(" in name)][-1]
 
@@ -55,6 +61,17 @@ CALLS: dict[str, Call] = {
     "inspect": lambda given, res: res.confint_inspect(given.target),
     "10 refits": lambda given, res: res.confint(given.target, method="bootstrap", nboot=10, seed=1),
     "terms": lambda given, res: res.wald_test_terms(),
+    "anova": lambda given, res: res.anova(),
+    "contrasts": lambda given, res: res.contrasts(by_strain(res), by="f"),
+    "slopes": lambda given, res: res.slopes("x0", "f"),
+    "check": lambda given, res: res.check(),
+    "robust fit": lambda given, res: res.model.fit(cov_type="cluster").bse,
+    "influence": lambda given, res: res.influence(),
+    "influence of groups": lambda given, res: res.influence("g"),
+    "own numbers": lambda given, res: res.confint(
+        [f"{by_strain(res) or 'Intercept'}[g={level}]" for level in given.data["g"].unique()]
+    ),
+    "tdt by group": lambda given, res: res.tdt(by="g", at=one_strain(res)),
     "predict": lambda given, res: res.predict(given.data),
     "bands": lambda given, res: res.get_prediction().summary_frame(),
     "10 simulations": lambda given, res: res.simulate(10, seed=1),
@@ -73,6 +90,20 @@ CALLS: dict[str, Call] = {
 def applies(call: str, res: Any) -> bool:
     has_line = hasattr(res, "tdt") and "T50" not in res.fit.likelihood.parameters
     needs = {"injury": has_line, "plot": has_line or hasattr(res, "plot_performance")}
+    design = res.model.design
+    groups, read = (
+        {term.group for term in design.grouped},
+        {v for each in design.fixed.values() for v in each.variables},
+    )
+    has_intercepts = "g" in groups and not (
+        design.traits or design.random[0].known or res.model.family.cumulative_link
+    )
+    needs |= {"contrasts": "f" in read, "slopes": {"f", "x0"} <= read, "influence of groups": "g" in groups}
+    needs |= {
+        "robust fit": groups == {"g"},
+        "own numbers": has_intercepts,
+        "tdt by group": has_line and has_intercepts,
+    }
     return (needs | {"200 draws": not hasattr(res, "communality")}).get(call, True)
 
 

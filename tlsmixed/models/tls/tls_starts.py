@@ -87,8 +87,12 @@ def rough_line(design: Design, curve: DeathTime, family: Family, fixed: Mapping[
     response, terms = design.response, design.fixed[curve.critical]
     log_time, stress = family.columns(response)["y"], curve.sign * design.covariates["temp"]
     root = np.sqrt(np.ones(design.nobs) if response.weights is None else response.weights)
-    x = np.column_stack([stress - stress.mean(), np.ones(design.nobs), terms.matrix])
-    slope = np.linalg.lstsq(x * root[:, None], log_time * root)[0][0]
+    axes = np.array([stress - stress.mean(), np.ones(design.nobs)])
+    if isinstance(terms.coded, np.ndarray):
+        slope = np.linalg.lstsq((np.vstack([axes, terms.coded.T]) * root).T, log_time * root)[0][0]
+    else:  # a factor of many levels, for which a faint ridge stands in for the singular values
+        x = stacked([axes, terms.whitened[1]]) * root
+        slope = lapack.dposv(cross_products(x) + _RIDGE * np.eye(len(x)), x @ (log_time * root))[1][0]
     if slope > 0:
         check_times_shorten(design, curve, log_time)
     z = fixed.get("z") or float(np.clip(-1 / slope if slope < -1e-9 else _TYPICAL_Z, *_Z_RANGE))

@@ -13,6 +13,7 @@ from tlsmixed.data.trace_readings import USUAL_Z
 from tlsmixed.engine.dose import lethal_distance
 from tlsmixed.errors import FormulaError
 from tlsmixed.likelihood import Likelihood
+from tlsmixed.likelihood.predictors import WIDE
 from tlsmixed.models.tls.assayed_range import ClampedParameters, assayed_range, temperature_dependent
 from tlsmixed.models.tls.death_time_line import DeathTimeLine
 from tlsmixed.models.tls.lethal_time import (
@@ -26,6 +27,8 @@ from tlsmixed.models.tls.lethal_time import (
 from tlsmixed.models.tls.moving.mending import repaired_distance
 from tlsmixed.models.tls.moving.repair_targets import HalfLife
 from tlsmixed.numerics.functions import Numeric
+from tlsmixed.targets.gradients import of_predictors
+from tlsmixed.targets.named_levels import ParameterAt, named_terms
 from tlsmixed.targets.quantities import NOT_ESTIMABLE, ParameterValue, Quantity
 from tlsmixed.targets.settings import Settings, number
 from tlsmixed.targets.target import Excess, Target
@@ -110,6 +113,10 @@ class _ThermalQuantity(ABC):
         self._check(keys)
         survival = threshold_level(keys)
         working, estimable = self.estimand(at, keys, survival)
+        names, size = self.parameters(keys), len(self.likelihood.start)
+        if size > WIDE and not (temperature_dependent(self.design, names) or named_terms(self.design, at)):
+            read = (ParameterAt(self.likelihood, name, [at]) for name in names)
+            working = of_predictors(working, size, ((each.predictor, each.rows) for each in read))
         excess = self.excess(at, keys, survival) if has_repair(self.curve) else None
         refusal = None if estimable else NOT_ESTIMABLE
         return Target(label, working, self.link.inverse, self.link, refusal=refusal, excess=excess)
