@@ -7,11 +7,12 @@ import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.engine.dose import LARGEST_LOG, moments_between
-from tlsmixed.numerics import exponential
+from tlsmixed.numerics import lanes
 from tlsmixed.numerics.jit import compiled
 
 _TILE = 100_000  # values, so that any copy of them stays in the processor's cache
 _PATHS = 64  # that are shared among a table's rows at one time
+_LEAST_LOG = -700.0  # whose exponential is still a number
 _LEVEL = 1e-5  # a step that changes by less stays in one place, since the exact form cancels
 
 
@@ -36,7 +37,7 @@ def add_dose_sums(
     steps, period, floor = (
         np.append(0.0, steps),
         np.append(period[:1], period),
-        max(floor, -exponential.WIDEST),
+        max(floor, _LEAST_LOG),
     )
     count = max(_TILE // max(values.shape[1], 1), 1)
     for rows in (
@@ -58,15 +59,21 @@ def _add_doses(
     floor: float, ends: Floats, sums: Floats,
 ) -> None:  # fmt: skip
     """`steps` lead up to the readings, and `ends` carry each cell's last y and rate."""
-    count, has_floor = values.shape[1], floor > -exponential.WIDEST
-    logs, rates, new_logs, new_rates = ends[0].copy(), ends[1].copy(), np.empty(count), np.empty(count)
+    count, has_floor = values.shape[1], floor > _LEAST_LOG
+    vectors = -(-count // lanes.WIDTH)
+    logs, new_logs = ends[0].copy(), np.empty(count)
+    rates, new_rates = np.zeros(vectors * lanes.WIDTH), np.zeros(vectors * lanes.WIDTH)
+    for cell in range(count):
+        rates[cell] = ends[1, cell]
     shares = np.ones(count)  # of a step, above the floor
     for row in range(len(steps)):
         doses, moments, hours, own = sums[period[row], 0], sums[period[row], 1], steps[row], values[row]
         for cell in range(count):
             y = min(base + slope * own[cell], LARGEST_LOG)
             y = y if (own[cell] >= least) & (own[cell] <= most) else math.nan
-            new_logs[cell], new_rates[cell] = y, exponential.exp(_not_below(y, floor))
+            new_logs[cell], new_rates[cell] = y, _not_below(y, floor)
+        for vector in range(vectors):
+            lanes.write(new_rates, vector, lanes.exp(lanes.read(new_rates, vector)))
         for cell in range(count if has_floor else 0):
             y0, y1 = logs[cell], new_logs[cell]
             above = _not_below(y1, floor) - _not_below(y0, floor)

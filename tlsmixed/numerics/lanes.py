@@ -5,6 +5,7 @@ compiled code, `read` gives one row as a value that can be added and multiplied.
 short a loop by itself, and a sparse product is several times slower without it.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +16,7 @@ from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
 from tlsmixed.arrays import Floats
+from tlsmixed.numerics.elementary import FUNCTIONS
 from tlsmixed.numerics.jit import compiled
 
 WIDTH = 8
@@ -84,6 +86,12 @@ def total(_: Any, row: Any) -> Any:
         return builder.extract_element(value, ir.IntType(32)(0))
 
     return types.float64(_Row()), code
+
+
+@intrinsic
+def exp(_: Any, row: Any) -> Any:
+    """The exponential of each lane."""
+    return _Row()(row), lambda context, builder, _, given: FUNCTIONS[math.exp](builder, *given)
 
 
 def _define(name: str, *operators: Callable[..., Any]) -> None:

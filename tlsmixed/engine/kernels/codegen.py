@@ -161,7 +161,7 @@ class _Supplied(_Stage):
 
     def statements(self, extra: dict[str, Any] | None = None) -> list[str]:
         places = {self.partial_name(by): len(by) * (len(by) + 1) // 2 + sum(by) for by in self.partials}
-        return [f"{name} = supplied[i, {self.place}, {at}]" for name, at in places.items()] + self.chain
+        return [f"{name} = supplied[{at}, {self.place}, i]" for name, at in places.items()] + self.chain
 
 
 def _link_stages(density: Density) -> list[_Stage]:

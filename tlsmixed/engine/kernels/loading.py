@@ -53,7 +53,13 @@ def _on_rows(
         loop(eta, data, settings, out, *supplied)
     elif count:
         rows, filled = np.arange(WIDTH) % count, np.empty((len(out), WIDTH))
-        loop(eta.take(rows, 1), data.take(rows, 1), settings, filled, *(each[rows] for each in supplied))
+        loop(
+            eta.take(rows, 1),
+            data.take(rows, 1),
+            settings,
+            filled,
+            *(each.take(rows, 2) for each in supplied),
+        )
         out[:] = filled[:, :count]
 
 

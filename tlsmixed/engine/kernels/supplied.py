@@ -29,6 +29,6 @@ def with_supplied(
                 values[parameter.name] = (
                     eta[k] if is_direct else parameter.working(parameter.link.inverse(eta[k]))
                 )
-            supplied = supply(values)
+            supplied = np.ascontiguousarray(supply(values).T)
         _latest.appendleft((key, supplied))
     kernel(eta, data, settings, out, supplied)

@@ -42,7 +42,7 @@ class _DoseAtFailure(_DoseAtExit):
         jets[spans, 1] = (jets[count:, 0] - jets[spans, 0]) / 2
         jets[spans, 0] += jets[spans, 1]
         jets[:, 0, 0] += np.log10(self.paths.tref)
-        return np.asfortranarray(jets[:count])
+        return jets[:count]
 
 
 class MovingLine(DeathTime):
