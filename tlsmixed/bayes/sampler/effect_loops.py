@@ -16,6 +16,8 @@ import math
 from tlsmixed.arrays import Floats
 from tlsmixed.numerics.jit import compiled
 
+#: The levels that share a Lambda: that root, and their W, r, e, L^-1 and u.
+Group = tuple[Floats, Floats, Floats, Floats, Floats, Floats]
 #: `spare` has this many more matrices than each has rows.
 SPARE = 5
 
@@ -69,17 +71,9 @@ def invert_cholesky(matrices: Floats, inverses: Floats) -> None:
 
 
 @compiled
-def effects_of(
-    b: Floats,
-    spare: Floats,
-    root: Floats,
-    curvature: Floats,
-    potential: Floats,
-    e: Floats,
-    inverses: Floats,
-    u: Floats,
-) -> None:
+def effects_of(b: Floats, spare: Floats, group: Group) -> None:
     """Fill in b and, for `gradients_of`, `u` and the `inverses`, which are L^-1."""
+    root, curvature, potential, e, inverses, u = group
     (width, count), first, second = e.shape, spare[-1], spare[-2]
     for k in range(width):  # column k of H, from that of W Lambda
         for i in range(len(root)):
@@ -102,24 +96,14 @@ def effects_of(
 
 
 @compiled
-def gradients_of(
-    score: Floats,
-    in_root: Floats,
-    in_e: Floats,
-    spare: Floats,
-    root: Floats,
-    curvature: Floats,
-    potential: Floats,
-    e: Floats,
-    inverses: Floats,
-    u: Floats,
-) -> float:
+def gradients_of(score: Floats, in_root: Floats, in_e: Floats, spare: Floats, group: Group) -> float:
     """The log density of u with its Jacobian. The gradients are those of its sum with the rows'.
 
     `score` is the rows' gradient in b, and is replaced by the gradient in r. Those in Lambda and e are put in
     `in_root` and `in_e`. With v the gradient in e, that in H is ``-L^-T (Phi(e v') + I / 2) L^-1`` plus the
     mode's part, where Phi keeps a lower triangle and halves its diagonal.
     """
+    root, curvature, potential, e, inverses, u = group
     (width, count), total = e.shape, 0.0
     in_u, adjoint, noise, middle, in_h = spare[-1], spare[-2], spare[-3], spare[-4], spare[-5]
     times(root, score, True, in_u)

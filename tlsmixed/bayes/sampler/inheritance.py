@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
+from tlsmixed.bayes.sampler.effect_loops import Group
 from tlsmixed.numerics.jit import compiled
 from tlsmixed.numerics.recursion import Recursion
 
@@ -64,18 +65,9 @@ def _solve(inverses: Floats, level: int, side: Floats) -> None:
 
 
 @compiled
-def inherit(
-    b: Floats,
-    links: Inheritance,
-    g: int,
-    root: Floats,
-    curvature: Floats,
-    potential: Floats,
-    e: Floats,
-    inverses: Floats,
-    u: Floats,
-) -> None:
+def inherit(b: Floats, links: Inheritance, g: int, group: Group) -> None:
     """Turn what `effects_of` gave into the effects, in place, and bring `potential` and `u` up to date."""
+    root, curvature, potential, _, inverses, u = group
     (size, width), first, last = root.shape, links.starts[g], links.starts[g + 1]
     most, mean, pull = (last[1] - first[1]) // b.shape[1], np.empty(size), np.empty(width)
     for level in links.order[first[0] : last[0]]:
@@ -110,19 +102,9 @@ def add_own_gradient(links: Inheritance, g: int, in_y: Floats) -> None:
 
 
 @compiled
-def pass_up(
-    score: Floats,
-    b: Floats,
-    links: Inheritance,
-    g: int,
-    root: Floats,
-    curvature: Floats,
-    potential: Floats,
-    e: Floats,
-    inverses: Floats,
-    u: Floats,
-) -> None:
+def pass_up(score: Floats, b: Floats, links: Inheritance, g: int, group: Group) -> None:
     """Turn the rows' gradient in b into the `score` of `gradients_of`, and fill in the links' gradients."""
+    root, curvature, _, _, inverses, u = group
     (size, width), first, last = root.shape, links.starts[g], links.starts[g + 1]
     most, in_mean, pull = (last[1] - first[1]) // score.shape[1], np.empty(size), np.empty(width)
     for step in range(last[0] - 1, first[0] - 1, -1):

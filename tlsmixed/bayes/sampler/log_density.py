@@ -12,7 +12,7 @@ import numpy as np
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.bayes.sampler import effect_loops, residual_rows, tape
 from tlsmixed.bayes.sampler.correlated_terms import CorrelatedResiduals, MovingLinks
-from tlsmixed.bayes.sampler.effect_loops import SPARE
+from tlsmixed.bayes.sampler.effect_loops import SPARE, Group
 from tlsmixed.bayes.sampler.inheritance import Inheritance, add_own_gradient, inherit, pass_up
 from tlsmixed.bayes.sampler.model_arrays import ModelArrays, SampledModel
 from tlsmixed.bayes.unconstrained import (
@@ -67,8 +67,8 @@ _B, _POTENTIAL, _SCORE = range(3)
 @inlined
 def _group(
     groups: Integers, curvatures: Floats, work: _Workspace, position: Floats, free: int, g: int
-) -> tuple:
-    """One group's `spare`, and the arguments that the functions of `effect_loops` and `inheritance` share."""
+) -> tuple[Floats, Group]:
+    """One group's `spare`, and its parts of the arrays."""
     size, width, count = groups[g, 6], groups[g, 7], groups[g, 8]
     side = max(size, width)
     return view_of(work.spare, 0, (side + SPARE, side, count)), (
@@ -121,9 +121,9 @@ def _predictors(
         affine(potentials[first:last], given, view_of(work.effects[_POTENTIAL], first, (last - first,)))
         spare, group = _group(groups, curvatures, work, position, free, g)
         own = view_of(b, first, group[2].shape)
-        effect_loops.effects_of(own, spare, *group)
+        effect_loops.effects_of(own, spare, group)
         if links is not None and links.starts[g, 0] < links.starts[g + 1, 0]:
-            inherit(own, links, g, *group)
+            inherit(own, links, g, group)
         if bases is not None:
             _between_levels(groups, bases, g, own, False, work.spare)
         for j in range(first, min(last, potentials.shape[1] - 1 - fixed)):
@@ -179,11 +179,11 @@ def _gradient(
         if bases is not None:
             _between_levels(groups, bases, g, score, True, work.spare)
         if links is not None and links.starts[g, 0] < links.starts[g + 1, 0]:
-            pass_up(score, view_of(work.effects[_B], first, score.shape), links, g, *group)
+            pass_up(score, view_of(work.effects[_B], first, score.shape), links, g, group)
             add_own_gradient(links, g, in_y)
         in_root = view_of(work.registers[1], groups[g, 2], group[0].shape)
         in_e = view_of(gradient, free + groups[g, 1], group[3].shape)
-        total += effect_loops.gradients_of(score, in_root, in_e, spare, *group)
+        total += effect_loops.gradients_of(score, in_root, in_e, spare, group)
         add_affine_gradient(potentials[first:last], view_of(scores, first, (last - first,)), in_given)
     tape.add_gradient(steps, work.registers, in_y)
     for j in range(fixed):
