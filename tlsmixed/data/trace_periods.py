@@ -63,7 +63,7 @@ class Periods(NamedTuple):
 
     def runs(self, pieces: Sequence[Floats]) -> Iterator[tuple[Floats, Floats, Integers]]:
         """For temperatures that come in pieces of time: `filled` runs, their steps and the steps' periods."""
-        period, first = np.cumsum(self.is_end[:-1]), 0
+        period, first = np.cumsum(self.is_end[:-1], dtype=np.intp), 0
         joints = (np.array([early[-1], late[0]]) for early, late in pairwise(pieces))
         for temp in (pieces[0], *chain.from_iterable(zip(joints, pieces[1:], strict=True))):
             start, end = np.searchsorted(self.place, [first, first + len(temp) - 1])

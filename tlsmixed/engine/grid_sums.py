@@ -33,7 +33,7 @@ def add_dose_sums(
     `values` is readings by cells, and `period` numbers the steps' periods. No damage is done where y is below
     `floor`. The `sums` are periods by 2 by cells: the integrals of ``exp(y)`` and of ``y exp(y)``.
     """
-    ends = np.zeros((2, values.shape[1]))
+    ends, (base, slope, least, most) = np.zeros((2, values.shape[1])), map(float, line)
     steps, period, floor = (
         np.append(0.0, steps),
         np.append(period[:1], period),
@@ -44,13 +44,13 @@ def add_dose_sums(
         slice(first, first + count) for first in range(0, len(values) if len(values) > 1 else 0, count)
     ):
         _add_doses(
-            _as_compiled(values[rows]), steps[rows], period[rows], *map(float, line), floor, ends, sums
+            _as_compiled(values[rows]), steps[rows], period[rows], base, slope, least, most, floor, ends, sums
         )
 
 
 def _as_compiled(values: Floats) -> Floats:
     """The values in one of the two types of array that the compiled loops take."""
-    return np.require(values, np.float32 if values.dtype == np.float32 else float, "CAW")
+    return np.require(values, np.float32 if values.dtype == np.float32 else float, ["C", "A", "W"])
 
 
 @compiled

@@ -117,9 +117,9 @@ def _on_ramps(rows: PathRows, t: Floats, tref: float, jets: Floats) -> None:
     np.exp(found[0], out=found[0])
     _ramp_cumulants(rows.rate, rows.z, t, *found[:4])
     np.log(found[0], out=found[0])
-    _in_z(*found, rows.z, 1.0, 1 / _LN10, math.log10(tref), *(jets[j, 0] for j in _IN_Z))
+    _in_z(found, rows.z, 1.0, 1 / _LN10, math.log10(tref), *(jets[j, 0] for j in _IN_Z))
     if jets.shape[1] > 1:
-        _in_z(*found, rows.z, 0.0, -1.0, math.log(_LN10), *(jets[j, 1] for j in _IN_Z))
+        _in_z(found, rows.z, 0.0, -1.0, math.log(_LN10), *(jets[j, 1] for j in _IN_Z))
 
 
 @compiled
@@ -147,10 +147,11 @@ def _ramp_cumulants(
 
 @compiled
 def _in_z(
-    logs: Floats, means: Floats, variances: Floats, thirds: Floats, end: Floats, z: Floats,
-    share: float, factor: float, less: float, value: Floats, first: Floats, second: Floats, third: Floats,
+    found: Floats, z: Floats, share: float, factor: float, less: float,
+    value: Floats, first: Floats, second: Floats, third: Floats,
 ) -> None:  # fmt: skip
     """Write ``factor (log I + b share end) - less``, and its three derivatives in z."""
+    logs, means, variances, thirds, end = found[0], found[1], found[2], found[3], found[4]
     for i in range(len(z)):
         log_sum = (logs[i], means[i], 0.0, variances[i], 0.0, 0.0, thirds[i], 0.0, 0.0, 0.0)
         jet = in_z(plus_line(log_sum, 1.0, _LN10 * (1 / z[i]), share * end[i]), z[i], factor)

@@ -56,10 +56,11 @@ def missing_likelihood(joint: Joint, beta: Floats, state: FixedPoint, negligible
         rho = combinations @ structure.to_effects(values, latents).T
         rho[ranks[:, None] // size == batch // size] = 0
         cubes, partners = rho * rho * rho, order.take(starts[:-1, None] + batch, mode="clip")
-        return sum(
+        of_third, of_fourth = (
             (csr_array((cumulant[order], order, starts)) @ powers * cumulant[partners]).sum(axis=0) / factor
             for cumulant, powers, factor in ((third, cubes, 2 * 6), (fourth, cubes * rho, 2 * 24))
         )
+        return of_third + of_fourth
 
     def estimates(sample: Integers) -> Floats:
         """The total, were each of these ranks like all."""

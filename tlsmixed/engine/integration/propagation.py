@@ -57,7 +57,7 @@ def factors_of_rows(
         for shard, own in zip(shards, each, strict=True):
             whole[shard.rows] = (own.T / np.bincount(_row_sites(shard))).T[_row_sites(shard)]
         sums = [np.bincount(_row_sites(part), column) for column in whole[rows].reshape(len(rows), -1).T]
-        shares.append(np.transpose(sums).reshape(-1, *whole.shape[1:]))
+        shares.append(np.array(sums, float).T.reshape(-1, *whole.shape[1:]))
     return SiteFactors(*shares)
 
 
@@ -178,6 +178,7 @@ def _observe_variances(joint: Joint, tilted: Tilted, state: FixedPoint, informat
             factors = factors if is_last else sites.matched(cavities, moments)
         scores = tilted.scores()
         gradient = joint.in_coefficients(scores, scores, True)[0]
+        assert cavities
         gradient[count:] = sites.in_lambda(factors, cavities)[1] * covariance.slopes(sites.values)
         return gradient
 

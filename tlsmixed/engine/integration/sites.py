@@ -88,7 +88,9 @@ class Sites:
         count, random = len(self.firsts), self.joint.random
         if not (search := self.joint.find_modes(self.joint.predictors(beta), self.values, start)):
             return SiteFactors(np.zeros((count, self._size)), np.zeros((count, self._size, self._size)))
-        sums = np.array([np.bincount(self._of_row, row) for row in search.rows[: self._pairs.max() + 1]])
+        sums = np.array(
+            [np.bincount(self._of_row, row) for row in search.rows[: self._pairs.max() + 1]], float
+        )
         precision = stacks.semidefinite_part(-sums[self._pairs].transpose(2, 0, 1))
         return SiteFactors(
             sums[1 + random].T + stacks.times(precision, self._random_part(search.u)), precision

@@ -123,7 +123,7 @@ class Tilted:
         blocks = []
         for each in nodes:
             blocks.append(block := _Block(self._integrand, each))
-            self._room -= np.size(block.out)
+            self._room -= 0 if block.out is None else block.out.size
             block.out = block.out if self._room > 0 else None
         return blocks
 

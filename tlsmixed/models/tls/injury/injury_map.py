@@ -142,7 +142,7 @@ class DoseSums(TimeIntegrals):
         self, pieces: Sequence[Floats], periods: Periods, rules: CellRules, found: Floats
     ) -> Flags:
         """Fill in the outcomes of the whole traces that lack no value, and say which those are."""
-        complete, count = np.ones(found.shape[2], bool), np.count_nonzero(periods.is_end[:-1]) + 1
+        complete, count = np.ones(found.shape[2], bool), int(periods.is_end[:-1].sum()) + 1
         for g, line in self._lines.items():
             sums = line.sums(periods.runs(pieces), rules, count, len(complete))
             if (complete := ~np.isnan(sums[:, 0].sum(axis=0))).any():
