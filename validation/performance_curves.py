@@ -11,6 +11,7 @@ import argparse
 import re
 import sys
 import time
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -58,14 +59,19 @@ def random_start(model: tm.TPC, data: pd.DataFrame, rng: np.random.Generator) ->
 
 
 @np.errstate(all="ignore")
-def one_fit(curve: str, data: pd.DataFrame, starts: int, rng: np.random.Generator) -> dict[str, object]:
+def one_fit(
+    curve: str, data: pd.DataFrame, starts: int, targets: list[str], rng: np.random.Generator
+) -> dict[str, object]:
     began = time.process_time()
     result = tm.tpc("rate ~ temp(temp)", data, curve=curve).fit_quietly()
     seconds, codes = time.process_time() - began, set(result.diagnostics["code"])
     points = (random_start(result.model, data, rng) for _ in range(starts))
     heights = [maximise(result.fit.marginal, x, maxiter=120).point.value for x in points]
     shortfall = max(heights, default=-np.inf) - result.llf
+    with warnings.catch_warnings(action="ignore"):
+        rows = [result.confint(each).iloc[0] for each in targets]
     return {
+        "failed profiles": sum("failed" in (row["lower_status"], row["upper_status"]) for row in rows),
         "reached": shortfall <= TOLERANCE,
         "converged": result.converged,
         "says_so": any(re.search("several_maxima|not_converged|not_identified", code) for code in codes),
@@ -81,16 +87,17 @@ def main() -> int:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--starts", type=int, default=100)
     parser.add_argument("--only", default="", metavar="REGEX", help="curves such as '^briere'")
+    parser.add_argument("--profile", nargs="*", default=[], metavar="TARGET", help="such as Topt")
     parser.add_argument("--csv", type=Path, help="where to write a row for each fit")
     options, rng = parser.parse_args(), np.random.default_rng(0)
     runs = pd.DataFrame(
-        {"curve": curve, "assay": name} | one_fit(curve, data, options.starts, rng)
+        {"curve": curve, "assay": name} | one_fit(curve, data, options.starts, options.profile, rng)
         for curve in performance_curves()
         if re.search(options.only, curve)
         for name, data in assays(options.folder)
     )
     runs["silent"] = ~(runs["reached"] | runs["says_so"])
-    counts = dict.fromkeys(["reached", "converged", "silent"], "sum")
+    counts = dict.fromkeys(["reached", "converged", "silent", "failed profiles"], "sum")
     print(runs.groupby("curve").agg(counts | {"shortfall": "max", "ms": "median"}).round(3).to_string())
     print(f"{runs['reached'].sum()} of {len(runs)} ended within {TOLERANCE} of the best random start.")
     if options.csv:

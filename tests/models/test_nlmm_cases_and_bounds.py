@@ -73,6 +73,15 @@ def test_a_knot_that_rests_on_a_row_has_converged(seed, tmp_path):
     assert [row["lower"], row["upper"]] == pytest.approx(allowed[[0, -1]], abs=0.01)
 
 
+def test_two_knots_may_rest_on_rows_at_once():
+    x = np.arange(13.0)
+    y = np.clip(x, 4, 9) + 0.4 * ((x == 9) * 1 - (x == 4))  # the rows at the bends pull both of them outwards
+    start = {"a": 0, "b": 1, "low": 3.5, "high": 8.5}
+    res = tm.nlmm("y ~ a + b * min(max(x, low), high)", {"x": x, "y": y}, start).fit()
+    assert res.converged
+    assert_allclose(res.fe_params, [*np.polyfit(np.clip(x, 4, 9), y, 1)[::-1], 4, 9], atol=1e-3)
+
+
 @pytest.mark.parametrize("base", [-1, 1])
 def test_bounds_give_bounded_least_squares(base, tmp_path):
     def curve(x, base, top, half):

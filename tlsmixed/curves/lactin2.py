@@ -24,6 +24,7 @@ from tlsmixed.numerics.functions import Functions, Numeric
 class Lactin2(Performance):
     name = "lactin2"
     needs_unit = True
+    has_cases = True
     parameters = (Parameter("Tmax", "Tmax"), *RISE_AND_FALL, Parameter("b", "b"))
     temperatures = ("Tmax",)
     others: ClassVar[Mapping[str, Link]] = {"delta": LOG}
@@ -39,6 +40,9 @@ class Lactin2(Performance):
     def mean(self, m: Functions, v: Values) -> Numeric:
         rate = self._above_b(m, v, v["temp"]) + v["b"]
         return m.cases((rate <= 0, self.zero), otherwise=rate + self.zero)
+
+    def signed(self, v: Values) -> Numeric:
+        return self._above_b(functions, v, v["temp"]) + v["b"]
 
     def optimum(self, v: Values, m: Functions = functions) -> Numeric:
         return v["Tmax"] - below_tmax(m, v) * self.unit.degree

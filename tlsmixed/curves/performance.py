@@ -18,7 +18,7 @@ from tlsmixed.curves.curve import Curve, Values
 from tlsmixed.curves.links import LOG, LOGIT, Link
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.data.temperature import CELSIUS, TempUnit
-from tlsmixed.numerics import functions
+from tlsmixed.numerics import complex_step, functions
 from tlsmixed.numerics.functions import TINY, Functions, Numeric
 from tlsmixed.numerics.roots import implicit_root
 
@@ -26,6 +26,7 @@ from tlsmixed.numerics.roots import implicit_root
 STEPS_IN_RANGE = 8
 #: How far from its peak a curve is followed, in degrees Celsius.
 WIDEST = 128.0
+_FALL = 5.0  # the degrees Celsius past a limit over which a signed curve falls by the height of its peak
 _NEAR_PEAK = np.exp(-1 / 8)  # the share of the peak above which flexTPC's own breadth lies
 _LEAST_LOG_SHARE = -20.0  # of the way from a curve's end to its peak, within which its fall is a cliff
 
@@ -113,6 +114,10 @@ class Performance(Curve):
     def optimum(self, v: Values, m: Functions = functions) -> Numeric:
         """The temperature of the peak; NaN if there is none."""
 
+    def signed(self, v: Values) -> Numeric:
+        """The curve, continued below zero where it is zero, so that a profile can tell which way it rises."""
+        return self.mean(functions, v)
+
     def peak(self, v: Values) -> Numeric:
         """The curve's height at its optimum."""
         return self.mean(functions, {**v, "temp": self.optimum(v)})
@@ -164,6 +169,12 @@ class LimitedPerformance(Performance):
         if self.mean_limits[1] != 1:
             return None
         return self._by_range(m, v, m.absolute(1 - self.inside(m, v)) + TINY, 1.0)
+
+    def signed(self, v: Values) -> Numeric:
+        beyond = sum(
+            complex_step.clip(sign * (v["temp"] - v[name]), 0, np.inf) for name, sign, _ in self.limits
+        )
+        return self.mean(functions, v) - v["rmax"] * beyond / (_FALL * self.unit.degree)
 
     def prior_units(self, covariates: Values, start: Values) -> dict[str, float]:
         return {each.name: np.ptp(covariates["temp"]) / STEPS_IN_RANGE for each in self.limits}

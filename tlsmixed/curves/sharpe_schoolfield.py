@@ -51,9 +51,12 @@ class SharpeSchoolfield(Performance):
         return v["r20"] * m.exp(v["E"] * self._warmth(v["temp"])) * active
 
     def optimum(self, v: Values, m: Functions = functions) -> Numeric:
-        excess = np.where((v["Eh"] - v["E"]).real > 0, v["Eh"] / v["E"] - 1, np.nan)
-        kelvin = 1 / (1 / self._kelvin(v["Th"]) + BOLTZMANN * np.log(excess) / v["Eh"])
-        return self.unit.from_celsius(kelvin - KELVIN)
+        kelvin = 1 / (1 / self._kelvin(v["Th"]) - BOLTZMANN * self._heat_at_peak(v) / v["Eh"])
+        return self.unit.from_celsius(np.where(np.real(kelvin) > 0, kelvin, np.nan) - KELVIN)
+
+    def _heat_at_peak(self, v: Values) -> Numeric:
+        """The log odds of being inactivated by heat there; NaN if the curve rises for ever."""
+        return -np.log(np.where((v["Eh"] - v["E"]).real > 0, v["Eh"] / v["E"] - 1, np.nan))
 
     def _check_range(self, temp: Floats) -> None:
         if not -60 < self.unit.to_celsius(temp.min()) < self.unit.to_celsius(temp.max()) < 150:

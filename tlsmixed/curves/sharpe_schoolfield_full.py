@@ -12,11 +12,12 @@ from tlsmixed.curves.curve import Values
 from tlsmixed.curves.grid_starts import grid_starts
 from tlsmixed.curves.links import LOG
 from tlsmixed.curves.parameter import Parameter
-from tlsmixed.curves.performance import WIDEST, Rates
+from tlsmixed.curves.performance import Rates
 from tlsmixed.curves.sharpe_schoolfield import SharpeSchoolfield
 from tlsmixed.numerics import functions
 from tlsmixed.numerics.functions import Functions, Numeric
-from tlsmixed.numerics.roots import implicit_root
+
+_MOST_STEPS, _LAST_STEP = 60, 1e-11
 
 
 class SharpeSchoolfieldFull(SharpeSchoolfield):
@@ -35,14 +36,23 @@ class SharpeSchoolfieldFull(SharpeSchoolfield):
         active = m.expit(-cold) * m.expit(m.softplus(cold) - heat)
         return v["r20"] * m.exp(v["E"] * self._warmth(v["temp"])) * active + self.zero
 
-    def optimum(self, v: Values, m: Functions = functions) -> Numeric:
-        def slope(values: Values, temp: Numeric) -> Numeric:
-            cold, heat = self._log_odds(values, temp)
-            too_cold, too_hot = m.expit(cold - m.softplus(heat)), m.expit(heat - m.softplus(cold))
-            return values["E"] + values["El"] * too_cold - values["Eh"] * too_hot
+    @np.errstate(all="ignore")
+    def _heat_at_peak(self, v: Values) -> Numeric:
+        """The slope vanishes where ``(Eh - E) exp(heat) = E + (E + El) exp(cold)``.
 
-        reach = WIDEST * self.unit.degree
-        return implicit_root(slope, v, np.real(v["Th"]) - reach, np.real(v["Th"]) + reach)
+        In logs that is convex in `heat`, so Newton's steps rise to the root from that of either asymptote.
+        """
+        without_cold, ratio = super()._heat_at_peak(v), v["El"] / v["Eh"]
+        at_th = functions.log1p(v["El"] / v["E"]) + self._log_odds(v, v["Th"])[0]
+        with_cold = (without_cold + at_th) / (1 + ratio)
+        heat = np.where(np.real(with_cold - without_cold) > 0, with_cold, without_cold)
+        for _ in range(_MOST_STEPS):
+            cold = at_th - ratio * heat
+            step = (without_cold + functions.softplus(cold) - heat) / (1 + ratio * functions.expit(cold))
+            heat = heat + step
+            if not (np.abs(step * (1 + ratio)) > _LAST_STEP * (1 + np.abs(at_th))).any():
+                break
+        return heat
 
     def starts(self, rates: Rates) -> list[dict[str, float]]:
         self._check_range(rates.temp)

@@ -156,7 +156,7 @@ class _RegionSlicer(Slicer):
         if self._side * (self.start.value - aim) >= 0:
             return True
         found = self._cut(aim, self.start)
-        return not found.converged or found.rise < self._cutoff
+        return not found.converged or found.rise < self._cutoff or self.off_plateau(found).rise < self._cutoff
 
     def onward(self, inside: InRegion, together: Flags) -> Iterator[tuple[InRegion, Floats]]:
         """Where other regions may carry the profile on from this one's endpoint."""

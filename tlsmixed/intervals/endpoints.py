@@ -26,6 +26,8 @@ _HOLD = 3.0  # a slice is held as if it had been moved by its gap over this
 _PLATEAU = 0.05  # a fall in log likelihood below which a slice lies on a plateau
 _WALL = 1e4  # the fall, at the slope with which a ridge resists a push, that marks a wall
 _HOPELESS = 4.0  # the multiple of the cutoff from which a search behind a wall need not converge
+# Nor need it if a further search wins back less than this share of its excess over the cutoff.
+_MORE_SEARCHES, _HEADWAY = 4, 0.05
 
 
 def find_endpoint(slicer: Slicer, side: int, cutoff: float) -> Endpoint:
@@ -51,6 +53,10 @@ def _follow_ridges(slicer: Slicer, side: int, cutoff: float, inner: Slice) -> En
             return end
         # Far out on a flat ridge, slices give out because it grows too narrow, with no limit in sight.
         if bracket.is_open(_GIVEN_OUT):
+            return Endpoint(side * np.inf, "open")
+        # So may the target, as where a curve stops falling to the share of its peak that defines a limit.
+        gap = side * RESOLUTION * slicer.distance(bracket.inner.value)
+        if slicer.has_no_value_past(bracket.inner, gap, cutoff):
             return Endpoint(side * np.inf, "open")
         if not (beyond := _beyond(slicer, side, cutoff, bracket.inner)):
             break
@@ -83,11 +89,16 @@ def _beyond(slicer: Slicer, side: int, cutoff: float, last: Slice) -> Slice | No
         piece = slicer.at_starting_values()
         for gap in np.geomspace(offset * distance, least, _APPROACH_SLICES):
             piece, has_passed = cut(gap, piece)
+            is_hopeless = is_wall and _HOPELESS * cutoff < piece.rise < np.inf
+            for _ in range(_MORE_SEARCHES):
+                if piece.converged or is_hopeless or not (is_wall and cutoff < piece.rise < np.inf):
+                    break
+                before, (piece, has_passed) = piece.rise, cut(gap, piece)
+                is_hopeless = abs(before - piece.rise) < _HEADWAY * (piece.rise - cutoff)
             if piece.rise < cutoff and (has_passed or piece.stuck):
                 return piece
             falls = is_wall or side * piece.slope * distance < -_PLATEAU
-            is_sure = piece.converged or (is_wall and _HOPELESS * cutoff < piece.rise < np.inf)
-            if not (has_passed and falls and is_sure and not piece.stuck):
+            if not (has_passed and falls and (piece.converged or is_hopeless) and not piece.stuck):
                 break
         else:
             return piece

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tlsmixed.arrays import Floats, Integers
 from tlsmixed.engine.newton import climb, interior, maximise
 from tlsmixed.engine.problem import Point
+from tlsmixed.fitting.corner_maximum import settle_on_corner
 from tlsmixed.fitting.fit import Fit
+from tlsmixed.intervals.held_target import HeldTarget, unit_move
 from tlsmixed.numerics import complex_step
 from tlsmixed.targets.target import Target
 
@@ -22,12 +23,12 @@ PRECISION = 3e-4
 #: The gain in log likelihood below which a slice has converged.
 NO_GAIN = 1e-6
 
-_CLIMB_STEPS, _SEARCH_STEPS = 25, 30
+_CLIMB_STEPS, _SEARCH_STEPS, _CORNER_STEPS = 25, 30, 80
 _HIGHER = 1e-3  # the gain in log likelihood that makes a point a better optimum
 _HIGHER_ON_RIDGE = 0.02  # the same where the likelihood may creep upwards for ever
+_PLATEAU = 0.1  # the slope plus curvature below which a coefficient no longer acts
 _INFINITE = 1e30
 _INWARD = 0.1  # the share of a noticeable move by which a search starts inside a limit
-_DIFFERENCE = 1e-7  # for the target's Hessian
 
 _STIFFNESS = 400.0  # of the penalty, over the square of a slice's width
 _AGAINST_SLOPE = 40.0  # the same, over the square of the profile's slope
@@ -56,40 +57,6 @@ class Slice(NamedTuple):
     point: Point
     converged: bool = True
     stuck: bool = False
-
-
-class _Held:
-    """A fit's objective less ``weight (target - centre)^2 / 2``. A point's modes are the plain point."""
-
-    def __init__(self, fit: Fit, target: Target, centre: float, weight: float) -> None:
-        objective = fit.objective
-        self.problem = objective.problem
-        self.resolution = objective.resolution
-        self.origin = fit.start
-        self.exact = np.zeros_like(objective.exact)
-        self._objective, self._target, self._centre, self._weight = objective, target, centre, weight
-
-    def __call__(self, x: Floats, near: Point | None = None, lean: bool = False) -> Point:
-        return self.penalised(self._objective(x, near.modes if near else None, lean))
-
-    def penalised(self, plain: Point) -> Point:
-        value, gradient = complex_step.value_and_gradient(self._target.working, plain.x)
-        force = self._weight * (value - self._centre)
-        if not np.isfinite(plain.value + force + gradient.sum()):
-            return Point.rejected(plain.x)
-        height = plain.value - force * (value - self._centre) / 2
-        information = plain.information + self._weight * gradient * gradient[:, None]
-        theta = (self.problem.is_theta & (gradient != 0)).nonzero()[0]
-        if len(theta) > 1:
-            information[theta[:, None], theta] += self._curvature(plain.x, force, gradient, theta)
-        return Point(plain.x, height, plain.gradient - force * gradient, information, plain)
-
-    def _curvature(self, x: Floats, force: float, gradient: Floats, theta: Integers) -> Floats:
-        """The positive part of what the target's own Hessian adds, as that of a variance in Lambda does."""
-        axes = np.eye(len(x))[theta]
-        moved = complex_step.derivative(self._target.working, x + _DIFFERENCE * axes[:, None], axes)
-        roots, vectors = np.linalg.eigh(np.nan_to_num(force * (moved - gradient[theta]) / _DIFFERENCE))
-        return (vectors * np.maximum(roots, 0)) @ vectors.T
 
 
 class Slicer:
@@ -164,8 +131,8 @@ class Slicer:
     ) -> Slice:
         """The slice at about `aim`, searched from `near`. A guess at its `slope` brings it closer.
 
-        With `verify`, the observed information must confirm that it is a maximum. The target is held to
-        within a small part of `width`, which is by default the length of the move.
+        With `verify`, the observed information must confirm that it is a maximum, and it is taken off any
+        plateau. The target is held to within a small part of `width`, by default the length of the move.
         """
         # The hold must be stiff beside the profile, which grows very steep as a correlated SD vanishes.
         steepness = max(abs(slope), abs(near.slope))
@@ -174,7 +141,7 @@ class Slicer:
         )
         weight = max(_STIFFNESS / width**2, _AGAINST_SLOPE * slope**2)
         centre = aim - slope / weight
-        objective = _Held(self.fit, self.target, centre, weight)
+        objective = HeldTarget(self.fit, self.target, centre, weight)
         point = objective.penalised(near.point)
         if point.value == -np.inf:
             return near._replace(converged=False)
@@ -183,6 +150,8 @@ class Slicer:
         if verify or not converged:
             optimum = maximise(objective, point.x, point, maxiter=_SEARCH_STEPS)
             if optimum.point.value > -np.inf:
+                if not optimum.converged and objective.problem.density.curve.has_cases:
+                    optimum = settle_on_corner(objective, optimum, _CORNER_STEPS)
                 point, converged = optimum.point, optimum.converged
         value, gradient = complex_step.value_and_gradient(self.target.working, point.x)
         edges, free = objective.problem.edges, interior(objective.problem, point.x)
@@ -194,9 +163,34 @@ class Slicer:
         # A correlated variance is flat at zero in its coordinates, so it only ever comes close.
         is_variance = self.target.kind == "variance" and self.target.link.limits[0] == 0
         stuck |= is_variance and centre < 0 <= value < _VANISHED * self.spread
-        return Slice(
+        found = Slice(
             value, self.rise(point.modes), weight * (value - centre), point.modes, converged, bool(stuck)
         )
+        return self.off_plateau(found) if verify else found
+
+    def off_plateau(self, found: Slice) -> Slice:
+        """A slice, or a higher one at its value, searched with any coefficient that has run off put back.
+
+        Where a coefficient no longer acts, as the log of a rate that has vanished, no step can return it.
+        """
+        x, problem = found.point.x, self.fit.problem
+        is_flat = np.abs(found.point.information.diagonal()) + np.abs(found.point.gradient) < _PLATEAU
+        if not (is_flat := is_flat & problem.is_mean & interior(problem, x)).any():
+            return found
+        start = self.fit.objective(np.where(is_flat, self.at_starting_values().point.x, x), found.point)
+        if start.value == -np.inf:
+            return found
+        other = self.at(found.value, found._replace(point=start), width=_LEAST_WIDTH * self.spread)
+        drift = abs(other.value - found.value) * (abs(found.slope) + abs(other.slope))
+        return other if other.rise + drift < found.rise - _HIGHER_ON_RIDGE else found
+
+    def has_no_value_past(self, last: Slice, gap: float, cutoff: float) -> bool:
+        """Whether a point just past a slice is inside the interval, and has no value of the target at all."""
+        x, problem = last.point.x, self.fit.problem
+        gradient = complex_step.gradient(self.target.working, x)
+        x = np.clip(x + gap * unit_move(problem, last.point, gradient), problem.lower, problem.upper)
+        is_missing = np.isfinite(x).all() and np.isnan(self.target.working(x))
+        return bool(is_missing and self.rise(self.fit.objective(x, last.point)) < cutoff)
 
     def other_maxima(self) -> list[Slice]:
         """The slices at the fit's other maxima."""

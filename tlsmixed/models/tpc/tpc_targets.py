@@ -12,7 +12,7 @@ from tlsmixed.curves.links import IDENTITY, LOG, Link
 from tlsmixed.curves.performance import Performance
 from tlsmixed.errors import FormulaError
 from tlsmixed.likelihood import Likelihood
-from tlsmixed.numerics import functions
+from tlsmixed.numerics import complex_step, functions
 from tlsmixed.numerics.functions import Numeric
 from tlsmixed.targets.quantities import ParameterValue, Quantity
 from tlsmixed.targets.settings import number
@@ -22,11 +22,16 @@ _AT_LIMIT = 0.05  # the share of the peak at which `limit_low` and `limit_high` 
 _NUDGE = 1e-3  # degrees Celsius, to each side of a temperature at which a slope is taken
 
 
+def _at_least_zero(value: Numeric) -> Numeric:
+    return complex_step.clip(value, 0.0, np.inf)
+
+
 @dataclass(frozen=True)
 class _OfCurve:
     """A `function` of the parameters that it `reads`, and of the number in its one key, or None.
 
     Without that key it reads only `keyless` of them, if those are given, or it is the `plain` parameter.
+    A function that `is_signed` goes on below zero, where the quantity stays at zero.
     """
 
     likelihood: Likelihood
@@ -37,6 +42,7 @@ class _OfCurve:
     needs_no_keys: bool = True
     keyless: tuple[str, ...] = ()
     plain: str | None = None
+    is_signed: bool = False
 
     def parameters(self, keys: Mapping[str, str]) -> tuple[str, ...]:
         return self.reads if keys else self.keyless or self.reads
@@ -58,7 +64,8 @@ class _OfCurve:
             return self.link.forward(self.function(values, given))
 
         refusal = next((part.refusal for part in parts.values() if part.refusal), None)
-        return Target(label, linked, self.link.inverse, self.link, refusal=refusal)
+        natural = _at_least_zero if self.is_signed else self.link.inverse
+        return Target(label, linked, natural, self.link, refusal=refusal)
 
 
 def performance_targets(likelihood: Likelihood, curve: Performance) -> dict[str, Quantity]:
@@ -66,6 +73,9 @@ def performance_targets(likelihood: Likelihood, curve: Performance) -> dict[str,
 
     def rate(v: Values, temp: float) -> Numeric:
         return curve.mean(functions, {**v, "temp": temp})
+
+    def signed_rate(v: Values, temp: float) -> Numeric:
+        return curve.signed({**v, "temp": temp})
 
     def q10(v: Values, temp: float) -> Numeric:
         step = _NUDGE * curve.unit.degree
@@ -87,7 +97,7 @@ def performance_targets(likelihood: Likelihood, curve: Performance) -> dict[str,
         "breadth": of(curve.breadth, shape, LOG, ("fraction",), keyless=curve.reads.get("breadth", ())),
         "limit_low": of(partial(limit, -1), shape, keys=("fraction",), needs_no_keys=False),
         "limit_high": of(partial(limit, 1), shape, keys=("fraction",), needs_no_keys=False),
-        "rate": of(rate, names, keys=("temp",), needs_no_keys=False),
+        "rate": of(signed_rate, names, keys=("temp",), needs_no_keys=False, is_signed=True),
     }
     common |= {name: of(partial(other, name), names, link) for name, link in curve.others.items()}
     own: dict[str, Any] = {"keyless": ("Q10",), "plain": "Q10"} if "Q10" in names else {}
