@@ -6,6 +6,8 @@ theta, and V the covariance of theta. With ``a = grad log v``, the ML estimate o
     r = 1 / (1 - a' V grad(log det C) / 2),    and has    nu = 2 / (r a' V a)
 
 degrees of freedom (Satterthwaite's). Both are exact for a balanced normal model. Under REML r is 1.
+In least squares they are n / (n - p) and n - p. Those are used as they stand, since a curve's information
+misses the parameters that lie on a cusp or a ridge, which take up their rows all the same.
 
 With few groups a variance that is not zero is often estimated so, and leaving it out of theta then gives far
 too narrow an interval. So the rule is applied a second time, as if that variance could go negative: a scoring
@@ -168,9 +170,24 @@ def _unadjusted(fit: Fit, count: int) -> Calibrated:
     return Calibrated(np.ones(count), np.full(count, df))
 
 
+def _is_least_squares(fit: Fit) -> bool:
+    """Whether the only variance parameter is the one residual SD of a normal response."""
+    likelihood = fit.likelihood
+    if likelihood.family.name != "gaussian" or likelihood.blocks or fit.penalty:
+        return False
+    return (
+        "sigma" in likelihood.dispersions
+        and np.count_nonzero(fit.estimated & ~fit.problem.is_mean) == 1
+        and not likelihood.design.correlation
+    )
+
+
 def _within_and_beyond(fit: Fit, jacobian: Floats) -> tuple[_Satterthwaite, _Satterthwaite | None]:
     """The rule within the bounds and, if a variance is estimated at zero, the rule with it free to pass."""
     zero, ones = at_zero(fit) & fit.likelihood.problem.is_theta, np.ones(len(jacobian))
+    if _is_least_squares(fit):
+        df = ones * max(fit.df_resid, 1.0)
+        return _Satterthwaite(ones if fit.reml else fit.n_observations / df, df, ones), None
     within, beyond = sensitivity(fit), sensitivity(fit, zero) if zero.any() else None
     inflation, df = _satterthwaite(fit, within, jacobian)[:2] if within else _unadjusted(fit, len(jacobian))
     return _Satterthwaite(inflation, df, ones), _satterthwaite(fit, beyond, jacobian) if beyond else None

@@ -1,6 +1,7 @@
 """The curves at the endpoints of each limit's profile, which give a band its width around and beyond a limit.
 
 There the fitted curve is zero or about to be, so its slopes say nothing of the curves that end elsewhere.
+If the shape of its fall is free, the curve that ends last is not the highest there, so that is found too.
 These curves all lie within the likelihood's cutoff, so every pointwise profile interval holds them too.
 """
 
@@ -10,39 +11,41 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats
+from tlsmixed.curves.performance import Performance
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.fitting.limit_screen import LimitScreen
+from tlsmixed.fitting.regions import TOUCHING
 from tlsmixed.intervals.cusp_endpoints import endpoint_and_curve
 from tlsmixed.intervals.profile import profile_cutoff
 from tlsmixed.intervals.row_predictors import RowPredictors, fixed_part
 from tlsmixed.intervals.slices import HigherPoint
-from tlsmixed.targets.rows import take
+from tlsmixed.targets.rows import fitted_rows, take, working_values
 from tlsmixed.targets.target import Target
 
 #: One of many cells' limits is profiled in full if other parameters would win back this share of its fall.
 _COUPLED = 0.4
 _RESTARTS = 3
 
-#: For each fit, by alpha and limit: the coordinates at the inner and the outer endpoint.
+#: For each fit, by alpha and limit: the coordinates of the inner, the outer and the highest curve.
 _known: WeakKeyDictionary[Fit, dict[tuple[float, int], Floats]] = WeakKeyDictionary()
 
 
 def at_limit_endpoints(rows: RowPredictors, name: str, alpha: float) -> Floats | None:
-    """The rows' predictors with their own limit of this name at each endpoint; None if it has no profile."""
+    """The rows' predictors on each curve for their own limit of this name; None if it has no profile."""
     fit = rows.fit
     if not (fit.pieces and fit.full.optimum.converged):
         return None
     cusps = fit.pieces[0].region.cusps
     if not (named := np.array([each.name == name for each in cusps.limits])).any():
         return None
-    known, moved = _known.setdefault(fit, {}), np.array([rows.centre, rows.centre])
+    known, moved = _known.setdefault(fit, {}), np.array([rows.centre] * 3)
     cells = np.abs(rows.jacobian[:, rows.names.index(name), cusps.at[named]]).argmax(axis=1)
     if cusps.screened[named].all() and not any(level == alpha and named[k] for level, k in known):
-        known |= {(alpha, k): ends for k, ends in _screened(fit.full, named, alpha)}
+        known |= {(alpha, k): ends[[0, 1, 1]] for k, ends in _screened(fit.full, named, alpha)}
     for cell in np.unique(cells):
         k, own = int(np.flatnonzero(named)[cell]), np.flatnonzero(cells == cell)
         if (alpha, k) not in known:
-            known[alpha, k] = np.array([_profiled(fit.full, k, side, alpha) for side in (-1, 1)])
+            known[alpha, k] = _curves(fit.full, k, alpha)
         part = take(rows.rows, own)
         here, *there = (fixed_part(fit.likelihood, part, x) for x in (fit.x, *known[alpha, k]))
         moved[:, own] += np.array(there) - here
@@ -54,8 +57,27 @@ def _target(fit: Fit, k: int) -> Target:
     return Target(limit.name, lambda x: limit.sign * limit.unit * x[..., limit.coordinate])
 
 
-def _profiled(fit: Fit, k: int, side: int, alpha: float) -> Floats:
-    target = _target(fit, k)
+def _rate_at_limit(fit: Fit, k: int) -> Target:
+    """The height of a cell's curve where its estimate reaches zero."""
+    likelihood, limit = fit.likelihood, fit.pieces[0].region.cusps.limits[k]
+    row, curve = take(fitted_rows(likelihood.design), np.flatnonzero(limit.rows)[:1]), likelihood.curve
+    assert isinstance(curve, Performance)
+    temp = limit.unit * fit.x[limit.coordinate] + limit.sign * TOUCHING * fit.pieces[0].region.span
+    return Target(
+        "rate", lambda x: curve.signed(working_values(likelihood, x, row, {}) | {"temp": temp})[..., 0]
+    )
+
+
+def _curves(fit: Fit, k: int, alpha: float) -> Floats:
+    inner, outer = (_profiled(fit, _target(fit, k), side, alpha) for side in (-1, 1))
+    powers = [fit.pieces[0].region.cusps.powers(x)[k] for x in (inner, fit.x, outer)]
+    is_steep_and_free = min(powers) < min(max(powers), 1)
+    return np.array(
+        [inner, outer, _profiled(fit, _rate_at_limit(fit, k), 1, alpha) if is_steep_and_free else outer]
+    )
+
+
+def _profiled(fit: Fit, target: Target, side: int, alpha: float) -> Floats:
     cutoff = profile_cutoff(fit, target, alpha, False)[0]
     for _ in range(_RESTARTS):
         try:
