@@ -48,7 +48,7 @@ def maximise_accurately(model: M, cheapest: Search, start: Floats | None) -> tup
     while True:
         judge = Judge(fit.marginal, fit.nagq, fit.optimum.point, fit.likelihood.is_normal)
         verdict = judge.verdict(unusable)
-        if not fit.optimum.converged and verdict.nagq == fit.nagq:
+        if not _has_maximum(fit) and verdict.nagq == fit.nagq:
             # A rule that has no maximum has gone wrong somewhere, however well it agrees here.
             untried = [each for each in judge.better_rules() if each not in unusable]
             verdict = Verdict(untried[0], None) if untried else verdict
@@ -121,7 +121,13 @@ def _first_verdict(model: Searchable, cheapest: Search) -> tuple[Verdict, Point 
     return verdict if end.steps < cheapest.steps.maxiter else verdict._replace(point=None), end.point
 
 
+def _has_maximum(fit: Fit) -> bool:
+    """A rule built on the modes jumps where one of them passes a corner, and a climb can end at the jump."""
+    can_jump = isinstance(fit.nagq, int) and fit.marginal.shards[0].has_corners
+    return fit.is_settled if can_jump else fit.optimum.converged
+
+
 def _is_beside(fit: Fit, point: Point) -> bool:
     """Whether a fit converged so near a point that what holds there holds for it."""
     gap = np.abs(fit.x - point.x) / scales(fit.problem, point.x)
-    return fit.optimum.converged and abs(fit.llf - point.value) < _BESIDE and bool((gap < _BESIDE).all())
+    return _has_maximum(fit) and abs(fit.llf - point.value) < _BESIDE and bool((gap < _BESIDE).all())
