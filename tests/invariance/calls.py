@@ -749,7 +749,7 @@ CALLS = {
     "Average": {
         "results": lambda fits, a: len(fits),
         "table": lambda frame, a: a.table(frame[["n_params", "weight"]]),
-        "weights": lambda series, a: series.to_numpy(),
+        **each("weights tail_weights", lambda series, a: series.to_numpy()),
         "confint": lambda call, a: a.targets(call(a.slope, method="wald")),
         "predict": lambda call, a: a.new_rows(call(a.new), a.response),
         "get_prediction": Only(among("ols"), lambda call, a: call(a.new)),

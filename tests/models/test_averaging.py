@@ -36,9 +36,13 @@ def of_curves(second="rate ~ temp(temp)"):
     return tm.average(*(tm.tpc(formula, data, curve=name).fit() for name, formula in curves.items()))
 
 
+def roots(weights):
+    return np.sqrt(weights) / np.sqrt(weights).sum()
+
+
 def mixture_limits(weights, centres, errors, df):
     def quantile(p):
-        return optimize.brentq(lambda v: weights @ stats.t.cdf(v, df, centres, errors) - p, -50, 50)
+        return optimize.brentq(lambda v: roots(weights) @ stats.t.cdf(v, df, centres, errors) - p, -50, 50)
 
     return [quantile(0.025), quantile(0.975)]
 
@@ -50,6 +54,7 @@ def test_weights_come_from_the_aicc():
     table = tm.compare(*of_lines().results)
     assert_allclose(table["aicc"], aicc)
     assert_allclose([table["weight"], of_lines().weights], [np.exp(-aicc / 2) / np.exp(-aicc / 2).sum()] * 2)
+    assert_allclose(of_lines().tail_weights, np.exp(-aicc / 4) / np.exp(-aicc / 4).sum())
     assert of_lines().weights.min() > 0.1
 
 
@@ -92,7 +97,7 @@ def test_the_limits_of_curves_leave_the_right_tails_of_their_profiles():
         == list(tm.compare(*average.results[::-1]).index[::-1])
     )
     for side, tail in ("lower", 0.025), ("upper", 0.975):
-        assert average.weights @ [below(fit, row[side]) for fit in average.results] == pytest.approx(
+        assert average.tail_weights @ [below(fit, row[side]) for fit in average.results] == pytest.approx(
             tail, abs=3e-4
         )
 
@@ -115,6 +120,19 @@ def test_a_fit_without_the_factor_gives_each_level_its_one_value(tmp_path):
     assert_allclose(lines[0].get_ydata(), average.predict({"temp": lines[0].get_xdata(), "sex": ["F"] * 160}))
     average.save(tmp_path / "average")
     pd.testing.assert_frame_equal(tm.load(tmp_path / "average").confint(table.index), table, atol=1e-4)
+
+
+def test_a_target_may_set_covariates_that_no_one_fit_has_all_of():
+    data = lines().assign(g=np.repeat(["c, d]", "e"], 10))
+    model = "y ~ a * x + b; a ~ {}"
+    fits = [tm.nlmm(model.format(name), data, {"a": 1, "b": 0}).fit() for name in "fg"]
+    own = [
+        fit.confint(text)["estimate"].item()
+        for fit, text in zip(fits, ["a[f=b]", "a[g='c, d]']"], strict=True)
+    ]
+    average = tm.average(*fits)
+    table = average.confint(["a[g='c, d]', f=b]", "2 * a[f=b, g='c, d]']"], method="wald")
+    assert_allclose(table["estimate"], np.array([1, 2]) * (average.weights @ own))
 
 
 def test_a_side_is_open_if_a_fit_with_enough_weight_leaves_it_open():

@@ -3,6 +3,9 @@
 A model's intervals at every level make a distribution of the target, whose tails are its one-sided p-values.
 The average's limits are the values at which the weighted mean of those tails is alpha / 2. Each model's
 distribution is interpolated, on the scale of the normal quantile z, between the intervals that it has given.
+
+Akaike weights are too sure of themselves for this. Where no model is true, the noise that moves the estimates
+also moves the weight to the model that errs the same way. So the tails are weighted by their square roots.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,8 +19,8 @@ from tlsmixed.numerics.roots import find_root
 #: From alpha to the lower and the upper limits, with the points along a second axis.
 Limits = Callable[[float], Floats]
 
-#: A band's models give their limits at these multiples of its own z.
-_BAND_LEVELS = (0.35, 0.7, 1.0, 1.3, 1.7)
+#: A band's models give their limits at its own z and, if heavier than a share of alpha, at multiples.
+_BAND_LEVELS, _LIGHT = (0.35, 0.7, 1.3, 1.7), 0.02
 _ROUNDS = 5
 #: A model gives another interval while its tail may be wrong by this share of the whole tail.
 _WRONG = 2e-3
@@ -31,10 +34,10 @@ class Tails:
         self._estimate, self._limits = estimate, limits
         self._reaches: dict[float, Floats] = {0.0: np.zeros((2, len(estimate)))}
 
-    def add(self, z: float) -> None:
-        """Take in the interval that reaches z on each side."""
-        reach = (self._limits(2 * special.ndtr(-z)) - self._estimate) * [[-1], [1]]
-        self._reaches[z] = np.where(np.isnan(reach), np.inf, reach)
+    def add(self, alpha: float) -> None:
+        """Take in the interval that leaves out this share."""
+        reach = (self._limits(alpha) - self._estimate) * [[-1], [1]]
+        self._reaches[-special.ndtri(alpha / 2)] = np.where(np.isnan(reach), np.inf, reach)
         levels = sorted(self._reaches)
         self._nodes = np.array(levels), np.maximum.accumulate([self._reaches[each] for each in levels])
 
@@ -67,6 +70,11 @@ class Tails:
         return z, abs(special.ndtr(-z) - special.ndtr(-(z + (nearest - z) / 4)))
 
 
+def tail_weights(akaike: Floats) -> Floats:
+    """The models' weights in the tails, from their Akaike weights."""
+    return np.sqrt(akaike) / np.sqrt(akaike).sum()
+
+
 def _limit(models: Sequence[Tails], weights: Floats, alpha: float, side: int) -> Floats:
     def excess(value: Floats) -> Floats:
         return weights @ [special.ndtr(-side * each.z(value)) for each in models] - alpha / 2
@@ -79,18 +87,21 @@ def _limit(models: Sequence[Tails], weights: Floats, alpha: float, side: int) ->
     return np.where(excess(outer + side * margin) > 0, side * np.inf, limit)
 
 
-def averaged_band(models: Sequence[Tails], weights: Floats, alpha: float) -> Floats:
+def averaged_band(models: Sequence[Tails], akaike: Floats, alpha: float) -> Floats:
     """The lower and the upper limits of every point."""
-    for each in models:
-        for share in _BAND_LEVELS:
-            each.add(-share * special.ndtri(alpha / 2))
+    weights = tail_weights(akaike)
+    for each, weight in zip(models, weights, strict=True):
+        each.add(alpha)
+        for share in _BAND_LEVELS if weight > _LIGHT * alpha else ():
+            each.add(2 * special.ndtr(share * special.ndtri(alpha / 2)))
     return np.array([_limit(models, weights, alpha, side) for side in (-1, 1)])
 
 
-def averaged_interval(models: Sequence[Tails], weights: Floats, alpha: float) -> Floats:
+def averaged_interval(models: Sequence[Tails], akaike: Floats, alpha: float) -> Floats:
     """The limits of one target. Intervals are dear, so each model gives only those that could move them."""
+    weights = tail_weights(akaike)
     for each in models:
-        each.add(-special.ndtri(alpha / 2))
+        each.add(alpha)
     for side in (-1, 1):
         for _ in range(_ROUNDS):
             limit = np.nan_to_num(_limit(models, weights, alpha, side), posinf=1e300, neginf=-1e300)
@@ -98,5 +109,5 @@ def averaged_interval(models: Sequence[Tails], weights: Floats, alpha: float) ->
             if not (doubtful := np.flatnonzero(weights * errors > _WRONG * alpha / 2)).size:
                 break
             for k in map(int, doubtful):
-                models[k].add(float(levels[k]))
+                models[k].add(2 * special.ndtr(-levels[k]))
     return np.concatenate([_limit(models, weights, alpha, side) for side in (-1, 1)])

@@ -1,6 +1,5 @@
 """The average of several fits to the same rows, by their Akaike weights."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -15,7 +14,7 @@ from tlsmixed.display import Card, Displayed
 from tlsmixed.errors import DataError, FormulaError
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.intervals.interval import Interval, limit_status
-from tlsmixed.intervals.tail_areas import Tails, averaged_interval
+from tlsmixed.intervals.tail_areas import Tails, averaged_interval, tail_weights
 from tlsmixed.models.curve_figure import performance_figure
 from tlsmixed.results.averaged_prediction import AveragedPrediction
 from tlsmixed.results.interval_tables import as_frame
@@ -23,14 +22,14 @@ from tlsmixed.results.likelihood_ratio import comparison_table
 from tlsmixed.results.results import Results, model_fit
 from tlsmixed.storage import Saveable
 from tlsmixed.targets.target import Target
+from tlsmixed.targets.target_text import Tree, references
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-#: A fit with less weight cannot move a limit, and is left out.
+#: Less weight cannot move an estimate. A fit with less weight even in the tails is left out.
 _NEGLIGIBLE = 1e-4
 _OF_CURVES = ("Topt", "rmax", "breadth")
-_KEY = r"""(?<=[\[,])\s*{}\s*=\s*("[^"]*"|'[^']*'|[^,\]]*),?"""
 
 
 def average(*results: Results, names: Sequence[str] | None = None) -> "Average":
@@ -57,7 +56,7 @@ def average(*results: Results, names: Sequence[str] | None = None) -> "Average":
     >>> data = {"temp": temp, "rate": rate}
     >>> fits = [tm.tpc("rate ~ temp(temp)", data, curve=c).fit() for c in ("thomas", "ratkowsky", "deutsch")]
     >>> tm.average(*fits).confint("Topt")[["estimate", "lower", "upper"]].round(1).to_numpy().tolist()
-    [[27.9, 27.0, 28.7]]
+    [[27.9, 26.8, 28.9]]
     """
     if len(results) < 2:
         raise ValueError("average needs two or more results, as in average(first, second).")
@@ -87,20 +86,26 @@ class Average(Displayed, Saveable, kind="average"):
     table: pd.DataFrame
 
     def _card(self) -> Card:
-        return Card(f"Average of {len(self.results)} fits", self.table, [])
+        table = self.table.assign(tail_weight=self.tail_weights)
+        note = "Estimates use `weight`, and intervals `tail_weight`."
+        return Card(f"Average of {len(self.results)} fits", table, [note])
 
     @property
     def weights(self) -> pd.Series:
         """Each fit's Akaike weight."""
         return self.table["weight"].copy()
 
+    @property
+    def tail_weights(self) -> pd.Series:
+        """Each fit's weight in the intervals, in proportion to the square root of its Akaike weight."""
+        return pd.Series(tail_weights(self.weights.to_numpy()), self.table.index, name="tail_weight")
+
     @cached_property
     def _members(self) -> tuple[list[Results], Floats]:
         """The fits that count, those with the most covariates first, and their weights."""
         weights = self.table["weight"].to_numpy()
-        used = sorted(
-            map(int, np.flatnonzero(weights > _NEGLIGIBLE)), key=lambda k: _fewer_covariates(self.results[k])
-        )
+        counted = np.flatnonzero(tail_weights(weights) > _NEGLIGIBLE).tolist()
+        used = sorted(counted, key=lambda k: _fewer_covariates(self.results[k]))
         return [self.results[k] for k in used], weights[used] / weights[used].sum()
 
     def confint(
@@ -116,7 +121,7 @@ class Average(Displayed, Saveable, kind="average"):
         alpha : float
             One minus the level of the intervals: 0.05 gives 95%.
         method : {"profile", "wald"}
-            The kind of interval whose tails are averaged.
+            The kind of interval whose tails are averaged. A fit that has no Wald interval gives its profile.
 
         Returns
         -------
@@ -138,50 +143,63 @@ class Average(Displayed, Saveable, kind="average"):
 
     def _finest(self, text: str) -> list[Target]:
         """The targets that a text stands for in the fit that tells most groups apart."""
-        curves = {each.fit.likelihood.curve.key: each.fit.likelihood.curve for each in self.results}.values()
-        for curve in (each for each in curves if isinstance(each, Performance) and len(curves) > 1):
-            for name in curve.own_names & set(
-                re.findall(r"\b\w+\b(?!\s*=|\[temp)", re.sub(r"=[^,\]]*", "=", text))
-            ):
+        fits = sorted(self.results, key=_fewer_covariates)
+        return max((self._targets(each, text) for each in fits), key=len)
+
+    def _targets(self, member: Results, text: str) -> list[Target]:
+        """A fit's targets for a text, less any setting of a covariate that only other fits use."""
+        variables = {name for each in self.results for name in each.model.design.variables}
+        try:
+            tree = member.catalogue.read(text)
+            self._refuse_own_names(member, tree)
+            ignored = variables - member.model.design.variables.keys()
+            return member.catalogue.of_tree(tree, text, ignored)
+        except FormulaError as error:
+            label = self.table.index[[each is member for each in self.results]].tolist()[0]
+            raise FormulaError(f"In the fit {label!r}: {error}") from None
+
+    def _refuse_own_names(self, member: Results, tree: Tree) -> None:
+        curve = member.fit.likelihood.curve
+        if not isinstance(curve, Performance) or all(
+            each.fit.likelihood.curve.key == curve.key for each in self.results
+        ):
+            return
+        for name, keys in references(tree):
+            is_common = name == "Q10" and any(key.name == "temp" for key in keys)
+            if name.partition(".")[0] in curve.own_names and not is_common:
                 raise FormulaError(
                     f"{name!r} has a meaning of its own in the {curve.name} curve, so it cannot be averaged. "
                     "Use the targets that every curve has, such as Topt, rmax and limit_high."
                 )
-        return max(
-            (self._targets(each, text) for each in sorted(self.results, key=_fewer_covariates)), key=len
-        )
-
-    def _targets(self, member: Results, text: str) -> list[Target]:
-        """A fit's targets for a text, less any setting of a covariate that only other fits use."""
-        others = {name for each in self.results for name in each.model.design.variables}
-        for name in others - member.model.design.variables.keys():
-            text = re.sub(r",?\s*\]", "]", re.sub(_KEY.format(re.escape(name)), "", text)).replace("[]", "")
-        try:
-            return member.targets(text)
-        except FormulaError as error:
-            label = self.table.index[[each is member for each in self.results]].tolist()[0]
-            raise FormulaError(f"In the fit {label!r}: {error}") from None
 
     def _interval(self, label: str, alpha: float, method: str) -> Interval:
         (members, weights), rows = self._members, list[Interval]()
 
         def limits(member: Results, target: Target, level: float) -> Floats:
-            rows.extend(member._inference.intervals([target], level, method))
-            return np.c_[rows[-1][1:3]].T
+            (row,) = member._inference.intervals([target], level, method)
+            if method == "wald" and np.isnan([row.lower, row.upper]).any():
+                (row,) = member._inference.intervals([target], level, "profile")
+            rows.append(row)
+            return np.array([[row.lower], [row.upper]])
 
-        tails, estimates = [], []
-        for member in members:
-            target, *more = self._targets(member, label)
-            if more:
-                raise FormulaError(f"The fits split {label!r} by different factors. Give each one's level.")
-            estimates.append(target.value(member.fit.x))
-            tails.append(Tails(np.array(estimates[-1:]), partial(limits, member, target)))
-        estimate, name = float(weights @ estimates), f"averaged {method}"
-        if np.isnan(estimate):
+        targets = [self._targets(member, label) for member in members]
+        if any(len(each) > 1 for each in targets):
+            raise FormulaError(f"The fits split {label!r} by different factors. Give each one's level.")
+        own = [(member, target) for member, (target,) in zip(members, targets, strict=True)]
+        estimates, name = (
+            np.array([target.value(member.fit.x) for member, target in own]),
+            f"averaged {method}",
+        )
+        if weights[is_lacking := np.isnan(estimates)].max(initial=0) > _NEGLIGIBLE:
             lack = "some fit has no estimate of it"
             return Interval(np.nan, np.nan, np.nan, name, np.nan, "unavailable", "unavailable", lack)
+        estimate = float(np.average(estimates[~is_lacking], weights=weights[~is_lacking]))
+        tails = [
+            Tails(np.array([value]), partial(limits, *each))
+            for value, each in zip(np.where(is_lacking, estimate, estimates), own, strict=True)
+        ]
         ends, statuses, note = averaged_interval(tails, weights, alpha), ["crossed"] * 2, None
-        for k, limit in enumerate(target.link.limits):
+        for k, limit in enumerate(targets[-1][0].link.limits):
             if np.isinf(ends[k]) and any(np.isnan((row.lower, row.upper)[k]) for row in rows):
                 ends[k], statuses[k], note = (
                     np.nan,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,7 @@ def mixed_band(bands: Sequence[Callable[[float], Floats]], weights: Floats, alph
     def limits(band: Callable[[float], Floats], level: float) -> Floats:
         return band(level)[1:]
 
+    bands = [cache(band) for band in bands]
     means = np.array([band(alpha)[0] for band in bands])
     tails = [Tails(mean, partial(limits, band)) for mean, band in zip(means, bands, strict=True)]
     return np.vstack([weights @ means, averaged_band(tails, weights, alpha)])

@@ -1,7 +1,7 @@
 """The targets of a model, found by their text."""
 
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -159,17 +159,29 @@ class Catalogue:
         return targets[0]
 
     def _find(self, text: str) -> list[Target]:
+        return self.of_tree(self.read(text), text)
+
+    def read(self, text: str) -> Tree:
+        """Parse a target's text, with this model's names."""
         if not isinstance(text, str):
             raise TypeError(f"A target is given as text, such as 'CTmax', not as {text!r}.")
-        if text in self.named:
-            return [self.named[text]]
-        if text in self.quantities:
-            return self.expand(Reference(text), text)
-        tree = target_text.read(text, [*self.named, *self.quantities])
-        return self.expand(tree, text) if isinstance(tree, Reference) else [self._expression(tree, text)]
+        if text in self.named or text in self.quantities:
+            return Reference(text)
+        return target_text.read(text, [*self.named, *self.quantities])
 
-    def expand(self, reference: Reference, label: str) -> list[Target]:
+    def of_tree(self, tree: Tree, text: str, ignored: Collection[str] = ()) -> list[Target]:
+        """The targets of a text that was read. It may set `ignored` covariates, which the model lacks."""
+        if isinstance(tree, Reference):
+            return self.expand(tree, text, ignored)
+        return [self._expression(tree, text, ignored)]
+
+    def expand(self, reference: Reference, label: str, ignored: Collection[str] = ()) -> list[Target]:
         """One target for each observed combination of the levels that a reference leaves open."""
+        written, reserved = reference.keys, self.settings.reserved
+        kept = (
+            key for key in written if key.name not in ignored or (key.name in reserved and not key.quoted)
+        )
+        reference = reference._replace(keys=tuple(kept))
         if reference.name in self.named and not reference.keys:
             return [replace(self.named[reference.name], label=label)]
         quantity = self._quantity(reference)
@@ -177,7 +189,7 @@ class Catalogue:
         return [
             self.target(
                 reference.name,
-                target_text.spell(reference.name, (*added, *reference.keys)) if added else label,
+                target_text.spell(reference.name, (*added, *written)) if added else label,
                 at,
                 keys,
             )
@@ -216,13 +228,13 @@ class Catalogue:
         refusal = _NO_SUCH_LEVEL if any(level.code < 0 for level in levels) else target.refusal
         return replace(target, label=label, levels=levels, refusal=refusal)
 
-    def _expression(self, tree: Tree, text: str) -> Target:
+    def _expression(self, tree: Tree, text: str, ignored: Collection[str]) -> Target:
         """Flatten the arithmetic into steps, each of which reads the results of earlier ones."""
         steps: list[Any] = []
 
         def add(node: Tree) -> int:
             if isinstance(node, Reference):
-                first, *others = self.expand(node, target_text.spell(*node))
+                first, *others = self.expand(node, target_text.spell(*node), ignored)
                 if others:
                     raise FormulaError(
                         f"Inside {text!r}, {node.name!r} must be specific, as in {first.label!r}."

@@ -3,7 +3,7 @@
 import difflib
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, NoReturn
 
 from tlsmixed.errors import FormulaError
@@ -63,6 +63,15 @@ def read(text: str, names: Iterable[str]) -> Tree:
     if reader.peek():
         reader.fail("An operator is missing here, or this name is longer than any that the model has.")
     return tree
+
+
+def references(tree: Tree) -> Iterator[Reference]:
+    """Each name that a parsed target uses."""
+    if isinstance(tree, Reference):
+        yield tree
+    elif isinstance(tree, tuple):
+        for operand in tree[1:]:
+            yield from references(operand)
 
 
 class _Reader:
