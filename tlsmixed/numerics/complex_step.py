@@ -71,5 +71,5 @@ def extend(x: Any, function: Function, slope: Callable[[Any, Any], Any]) -> Any:
 def clip(value: Any, lower: Any, upper: Any) -> Any:
     """`np.clip`, with no derivative beyond the limits."""
     if not np.iscomplexobj(value):
-        return np.minimum(np.maximum(value, lower), upper)
+        return np.clip(value, lower, upper)
     return np.where(value.real < lower, lower, np.where(value.real > upper, upper, value))

@@ -9,7 +9,6 @@ import pandas as pd
 
 from tlsmixed.arrays import Floats
 from tlsmixed.display import Card, Displayed
-from tlsmixed.engine.marginal import on_threads
 from tlsmixed.errors import Diagnostic, IdentificationWarning, warn
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.calibration import check_alpha
@@ -20,7 +19,7 @@ from tlsmixed.targets.new_points import most_neighbours
 from tlsmixed.targets.rows import take
 
 _MOST_DERIVATIVES = 2_000_000  # rows times predictors times coordinates, at one time
-_MOST_ROWS = 16_384
+_MOST_ROWS = 8_192  # whose arrays fit in the cache
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,13 +47,8 @@ class Prediction(PredictedRows, Displayed):
         width = len(fit.likelihood.predictors) + most_neighbours(fit.likelihood, self.rows)
         basis = None if averaged else shared_basis(fit, self.rows)
         size = min(_MOST_ROWS, _MOST_ROWS if basis else 1 + _MOST_DERIVATIVES // (len(fit.x) * width))
-
-        def fill(batch: slice) -> None:
+        for batch in (slice(first, first + size) for first in range(0, values.shape[1], size)):
             values[:, batch] = columns(band_of(fit, take(self.rows, batch), averaged, basis))
-
-        batches = [(slice(first, first + size),) for first in range(0, values.shape[1], size)]
-        for some in filter(None, (batches[:1], batches[1:])):  # the first works out what all share
-            on_threads(fill, some)
         return np.column_stack([in_place(self.rows, column) for column in values])
 
     @cached_property

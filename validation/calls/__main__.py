@@ -100,7 +100,7 @@ def applies(call: str, res: Any) -> bool:
     )
     needs |= {"contrasts": "f" in read, "slopes": {"f", "x0"} <= read, "influence of groups": "g" in groups}
     needs |= {
-        "robust fit": groups == {"g"},
+        "robust fit": groups == {"g"} and not design.smooths,
         "own numbers": has_intercepts,
         "tdt by group": has_line and has_intercepts,
     }

@@ -64,10 +64,13 @@ def intervals(rows: int) -> None:
 
 def correlations() -> None:
     print("| Correlations of 20 traits | Rows | Seconds |\n|---|--:|--:|")
-    for model in cases.twenty_traits, cases.twenty_traits_nested:
+    for name, model in (
+        ("One species a site", cases.twenty_traits),
+        ("About four", cases.twenty_traits_nested),
+    ):
         res = tm.glmm(model.formula, model.data(None)).fit()
         spent = least_seconds(partial(afresh, lambda res: res.correlations("site"), res), 1)
-        print(f"| `{model.formula}` | {res.nobs:,} | {spent:.2f} |", flush=True)
+        print(f"| {name} | {res.nobs:,} | {spent:.2f} |", flush=True)
 
 
 def saving(folder: Path | None) -> None:
