@@ -24,6 +24,20 @@ def kernel(given, out):
         out[1, i] = b * math.exp(-1) + math.sin(a) * math.cos(b) - math.expm1(math.log(b * b))
 """
 
+REPEATS = """
+from tlsmixed.engine.kernels import special
+def kernel(given, out):
+    for i in range(given.shape[1]):
+        x = given[0, i]
+        a = 0.0
+        if x > -3:
+            while x < 2:
+                x = x + 0.7
+                a = a + x
+        out[0, i] = a + x + special.log_gamma(given[0, i] + 3.5)[1]
+        out[1, i] = special.log_rising(abs(x) / 50, given[2, i])[2]
+"""
+
 ELEMENTARY = """
 import math
 def kernel(given, out):
@@ -33,13 +47,18 @@ def kernel(given, out):
 """
 
 
-@pytest.mark.parametrize("order", "CF")
-def test_each_row_takes_its_own_branch(order):
+@pytest.mark.parametrize(
+    ("source", "order"),
+    [(BRANCHES, "C"), (BRANCHES, "F"), (REPEATS, "C")],
+    ids=["branches", "by columns", "repeats"],
+)
+def test_each_row_takes_its_own_branches_and_turns(source, order):
     x = np.r_[0.5, 3, np.nan, np.linspace(-4, 2.5, 26)]
-    given, (ours, pythons), names = np.array([x, x + 1], order=order), np.empty((2, 2, len(x))), {}
-    exec(BRANCHES, names)
+    counts = np.arange(len(x)) * 17 % 45
+    given, (ours, pythons), names = np.array([x, x + 1, counts], order=order), np.empty((2, 2, len(x))), {}
+    exec(source, names)
     names["kernel"](given, pythons)
-    compiled_arithmetic(BRANCHES)(given, ours := np.array(ours, order=order))
+    compiled_arithmetic(source)(given, ours := np.array(ours, order=order))
     np.testing.assert_allclose(ours, pythons, rtol=1e-13)
 
 

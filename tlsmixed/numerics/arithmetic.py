@@ -2,8 +2,9 @@
 
 A row kernel has hundreds of variables. numba would spend seconds on finding out that they are floats, and
 could not vectorise its branches and calls. Here every variable is a vector with one row in each lane. A
-branch is run if any lane takes it, and only those lanes keep its results. A compiled function without
-branches or loops is translated too, and any other function is called for one lane after another.
+branch is run if any lane takes it, and only those lanes keep its results. A `while` loop runs until its last
+lane is done. A compiled function that has no `for` loop and returns only at its end is translated too, and
+any other function is called for one lane after another.
 """
 
 import ast
@@ -31,11 +32,12 @@ _whole = cgutils.intp_t
 
 
 @functools.cache
-def _straight(function: Any) -> Any:
-    """The definition of a compiled function, if it only assigns and returns."""
+def _translatable(function: Any) -> Any:
+    """The definition of a compiled function, if it only assigns, branches, repeats and at last returns."""
     definition: Any = ast.parse(inspect.getsource(function.py_func)).body[0]
-    is_straight = all(isinstance(each, ast.Assign | ast.Expr | ast.Return) for each in definition.body)
-    return definition if is_straight else None
+    inner = (node for each in definition.body[:-1] for node in ast.walk(each) if isinstance(node, ast.stmt))
+    is_plain = all(isinstance(each, ast.Assign | ast.Expr | ast.If | ast.While) for each in inner)
+    return definition if is_plain and isinstance(definition.body[-1], ast.Return) else None
 
 
 class _Translator:
@@ -59,6 +61,8 @@ class _Translator:
                         self._assign(target, result)
                 case ast.If(test, body, otherwise):
                     self._choose(self._value(test), body, otherwise)
+                case ast.While(test, body, []):
+                    self._repeat(test, body)
                 case ast.For(_, ast.Call(_, [ast.Subscript(ast.Attribute(array), ast.Constant(axis))]), body):
                     self._loop(self._builder.extract_value(self._value(array)[1].shape, axis), body)
                 case ast.Return(ast.expr() as value):
@@ -87,9 +91,7 @@ class _Translator:
 
         The last vector overlaps the one before, so there must be `WIDTH` rows at least.
         """
-        builder = self._builder
-        vectors = {name: value for name, value in self._variables.items() if isinstance(value, ir.Value)}
-        carried = {name: cgutils.alloca_once_value(builder, value) for name, value in vectors.items()}
+        builder, carried = self._builder, self._carried()
         last = builder.sub(count, _whole(WIDTH))
         with cgutils.for_range_slice(builder, _whole(0), count, _whole(WIDTH)) as (row, _):
             self._row = builder.select(builder.icmp_signed("<", row, last), row, last)
@@ -97,6 +99,29 @@ class _Translator:
             self._run(body)
             for name, place in carried.items():
                 builder.store(self._variables[name], place)
+
+    def _repeat(self, test: ast.expr, body: list[ast.stmt]) -> None:
+        """A lane that is done keeps its variables while the others go on."""
+        builder, carried = self._builder, self._carried()
+        head, end = builder.append_basic_block("while"), builder.append_basic_block("done")
+        builder.branch(head)
+        builder.position_at_end(head)
+        self._variables |= {name: builder.load(place) for name, place in carried.items()}
+        before, goes_on = dict(self._variables), self._value(test)
+        self._choose(goes_on, body, [])
+        for name, place in carried.items():
+            builder.store(self._variables[name], place)
+        builder.cbranch(self._any(builder.and_(self._active, goes_on)), head, end)
+        builder.position_at_end(end)
+        self._variables = before
+
+    def _carried(self) -> dict[str, Any]:
+        """A place for each vector, which holds it from one turn of a loop to the next."""
+        vectors = {name: value for name, value in self._variables.items() if isinstance(value, ir.Value)}
+        return {name: cgutils.alloca_once_value(self._builder, value) for name, value in vectors.items()}
+
+    def _any(self, lanes: Any) -> Any:
+        return cgutils.is_not_null(self._builder, self._builder.bitcast(lanes, ir.IntType(WIDTH)))
 
     def _choose(self, test: Any, body: list[ast.stmt], otherwise: list[ast.stmt]) -> None:
         first, second = self._branch(test, body), self._branch(self._builder.xor(test, _ALL), otherwise)
@@ -109,7 +134,7 @@ class _Translator:
         if not body:
             return dict(before)
         self._variables, self._active = dict(before), builder.and_(active, test)
-        with builder.if_then(cgutils.is_not_null(builder, builder.bitcast(self._active, ir.IntType(WIDTH)))):
+        with builder.if_then(self._any(self._active)):
             self._run(body)
             end = builder.block
         after = dict(before)
@@ -199,7 +224,7 @@ class _Translator:
     def _call(self, function: Any, *arguments: Any) -> Any:
         if function in FUNCTIONS:
             return FUNCTIONS[function](self._builder, *arguments)
-        if is_jitted(function) and (definition := _straight(function)):
+        if is_jitted(function) and (definition := _translatable(function)):
             callee = _Translator(self._context, self._builder, function.py_func.__globals__, self._active)
             return callee.call(definition, arguments)
         return self._call_by_lane(function, arguments)

@@ -131,13 +131,12 @@ def beta_series(top: float, bottom: float, x: float) -> tuple[float, ...]:
 @compiled
 def log_gamma(x: float) -> Derivatives:
     """Stirling's series, after the recurrence has raised x to 10."""
-    if not x > 0:
-        return math.nan, math.nan, math.nan, math.nan
+    x = x if x > 0 else math.nan
     product, first, second, third = 1.0, 0.0, 0.0, 0.0
     while x < 10:
         v = 1 / x
         product, first, second, third = product * x, first - v, second + v * v, third - 2 * v * v * v
-        x += 1
+        x = x + 1
     v, log = 1 / x, math.log(x)
     d0, d1, d2, d3 = _stirling_remainder(v)
     w = v * v
@@ -190,17 +189,13 @@ def log_rising(r: float, count: float) -> Derivatives:
         factor = 1 + j * r
         w = j / factor
         product, first, second, third = product * factor, first + w, second - w * w, third + 2 * w * w * w
-        j += 1
+        j = j + 1
     value = math.log(product) if summed > 1 else 0.0
-    if summed == count:
-        return value, first, second, third
-    end, start = _rising_primitive(r, count), _rising_primitive(r, summed)
-    return (
-        value + end[0] - start[0],
-        first + end[1] - start[1],
-        second + end[2] - start[2],
-        third + end[3] - start[3],
-    )
+    if summed != count:
+        end, start = _rising_primitive(r, count), _rising_primitive(r, summed)
+        value, first = value + end[0] - start[0], first + end[1] - start[1]
+        second, third = second + end[2] - start[2], third + end[3] - start[3]
+    return value, first, second, third
 
 
 @compiled
