@@ -9,6 +9,7 @@ from scipy import special
 
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.families import Family
+from tlsmixed.families.ordinal import Ordinal
 
 _MOST_SUMMED = 48
 _LARGEST = 2.0**52
@@ -35,6 +36,9 @@ class CountMixture(NamedTuple):
 
         `expected` and `variance` are the family's at its mean's lower limit, centre and upper limit.
         """
+        if isinstance(family := self.family, Ordinal):  # its few scores are no counts, and may be negative
+            cumulative = np.cumsum(self.weights @ family.probabilities(self.mean, self.values)[:-1], axis=0)
+            return family.scores[[(cumulative < share).sum(axis=0) for share in (tail, 1 - tail)]]
         trials, z = np.broadcast_to(self.values["trials"], expected.shape[1:]), -special.ndtri(tail)
         most = trials if self.family.response_limits == (0, 1) else np.full(len(trials), np.inf)
         limits = np.full((2, len(trials)), np.nan)
