@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from tlsmixed.arrays import Flags, Floats, Integers
-from tlsmixed.engine.integration.determinant_curvature import determinant_curvature
+from tlsmixed.engine.determinant_curvature import determinant_curvature
 from tlsmixed.engine.joint_density import Joint
 from tlsmixed.engine.linalg.sparse_layout import EffectLayout
 from tlsmixed.engine.problem import Data, Point, Problem

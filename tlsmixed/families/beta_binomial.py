@@ -15,9 +15,9 @@ from tlsmixed.curves.links import LOG, Mean
 from tlsmixed.curves.parameter import Parameter
 from tlsmixed.errors import DataError
 from tlsmixed.families.binomial import Binomial, trials_of
-from tlsmixed.families.shared.large_counts import LARGE, beta_above_beta
 from tlsmixed.formula import Design, Observed
 from tlsmixed.numerics.functions import TINY, Functions, Numeric
+from tlsmixed.numerics.large_counts import LARGE, beta_above_beta
 
 # Below this 1 / phi, beta shapes are so large that library routines lose more digits than the binomial does.
 _BINOMIAL_LIMIT = 1e-9

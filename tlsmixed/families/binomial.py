@@ -11,9 +11,9 @@ from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import Mean
 from tlsmixed.errors import Diagnostic
 from tlsmixed.families.family import Family
-from tlsmixed.families.shared.large_counts import beta_above
 from tlsmixed.formula import Design, Observed
 from tlsmixed.numerics.functions import Functions, Numeric
+from tlsmixed.numerics.large_counts import beta_above
 
 
 def trials_of(response: Observed) -> Floats:

@@ -9,9 +9,9 @@ from tlsmixed.arrays import Floats
 from tlsmixed.curves.curve import Values
 from tlsmixed.curves.links import Mean
 from tlsmixed.families.family import Family
-from tlsmixed.families.shared.large_counts import beta_above
 from tlsmixed.formula import Design, Observed
 from tlsmixed.numerics.functions import TINY, Functions, Numeric
+from tlsmixed.numerics.large_counts import beta_above
 
 
 class Poisson(Family):

@@ -11,7 +11,8 @@ from tlsmixed.arrays import Floats, Integers
 from tlsmixed.families import Family
 from tlsmixed.families.ordinal import Ordinal
 
-_MOST_SUMMED = 48
+#: The counts up to which masses are added. Larger ones go apart, so that small ones do not wait for them.
+_SMALL, _MIDDLING = 48, 200
 _LARGEST = 2.0**52
 #: Secant steps after which every other one bisects, and the product of two gaps at which one more will do.
 _SECANT_STEPS, _CLOSE = 4, 4e-4
@@ -43,8 +44,9 @@ class CountMixture(NamedTuple):
         most = trials if self.family.response_limits == (0, 1) else np.full(len(trials), np.inf)
         limits = np.full((2, len(trials)), np.nan)
         reach = np.fmin((expected + z * np.sqrt(variance)).max(axis=0) * trials, most)
-        if len(small := np.flatnonzero(reach <= _MOST_SUMMED)):
-            limits[:, small] = self.at(small)._summed(tail, most[small])
+        for chosen in reach <= _SMALL, (reach > _SMALL) & (reach <= _MIDDLING):
+            if len(at := np.flatnonzero(chosen)):
+                limits[:, at] = self.at(at)._summed(tail, most[at], 2 * int(reach[at].max()) + 8)
         for side, own in enumerate(limits):
             if len(at := np.flatnonzero(np.isnan(own))):
                 counts, n, sign = expected[:, at] * trials[at], most[at], 2 * side - 1
@@ -59,12 +61,14 @@ class CountMixture(NamedTuple):
                 own[at] = self.at(at)._searched(sign * z, start, np.fmin(spread, 5), n)
         return limits / trials
 
-    def _summed(self, tail: float, most: Floats) -> Floats:
-        """Both limits, which are NaN where the masses that are tried fall short."""
+    def _summed(self, tail: float, most: Floats, tried: int) -> Floats:
+        """Both limits, which are NaN where the masses that are `tried` fall short."""
         limits, total, wanted = np.zeros((2, len(most))), np.zeros(len(most)), np.c_[[tail, 1 - tail]]
         is_short = np.ones(limits.shape, dtype=bool)
-        for count, masses in enumerate(islice(self.family.masses(self.mean, self.values), 2 * _MOST_SUMMED)):
+        for count, masses in enumerate(islice(self.family.masses(self.mean, self.values), tried)):
             total += self.weights @ masses
+            if count == 1:  # a node whose first masses underflow would lose its later ones too
+                limits[:, (masses < 1e-300).any(axis=0) & (most > _SMALL)] = np.nan
             is_short &= ~(total >= wanted) & (count < most)
             limits += is_short
             if not (is_short[1] & (count + 1 < most)).any():
@@ -100,9 +104,8 @@ class CountMixture(NamedTuple):
                 middle = np.where(np.isinf(upper), (lower + 1) * np.exp(spread * reach), middle)
                 target = np.where(is_lost, np.where(lower < least, least, middle), target)
             kept, step = np.flatnonzero(~is_done), step + 1
-            at, lower, upper, most, spread, target, earlier, earlier_gap = (
-                each[kept] for each in (at, lower, upper, most, spread, target, here, gap)
-            )
+            at, going = at[kept], np.take([lower, upper, most, spread, target, here, gap], kept, axis=1)
+            lower, upper, most, spread, target, earlier, earlier_gap = going
         return found
 
 

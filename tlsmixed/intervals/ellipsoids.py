@@ -142,8 +142,9 @@ def _climb(
         share[gain <= _SUFFICIENT_GAIN * share * angle * (height - start)] /= 2
         if at_points and len(at) > max(_MANY_POINTS, 1.4 * len(going)):
             found[:, at] = best[1]
-            at, best, height, start, share, *arrays = (
-                each.take(going, axis=-1) for each in (at, best, height, start, share, *surface[1:])
+            at = at[going]
+            best, height, start, share, *arrays = (
+                each.take(going, axis=-1) for each in (best, height, start, share, *surface[1:])
             )
             surface = _Surface(at_points(at), *arrays)
     found[:, at] = best[1]

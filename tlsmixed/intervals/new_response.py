@@ -54,7 +54,7 @@ def response_quantiles(
         counts[ratio < _SLIGHT] = _FEW_NODES
     usable = np.isfinite(centre).all(axis=1) & ~np.isnan(variance[1])
     limits, varying = np.full((2, len(centre)), np.nan), others.max(axis=0) > 0
-    for count in np.flatnonzero(np.bincount(counts[usable])):
+    for count in np.flatnonzero(np.bincount(counts[usable])).tolist():
         nodes, weights = _rule(count, z + _MARGIN, varying)
         members, share = np.flatnonzero(usable & (counts == count)), nodes[:, 0] / z
         moves = np.column_stack([np.ones(len(share)), -share.clip(max=0), share.clip(min=0)])

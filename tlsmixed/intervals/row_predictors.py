@@ -40,7 +40,7 @@ def shared_basis(fit: Fit, rows: NewRows) -> Basis | None:
 
     There is none if the fit's errors need more than quadratic forms of a row's gradient.
     """
-    likelihood, count = fit.likelihood, np.count_nonzero(rows.complete)
+    likelihood, count = fit.likelihood, int(np.count_nonzero(rows.complete))
     if all(isinstance(each.coded, np.ndarray) for each in rows.fixed.values()) or rows.points or rows.smooths:
         return None
     if fit.sandwich or fit.contact or fit.penalty or likelihood.curve.limits:

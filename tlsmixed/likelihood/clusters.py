@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from tlsmixed.arrays import Floats, Integers
+from tlsmixed.engine.cluster_shares import cluster_shares
 from tlsmixed.engine.covariance_factor import average_to_expected
-from tlsmixed.engine.integration.cluster_shares import cluster_shares
 from tlsmixed.engine.objective import Nagq
 from tlsmixed.engine.row_subsets import fixed_predictors, row_derivatives
 from tlsmixed.errors import DataError

@@ -69,9 +69,9 @@ def made_up_rows(problem: Problem, columns: Floats, precision: Floats, strata: I
         return None
 
     cells = problem.codes[0] * len(firsts) + types
-    weights = np.bincount(cells, precision, size * len(firsts))
+    weights: Floats = np.bincount(cells, precision, size * len(firsts)).astype(float)
     shares = precision / weights[cells]
-    means = np.array([np.bincount(cells, shares * each, len(weights)) for each in columns.T]).T
+    means: Floats = np.array([np.bincount(cells, shares * each, len(weights)) for each in columns.T], float).T
     deviations = (columns - means[cells]) * np.sqrt(precision)[:, None]
     members = (strata == k for k in range(strata.max() + 1))
     within = [_root(deviations[at], _FAINT * np.sqrt(precision[at] @ columns[at] ** 2)) for at in members]

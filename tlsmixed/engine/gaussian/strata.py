@@ -143,7 +143,7 @@ class Stratified(ClosedForm):
             log_det, inverse = repeats.determinant(layout, layout.hessian(values, curvature), factor)
         else:
             log_det, inverse = factor.log_det, factor.inverse()
-        log_det += sizes @ np.log(variances) - layout.log_det_precision(values)
+        log_det += float(sizes @ np.log(variances)) - layout.log_det_precision(values)
         square = row_scores @ residuals[:, 0] + u[0] @ layout.times_precision(values, u[:1])[0]
         value += self._sums.constant - (log_det + square) / 2
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from catalogue import CATALOGUE
 
-from tlsmixed.engine.integration.cluster_shares import cluster_shares
+from tlsmixed.engine.cluster_shares import cluster_shares
 
 
 @pytest.mark.parametrize(
