@@ -91,3 +91,10 @@ def test_a_plateau_that_the_doses_never_reach_leaves_one_side_finite(name, side,
     assert (row[f"{side}_status"], row[f"{other}_status"]) == ("crossed", "unbounded")
     held = tm.nlmm(curve, data, {k: v for k, v in start.items() if k != name}, fixed={name: row[side]}).fit()
     assert 2 * (res.llf - held.llf) == pytest.approx(CUTOFF, abs=0.01)
+
+
+@pytest.mark.parametrize(("seed", "total"), [(73, 20), (337, 10)])
+def test_a_steepness_is_unbounded_if_a_step_fits_within_the_cutoff(seed, total):
+    data = tm.simulate_tls(temps=(30, 34, 38, 42), durations=(60, 240), replicates=1, total=total, seed=seed)
+    row = tm.tls(AXES, data, "binomial", tref=60).fit_quietly().confint("k").iloc[0]
+    assert (row["upper"], row["upper_status"]) == (np.inf, "unbounded")

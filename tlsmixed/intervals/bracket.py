@@ -38,7 +38,8 @@ _KINK = 1e-5  # the width, in standard errors, at which a bracket is the endpoin
 
 # Distances from the estimate, in plausible steps, beyond which a profile is open.
 _FAR_IF_LEVEL, _FAR_IF_FLAT, _FAR_ALWAYS = 4.0, 50.0, 1e8
-_LEVEL = 1e-3  # the deviance below which a profile is level
+_LONG_PLATEAU = 10.0  # the length, in the same steps, at which a level stretch at any height is open
+_LEVEL = 1e-3  # the change in deviance below which a profile is level
 _FLAT_FOR = 10.0  # a flat profile's tangent stays below the cutoff for this multiple of the distance
 
 
@@ -66,7 +67,7 @@ class Bracket:
 
     def __init__(self, slicer: Slicer, side: int, cutoff: float, inner: Slice) -> None:
         self.slicer, self.side, self.cutoff = slicer, side, cutoff
-        self.inner = self._last_converged = self._last = inner
+        self.inner = self._last_converged = self._last = self._level_from = inner
         self.outer: Slice | None = None
         self._stride = _FIRST_STRIDE * slicer.spread
         self._setbacks = self._inside_in_a_row = 0
@@ -100,10 +101,14 @@ class Bracket:
         """Whether the profile is still flat `far` plausible steps from the estimate.
 
         A level ridge need not be followed that far. But under separation the estimate has itself run far
-        along a plateau, so the way back to the starting value does not count.
+        along a plateau, so the way back to the starting value does not count. Nor is a long plateau followed
+        to its end: a curve that has become a step fits equally at any steepness, until rounding spoils it.
         """
         slicer, last = self.slicer, self._last_converged
         distance = beyond = abs(last.value - slicer.start.value)
+        plateau = abs(last.value - self._level_from.value)
+        if plateau and min(plateau, self.side * (last.value - slicer.origin)) > _LONG_PLATEAU * slicer.reach:
+            return True
         if slicer.undetermined:
             beyond = min(distance, self.side * (last.value - slicer.origin))
             if last.rise < _LEVEL and beyond > _FAR_IF_LEVEL * slicer.reach:
@@ -161,6 +166,8 @@ class Bracket:
                 self.outer = None
             if piece.converged:
                 self._last_converged = piece
+                if abs(piece.rise - self._level_from.rise) > _LEVEL:
+                    self._level_from = piece
             else:
                 self._setbacks += 1
             if piece.converged and progress > ARRIVED * step:
