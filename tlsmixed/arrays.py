@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.intp]
+#: Indices of any width. Compiled loops read unsigned ones faster, since those cannot count from the end.
+Indices = NDArray[np.integer]
 Flags = NDArray[np.bool_]
 
 

@@ -134,7 +134,7 @@ class Conditional:
             parts.append((at, *latents, np.full(len(at), self._values[i] * self._values[j])))
         pairs, *places, weights = map(np.concatenate, zip(*parts, strict=True))
         products = weights * modes.factor.inverse_apart(*places) if len(pairs) else weights
-        return np.bincount(pairs, products, len(rows)), ~is_apart
+        return np.bincount(pairs, products, len(rows)).astype(float), ~is_apart
 
     def _solve(self, rows: Integers, columns: Integers) -> Floats:
         result = np.zeros(len(rows))

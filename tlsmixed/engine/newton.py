@@ -225,6 +225,7 @@ def observe(objective: Objective, point: Point, free: Flags, size: float) -> tup
         information[j] = (point.gradient - moved.gradient) / step
         if not problem.is_mean[j]:
             changes[j] = (moved.information - point.information) / step
+        del moved  # a large problem's point is worth freeing before the next is made
     block = information[inexact[:, None], inexact]
     information[:, inexact] = information[inexact].T
     information[inexact[:, None], inexact] = (block + block.T) / 2
@@ -304,12 +305,11 @@ def maximise(
     correction, steps, before = np.zeros((len(start), len(start))), 0, -np.inf
     free, blocked = interior(problem, point.x), 0
     while point.value > -np.inf:
-        end = climb(objective, point, correction, min(maxiter - steps, ROUND_STEPS), report=report)
-        steps += max(end.steps, 1)
+        allowed = min(maxiter - steps, ROUND_STEPS)
+        point, _, target, gain, taken, radius = climb(objective, point, correction, allowed, report=report)
+        steps += max(taken, 1)
         # The last small step also polishes the modes, which differences of the gradient need.
-        point = _step_unless_worse(
-            objective, end.point, end.target if end.gain < _ACCEPTABLE else end.point.x
-        )
+        point = _step_unless_worse(objective, point, target if gain < _ACCEPTABLE else point.x)
         point, free = _settle(objective, point)
         information, changes = observe(objective, point, free, objective.resolution)
         if not np.isfinite(information).all():
@@ -325,7 +325,7 @@ def maximise(
             return Optimum(
                 point, gain < _ACCEPTABLE, steps, gain, free, point.information + correction, changes
             )
-        blocked = (blocked + 1) * (end.radius < _BLOCKED and gain > _ACCEPTABLE)
+        blocked = (blocked + 1) * (radius < _BLOCKED and gain > _ACCEPTABLE)
         if steps >= maxiter or blocked == 2:
             return Optimum(point, gain < _ACCEPTABLE, steps, gain, free, information, changes)
     return Optimum(point, False, steps, np.inf, free, point.information, {})

@@ -23,14 +23,14 @@ WIDTH = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 
 
-class _Row(types.Type):
+class _Lanes(types.Type):
     def __init__(self) -> None:
-        super().__init__("Row")
+        super().__init__("Lanes")
 
 
-@register_model(_Row)
-class _RowModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: _Row) -> None:
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Lanes) -> None:
         super().__init__(manager, kind, _VECTOR)
 
 
@@ -50,7 +50,7 @@ def read(_: Any, bundle: Any, row: Any) -> Any:
     def code(context: Any, builder: Any, *call: Any) -> Any:
         return builder.load(_address(context, builder, *call), align=8)
 
-    return (_Row()(bundle, types.intp), code) if _is_bundle(bundle) else None
+    return (_Lanes()(bundle, types.intp), code) if _is_bundle(bundle) else None
 
 
 @intrinsic
@@ -60,7 +60,7 @@ def write(_: Any, bundle: Any, row: Any, value: Any) -> Any:
     def code(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
 
-    return (types.void(bundle, types.intp, _Row()), code) if _is_bundle(bundle) else None
+    return (types.void(bundle, types.intp, _Lanes()), code) if _is_bundle(bundle) else None
 
 
 @intrinsic
@@ -71,7 +71,7 @@ def each(_: Any, number: Any) -> Any:
         first = builder.insert_element(_VECTOR(None), arguments[0], ir.IntType(32)(0))
         return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
 
-    return _Row()(types.float64), code
+    return _Lanes()(types.float64), code
 
 
 @intrinsic
@@ -85,22 +85,22 @@ def total(_: Any, row: Any) -> Any:
             value = builder.fadd(*(builder.shuffle_vector(value, value, half) for half in halves))
         return builder.extract_element(value, ir.IntType(32)(0))
 
-    return types.float64(_Row()), code
+    return types.float64(_Lanes()), code
 
 
 @intrinsic
 def exp(_: Any, row: Any) -> Any:
     """The exponential of each lane."""
-    return _Row()(row), lambda context, builder, _, given: FUNCTIONS[math.exp](builder, *given)
+    return _Lanes()(row), lambda context, builder, _, given: FUNCTIONS[math.exp](builder, *given)
 
 
 def _define(name: str, *operators: Callable[..., Any]) -> None:
     @intrinsic
     def operation(_: Any, left: Any, right: Any) -> Any:
-        return _Row()(left, right), lambda context, builder, _, pair: getattr(builder, name)(*pair)
+        return _Lanes()(left, right), lambda context, builder, _, pair: getattr(builder, name)(*pair)
 
     for symbol in operators:
-        overload(symbol)(lambda a, b: (lambda a, b: operation(a, b)) if a == b == _Row() else None)
+        overload(symbol)(lambda a, b: (lambda a, b: operation(a, b)) if a == b == _Lanes() else None)
 
 
 _define("fadd", operator.add, operator.iadd)

@@ -10,6 +10,7 @@ from scipy import special, stats
 import tlsmixed as tm
 from tlsmixed.checks.row_scores import row_scores
 from tlsmixed.engine import shards
+from tlsmixed.engine.integration import tilted
 from tlsmixed.engine.integration.cumulants import missing_likelihood
 
 HELD = {"low": 0.02, "up": 0.98}
@@ -331,6 +332,18 @@ def test_a_warm_start_from_any_rule_changes_nothing(nagq):
         warm = objective(here, likelihood.objective(other)(there))
         assert warm.value == pytest.approx(cold.value, abs=1e-4)
         assert_allclose(warm.gradient, cold.gradient, atol=2e-3)
+
+
+def test_propagation_is_the_same_when_it_keeps_no_tables(monkeypatch):
+    likelihood = tm.glmm("y ~ x + (1 | g) + (1 | g:h)", presences(), "binomial").likelihood
+    x = likelihood.coordinates(np.array([0.2, 0.8, 1.5, 1.1]))
+    kept = likelihood.objective("ep")(x)
+    monkeypatch.setattr(tilted, "_MOST_KEPT", 0)
+    monkeypatch.setattr(tilted, "_MOST_TABULATED", 0)
+    again = likelihood.objective("ep")(x)
+    assert again.value == pytest.approx(kept.value, abs=1e-12)
+    assert_allclose(again.gradient, kept.gradient, atol=1e-12)
+    assert_allclose(again.information, kept.information, atol=1e-10)
 
 
 def series_of_counts(count, length):

@@ -14,7 +14,7 @@ import numpy as np
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.curves.linear import Linear
 from tlsmixed.engine.integration.site_nodes import SiteNodes
-from tlsmixed.engine.integration.sites import Cavities, Moments, SiteFactors, Sites
+from tlsmixed.engine.integration.sites import Cavities, SiteFactors, SiteMoments, Sites
 from tlsmixed.engine.integration.tilted import Tilted
 from tlsmixed.engine.joint_density import Joint, Share
 from tlsmixed.engine.modes import Modes
@@ -26,7 +26,8 @@ _TOLERANCE = 3e-7  # of the relative change in any factor
 _REDUCTION = 1e-3
 _SLIGHT = 2e-3  # a change in the factors that leaves the nodes as accurate as they were
 _MAX_SWEEPS = 80
-_MEMORY = 8  # sweeps
+#: The fewest and the most sweeps that are remembered, and the numbers in them beyond which the fewest are.
+_MEMORY, _MOST_REMEMBERED = (3, 8), 6e6
 _LEAST_DAMPING = 0.25
 #: Up to how many variance parameters their information is differenced, and over how many standard errors.
 _FEW_VARIANCES, _NUDGE = 4, 0.01
@@ -64,11 +65,11 @@ def factors_of_rows(
 class _Anderson:
     """Anderson's extrapolation of a fixed-point iteration, damped more after each setback."""
 
-    def __init__(self) -> None:
-        self._damping = 1.0
+    def __init__(self, size: int) -> None:
+        self._damping, memory = 1.0, int(np.clip(_MOST_REMEMBERED / size, *_MEMORY))
         self._last: tuple[Floats, Floats] | None = None
         #: From each sweep to the next, the change in where it ended, and in its residual.
-        self._differences: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
+        self._differences: deque[tuple[Floats, Floats]] = deque(maxlen=memory)
 
     def restart(self) -> None:
         self._last, self._damping = None, max(self._damping / 2, _LEAST_DAMPING)
@@ -91,10 +92,10 @@ class _Anderson:
 
 def _settle(
     sites: Sites, tilted: Tilted, factors: SiteFactors, earlier: FixedPoint | None
-) -> tuple[SiteFactors, Cavities, Moments] | None:
+) -> tuple[SiteFactors, Cavities, SiteMoments] | None:
     """Sweep until no factor changes. Factors that leave a density improper go halfway back."""
-    proper, anderson, enough = np.zeros_like(factors.flat()), _Anderson(), 0.0
-    size = np.inf
+    proper = np.zeros_like(factors.flat())
+    anderson, enough, size = _Anderson(len(proper)), 0.0, np.inf
     known = earlier.cavities if earlier and (earlier.modes.values == sites.values).all() else None
     for _ in range(_MAX_SWEEPS):
         cavities, known = known or sites.cavities(factors), None

@@ -70,10 +70,14 @@ def flattened(nodes: Nodes, centre: Floats, root: Floats) -> Iterator[SiteNodes]
 
 def regrouped(blocks: Sequence[SiteNodes], row_counts: Integers) -> list[SiteNodes]:
     """The same nodes in blocks that fit the processor's cache, and otherwise are few."""
-    grouped = []
-    for size in sorted({len(block.log_width) for block in blocks}):
-        alike = [block for block in blocks if len(block.log_width) == size]
-        whole = [np.concatenate(each, axis=-1) for each in zip(*alike, strict=True)]
+    grouped: list[SiteNodes] = []
+    others: list[SiteNodes] = []
+    for block in blocks:
+        is_full = _BLOCK / 2 < len(block.log_width) * row_counts[block.sites].sum() <= _BLOCK
+        (grouped if is_full else others).append(block)
+    for size in sorted({len(block.log_width) for block in others}):
+        first_block, *more = alike = [block for block in others if len(block.log_width) == size]
+        whole = [np.concatenate(each, axis=-1) for each in zip(*alike, strict=True)] if more else first_block
         for first, end in runs(size * row_counts[whole[0]], _BLOCK):
             if end > first:
                 grouped.append(SiteNodes(*(np.ascontiguousarray(each[..., first:end]) for each in whole)))

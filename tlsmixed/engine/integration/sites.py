@@ -47,7 +47,7 @@ class Cavities(NamedTuple):
     root: Floats
 
 
-class Moments(NamedTuple):
+class SiteMoments(NamedTuple):
     """The sum of the logs of the sites' integrals, and each one's moments, for ``s = centre + root v``.
 
     They are the means of v and of the score in s, the covariance of v, and that of v with the score.
@@ -117,7 +117,7 @@ class Sites:
         return Cavities(u, curvature, factor, inverse, mean, covariance, centre, root) if is_proper else None
 
     @staticmethod
-    def matched(cavities: Cavities, moments: Moments) -> SiteFactors:
+    def matched(cavities: Cavities, moments: SiteMoments) -> SiteFactors:
         """The factors that match the sites' moments: the regression of a site's score on its s.
 
         Unlike a difference of precisions, that keeps its digits as the cavity narrows.
@@ -147,7 +147,7 @@ class Sites:
         precision = change.precision * scale[:, None] * scale[..., None]
         return SiteFactors(change.slope(cavities.mean) * scale, precision).flat()
 
-    def log_likelihood(self, factors: SiteFactors, cavities: Cavities, moments: Moments) -> float:
+    def log_likelihood(self, factors: SiteFactors, cavities: Cavities, moments: SiteMoments) -> float:
         """The integral of all the factors, each scaled to have its site's integral against the cavity."""
         slope, covariance = factors.slope(cavities.centre), cavities.covariance
         own = ((factors.linear + slope) * cavities.centre + slope * stacks.times(covariance, slope)).sum()

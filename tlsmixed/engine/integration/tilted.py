@@ -19,14 +19,14 @@ from tlsmixed.engine.integration.integrand import STILL_ACCURATE, Integrand, all
 from tlsmixed.engine.integration.nodes import starts_of
 from tlsmixed.engine.integration.placement import NARROW, TooRoughError, can_fold, place_in_runs
 from tlsmixed.engine.integration.site_nodes import SiteNodes, flattened, hermite_nodes, regrouped
-from tlsmixed.engine.integration.sites import Cavities, Moments
+from tlsmixed.engine.integration.sites import Cavities, SiteMoments
 from tlsmixed.engine.joint_density import Joint
 from tlsmixed.numerics import stacks
 
 #: The Gauss-Hermite rules that are tried before nodes are placed, and the error that they may have when new.
 _HERMITE, _HERMITE_ERROR = (11, 16, 23), STILL_ACCURATE / 3
-#: The most numbers of the kernel's output that are kept for the averages. The rest are worked out again.
-_MOST_KEPT = 4e6
+#: The most numbers that are kept of the kernel's output, and of the tables. The rest are worked out again.
+_MOST_KEPT, _MOST_TABULATED = 4e6, 8e6
 #: The share of the slope's mean square that its mean may have. Under an exact rule it has none.
 _ONE_SIDED = 0.01
 
@@ -42,7 +42,14 @@ class _Block:
         self.owner, self.firsts = np.repeat(np.arange(len(homes)), counts), starts_of(counts)[:-1]
         self.has_single_rows = len(self.rows) == len(homes)
         self.out: Floats | None = None
-        self.table = table if table is not None else self.evaluate()
+        self.kept_table: Floats | None = table if table is not None else self.evaluate()
+
+    @property
+    def table(self) -> Floats:
+        if self.kept_table is not None:
+            return self.kept_table
+        table, self.out = self.evaluate(), None
+        return table
 
     def of_rows(self, of_sites: Floats) -> Floats:
         return of_sites if self.has_single_rows else of_sites.take(self.owner, axis=-1)
@@ -69,10 +76,10 @@ class _Block:
 
     def weigh(self, centre: Floats, root: Floats, measures: bool) -> tuple[Floats, Floats, Floats]:
         """Set the nodes' `weights` under a cavity, for `site_loops.moments`. Its sums start with the logs."""
-        v, own = self.standardised(centre, root)
-        logs, top = site_loops.log_weights(self.table, v)
+        (v, own), table = self.standardised(centre, root), self.table
+        logs, top = site_loops.log_weights(table, v)
         self.weights = np.exp(logs, out=logs)
-        means, covariances, sums = site_loops.moments(self.table, v, own, self.weights, measures)
+        means, covariances, sums = site_loops.moments(table, v, own, self.weights, measures)
         sums[:, 0] = top + np.log(sums[0, 0])
         return means, covariances, sums
 
@@ -81,6 +88,7 @@ class _Block:
             return self
         block = _Block(self._integrand, self.nodes.part(kept), self.table.compress(kept, axis=-1))
         block.weights = self.weights.compress(kept, axis=-1)
+        block.kept_table = None if self.kept_table is None else block.kept_table
         return block
 
 
@@ -110,7 +118,7 @@ class Tilted:
         fixed = joint.predictors(beta)
         self._joint, self._integrand = joint, Integrand(joint, forest, fixed, fixed[None, :0])
         self._size, self._row_counts = forest.height, forest.row_counts[forest.height - 1 :: forest.height]
-        self._room, self._is_regrouped = _MOST_KEPT, True
+        self._outputs_made, self._tabulated, self._is_regrouped = 0, 0, True
         self._blocks = self._evaluated(nodes)
 
     @property
@@ -123,11 +131,13 @@ class Tilted:
         blocks = []
         for each in nodes:
             blocks.append(block := _Block(self._integrand, each))
-            self._room -= 0 if block.out is None else block.out.size
-            block.out = block.out if self._room > 0 else None
+            self._outputs_made += 0 if block.out is None else block.out.size
+            self._tabulated += block.table.size
+            block.out = block.out if self._outputs_made < _MOST_KEPT else None
+            block.kept_table = block.kept_table if self._tabulated < _MOST_TABULATED else None
         return blocks
 
-    def moments(self, cavities: Cavities, has_moved: bool = True) -> Moments | None:
+    def moments(self, cavities: Cavities, has_moved: bool = True) -> SiteMoments | None:
         """None if some site has no integral, or no rule for it is affordable.
 
         Unless a cavity `has_moved` much since the last call, the nodes are taken to be as accurate as then.
@@ -156,7 +166,7 @@ class Tilted:
         log_det = np.log(cavities.root.diagonal(axis1=1, axis2=2)).sum()
         value = float(logs.sum() - log_det - size * count * np.log(2 * np.pi) / 2)
         covariances = covariances.reshape(size, 2 * size, count).transpose(2, 0, 1)
-        self._moments = Moments(
+        self._moments = SiteMoments(
             value, means[:, :size], means[:, size:], covariances[..., :size], covariances[..., size:]
         )
         return self._moments if np.isfinite(value) else None
@@ -204,6 +214,7 @@ class Tilted:
                 nodes = hermite_nodes(sites, mean[sites], sd[sites], count)
                 nodes.allowed[:] = STILL_ACCURATE
                 blocks = self._evaluated(regrouped([nodes], self._row_counts))
+                del nodes
                 self._blocks += self._accurate(blocks, is_stale, _HERMITE_ERROR)
 
     def _place(self, sites: Integers) -> None:

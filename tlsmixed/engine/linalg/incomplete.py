@@ -12,7 +12,7 @@ import math
 
 import numpy as np
 
-from tlsmixed.arrays import Floats, Integers
+from tlsmixed.arrays import Floats, Indices, Integers
 from tlsmixed.engine.linalg.supernodes import seek
 from tlsmixed.numerics import lanes
 from tlsmixed.numerics.jit import compiled
@@ -21,7 +21,7 @@ from tlsmixed.numerics.ordering import group_order
 
 
 @compiled
-def _updated(starts: Integers, rows: Integers, head: int, k: int, end: int, slots: Integers) -> int:
+def _updated(starts: Indices, rows: Indices, head: int, k: int, end: int, slots: Indices) -> int:
     """List the slots that a column's entry `k` updates, with it and each later one. Returns their number.
 
     Two levels meet in all their latents or in none, so those in a block of the tail follow one another.
@@ -34,7 +34,7 @@ def _updated(starts: Integers, rows: Integers, head: int, k: int, end: int, slot
 
 
 @compiled
-def _eliminate(starts: Integers, rows: Integers, store: Floats, head: int) -> bool:
+def _eliminate(starts: Indices, rows: Indices, store: Floats, head: int) -> bool:
     """Factor in place. A pivot that is not positive is replaced."""
     definite, slots = True, np.empty(len(starts), np.uintp)
     for column in range(len(starts) - 1):
@@ -51,7 +51,7 @@ def _eliminate(starts: Integers, rows: Integers, store: Floats, head: int) -> bo
 
 
 @compiled
-def _reverse(starts: Integers, rows: Integers, store: Floats, head: int, slopes: Floats) -> None:
+def _reverse(starts: Indices, rows: Indices, store: Floats, head: int, slopes: Floats) -> None:
     """Turn a gradient in L into one in the matrix, in place, and add that of the log determinant."""
     slots = np.empty(len(starts), np.uintp)
     for column in range(len(starts) - 2, -1, -1):
@@ -68,7 +68,7 @@ def _reverse(starts: Integers, rows: Integers, store: Floats, head: int, slopes:
 
 
 @compiled
-def _forward(starts: Integers, rows: Integers, store: Floats, bundle: Floats, begin: int) -> None:
+def _forward(starts: Indices, rows: Indices, store: Floats, bundle: Floats, begin: int) -> None:
     """Overwrite a bundle, whose first row is that of the column `begin`, with ``L^-1`` times it."""
     for column in range(begin, len(starts) - 1):
         solved = read(bundle, column - begin) * each(store[starts[column]])
@@ -78,7 +78,7 @@ def _forward(starts: Integers, rows: Integers, store: Floats, bundle: Floats, be
 
 
 @compiled
-def _backward(starts: Integers, rows: Integers, store: Floats, bundle: Floats) -> None:
+def _backward(starts: Indices, rows: Indices, store: Floats, bundle: Floats) -> None:
     """Overwrite a bundle with ``L^-T`` times it."""
     for column in range(len(starts) - 2, -1, -1):
         rest = read(bundle, column)
@@ -88,7 +88,7 @@ def _backward(starts: Integers, rows: Integers, store: Floats, bundle: Floats) -
 
 
 @compiled
-def _multiply(starts: Integers, columns: Integers, values: Floats, bundle: Floats, out: Floats) -> None:
+def _multiply(starts: Indices, columns: Indices, values: Floats, bundle: Floats, out: Floats) -> None:
     """out = a matrix that is stored by rows, times a bundle."""
     for row in range(len(out)):
         product = each(0.0)
@@ -99,7 +99,7 @@ def _multiply(starts: Integers, columns: Integers, values: Floats, bundle: Float
 
 @compiled
 def add_outer(
-    out: Floats, rows: Integers, columns: Integers, left: Floats, weights: Floats, right: Floats
+    out: Floats, rows: Indices, columns: Indices, left: Floats, weights: Floats, right: Floats
 ) -> None:
     """Add the weighted sum of the outer products of two bundles' vectors, at some entries only."""
     factor = read(weights, 0)

@@ -16,7 +16,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from tlsmixed.arrays import Floats, Integers
+from tlsmixed.arrays import Floats, Indices, Integers
 from tlsmixed.engine.linalg.incomplete import IncompleteFactor, IncompletePattern, add_outer
 from tlsmixed.engine.linalg.lanczos import Krylov
 from tlsmixed.numerics import dense, lanes
@@ -139,7 +139,7 @@ class Iterative:
         solved[:, :size] += self._solve_inside(ordered[:, :size])
         return solved.take(pattern.places, axis=1, out=sides)
 
-    def _beyond_factor(self, rows: Integers, columns: Integers) -> tuple[float, Floats, Floats]:
+    def _beyond_factor(self, rows: Indices, columns: Indices) -> tuple[float, Floats, Floats]:
         """What the probes and the border add to the log determinant of ``L L'``, with its gradient.
 
         That is in H, at these places, while L is held; and in the tail's blocks of L.
@@ -173,7 +173,7 @@ class Iterative:
 
     def inverse(self) -> Floats:
         """An estimate of the inverse at the entries of the matrix."""
-        return self._determinant[1].copy()
+        return self._determinant[1]
 
     def inverse_apart(self, rows: Integers, columns: Integers) -> Floats:
         """The same for latents of different factors that share no entry, where L adds nothing."""

@@ -34,7 +34,8 @@ class Krylov:
     def __init__(self, times: Callable[[Floats], Floats], starts: Floats, tolerance: float) -> None:
         self._times, self._starts, self._lengths = times, starts, np.sqrt(lanes.dots(starts, starts))
         self._basis: list[Floats] = []
-        diagonal, beside, pivots, residuals = [], [np.zeros(lanes.WIDTH)], 1.0, np.ones(lanes.WIDTH)
+        diagonal: list[Floats] = []
+        beside, (pivots, residuals) = [np.zeros(lanes.WIDTH)], np.ones((2, lanes.WIDTH))
         for vectors, alpha, beta in islice(self._steps(), _MOST_STEPS):
             if len(diagonal) * vectors.nbytes < _KEPT:
                 self._basis.append(vectors)
@@ -44,7 +45,7 @@ class Krylov:
             residuals *= beta / pivots
             if not (pivots.min() > 0 and residuals.max() > tolerance):
                 break
-        self.definite = bool(np.min(pivots) > 0 and residuals.max() <= tolerance)
+        self.definite = bool(pivots.min() > 0 and residuals.max() <= tolerance)
         at = np.arange(len(diagonal))
         matrices = np.zeros((lanes.WIDTH, len(at), len(at)))
         matrices[:, at, at], matrices[:, at[1:], at[:-1]] = np.array(diagonal).T, np.array(beside).T[:, 1:-1]

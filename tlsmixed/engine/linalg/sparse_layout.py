@@ -74,7 +74,8 @@ class _Strips:
         return self.starts[key]
 
     def positions(self) -> tuple[Integers, Integers]:
-        return np.concatenate(self._rows), np.concatenate(self._columns)
+        self._rows, self._columns = [np.concatenate(self._rows)], [np.concatenate(self._columns)]
+        return self._rows[0], self._columns[0]
 
 
 class _Varying(NamedTuple):
@@ -136,7 +137,7 @@ class EffectLayout:
         for t, strip in self.latents:
             strips[self.terms[t].grouping].append(np.arange(strip.start, strip.stop))
         factors = sorted(map(np.column_stack, strips), key=lambda each: -each.size)
-        values = _TRIAL_SD * (np.diff(self.covariance.latent, prepend=-1) > 0)
+        values = np.where(np.diff(self.covariance.latent, prepend=-1) > 0, _TRIAL_SD, 0.0)
         curvature = self.curvature(np.tile(-weights, (self.couplings[:, 4].max() + 1, 1)))
         return cheapest_pattern(*self.h_positions, factors, self.hessian(values, curvature))
 

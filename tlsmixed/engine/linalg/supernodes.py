@@ -7,7 +7,7 @@ has an entry for every pair of the later ones. The store is laid out as `cholesk
 import numpy as np
 from scipy.linalg import blas
 
-from tlsmixed.arrays import Floats, Integers
+from tlsmixed.arrays import Floats, Indices, Integers
 from tlsmixed.numerics import dense
 from tlsmixed.numerics.jit import compiled
 
@@ -36,7 +36,7 @@ def supernodes(counts: Integers, parent: Integers) -> list[tuple[int, int]]:
 
 
 @compiled
-def seek(rows: Integers, slot: int, end: int, row: int) -> int:
+def seek(rows: Indices, slot: int, end: int, row: int) -> int:
     """The slot of `row` in the rest of a column, which is most often next, or in an unbroken run of rows."""
     if rows[slot] == row:
         return slot
