@@ -43,3 +43,16 @@ def test_new_half_widths_keep_the_correlations_and_free_a_held_part():
     matrix = np.array([[[4.0, 1, 0], [1, 1, 0], [0, 0, 0]]])
     wider = Ellipsoids(np.zeros((1, 3)), matrix).with_half_widths(np.array([[2.0, 3, 1]]))
     assert_allclose(wider.matrix[0], [[4, 3, 0], [3, 9, 0], [0, 0, 1]])
+
+
+def test_limits_do_not_depend_on_how_collinear_the_parts_are():
+    mixing = np.array([[1.0, 0.0], [3000.0, 1.0]]).T  # both parts share a large error that cancels
+    plain = Ellipsoids(np.zeros((1, 2)), np.eye(2)[None])
+    collinear = Ellipsoids(np.zeros((1, 2)), (mixing @ mixing.T)[None])
+
+    def curve(parts):
+        return np.exp(parts[..., 0] + 0.5 * parts[..., 1])
+
+    found = collinear.limits(lambda parts: curve(parts @ np.linalg.inv(mixing).T))
+    np.testing.assert_allclose(found, plain.limits(curve), rtol=1e-6)
+    np.testing.assert_allclose(found[:, 0], np.exp(np.sqrt(1.25) * np.array([-1, 1])), rtol=1e-6)

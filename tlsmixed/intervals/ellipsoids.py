@@ -15,7 +15,8 @@ OfParts = Callable[[Numeric], Numeric]
 _MOST_STEPS = 25
 _SMALLEST_TURN = 1e-6  # squared, in radians on the unit sphere: a step below it is the last
 _SUFFICIENT_GAIN = 0.01  # the share of its expected gain below which a step is halved
-_NUDGE = 1e-4  # of each part, in half-widths, for a forward difference
+_NUDGE = 1e-4  # on the unit sphere's scale, for a forward difference
+_DEPENDENT = 1e-14  # the share of a part's variance below which the earlier parts are taken to fix it
 _MANY_POINTS = 500  # from which it pays to go on without those that are finished
 
 
@@ -64,88 +65,96 @@ class Ellipsoids:
     ) -> Floats:
         """The shifts from the centre at which a function has its `limits`.
 
-        There the surface's normal is the function's gradient, so each step turns the normal towards the
-        gradient. The search also starts along each axis, since a plateau has no slope towards its edge.
-        `at_points` gives the function of only some points.
+        Each ellipsoid is the image of a unit sphere. There an extreme points along the function's gradient,
+        so each step turns towards that. The search also starts where each part is extreme, since a plateau
+        has no slope towards its edge. `at_points` gives the function of only some points.
         """
-        arrays = (np.ascontiguousarray(each.T) for each in (self.centre, self.matrix, self.half_widths))
-        surface, found = _Surface(function, *arrays), []
-        start, count = surface.values(0.0), len(surface.widths)
-        steepest = surface.uphill(0.0, start)
-        inverses = np.where(surface.widths > 0, 1 / surface.widths, 0.0)
-        ends = np.array([sign * surface.matrix * inverses[:, None] for sign in (1, -1)])
-        on_axes = surface.values(ends).reshape(2 * count, -1)
+        spheres, found = _Spheres(function, np.ascontiguousarray(self.centre.T), _roots(self.matrix.T)), []
+        start = function(self.centre)
+        steepest = spheres.uphill(spheres.centre, start)
+        ends = np.array([_unit(sign * row) for sign in (1, -1) for row in spheres.roots])
+        on_axes = function(spheres.parts(ends).mT)
         for side in sides:
-            best, height = side * steepest, side * surface.values(side * steepest[1])
-            best, height = np.where(height > side * start, best, 0.0), np.fmax(height, side * start)
+            height = side * function(spheres.parts(side * steepest).T)
+            best, height = (
+                np.where(height > side * start, side * steepest, 0.0),
+                np.fmax(height, side * start),
+            )
             at = np.flatnonzero((side * on_axes > height).any(axis=0))
             heights = np.nan_to_num(side * on_axes[:, at], nan=-np.inf)
-            end, axis = np.divmod(heights.argmax(axis=0), count)
-            best[0][:, at] = (np.arange(count)[:, None] == axis) * (1 - 2 * end) * inverses[axis, at]
-            best[1][:, at], height[at] = ends[end, axis, :, at].T, heights.max(axis=0)
-            found.append(_climb(surface, side, best, height, side * start, at_points))
+            best[:, at], height[at] = ends[heights.argmax(axis=0), :, at].T, heights.max(axis=0)
+            found.append(spheres.shifts(_climb(spheres, side, best, height, side * start, at_points)))
         return np.array(found).mT
 
 
-class _Surface(NamedTuple):
-    """Ellipsoids with the points along the last axis, where long runs make the arithmetic quick.
+def _roots(matrices: Floats) -> Floats:
+    """The lower roots of matrices that may be singular. The points are on the last axis."""
+    rest, roots = matrices.copy(), np.zeros(matrices.shape)
+    for k in range(len(rest)):
+        is_free = rest[k, k] > _DEPENDENT * matrices[k, k]
+        roots[k:, k] = np.where(is_free, rest[k:, k] / np.sqrt(rest[k, k]), 0.0)
+        rest[k + 1 :, k + 1 :] -= roots[k + 1 :, None, k] * roots[k + 1 :, k]
+    return roots
 
-    A *place* on them is a normal, stacked on the shift to where the surface has that normal.
+
+class _Spheres(NamedTuple):
+    """Ellipsoids as ``centre + root w``, for a *direction* w of unit length.
+
+    The points are on the last axis, where long runs make the arithmetic quick.
     """
 
     function: OfParts
     centre: Floats
-    matrix: Floats
-    widths: Floats
+    roots: Floats
 
-    def values(self, shifts: Floats | float) -> Floats:
-        return self.function((self.centre + shifts).mT)
+    def shifts(self, directions: Floats) -> Floats:
+        return np.einsum("abn,...bn->...an", self.roots, directions)
 
-    def uphill(self, shift: Floats | float, value: Floats) -> Floats:
-        """The place whose normal is the gradient at a shift, where the function has this `value`."""
-        parts, nudges = self.centre + shift, _NUDGE * self.widths
-        nudged = np.repeat(parts[None], len(parts), axis=0)
-        np.einsum("aan->an", nudged)[:] += nudges
-        rises = self.function(nudged.mT) - value
-        normal = np.where(nudges > 0, rises / np.abs(rises).max(axis=0) / nudges, 0.0)
-        return _unit(np.array([normal, np.einsum("abn,bn->an", self.matrix, normal)]))
+    def parts(self, directions: Floats) -> Floats:
+        return self.centre + self.shifts(directions)
+
+    def uphill(self, parts: Floats, value: Floats) -> Floats:
+        """The direction of the gradient at these parts, where the function has this `value`.
+
+        Differences in single parts would not do: if the parts are nearly collinear, their errors dominate.
+        """
+        rises = self.function((parts + _NUDGE * self.roots.swapaxes(0, 1)).mT) - value
+        return _unit(rises / np.abs(rises).max(axis=0))
 
 
-def _unit(place: Floats) -> Floats:
-    """A multiple that is on the surface, or else zero."""
-    factor = 1 / np.sqrt(np.einsum("an,an->n", *place))
-    place *= factor
-    place[..., ~((factor > 0) & (factor < np.inf))] = 0
-    return place
+def _unit(vectors: Floats) -> Floats:
+    """A multiple of unit length, or else zero."""
+    factor = 1 / np.sqrt(np.einsum("an,an->n", vectors, vectors))
+    return np.where((factor > 0) & (factor < np.inf), vectors * factor, 0.0)
 
 
 def _climb(
-    surface: _Surface,
+    spheres: _Spheres,
     side: int,
     best: Floats,
     height: Floats,
     start: Floats,
     at_points: Callable[[Integers], OfParts] | None,
 ) -> Floats:
-    """The shifts to the extremes, from the `best` places so far. Heights are values times the `side`."""
-    found, at, share = np.empty_like(best[1]), np.arange(len(height)), np.ones(len(height))
+    """The directions of the extremes, from the `best` so far. Heights are values times the `side`."""
+    found, at, share = np.empty_like(best), np.arange(len(height)), np.ones(len(height))
     for _ in range(_MOST_STEPS):
-        target = side * surface.uphill(best[1], side * height)
-        angle = np.einsum("an,an->n", *(turn := target - best))
+        target = side * spheres.uphill(spheres.parts(best), side * height)
+        angle = np.einsum("an,an->n", turn := target - best, turn)
         trial = _unit(best + share * turn)
-        value = side * surface.values(trial[1])
+        value = side * spheres.function(spheres.parts(trial).T)
         gain = np.fmax(value - height, 0.0)
         best, height = np.where(gain > 0, trial, best), np.where(gain > 0, value, height)
-        going = np.flatnonzero((share**2 * angle > _SMALLEST_TURN) & target[1].any(axis=0))
+        going = np.flatnonzero((share**2 * angle > _SMALLEST_TURN) & target.any(axis=0))
         if not len(going):
             break
         share[gain <= _SUFFICIENT_GAIN * share * angle * (height - start)] /= 2
         if at_points and len(at) > max(_MANY_POINTS, 1.4 * len(going)):
-            found[:, at] = best[1]
+            found[:, at] = best
             at = at[going]
             best, height, start, share, *arrays = (
-                each.take(going, axis=-1) for each in (best, height, start, share, *surface[1:])
+                each.take(going, axis=-1) for each in (best, height, start, share, *spheres[1:])
             )
-            surface = _Surface(at_points(at), *arrays)
-    found[:, at] = best[1]
+            spheres = _Spheres(at_points(at), *arrays)
+    found[:, at] = best
     return found
