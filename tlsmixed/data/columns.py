@@ -118,8 +118,11 @@ def _from_foreign_labels(series: nw.Series[Any]) -> Column:
     is_declared = series.dtype != nw.String
     # Of polars' types, only an Enum declares an order.
     has_order = series.dtype == nw.Enum or (is_declared and not series.implementation.is_polars())
-    labels = series.cat.get_categories() if has_order else series.unique()
-    distinct = [label for label in labels.to_list() if label is not None]
+    if isinstance(series.dtype, nw.Enum):  # older releases of narwhals cannot ask polars 2 for categories
+        labels = list(series.dtype.categories)
+    else:
+        labels = (series.cat.get_categories() if has_order else series.unique()).to_list()
+    distinct = [label for label in labels if label is not None]
     codes = _places(series, distinct) if distinct else np.full(len(series), -1)
     if not has_order:
         return _from_codes(codes, distinct, is_declared)
