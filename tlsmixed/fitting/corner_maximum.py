@@ -9,7 +9,7 @@ the corner, and the search ends where that promises nothing. This is a bundle me
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import linalg
 
 from tlsmixed.arrays import Floats
 from tlsmixed.engine.newton import TOLERANCE, Optimum, interior, maximise, observe, propose, stepper, strides
@@ -35,6 +35,8 @@ class _Mixture(NamedTuple):
 
 def _mixture(faces: list[Point], point: Point, root: Floats) -> _Mixture:
     """The shares that promise least. ``root @ root.T`` is the inverse of the information."""
+    from scipy.optimize import nnls
+
     moves, own = np.array([point.x - each.x for each in faces]), np.array([each.gradient for each in faces])
     changes = np.array([each.information @ move for each, move in zip(faces, moves, strict=True)])
     heights = [each.value for each in faces] + ((own - changes / 2) * moves).sum(axis=1)
@@ -44,7 +46,7 @@ def _mixture(faces: list[Point], point: Point, root: Floats) -> _Mixture:
     gram = whitened @ whitened.T
     penalty = _ON_SIMPLEX * (gram[-1, -1] + TOLERANCE)
     factor = linalg.cholesky(gram + penalty + _RIDGE * np.diag(gram.diagonal() + penalty))
-    shares = optimize.nnls(factor, linalg.solve_triangular(factor, penalty - wrong, trans="T"))[0]
+    shares = nnls(factor, linalg.solve_triangular(factor, penalty - wrong, trans="T"))[0]
     shares /= shares.sum()
     return _Mixture(shares, own - changes, float(shares @ wrong))
 
