@@ -35,13 +35,15 @@ def censor_as_observed(
     if response.cens is None:
         return replace(response, value=drawn)
     flags, (lower, upper) = response.cens, ends_of(response, least)
+    # A limit that has been through text, or through another unit, may differ in its last digits.
+    is_same = np.isclose(drawn, response.value, rtol=1e-12, atol=0)
     if not np.isin(flags, (EXACT, INTERVAL)).any():  # each row was inspected once
         moved = np.where(drawn < response.value, LEFT, RIGHT)
-        return replace(response, cens=np.where(drawn == response.value, flags, moved))
+        return replace(response, cens=np.where(is_same, flags, moved))
     bracketed = (flags == INTERVAL) | (flags != EXACT).all()
     codes = np.zeros(len(drawn), np.intp) if assays is None else assays
     new_lower, new_upper = _observe(lower, upper, drawn, bracketed, codes, least)
-    kept = (drawn == response.value) | ((lower < drawn) & (drawn <= upper))
+    kept = is_same | ((lower < drawn) & (drawn <= upper))
     lower, upper = np.where(kept, lower, new_lower), np.where(kept, upper, new_upper)
     found = np.select([lower == upper, np.isinf(upper), lower == least], [EXACT, RIGHT, LEFT], INTERVAL)
     flags = np.where(kept, flags, found)
