@@ -96,7 +96,7 @@ except KeyboardInterrupt:
     [
         "small.bootstrap(10**7)",
         "small.bootstrap(10**7, n_jobs=2)",
-        "tm.glmm(small.model.formula, data).fit()",
+        "tm.glmm(small.model.formula, data).fit(solver='exact')",
     ],
 )
 def test_an_interrupt_ends_a_long_call_and_leaves_the_results_usable(call):

@@ -12,7 +12,7 @@ CUTOFF = 4.0
 class Given:
     """Stands for a slicer, with the estimate at zero and the target within `limit` of it."""
 
-    spread, reach, undetermined, start = 1.0, 1.0, False, Slice(0.0, 0.0, 0.0, None)
+    origin, spread, reach, undetermined, start = 0.0, 1.0, 1.0, False, Slice(0.0, 0.0, 0.0, None)
 
     def __init__(self, deviance, limit=np.inf):
         self.deviance, self.limit, self.slices = deviance, limit, 0

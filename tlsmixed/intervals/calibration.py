@@ -26,7 +26,7 @@ from tlsmixed.arrays import Flags, Floats
 from tlsmixed.covariance.between_levels import independent_levels
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.overfitting import overfitted_deviance, overfitting_factor
-from tlsmixed.intervals.sensitivity import Sensitivity, at_zero, sensitivity
+from tlsmixed.intervals.sensitivity import Sensitivity, at_zero, is_least_squares, sensitivity
 from tlsmixed.numerics.combinations import exceeds
 from tlsmixed.numerics.interpolation import MANY_VALUES, interpolated
 
@@ -170,22 +170,10 @@ def _unadjusted(fit: Fit, count: int) -> Calibrated:
     return Calibrated(np.ones(count), np.full(count, df))
 
 
-def _is_least_squares(fit: Fit) -> bool:
-    """Whether the only variance parameter is the one residual SD of a normal response."""
-    likelihood = fit.likelihood
-    if likelihood.family.name != "gaussian" or likelihood.blocks or fit.penalty:
-        return False
-    return (
-        "sigma" in likelihood.dispersions
-        and np.count_nonzero(fit.estimated & ~fit.problem.is_mean) == 1
-        and not likelihood.design.correlation
-    )
-
-
 def _within_and_beyond(fit: Fit, jacobian: Floats) -> tuple[_Satterthwaite, _Satterthwaite | None]:
     """The rule within the bounds and, if a variance is estimated at zero, the rule with it free to pass."""
     zero, ones = at_zero(fit) & fit.likelihood.problem.is_theta, np.ones(len(jacobian))
-    if _is_least_squares(fit):
+    if is_least_squares(fit) and not fit.penalty:
         df = ones * max(fit.df_resid, 1.0)
         return _Satterthwaite(ones if fit.reml else fit.n_observations / df, df, ones), None
     within, beyond = sensitivity(fit), sensitivity(fit, zero) if zero.any() else None

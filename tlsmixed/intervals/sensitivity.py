@@ -96,14 +96,25 @@ def sensitivity(fit: Fit, released: Flags | bool = False) -> Sensitivity | None:
     return memo.sensitivities[key]
 
 
+def is_least_squares(fit: Fit) -> bool:
+    """Whether the only variance parameter is the one residual SD of a normal response."""
+    likelihood = fit.likelihood
+    if likelihood.family.name != "gaussian" or likelihood.blocks:
+        return False
+    return (
+        "sigma" in likelihood.dispersions
+        and np.count_nonzero(fit.estimated & ~fit.problem.is_mean) == 1
+        and not likelihood.design.correlation
+    )
+
+
 def _sensitivity(fit: Fit, spread: Integers, known: dict[int, Floats]) -> Sensitivity:
     """The sensitivity to the coordinates `spread`. Derivatives are read from `known`, or added to it."""
     likelihood, optimum, problem = fit.likelihood, fit.optimum, fit.likelihood.problem
     fixed = (optimum.free & problem.is_mean).nonzero()[0]
     block, scale = (fixed[:, None], fixed), fit.scale[fixed]
-    least = (
-        _LEAST_IF_LINEAR if likelihood.is_linear else _LEAST_IF_MIXED if problem.terms else _LEAST_OTHERWISE
-    )
+    is_steady = likelihood.is_linear or is_least_squares(fit)  # sigma only rescales the rows' information
+    least = _LEAST_IF_LINEAR if is_steady else _LEAST_IF_MIXED if problem.terms else _LEAST_OTHERWISE
     conditional = invert(optimum.point.information[block], scale, least)[0]
     for j in set(spread.tolist()) - known.keys():
         known[j] = _information_derivative(fit, j, fixed, conditional)[block]

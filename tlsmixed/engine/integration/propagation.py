@@ -23,7 +23,7 @@ from tlsmixed.engine.shards import Shard
 _TOLERANCE = 3e-7  # of the relative change in any factor
 #: After a move in the parameters, the share of its first change that may be left. A search needs no more
 #: until its steps are small, and the value errs only by the square.
-_REDUCTION = 1e-3
+_REDUCTION = 1e-4
 _SLIGHT = 2e-3  # a change in the factors that leaves the nodes as accurate as they were
 _MAX_SWEEPS = 80
 #: The fewest and the most sweeps that are remembered, and the numbers in them beyond which the fewest are.
