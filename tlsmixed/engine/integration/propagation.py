@@ -20,7 +20,7 @@ from tlsmixed.engine.joint_density import Joint, Share
 from tlsmixed.engine.modes import Modes
 from tlsmixed.engine.shards import Shard
 
-_TOLERANCE = 3e-7  # of the relative change in any factor
+_TOLERANCE = 1e-7  # of the relative change in any factor
 #: After a move in the parameters, the share of its first change that may be left. A search needs no more
 #: until its steps are small, and the value errs only by the square.
 _REDUCTION = 1e-4

@@ -23,8 +23,8 @@ from tlsmixed.engine.integration.sites import Cavities, SiteMoments
 from tlsmixed.engine.joint_density import Joint
 from tlsmixed.numerics import stacks
 
-#: The Gauss-Hermite rules that are tried before nodes are placed, and the error that they may have when new.
-_HERMITE, _HERMITE_ERROR = (11, 16, 23), STILL_ACCURATE / 3
+#: The Gauss-Hermite rules that are tried before nodes are placed, and the errors that they may have: new, and kept.
+_HERMITE, _HERMITE_ERROR, _HERMITE_KEPT = (11, 16, 23), STILL_ACCURATE / 10, STILL_ACCURATE / 3
 #: The most numbers that are kept of the kernel's output, and of the tables. The rest are worked out again.
 _MOST_KEPT, _MOST_TABULATED = 4e6, 8e6
 #: The share of the slope's mean square that its mean may have. Under an exact rule it has none.
@@ -212,7 +212,7 @@ class Tilted:
         for count in _HERMITE:
             if len(sites := np.flatnonzero(is_stale & suits)):
                 nodes = hermite_nodes(sites, mean[sites], sd[sites], count)
-                nodes.allowed[:] = STILL_ACCURATE
+                nodes.allowed[:] = _HERMITE_KEPT
                 blocks = self._evaluated(regrouped([nodes], self._row_counts))
                 del nodes
                 self._blocks += self._accurate(blocks, is_stale, _HERMITE_ERROR)
