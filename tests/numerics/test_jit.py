@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from packaging.requirements import Requirement
 
-from tlsmixed.numerics import jit
+from tlsmixed.numerics import jit, views
 
 ROOT = Path(__file__).parents[2]
 
@@ -79,7 +79,7 @@ def test_arrays_are_neither_kept_nor_lost():
 
 @jit.compiled
 def lower_corner(values):
-    return jit.view_of(values, 1, (2, 3))
+    return views.view_of(values, 1, (2, 3))
 
 
 def test_a_view_shares_and_holds_its_array():

@@ -18,7 +18,7 @@ from numba.core.typed_passes import IRLegalization
 from numba.core.untyped_passes import IRProcessing
 
 from tlsmixed.numerics.allocation import MAKERS
-from tlsmixed.numerics.jit import view_of
+from tlsmixed.numerics.views import view_of
 
 #: The operations that can only give an array that already exists, or a view of one.
 _BORROWING = {"cast", "getattr", "build_tuple", "getiter", "iternext", "pair_first", "exhaust_iter"}

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import gc
 import inspect
-import itertools
 import logging
 import pickle
 import sys
@@ -18,11 +17,10 @@ import numba
 import numpy as np
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
-from numba.core.imputils import impl_ret_borrowed
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
-from numba.extending import intrinsic, is_jitted
+from numba.extending import is_jitted
 
 from tlsmixed.numerics import cache
 from tlsmixed.numerics.arithmetic import translated
@@ -30,7 +28,7 @@ from tlsmixed.numerics.arithmetic import translated
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 #: The modules that decide what machine code a source becomes.
-_COMPILER = ("jit.py", "compiler.py", "allocation.py", "arithmetic.py", "elementary.py")
+_COMPILER = ("jit.py", "compiler.py", "allocation.py", "views.py", "arithmetic.py", "elementary.py")
 
 
 @functools.cache
@@ -146,26 +144,6 @@ def compiled_sums(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """For compiled code to copy into itself. So it may return views, and its caller still only borrows."""
     return cast(Function, numba.njit(inline="always")(function))
-
-
-@intrinsic
-def view_of(_: Any, flat: Any, start: Any, shape: Any) -> Any:
-    """In compiled code, a C-ordered array's entries from `start` on, in this shape. Nothing is checked."""
-    kind = flat.copy(ndim=len(shape))
-
-    def write(context: Any, builder: Any, _: Any, given: Any) -> Any:
-        whole = context.make_array(flat)(context, builder, given[0])
-        part = context.make_array(kind)(context, builder)
-        sizes = [builder.extract_value(given[2], axis) for axis in range(kind.ndim)]
-        strides = list(itertools.accumulate(sizes[:0:-1], builder.mul, initial=whole.itemsize))[::-1]
-        data = builder.gep(whole.data, [given[1]])
-        context.populate_array(
-            part, data=data, shape=sizes, strides=strides, itemsize=whole.itemsize, meminfo=whole.meminfo
-        )
-        return impl_ret_borrowed(context, builder, kind, part._getvalue())
-
-    whole_numbers = numba.types.UniTuple(numba.intp, kind.ndim)
-    return (kind(flat, numba.intp, whole_numbers), write) if flat.layout == "C" else None
 
 
 def compiled_arithmetic(source: str) -> Callable[..., None]:

@@ -29,7 +29,8 @@ from tlsmixed.engine.linalg import row_loops
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.likelihood.predictors import Cellwise
 from tlsmixed.numerics.functions import ROUNDING
-from tlsmixed.numerics.jit import compiled, compiled_sums, inlined, specialised, view_of
+from tlsmixed.numerics.jit import compiled, compiled_sums, inlined, specialised
+from tlsmixed.numerics.views import view_of
 
 
 class _Workspace(NamedTuple):

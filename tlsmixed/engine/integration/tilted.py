@@ -23,7 +23,7 @@ from tlsmixed.engine.integration.sites import Cavities, SiteMoments
 from tlsmixed.engine.joint_density import Joint
 from tlsmixed.numerics import stacks
 
-#: The Gauss-Hermite rules that are tried before nodes are placed, and the errors that they may have: new, and kept.
+#: The Gauss-Hermite rules that are tried before nodes are placed, and their errors when new and when kept.
 _HERMITE, _HERMITE_ERROR, _HERMITE_KEPT = (11, 16, 23), STILL_ACCURATE / 10, STILL_ACCURATE / 3
 #: The most numbers that are kept of the kernel's output, and of the tables. The rest are worked out again.
 _MOST_KEPT, _MOST_TABULATED = 4e6, 8e6
