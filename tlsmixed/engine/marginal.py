@@ -30,7 +30,7 @@ def on_threads(function: Callable[..., T], arguments: Iterable[tuple]) -> list[T
             return function(*each)
 
     jobs = list(arguments)
-    threads = min(len(jobs), numba.config.NUMBA_NUM_THREADS)
+    threads = min(len(jobs), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
     if threads == 1:
         return [call(each) for each in jobs]
     pool = ThreadPoolExecutor(threads)

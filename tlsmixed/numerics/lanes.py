@@ -12,12 +12,15 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, models, overload, register_model
+from numba import extending, types
+from numba.extending import models, overload, register_model
 
 from tlsmixed.arrays import Floats
 from tlsmixed.numerics.elementary import FUNCTIONS
 from tlsmixed.numerics.jit import compiled
+
+# Its callers pass no typing context, which numba's own annotations overlook.
+intrinsic: Any = extending.intrinsic
 
 WIDTH = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)

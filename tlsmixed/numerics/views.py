@@ -5,7 +5,9 @@ from typing import Any
 
 import numba
 from numba.core.imputils import impl_ret_borrowed
-from numba.extending import intrinsic
+
+# Its callers pass no typing context, which numba's own annotations overlook.
+intrinsic: Any = numba.extending.intrinsic
 
 
 @intrinsic
