@@ -78,7 +78,7 @@ class _MachineCode(NullCache):
 
     def _entry(self, signature: Any, codegen: Any) -> str:
         versions = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
-        checks = numba.config.BOUNDSCHECK
+        checks = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
         code = (_code_digest(self._module), self._module, self._name, str(signature))
         return f"{cache.digest(code, versions, checks, codegen.magic_tuple())}.code"
 
@@ -116,8 +116,9 @@ class _Entry(CPUDispatcher):
     """A function as Python calls it."""
 
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
-        self._callee = _Callee(function, {}, options | {"no_cpython_wrapper": True}, pipeline_class=_compiler)
-        super().__init__(function, {}, options, pipeline_class=_compiler)
+        pipeline: Any = _compiler  # numba only calls it, so it need not be a class
+        self._callee = _Callee(function, {}, options | {"no_cpython_wrapper": True}, pipeline_class=pipeline)
+        super().__init__(function, {}, options, pipeline_class=pipeline)
         self._cache = _MachineCode(function)
 
     @property
