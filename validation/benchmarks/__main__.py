@@ -19,7 +19,12 @@ def main() -> int:
         "--only", default="", metavar="PATTERN", help="a regular expression to find in row names"
     )
     parser.add_argument("--quick", action="store_true", help="repeat less, and leave out the slow runs")
+    parser.add_argument(
+        "--rounds", type=int, default=1, metavar="N", help="how often the programs take turns at each row"
+    )
     args = parser.parse_args()
+    if args.rounds < 1:
+        parser.error("--rounds must be 1 or more")
     if args.data is not None and not args.data.is_dir():
         parser.error(f"--data: {args.data} is not a folder")
     try:
@@ -37,7 +42,7 @@ def main() -> int:
     results = {}
     for number, case in enumerate(cases, 1):
         print(f"[{number}/{len(cases)}] {case.name}", file=sys.stderr, flush=True)
-        results[case] = run_case(case, installed, args.data, args.quick)
+        results[case] = run_case(case, installed, args.data, args.quick, args.rounds)
     print("\n".join(report(results, versions)))
 
     failed = any(isinstance(o, Absent) and o.failed for found in results.values() for o in found.values())

@@ -6,9 +6,10 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Container
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib import metadata
 from pathlib import Path
+from statistics import median
 
 import pandas as pd
 
@@ -33,12 +34,27 @@ def version(program: str) -> str | None:
     return done.stdout.strip() if done.returncode == 0 else None
 
 
-def run_case(case: Case, installed: Container[str], folder: Path | None, quick: bool) -> Outcomes:
+def run_case(
+    case: Case, installed: Container[str], folder: Path | None, quick: bool, rounds: int = 1
+) -> Outcomes:
     programs = [name for name in (OURS, *case.peers) if name in installed]
     try:
         frame = case.model.data(folder)
     except Skipped as reason:
         return dict.fromkeys(programs, Absent(str(reason)))
+    turns = [_run_round(case, programs, frame, quick) for _ in range(rounds)]
+    return {program: _pooled([turn[program] for turn in turns]) for program in programs}
+
+
+def _pooled(rounds: list[Measurement | Absent]) -> Measurement | Absent:
+    """One outcome, with each round's median time, so that a spell of load on the machine counts once."""
+    measured = [each for each in rounds if isinstance(each, Measurement)]
+    if len(measured) < len(rounds):
+        return next(each for each in rounds if isinstance(each, Absent))
+    return replace(measured[0], seconds=[median(each.seconds) for each in measured])
+
+
+def _run_round(case: Case, programs: list[str], frame: pd.DataFrame, quick: bool) -> Outcomes:
     outcomes: Outcomes = {}
     for program in programs:
         if quick and program in case.slow:
