@@ -109,3 +109,11 @@ def test_cutpoints_alone_are_the_shares_of_the_categories(data):
 def test_refusals(y, message):
     with pytest.raises(tm.DataError, match=message):
         tm.glmm("y ~ 1", {"y": y}, "ordinal")
+
+
+def test_a_model_without_random_terms_has_a_summary_with_wald_limits_for_its_cutpoints(data):
+    res = tm.glmm("y ~ x + f", data, "ordinal").fit()
+    cuts = ["cut1", "cut2", "cut3", "cut4"]
+    expected = res.confint(cuts, method="wald")[["lower", "upper"]]
+    np.testing.assert_allclose(res.conf_int().loc[cuts], expected)
+    assert "cut4" in res.summary().as_text()

@@ -87,9 +87,9 @@ def _varies_between_groups(fit: Fit, moved: Flags) -> bool:
 
 def _profiled(fit: Fit, target: Target, alpha: float) -> Interval | None:
     """The profile interval, if it is quick and ends well."""
-    if not (fit.optimum.converged and fit.is_determined):
-        return None
     profiles = np.count_nonzero(fit.estimated & ~fit.likelihood.problem.is_mean)
+    if not (profiles and fit.optimum.converged and fit.is_determined):
+        return None
     steps = int(_MOST_WORK / (profiles * restricted_step_cost(fit)))
     if steps < _FEW_STEPS or not (base := fit.restricted).optimum.converged:
         return None
