@@ -104,3 +104,16 @@ def test_a_wide_models_derived_targets_have_the_gradients_of_a_step_in_every_coo
         assert isinstance(target.working, Differentiable)
         expected = complex_step.gradient(target.linked, res.fit.x)
         np.testing.assert_allclose(target.linked_gradient(res.fit.x), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("terms", ["{t} + I({t}**2) + I({t}**3)", "I({t} + 1e7)"])
+def test_the_errors_of_predictions_do_not_depend_on_a_covariates_origin(terms):
+    data = simulated().assign(since=np.arange(ROWS) % 11 - 5.0, year=lambda frame: frame.since + 2010)
+    fits = [tm.glmm(f"y ~ f + {terms.format(t=name)}", data).fit_quietly() for name in ("year", "since")]
+    columns = np.column_stack(
+        [pd.get_dummies(data.f), np.vander(data.since, 2 + 2 * ("**" in terms))[:, :-1]]
+    )
+    leverages = (np.linalg.qr(columns)[0] ** 2).sum(axis=1)
+    for res in fits:
+        expected = np.sqrt(leverages * (res.resid**2).sum() / (ROWS - columns.shape[1]))
+        np.testing.assert_allclose(res.get_prediction().se_mean, expected, rtol=1e-5)

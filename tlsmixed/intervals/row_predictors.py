@@ -27,6 +27,8 @@ from tlsmixed.numerics.sparse_columns import Coded, entries_by_row
 from tlsmixed.targets import rows as at_rows
 
 _LARGEST_BASIS = 6_000  # vectors, for each pair of which a few numbers are kept
+#: How many times longer than their sum the vectors in a row's gradient may be. Its variance loses the square.
+_MOST_CANCELLED = 3e4
 
 
 def fixed_part(likelihood: Likelihood, rows: NewRows, x: Floats) -> Floats:
@@ -38,18 +40,29 @@ def fixed_part(likelihood: Likelihood, rows: NewRows, x: Floats) -> Floats:
 def shared_basis(fit: Fit, rows: NewRows) -> Basis | None:
     """The gradients of the coefficients and then of the fitted effects, if the rows each use few of many.
 
-    There is none if the fit's errors need more than quadratic forms of a row's gradient.
+    There is none if the fit's errors need more than quadratic forms of a row's gradient, or if those
+    would lose their digits, as with the powers of a year.
     """
     likelihood, count = fit.likelihood, int(np.count_nonzero(rows.complete))
     if all(isinstance(each.coded, np.ndarray) for each in rows.fixed.values()) or rows.points or rows.smooths:
         return None
     if fit.sandwich or fit.contact or fit.penalty or likelihood.curve.limits:
         return None
+    if any(_cancels(own, rows.fixed[name]) for name, own in likelihood.predictors.items()):
+        return None
     vectors = [_shared_slopes(own, fit.x) for own in likelihood.predictors.values() if own.names]
     if any(codes is not None and (codes >= 0).any() for _, codes in rows.random):
         vectors.append(fit.conditional.response.T)
     size = sum(map(len, vectors))
     return Basis(np.vstack(vectors) * fit.optimum.free) if size <= min(count, _LARGEST_BASIS) else None
+
+
+def _cancels(predictor: Predictor, rows: FixedRows) -> bool:
+    """Whether some row is a small difference of its columns. Whitened, a row has a length of 1 or more."""
+    if predictor.direct or not predictor.names or predictor.design.constant:
+        return False
+    lengths = np.linalg.norm(predictor.design.whitened[0], axis=1)
+    return bool((abs(rows.coded) @ lengths > _MOST_CANCELLED).any())
 
 
 def _shared_slopes(predictor: Predictor, x: Floats) -> Floats:
