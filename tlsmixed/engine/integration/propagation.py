@@ -112,6 +112,8 @@ def _settle(
         enough = enough or max(_TOLERANCE, _REDUCTION * min(size, 0.1) if earlier else 0)
         if size < enough:
             return factors, cavities, moments
+        tilted.forget_cavities()
+        del cavities, moments, matched  # a million sites' are worth freeing before the next are made
         factors = factors.like(anderson.advance(proper, change, residual))
     return None
 

@@ -4,7 +4,7 @@ The likelihood is evaluated once at each node, and a sweep only weighs the nodes
 error is measured each time, as in `integrand`, and a site whose nodes no longer suffice gets new ones.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -29,6 +29,7 @@ _HERMITE, _HERMITE_ERROR, _HERMITE_KEPT = (11, 16, 23), STILL_ACCURATE / 10, STI
 _MOST_KEPT, _MOST_TABULATED = 4e6, 8e6
 #: The share of the slope's mean square that its mean may have. Under an exact rule it has none.
 _ONE_SIDED = 0.01
+_BATCH = 64  # blocks that are weighed together
 
 
 class _Block:
@@ -149,7 +150,8 @@ class Tilted:
         if has_moved:
             self._blocks = self._accurate(self._blocks, is_stale)
         else:
-            self._weigh(self._blocks, False)
+            for batch in _batches(self._blocks):
+                self._weigh(batch, False)
         if is_stale.any():
             self._is_regrouped = False
             self._try_hermite(is_stale)
@@ -171,6 +173,10 @@ class Tilted:
         )
         return self._moments if np.isfinite(value) else None
 
+    def forget_cavities(self) -> None:
+        """Free what belongs to the latest `moments`, to make room for the next cavities."""
+        del self._cavities, self._cavity, self._found, self._moments
+
     def _weigh(self, blocks: Sequence[_Block], measures: bool) -> Floats:
         """Note the moments of these blocks' sites, and return their sums."""
         weighed = zip(*(block.weigh(*self._cavity, measures) for block in blocks), strict=True)
@@ -180,18 +186,17 @@ class Tilted:
             row[sites] = own
         return sums
 
-    def _with_errors(self, blocks: Sequence[_Block]) -> Iterable[tuple[_Block, Floats]]:
+    def _with_errors(self, blocks: Sequence[_Block]) -> Iterator[tuple[_Block, Floats]]:
         """Weigh these blocks, and give each with its sites' errors."""
-        if not blocks:
-            return ()
-        sums = self._weigh(blocks, True)
-        errors = np.max(
-            [self._integrand.errors(depth, each, each) for depth, each in enumerate(sums)], axis=0
-        )
-        # Far from all the nodes the slope is steep, which would otherwise excuse any error as rounding.
-        errors[(sums[:, 2] ** 2 > _ONE_SIDED * sums[:, 4]).any(axis=0)] = np.inf
-        ends = accumulate((len(block.firsts) for block in blocks), initial=0)
-        return zip(blocks, (errors[first:end] for first, end in pairwise(ends)), strict=True)
+        for batch in _batches(blocks):
+            sums = self._weigh(batch, True)
+            errors = np.max(
+                [self._integrand.errors(depth, each, each) for depth, each in enumerate(sums)], axis=0
+            )
+            # Far from all the nodes the slope is steep, which would otherwise excuse any error as rounding.
+            errors[(sums[:, 2] ** 2 > _ONE_SIDED * sums[:, 4]).any(axis=0)] = np.inf
+            ends = accumulate((len(block.firsts) for block in batch), initial=0)
+            yield from zip(batch, (errors[first:end] for first, end in pairwise(ends)), strict=True)
 
     def _accurate(self, blocks: Sequence[_Block], is_stale: Flags, most: float = np.inf) -> list[_Block]:
         """The blocks without the sites that err by more than is allowed, or than `most`, which stay stale."""
@@ -293,6 +298,10 @@ class Tilted:
             powers[..., sites] = cubes.sum(axis=1), (cubes * centred).sum(axis=1)
         skewness, kurtosis = powers[0].T / variance**1.5, powers[1].T / variance**2 - 3
         return variance.ravel(), skewness.ravel(), kurtosis.ravel()
+
+
+def _batches(blocks: Sequence[_Block]) -> list[Sequence[_Block]]:
+    return [blocks[first : first + _BATCH] for first in range(0, len(blocks), _BATCH)]
 
 
 def _sites_last(stack: Floats) -> Floats:
