@@ -40,7 +40,7 @@ class Effects(Protocol):
 
 
 class Conditional:
-    """All effects as one vector, shard after shard.
+    """All effects as one vector, shard after shard. If `rough`, an iterative solver's own estimates will do.
 
     Attributes
     ----------
@@ -49,9 +49,14 @@ class Conditional:
     """
 
     def __init__(
-        self, problem: Problem, x: Floats, shards: Sequence[Effects], levels: Sequence[Sequence[Integers]]
+        self,
+        problem: Problem,
+        x: Floats,
+        shards: Sequence[Effects],
+        levels: Sequence[Sequence[Integers]],
+        rough: bool = False,
     ) -> None:
-        self._problem, self._x, self._shards = problem, x, shards
+        self._problem, self._x, self._shards, self._rough = problem, x, shards, rough
         self._starts = np.cumsum([0, *(modes.structure.n_effects for modes in self._shards)])
         self._values = problem.covariance.exact_values(x[problem.n_fixed :])
         self.mean = np.concatenate([m.structure.to_effects(self._values, m.u)[0] for m in self._shards])
@@ -78,9 +83,11 @@ class Conditional:
         """The covariances of effects that share a row or are `_related`, under sorted keys."""
         keys, values = [], []
         for modes, start in zip(self._shards, self._starts, strict=False):
-            structure = modes.structure
+            structure, factor = modes.structure, modes.factor
             rows, columns = structure.a_positions
-            spread = effect_covariances(structure, self._values, inverse := modes.factor.inverse())
+            is_refined = isinstance(factor, Iterative) and not self._rough
+            inverse = factor.best_inverse() if is_refined else factor.inverse()
+            spread = effect_covariances(structure, self._values, inverse)
             keys.append((start + rows) * len(self.mean) + start + columns)
             values.append(np.where(rows == columns, 1.0, 0.5) * spread)
             for (rows, columns), related in self._related(structure, inverse):
@@ -140,7 +147,8 @@ class Conditional:
         result = np.zeros(len(rows))
         for modes, start, end in zip(self._shards, self._starts, self._starts[1:], strict=False):
             is_left = (columns >= start) & (rows < end)
-            if isinstance(modes.factor, Iterative) and len(at := np.flatnonzero(is_left)):
+            is_vast = isinstance(modes.factor, Iterative) and not modes.factor.pattern.may_factor_once
+            if is_vast and len(at := np.flatnonzero(is_left)):
                 result[at], is_left[at] = self._estimate(modes, rows[at] - start, columns[at] - start)
             own = np.unique(rows[is_left])
             for batch in np.split(own, range(_BATCH, len(own), _BATCH)) if len(own) else ():

@@ -7,7 +7,6 @@ that it is at least c (Box and Tiao's posterior). The allowance raises S to the 
 adds c / nu for the part of t's bias and spread that v alone does not carry. It fades as v grows.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -113,7 +112,9 @@ def _probed(fit: Fit, term: int, between: Floats) -> tuple[Conditional, Floats] 
     point = fit.marginal(x, fit.optimum.point)
     if point.value == -np.inf:
         return None
-    conditional = replace(fit, optimum=replace(fit.optimum, point=point)).conditional
+    conditional = Conditional(
+        fit.problem, point.x, fit.marginal.modes(point), fit.marginal.levels, rough=True
+    )
     return conditional, covariance.matrix(term, x[problem.n_fixed :])
 
 

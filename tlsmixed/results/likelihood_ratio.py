@@ -10,6 +10,7 @@ from scipy import special
 
 from tlsmixed.curves.performance import Performance
 from tlsmixed.engine.integration.rules import common_rule
+from tlsmixed.engine.linalg.iterative import Iterative
 from tlsmixed.engine.newton import SAME_HEIGHT
 from tlsmixed.errors import Diagnostic, IdentificationWarning, warn
 from tlsmixed.fitting.fit import Fit
@@ -83,10 +84,31 @@ def _coding(fit: Fit) -> float:
     return sum(np.log(p.design.whitened[0].diagonal()).sum() for p in linked) if fit.reml else 0.0
 
 
+def _solver_error(fit: Fit) -> float:
+    """How far an iterative solver has lowered the log likelihood, or NaN if that is too dear to find."""
+    if fit.marginal.noise is None:
+        return 0.0
+    factors = (each.factor for each in fit.marginal.modes(fit.optimum.point))
+    return sum(each.error for each in factors if isinstance(each, Iterative)) / 2
+
+
+def _heights(fits: Sequence[Fit]) -> tuple[list[float], float]:
+    """The log likelihoods in the first fit's coding, and the SD of any error that solvers leave in them."""
+    errors, noise = [_solver_error(fit) for fit in fits], 0.0
+    if np.isnan(errors).any():  # then all keep theirs, which may cancel
+        errors, noise = [0.0] * len(fits), math.hypot(*(fit.marginal.noise or 0.0 for fit in fits))
+    first = _coding(fits[0])
+    return [fit.llf + error - _coding(fit) + first for fit, error in zip(fits, errors, strict=True)], noise
+
+
 def _test(large: Fit, small: Fit) -> _Test:
     added = difference(large.likelihood, small.likelihood)
-    gain = large.llf - _coding(large) - small.llf + _coding(small)
-    if gain < -10 * SAME_HEIGHT:
+    (higher, lower), noise = _heights([large, small])
+    gain = higher - lower
+    if noise and len(added.constraints) < added.df:
+        message = f"The iterative solver leaves an error of about {2 * noise:.1g} in this test's statistic."
+        _doubt(message, "Do not rely on a small difference in the likelihoods.")
+    if gain < -10 * SAME_HEIGHT - 4 * noise:
         _doubt(
             f"The larger model's log likelihood is lower by {-gain:.3g}, so it missed its maximum.",
             "Fit it again with the smaller model's estimates as start_params.",
@@ -156,6 +178,7 @@ def comparison_table(
     if names is not None and len(names) != len(results):
         raise ValueError(f"names has {len(names)} labels for {len(results)} results.")
     fits, rows = _comparable(results), []
+    heights = _heights(fits)[0]
     sizes = [int(np.count_nonzero(each.fit.estimated)) for each in results]
     order = sorted(range(len(fits)), key=lambda k: sizes[k] * by_size)
     for previous, k in zip([None, *order], order, strict=False):
@@ -164,7 +187,7 @@ def comparison_table(
             test = test if previous is None or not by_size else _test(fit, fits[previous])
         except NotNestedError as error:
             test = test._replace(reference=f"not nested: {error}")
-        size, llf = sizes[k], fit.llf - _coding(fit) + _coding(fits[0])
+        size, llf = sizes[k], heights[k]
         aic, bic = -2 * llf + size * np.array([2, np.log(fit.n_observations)])
         spare = fit.n_observations - size - 1
         aicc = aic + 2 * size * (size + 1) / spare if spare > 0 else np.inf

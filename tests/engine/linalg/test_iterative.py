@@ -4,7 +4,7 @@ import pytest
 from scipy.special import expit
 
 import tlsmixed as tm
-from tlsmixed.engine.linalg import lanczos, solver_choice
+from tlsmixed.engine.linalg import iterative, lanczos, solver_choice
 from tlsmixed.engine.linalg.iterative import IterativePattern
 from tlsmixed.numerics import lanes
 
@@ -105,7 +105,7 @@ def test_fits_and_profiles_match_the_exact_solver(family):
     assert found.llf == pytest.approx(exact.llf, abs=0.15)
     assert ((found.params - exact.params).abs() < 0.01 * exact.bse).all()
     np.testing.assert_allclose(found.bse, exact.bse, rtol=1e-3)
-    np.testing.assert_allclose(found.ranef()["cond_sd"], exact.ranef()["cond_sd"], rtol=0.02)
+    np.testing.assert_allclose(found.ranef()["cond_sd"], exact.ranef()["cond_sd"], rtol=1e-3)
     target = "sd(Intercept|h)"
     limits = [each.confint(target)[["lower", "upper"]].to_numpy(float) for each in (found, exact)]
     np.testing.assert_allclose(*limits, atol=0.01 * exact.bse[target])
@@ -113,14 +113,16 @@ def test_fits_and_profiles_match_the_exact_solver(family):
 
 
 @pytest.mark.usefixtures("small_is_large")
-def test_effects_that_share_no_row_get_their_covariance():
+@pytest.mark.parametrize(("most_exact", "tolerance"), [(0, 0.02), (1_000, 1e-3)])
+def test_effects_that_share_no_row_get_their_covariance(most_exact, tolerance, monkeypatch):
+    monkeypatch.setattr(iterative, "_MOST_EXACT", most_exact)
     model = simulated("gaussian", formula="y ~ x + (1 + x | g) + (1 | h)", slope=0.5)
     found, exact = (model.fit_quietly(solver=solver).fit for solver in ("auto", "exact"))
     assert found.marginal.noise is not None
     places = np.concatenate([each[:40].ravel() for each in exact.conditional.places])
     expected = exact.conditional.block(places)
     scale = np.sqrt(np.outer(expected.diagonal(), expected.diagonal()))
-    np.testing.assert_allclose(found.conditional.block(places) / scale, expected / scale, atol=0.02)
+    np.testing.assert_allclose(found.conditional.block(places) / scale, expected / scale, atol=tolerance)
     between = slice(80), slice(80, None)
     assert found.conditional.block(places)[between].sum() == pytest.approx(expected[between].sum(), rel=0.1)
 
@@ -156,3 +158,20 @@ def test_nested_factors_stay_exact_however_large():
 def test_an_unknown_solver_is_refused():
     with pytest.raises(ValueError, match="solver must be 'auto' or 'exact', not 'cg'"):
         simulated("gaussian").fit(solver="cg")
+
+
+@pytest.mark.usefixtures("small_is_large")
+def test_a_test_of_a_random_term_is_free_of_the_probes_errors(monkeypatch):
+    monkeypatch.setattr(solver_choice, "_NOISE", np.inf)
+    models = [
+        simulated("gaussian", 1500, 250, f"y ~ x + (1 | g) + ({each} h)") for each in ("1 |", "1 + x ||")
+    ]
+    found, exact = ([each.fit_quietly(1, solver=solver) for each in models] for solver in ("auto", "exact"))
+    assert abs(found[0].llf - exact[0].llf) > 1e-3
+    columns = ["llf", "aic", "lr_stat"]
+    np.testing.assert_allclose(tm.compare(*found)[columns], tm.compare(*exact)[columns], rtol=0, atol=2e-4)
+
+    monkeypatch.setattr(iterative, "_MOST_EXACT", 0)
+    small, large = (simulated("gaussian", 1500, 250, each.formula).fit_quietly(1) for each in models)
+    with pytest.warns(tm.IdentificationWarning, match="iterative solver leaves an error"):
+        assert large.compare_lr_test(small)[1] > 0

@@ -17,12 +17,15 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from tlsmixed.arrays import Floats, Indices, Integers
+from tlsmixed.engine.linalg.cholesky import Cholesky, Pattern
 from tlsmixed.engine.linalg.incomplete import IncompleteFactor, IncompletePattern, add_outer
 from tlsmixed.engine.linalg.lanczos import Krylov
 from tlsmixed.numerics import dense, lanes
 
 # The relative residuals of solves and of the probes' spaces. The log determinant errs by the square.
 _SOLVED, _SPANNED = 1e-11, 1e-8
+#: The most latents outside the head for which one exact factorisation gives what is reported.
+_MOST_EXACT = 8_000
 
 
 def remainder(roots: Floats) -> Floats:
@@ -78,6 +81,8 @@ class IterativePattern:
         )
         self.positions = rows.astype(np.uint32), columns.astype(np.uint32)
         self.in_border = np.flatnonzero(rows >= len(levels))
+        #: Whether one exact factorisation is affordable, though one for each step of a search is not.
+        self.may_factor_once = len(self.order) - self.incomplete.head <= _MOST_EXACT
 
     def factor(self, entries: Floats) -> "Iterative":
         return Iterative(self, entries)
@@ -89,6 +94,7 @@ class Iterative:
     def __init__(self, pattern: IterativePattern, entries: Floats) -> None:
         self.pattern, self.incomplete = pattern, IncompleteFactor(pattern.incomplete, entries)
         self.definite, self._of_border = self.incomplete.definite, entries[pattern.in_border]
+        self._entries = entries if pattern.may_factor_once else None
 
     def pivots(self) -> Floats:
         """Those of the incomplete factor, for the latents before the border's first."""
@@ -175,8 +181,22 @@ class Iterative:
         """An estimate of the inverse at the entries of the matrix."""
         return self._determinant[1]
 
+    def _exact(self) -> Cholesky:
+        assert self._entries is not None
+        rows, columns = (each.astype(np.intp) for each in self.pattern.positions)
+        return Pattern(len(self.pattern.order), rows, columns).factor(self._entries)
+
+    def best_inverse(self) -> Floats:
+        """The inverse itself, if affordable. The probes' errors cancel in sums, but not in one entry."""
+        return (self._exact() if self.pattern.may_factor_once else self).inverse()
+
+    @cached_property
+    def error(self) -> float:
+        """That of the `log_det`, or NaN if finding it is not affordable."""
+        return self.log_det - self._exact().log_det if self.pattern.may_factor_once else np.nan
+
     def inverse_apart(self, rows: Integers, columns: Integers) -> Floats:
-        """The same for latents of different factors that share no entry, where L adds nothing."""
+        """An estimate for latents of different factors that share no entry, where L adds nothing."""
         return self._beyond_factor(*(self.pattern.places[at].astype(np.uint32) for at in (rows, columns)))[1]
 
 
