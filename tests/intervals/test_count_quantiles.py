@@ -7,6 +7,7 @@ import pytest
 from scipy import special
 
 from tlsmixed.intervals.count_quantiles import CountMixture
+from tlsmixed.numerics.large_counts import beta_above
 
 FAMILIES = """binomial beta_binomial zero_inflated_binomial poisson negative_binomial negative_binomial_1
 zero_inflated_poisson zero_inflated_negative_binomial hurdle_poisson hurdle_negative_binomial""".split()  # noqa: SIM905
@@ -40,3 +41,11 @@ def test_a_billion_trials_give_the_limits_of_the_beta_distribution():
     mixture = CountMixture(family, mean, values, np.full(3, 1 / 3))
     limits = mixture.quantiles(0.025, mean, family.variance(mean, values))
     np.testing.assert_allclose(limits[:, 0], special.betaincinv(2, 8, [0.025, 0.975]), rtol=1e-4)
+
+
+def test_the_series_for_a_small_shape_is_the_incomplete_beta_function():
+    rng = np.random.default_rng(1)
+    c, d = rng.permuted([10 ** rng.uniform(-2, 1.68, 5_000), 10 ** rng.uniform(-2, 9, 5_000)], axis=0)
+    p = special.betaincinv(c, d, special.ndtr(rng.uniform(-6, 6, 5_000)))
+    p[:500] = rng.choice([0, 1e-300, 0.5, 1], 500)
+    np.testing.assert_allclose(beta_above(c, d, p), special.betaincc(c, d, p), rtol=0, atol=2e-7)
