@@ -197,3 +197,16 @@ def test_a_plateau_with_few_deaths_has_the_limit_of_a_proportion(deaths):
     lower = res.get_prediction({"temp": [20], "duration": [60]}).conf_int()[0, 0]
     wilson = stats.binomtest(0, 200).proportion_ci(method="wilson").high
     assert 1 - lower == pytest.approx(1 - res.confint("up")["lower"].item() if deaths else wilson, rel=0.1)
+
+
+@pytest.mark.parametrize("alpha", [0.05, 0.002])
+@pytest.mark.parametrize(("family", "share"), [("poisson", 0.0), ("zero_inflated_poisson", 0.3)])
+def test_huge_counts_in_a_new_group_have_the_limits_of_their_mean(family, share, alpha):
+    rng, g = np.random.default_rng(0), np.arange(200) % 20
+    y = rng.poisson(1e8 * np.exp(rng.normal(0, 0.6, 20)[g])) * (rng.random(200) >= share)
+    res = tm.glmm("y ~ 1 + (1 | g)", {"y": y, "g": g}, family).fit_quietly(1, calibration="none")
+    zeros = res.confint("zi", method="wald")["estimate"].item() if share else 0.0
+    sd = np.hypot(res.params["sd(Intercept|g)"], res.bse["Intercept"])
+    scores = special.ndtri(np.clip((np.array([alpha / 2, 1 - alpha / 2]) - zeros) / (1 - zeros), 0, 1))
+    found = res.get_prediction({"g": [0]}, effects="new").conf_int(obs=True, alpha=alpha)[0]
+    assert_allclose(found, np.exp(res.params["Intercept"] + sd * scores), 2e-4)

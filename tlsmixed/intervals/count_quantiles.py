@@ -1,6 +1,6 @@
 """The quantiles of a mixture of counts. Small ones come from adding up masses, and others from a search."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -32,22 +32,26 @@ class CountMixture(NamedTuple):
         values = {name: each[..., rows] if np.ndim(each) else each for name, each in self.values.items()}
         return CountMixture(self.family, self.mean[:, rows], values, self.weights)
 
-    def quantiles(self, tail: float, expected: Floats, variance: Floats) -> Floats:
+    def quantiles(
+        self, tail: float, expected: Floats, variance: Floats, sides: Sequence[int] = (0, 1)
+    ) -> Floats:
         """The least counts whose cumulative probabilities reach `tail` and 1 - `tail`, over the trials.
 
         `expected` and `variance` are the family's at its mean's lower limit, centre and upper limit.
+        `sides` are those that are wanted, with 0 for the lower.
         """
+        shares = np.take([tail, 1 - tail], sides)
         if isinstance(family := self.family, Ordinal):  # its few scores are no counts, and may be negative
             cumulative = np.cumsum(self.weights @ family.probabilities(self.mean, self.values)[:-1], axis=0)
-            return family.scores[[(cumulative < share).sum(axis=0) for share in (tail, 1 - tail)]]
+            return family.scores[[(cumulative < share).sum(axis=0) for share in shares]]
         trials, z = np.broadcast_to(self.values["trials"], expected.shape[1:]), -special.ndtri(tail)
         most = trials if self.family.response_limits == (0, 1) else np.full(len(trials), np.inf)
-        limits = np.full((2, len(trials)), np.nan)
+        limits = np.full((len(sides), len(trials)), np.nan)
         reach = np.fmin((expected + z * np.sqrt(variance)).max(axis=0) * trials, most)
         for chosen in reach <= _SMALL, (reach > _SMALL) & (reach <= _MIDDLING):
             if len(at := np.flatnonzero(chosen)):
-                limits[:, at] = self.at(at)._summed(tail, most[at], 2 * int(reach[at].max()) + 8)
-        for side, own in enumerate(limits):
+                limits[:, at] = self.at(at)._summed(shares, most[at], 2 * int(reach[at].max()) + 8)
+        for side, own in zip(sides, limits, strict=True):
             if len(at := np.flatnonzero(np.isnan(own))):
                 counts, n, sign = expected[:, at] * trials[at], most[at], 2 * side - 1
                 lower, middle, upper = _log_odds(counts - 0.5, n)
@@ -61,9 +65,9 @@ class CountMixture(NamedTuple):
                 own[at] = self.at(at)._searched(sign * z, start, np.fmin(spread, 5), n)
         return limits / trials
 
-    def _summed(self, tail: float, most: Floats, tried: int) -> Floats:
-        """Both limits, which are NaN where the masses that are `tried` fall short."""
-        limits, total, wanted = np.zeros((2, len(most))), np.zeros(len(most)), np.c_[[tail, 1 - tail]]
+    def _summed(self, shares: Floats, most: Floats, tried: int) -> Floats:
+        """The limits for rising `shares`, which are NaN where the masses that are `tried` fall short."""
+        limits, total, wanted = np.zeros((len(shares), len(most))), np.zeros(len(most)), shares[:, None]
         is_short = np.ones(limits.shape, dtype=bool)
         for count, masses in enumerate(islice(self.family.masses(self.mean, self.values), tried)):
             total += self.weights @ masses
@@ -71,7 +75,7 @@ class CountMixture(NamedTuple):
                 limits[:, (masses < 1e-300).any(axis=0) & (most > _SMALL)] = np.nan
             is_short &= ~(total >= wanted) & (count < most)
             limits += is_short
-            if not (is_short[1] & (count + 1 < most)).any():
+            if not (is_short[-1] & (count + 1 < most)).any():
                 return limits
         return np.where(is_short, np.nan, limits)
 

@@ -4,6 +4,7 @@ Arrays of predictors have the rows along their last axis but one, and the model'
 In memory the rows lie together, since there may be very many of them.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import combinations_with_replacement, product
@@ -90,8 +91,15 @@ def distribution(
     likelihood: Likelihood, rows: NewRows, predictors: Numeric
 ) -> tuple[Numeric, dict[str, Numeric]]:
     """A family's arguments at any predictors, with the mean and each parameter kept in range."""
+    return distribution_of(likelihood, rows, np.moveaxis(predictors, -1, 0))
+
+
+def distribution_of(
+    likelihood: Likelihood, rows: NewRows, predictors: Iterable[Numeric]
+) -> tuple[Numeric, dict[str, Numeric]]:
+    """The same from an array for each predictor. These need only broadcast."""
     values, link, family = {}, likelihood.link, likelihood.family
-    for (name, own), value in zip(likelihood.predictors.items(), np.moveaxis(predictors, -1, 0), strict=True):
+    for (name, own), value in zip(likelihood.predictors.items(), predictors, strict=True):
         if not own.direct:
             value = own.parameter.working(own.parameter.link.inverse(value))
         elif own.names:
