@@ -65,6 +65,8 @@ def settle_on_corner(objective: Objective, stalled: Optimum, maxiter: int) -> Op
     for steps in range(stalled.iterations, stalled.iterations + maxiter):
         faces = [*others[-_MOST_FACES:], point]
         shares, gradients, wrong = _mixture(faces, point, _inverse_root(objective, point, information))
+        if np.isnan(shares).any():  # rounding has swamped the faces' differences
+            break
         information = np.tensordot(shares, [each.information for each in faces], 1)
         along = point._replace(gradient=shares @ gradients)
         target, gain = propose(problem, along, information, 1.0, strides(objective, point.x))

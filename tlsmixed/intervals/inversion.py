@@ -76,7 +76,10 @@ def _inverted(fit: Fit, target: Target, alpha: float, method: Method) -> Interva
             if np.isnan(gap(outer)):
                 return np.nan, (at(outer).lower_status, at(outer).upper_status)[side]
             if way * gap(outer) < -_ROUNDING or not way:
-                root = brentq(gap, inner, outer, xtol=_PRECISION * excess.step) if way else inner
+                try:
+                    root = brentq(gap, inner, outer, xtol=_PRECISION * excess.step) if way else inner
+                except ValueError:  # a limit of the excess on the way is NaN
+                    return np.nan, "failed"
                 return float(target.link.inverse(root)), "crossed"
             if abs(gap(outer) - gap(inner)) < _ROUNDING:
                 break

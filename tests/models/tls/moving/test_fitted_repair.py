@@ -1,5 +1,7 @@
 """Fitted repair: its likelihood, its targets, its boundary, and heat injury."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -154,3 +156,43 @@ def test_exact_times_under_repair_have_the_density_of_their_distribution():
 
     expected = np.log((below(data.t + 1e-4) - below(data.t - 1e-4)) / 2e-4).sum()
     assert_allclose(model.loglike([37, np.log(3), np.log(0.01), 0.2]), expected, atol=1e-6)
+
+
+def fluctuating(seed):
+    """Simulated vials under waves of heat, whose doses have several peaks of nearly one height."""
+    minutes, rng = np.arange(0, 721, 5.0), np.random.default_rng(0)
+    waves = [(5, 60), (5, 240), (4, 120), (6, 180), (6.5, 90), (3.5, 400)]
+    traces = {
+        k: pd.Series(32 + a * np.sin(np.pi * minutes / p) ** 2, minutes) for k, (a, p) in enumerate(waves)
+    }
+    choices = {
+        "regime": [*traces, np.nan, np.nan, np.nan],
+        "entry": [0, 30.0],
+        "temp": [35, 36, 37, 38.0],
+        "duration": [20, 60, 150, 400.0],
+    }
+    data = pd.DataFrame({name: rng.choice(each, 60) for name, each in choices.items()}).assign(total=15)
+
+    def dose(row):
+        u = (np.arange(4000) + 0.5) * row.duration / 4000
+        temp = row.temp if np.isnan(row.regime) else np.interp(u + row.entry, minutes, traces[row.regime])
+        damage = np.cumsum(10 ** ((temp - 36.5) / 3) * np.exp(0.008 * u)) * row.duration / 4000
+        return (damage * np.exp(-0.008 * u)).max() * 0.008 / -np.expm1(-0.48)
+
+    survival = 0.02 + 0.95 * special.expit(-6 * np.log10(data.apply(dose, axis=1)))
+    data["survived"] = np.random.default_rng(seed).binomial(15, survival)
+    formula = ASSAY.replace("regime", "regime, start=entry")
+    return partial(tm.tls, formula, data, "binomial", time_unit="minutes", traces=traces, repair=True)
+
+
+@pytest.mark.parametrize("seed", [3, 25, 108, 184])
+def test_a_fit_and_its_profiles_settle_where_another_peak_becomes_the_highest(seed):
+    model = fluctuating(seed)
+    res = model().fit_quietly()
+    assert res.converged
+    table = res.confint(["CTmax", "z", "repair", "T_incipient"])
+    assert table[["lower", "upper"]].notna().all(axis=None)
+    repair, _, upper = table.loc["repair"].iloc[:3]
+    held = [model(fixed={"repair": each}).fit_quietly().llf for each in (0.98 * repair, 1.02 * repair, upper)]
+    assert max(held) < res.llf
+    assert 2 * (res.llf - held[2]) == pytest.approx(stats.chi2.isf(0.05, 1), rel=0.05)

@@ -55,6 +55,8 @@ class MovingLine(DeathTime):
         self.static, self.paths, self._repair = static, paths, repair
         self.parameters = static.parameters + repair
         self.supplied = self._supply(paths, ("z", *(each.name for each in repair)))
+        # Under repair a trace's dose has several peaks, and a corner wherever another becomes the highest.
+        self.has_cases = bool(repair) and paths.has_traces
 
     @property
     def key(self) -> str:

@@ -28,6 +28,7 @@ class Paths:
 
     def __init__(self, sign: int, tref: float, regimes: Regimes | None, degree: float = 1.0) -> None:
         self.sign, self.tref, self.usual_z = sign, tref, USUAL_Z * degree
+        self.has_traces = regimes is not None
         times, temps = (regimes.times, [sign * each for each in regimes.temps]) if regimes else ([], [])
         self._readings = JoinedTraces(
             np.concatenate([np.empty(0), *times]),
