@@ -339,3 +339,32 @@ def test_what_cannot_be_done_is_refused():
         tm.glmm("y ~ matern(a, b)", places)
     with pytest.raises(DataError, match=r"sample\(\) takes at most 300"):
         tm.glmm("y ~ matern(a, b)", places[:301]).sample()
+
+
+def test_dates_are_read_in_their_zone_or_refused():
+    dates = pd.Timestamp("2024-03-25", tz="Asia/Tokyo") + pd.to_timedelta(DATA.t, "D")
+    res, plain = (tm.glmm("y ~ x + ou(t | g)", each).fit_quietly() for each in (DATA.assign(t=dates), DATA))
+    new = {"g": 0, "x": 1.0}
+    expected = plain.predict(new | {"t": [2.5]}).item()
+    assert res.predict(new | {"t": ["2024-03-27 03:00Z"]}).item() == pytest.approx(expected, abs=1e-4)
+    with pytest.raises(DataError, match="with a time zone"):
+        res.predict(new | {"t": ["2024-03-27 12:00"]})
+    for slip, problem in ("2024-13-45", "cannot be read as a date"), ("2024-03-27", "has no time zone"):
+        text = dates.astype(str).mask(DATA.index == DATA.index[3], slip)
+        with pytest.raises(DataError, match=rf"{problem} in 1 row \(index {DATA.index[3]}: '{slip}'"):
+            tm.glmm("y ~ x + ou(t | g)", DATA.assign(t=text))
+
+
+def test_a_range_on_its_upper_limit_has_the_lower_limit_of_held_fits():
+    rng = np.random.default_rng(43)
+    t = rng.uniform(size=(30, 2))[:, 0]
+    drift = np.linalg.cholesky(np.exp(-np.abs(t[:, None] - t) / 0.3)) @ rng.normal(size=30)
+    data = {"t": t.repeat(4), "y": rng.normal(drift.repeat(4) / 2, 0.3)}
+    res = tm.glmm("y ~ ou(t)", data).fit_quietly()
+    row = res.confint("range(ou)").iloc[0]
+    assert (row.lower_status, row.upper_status) == ("crossed", "unbounded")
+    assert row.estimate > 100 * row.lower
+    held = tm.glmm("y ~ ou(t)", data, fixed={"range(ou)": row.lower}).fit_quietly()
+    assert 2 * (res.llf - held.llf) == pytest.approx(
+        stats.chi2.isf(0.05, 1) * (1 + 1 / (3 * row.df)), abs=0.01
+    )

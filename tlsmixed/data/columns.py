@@ -140,6 +140,10 @@ def _places(series: nw.Series[Any], labels: list[Any]) -> Integers:
 
 
 def _values_of(series: nw.Series[Any]) -> Any:
+    if isinstance(series.dtype, nw.Datetime) and (zone := series.dtype.time_zone):  # numpy has no zones
+        return (
+            pd.DatetimeIndex(series.dt.convert_time_zone("UTC").to_numpy(), tz="UTC").tz_convert(zone).array
+        )
     # Beside a null, numpy would turn integers into floats.
     return series.to_list() if series.dtype.is_integer() and series.null_count() else series.to_numpy()
 

@@ -1,5 +1,6 @@
 """The columns that a model uses, and the errors that name their rows."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,6 +21,7 @@ UNITS = {
     "days": np.timedelta64(86400, "s"),
 }
 _ROWS_SHOWN = 3
+_LIKE_DATE = re.compile(r"\d+([-/.])\w+\1\d+")
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +112,32 @@ class Table:
             "Write numbers with a decimal point and without units, and leave missing cells empty.",
         )
         return values
+
+    def dates(self, name: str, column: Column) -> pd.DatetimeIndex | None:
+        """A complete column as instants, if it holds dates, datetimes, or their text in ISO 8601."""
+        if column.labels is None or column.holds_numbers():
+            return pd.DatetimeIndex(column.values) if column.values.dtype.kind == "M" else None
+        levels, codes = pd.Index(column.factor.levels), column.factor.codes
+        if isinstance(levels, pd.DatetimeIndex):
+            return levels[codes]
+        texts = [str(each) if as_number(each) is None else "" for each in levels]
+        instants = pd.to_datetime(texts, utc=True, format="ISO8601", errors="coerce")
+        if instants.isna().all() and not any(map(_LIKE_DATE.match, texts)):
+            return None
+
+        def shown(row: int) -> str:
+            return repr(str(levels[codes[row]]))
+
+        remedy = (
+            "Write it year first, as in 2024-03-25 14:30, or convert it with pd.to_datetime and a format."
+        )
+        self.reject(instants.isna()[codes], f"'{name}' cannot be read as a date", shown, remedy)
+        lacks_zone = np.array([pd.Timestamp(each).tz is None for each in texts])
+        if lacks_zone.all():
+            return instants.tz_localize(None)[codes]
+        remedy = "Other rows have one. Give it to all, or to none."
+        self.reject(lacks_zone[codes], f"'{name}' has no time zone", shown, remedy)
+        return instants[codes]
 
     def codes(self, name: str, levels: NDArray[Any], remedy: str | None) -> Integers:
         """Each row's position among fitted levels. An unseen level raises, or is -1 without a `remedy`."""

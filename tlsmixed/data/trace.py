@@ -164,8 +164,8 @@ def _temperatures(series: pd.Series, plausible: tuple[float, float], valid: Any)
         reject(
             (temp < plausible[0]) | (temp > plausible[1]),
             "has readings that look like error codes, or another temperature scale than the assay's",
-            "Convert it to the assay's scale, or state the range of real readings in "
-            "valid=(lowest, highest); the rest then count as missing.",
+            "Convert it to the assay's scale, or blank those readings. In heat_injury and performance, "
+            "valid=(lowest, highest) blanks all outside that range.",
         )
         return temp
     return np.where((temp >= valid[0]) & (temp <= valid[1]), temp, np.nan)

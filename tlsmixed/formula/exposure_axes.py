@@ -183,12 +183,10 @@ def _entries(entry: RowValues, table: Table, unit: str | None, codes: Integers, 
     """Times from each trace's start. They are given on its index's clock, or count from its first date."""
     column, step = entry.column(table), UNITS[unit or "hours"]
     shown = column.array()
-    if column.values.dtype.kind == "M" or pd.api.types.infer_dtype(shown) == "datetime":
+    if (dates := table.dates(entry.name, column)) is not None:
         origins = [regimes.origins[code] for code in codes.tolist()]
         try:
-            elapsed = np.array(
-                [(pd.Timestamp(a) - b) / step for a, b in zip(shown, origins, strict=True)], float
-            )
+            elapsed = np.array([(a - b) / step for a, b in zip(dates, origins, strict=True)], float)
         except TypeError:
             raise DataError(
                 f"'{entry.name}' holds dates, so every trace needs dates as its index, and both need a time "

@@ -9,7 +9,6 @@ import pandas as pd
 from tlsmixed.arrays import Floats, Integers
 from tlsmixed.covariance.by_distance import ByDistance
 from tlsmixed.covariance.correlated_points import Points
-from tlsmixed.data.columns import Column
 from tlsmixed.data.levels import as_list, combine
 from tlsmixed.data.table import UNITS, Table
 from tlsmixed.errors import DataError
@@ -38,7 +37,7 @@ class PointGrouping(Grouping):
         factors = [table.columns[name].factor for name in self.columns]
         self.labels = [factor.levels for factor in factors]
         series, self._members = combine(factors[: len(self._outer)], len(table))
-        self._are_dates = [_dates(table.columns[name]) is not None for name in term.axes]
+        self._kinds = [_kind(table.dates(name, table.columns[name])) for name in term.axes]
         coordinates = self._coordinates(table)
         order = np.lexsort([*coordinates.T[::-1], series])
         rows = Points(series, coordinates).take(order)
@@ -55,20 +54,21 @@ class PointGrouping(Grouping):
             )
 
     def _coordinates(self, table: Table) -> Floats:
-        axes = zip(self._term.axes, self._are_dates, strict=True)
-        return np.column_stack([self._axis(name, table, is_date) for name, is_date in axes])
+        axes = zip(self._term.axes, self._kinds, strict=True)
+        return np.column_stack([self._axis(name, table, kind) for name, kind in axes])
 
-    def _axis(self, name: str, table: Table, is_date: bool) -> Floats:
-        column, function, dates = table.columns[name], self._term.function, _dates(table.columns[name])
-        if self.structure.is_discrete and (is_date or column.values.dtype.kind == "m"):
+    def _axis(self, name: str, table: Table, kind: str | None) -> Floats:
+        column, function = table.columns[name], self._term.function
+        if self.structure.is_discrete and (kind or column.values.dtype.kind == "m"):
             raise DataError(
                 f"{function}() counts whole steps, but {name!r} holds dates or durations. Use ou(), or "
                 "number the steps, such as the days since the start."
             )
-        if is_date and dates is None and len(table):
-            raise DataError(f"{name!r} held dates when the model was fitted. Give it dates here too.")
-        if is_date and dates is not None:
-            return (dates - np.datetime64(0, "s")) / UNITS[self._unit]
+        if kind and len(table):
+            if (dates := table.dates(name, column)) is None or _kind(dates) != kind:
+                raise DataError(f"{name!r} held {kind} when the model was fitted. Give it those here too.")
+            instants = dates if dates.tz is None else dates.tz_convert(None)
+            return (instants.to_numpy() - np.datetime64(0, "s")) / UNITS[self._unit]
         values = table.numbers(name, column, self._unit)
         table.require_finite(name, values)
         if not self.structure.is_discrete:
@@ -129,13 +129,6 @@ def _positions(known: list, new: list) -> Integers:
     return pd.MultiIndex.from_arrays(known).get_indexer(pd.MultiIndex.from_arrays(new))
 
 
-def _dates(column: Column) -> np.ndarray | None:
-    """A column as instants, if it holds dates, datetimes in any zone, or their text in ISO 8601."""
-    if column.labels is None or column.holds_numbers():
-        return column.values if column.values.dtype.kind == "M" else None
-    used = column.factor
-    try:
-        instants = pd.to_datetime(pd.Index(used.levels), utc=True, format="ISO8601")
-    except (ValueError, TypeError):
-        return None
-    return instants.tz_localize(None).to_numpy()[used.codes]
+def _kind(dates: pd.DatetimeIndex | None) -> str | None:
+    """New rows must be of the fitted kind, since a clock's time without its zone is no known instant."""
+    return None if dates is None else f"dates {'without' if dates.tz is None else 'with'} a time zone"

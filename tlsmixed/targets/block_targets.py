@@ -1,5 +1,6 @@
 """The parameters of a random term's covariance structure, as targets."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -19,6 +20,10 @@ def _working(block: Block, j: int, x: Numeric) -> Numeric:
     return block.structure.working(x[..., block.span], [j])[0]
 
 
+def _logarithm(working: Callable[[Numeric], Numeric], x: Numeric) -> Numeric:
+    return np.log(working(x))
+
+
 def _constant(value: float, x: Numeric) -> Numeric:
     return np.full(x.shape[:-1], value, x.dtype)
 
@@ -32,8 +37,10 @@ def block_targets(block: Block) -> list[Target]:
             working = partial(_constant, structure.held[name] ** (2 if kind == "sd" else 1))
         if kind == "sd":
             targets.append(Target(name, working, root, LOG, "variance"))
+        elif (link := Link(*structure.parameters[j].link)) == LOG and name not in structure.held:
+            # A range's estimate can be a thousand times its lower limit, which only its logarithm resolves.
+            targets.append(Target(name, partial(_logarithm, working), LOG.inverse, LOG))
         else:
-            link = Link(*structure.parameters[j].link)
             targets.append(Target(name, working, link=link, kind="derived" if kind == "other" else kind))
     for j, parameter in enumerate(structure.parameters):
         if parameter.kind == "correlation" and parameter.name not in structure.held:
