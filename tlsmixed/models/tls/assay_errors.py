@@ -9,12 +9,16 @@ from tlsmixed.arrays import Floats
 from tlsmixed.curves.survival import DeathTime, Survival
 from tlsmixed.data.trace_readings import USUAL_Z
 from tlsmixed.errors import DataError
+from tlsmixed.families import Family
+from tlsmixed.families.censored.moving_times import FailureTemperature, MovingTime
 from tlsmixed.formula import Design
 from tlsmixed.formula.exposure_axes import moving_rows
 from tlsmixed.models.tls.assayed_range import exposed_rows
 
 #: The t statistic from which a trend counts as clear.
 _CLEAR_T = 4.0
+#: The degrees, on any scale, that no assay's ramp covers.
+_LONGEST_RAMP = 250.0
 
 
 def check_durations(design: Design) -> None:
@@ -62,6 +66,30 @@ def check_times_shorten(design: Design, curve: DeathTime, log_time: Floats) -> N
             f"{_other_stress(curve)} Otherwise, check that the response is the time to failure, not the time "
             "to recovery."
         )
+
+
+def check_ramps(design: Design, curve: DeathTime, family: Family) -> None:
+    """Raise for a ramp of impossible length, and for failure temperatures that were given as times."""
+    response, rate, start = design.response, design.covariates["ramp"], design.covariates["temp"]
+    if isinstance(family, MovingTime):
+        family.check(design)
+    time = family.as_times(response).value if isinstance(family, MovingTime) else design.covariates["time"]
+    design.reject(
+        rate * time > _LONGEST_RAMP,
+        f"The ramp covers over {_LONGEST_RAMP:g} degrees",
+        lambda row: f"from {start[row]:g} to {start[row] + curve.sign * rate[row] * time[row]:g}",
+        "Blank any code for a missing value, and give the times and the rate in one unit of time.",
+    )
+    if not isinstance(family, MovingTime) or isinstance(family, FailureTemperature):
+        return
+    ramped = (rate > 0) & (time > 0)
+    if ramped.any() and rate[ramped].max() >= 2 * rate[ramped].min():
+        others = [np.ones(ramped.sum()), start[ramped], *design.fixed[curve.critical].matrix[ramped].T]
+        if _partial_t(np.log(time[ramped]), np.log(rate[ramped]), others, 0) > _CLEAR_T:
+            raise DataError(
+                f"{response.name!r} is read as the time to failure, but it is longer on faster ramps. "
+                f"If it is the temperature of failure, write `temp({response.name}) ~ ...`."
+            )
 
 
 def _other_stress(curve: DeathTime) -> str:

@@ -242,3 +242,32 @@ def test_check_tells_whether_static_and_moving_rows_agree(hardening):
     mended = fit(f"{TIMES}; {row['action']}", data)
     assert_allclose(row["statistic"], mended.compare_lr_test(res)[0], rtol=0.3, atol=0.1)
     assert "moving_rows" not in set(mended.check()["check"])
+
+
+def test_slips_in_a_ramps_sheet_are_refused(data):
+    with pytest.raises(tm.DataError, match=r"covers over 250 degrees in 1 row \(index 3: from 25 to 385\)"):
+        fit(FELL, data.assign(fell=data.fell.mask(data.index == 3, 385)))
+    with pytest.raises(tm.DataError, match="one unit of time"):
+        fit(TIMES, data.assign(t=60 * data.t))
+    with pytest.raises(tm.DataError, match=r"write `temp\(fell\)"):
+        fit("fell ~ temp(start) + ramp(rate)", data)
+    timed = data.assign(t=pd.to_timedelta(data.t, "min"))
+    for formula, options in (TIMES, {}), ("t ~ trace(rate)", {"traces": TRACES}):
+        with pytest.raises(ValueError, match="time_unit="):
+            tm.tls(formula, timed, **options)
+        assert_same(fit(formula, timed, **options), fit(TIMES, data))
+
+
+@pytest.mark.parametrize("form", ["text", "category", "polars"])
+def test_entries_are_the_same_instants_however_they_are_held(data, form):
+    start = pd.Timestamp("2024-05-01 09:00", tz="Asia/Tokyo")
+    traces = {k: each.set_axis(start + pd.to_timedelta(each.index, "min")) for k, each in TRACES.items()}
+    frame = data[["t", "rate", "start"]].assign(entry=(start + pd.Timedelta("5min")).tz_convert("UTC"))
+    frame = frame.assign(t=frame.t - 5, start=25 + 5 * frame.rate)
+    if form == "polars":
+        polars = pytest.importorskip("polars")
+        entry = polars.Series(frame.entry.dt.tz_localize(None).to_numpy()).dt.replace_time_zone("UTC")
+        given = frame.to_dict("list") | {"entry": entry.dt.convert_time_zone("Europe/Madrid")}
+    else:
+        given = frame.astype({"entry": str if form == "text" else form})
+    assert_same(fit("t ~ trace(rate, start=entry)", given, traces=traces), fit(TIMES, frame))

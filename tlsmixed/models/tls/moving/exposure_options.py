@@ -1,6 +1,7 @@
 """What ramp(), trace(), `traces=` and `repair=` make of a `tls` model's parts."""
 
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from tlsmixed.families.censored.event_times import EventTime
 from tlsmixed.families.censored.moving_times import FailureTemperature, MovingTime, mirrored_flags
 from tlsmixed.formula import Design, Formula
 from tlsmixed.formula.plan import failure_temperature
+from tlsmixed.models.tls.assay_errors import check_ramps
 from tlsmixed.models.tls.moving.moving_curves import MovingLine, MovingSurvival
 from tlsmixed.models.tls.moving.paths import Paths
 from tlsmixed.models.tls.moving.static_equivalent import path_codes, usual_times
@@ -31,7 +33,7 @@ class ExposureOptions:
         self, formula: Formula, traces: Any, repair: Any, time_unit: str | None, stress: str
     ) -> None:
         self._called = {term.call()[0] for _, term in formula.first.fixed}
-        self._is_temperature = failure_temperature(formula) is not None
+        self._is_temperature, self._time_unit = failure_temperature(formula) is not None, time_unit
         if not isinstance(repair, bool | np.bool_):
             raise ValueError(
                 f"repair must be True or False, not {repair!r}. To hold its rate, pass repair=True and "
@@ -76,18 +78,31 @@ class ExposureOptions:
             return design, curve, family
         if self.regimes and self.regimes.needs_unit:
             one_hour(design.time_unit, "A trace that is indexed by datetimes or timedeltas")
+        self._require_unit(design)
         paths = Paths(curve.sign, curve.tref, self.regimes, TEMP_UNITS[temp_unit or "C"].degree)
         if isinstance(family, EventTime):
             kind = FailureTemperature if self._is_temperature else MovingTime
             family = kind(type(family)(path_codes(design.covariates)), paths, design.covariates)
             if self._is_temperature and curve.sign < 0:  # the flag 1 is for an animal that outlasted the ramp
                 design = replace(design, response=mirrored_flags(design.response))
+        if "ramp" in self._called:
+            check_ramps(design, curve, family)
         repair = tuple(replace(each, step=_repair_step(design, family)) for each in self.parameters)
         return (
             design,
             (MovingSurvival if isinstance(curve, Survival) else MovingLine)(curve, paths, repair),
             family,
         )
+
+    def _require_unit(self, design: Design) -> None:
+        """Timedeltas are read in hours by default, but plain numbers beside them could be in any unit."""
+        is_numbered = self.regimes and any(isinstance(each, Real) for each in self.regimes.origins)
+        if design.time_unit and not self._time_unit and (is_numbered or "ramp" in self._called):
+            what = "a trace's numeric index" if is_numbered else "the ramp's rate"
+            raise ValueError(
+                f"The times are timedeltas, which do not say in what unit {what} is given. State it, as in "
+                "time_unit='minutes'."
+            )
 
 
 def _repair_step(design: Design, family: Family) -> float:
