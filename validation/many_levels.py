@@ -49,7 +49,7 @@ CALLS = {
 }
 OF_LINEAR_MODELS = {
     "slopes": lambda res: res.slopes("x", "f"),
-    "Dunnett's": lambda res: res.contrasts("f", adjust="dunnett"),
+    "Dunnett's": lambda res: res.contrasts(by="f", adjust="dunnett"),
     "population means": lambda res: res.means("f", effects="marginal", weights="proportional"),
 }
 

@@ -12,6 +12,7 @@ from results.fitted_examples import SURVIVAL, cake_fit, mixed, plain, strain_fit
 from statsmodels.stats.multicomp import pairwise_tukeyhsd
 
 import tlsmixed as tm
+from tlsmixed.models.tls.tolerance import tolerance_targets
 
 
 @pytest.mark.parametrize("coding", ["Sum", "Treatment()"])
@@ -302,3 +303,27 @@ def test_traces_have_means_of_parameters_only():
     assert_allclose(res.means(parm="CTmax")["estimate"], res.params["CTmax.Intercept"])
     with pytest.raises(ValueError, match="Traces have no average"):
         res.means()
+
+
+def test_a_curves_means_say_where_they_were_taken():
+    res, data = strain_fit(), strains()
+    at = {"temp": data.temp.mean(), "duration": data.duration.mean()}
+    heading = f"mean survival at duration={at['duration']:.4g}, temp={at['temp']:.4g}"
+    means, pairs = res.means("strain"), res.contrasts(by="strain")
+    assert_allclose(means["estimate"], res.predict(at | {"strain": list("abc")}))
+    assert heading in str(means)
+    assert heading in str(pairs)
+    assert pairs.index[0] == "mean[strain=a] - mean[strain=b]"
+    assert res.means("temp", {"temp": [35, 36], "duration": 60}).columns.name.endswith("at duration=60")
+    assert res.means("strain", parm="CTmax").columns.name is None
+    assert res.contrasts("strain", at=at).equals(pairs)
+    with pytest.raises(ValueError, match=r"contrasts\('CTmax', by='strain'\)"):
+        res.contrasts("strain")
+
+
+def test_groups_share_the_profile_of_what_does_not_differ_between_them():
+    res = strain_fit("CTmax ~ strain")
+    targets = tolerance_targets(res.catalogue, "strain", None, {}, None)
+    assert len({each.definition for each in targets}) == 4
+    table = res.tdt(by="strain")
+    pd.testing.assert_frame_equal(table, res.confint(list(table.index)))

@@ -9,6 +9,7 @@ import pandas as pd
 
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.links import LOG
+from tlsmixed.curves.survival import DeathTime
 from tlsmixed.intervals import simultaneous
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.intervals.simultaneous import ADJUSTMENTS, LargestT
@@ -35,13 +36,14 @@ class Compared(NamedTuple):
     within: list[str]
 
     @classmethod
-    def read(cls, catalogue: Catalogue, parm: Any, slope: str | None, by: Any, within: Any) -> Self:
+    def read(cls, catalogue: Catalogue, parm: Any, slope: str | None, by: Any, within: Any, at: Any) -> Self:
         """The first argument of `contrasts` may also be the factor itself, or the covariate of a slope."""
         design = catalogue.likelihood.design
         covariates = [*design.variables, *design.covariate_names.values()]
         is_quantity = isinstance(parm, str) and parm.partition("[")[0] in (*catalogue.quantities, "mean")
         if by is None and (not is_quantity or parm in covariates):
             parm, by = None, parm
+            _require_exposure(catalogue, as_names(by), [*as_names(within), *(at or ())])
         elif not is_quantity and parm in covariates and slope is None:
             if parm in design.variables and design.variables[parm].levels:
                 raise ValueError(
@@ -77,6 +79,16 @@ class Compared(NamedTuple):
         return _pairs(catalogue.settings, _families(cells, self.by), self.by, reference)
 
 
+def _require_exposure(catalogue: Catalogue, by: Sequence[str], given: Sequence[str]) -> None:
+    """A factor alone could mean a thermal assay's critical temperature as well as its response."""
+    curve, axes = catalogue.likelihood.curve, catalogue.likelihood.design.covariate_names.values()
+    if by and isinstance(curve, DeathTime) and {*by, *given}.isdisjoint(axes):
+        raise ValueError(
+            f"Say what to compare, as in contrasts({curve.parameters[0].name!r}, by={by[0]!r}). To compare "
+            f"the response, give {' and '.join(map(repr, axes))} in at=."
+        )
+
+
 def contrast_table(
     inference: Inference,
     compared: Compared,
@@ -98,7 +110,8 @@ def contrast_table(
     if "pvalue" in tests:
         tests["pvalue_adjusted"], alphas = _adjusted(inference, compared, pairs, tests, adjust, alpha)
     table = as_frame(targets, inference.intervals(targets, alphas, **options))
-    return table.assign(**{name: column for name, column in tests.items() if name != "df"})
+    table = table.assign(**{name: column for name, column in tests.items() if name != "df"})
+    return table.rename_axis(columns=pairs[0][0].heading)
 
 
 def _adjusted(

@@ -206,7 +206,8 @@ class Estimates(ABC):
         -------
         DataFrame
             Indexed by the levels of `by`, with `confint`'s columns and `std_error`: the delta method's, or
-            the posterior SD.
+            the posterior SD. For a curve's response, such as survival, the table's heading
+            (``columns.name``) gives the temperature, duration or other axes at which it was taken.
 
         Examples
         --------
@@ -344,6 +345,7 @@ class Estimates(ABC):
             each observed combination of the other factors that it depends on. By default, or as ``"mean"``,
             the marginal means of `means` are compared, which average over the other factors. A factor alone,
             as in ``contrasts("diet")``, is taken as `by`, and a numeric covariate beside `by` as `slope`.
+            For `tls`, a factor alone needs the exposure in `at`.
         by : str or list of str
             The factor, or factors whose combinations are compared.
         adjust : {"holm", "tukey", "dunnett", "bonferroni", "sidak", "fdr_bh", "fdr_by", "none"}
@@ -397,7 +399,7 @@ class Estimates(ABC):
         mean[diet=a] - mean[diet=c]    -3.227 -4.303 -2.152            0.000
         mean[diet=b] - mean[diet=c]    -1.814 -2.890 -0.739            0.005
         """
-        compared, adjust = Compared.read(self.catalogue, parm, slope, by, within), adjust or "none"
+        compared, adjust = Compared.read(self.catalogue, parm, slope, by, within, at), adjust or "none"
         pairs = compared.pairs(self.catalogue, at, reference, adjust == "dunnett", scale, effects, weights)
         return contrast_table(
             self._inference, compared, pairs, adjust, ratio, alpha, method=method, **bootstrap

@@ -57,4 +57,5 @@ def means_table(
     table.insert(
         1, "std_error", np.where(table["estimate"].isna(), np.nan, inference.standard_errors(targets))
     )
+    table.columns.name = cells[0].heading if cells else None
     return table.set_axis(pd.DataFrame([cell.levels for cell in cells]).set_index(by).index) if by else table

@@ -10,6 +10,7 @@ import numpy as np
 from tlsmixed.arrays import Flags, Floats
 from tlsmixed.curves.linear import Linear
 from tlsmixed.curves.links import IDENTITY, Link
+from tlsmixed.curves.survival import Survival
 from tlsmixed.errors import FormulaError, listing
 from tlsmixed.families import Family
 from tlsmixed.formula import FixedRows, NewRows, RandomDesign
@@ -170,10 +171,19 @@ class MarginalMeans:
         return numeric[covariate]
 
     def _labelled(self, name: str, grid: ReferenceGrid, targets: Sequence[Target]) -> list[Cell]:
+        heading = self._heading(name, grid)
         return [
-            Cell(levels, replace(target, label=cell_label(self.catalogue, name, levels)))
+            Cell(levels, replace(target, label=cell_label(self.catalogue, name, levels)), heading)
             for levels, target in zip(grid.cells, targets, strict=True)
         ]
+
+    def _heading(self, name: str, grid: ReferenceGrid) -> str | None:
+        """The response, and the values of the curve's axes that no row shows."""
+        design = self._likelihood.design
+        axes = [axis for axis in design.covariate_names.values() if not (self.parm or axis in grid.cells[0])]
+        what = "survival" if isinstance(self._likelihood.curve, Survival) else design.response.name
+        where = ", ".join(f"{axis}={grid.choices[axis][0]:.4g}" for axis in axes)
+        return f"{'mean' if name == 'mean' else 'slope of'} {what} at {where}" if axes else None
 
     def _targets(self, grid: ReferenceGrid) -> list[Target]:
         """A target for each cell, as yet without its label."""

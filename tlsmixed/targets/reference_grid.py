@@ -32,10 +32,14 @@ Choices = Mapping[str, Sequence[Any]]
 
 
 class Cell(NamedTuple):
-    """A target, and the values of the covariates that tell it from the others of its grid."""
+    """A target, and the values of the covariates that tell it from the others of its grid.
+
+    A table of a curve's means has a `heading`, which says where on the curve they were all taken.
+    """
 
     levels: dict[str, Any]
     target: Target
+    heading: str | None = None
 
 
 def one_or_many(names: str | Iterable[str] | None) -> list[str]:

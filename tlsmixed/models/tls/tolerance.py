@@ -48,13 +48,21 @@ def tolerance_targets(
         )
     cells = design.cells(names)[0] if names else [{}]
     groups = [_keys(cell | dict(at or {}), catalogue.settings.reserved) for cell in cells]
+    given, grouping = [*names, *(at or ())], catalogue.settings.groups
+    names_levels = bool(grouping.terms(given) or grouping.labels.keys() & given)
     targets: list[Target] = []
     averages: dict[tuple, Target] = {}
     for name, keys in wanted:
+        read = catalogue.quantities[name].parameters({key.name: key.value for key in keys})
+        needed = {each.name for each in catalogue.settings.variables(read)}
+        # Groups that differ in nothing that a quantity reads, as in z, share one target and so one profile.
+        unread = set() if names_levels else set(names) - needed
+        shared: dict[tuple[Key, ...], list[Target]] = {}
         for group in dict.fromkeys(groups):
             reference = Reference(name, (*group, *keys))
-            found = catalogue.expand(reference, spell(*reference))
-            targets += found if by is None else [_average(found, spell(*reference), averages)]
+            if (own := tuple(key for key in group if key.name not in unread)) not in shared:
+                shared[own] = catalogue.expand(reference, spell(*reference))
+            targets += shared[own] if by is None else [_average(shared[own], spell(*reference), averages)]
     return targets
 
 
