@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import tlsmixed as tm
+from tlsmixed.formula import rank
 from tlsmixed.numerics import complex_step, sparse_columns
 from tlsmixed.numerics.sparse_columns import SparseColumns, compressed, row_keys, stacked
 from tlsmixed.numerics.whitening import whiten, whiten_design
@@ -51,6 +52,18 @@ def test_a_design_that_would_lose_digits_is_filled_in():
     np.testing.assert_allclose(columns @ columns.T / ROWS, np.eye(len(columns)), atol=1e-7)
 
 
+@pytest.mark.parametrize("nearly", [0, 1e-9])
+def test_a_compressed_design_loses_the_columns_that_a_filled_one_does(nearly):
+    matrix = design(37)
+    extra = matrix[:, 2:9].sum(axis=1), np.zeros(ROWS), 3 - matrix[:, 1] + nearly * np.sin(np.arange(ROWS))
+    matrix = np.column_stack([matrix[:, :5], *extra, matrix[:, 5:]])
+    found, expected = rank.find_aliasing(compressed(matrix)), rank.find_aliasing(matrix)
+    assert found.dropped.tolist() == expected.dropped.tolist() == ([6, 11] if nearly else [6, 7, 11])
+    assert (rank._clear_aliasing(compressed(matrix)) is None) == bool(nearly)
+    matrix[::3, 6] = 1
+    assert nearly or (found.estimable(compressed(matrix)) == (np.arange(ROWS) % 3 > 0)).all()
+
+
 def test_keys_tell_the_same_rows_apart():
     matrix = design(0).round()
     own, expected = (np.unique(each, True, axis=0)[1] for each in (row_keys(compressed(matrix)), matrix))
@@ -62,6 +75,7 @@ def simulated():
     f, g = rng.permutation(ROWS) % LEVELS, rng.integers(0, 8, ROWS)
     data = pd.DataFrame({"f": pd.Categorical(f), "g": g, "x": rng.integers(0, 3, ROWS), "n": 12})
     eta = rng.normal(0, 0.5, LEVELS)[f] + 0.3 * data.x + rng.normal(0, 0.5, 8)[g]
+    data["block"] = f // 9
     data["y"], data["k"] = rng.normal(eta), rng.binomial(12, 1 / (1 + np.exp(-eta)))
     data["temp"], stress = rng.choice([34.0, 37, 40], ROWS), rng.uniform(-1, 1, ROWS)
     data["time"] = 60 * 10 ** ((37 - data.temp) / 4 + stress)
@@ -73,6 +87,8 @@ MODELS = {
     "normal": lambda data: tm.glmm("y ~ x + f + offset(x) + (1 | g)", data),
     "sum coding": lambda data: tm.glmm("y ~ 0 + C(f, Sum) + I(x**2) + x", data),
     "binomial": lambda data: tm.glmm("k | trials(n) ~ f + x + (1 | g)", data, "binomial"),
+    "ordinal": lambda data: tm.glmm("I(k // 4) ~ f + x + offset(x / 5) + (1 | g)", data, "ordinal"),
+    "aliased": lambda data: tm.glmm("y ~ C(block) + f + x + I(2 * x + 1) + (1 | g)", data),
     "survival": lambda data: tm.tls(
         "alive | trials(n) ~ time(time) + temp(temp); CTmax ~ f + (1 | g)", data, tref=60
     ),

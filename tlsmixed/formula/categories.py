@@ -14,6 +14,7 @@ from tlsmixed.formula.parser import Formula
 from tlsmixed.formula.rank import Aliasing
 from tlsmixed.formula.row_values import RowValues
 from tlsmixed.formula.terms import signed_text
+from tlsmixed.numerics.sparse_columns import Coded
 
 
 def read_categories(values: RowValues, table: Table) -> tuple[Floats, tuple[Any, ...] | None]:
@@ -43,7 +44,7 @@ def with_intercept(formula: Formula) -> Formula:
 
 def without_intercept(design: FixedDesign, centred: bool) -> FixedDesign:
     """The design less its intercept, for which cutpoints stand in. It is dropped as an aliased column is."""
-    matrix, every = design.matrix[:, 1:], np.arange(len(design.coding.names))
+    matrix, every = design.coded[:, 1:], np.arange(len(design.coding.names))
     aliasing = design.aliasing or Aliasing(every, every[:0], np.empty((len(every), 0)), np.ones(len(every)))
     return replace(
         design,
@@ -62,5 +63,5 @@ def without_intercept(design: FixedDesign, centred: bool) -> FixedDesign:
 class _WithoutIntercept(Aliasing):
     whole: Aliasing
 
-    def estimable(self, matrix: Floats) -> Flags:
+    def estimable(self, matrix: Coded) -> Flags:
         return self.whole.estimable(matrix)

@@ -18,8 +18,8 @@ from tlsmixed.formula.plan import FixedTerms
 from tlsmixed.formula.rank import Aliasing, clearly_full_rank, find_aliasing
 from tlsmixed.formula.row_values import RowValues
 from tlsmixed.limits import check_size
-from tlsmixed.numerics.sparse_columns import Coded, Columns, compressed, filled
-from tlsmixed.numerics.whitening import whiten_design
+from tlsmixed.numerics.sparse_columns import Coded, Columns, filled, some_columns
+from tlsmixed.numerics.whitening import whiten_centred, whiten_design
 
 _SETTINGS_CACHED, _MANY_SETTINGS = 256, 8
 
@@ -104,15 +104,16 @@ class FixedDesign:
     @cached_property
     def whitened(self) -> tuple[Floats, Columns]:
         """The transform T that makes the columns orthogonal with a mean square of 1, and (X T)'."""
-        return whiten_design(self.coded if self.centre is None else self.matrix - self.centre)
+        if self.centre is None or not self.centre.any():
+            return whiten_design(self.coded)
+        return whiten_centred(self.coded, self.centre)
 
     def rows(self, table: Table) -> FixedRows:
         matrix = self.coding.coded(table)
         offset = _offset(self.offsets, table, self.coding.unit)
         if self.aliasing is None:
             return FixedRows(matrix, offset, np.ones(len(table), dtype=bool))
-        matrix = filled(matrix)
-        return FixedRows(matrix.take(self.aliasing.kept, axis=1), offset, self.aliasing.estimable(matrix))
+        return FixedRows(some_columns(matrix, self.aliasing.kept), offset, self.aliasing.estimable(matrix))
 
     def expect(self, settings: Sequence[Mapping[str, Any]]) -> None:
         """Code all at once some settings that `at` will be given one by one. It raises any errors then."""
@@ -155,11 +156,11 @@ def fixed_design(predictor: FixedTerms, table: Table, captured: Mapping[str, Any
     names, terms, aliasing, aliased = coding.names, coding.terms, None, []
     if predictor.terms.factors and not clearly_full_rank(matrix):
         coding.require_finite(table, matrix)
-        aliasing = find_aliasing(filled(matrix))
+        aliasing = find_aliasing(matrix)
     if aliasing is not None:
         place = {old: new for new, old in enumerate(aliasing.kept.tolist())}
         aliased = [names[j] for j in aliasing.dropped]
-        matrix, names = compressed(filled(matrix).take(aliasing.kept, axis=1)), tuple(names[j] for j in place)
+        matrix, names = some_columns(matrix, aliasing.kept), tuple(names[j] for j in place)
         terms = {term: tuple(place[j] for j in columns if j in place) for term, columns in terms.items()}
     terms = {term: columns for term, columns in terms.items() if columns}
     offsets = tuple(RowValues(each, table, captured) for each in predictor.offsets)

@@ -53,6 +53,14 @@ def compressed(matrix: Floats) -> Coded:
     return csr_array((flat[at], np.unravel_index(at, matrix.shape, order)), matrix.shape)
 
 
+def some_columns(matrix: Coded, kept: Integers) -> Coded:
+    """Those columns of a matrix, compressed if they gain by that."""
+    if isinstance(matrix, np.ndarray):
+        return compressed(matrix.take(kept, axis=1))
+    part = matrix[:, kept]
+    return part if gains_by_compression(*part.shape, part.nnz) else filled(part)
+
+
 def entries_by_row(matrix: Coded) -> tuple[Integers, Floats]:
     """The columns and the values of each row's entries, padded with zeros to the same number."""
     if isinstance(matrix, np.ndarray):
@@ -93,19 +101,23 @@ class SparseColumns(NDArrayOperatorsMixin):
     stored
         A `csr_array`, with a row for each row of the data.
     transform
-        An upper triangular matrix. Where a method takes `which`, the columns that it combines must agree.
+        Where a method takes `which`, the columns that it combines must agree.
+    firsts
+        For each stored column, the first of these columns that may use it. They never fall. An upper
+        triangular transform has 0, 1, 2 and so on, and centred columns have one more stored, of ones.
     """
 
     stored: Any
     transform: Floats
+    firsts: Integers
     ndim = 2
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.stored.shape[::-1]
+        return len(self), self.stored.shape[0]
 
     def __len__(self) -> int:
-        return len(self.transform)
+        return self.transform.shape[1]
 
     @cached_property
     def _filled(self) -> Floats:
@@ -133,7 +145,7 @@ class SparseColumns(NDArrayOperatorsMixin):
     def _scaled(self, factors: Floats) -> Self:
         stored = self.stored.copy()
         stored.data *= factors[self._rows]
-        return type(self)(stored, self.transform)
+        return type(self)(stored, self.transform, self.firsts)
 
     @cached_property
     def _rows(self) -> Integers:
@@ -150,38 +162,40 @@ class SparseColumns(NDArrayOperatorsMixin):
             return self
         if np.ndim(kept) != 1 or (np.diff(kept) <= 0).any():
             return self._filled[key]
-        chosen = self.transform.take(kept, axis=1)
-        if len(kept) < _LEAST_COLUMNS or np.delete(chosen, kept, axis=0).any():
+        chosen, own = self.transform.take(kept, axis=1), np.flatnonzero(np.isin(self.firsts, kept))
+        if len(kept) < _LEAST_COLUMNS or np.delete(chosen, own, axis=0).any():
             return np.ascontiguousarray((self.stored @ chosen).T)
-        return type(self)(self.stored[:, kept], chosen[kept])
+        return type(self)(self.stored[:, own], chosen[own], np.searchsorted(kept, self.firsts[own]))
 
     def take(self, rows: Integers | slice, axis: int = 1) -> Self:
         """The columns at some rows of the data."""
         assert axis == 1
         is_whole = isinstance(rows, slice) and rows == slice(None)
-        return self if is_whole else type(self)(self.stored[rows], self.transform)
+        return self if is_whole else type(self)(self.stored[rows], self.transform, self.firsts)
 
     def combinations(self, which: Integers, count: int, coefficients: Floats) -> Floats:
         """For each k below `count`, the coefficients times the columns j with ``which[j] == k``."""
-        apart = (self.transform @ coefficients)[:, None] * (which[:, None] == np.arange(count))
+        apart = (self.transform @ coefficients)[:, None] * (which[self.firsts, None] == np.arange(count))
         return np.ascontiguousarray((self.stored @ apart).T)
 
     def sums(self, which: Integers, weights: Floats, codes: Integers | None = None, size: int = 1) -> Floats:
         """Each column j times ``weights[which[j]]``, summed within each of `size` levels."""
         places, rows = self.stored.indices.astype(np.intp, copy=False), self._rows
         cells = places if codes is None else places * size + codes[rows]
-        sums = np.bincount(cells, self.stored.data * weights[which[places], rows], len(self) * size)
+        sums = np.bincount(
+            cells, self.stored.data * weights[which[self.firsts][places], rows], len(self.firsts) * size
+        )
         return self.transform.T @ sums.reshape(-1, size)
 
     def products(self, which: Integers, weights: Floats) -> Floats:
         """The cross-products of the columns, those of j and k weighted by ``weights[which[j], which[k]]``."""
-        stored, out = self.stored, np.zeros((len(self),) * 2)
+        stored, out = self.stored, np.zeros((len(self.firsts),) * 2)
         starts, places = (each.astype(np.intp, copy=False) for each in (stored.indptr, stored.indices))
-        _add_products(out, starts, places, stored.data, which, np.ascontiguousarray(weights))
-        half = compressed(out) @ self.transform
+        _add_products(out, starts, places, stored.data, which[self.firsts], np.ascontiguousarray(weights))
+        half, out = compressed(out) @ self.transform, out[: len(self), : len(self)]
         for first in range(0, len(self), _PANEL):  # a triangle of a triangular product, a sixth of the work
-            end = first + _PANEL
-            out[first:end, first:] = self.transform[:end, first:end].T @ half[:end, first:]
+            panel, used = slice(first, first + _PANEL), np.searchsorted(self.firsts, first + _PANEL)
+            out[panel, first:] = self.transform[:used, panel].T @ half[:used, first:]
         dense.mirror(out.T)
         return out
 
@@ -196,8 +210,12 @@ def stacked(parts: Sequence[Columns]) -> Columns:
     from scipy.sparse import csr_array, hstack
 
     each = [
-        part if isinstance(part, SparseColumns) else SparseColumns(csr_array(part.T), np.eye(len(part)))
+        part
+        if isinstance(part, SparseColumns)
+        else SparseColumns(csr_array(part.T), np.eye(len(part)), np.arange(len(part)))
         for part in parts
     ]
     stored = hstack([part.stored for part in each], "csr", float)
-    return SparseColumns(stored, block_diag(*(part.transform for part in each)))
+    starts = np.cumsum([0, *map(len, each)])
+    firsts = np.concatenate([part.firsts + start for part, start in zip(each, starts, strict=False)])
+    return SparseColumns(stored, block_diag(*(part.transform for part in each)), firsts)

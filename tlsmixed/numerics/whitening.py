@@ -43,7 +43,22 @@ def whiten_design(matrix: Coded) -> tuple[Floats, Columns]:
     stored = matrix @ (mixing := csr_array(compressed(first)))
     step, is_enough = _cholesky_step((stored.T @ stored).toarray() / rows)
     step = np.ascontiguousarray(step)
-    return (mixing @ step, SparseColumns(stored, step)) if is_enough else whiten(matrix.toarray("F"))
+    if not is_enough:
+        return whiten(matrix.toarray("F"))
+    return mixing @ step, SparseColumns(stored, step, np.arange(count))
+
+
+def whiten_centred(matrix: Coded, means: Floats) -> tuple[Floats, Columns]:
+    """As `whiten_design`, for the columns less their `means`. Those are the columns after an intercept."""
+    if isinstance(matrix, np.ndarray):
+        return whiten(matrix - means)
+    from scipy.sparse import csr_array, hstack
+
+    transform, columns = whiten_design(hstack([csr_array(np.ones((matrix.shape[0], 1))), matrix], "csr"))
+    if not isinstance(columns, SparseColumns):
+        return transform[1:, 1:].copy(), columns[1:]
+    firsts = np.maximum(columns.firsts - 1, 0)
+    return transform[1:, 1:].copy(), SparseColumns(columns.stored, columns.transform[:, 1:].copy(), firsts)
 
 
 def covariance_root(covariance: Floats) -> Floats:
