@@ -7,7 +7,10 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import tlsmixed as tm
+from tlsmixed.curves.performance import performance_curves
+from tlsmixed.numerics import complex_step
 from validation.performance_limits import TEMPS, briere, rate
+from validation.profile_ends import searched_range
 
 FORMULA = "rate ~ temp(temp)"
 TEMP = np.repeat(np.arange(8.0, 39, 3), 2)
@@ -64,6 +67,48 @@ def test_a_fall_that_has_vanished_in_the_fit_returns_in_the_profile():
     topt = (tmax - np.log1p(fall / a) / fall)[inside]
     assert res.params["log_fall.Intercept"] < -7
     assert_allclose(res.confint("Topt")[["lower", "upper"]].iloc[0], [topt.min(), topt.max()], atol=0.1)
+
+
+DOZEN = np.arange(16.0, 50, 3)
+SKEWED = np.exp(0.11 * (DOZEN - 38)) * (46.5 - DOZEN).clip(0) / 8.5, 0.13
+BELL = np.exp(-((DOZEN - 35) ** 2) / 128), 0.2
+
+
+@pytest.mark.parametrize(
+    ("curve", "target", "truth", "seed"),
+    [
+        pytest.param("logan6", "Topt", SKEWED, 2, id="a steeper fall in another gap"),
+        pytest.param("logan6", "Topt", SKEWED, 13, id="a cliff at a row"),
+        pytest.param("sharpe_schoolfield", "Topt", SKEWED, 4, id="a cliff without a limit"),
+        pytest.param("sharpe_schoolfield", "breadth", SKEWED, 18, id="an endpoint on a cliff"),
+        pytest.param("sharpe_schoolfield", "Topt", BELL, 61, id="a small jump"),
+    ],
+)
+def test_an_interval_holds_every_shape_that_a_dozen_rows_allow(curve, target, truth, seed):
+    res, y = fitted(curve, seed, DOZEN, *truth)
+    found = searched_range(res, DOZEN, y, target)
+    assert_allclose(res.confint(target)[["lower", "upper"]].iloc[0], found, atol=0.05)
+
+
+def test_topt_is_followed_to_a_rise_that_is_a_step():
+    res, y = fitted("sharpe_schoolfield", 63, DOZEN, *BELL)
+    # In the limit the curve is 0 below some row, fits that row, and then falls exponentially in 1 / T.
+    falls, steps = np.exp(np.outer(np.arange(0, 5000, 50), 1 / (DOZEN + 273.15) - 1 / 300)), []
+    for k in range(2, 5):
+        above = falls[:, k + 1 :]
+        steps.append(y @ y - y[k] ** 2 - ((above @ y[k + 1 :]) ** 2 / (above**2).sum(axis=1)).max())
+    first = DOZEN[2:5][f_statistic(res, y, np.array(steps)) < 1].min()
+    assert res.confint("Topt")["lower"].item() == pytest.approx(first, abs=0.1)
+
+
+def test_the_breadth_of_a_cliff_has_a_slope():
+    curve = performance_curves()["briere2"]()
+
+    def breadth(tmax):
+        return curve.breadth({"Tmin": 0.0, "Tmax": tmax, "rmax": 1.0, "b": 1e13}, 0.25)
+
+    # The curve is T^2 up to Tmax, so it passes a quarter of its peak at half of that.
+    assert_allclose(complex_step.value_and_derivative(breadth, np.array(40.0)), [20, 0.5])
 
 
 def test_a_rate_beyond_the_estimated_limit_can_still_be_positive():

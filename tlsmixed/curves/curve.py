@@ -66,6 +66,8 @@ class Curve(ABC):
     keeps_range = True
     #: Whether its parameters decide between expressions, so that its likelihood has corners anywhere.
     has_cases = False
+    #: Whether few rows often allow it quite different shapes, so that profiles must look for other ridges.
+    has_rival_shapes = False
     #: Where it meets zero at a corner. The likelihood has a cusp wherever a limit passes a row.
     limits: tuple[Limit, ...] = ()
     ridge: RidgeCoordinates | None = None

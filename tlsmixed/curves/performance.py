@@ -28,7 +28,9 @@ STEPS_IN_RANGE = 8
 WIDEST = 128.0
 _FALL = 5.0  # the degrees Celsius past a limit over which a signed curve falls by the height of its peak
 _NEAR_PEAK = np.exp(-1 / 8)  # the share of the peak above which flexTPC's own breadth lies
-_LEAST_LOG_SHARE = -20.0  # of the way from a curve's end to its peak, within which its fall is a cliff
+_CLIFF = 1e-9  # the degrees from a curve's end within which its fall is a cliff
+#: Shares of the way from a peak to an end. They crowd towards both, since a fall may be very steep at either.
+_SHARES = np.r_[0, functions.expit(np.arange(-24, 25, 1.5)), 1]
 
 
 class Rates(NamedTuple):
@@ -58,6 +60,7 @@ class Performance(Curve):
     """A rate with one peak, against the column ``temp`` in this `unit`, for a family with `mean_limits`."""
 
     name: ClassVar[str]
+    has_rival_shapes = True
     #: Whether its form depends on the unit of temperature.
     needs_unit: ClassVar[bool] = False
     #: Whether it has the parameter `rmax`, and so can be a probability.
@@ -122,16 +125,32 @@ class Performance(Curve):
         """The curve's height at its optimum."""
         return self.mean(functions, {**v, "temp": self.optimum(v)})
 
+    def end(self, v: Values, sign: int) -> Numeric | None:
+        """Where it reaches zero below (`sign` -1) or above (1) its optimum, if it does."""
+        return next((v[each.name] for each in self.limits if each.sign == sign), None)
+
+    @np.errstate(all="ignore")
     def distance_to(self, v: Values, fraction: float, sign: int) -> Numeric:
-        """How far below (`sign` -1) or above (1) its optimum it falls to a `fraction` of its peak."""
-        optimum = self.optimum(v)
+        """How far below (`sign` -1) or above (1) its optimum it falls to a `fraction` of its peak.
 
-        def excess(values: Values, temp: Numeric) -> Numeric:
-            return self.mean(functions, {**values, "temp": temp}) / values["peak"] - fraction
+        The root is sought between two points of a grid, so its error is small beside the width of any fall.
+        """
+        optimum, end, v = self.optimum(v), self.end(v, sign), {**v, "level": fraction * self.peak(v)}
+        peak = np.real(optimum + 0 * v["level"])
+        reach = WIDEST * self.unit.degree if end is None else sign * (np.real(end) - peak) - _CLIFF
+        grid = peak + sign * np.multiply.outer(_SHARES, reach + 0 * peak)
+        real = {name: np.real(value) for name, value in v.items()}
+        has_fallen = self.mean(functions, real | {"temp": grid}) < real["level"]
+        first = has_fallen.argmax(axis=0)
+        inner, outer = np.take_along_axis(grid, np.array([first - 1, first]), axis=0)
 
-        ends = (np.real(v[each.name]) for each in self.limits if each.sign == sign)
-        far = next(ends, np.real(optimum) + sign * WIDEST * self.unit.degree)
-        return sign * (implicit_root(excess, {**v, "peak": self.peak(v)}, np.real(optimum), far) - optimum)
+        def excess(values: Values, share: Numeric) -> Numeric:
+            temp = inner + share * (outer - inner)
+            return self.mean(functions, {**values, "temp": temp}) / values["level"] - 1
+
+        root = inner + implicit_root(excess, v, 0.0, 1.0) * (outer - inner)
+        is_found = (first > 0) & (reach > 0)
+        return sign * (np.where(is_found, root, np.nan if end is None else end) - optimum)
 
     def breadth(self, v: Values, fraction: float | None) -> Numeric:
         """The length of the range in which it exceeds a `fraction` of its peak, by default 88%."""
@@ -203,27 +222,6 @@ class ScaledToPeak(LimitedPerformance):
 
     def inside(self, m: Functions, v: Values) -> Numeric:
         return v["rmax"] * m.exp(self.log_form(m, v, v["temp"]) - self.log_form(m, v, self.optimum(v, m)))
-
-    def end(self, v: Values, sign: int) -> Numeric | None:
-        """Where it reaches zero below (`sign` -1) or above (1) its optimum, if it does."""
-        return next((v[each.name] for each in self.limits if each.sign == sign), None)
-
-    @np.errstate(all="ignore")
-    def distance_to(self, v: Values, fraction: float, sign: int) -> Numeric:
-        """Near an end the form is a power of the distance to it, so the root is sought in the log of that."""
-        optimum, end = self.optimum(v), self.end(v, sign)
-        if end is None:
-            return super().distance_to(v, fraction, sign)
-        level = self.log_form(functions, v, optimum) + np.log(fraction)
-
-        def excess(values: Values, log_share: Numeric) -> Numeric:
-            temp = values["end"] + values["to_peak"] * np.exp(log_share)
-            return self.log_form(functions, values, temp) - values["level"]
-
-        values = {**v, "end": end, "to_peak": optimum - end, "level": level}
-        is_cliff = excess(values, _LEAST_LOG_SHARE).real >= 0
-        root = np.where(is_cliff, _LEAST_LOG_SHARE, implicit_root(excess, values, _LEAST_LOG_SHARE, 0.0))
-        return sign * (optimum - end) * np.expm1(root)
 
     def factor(self, v: Values) -> Numeric:
         return v["rmax"] * np.exp(-self.log_form(functions, v, self.optimum(v)))

@@ -47,8 +47,9 @@ class SharpeSchoolfield(Performance):
         return (1 / (REFERENCE + KELVIN) - 1 / self._kelvin(temp)) / BOLTZMANN
 
     def mean(self, m: Functions, v: Values) -> Numeric:
-        active = m.expit(v["Eh"] * (self._warmth(v["Th"]) - self._warmth(v["temp"])))
-        return v["r20"] * m.exp(v["E"] * self._warmth(v["temp"])) * active
+        """In one exponent, since a steep rise to a plateau would overflow as a product."""
+        warmth = self._warmth(v["temp"])
+        return v["r20"] * m.exp(v["E"] * warmth - m.softplus(v["Eh"] * (warmth - self._warmth(v["Th"]))))
 
     def optimum(self, v: Values, m: Functions = functions) -> Numeric:
         kelvin = 1 / (1 / self._kelvin(v["Th"]) - BOLTZMANN * self._heat_at_peak(v) / v["Eh"])

@@ -33,8 +33,8 @@ class SharpeSchoolfieldFull(SharpeSchoolfield):
 
     def mean(self, m: Functions, v: Values) -> Numeric:
         cold, heat = self._log_odds(v, v["temp"])
-        active = m.expit(-cold) * m.expit(m.softplus(cold) - heat)
-        return v["r20"] * m.exp(v["E"] * self._warmth(v["temp"])) * active + self.zero
+        log_divisor = m.softplus(cold) + m.softplus(heat - m.softplus(cold))
+        return v["r20"] * m.exp(v["E"] * self._warmth(v["temp"]) - log_divisor) + self.zero
 
     @np.errstate(all="ignore")
     def _heat_at_peak(self, v: Values) -> Numeric:

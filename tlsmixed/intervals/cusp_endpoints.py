@@ -35,6 +35,7 @@ _DECISIVE = 0.99  # the share of the cutoff above which a slice may end the sear
 _CLEAR = 10 * TOUCHING  # the distance from its knot, in assayed ranges, at which a limit acts again
 _BETTER = 1e-4  # the deviance by which a second search for a slice must gain on the first
 _MOST_OWN = 4  # of many cells' limits, a target that reads no more than this has them searched one by one
+_WELL_INSIDE = -0.5  # a limit's coordinate, about a third of the way across its stretch
 _AT_CUTOFF = 1.002  # the multiple of the cutoff up to which a slice counts as being at it
 
 
@@ -101,6 +102,8 @@ class _RegionSlicer(Slicer):
     ----------
     farthest, edge
         The outermost slice so far that is inside the interval, and that which is inside it or at its end.
+    entrance
+        The slice, if any, by which `might_pass` found that this region carries the interval further.
     """
 
     def __init__(
@@ -117,6 +120,7 @@ class _RegionSlicer(Slicer):
         super().__init__(region_fit(piece, best.calibration), replace(target, working=self._sliced))
         self.start = self.farthest = self.edge = self.start._replace(rise=self.rise(self.start.point))
         self.regular = False
+        self.entrance: Slice | None = None
         if not best.problem.is_theta[gradient != 0].any():
             self.reach = max(self.reach, reach)
             touching = (piece.clearance < TOUCHING * self.region.span).any()
@@ -156,7 +160,23 @@ class _RegionSlicer(Slicer):
         if self._side * (self.start.value - aim) >= 0:
             return True
         found = self._cut(aim, self.start)
-        return not found.converged or found.rise < self._cutoff or self.off_plateau(found).rise < self._cutoff
+        if found.converged and found.rise >= self._cutoff:
+            found = self.off_plateau(found)
+        if found.rise >= self._cutoff:
+            found = self.past_by_outpost(self._side, self._cutoff, aim) or found
+        if found.rise < self._cutoff and self._side * (found.value - self.start.value) > 0:
+            self.entrance = found
+        return found.rise < self._cutoff or not found.converged
+
+    def other_maxima(self) -> list[Slice]:
+        """The `entrance`, which may lie on a ridge that no search from the start would meet."""
+        return [self.entrance] if self.entrance else []
+
+    def usual_coordinates(self) -> Floats:
+        """The model's starting values, with each limit well inside its stretch."""
+        z = self.region.z(self._best.start)
+        z[self.region.at] = _WELL_INSIDE
+        return z
 
     def onward(self, inside: InRegion, together: Flags) -> Iterator[tuple[InRegion, Floats]]:
         """Where other regions may carry the profile on from this one's endpoint."""

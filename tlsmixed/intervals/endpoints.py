@@ -3,18 +3,18 @@
 The endpoint of a regular profile is solved for directly. Otherwise, or if that fails, a `Bracket` follows the
 ridge of the likelihood outwards from the outermost maximum that is inside the interval. Where a ridge ends,
 the profile just beyond it is approached from outside: if that is above the cutoff the interval ends there,
-and if not the search goes on along the new ridge. Last, the ridges of the other maxima may carry it further.
+and if not the search goes on along the new ridge. Last, the ridges of the other maxima may carry it further,
+and so may those through a curve's `outposts`.
 """
 
 import numpy as np
 
 from tlsmixed.intervals.bracket import ARRIVED, FAILED, JUMP, RESOLUTION, Bracket, Endpoint
 from tlsmixed.intervals.direct_endpoint import solve_endpoint
-from tlsmixed.intervals.slices import Slice, Slicer
+from tlsmixed.intervals.slices import HIGHER_RIDGE, Slice, Slicer
 
 _MOST_MAXIMA, _MOST_RIDGES = 3, 4
 _RELEVANT = 8.0  # the deviance above the cutoff within which another maximum may shape the profile
-_HIGHER_RIDGE = 0.01  # the deviance by which another maximum's ridge must be below the cutoff at an endpoint
 # Plausible steps beyond which a flat profile is open: once slices give out, and if it is also undetermined.
 _GIVEN_OUT, _ON_RIDGE = 5.0, 0.1
 
@@ -27,11 +27,25 @@ _PLATEAU = 0.05  # a fall in log likelihood below which a slice lies on a platea
 _WALL = 1e4  # the fall, at the slope with which a ridge resists a push, that marks a wall
 _HOPELESS = 4.0  # the multiple of the cutoff from which a search behind a wall need not converge
 # Nor need it if a further search wins back less than this share of its excess over the cutoff.
-_MORE_SEARCHES, _HEADWAY = 4, 0.05
+_MORE_SEARCHES, _HEADWAY = 16, 0.05
 
 
 def find_endpoint(slicer: Slicer, side: int, cutoff: float) -> Endpoint:
     """The endpoint below (`side` -1) or above (1) the estimate, on the working scale."""
+    if not slicer.spread > 0:
+        return FAILED
+    end = _along_maxima(slicer, side, cutoff)
+    for _ in range(_MOST_RIDGES):
+        if end.outcome != "crossed" or not (inner := slicer.past_by_outpost(side, cutoff, end.value)):
+            break
+        further = _follow_ridges(slicer, side, cutoff, inner)._replace(detour=True)
+        if side * (further.value - end.value) <= 0:
+            break
+        end = further
+    return end
+
+
+def _along_maxima(slicer: Slicer, side: int, cutoff: float) -> Endpoint:
     others = [each for each in slicer.other_maxima() if each.rise < cutoff + _RELEVANT][:_MOST_MAXIMA]
     if slicer.regular and not others and (value := solve_endpoint(slicer, side, cutoff)) is not None:
         return Endpoint(value, "crossed")
@@ -39,7 +53,7 @@ def find_endpoint(slicer: Slicer, side: int, cutoff: float) -> Endpoint:
     inner = max(inside, key=lambda each: side * each.value)
     end = _follow_ridges(slicer, side, cutoff, inner)._replace(detour=inner is not slicer.start)
     for other in others + [slicer.start] * end.detour:  # the estimate's own ridge may reach further
-        if end.outcome == "crossed" and (inner := slicer.at(end.value, other)).rise < cutoff - _HIGHER_RIDGE:
+        if end.outcome == "crossed" and (inner := slicer.at(end.value, other)).rise < cutoff - HIGHER_RIDGE:
             further = _follow_ridges(slicer, side, cutoff, inner)._replace(detour=True)
             end = end if side * (further.value - end.value) < 0 else further
     return end
@@ -84,7 +98,7 @@ def _beyond(slicer: Slicer, side: int, cutoff: float, last: Slice) -> Slice | No
     if pushed.rise < cutoff and (has_passed or pushed.stuck):
         return pushed
     # On a plateau a search sees no way up. That proves nothing, unless the ridge has itself met a wall.
-    is_wall = pushed.rise > cutoff + JUMP or abs(pushed.slope) * distance > _WALL
+    is_wall = pushed.rise > max(cutoff, last.rise + JUMP) or abs(pushed.slope) * distance > _WALL
     for offset in _OFFSETS:
         piece = slicer.at_starting_values()
         for gap in np.geomspace(offset * distance, least, _APPROACH_SLICES):

@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tlsmixed.arrays import Floats
 from tlsmixed.engine.newton import climb, interior, maximise
 from tlsmixed.engine.problem import Point
 from tlsmixed.fitting.corner_maximum import settle_on_corner
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.held_target import HeldTarget, unit_move
+from tlsmixed.intervals.outposts import outposts
 from tlsmixed.numerics import complex_step
 from tlsmixed.targets.target import Target
 
@@ -22,11 +24,17 @@ from tlsmixed.targets.target import Target
 PRECISION = 3e-4
 #: The gain in log likelihood below which a slice has converged.
 NO_GAIN = 1e-6
+#: The deviance by which another ridge must be below the cutoff at an endpoint.
+HIGHER_RIDGE = 0.01
 
 _CLIMB_STEPS, _SEARCH_STEPS, _CORNER_STEPS = 25, 30, 80
 _HIGHER = 1e-3  # the gain in log likelihood that makes a point a better optimum
 _HIGHER_ON_RIDGE = 0.02  # the same where the likelihood may creep upwards for ever
 _PLATEAU = 0.1  # the slope plus curvature below which a coefficient no longer acts
+_FAR_ALONG, _LEVEL = (
+    0.01,
+    1e-4,
+)  # a search that moves so many plausible steps for less gain is on a level ridge
 _INFINITE = 1e30
 _INWARD = 0.1  # the share of a noticeable move by which a search starts inside a limit
 
@@ -36,6 +44,10 @@ _AGAINST_SLOPE = 40.0  # the same, over the square of the profile's slope
 _LEAST_WIDTH, _STEEP_FALL = 0.3, 10.0
 _NO_ROOM = 1e-3  # in standard errors: a target that plausible steps move by less is at a limit
 _VANISHED = 1e-4  # in standard errors: a variance below this is zero
+
+_MOST_WALKED, _MOST_OUTPOSTS = 8, 6  # the coefficients that are walked, and the outposts tried at an endpoint
+_HOPE = 2.5  # the multiple of its quadratic reach by which an outpost may carry a target
+_SHORT_CLIMB, _ROUGH = 15, 1e-3  # the most steps from an outpost, and the gain that they may leave
 
 
 class HigherPoint(Exception):
@@ -152,7 +164,11 @@ class Slicer:
             if optimum.point.value > -np.inf:
                 if not optimum.converged and objective.problem.density.curve.has_cases:
                     optimum = settle_on_corner(objective, optimum, _CORNER_STEPS)
-                point, converged = optimum.point, optimum.converged
+                # Towards a cliff a ridge is level, and bends too sharply for a quadratic to tell that.
+                has_moved = (np.abs(optimum.point.x - point.x) > _FAR_ALONG * self.fit.scale).any()
+                is_level = has_moved and optimum.point.value - point.value < _LEVEL
+                is_cliff = is_level and self.fit.likelihood.curve.has_rival_shapes
+                point, converged = optimum.point, bool(optimum.converged or is_cliff)
         value, gradient = complex_step.value_and_gradient(self.target.working, point.x)
         edges, free = objective.problem.edges, interior(objective.problem, point.x)
         contact = edges.contact(point.x, point.gradient, free) if edges else None
@@ -196,3 +212,52 @@ class Slicer:
         """The slices at the fit's other maxima."""
         found = (Slice(float(self.target.working(p.x)), self.rise(p), 0.0, p) for p in self.fit.other_maxima)
         return [each for each in found if np.isfinite(each.value)]
+
+    def usual_coordinates(self) -> Floats:
+        """A point around which the coefficients' plausible values lie."""
+        return self.fit.start
+
+    @cached_property
+    def _outposts(self) -> list[list[tuple[Slice, float]]]:
+        """Each walk's outposts, with the target's standard error there. Of many coefficients, its own."""
+        fit, usual = self.fit, self.usual_coordinates()
+        every = fit.problem.is_mean & fit.estimated
+        read, found = every & (complex_step.gradient(self.target.working, usual) != 0), []
+        walked = next((each for each in (every, read) if read.any() and each.sum() <= _MOST_WALKED), [])
+        for posts in filter(None, (outposts(fit, j, usual) for j in np.flatnonzero(walked).tolist())):
+            points, covariances = zip(*posts, strict=True)
+            x, axes = np.array([each.x for each in points]), np.eye(len(usual))[read]
+            values, slopes = complex_step.value_and_derivative(self.target.working, x[:, None], axes)
+            variances = np.einsum("na,nab,nb->n", slopes @ axes, covariances, slopes @ axes)
+            slices = (
+                Slice(v, self.rise(p), 0.0, p, False) for v, p in zip(values[:, 0], points, strict=True)
+            )
+            found.append(list(zip(slices, np.sqrt(variances), strict=True)))
+        return found
+
+    def past_by_outpost(self, side: int, cutoff: float, value: float) -> Slice | None:
+        """A slice well within the cutoff and at or beyond a value, if one of a curve's outposts leads there.
+
+        An outpost's hope is how far past the value its quadratic reaches. Those that are more hopeful than
+        their neighbours are tried, each by a short climb.
+        """
+        hopeful, inside = [], cutoff - HIGHER_RIDGE
+        for walk in self._outposts if self.fit.likelihood.curve.has_rival_shapes else ():
+            posts = [(post, error) for post, error in walk if post.rise < inside and error >= 0]
+            hopes = [
+                side * (p.value - value) + _HOPE * error * np.sqrt(cutoff - p.rise) for p, error in posts
+            ]
+            for k, hope in enumerate(hopes):
+                if hope > 0 and hope >= max(hopes[max(k - 1, 0) : k + 2]):
+                    hopeful.append((side * (posts[k][0].value - value) > 0, hope, posts[k][0]))
+        weight = _STIFFNESS / (_LEAST_WIDTH * self.spread) ** 2
+        for is_past, _, post in sorted(hopeful, key=lambda each: each[:2], reverse=True)[:_MOST_OUTPOSTS]:
+            if is_past:
+                return post
+            held = HeldTarget(self.fit, self.target, value, weight)
+            if (point := held.penalised(post.point)).value > -np.inf:
+                point = climb(held, point, 0 * point.information, _SHORT_CLIMB, _ROUGH).point
+                short = side * (value - (own := float(self.target.working(point.x))))
+                if (rise := self.rise(point.modes)) + 2 * weight * max(short, 0) ** 2 < inside:
+                    return Slice(own, rise, 0.0, point.modes, False)
+        return None
