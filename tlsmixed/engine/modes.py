@@ -18,6 +18,9 @@ _TOLERANCE = 1e-9
 _MAX_STEPS = 120
 
 
+_MANY_SLOPES = 100_000  # of the scores in the coefficients
+
+
 class Modes(NamedTuple):
     """The random effects of one shard, at their modes.
 
@@ -41,7 +44,9 @@ class Modes(NamedTuple):
         """The modes for a new Lambda and a `move` in the coefficients, were the rows quadratic in b."""
         structure = self.structure
         b = structure.to_effects(self.values, self.u)
-        in_effects = self.score + structure.times_curvature(self.curvature, b) + move @ self.cross
+        moved = move.nonzero()[0] if self.cross.size > _MANY_SLOPES else ()  # a difference moves just one
+        pull = move[moved] @ self.cross[moved] if len(moved) == 1 else move @ self.cross
+        in_effects = self.score + structure.times_curvature(self.curvature, b) + pull
         same = values.tobytes() == self.values.tobytes()
         factor = self.factor if same else structure.factor(values, self.curvature)
         return factor.solve(structure.to_latents(values, in_effects)) if factor.definite else self.u.copy()

@@ -181,10 +181,12 @@ class SparseColumns(NDArrayOperatorsMixin):
     def sums(self, which: Integers, weights: Floats, codes: Integers | None = None, size: int = 1) -> Floats:
         """Each column j times ``weights[which[j]]``, summed within each of `size` levels."""
         places, rows = self.stored.indices.astype(np.intp, copy=False), self._rows
-        cells = places if codes is None else places * size + codes[rows]
-        sums = np.bincount(
-            cells, self.stored.data * weights[which[self.firsts][places], rows], len(self.firsts) * size
-        )
+        terms, count = self.stored.data * weights[which[self.firsts][places], rows], len(self.firsts)
+        if codes is not None and len(terms) <= _MOST_FILLED * count * size:  # each level has few columns
+            from scipy.sparse import csr_array
+
+            return (csr_array((terms, (codes[rows], places)), (size, count)) @ self.transform).T
+        sums = np.bincount(places if codes is None else places * size + codes[rows], terms, count * size)
         return self.transform.T @ sums.reshape(-1, size)
 
     def products(self, which: Integers, weights: Floats) -> Floats:
