@@ -83,3 +83,13 @@ def test_refusals():
     ):
         with pytest.raises(ValueError, match=message):
             res.influence(*arguments)
+
+
+def test_one_step_stays_near_the_refits_under_expectation_propagation():
+    rng = np.random.default_rng(4)
+    g, h, x = np.arange(480) // 6, rng.permutation(480) % 60, rng.normal(size=480)
+    y = x + 4 * rng.normal(size=80)[g] + 2 * rng.normal(size=60)[h] + rng.logistic(size=480) > 0
+    res = tm.glmm("y ~ x + (1 | g) + (1 | h)", {"y": y, "x": x, "g": g, "h": h}, "binomial").fit_quietly("ep")
+    stepped, found = (res.influence("g", refits=count).summary_frame() for count in (0, 4))
+    columns = ["dfb_Intercept", "dfb_x"]
+    assert_allclose(stepped.loc[found.refitted, columns], found.loc[found.refitted, columns], atol=0.2)

@@ -7,10 +7,13 @@ for a linear mixed model with known variances, whether its terms are nested or c
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from tlsmixed.arrays import Floats, Integers
+from tlsmixed.engine.conditional import Conditional
+from tlsmixed.engine.integration.rules import LAPLACE
 from tlsmixed.engine.row_subsets import fixed_predictors, owned_design, row_derivatives
 from tlsmixed.engine.scores import ScoredProblem
 from tlsmixed.fitting.fit import Fit
@@ -49,6 +52,7 @@ class NewtonSteps:
     def __init__(self, fit: Fit, units: Integers) -> None:
         self._fit, problem = fit, fit.likelihood.problem
         self._order, self._starts = group_order(units, int(units.max()) + 1)
+        self._effects: Any = _at_modes(fit) if problem.terms else None
         # Each effect of each term: its predictor, and each row's weight and place among all effects.
         terms = list(zip(problem.terms, fit.conditional.places if problem.terms else (), strict=True))
         self._predictors = [k for term, _ in terms for k in term.predictors]
@@ -70,7 +74,8 @@ class NewtonSteps:
         fit, sigma = self._fit, self._fit.likelihood.predictors.get("sigma")
         is_exact = sigma and sigma.names and sigma.direct and not fit.x[sigma.span].all()
         return (
-            not (fit.likelihood.design.correlation or is_exact)
+            bool(self._effects or not self._predictors)
+            and not (fit.likelihood.design.correlation or is_exact)
             and np.diff(self._firsts).max() <= _MOST_TOUCHED
         )
 
@@ -82,11 +87,11 @@ class NewtonSteps:
             (x, lift), problem = problem.lift(x), problem.wider()
         predictors = fixed_predictors(problem, x)
         for k, z, places in zip(self._predictors, self._z, self._places, strict=True):
-            predictors[k] += z * fit.conditional.mean[places]
+            predictors[k] += z * self._effects.mean[places]
         scores, curvatures = map(np.nan_to_num, row_derivatives(problem, fit.likelihood.data, predictors))
         root = _root_given_variances(fit)
         lifted = lift[: problem.n_fixed] @ root
-        response = fit.conditional.response.T @ root if problem.terms else root
+        response = self._effects.response.T @ root if problem.terms else root
         changes = np.zeros((len(self._starts) - 1, len(root)))
         for units, rows, covariance in self._batches(root.shape[1], len(predictors)):
             # In coefficients whose covariance is the identity, and the effects' own parts, which are apart.
@@ -129,10 +134,24 @@ class NewtonSteps:
         touched = [self._touched[self._firsts[units, None] + np.arange(widths[units[0]])] for units in alike]
         first = np.concatenate([each.repeat(each.shape[1], axis=1).ravel() for each in touched])
         second = np.concatenate([np.tile(each, each.shape[1]).ravel() for each in touched])
-        pairs = self._fit.conditional.covariance(first, second) if len(first) else np.zeros(0)
+        pairs = self._effects.covariance(first, second) if len(first) else np.zeros(0)
         ends = np.cumsum([each.size * each.shape[1] for each in touched])
         parts = zip(np.split(pairs, ends[:-1]), touched, strict=True)
         return [own.reshape(*each.shape, each.shape[1]) for own, each in parts]
+
+
+def _at_modes(fit: Fit) -> Conditional | None:
+    """The effects as Laplace's approximation has them; None if it has no value at the estimate.
+
+    A better rule's covariance does not go with the rows' curvature at any one point. With it,
+    ``I - W D S D'`` can be singular for an ordinary unit.
+    """
+    if not fit.marginal.serves_small_groups:
+        return fit.conditional
+    laplace = fit.marginal.with_rule(LAPLACE)
+    if (point := laplace(fit.x, fit.optimum.point)).value == -np.inf:
+        return None
+    return Conditional(fit.problem, fit.x, laplace.modes(point), laplace.levels)
 
 
 def _step(design: Floats, weighted: Floats, scores: Floats) -> Floats:
