@@ -144,3 +144,15 @@ def test_a_random_limit_is_not_left_on_a_jump_of_laplaces_approximation():
     data["rate"] = 10 * height / peak.max(axis=0) + rng.normal(0, 0.5, len(data))
     model = tm.tpc(f"{FORMULA}; Tmax ~ 1 + (1 | g)", data, curve="ratkowsky")
     assert_allclose(model.fit_quietly().bse, model.fit_quietly(nagq="quadrature").bse, rtol=0.03)
+
+
+@pytest.mark.parametrize("seed", [2, 3])
+def test_a_coefficient_that_has_run_off_leaves_a_mixed_models_intervals_alone(seed):
+    rng, g, temp = np.random.default_rng(seed), np.repeat(np.arange(7), 8), np.tile(np.arange(8.0, 40, 4), 7)
+    y = np.exp(rng.normal(0, 0.2, 7))[g] * (temp - 6) ** 2 * (39 - temp) / 5000 + rng.normal(0, 0.07, 56)
+    formula, data = f"{FORMULA}; log_rmax ~ (1 | g)", {"g": g, "temp": temp, "rate": y}
+    free, held = (tm.tpc(formula, data, curve="logan6", fixed=f).fit_quietly() for f in ({}, {"fall": 1e-6}))
+    assert free.params["log_fall.Intercept"] < -7
+    assert_allclose(free.bse.iloc[-2:], held.bse.iloc[-2:], rtol=0.01)
+    limits = (each.confint("rmax", method="wald")[["lower", "upper"]] for each in (free, held))
+    assert_allclose(*limits, rtol=0.01)

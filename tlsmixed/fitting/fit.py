@@ -209,6 +209,14 @@ class Fit:
             if np.isfinite(backward).all():
                 information = (information + backward) / 2
                 covariance = invert_among(information, free, self.scale)[0]
+        own = optimum.point.information
+        curvature = np.abs(own.diagonal()) + np.abs(information.diagonal())
+        is_idle = free & self.problem.is_mean & (curvature < UNDETERMINED**-2)
+        if self.problem.terms and is_idle.any():
+            # Differences in a coefficient that no longer acts are only the modes' rounding, which its huge
+            # variance would spread to all the others.
+            information = np.where(is_idle | is_idle[:, None], own, information)
+            covariance = invert_among(information, free, self.scale)[0]
         if given_variances:
             is_mean = self.problem.is_mean
             covariance[is_mean], covariance[:, is_mean] = 0, 0
