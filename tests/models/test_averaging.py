@@ -152,3 +152,45 @@ def test_what_differs_in_meaning_is_refused():
         of_lines().confint("w")
     with pytest.raises(tm.DataError, match="20 and 19"):
         tm.average(of_lines().results[0], tm.glmm("y ~ x", lines()[1:]).fit())
+
+
+def test_the_order_of_each_fits_rows_does_not_matter():
+    fits = [tm.glmm(f, lines().sample(frac=1, random_state=k)).fit() for k, f in enumerate(FORMULAS)]
+    shuffled, expected = tm.average(*fits), of_lines().get_prediction().summary_frame()
+    assert_allclose(shuffled.get_prediction().summary_frame().sort_index(), expected, atol=1e-5)
+    assert_allclose(shuffled.predict().sort_index(), expected["mean"], atol=1e-5)
+
+
+def test_a_row_that_some_fit_cannot_predict_has_no_limits():
+    frame = of_lines().get_prediction(NEW.assign(w=[np.nan, -1])).summary_frame()
+    assert frame.iloc[0].isna().all()
+    assert_allclose(frame.iloc[1], of_lines().get_prediction(NEW).summary_frame().iloc[1])
+
+
+def test_a_rate_that_may_be_zero_has_exactly_that_limit():
+    assert of_curves().get_prediction({"temp": [55.0]}).band()[1, 0] == 0
+
+
+def test_a_level_of_a_random_term_is_averaged_with_fits_that_lack_it():
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(8), 6)
+    temp = np.tile(np.arange(10.0, 40, 5), 8)
+    rate = np.exp(rng.normal(0, 0.07, 8)[g] - (temp - 26) ** 2 / 128) + rng.normal(0, 0.08, 48)
+    data, plain = {"g": [f"g{k}" for k in g], "temp": temp, "rate": rate}, "rate ~ temp(temp)"
+    fits = [tm.tpc(f, data, curve="gaussian").fit_quietly() for f in (plain + "; log_rmax ~ (1 | g)", plain)]
+    own = fits[0].confint("rmax[g=g1]").iloc[0, :3].tolist()
+    assert_allclose(tm.average(fits[0], fits[0]).confint("rmax[g=g1]").iloc[0, :3].tolist(), own, rtol=1e-4)
+    both = tm.average(*fits)
+    expected = both.weights @ [own[0], fits[1].confint("rmax")["estimate"].item()]
+    assert both.confint("rmax[g=g1]")["estimate"].item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("column", "message"), [("temp", "different values of 'temp'"), ("kelvin", "C and K")]
+)
+def test_fits_in_different_units_are_refused(column, message):
+    data = of_curves().results[0].model.design.frame
+    celsius = tm.tpc("rate ~ temp(temp)", data, curve="gaussian", temp_unit="C").fit_quietly()
+    data = data.assign(**{column: data["temp"] + 273.15})
+    kelvin = tm.tpc(f"rate ~ temp({column})", data, curve="gaussian", temp_unit="K").fit_quietly()
+    with pytest.raises(tm.DataError, match=message):
+        tm.average(celsius, kelvin)

@@ -24,6 +24,7 @@ _BAND_LEVELS, _LIGHT = (0.35, 0.7, 1.3, 1.7), 0.02
 _ROUNDS = 5
 #: A model gives another interval while its tail may be wrong by this share of the whole tail.
 _WRONG = 2e-3
+_SNAP = 4.0  # the multiple of its tolerance within which a limit is the end of a tail
 _LEAST_Z, _MOST_Z = 0.02, 5.0
 
 
@@ -46,6 +47,10 @@ class Tails:
         levels, reaches = self._nodes
         known = np.where(np.isfinite(reaches), reaches, 0)[:, int(side > 0)].max(axis=0)
         return self._estimate + side * known * 2 * _MOST_Z / levels[-1]
+
+    def end(self, side: int) -> Floats:
+        """The limit of its widest interval on this side."""
+        return self._estimate + side * self._nodes[1][-1, int(side > 0)]
 
     @np.errstate(all="ignore")
     def z(self, value: Floats) -> Floats:
@@ -84,11 +89,14 @@ def _limit(models: Sequence[Tails], weights: Floats, alpha: float, side: int) ->
     ]
     margin = 1e-9 * np.abs(outer - inner) + np.spacing(np.abs(outer))
     limit = find_root(excess, inner - side * margin, outer + side * margin, margin)
-    return np.where(excess(outer + side * margin) > 0, side * np.inf, limit)
+    for each in models:  # a tail may end all at once, as that of a rate does at zero
+        limit = np.where(np.abs(limit - each.end(side)) <= _SNAP * margin, each.end(side), limit)
+    limit = np.where(excess(outer + side * margin) > 0, side * np.inf, limit)
+    return np.where(np.isnan(inner + outer), np.nan, limit)
 
 
 def averaged_band(models: Sequence[Tails], akaike: Floats, alpha: float) -> Floats:
-    """The lower and the upper limits of every point."""
+    """The lower and the upper limits of every point. They are NaN where some model has no estimate."""
     weights = tail_weights(akaike)
     for each, weight in zip(models, weights, strict=True):
         each.add(alpha)

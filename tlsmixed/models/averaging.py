@@ -3,18 +3,21 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from tlsmixed.arrays import Floats
+from tlsmixed.arrays import Floats, Integers
 from tlsmixed.curves.performance import Performance
 from tlsmixed.display import Card, Displayed
 from tlsmixed.errors import DataError, FormulaError
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.intervals.interval import Interval, limit_status
+from tlsmixed.intervals.own_levels import predicted
 from tlsmixed.intervals.tail_areas import Tails, averaged_interval, tail_weights
+from tlsmixed.likelihood.nesting import matching_rows
 from tlsmixed.models.curve_figure import performance_figure
 from tlsmixed.results.averaged_prediction import AveragedPrediction
 from tlsmixed.results.interval_tables import as_frame
@@ -63,7 +66,41 @@ def average(*results: Results, names: Sequence[str] | None = None) -> "Average":
     table = comparison_table([model_fit(each) for each in results], names, by_size=False)
     if table["weight"].isna().all():
         raise DataError("Every fit has too many parameters for its rows to have an AICc. Use simpler models.")
+    for first, second in combinations(results, 2):
+        _refuse_other_scales(first, second)
     return Average(results, table[["formula", "n_params", "llf", "aicc", "weight"]])
+
+
+def _numeric_columns(results: Results) -> dict[str, Floats]:
+    design = results.model.design
+    read = {name: each.values for name, each in design.variables.items() if each.levels is None}
+    names = design.covariate_names
+    return read | {names[role]: values for role, values in design.covariates.items() if role in names}
+
+
+def _refuse_other_scales(first: Results, second: Results) -> None:
+    """Likelihoods compare whatever the covariates' units, but estimates and new rows do not."""
+    order = matching_rows(first.fit.likelihood, second.fit.likelihood)
+    ours, theirs = map(_numeric_columns, (first, second))
+    for name in sorted(ours.keys() & theirs.keys()):
+        if not np.allclose(ours[name], theirs[name][order], rtol=1e-6, atol=0, equal_nan=True):
+            raise DataError(
+                f"The fits hold different values of {name!r}, so their estimates cannot be averaged. "
+                "Fit them all to the same columns, in the same units."
+            )
+    units = {each.model.options.get("temp_unit") for each in (first, second)} - {None}
+    if len(units) > 1:
+        raise DataError(
+            f"The fits' temperatures are in {' and '.join(sorted(units))}. Fit them all in one unit."
+        )
+
+
+def _estimate(member: Results, target: Target) -> float:
+    return float(predicted(member.fit, [target], 0.05)[0][0] if target.levels else target.value(member.fit.x))
+
+
+def _covariates_and_groups(results: Results) -> set[str]:
+    return {*results.model.design.variables, *results.catalogue.settings.groups.labels}
 
 
 def _fewer_covariates(results: Results) -> int:
@@ -116,8 +153,8 @@ class Average(Displayed, Saveable, kind="average"):
         Parameters
         ----------
         parm : str or list of str, optional
-            Targets, as for a fit. They may name a covariate that only some of the fits use. By default, Topt,
-            rmax and breadth for performance curves, and otherwise those that all the fits report.
+            Targets, as for a fit. They may name a covariate or a group that only some of the fits use. By
+            default, Topt, rmax and breadth for performance curves, and otherwise those that all report.
         alpha : float
             One minus the level of the intervals: 0.05 gives 95%.
         method : {"profile", "wald"}
@@ -147,12 +184,12 @@ class Average(Displayed, Saveable, kind="average"):
         return max((self._targets(each, text) for each in fits), key=len)
 
     def _targets(self, member: Results, text: str) -> list[Target]:
-        """A fit's targets for a text, less any setting of a covariate that only other fits use."""
-        variables = {name for each in self.results for name in each.model.design.variables}
+        """A fit's targets for a text, less any setting of a covariate or a group that only other fits use."""
+        variables = {name for each in self.results for name in _covariates_and_groups(each)}
         try:
             tree = member.catalogue.read(text)
             self._refuse_own_names(member, tree)
-            ignored = variables - member.model.design.variables.keys()
+            ignored = variables - _covariates_and_groups(member)
             return member.catalogue.of_tree(tree, text, ignored)
         except FormulaError as error:
             label = self.table.index[[each is member for each in self.results]].tolist()[0]
@@ -186,10 +223,7 @@ class Average(Displayed, Saveable, kind="average"):
         if any(len(each) > 1 for each in targets):
             raise FormulaError(f"The fits split {label!r} by different factors. Give each one's level.")
         own = [(member, target) for member, (target,) in zip(members, targets, strict=True)]
-        estimates, name = (
-            np.array([target.value(member.fit.x) for member, target in own]),
-            f"averaged {method}",
-        )
+        estimates, name = np.array([_estimate(*each) for each in own]), f"averaged {method}"
         if weights[is_lacking := np.isnan(estimates)].max(initial=0) > _NEGLIGIBLE:
             lack = "some fit has no estimate of it"
             return Interval(np.nan, np.nan, np.nan, name, np.nan, "unavailable", "unavailable", lack)
@@ -209,6 +243,11 @@ class Average(Displayed, Saveable, kind="average"):
             elif (ends[k] - limit) * (2 * k - 1) >= 0 if np.isfinite(limit) else np.isinf(ends[k]):
                 ends[k], statuses[k] = limit, limit_status(limit)
         return Interval(estimate, ends[0], ends[1], name, np.nan, statuses[0], statuses[1], note)
+
+    def _orders(self, exog: Any) -> list[Integers | slice]:
+        """Each member's predicted rows in the order of the first's. Fitted rows may be in any order."""
+        likelihoods = [each.fit.likelihood for each in self._members[0]]
+        return [matching_rows(likelihoods[0], each) if exog is None else slice(None) for each in likelihoods]
 
     def predict(
         self, exog: Any = None, effects: str | Iterable[str] | None = None, allow_new_levels: bool = False
@@ -231,7 +270,8 @@ class Average(Displayed, Saveable, kind="average"):
         """
         members, weights = self._members
         parts = [each.predict(exog, "mean", effects, allow_new_levels) for each in members]
-        return pd.Series(weights @ parts, parts[0].index, name=parts[0].name)
+        ordered = [part.to_numpy()[order] for part, order in zip(parts, self._orders(exog), strict=True)]
+        return pd.Series(weights @ ordered, parts[0].index, name=parts[0].name)
 
     def get_prediction(
         self, exog: Any = None, effects: str | Iterable[str] | None = None, allow_new_levels: bool = False
@@ -254,7 +294,7 @@ class Average(Displayed, Saveable, kind="average"):
         """
         members, weights = self._members
         parts = [each.get_prediction(exog, effects, allow_new_levels) for each in members]
-        return AveragedPrediction(parts[0].rows, parts[0].effects, parts, weights)
+        return AveragedPrediction(parts[0].rows, parts[0].effects, parts, weights, self._orders(exog))
 
     def plot_performance(
         self,

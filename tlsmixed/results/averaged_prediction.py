@@ -7,7 +7,7 @@ from functools import cache, cached_property, partial
 import numpy as np
 import pandas as pd
 
-from tlsmixed.arrays import Floats
+from tlsmixed.arrays import Floats, Integers
 from tlsmixed.display import Card, Displayed
 from tlsmixed.intervals.calibration import check_alpha
 from tlsmixed.intervals.tail_areas import Tails, averaged_band
@@ -32,31 +32,39 @@ class AveragedPrediction(PredictedRows, Displayed):
 
     _members: Sequence[PredictedRows]
     _weights: Floats
+    #: Each member's rows, in the order of `rows`.
+    _orders: Sequence[Integers | slice]
 
     def _card(self) -> Card:
         table = pd.DataFrame(self._estimates, self.row_labels, ["mean", "mean_se"])
         title = f"Averaged prediction: {len(table):,} rows, effects={self.effects!r}"
         return Card(title, table, ["summary_frame() adds the intervals."])
 
+    @property
+    def _ordered(self) -> list[tuple[PredictedRows, Integers | slice]]:
+        return list(zip(self._members, self._orders, strict=True))
+
     @cached_property
     def _estimates(self) -> Floats:
-        means, errors = np.array([(each.predicted_mean, each.se_mean) for each in self._members]).swapaxes(
+        means, errors = np.array([each._estimates[order, :2].T for each, order in self._ordered]).swapaxes(
             0, 1
         )
         mean = self._weights @ means
         return np.c_[mean, np.sqrt(self._weights @ (errors**2 + (means - mean) ** 2))]
 
     def band(self, alpha: float = 0.05) -> Floats:
+        def band(member: PredictedRows, order: Integers | slice, level: float) -> Floats:
+            return member.band(level)[:, order]
+
         check_alpha(alpha)
-        return mixed_band([each.band for each in self._members], self._weights, alpha)
+        return mixed_band([partial(band, *each) for each in self._ordered], self._weights, alpha)
 
     def _response_limits(self, alpha: float) -> Floats:
-        def limits(member: PredictedRows, level: float) -> Floats:
-            return member.conf_int(True, level).T
+        def limits(member: PredictedRows, order: Integers | slice, level: float) -> Floats:
+            return member.conf_int(True, level)[order].T
 
-        medians = (limits(each, 1 - 1e-6).mean(axis=0) for each in self._members)
         tails = [
-            Tails(median, partial(limits, each)) for median, each in zip(medians, self._members, strict=True)
+            Tails(limits(*each, 1 - 1e-6).mean(axis=0), partial(limits, *each)) for each in self._ordered
         ]
         return averaged_band(tails, self._weights, alpha).T
 
