@@ -58,7 +58,7 @@ def some_columns(matrix: Coded, kept: Integers) -> Coded:
     if isinstance(matrix, np.ndarray):
         return compressed(matrix.take(kept, axis=1))
     part = matrix[:, kept]
-    return part if gains_by_compression(*part.shape, part.nnz) else filled(part)
+    return part if gains_by_compression(part.shape[0], len(kept), part.nnz) else filled(part)
 
 
 def entries_by_row(matrix: Coded) -> tuple[Integers, Floats]:
