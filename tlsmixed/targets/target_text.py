@@ -79,7 +79,7 @@ class _Reader:
 
     def __init__(self, text: str, names: Iterable[str]) -> None:
         self.text, self.at = text, 0
-        self.names = sorted(names, key=len, reverse=True)
+        self.names = sorted(dict.fromkeys(names), key=len, reverse=True)
 
     def fail(self, message: str) -> NoReturn:
         raise FormulaError(f"{message}\n    {self.text}\n    {' ' * self.at}^")
