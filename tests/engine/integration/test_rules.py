@@ -371,3 +371,21 @@ def test_a_few_sites_stand_for_all_only_where_little_is_missing():
     missing = missing_likelihood(*state)
     assert missing_likelihood(*state, negligible=abs(missing)) == missing
     assert missing_likelihood(*state, negligible=np.inf) == pytest.approx(missing, rel=0.3)
+
+
+def test_the_information_on_a_zero_variance_does_not_depend_on_the_path_to_it(tmp_path):
+    """With no variance every rule is exact, so Laplace's information is the right one."""
+    at_zero = 0
+    for seed in range(8):
+        rng, g = np.random.default_rng(seed), np.repeat(np.arange(8), 4)
+        x = rng.normal(size=32)
+        y = rng.poisson(np.exp(0.3 * x + 0.2 * rng.normal(size=8)[g]))
+        model = tm.glmm("y ~ x + (1 | g)", {"y": y, "x": x, "g": g}, "poisson")
+        res, laplace = (model.fit_quietly(nagq) for nagq in ("quadrature", 1))
+        if res.params.iloc[-1] == 0:
+            at_zero += 1
+            own, right = (each.fit.optimum.point.information[-1, -1] for each in (res, laplace))
+            assert own == pytest.approx(right, rel=1e-4)
+            res.save(tmp_path / "fit.tlsm")
+            assert_allclose(tm.load(tmp_path / "fit.tlsm").conf_int(), res.conf_int(), rtol=1e-4)
+    assert at_zero >= 2

@@ -178,7 +178,8 @@ def _in_theta(joint: Joint, state: Moments, rows: Floats, gradient: Floats, info
     is_fishers = covariance.squared & is_faint[covariance.latent] | covariance.is_mapped
     if (faint := joint.problem.n_fixed + np.flatnonzero(is_fishers)).size:
         fisher = joint.in_coefficients(rows[1:], rows, False)[1]
-        energy = joint.gaussian(values, state.u, rows).marginalise(fisher)
+        u = structure.to_latents(values, joint.score(rows[1:]))  # the nodes' own mean is lost in their error
+        energy = joint.gaussian(values, u, rows).marginalise(fisher)
         covariance.complete(values, gradient.copy(), fisher, energy)
         information[faint], information[:, faint] = fisher[faint], fisher[:, faint]
     return information
