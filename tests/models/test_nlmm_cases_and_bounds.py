@@ -132,3 +132,15 @@ def test_a_bounded_parameter_is_log_linear_in_its_covariates():
 def test_bad_input_names_its_cause(formula, bounds, message):
     with pytest.raises(ValueError, match=message):
         tm.nlmm(formula, {"x": X, "y": NOISE}, {"a": 1}, bounds=bounds)
+
+
+@pytest.mark.parametrize("seed", [0, 24, 34, 38, 136])
+def test_a_knot_is_at_the_highest_of_its_close_maxima(seed):
+    x, knots = np.sort(np.random.default_rng(4).uniform(5, 40, 17)).round(1), np.arange(4, 37, 0.01)
+    y = 2 + 0.3 * np.maximum(x - 22, 0) + np.random.default_rng(seed).normal(0, 1.3, 17)
+    res = tm.nlmm("y ~ a + b * max(x - k, 0)", {"x": x, "y": y}, {"a": 1, "b": 0.4, "k": 22}).fit_quietly()
+    hinges = np.maximum(x - knots[:, None], 0)
+    squares = 17 * (y.var() - (hinges @ (y - y.mean()) / 17) ** 2 / hinges.var(axis=1))
+    upper = knots[squares < squares.min() * (1 + stats.f.ppf(0.95, 1, 14) / 14)].max()
+    row = res.confint("k").iloc[0]
+    assert_allclose([row["estimate"], row["upper"]], [knots[squares.argmin()], upper], atol=0.02)

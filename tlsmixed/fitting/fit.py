@@ -350,7 +350,7 @@ class Fit:
 
     def improved(self, point: Point) -> "Fit":
         """The fit reached from a higher point."""
-        optimum = maximise(self.objective, point.x, point)
+        optimum = USUAL_STEPS.maximise(self.objective, point.x, point)
         if optimum.point.value == -np.inf:  # its modes were about to vanish
             optimum = replace(self.optimum, point=point, converged=False)
         return replace(self, optimum=optimum, other_maxima=(self.optimum.point, *self.other_maxima))

@@ -9,6 +9,7 @@ import numpy as np
 
 from tlsmixed.arrays import Floats
 from tlsmixed.curves.linear import Linear
+from tlsmixed.curves.own import Own
 from tlsmixed.engine.newton import (
     MAXITER,
     ROUND_STEPS,
@@ -34,6 +35,8 @@ _CLEARLY_HIGHER = 2.0
 _JOINED, _LEVEL = 0.01, 0.1
 #: How many axes are tried, from what standard error in plausible steps, and how many of those away.
 _AXES, _WEAK, _OUTWARDS = 2, 0.1, 3.0
+#: Corners part maxima that lie close together, so these standard errors are tried too, on the weakest axis.
+_PAST_CORNERS = (0.2, 0.5, 1.0, 2.0)
 #: The most times that the search moves on to a higher maximum, and the most steps from a start near one.
 _ROUNDS, _FURTHER_STEPS = 8, 60
 
@@ -119,6 +122,11 @@ class Maxima:
     def _covariance(self) -> Floats:
         return invert_among(self.best.information, self.best.free, self._scale)[0]
 
+    @property
+    def _has_knots(self) -> bool:
+        """Whether the curve is a user's own in pieces, which may have a maximum between any two rows."""
+        return isinstance(self.likelihood.curve, Own) and self.likelihood.curve.has_cases
+
     def _with(self, ends: list[Optimum]) -> Self:
         if not ends:
             return self
@@ -131,7 +139,8 @@ class Maxima:
         return replace(self, best=best, others=_distinct(others, best), stalled=_distinct(stalled, best))
 
     def _further(self, start: Floats | Point) -> Optimum | None:
-        return self._search(start, self.steps.at_most(_FURTHER_STEPS))
+        """A climb to a corner needs more steps than others, since it first has to stall there."""
+        return self._search(start, self.steps if self._has_knots else self.steps.at_most(_FURTHER_STEPS))
 
     def _search(self, start: Floats | Point, steps: Steps) -> Optimum | None:
         """Where a search from a start ends; None if it cannot begin, or as soon as it joins the best."""
@@ -160,10 +169,12 @@ class Maxima:
             return []
         variances, axes = np.linalg.eigh(self._covariance / self._scale / self._scale[:, None])
         moves = [
-            _OUTWARDS * min(np.sqrt(variance), 1) * axis * self._scale
+            min(np.sqrt(variance), 1) * axis * self._scale
             for variance, axis in zip(variances[-_AXES:], axes.T[-_AXES:], strict=True)
             if variance > _WEAK**2
         ]
+        nearer = [share * move for move in moves[-1:] for share in _PAST_CORNERS]
+        moves = [_OUTWARDS * move for move in moves] + nearer * self._has_knots
         return [self.best.point.x + side * move for move in moves for side in (-1, 1)]
 
     def _at_heaviest_modes(self, optimum: Optimum) -> Optimum:
