@@ -133,3 +133,27 @@ def test_the_errors_of_predictions_do_not_depend_on_a_covariates_origin(terms):
     for res in fits:
         expected = np.sqrt(leverages * (res.resid**2).sum() / (ROWS - columns.shape[1]))
         np.testing.assert_allclose(res.get_prediction().se_mean, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [
+        ("k | trials(n) ~ f + x + (1 | pair)", "binomial"),
+        ("k ~ f + offset(x / 5) + (1 | nest / pair)", "poisson"),
+        ("I(k // 4) ~ f + x + (1 + x | nest)", "ordinal"),
+    ],
+)
+def test_quadrature_on_a_compressed_design_has_the_filled_ones_derivatives(formula, family, monkeypatch):
+    def answers():
+        data = simulated().assign(pair=np.arange(ROWS) // 2, nest=np.arange(ROWS) // 6)
+        likelihood = tm.glmm(formula, data, family).likelihood
+        marginal = likelihood.objective("quadrature")
+        point = marginal(likelihood.start + 0.01, marginal(likelihood.start))
+        moves = marginal.modes(point)[0].moves()
+        return likelihood.problem.design, [point.value, point.gradient, point.information, moves]
+
+    design, found = answers()
+    assert isinstance(design, SparseColumns)
+    monkeypatch.setattr(sparse_columns, "_LEAST_COLUMNS", np.inf)
+    for own, expected in zip(found, answers()[1], strict=True):
+        np.testing.assert_allclose(own, expected, rtol=1e-7, atol=1e-7)

@@ -8,13 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tlsmixed.arrays import Floats
+from tlsmixed.arrays import Floats, Integers
 from tlsmixed.engine import corners
 from tlsmixed.engine.forest import ranges
 from tlsmixed.engine.integration import loops
-from tlsmixed.engine.integration.integrand import Directions, Integrand, allowance
+from tlsmixed.engine.integration.integrand import CompressedDirections, Directions, Integrand, allowance
 from tlsmixed.engine.integration.nodes import NodeLevel, Nodes, joined, part, runs, under
 from tlsmixed.engine.integration.placement import BLOCK, TooRoughError, place_in_runs
+
+#: A part's work grows with the square of its directions, so with compressed ones parts are smaller.
+_COMPRESSED_BLOCK = BLOCK // 3
 
 
 class Placed(NamedTuple):
@@ -32,7 +35,7 @@ class Expectations:
     placed
         What was used, for the next evaluation to try first.
     scores
-        For each direction and each root, the expected score.
+        For each entry of Lambda and each root, the expected score.
     variance
         The covariance of the scores.
     rows, mixed
@@ -41,14 +44,19 @@ class Expectations:
     """
 
     def __init__(
-        self, integrand: Integrand, directions: Directions, guess: Floats, earlier: Placed | None
+        self,
+        integrand: Integrand,
+        directions: Directions | CompressedDirections,
+        guess: Floats,
+        earlier: Placed | None,
     ) -> None:
         self._integrand, self._directions = integrand, directions
         forest, count = integrand.forest, len(directions.owners)
-        self.value, self.scores = 0.0, np.zeros((count, len(forest.parent)))
+        self.value, self.scores = 0.0, np.zeros((len(directions.depths), len(forest.parent)))
         self.variance, self.mixed = np.zeros((count, count)), np.zeros((len(directions.depths), count))
         self.rows = np.zeros((len(integrand.joint.problem.derivative_rows), len(forest.home)))
         self._sums = np.zeros((len(forest.parent), loops.POWERS + forest.height + count))
+        self._in_sums = loops.POWERS + forest.height + np.arange(count)
 
         pieces, roots, allowed = [], forest.roots, np.zeros(len(forest.parent))
         if earlier:
@@ -95,10 +103,22 @@ class Expectations:
             roots = roots[level.parent]
             pairs += np.bincount(roots, row_counts[level.latent] * level.sizes, len(pairs))
             roots = roots if level is nodes[-1] else np.repeat(roots, level.sizes)
-        return np.concatenate([self._add_part(part(nodes, *each), allowed) for each in runs(pairs, BLOCK)])
+        most = BLOCK if isinstance(self._directions, Directions) else _COMPRESSED_BLOCK
+        return np.concatenate([self._add_part(part(nodes, *each), allowed) for each in runs(pairs, most)])
+
+    def _directions_of(self, nodes: Nodes) -> tuple[Directions, Integers | slice]:
+        """The directions that move the rows under some nodes, and their places among all."""
+        if isinstance(self._directions, Directions):
+            return self._directions, slice(None)
+        forest, latents = self._integrand.forest, np.unique(np.concatenate([each.latent for each in nodes]))
+        return self._directions.of_rows(
+            forest.row_order[ranges(forest.row_starts[latents], forest.row_counts[latents])]
+        )
 
     def _add_part(self, nodes: Nodes, allowed: Floats | None) -> Floats:
-        integrand, directions, scores = self._integrand, self._directions, self._integrand.n_slopes
+        integrand, (directions, places) = self._integrand, self._directions_of(nodes)
+        scores, in_sums = integrand.n_slopes, self._in_sums[places]
+        variance, mixed = np.zeros((len(in_sums),) * 2), np.zeros((len(self.mixed), len(in_sums)))
         outputs, jets = zip(*(integrand.evaluate(level, directions) for level in nodes), strict=True)
         totals = np.zeros((len(jets[0]), len(nodes[0].latent)))
         upwards = reversed(list(zip(nodes, jets, (totals, *jets), strict=False)))
@@ -107,17 +127,17 @@ class Expectations:
         if allowed is not None:
             stale = ~((totals[loops.ERROR] <= allowed[nodes[0].latent]) & np.isfinite(totals[loops.HEIGHT]))
         self.value += totals[loops.HEIGHT, ~stale].sum()
-        self.scores[:, nodes[0].latent] = totals[scores:]
+        self.scores[:, nodes[0].latent] = totals[len(totals) - len(self.scores) :]
 
         # A node's score is centred within its integral. With those of its ancestors, it is centred overall.
         weights, centred = 1.0 - stale, None
         for level, out, jet, share in zip(nodes, outputs, jets, shares, strict=True):
             parent, own = np.repeat(level.parent, level.sizes), jet[scores:]
             weights = weights[parent] * share
-            self.variance += (own * weights) @ own.T
+            variance += (own * weights) @ own.T
             joint = integrand.joint
             if joint.shard.has_corners and integrand.forest.height == len(joint.random) == 1:
-                self._bend_by_parts(level, out, jet[loops.SLOPES] - level.u, weights)
+                self._bend_by_parts(level, directions, out, jet[loops.SLOPES] - level.u, weights)
             loops.add_averages(
                 *integrand.pairs(level),
                 weights,
@@ -125,20 +145,26 @@ class Expectations:
                 *directions,
                 out,
                 self.rows,
-                self.mixed,
+                mixed,
             )
             centred = own if centred is None else own + centred.take(parent, axis=1)
-            loops.add_moments(level.latent, level.above, level.starts, level.u, weights, centred, self._sums)
+            loops.add_moments(
+                level.latent, level.above, level.starts, level.u, weights, centred, in_sums, self._sums
+            )
+        self.variance[places if isinstance(places, slice) else np.ix_(places, places)] += variance
+        self.mixed[:, places] += mixed
         return np.where(stale, np.inf, totals[loops.ERROR])
 
-    def _bend_by_parts(self, level: NodeLevel, out: Floats, slope: Floats, weights: Floats) -> None:
+    def _bend_by_parts(
+        self, level: NodeLevel, directions: Directions, out: Floats, slope: Floats, weights: Floats
+    ) -> None:
         """Replace the second derivatives in the one random predictor by what has the same expectations.
 
         With s a row's score and h the log integrand, whose `slope` is given, ``E[u^p ds/du]`` is
         ``-E[u^p s dh/du + p u^(p - 1) s]``. The first part goes into `out`, and the second into `mixed`.
         What this gains is a corner's curvature.
         """
-        integrand, (values, owners, depths) = self._integrand, self._directions
+        integrand, (values, owners, depths) = self._integrand, directions
         forest, (k,), places = integrand.forest, integrand.joint.random, integrand.joint.problem.pair_rows
         counts = forest.row_counts[level.latent]
         sizes = np.repeat(level.sizes, counts)

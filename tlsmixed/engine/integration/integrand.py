@@ -46,6 +46,26 @@ class Directions(NamedTuple):
         return cls(values, owners, np.empty((0, values.shape[1]), np.intp))
 
 
+class CompressedDirections:
+    """Directions that begin with the `stored` columns of a compressed design. A few rows use few of those."""
+
+    def __init__(self, stored: Any, entries: Floats, owners: Integers, depths: Integers) -> None:
+        self._stored, self._entries, self.owners, self.depths = stored, entries, owners, depths
+        self._values = np.empty((0, stored.shape[0]))
+
+    def of_rows(self, rows: Integers) -> tuple[Directions, Integers]:
+        """Those that move some rows, and their places among all. The next call overwrites them."""
+        own = self._stored[rows]
+        used, local = np.unique(own.indices, return_inverse=True)
+        places = np.concatenate([used, self._stored.shape[1] + np.arange(len(self._entries))])
+        if len(places) > len(self._values):
+            self._values = np.empty((len(places), self._values.shape[1]))
+        values = self._values[: len(places)]
+        values[: len(used), rows], values[len(used) :, rows] = 0, self._entries[:, rows]
+        values[local, np.repeat(rows, np.diff(own.indptr))] = own.data
+        return Directions(values, self.owners[places], self.depths), places
+
+
 @dataclass(frozen=True)
 class Integrand:
     """Each row's predictors are `fixed`, plus ``loads[d]`` times its latent of depth d."""

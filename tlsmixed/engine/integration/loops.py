@@ -201,11 +201,12 @@ def add_moments(
     u: Floats,
     weights: Floats,
     scores: Floats,
+    places: Integers,
     sums: Floats,
 ) -> None:
     """Add to each latent's row of `sums` its weighted sums: of its first two powers, of its products with
-    each ancestor, and last of those with each of the `scores`."""
-    depth, later = above.shape[1], sums.shape[1] - len(scores)
+    each ancestor, and in their `places` of those with each of the `scores`."""
+    depth = above.shape[1]
     for m in range(len(latent)):
         first, end, own = np.uintp(starts[m]), np.uintp(starts[m + 1]), latent[m]
         mean, square = 0.0, 0.0
@@ -219,7 +220,7 @@ def add_moments(
             total = 0.0
             for j in range(first, end):
                 total += weights[j] * u[j] * scores[q, j]
-            sums[own, later + q] += total
+            sums[own, places[q]] += total
 
 
 @compiled_sums

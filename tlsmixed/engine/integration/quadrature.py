@@ -10,14 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tlsmixed.arrays import Floats
+from tlsmixed.arrays import Floats, Integers
 from tlsmixed.engine.forest import Forest
 from tlsmixed.engine.integration.axes import Axes
 from tlsmixed.engine.integration.expectations import Expectations, Placed
-from tlsmixed.engine.integration.integrand import Directions, Integrand
+from tlsmixed.engine.integration.integrand import CompressedDirections, Directions, Integrand
 from tlsmixed.engine.joint_density import Joint, Share
 from tlsmixed.engine.linalg import row_loops
 from tlsmixed.engine.linalg.sparse_layout import EffectLayout
+from tlsmixed.numerics.sparse_columns import SparseColumns, compressed
 
 # Where an entry of Lambda takes less than this share of its levels' variance, the Hessian in its square is
 # a difference of nearly equal numbers.
@@ -131,23 +132,23 @@ class Quadrature:
         jacobian, loads = axes.jacobian(structure), np.zeros((forest.height, *fixed.shape))
         for j, value in enumerate(jacobian @ values):
             loads[:, moved[j]] += (depths[j] == np.arange(forest.height)[:, None]) * (value * z[j])
-        directions = Directions(
-            np.vstack([joint.shard.design, z]), np.r_[joint.problem.owners, moved], depths
-        )
+        directions, transform = _directions(joint, z, moved, depths)
+        plain = len(directions.owners) - len(z)
         guess = axes.turned(structure, guess, back=True)[0]
         expected = Expectations(Integrand(joint, forest, fixed, loads), directions, guess, placed)
         if not np.isfinite(expected.value):
             return None
 
         def in_lambda(rows: Floats) -> Floats:
-            return np.concatenate([rows[:count], jacobian.T @ rows[count:]])
+            own = rows[:plain] if transform is None else (compressed(rows[:plain].T) @ transform).T
+            return np.concatenate([own, jacobian.T @ rows[plain:]])
 
         gradient, information = joint.in_coefficients(expected.rows[1:], expected.rows, False)
-        lower = np.vstack([np.zeros((count, len(directions.owners))), expected.mixed])
+        lower = np.vstack([np.zeros((plain, len(directions.owners))), expected.mixed])
         information -= in_lambda(in_lambda(expected.variance + lower + np.tril(lower, -1).T).T)
         # The mean of u is Lambda' times the mean score. Put so, it keeps its digits as Lambda vanishes.
         u, score = axes.turned(structure, expected.mean[None].copy()), joint.score(expected.rows[1:])
-        gradient[count:] = expected.scores[count:, forest.roots].sum(axis=1) @ jacobian
+        gradient[count:] = expected.scores[:, forest.roots].sum(axis=1) @ jacobian
         gradient[count:] -= row_loops.strip_products(
             structure.strips, score, u - structure.to_latents(values, score)
         )
@@ -162,6 +163,18 @@ class Quadrature:
             None,
             state,
         )
+
+
+def _directions(
+    joint: Joint, z: Floats, moved: Integers, depths: Integers
+) -> tuple[Directions | CompressedDirections, Floats | None]:
+    """The design's columns and then `z`. If the first are its stored ones, their transform comes too."""
+    design, owners = joint.shard.design, joint.problem.owners
+    if not isinstance(design, SparseColumns) or joint.shard.has_corners:
+        return Directions(np.vstack([design, z]), np.r_[owners, moved], depths), None
+    return CompressedDirections(
+        design.stored, z, np.r_[owners[design.firsts], moved], depths
+    ), design.transform
 
 
 def _in_theta(joint: Joint, state: Moments, rows: Floats, gradient: Floats, information: Floats) -> Floats:
