@@ -18,7 +18,7 @@ from tlsmixed.targets.target import Target, with_effects
 
 #: The steps, in the excess's own, over which a limit is sought. Beyond them it is infinite.
 _STEPS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
-_PRECISION = 1e-4
+_PRECISION, _BEYOND = 1e-4, 1e-2
 #: A limit of the excess that is this near zero only approaches it.
 _ROUNDING = 1e-9
 
@@ -44,10 +44,6 @@ def _inverted(fit: Fit, target: Target, alpha: float, method: Method) -> Interva
     assert excess
     if np.isnan(estimate):
         return None
-    if np.isfinite(estimate):  # a profile that closes gives the same limits sooner
-        (row,) = method([replace(target, excess=None)], [alpha])
-        if "profile" in row.method and row.lower_status == row.upper_status == "crossed":
-            return row
     rows: dict[float, Interval] = {}
 
     def at(value: float) -> Interval:
@@ -58,6 +54,19 @@ def _inverted(fit: Fit, target: Target, alpha: float, method: Method) -> Interva
             rows[value] = method([plain], [alpha])[0]
         return rows[value]
 
+    def is_borne_out(end: float, side: int) -> bool:
+        """Whether a limit holds. Far out, where the target is about to be infinite, a profile can jam."""
+        value, centre = target.link.forward(np.array([end, estimate])).tolist()
+        if abs(value - centre) < _STEPS[0] * excess.step:
+            return True
+        beyond = at(value + side * _BEYOND * excess.step)
+        return beyond.upper < 0 if side > 0 else beyond.lower > 0
+
+    if np.isfinite(estimate):  # a profile that closes gives the same limits sooner
+        (row,) = method([replace(target, excess=None)], [alpha])
+        closes = "profile" in row.method and row.lower_status == row.upper_status == "crossed"
+        if closes and is_borne_out(row.lower, -1) and is_borne_out(row.upper, 1):
+            return row
     first = float(target.link.forward(np.float64(excess.usual if np.isinf(estimate) else estimate)))
     if at(first).lower_status == "fixed":
         return None

@@ -196,3 +196,15 @@ def test_a_fit_and_its_profiles_settle_where_another_peak_becomes_the_highest(se
     held = [model(fixed={"repair": each}).fit_quietly().llf for each in (0.98 * repair, 1.02 * repair, upper)]
     assert max(held) < res.llf
     assert 2 * (res.llf - held[2]) == pytest.approx(stats.chi2.isf(0.05, 1), rel=0.05)
+
+
+def test_a_lethal_time_has_no_upper_limit_within_the_interval_of_the_incipient_temperature():
+    design = {"rates": [0.03, 0.1, 0.5], "total": 6, "curve": "lognormal"}
+    data = tm.simulate_tls(**design, ctmax=37, z=3, k=9, repair=0.02, seed=0)
+    res = tm.tls(
+        "temp(fell) ~ temp(start) + ramp(rate)", data, time_unit="minutes", repair=True
+    ).fit_quietly()
+    edge = res.confint("T_incipient")["upper"].item()
+    table = res.confint([f"LT[temp={edge - 0.05}]", f"LT[temp={edge + 0.05}]"])
+    assert np.isfinite(table["estimate"]).all()
+    assert table["upper_status"].tolist() == ["unbounded", "crossed"]
