@@ -368,3 +368,16 @@ def test_a_range_on_its_upper_limit_has_the_lower_limit_of_held_fits():
     assert 2 * (res.llf - held.llf) == pytest.approx(
         stats.chi2.isf(0.05, 1) * (1 + 1 / (3 * row.df)), abs=0.01
     )
+
+
+@pytest.mark.parametrize("seed", [0, 3])
+def test_one_series_of_small_counts_has_about_the_least_sd_of_laplaces_exact_adjustment(seed):
+    rng, t = np.random.default_rng(seed), np.arange(40)
+    drift = np.linalg.cholesky(0.7 ** np.abs(t[:, None] - t)) @ rng.normal(size=40)
+    x = rng.normal(size=40)
+    data = {"t": t, "x": x, "y": rng.poisson(np.exp(0.3 + 0.4 * x + 0.8 * drift))}
+    model = tm.glmm("y ~ x + ar1(t)", data, "poisson")
+    own = model.fit_quietly(nagq="ep").confint(["sd(ar1)", "rho(ar1)"])
+    laplace = model.fit_quietly(nagq=1).confint("sd(ar1)")
+    assert own["lower"].iloc[0] == pytest.approx(laplace["lower"].iloc[0], abs=0.05)
+    assert own["estimate"].between(own["lower"], own["upper"]).all()

@@ -144,3 +144,14 @@ def test_no_dense_matrix_is_formed(make):
         assert tracemalloc.get_traced_memory()[1] < 8 * 3000**2 / 5
     finally:
         tracemalloc.stop()
+
+
+def test_the_restricted_likelihood_of_one_binary_record_an_animal_does_not_run_off():
+    rng, young = np.random.default_rng(1), np.arange(240)
+    data = pd.DataFrame({"id": 1000 + young, "sire": 1 + young // 12, "dam": 101 + young // 4})
+    A, x = tm.pedigree(data), rng.normal(size=240)
+    values = A.simulate(sd=1.5, seed=rng)[data["id"]].to_numpy()
+    data = data.assign(x=x, y=rng.binomial(1, special.expit(0.3 + 0.6 * x + values)))
+    model = tm.glmm("y ~ x + (1 | gr(id, cov=A))", data, "binomial", context={"A": A})
+    full, restricted = (model.fit_quietly(reml=each).params["sd(Intercept|id)"] for each in (False, True))
+    assert full < restricted < 2 * full

@@ -11,7 +11,7 @@ positive. There the inverse of S is taken to be linear in the variances, as it i
 import numpy as np
 
 from tlsmixed.arrays import Floats
-from tlsmixed.engine.newton import Optimum, nudge
+from tlsmixed.engine.newton import Optimum, invert, nudge
 from tlsmixed.engine.objective import MarginalLikelihood
 from tlsmixed.engine.problem import Objective, Point
 from tlsmixed.engine.rounding import least_step
@@ -19,6 +19,7 @@ from tlsmixed.engine.rounding import least_step
 _STEP = 0.01  # standard errors
 _UNDETERMINED = 0.05  # information, in plausible steps
 _LEAST_RATIO = 0.02
+_LEAST_CEILING = 1.0  # well under the fall in log likelihood at a 95% limit
 
 
 def restricted(marginal: MarginalLikelihood, anchor: Optimum, constant: float) -> Objective:
@@ -83,6 +84,10 @@ class _Linearised(Restricted):
     Only the coefficients of parameters with random effects count, and the others follow to their best values.
     Were a curve's steepness held or counted, the adjustment would keep every SD away from zero.
     A dispersion that can be zero counts as a variance. The adjustment is linear in any other.
+
+    Correlated levels can have one row each, or a variance that grows with their range. The likelihood then
+    hardly falls as the variance grows, and the adjustment would carry it off. So there it levels off, at
+    twice what it gains to first order.
     """
 
     def __init__(self, objective: MarginalLikelihood, anchor: Optimum, constant: float) -> None:
@@ -123,6 +128,11 @@ class _Linearised(Restricted):
             rates, axes = np.linalg.eigh(growth(step) / rise)
             growths.append((axes * np.clip(rates, 0, 1 / max(variance, 1e-12))) @ axes.T)
         self._growths = np.reshape(growths, (len(growths), len(roots), len(roots)))
+        self._ceiling = np.inf
+        if any(term.known is not None for term in problem.terms):
+            pull, free = self._adjust(point)[:-1][anchor.free], np.ix_(anchor.free, anchor.free)
+            errors = invert(anchor.information[free], np.ones(len(pull)))[0]
+            self._ceiling = max(_LEAST_CEILING, float(pull @ errors @ pull))
 
     def _variances(self, x: Floats) -> Floats:
         return self._sums @ np.where(self._is_root, x * x, x)
@@ -136,4 +146,7 @@ class _Linearised(Restricted):
         value = (np.log(ratios) + (1 + changes - ratios) / ratios).sum() / 2 + self._slope @ (x - anchor.x)
         in_variances = (self._growths * ((axes / ratios) @ axes.T)).sum(axis=(1, 2)) / 2
         gradient = in_variances @ self._sums * np.where(self._is_root, 2 * x, 1) + self._slope
+        if value > 0 and self._ceiling < np.inf:
+            share = np.tanh(value / self._ceiling)
+            value, gradient = self._ceiling * share, gradient * (1 - share**2)
         return np.append(gradient, value + self._adjustment(anchor))
