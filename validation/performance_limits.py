@@ -35,6 +35,9 @@ def briere(temp: Floats) -> Floats:
     return 0.0063 * temp * np.maximum(temp - 9, 0) * np.sqrt(np.maximum(36.5 - temp, 0))
 
 
+TRUTHS = {"briere": briere, "flextpc": rate}
+
+
 def coverage(curve: str, truth: Callable[[Floats], Floats], runs: int) -> pd.DataFrame:
     """The shares of bands that hold the truth, beside those of the estimate and two standard errors."""
     rng, temps, hits = np.random.default_rng(0), np.array([*POINTS.values()], float), []
@@ -73,9 +76,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--species", type=int, nargs="*", default=[12, 25, 50, 100])
+    parser.add_argument("--curves", nargs="*", choices=list(TRUTHS), default=list(TRUTHS))
     options = parser.parse_args()
-    for curve, truth in (("briere", briere), ("flextpc", rate)) if options.runs else ():
-        print(coverage(curve, truth, options.runs).round(3).to_string(), flush=True)
+    for curve in options.curves if options.runs else ():
+        print(coverage(curve, TRUTHS[curve], options.runs).round(3).to_string(), flush=True)
     seconds(5)  # loads the compiled code
     for count in options.species:
         print(count, {name: round(value, 2) for name, value in seconds(count).items()}, flush=True)

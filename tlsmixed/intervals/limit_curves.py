@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from tlsmixed.arrays import Flags, Floats
+from tlsmixed.arrays import Flags, Floats, Integers
 from tlsmixed.curves.performance import Performance
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.fitting.limit_screen import LimitScreen
@@ -33,23 +33,36 @@ _known: WeakKeyDictionary[Fit, dict[tuple[float, int], Floats]] = WeakKeyDiction
 def at_limit_endpoints(rows: RowPredictors, name: str, alpha: float) -> Floats | None:
     """The rows' predictors on each curve for their own limit of this name; None if it has no profile."""
     fit = rows.fit
-    if not (fit.pieces and fit.full.optimum.converged):
+    if not _profiled_cells(fit, name).any():
         return None
-    cusps = fit.pieces[0].region.cusps
-    if not (named := np.array([each.name == name for each in cusps.limits])).any():
-        return None
-    known, moved = _known.setdefault(fit, {}), np.array([rows.centre] * 3)
-    cells = np.abs(rows.jacobian[:, rows.names.index(name), cusps.at[named]]).argmax(axis=1)
+    moved = np.array([rows.centre] * 3)
+    for own, curves in endpoint_curves(fit, name, rows.jacobian[:, rows.names.index(name)], alpha):
+        part = take(rows.rows, own)
+        here, *there = (fixed_part(fit.likelihood, part, x) for x in (fit.x, *curves))
+        moved[:, own] += np.array(there) - here
+    return moved
+
+
+def endpoint_curves(
+    fit: Fit, name: str, gradients: Floats, alpha: float
+) -> Iterator[tuple[Integers, Floats]]:
+    """Each cell's rows and its curves' coordinates, from the `gradients` of the rows' limit of this name."""
+    if not (named := _profiled_cells(fit, name)).any():
+        return
+    cusps, known = fit.pieces[0].region.cusps, _known.setdefault(fit, {})
+    cells = np.abs(gradients[:, cusps.at[named]]).argmax(axis=1)
     if cusps.screened[named].all() and not any(level == alpha and named[k] for level, k in known):
         known |= {(alpha, k): ends[[0, 1, 1]] for k, ends in _screened(fit.full, named, alpha)}
     for cell in np.unique(cells):
-        k, own = int(np.flatnonzero(named)[cell]), np.flatnonzero(cells == cell)
-        if (alpha, k) not in known:
+        if (alpha, k := int(np.flatnonzero(named)[cell])) not in known:
             known[alpha, k] = _curves(fit.full, k, alpha)
-        part = take(rows.rows, own)
-        here, *there = (fixed_part(fit.likelihood, part, x) for x in (fit.x, *known[alpha, k]))
-        moved[:, own] += np.array(there) - here
-    return moved
+        yield np.flatnonzero(cells == cell), known[alpha, k]
+
+
+def _profiled_cells(fit: Fit, name: str) -> Flags:
+    """Which of the cells' limits have this name and a profile."""
+    limits = fit.pieces[0].region.cusps.limits if fit.pieces and fit.full.optimum.converged else []
+    return np.array([each.name == name for each in limits], dtype=bool)
 
 
 def _target(fit: Fit, k: int) -> Target:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from assays import AXES
-from scipy import integrate, special
+from scipy import integrate, special, stats
 
 import tlsmixed as tm
 from tlsmixed.data.trace import read_trace
@@ -114,6 +114,25 @@ def test_a_trace_beyond_a_limit_has_a_band_and_a_warning(curve):
     assert found.final.loc[0, "mean_rate_upper"] > 0
     assert found.final.filter(regex="development|constant").isna().all(axis=None)
     assert found.diagnostics["code"].tolist() == ["rate_extrapolated"]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_sum_near_a_limit_allows_for_the_cusp(seed):
+    def form(temp, tmin):
+        return (temp - tmin).clip(0) * (40 - temp)
+
+    temp, tmin = np.repeat(np.arange(8.0, 39, 3), 2), np.arange(0, 14, 0.01)[:, None]
+    y = np.random.default_rng(seed).poisson(form(temp, 9) / 30)
+    data = {"temp": temp, "y": y}
+    res = tm.tpc("y ~ temp(temp)", data, "poisson", curve="quadratic", fixed={"Tmax": 40}).fit_quietly()
+    # The curves that a likelihood ratio allows, each with the best height for its Tmin.
+    height = y.sum() / form(temp, tmin).sum(axis=1, keepdims=True)
+    llf = stats.poisson.logpmf(y, height * form(temp, tmin)).sum(axis=1)
+    means = (height * form(np.linspace(6, 12, 601), tmin)).mean(axis=1)[llf > res.llf - 1.92]
+    ramp = pd.Series([6.0, 12.0], pd.to_timedelta([0, 1], "D"))
+    final = res.performance(ramp, exact=True).final.iloc[0]
+    assert final["mean_rate_lower"] < 1.02 * means.min()
+    assert final["mean_rate_upper"] > 0.98 * means.max()
 
 
 def test_periods_multiply_and_background_mortality_counts_once(plain):

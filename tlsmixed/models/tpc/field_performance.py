@@ -46,8 +46,8 @@ _SIDES = ("", "_lower", "_upper")
 class MeanRates(TimeIntegrals):
     """The columns of each group's table, whose rows are at `temps`."""
 
-    def __init__(self, tables: Sequence[RateTable], temps: Floats, alpha: float) -> None:
-        self._tables, self._temps, self._alpha = tables, temps, alpha
+    def __init__(self, tables: Sequence[RateTable], temps: Floats) -> None:
+        self._tables, self._temps = tables, temps
         self._columns = np.hstack([table.columns for table in tables])
         self.width = self._columns.shape[1]
 
@@ -59,7 +59,7 @@ class MeanRates(TimeIntegrals):
     def outcomes(self, hours: Floats, sums: Floats) -> Floats:
         stops = np.cumsum([table.columns.shape[1] for table in self._tables])
         parts = zip(self._tables, np.split(sums / hours[:, None], stops[:-1], axis=1), strict=True)
-        return np.stack([table.limits(own, self._alpha) for table, own in parts], axis=1)
+        return np.stack([table.limits(own) for table, own in parts], axis=1)
 
 
 def performance(
@@ -85,7 +85,7 @@ def performance(
     assays = Assayed(*assayed, 1, TEMP_UNITS[temp_unit or "C"])
     names, settings = groups_at(reader, parameters, at or {}, "typical")
     temps = _table_temps(assays, reading["valid"])
-    tables = [RateTable(fit, draws, setting, reader.groups.levels(setting), temps) for setting in settings]
+    tables = [RateTable(fit, draws, each, reader.groups.levels(each), temps, alpha) for each in settings]
     bands = [partial(_rate_band, estimates, draws, setting, alpha) for setting in settings]
     for table, band in zip(tables, bands, strict=True):
         if len(rows := table.beyond_limits):
@@ -107,7 +107,7 @@ def performance(
             f"mean_rate{side}": {"long_name": title} for side, title in zip(_SIDES, titles, strict=True)
         }
         grid = checked_grid(trace, assays, temp_unit, "performance", reading, found)
-        return mapped(grid, freq, MeanRates(tables, temps, alpha), variables, names)
+        return mapped(grid, freq, MeanRates(tables, temps), variables, names)
 
     sensors, outcomes, finals = read_sensors(trace, assays, freq, reading), [], []
     for _, record in sensors:
@@ -117,7 +117,7 @@ def performance(
         )
         elapsed, own = read_clock(record.time, reading["time_unit"])[1] / per, []
         for table, band in zip(tables, bands, strict=True):
-            sums = table.limits(running_sums(places, record.steps / per, table.columns), alpha)
+            sums = table.limits(running_sums(places, record.steps / per, table.columns))
             own.append([*(band(distinct)[:, which] if table.estimable else sums), *sums])
             finals.append(_final(record, elapsed, per, sums, temps, table.rates))
         outcomes.append(np.array(own).swapaxes(0, 1))

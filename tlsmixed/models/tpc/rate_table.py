@@ -8,6 +8,7 @@ import numpy as np
 from tlsmixed.arrays import Floats
 from tlsmixed.fitting.fit import Fit
 from tlsmixed.intervals.band import StandardErrors, standard_errors
+from tlsmixed.intervals.limit_curves import endpoint_curves
 from tlsmixed.intervals.own_levels import OwnLevels
 from tlsmixed.likelihood import Likelihood
 from tlsmixed.numerics import complex_step, functions
@@ -33,7 +34,8 @@ class RateTable:
     """Its `columns` have a row for each of `temps`, and their integrals along a trace give `limits`.
 
     For a posterior they are the rates of its draws. For a fit they are the rate, its derivatives in the
-    parameters, and last whatever its band holds where the rate itself is zero.
+    parameters, the curves at the ends of its limits' profiles, and last whatever its band holds where the
+    rate itself is zero. The limits leave out the share `alpha`.
     """
 
     def __init__(
@@ -43,8 +45,9 @@ class RateTable:
         at: Mapping[str, Any],
         levels: Sequence[GroupLevel],
         temps: Floats,
+        alpha: float,
     ) -> None:
-        self._fit, self._temps, self._is_drawn = fit, temps, draws is not None
+        self._fit, self._temps, self._is_drawn, self._alpha = fit, temps, draws is not None, alpha
         parameters = {
             name: ParameterAt(fit.likelihood, name, [at]) for name in rate_parameters(fit.likelihood)
         }
@@ -63,7 +66,16 @@ class RateTable:
         else:
             x = self._own.points[0] if self._own else fit.x
             self._jacobian, centre = complex_step.jacobian(values, x), values(x)
-            self.columns = np.column_stack([self._rates(centre), self._slopes(centre), np.zeros(len(temps))])
+            others = [self._rates(values(np.r_[each, x[len(each) :]])) for each in self._other_curves()]
+            self.columns = np.column_stack([self._rates(centre), self._slopes(centre), *others, 0 * temps])
+
+    def _other_curves(self) -> Floats:
+        """Their coordinates. The delta method misses them, above all if a limit rests on a cusp."""
+        found = [np.empty((0, len(self._fit.x)))]
+        for name, _, _ in self._fit.likelihood.curve.limits:
+            gradients = self._jacobian[[self._names.index(name)]]
+            found += [each for _, each in endpoint_curves(self._fit, name, gradients, self._alpha)]
+        return np.unique(np.concatenate(found), axis=0)
 
     @property
     def rates(self) -> Floats:
@@ -94,17 +106,19 @@ class RateTable:
         return slopes
 
     @np.errstate(all="ignore")
-    def limits(self, sums: Floats, alpha: float) -> Floats:
+    def limits(self, sums: Floats) -> Floats:
         """The integral of the rate and its limits, from those of the `columns` in each row of `sums`."""
+        alpha, others = self._alpha, 1 + len(self._names)
         if not self.estimable:
             return np.full((3, len(sums)), np.nan)
         if self._is_drawn:
             return np.maximum(np.quantile(sums, [0.5, alpha / 2, 1 - alpha / 2], axis=1), 0)
-        total, jacobian = np.maximum(sums[:, 0], 0), sums[:, 1:-1] @ self._jacobian
+        total, jacobian = np.maximum(sums[:, 0], 0), sums[:, 1:others] @ self._jacobian
         error, df = self._own.errors(jacobian, alpha) if self._own else standard_errors(self._fit, jacobian)
         if self._fit.likelihood.curve.limits:  # near one, the rate is about linear in it
             limits = np.maximum(StandardErrors(error, df).limits(total, alpha, np.asarray), 0)
         else:
             limits = StandardErrors(error / total, df).limits(np.log(total), alpha, np.exp)
         lower, upper = np.where(jacobian.any(axis=1) & (total > 0), limits, total)
-        return np.array([total, lower, upper + np.maximum(sums[:, -1], 0)])
+        ends = np.column_stack([lower, upper + np.maximum(sums[:, -1], 0), np.maximum(sums[:, others:-1], 0)])
+        return np.array([total, ends.min(axis=1), ends.max(axis=1)])
