@@ -132,3 +132,10 @@ def test_groups_whose_spread_can_stand_in_for_their_mean():
     assert (
         res.llf > model.loglike([truth.get(name, 0.0) for name in res.params.index]) > -200
     )  # a false mode gives -250
+
+
+@pytest.mark.parametrize("draw", [0, 141])
+def test_the_largest_group_is_not_left_to_the_tail_of_a_tiny_mean(draw):
+    model = model_checks.glmm(np.random.default_rng(15).spawn(200)[draw], "gamma_spread", 20, 10)
+    res = model.fit_quietly()
+    assert res.params["sd_slope.Intercept"] == pytest.approx(0.1, abs=0.03)  # the false maximum's is negative
