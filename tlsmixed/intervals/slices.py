@@ -223,7 +223,8 @@ class Slicer:
         fit, usual = self.fit, self.usual_coordinates()
         every = fit.problem.is_mean & fit.estimated
         read, found = every & (complex_step.gradient(self.target.working, usual) != 0), []
-        walked = next((each for each in (every, read) if read.any() and each.sum() <= _MOST_WALKED), [])
+        walked = every if every.sum() <= _MOST_WALKED else read & (read.sum() <= _MOST_WALKED)
+        walked = walked & read.any()
         for posts in filter(None, (outposts(fit, j, usual) for j in np.flatnonzero(walked).tolist())):
             points, covariances = zip(*posts, strict=True)
             x, axes = np.array([each.x for each in points]), np.eye(len(usual))[read]

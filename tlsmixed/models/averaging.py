@@ -88,7 +88,7 @@ def _refuse_other_scales(first: Results, second: Results) -> None:
                 f"The fits hold different values of {name!r}, so their estimates cannot be averaged. "
                 "Fit them all to the same columns, in the same units."
             )
-    units = {each.model.options.get("temp_unit") for each in (first, second)} - {None}
+    units = {unit for each in (first, second) if (unit := each.model.options.get("temp_unit"))}
     if len(units) > 1:
         raise DataError(
             f"The fits' temperatures are in {' and '.join(sorted(units))}. Fit them all in one unit."
