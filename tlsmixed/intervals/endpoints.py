@@ -94,8 +94,8 @@ def _beyond(slicer: Slicer, side: int, cutoff: float, last: Slice) -> Slice | No
 
     distance = max(slicer.distance(last.value), _LEAST_DISTANCE * slicer.spread)
     least = RESOLUTION * distance / 2
-    pushed, has_passed = cut(least, last)
-    if pushed.rise < cutoff and (has_passed or pushed.stuck):
+    pushed, has_arrived = cut(least, last)
+    if pushed.rise < cutoff and (has_arrived or pushed.stuck):
         return pushed
     # On a plateau a search sees no way up. That proves nothing, unless the ridge has itself met a wall.
     is_wall = pushed.rise > max(cutoff, last.rise + JUMP) or abs(pushed.slope) * distance > _WALL
@@ -116,4 +116,6 @@ def _beyond(slicer: Slicer, side: int, cutoff: float, last: Slice) -> Slice | No
                 break
         else:
             return piece
-    return None
+    # A ridge that slices could only creep along, towards a cliff, may still cross the cutoff without a jump.
+    has_crossed = has_arrived and pushed.converged and cutoff <= pushed.rise < last.rise + JUMP
+    return pushed if has_crossed and slicer.fit.likelihood.curve.has_rival_shapes else None

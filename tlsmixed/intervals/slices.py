@@ -166,7 +166,7 @@ class Slicer:
                     optimum = settle_on_corner(objective, optimum, _CORNER_STEPS)
                 # Towards a cliff a ridge is level, and bends too sharply for a quadratic to tell that.
                 has_moved = (np.abs(optimum.point.x - point.x) > _FAR_ALONG * self.fit.scale).any()
-                is_level = has_moved and optimum.point.value - point.value < _LEVEL
+                is_level = (has_moved or converged) and optimum.point.value - point.value < _LEVEL
                 is_cliff = is_level and self.fit.likelihood.curve.has_rival_shapes
                 point, converged = optimum.point, bool(optimum.converged or is_cliff)
         value, gradient = complex_step.value_and_gradient(self.target.working, point.x)
