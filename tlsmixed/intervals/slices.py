@@ -45,7 +45,7 @@ _LEAST_WIDTH, _STEEP_FALL = 0.3, 10.0
 _NO_ROOM = 1e-3  # in standard errors: a target that plausible steps move by less is at a limit
 _VANISHED = 1e-4  # in standard errors: a variance below this is zero
 
-_MOST_WALKED, _MOST_OUTPOSTS = 8, 6  # the coefficients that are walked, and the outposts tried at an endpoint
+_MOST_WALKED, _MOST_OUTPOSTS = 10, 6  # the coefficients of a walked model, and the outposts tried at an end
 _HOPE = 2.5  # the multiple of its quadratic reach by which an outpost may carry a target
 _SHORT_CLIMB, _ROUGH = 15, 1e-3  # the most steps from an outpost, and the gain that they may leave
 
@@ -219,12 +219,11 @@ class Slicer:
 
     @cached_property
     def _outposts(self) -> list[list[tuple[Slice, float]]]:
-        """Each walk's outposts, with the target's standard error there. Of many coefficients, its own."""
+        """Each walk's outposts, with the target's standard error there. Many coefficients get none."""
         fit, usual = self.fit, self.usual_coordinates()
         every = fit.problem.is_mean & fit.estimated
         read, found = every & (complex_step.gradient(self.target.working, usual) != 0), []
-        walked = every if every.sum() <= _MOST_WALKED else read & (read.sum() <= _MOST_WALKED)
-        walked = walked & read.any()
+        walked = every & (read.any() and every.sum() <= _MOST_WALKED)
         for posts in filter(None, (outposts(fit, j, usual) for j in np.flatnonzero(walked).tolist())):
             points, covariances = zip(*posts, strict=True)
             x, axes = np.array([each.x for each in points]), np.eye(len(usual))[read]
