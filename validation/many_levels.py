@@ -28,6 +28,7 @@ MODELS = {
     "gaussian, mixed": partial(tm.glmm, "y ~ f + x + (1 | g)"),
     "binomial": partial(tm.glmm, "k | trials(n) ~ f + x", family="binomial"),
     "binomial, mixed": partial(tm.glmm, "k | trials(n) ~ f + x + (1 | g)", family="binomial"),
+    "ordinal": partial(tm.glmm, "grade ~ f + x", family="ordinal"),
     "tls": partial(tm.tls, f"{ASSAY}; CTmax ~ f", time_unit="minutes"),
     "tls, mixed": partial(tm.tls, f"{ASSAY}; CTmax ~ f + (1 | g)", time_unit="minutes"),
 }
@@ -62,6 +63,7 @@ def simulated(levels: int, rows: int) -> pd.DataFrame:
     effects = rng.normal(0, 0.5, levels)[f] + rng.normal(0, 0.5, 30)[data["g"]]
     eta, log_dose = effects + 0.3 * data["x"], rng.uniform(-0.8, 0.8, len(f))
     data["y"], data["k"] = rng.normal(eta), rng.binomial(10, expit(eta))
+    data["grade"] = np.digitize(data["y"], [-1, 0, 1])
     data["minutes"] = 60 * 10 ** ((37 - data["temp"]) / 4 + log_dose)
     return data.assign(alive=rng.binomial(10, 0.02 + 0.95 * expit(-5 * (log_dose - effects / 4))))
 

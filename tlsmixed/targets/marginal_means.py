@@ -189,8 +189,11 @@ class MarginalMeans:
         """A target for each cell, as yet without its label."""
         rows, weights = grid.rows(self._parameters, self._is_of_population)
         estimable = np.asarray(at_rows.estimable(rows).reshape(len(grid.cells), -1).all(axis=1))
-        if self._smooths or self._is_latent:
+        if self._smooths:
             return _refusing(self._with_smooths(grid, rows, weights), estimable)
+        if self._is_latent:
+            latent = RowAverages(self._likelihood, self._linked, rows, weights)
+            return _refusing([Target("", latent[k]) for k in range(len(estimable))], estimable)
         link = self._link
         if self._is_of_one_predictor and not self._is_of_population:
             return _refusing(self._of_one_predictor(rows), estimable)
