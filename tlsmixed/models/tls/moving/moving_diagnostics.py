@@ -31,7 +31,8 @@ def _z_unidentified(fit: Fit) -> Iterator[Diagnostic]:
         return
     factors = [name for name in design.fixed["z"].variables if design.variables[name].levels is not None]
     groups, group_of_row = groups_by(design, factors)
-    rates, paths, exposed = design.covariates.get("ramp"), path_codes(design.covariates), exposed_rows(design)
+    rates, exposed = design.covariates.get("ramp"), exposed_rows(design)
+    paths = path_codes(design.covariates) if design.regimes else None
     for code, problem, is_met in (
         ("one_ramp_rate", "One ramp rate alone was assayed", lambda rows: _is_one_rate(rates, rows)),
         (
@@ -57,9 +58,10 @@ def _is_one_rate(rates: np.ndarray | None, rows: np.ndarray) -> bool:
     return rates is not None and bool(rows.any() and rates[rows].max() < _ONE_RATE * rates[rows].min())
 
 
-def _is_one_trace(fit: Fit, paths: np.ndarray, rows: np.ndarray) -> bool:
-    traces = fit.likelihood.design.covariates.get("trace")
-    return traces is not None and bool(rows.any() and traces[rows].min() >= 0 and not np.ptp(paths[rows]))
+def _is_one_trace(fit: Fit, paths: np.ndarray | None, rows: np.ndarray) -> bool:
+    if paths is None or not rows.any():
+        return False
+    return bool(fit.likelihood.design.covariates["trace"][rows].min() >= 0 and not np.ptp(paths[rows]))
 
 
 def _has_prior(fit: Fit, name: str) -> bool:
