@@ -31,10 +31,8 @@ _CLIMB_STEPS, _SEARCH_STEPS, _CORNER_STEPS = 25, 30, 80
 _HIGHER = 1e-3  # the gain in log likelihood that makes a point a better optimum
 _HIGHER_ON_RIDGE = 0.02  # the same where the likelihood may creep upwards for ever
 _PLATEAU = 0.1  # the slope plus curvature below which a coefficient no longer acts
-_FAR_ALONG, _LEVEL = (
-    0.01,
-    1e-4,
-)  # a search that moves so many plausible steps for less gain is on a level ridge
+# A search that moves so many plausible steps for less gain is on a level ridge.
+_FAR_ALONG, _LEVEL = 0.01, 1e-4
 _INFINITE = 1e30
 _INWARD = 0.1  # the share of a noticeable move by which a search starts inside a limit
 

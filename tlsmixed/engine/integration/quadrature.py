@@ -149,9 +149,8 @@ class Quadrature:
         # The mean of u is Lambda' times the mean score. Put so, it keeps its digits as Lambda vanishes.
         u, score = axes.turned(structure, expected.mean[None].copy()), joint.score(expected.rows[1:])
         gradient[count:] = expected.scores[:, forest.roots].sum(axis=1) @ jacobian
-        gradient[count:] -= row_loops.strip_products(
-            structure.strips, score, u - structure.to_latents(values, score)
-        )
+        by_score = structure.to_latents(values, score)
+        gradient[count:] -= row_loops.strip_products(structure.strips, score, u - by_score)
         with_scores = axes.turned(structure, in_lambda(expected.with_scores.T))
         state = Moments(
             structure, values, u, with_scores, forest, axes, expected.with_ancestors(), expected.placed
@@ -159,7 +158,7 @@ class Quadrature:
         return Share(
             expected.value,
             gradient,
-            _in_theta(joint, state, expected.rows, gradient, information),
+            _in_theta(joint, state, by_score, expected.rows, gradient, information),
             None,
             state,
         )
@@ -177,8 +176,13 @@ def _directions(
     ), design.transform
 
 
-def _in_theta(joint: Joint, state: Moments, rows: Floats, gradient: Floats, information: Floats) -> Floats:
-    """The entrywise information, from that in Lambda. For a faint variance or a mapped entry, Fisher's."""
+def _in_theta(
+    joint: Joint, state: Moments, u: Floats, rows: Floats, gradient: Floats, information: Floats
+) -> Floats:
+    """The entrywise information, from that in Lambda. For a faint variance or a mapped entry, Fisher's.
+
+    `u` is the latents' mean as the score gives it, since the nodes' own is then lost in their error.
+    """
     structure, covariance, values = joint.structure, joint.problem.covariance, state.values
     squared = joint.problem.n_fixed + np.flatnonzero(covariance.squared)
     information[squared, squared] += gradient[squared] / values[covariance.squared]
@@ -191,7 +195,6 @@ def _in_theta(joint: Joint, state: Moments, rows: Floats, gradient: Floats, info
     is_fishers = covariance.squared & is_faint[covariance.latent] | covariance.is_mapped
     if (faint := joint.problem.n_fixed + np.flatnonzero(is_fishers)).size:
         fisher = joint.in_coefficients(rows[1:], rows, False)[1]
-        u = structure.to_latents(values, joint.score(rows[1:]))  # the nodes' own mean is lost in their error
         energy = joint.gaussian(values, u, rows).marginalise(fisher)
         covariance.complete(values, gradient.copy(), fisher, energy)
         information[faint], information[:, faint] = fisher[faint], fisher[:, faint]
